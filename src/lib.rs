@@ -1,0 +1,6 @@
+//! tearline records what a storage system writes, numbers every state that a power cut could leave,
+//! and judges them all.
+//!
+//! A module imports only from those listed before it.
+
+pub mod model;

@@ -1,0 +1,86 @@
+//! The bytes of one sparse file.
+//!
+//! Extents never overlap and never pass the size. What no extent covers reads as zeros.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, ops::Range};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Contents {
+    size: u64,
+    extents: BTreeMap<u64, Bytes>,
+}
+
+impl Contents {
+    pub fn zeros(size: u64) -> Self {
+        Self { size, extents: BTreeMap::new() }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The offset after the last byte that is not in a hole.
+    pub fn written_end(&self) -> u64 {
+        self.extents.last_key_value().map_or(0, |(start, data)| start + data.len() as u64)
+    }
+
+    /// The extents that touch `range`, cut to it, in order.
+    pub fn extents(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Bytes)> {
+        let from = self.extents.range(..=range.start).next_back().map_or(range.start, |(at, _)| *at);
+        self.extents.range(from..range.end.max(from)).filter_map(move |(&at, data)| {
+            let (start, end) = (at.max(range.start), (at + data.len() as u64).min(range.end));
+            (start < end).then(|| (start, data.slice((start - at) as usize..(end - at) as usize)))
+        })
+    }
+
+    /// The bytes of `range`, with zeros for holes and for what lies past the end.
+    pub fn read(&self, range: Range<u64>) -> Vec<u8> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        for (at, data) in self.extents(range.clone()) {
+            bytes[(at - range.start) as usize..][..data.len()].copy_from_slice(&data);
+        }
+        bytes
+    }
+
+    pub fn write(&mut self, offset: u64, data: Bytes) {
+        if !data.is_empty() {
+            let end = offset + data.len() as u64;
+            self.clear(offset..end);
+            self.extents.insert(offset, data);
+            self.size = self.size.max(end);
+        }
+    }
+
+    /// Turns `range` into a hole.
+    pub fn clear(&mut self, range: Range<u64>) {
+        self.split_at(range.start);
+        self.split_at(range.end);
+        self.extents.extract_if(range, |_, _| true).for_each(drop);
+    }
+
+    pub fn resize(&mut self, size: u64) {
+        if size < self.size {
+            self.clear(size..self.size);
+        }
+        self.size = size;
+    }
+
+    fn split_at(&mut self, offset: u64) {
+        if let Some((&at, data)) = self.extents.range_mut(..offset).next_back()
+            && at + data.len() as u64 > offset
+        {
+            let rest = data.split_off((offset - at) as usize);
+            self.extents.insert(offset, rest);
+        }
+    }
+}
+
+impl From<Bytes> for Contents {
+    fn from(data: Bytes) -> Self {
+        let mut contents = Self::default();
+        contents.write(0, data);
+        contents
+    }
+}

@@ -1,0 +1,99 @@
+//! What storage holds at one moment: a tree of names over inodes.
+//!
+//! A block device is a file in the root directory. An inode that a stream creates is in the base
+//! from the start, empty and unnamed, so that every mask gives a well-defined tree.
+
+use super::{Action, Contents};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// One component of a path. It need not be UTF-8.
+pub type Name = Bytes;
+
+/// An index into a stream's inodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FileId(pub u32);
+
+impl FileId {
+    pub const ROOT: Self = Self(0);
+
+    /// The file of a block stream's device, as [`Inode::devices`] numbers it.
+    pub fn device(index: usize) -> Self {
+        Self(index as u32 + 1)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Body {
+    File(Contents),
+    Directory(BTreeMap<Name, FileId>),
+    Symlink(Bytes),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inode {
+    pub permissions: u32,
+    pub body: Body,
+}
+
+impl Inode {
+    /// The base of a block stream: a root directory that names each device.
+    pub fn devices(devices: Vec<(String, Contents)>) -> Arc<[Self]> {
+        let names = devices.iter().enumerate();
+        let names = names.map(|(index, (name, _))| (name.clone().into(), FileId::device(index)));
+        let root = Self { permissions: 0o755, body: Body::Directory(names.collect()) };
+        let files = devices.into_iter().map(|(_, contents)| Self { permissions: 0o644, body: Body::File(contents) });
+        std::iter::once(root).chain(files).collect()
+    }
+}
+
+/// A base and the inodes that differ from it. A clone costs nothing for untouched inodes.
+#[derive(Clone, Debug)]
+pub struct Image {
+    base: Arc<[Inode]>,
+    changed: BTreeMap<FileId, Arc<Inode>>,
+}
+
+impl Image {
+    pub fn new(base: Arc<[Inode]>) -> Self {
+        Self { base, changed: BTreeMap::new() }
+    }
+
+    pub fn inode(&self, file: FileId) -> &Inode {
+        self.changed.get(&file).map_or(&self.base[file.0 as usize], |inode| inode)
+    }
+
+    pub fn contents(&self, file: FileId) -> Option<&Contents> {
+        match &self.inode(file).body {
+            Body::File(contents) => Some(contents),
+            _ => None,
+        }
+    }
+
+    /// The names in a directory. Anything else has none.
+    pub fn entries(&self, directory: FileId) -> &BTreeMap<Name, FileId> {
+        static NONE: BTreeMap<Name, FileId> = BTreeMap::new();
+        match &self.inode(directory).body {
+            Body::Directory(entries) => entries,
+            _ => &NONE,
+        }
+    }
+
+    pub fn apply(&mut self, file: FileId, action: &Action) {
+        let inode = self.changed.entry(file).or_insert_with(|| Arc::new(self.base[file.0 as usize].clone()));
+        match (&mut Arc::make_mut(inode).body, action) {
+            (Body::File(contents), Action::Put { offset, data }) => contents.write(*offset, data.clone()),
+            (Body::File(contents), Action::Clear(range)) => contents.clear(range.clone()),
+            (Body::File(contents), Action::Grow(size)) => contents.resize(contents.size().max(*size)),
+            (Body::File(contents), Action::Resize(size)) => contents.resize(*size),
+            (Body::Directory(entries), Action::Bind { name, target: Some(target) }) => {
+                entries.insert(name.clone(), *target);
+            }
+            (Body::Directory(entries), Action::Bind { name, target: None }) => {
+                entries.remove(name);
+            }
+            _ => unreachable!("a source gives data operations to files and names to directories"),
+        }
+    }
+}

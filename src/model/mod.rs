@@ -1,0 +1,29 @@
+//! The crash model: streams, segments, state numbers, images and verdicts. Pure, with no I/O.
+
+mod contents;
+pub mod decimal;
+mod diagram;
+mod digest;
+mod digits;
+mod image;
+mod mask;
+mod plan;
+mod scene;
+mod stream;
+mod totals;
+mod verdict;
+
+pub use contents::Contents;
+pub use diagram::{Diagram, Leaf, NodeId};
+pub use digest::Digest;
+pub use digits::{Action, Effect, Fate, Landing, When};
+pub use image::{Body, FileId, Image, Inode, Name};
+pub use mask::{Block, Mask, Radices};
+pub use plan::{Plan, Segment, TooManyDigits};
+pub use scene::Scene;
+pub use stream::{Barrier, Binding, Change, CrashModel, Data, Event, NameModel, Operation, Scope, Stream, Tear};
+pub use totals::{Conclusion, Totals};
+pub use verdict::{Bits, Exit, Recovery, Verdict};
+
+/// A state number or a count of states. Neither has a fixed width.
+pub type Count = num_bigint::BigUint;

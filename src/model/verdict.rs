@@ -1,0 +1,117 @@
+//! What a judge says of one state. Stored by position, like the types of a stream.
+
+use serde::{Deserialize, Serialize};
+use std::{fmt, ops::BitOrAssign};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Verdict {
+    /// With and without the journal for the pool; with and without `--recover` for commands.
+    pub recoveries: [Recovery; 2],
+    /// The oracle bits that are set. Any makes the state red.
+    pub bits: Bits,
+    /// Bits that are set, and that the user allows.
+    pub allowed: Bits,
+}
+
+impl Verdict {
+    pub fn is_red(&self) -> bool {
+        self.bits != Bits::NONE
+    }
+}
+
+/// A set of oracle bits. The judge names them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Bits(pub u128);
+
+impl Bits {
+    pub const NONE: Self = Self(0);
+
+    pub const fn only(index: usize) -> Self {
+        Self(1 << index)
+    }
+
+    pub fn has(self, index: usize) -> bool {
+        self.0 >> index & 1 == 1
+    }
+}
+
+impl BitOrAssign for Bits {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Recovery {
+    /// Left until someone looks.
+    NotRun,
+    NoRoot,
+    WalkFailed {
+        root: u32,
+    },
+    /// `contents` sums the checksums of every inode and data block.
+    Walked {
+        root: u32,
+        files: u32,
+        contents: u32,
+    },
+    Commands {
+        recover: Option<Exit>,
+        check: Option<Exit>,
+        dump: Option<Exit>,
+        version: Option<u32>,
+    },
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self::Code(0);
+
+    /// Its key under `by_status`.
+    pub fn key(self) -> String {
+        match self {
+            Self::Code(code) => code.to_string(),
+            Self::Signal(signal) => format!("signal {signal}"),
+            Self::TimedOut => "timeout".into(),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exits {code}"),
+            Self::Signal(signal) => write!(f, "dies of signal {signal}"),
+            Self::TimedOut => f.write_str("times out"),
+        }
+    }
+}
+
+impl fmt::Display for Recovery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::NotRun => f.write_str("not run"),
+            Self::NoRoot => f.write_str("no root"),
+            Self::WalkFailed { root } => write!(f, "root {root}, walk fails"),
+            Self::Walked { root, files, contents } => {
+                write!(f, "root {root}, {files} file{}, sum {contents:08x}", if files == 1 { "" } else { "s" })
+            }
+            Self::Commands { recover, check, dump, version } => {
+                let steps = [("recover", recover), ("check", check), ("dump", dump)];
+                let mut parts: Vec<_> =
+                    steps.iter().filter_map(|(name, exit)| Some(format!("{name} {}", (*exit)?))).collect();
+                if dump.is_some() {
+                    parts.push(version.map_or("no legal version".into(), |version| format!("version {version}")));
+                }
+                f.write_str(&parts.join(", "))
+            }
+        }
+    }
+}
