@@ -4,3 +4,4 @@
 //! A module imports only from those listed before it.
 
 pub mod model;
+pub mod pool;

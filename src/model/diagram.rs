@@ -4,7 +4,7 @@
 //! children equal, and a node's children come before it. Nothing here recurses, since a segment
 //! may have tens of thousands of digits.
 
-use super::{Block, Count, Mask, Radices, Verdict};
+use super::{Block, Count, Cube, Mask, Radices, Verdict};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -66,11 +66,16 @@ impl Diagram {
     }
 
     /// Open but for the states whose every digit has a value that `allows` accepts.
-    pub fn of_choices(radices: &Radices, allows: impl Fn(usize, u32) -> bool, leaf: Leaf) -> Self {
+    fn of_choices(radices: &Radices, allows: impl Fn(usize, u32) -> bool, leaf: Leaf) -> Self {
         let mut diagram = Self::new(radices);
         let leaf = diagram.leaf(leaf);
         diagram.place(leaf, 0, allows);
         diagram
+    }
+
+    /// Open but for a cube.
+    pub fn of_cube(radices: &Radices, cube: &Cube, leaf: Leaf) -> Self {
+        Self::of_choices(radices, |digit, value| cube.allows(digit, value), leaf)
     }
 
     /// Open but for a block, which takes the node that `build` makes over its free digits.
@@ -111,16 +116,40 @@ impl Diagram {
 
     /// Gives each open state the leaf that it has in `patch`. Other states keep theirs.
     pub fn fill(&mut self, patch: &Self) {
+        self.merge(patch, true, |_, theirs| theirs.clone());
+    }
+
+    /// Joins each judged state's verdict with the one that it has in `other`, where it has one.
+    pub fn join(&mut self, other: &Self) {
+        self.merge(other, false, |mine, theirs| match (mine, theirs) {
+            (Leaf::Judged(mine), Leaf::Judged(theirs)) => Leaf::Judged(mine.join(*theirs)),
+            (Leaf::Judged(_), theirs) => theirs.clone(),
+            (mine, _) => mine.clone(),
+        });
+    }
+
+    /// The first mask at which two diagrams have different leaves, open states aside.
+    pub fn first_difference(&self, other: &Self) -> Option<Mask> {
+        let mut marked = self.clone();
+        marked.merge(other, false, |mine, theirs| if mine == theirs { Leaf::Open } else { Leaf::LeftOut });
+        let mut known = other.mapped(|leaf| if *leaf == Leaf::Open { Leaf::Unjudged(String::new()) } else { Leaf::Open });
+        known.fill(&marked);
+        known.next(&vec![0; self.radices.len()], |leaf| *leaf == Leaf::LeftOut)
+    }
+
+    /// Replaces the leaves of states that are not open in `other`, and that here are open if
+    /// `where_open`, or else are not.
+    fn merge(&mut self, other: &Self, where_open: bool, leaf: impl Fn(&Leaf, &Leaf) -> Leaf) {
         let mut done: FxHashMap<(NodeId, NodeId), NodeId> = FxHashMap::default();
-        let mut stack = vec![(self.root, patch.root)];
+        let mut stack = vec![(self.root, other.root)];
         while let Some(&(mine, theirs)) = stack.last() {
-            let result = match (self.node(mine), patch.node(theirs)) {
+            let result = match (self.node(mine), other.node(theirs)) {
                 _ if theirs == OPEN => mine,
-                (Node::Leaf(_), _) if mine != OPEN => mine,
-                (Node::Leaf(_), Node::Leaf(leaf)) => self.leaf(leaf.clone()),
+                (Node::Leaf(_), _) if (mine == OPEN) != where_open => mine,
+                (Node::Leaf(left), Node::Leaf(right)) => self.leaf(leaf(left, right)),
                 _ => {
-                    let digit = self.tested(mine).max(patch.tested(theirs)).unwrap_or(0);
-                    let pair = |value| (self.child(mine, digit, value), patch.child(theirs, digit, value));
+                    let digit = self.tested(mine).max(other.tested(theirs)).unwrap_or(0);
+                    let pair = |value| (self.child(mine, digit, value), other.child(theirs, digit, value));
                     let pairs: Vec<_> = (0..self.radices[digit]).map(pair).collect();
                     let Some(children) = pairs.iter().map(|pair| done.get(pair).copied()).collect::<Option<Vec<_>>>()
                     else {
@@ -133,7 +162,45 @@ impl Diagram {
             done.insert((mine, theirs), result);
             stack.pop();
         }
-        self.root = done[&(self.root, patch.root)];
+        self.root = done[&(self.root, other.root)];
+    }
+
+    /// An open state in a cube, with each digit as high as it can be, the latest first.
+    pub fn open_in(&self, cube: &Cube) -> Option<Mask> {
+        let highest = |digit| (0..self.radices[digit]).rev().filter(move |&value| cube.allows(digit, value));
+        let mut closed = rustc_hash::FxHashSet::default();
+        let mut path = vec![self.root];
+        while *path.last()? != OPEN {
+            let node = *path.last()?;
+            let onward = self.tested(node).and_then(|digit| {
+                highest(digit).map(|value| self.child(node, digit, value)).find(|child| !closed.contains(child))
+            });
+            match onward {
+                Some(child) => path.push(child),
+                None => closed.extend(path.pop()),
+            }
+        }
+        let mut mask = (0..self.radices.len()).map(|digit| highest(digit).next()).collect::<Option<Mask>>()?;
+        for pair in path.windows(2) {
+            let digit = self.tested(pair[0])?;
+            mask[digit] = highest(digit).find(|&value| self.child(pair[0], digit, value) == pair[1])?;
+        }
+        Some(mask)
+    }
+
+    /// The digits on which a mask's leaf rests: with those as they are, the others may be anything.
+    pub fn deciding_digits(&self, mask: &[u32]) -> Vec<usize> {
+        let (mut node, mut digits) = (self.root, Vec::new());
+        while let Some(digit) = self.tested(node) {
+            digits.push(digit);
+            node = self.child(node, digit, mask[digit]);
+        }
+        digits
+    }
+
+    /// How many nodes it holds, those that filling left behind included.
+    pub fn size(&self) -> usize {
+        self.nodes.len()
     }
 
     /// A copy with each leaf replaced, and without the nodes that filling left behind.

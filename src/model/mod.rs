@@ -1,6 +1,7 @@
 //! The crash model: streams, segments, state numbers, images and verdicts. Pure, with no I/O.
 
 mod contents;
+mod cube;
 pub mod decimal;
 mod diagram;
 mod digest;
@@ -14,6 +15,7 @@ mod totals;
 mod verdict;
 
 pub use contents::Contents;
+pub use cube::{Cube, Observation};
 pub use diagram::{Diagram, Leaf, NodeId};
 pub use digest::Digest;
 pub use digits::{Action, Effect, Fate, Landing, When};
@@ -23,7 +25,7 @@ pub use plan::{Plan, Segment, TooManyDigits};
 pub use scene::Scene;
 pub use stream::{Barrier, Binding, Change, CrashModel, Data, Event, NameModel, Operation, Scope, Stream, Tear};
 pub use totals::{Conclusion, Totals};
-pub use verdict::{Bits, Exit, Recovery, Verdict};
+pub use verdict::{BitName, Bits, Exit, Recovery, Verdict};
 
 /// A state number or a count of states. Neither has a fixed width.
 pub type Count = num_bigint::BigUint;

@@ -1,7 +1,10 @@
 //! What a judge says of one state. Stored by position, like the types of a stream.
 
 use serde::{Deserialize, Serialize};
-use std::{fmt, ops::BitOrAssign};
+use std::{
+    fmt,
+    ops::{BitOr, BitOrAssign},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Verdict {
@@ -14,6 +17,20 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The verdict of a check that runs no recovery.
+    pub fn of_bits(bits: Bits) -> Self {
+        Self { recoveries: [Recovery::NotRun; 2], bits, allowed: Bits::NONE }
+    }
+
+    /// Joins the verdicts of two checks of one state, of which at most one ran each recovery.
+    pub fn join(self, other: Self) -> Self {
+        let either = |at: usize| match self.recoveries[at] {
+            Recovery::NotRun => other.recoveries[at],
+            ran => ran,
+        };
+        Self { recoveries: [either(0), either(1)], bits: self.bits | other.bits, allowed: self.allowed | other.allowed }
+    }
+
     pub fn is_red(&self) -> bool {
         self.bits != Bits::NONE
     }
@@ -32,6 +49,21 @@ impl Bits {
 
     pub fn has(self, index: usize) -> bool {
         self.0 >> index & 1 == 1
+    }
+}
+
+/// What one oracle bit is called, and what it means when set.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BitName {
+    pub name: String,
+    pub meaning: String,
+}
+
+impl BitOr for Bits {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 }
 

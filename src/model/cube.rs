@@ -1,0 +1,68 @@
+//! Sets of states that are described digit by digit, and how a run's observations split them.
+
+use super::Radices;
+use std::collections::BTreeMap;
+
+/// Something that a run saw, as the values of one digit under which it would have seen the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Observation {
+    pub digit: usize,
+    pub same: Vec<bool>,
+}
+
+impl Observation {
+    pub fn new(radices: &Radices, digit: usize, same: impl FnMut(u32) -> bool) -> Self {
+        Self { digit, same: (0..radices[digit]).map(same).collect() }
+    }
+}
+
+/// The states whose digits each have one of some values. The default is every state.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cube(BTreeMap<usize, Vec<bool>>);
+
+impl Cube {
+    /// The class of a run: every state that would have shown it the same.
+    pub fn of(observations: &[Observation]) -> Self {
+        let mut cube = Self::default();
+        observations.iter().for_each(|observation| cube.narrow(observation, true));
+        cube
+    }
+
+    pub fn allows(&self, digit: usize, value: u32) -> bool {
+        self.0.get(&digit).is_none_or(|values| values[value as usize])
+    }
+
+    /// The digits that may not have every value.
+    pub fn narrowed(&self) -> impl Iterator<Item = usize> {
+        self.0.keys().copied()
+    }
+
+    /// How many digits cannot have their highest value.
+    pub fn missing(&self) -> usize {
+        self.0.values().filter(|values| values.last() == Some(&false)).count()
+    }
+
+    /// What is left of this cube without the class of a run on one of its states. The parts are
+    /// disjoint: each agrees with the run up to one observation, and differs at it. Each comes
+    /// with the index of that observation.
+    pub fn without(mut self, observations: &[Observation]) -> Vec<(usize, Self)> {
+        let mut rest = Vec::new();
+        for (at, observation) in observations.iter().enumerate() {
+            let differs = |(value, same): (u32, &bool)| !same && self.allows(observation.digit, value);
+            if (0..).zip(&observation.same).any(differs) {
+                let mut other = self.clone();
+                other.narrow(observation, false);
+                rest.push((at, other));
+                self.narrow(observation, true);
+            }
+        }
+        rest
+    }
+
+    fn narrow(&mut self, Observation { digit, same }: &Observation, agreeing: bool) {
+        if same.iter().any(|same| *same != agreeing) {
+            let values = self.0.entry(*digit).or_insert_with(|| vec![true; same.len()]);
+            values.iter_mut().zip(same).for_each(|(allowed, same)| *allowed &= *same == agreeing);
+        }
+    }
+}
