@@ -4,4 +4,11 @@
 //! A module imports only from those listed before it.
 
 pub mod model;
+
 pub mod pool;
+
+pub mod trace;
+
+pub mod record;
+
+pub mod judge;

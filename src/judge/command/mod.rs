@@ -1,0 +1,1 @@
+//! Judges a state with the user's own commands.

@@ -1,0 +1,1 @@
+//! The WGSL judge for the pool.

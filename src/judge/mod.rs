@@ -1,0 +1,95 @@
+//! Judges. Each takes work and returns results, and knows nothing of the store or the schedule.
+
+pub mod command;
+pub mod gpu;
+pub mod reference;
+
+use crate::model::{BitName, Block, Diagram, Digest, Observation, Scene, Segment};
+use serde::{Deserialize, Serialize};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+/// A judge of one plan.
+pub trait Judge: Send + Sync {
+    fn profile(&self) -> &Profile;
+
+    /// All that a segment's verdicts depend on, besides its identity and the judge's version.
+    fn context(&self, segment: &Segment) -> Digest;
+
+    /// Does the work that a segment's states share.
+    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError>;
+}
+
+/// A judge of one segment. Up to [`Profile::lanes`] threads call it at once.
+pub trait SegmentJudge: Send + Sync {
+    /// Gives a leaf to every state of the block, unless it is stopped first. The block may hold
+    /// the all-persisted mask that its segment leaves out, and that leaf is dropped.
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError>;
+}
+
+/// What a judge is, and how it likes its work.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Profile {
+    /// `gpu`, `reference` or `command`.
+    pub backend: String,
+    /// What it runs on, in words.
+    pub adapter: String,
+    /// A hash of the judge itself.
+    pub version: Digest,
+    /// The names of its oracle bits, in bit order.
+    pub bits: Vec<BitName>,
+    pub grain: Grain,
+    /// How many pieces of work it takes at once, over all segments.
+    pub lanes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Grain {
+    /// It enumerates blocks of at most this many states.
+    Block(u32),
+    /// Given one state, it settles that state's class.
+    Class,
+    /// Given any state, it settles the whole segment by classes.
+    Segment,
+}
+
+pub struct Ruling {
+    /// Open wherever nothing was settled.
+    pub verdicts: Diagram,
+    /// How many times a user's commands or a check of the reference ran on a state.
+    pub executions: u64,
+    /// Under [`Grain::Class`], what the run saw, in the order first read.
+    pub observations: Vec<Observation>,
+}
+
+impl Ruling {
+    pub fn new(verdicts: Diagram, executions: u64) -> Self {
+        Self { verdicts, executions, observations: Vec::new() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum JudgeError {
+    /// This work cannot be judged, and other work may be. Its states are unjudged, for this reason.
+    #[error("{0}")]
+    Unjudged(String),
+    /// The run cannot go on.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+/// Asks work in progress to end soon.
+#[derive(Clone, Debug, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}

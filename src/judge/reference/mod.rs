@@ -1,0 +1,1 @@
+//! The CPU reference for the pool.

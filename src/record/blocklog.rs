@@ -1,0 +1,1 @@
+//! Reads a log in the dm-log-writes format.

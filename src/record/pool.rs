@@ -1,0 +1,1 @@
+//! Runs a script on the built-in pool.

@@ -1,0 +1,1 @@
+//! Runs other programs: isolation, and control of their process trees.
