@@ -32,7 +32,8 @@ impl Batch {
     fn add_node(&mut self, Draft { tree, level, slot, entries }: Draft) -> Pointer {
         let (first, last, count) = (entries[0].0, entries[entries.len() - 1].0, entries.len() as u32);
         let entry_bytes = entry_bytes(tree, level) as u32;
-        let header = Header { slot, kind: CLASS_NODE, tree, level, entry_bytes, count, first, last, ..Header::zeroed() };
+        let header =
+            Header { slot, kind: CLASS_NODE, tree, level, entry_bytes, count, first, last, ..Header::zeroed() };
         let payload: Vec<u8> = entries.iter().flat_map(|(key, value)| [bytes_of(key), value].concat()).collect();
         let name = ["tree table", "inode", "extent", "allocation", "accounting"][tree as usize];
         let shape = match (tree, level) {
@@ -189,7 +190,8 @@ impl<D: Devices> Pool<D> {
             let previous = if self.has(Fault::BrokenChain) { 0 } else { self.root.record };
             let commit = u32::from(ordinal + 1 == total && !self.has(Fault::MissingCommitMarker));
             let (pool, count) = (geometry.pool, group.len() as u32);
-            let mut record = Record { pool, version, sequence, previous, ordinal, total, commit, count, ..Record::zeroed() };
+            let mut record =
+                Record { pool, version, sequence, previous, ordinal, total, commit, count, ..Record::zeroed() };
             for (named, (unit, _)) in record.units.iter_mut().zip(group) {
                 *named = Named { slot: unit.header.slot, checksum: unit.header.checksum };
             }

@@ -146,7 +146,9 @@ impl Options {
             "fanout" => (&mut self.fanout, 4..=60),
             "record" => (&mut self.record, 1..=RECORD_UNITS as u32),
             _ => {
-                return Err(format!("unknown option {name:?}; there are devices, roots, journal, slots, fanout, record"));
+                return Err(format!(
+                    "unknown option {name:?}; there are devices, roots, journal, slots, fanout, record"
+                ));
             }
         };
         let value = value.parse().ok().filter(|value| range.contains(value));

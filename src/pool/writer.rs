@@ -117,7 +117,8 @@ impl<D: Devices> Pool<D> {
         for block in start / PAYLOAD_BYTES..end.div_ceil(PAYLOAD_BYTES) {
             let base = block * PAYLOAD_BYTES;
             let (from, to) = (start.max(base), end.min(base + PAYLOAD_BYTES));
-            self.block(key(inode, block as u32))?[from - base..to - base].copy_from_slice(&bytes[from - start..to - start]);
+            self.block(key(inode, block as u32))?[from - base..to - base]
+                .copy_from_slice(&bytes[from - start..to - start]);
         }
         Ok(())
     }
@@ -167,7 +168,8 @@ impl<D: Devices> Pool<D> {
         }
         let roots = recover::valid_roots(&self.devices);
         let root = roots.iter().find(|root| root.version.generation == generation);
-        [self.inodes, self.extents, _, _] = self.load(&root.ok_or_else(|| refused("has left the root ring"))?.version)?;
+        [self.inodes, self.extents, _, _] =
+            self.load(&root.ok_or_else(|| refused("has left the root ring"))?.version)?;
         Ok(())
     }
 
