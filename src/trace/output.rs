@@ -1,0 +1,35 @@
+//! What a command printed, up to a limit.
+
+use std::{collections::VecDeque, fmt};
+
+/// This much is kept of the start, and as much of the end, where the cause of a failure tends to be.
+const KEPT_BYTES: usize = 8 << 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    omitted: u64,
+}
+
+impl Output {
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        let (head, tail) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(KEPT_BYTES);
+        self.tail.drain(..excess);
+        self.omitted += excess as u64;
+    }
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = self.head.clone();
+        if self.omitted > 0 {
+            bytes.extend(format!("\n[{} bytes left out]\n", self.omitted).bytes());
+        }
+        bytes.extend(&self.tail);
+        f.write_str(&String::from_utf8_lossy(&bytes))
+    }
+}
