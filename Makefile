@@ -1,0 +1,20 @@
+# Each target first installs what it lacks. `make run ARGS='pool tiny'` passes arguments.
+
+# Debian keeps e2fsck in /usr/sbin, which is not on an ordinary user's PATH.
+export PATH := $(PATH):/usr/sbin:/sbin
+
+.PHONY: build run test lint
+
+build:
+	scripts/setup.sh build cargo build --release --locked
+
+run:
+	scripts/setup.sh build cargo run --release --locked -- $(ARGS)
+
+test:
+	scripts/setup.sh test cargo test --release --locked -- $(ARGS)
+
+lint:
+	cargo fmt --check
+	scripts/setup.sh lint shellcheck scripts/*.sh .ci/run
+	scripts/setup.sh lint cargo clippy --release --locked --all-targets -- -D warnings
