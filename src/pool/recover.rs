@@ -35,22 +35,46 @@ pub fn records_at(medium: &impl Medium, sequence: u32) -> impl Iterator<Item = R
     (0..geometry.devices).filter_map(copy)
 }
 
-/// The version that the journal reaches from a root. A commit applies whole or not at all.
-pub fn replay(medium: &impl Medium, root: &Root) -> Version {
-    let (mut version, mut previous, mut ordinal) = (root.version, root.record, 0);
-    for step in 1..=medium.geometry().journal {
-        let sequence = root.sequence.wrapping_add(step);
-        let follows = |record: &Record| {
-            (record.pool, record.sequence, record.previous) == (root.pool, sequence, previous)
-                && (record.version.generation, record.ordinal) == (version.generation.wrapping_add(1), ordinal)
-        };
-        let Some(record) = records_at(medium, sequence).find(follows) else { break };
-        (previous, ordinal) = (record.checksum, ordinal + 1);
-        if record.commit == 1 {
-            (version, ordinal) = (record.version, 0);
-        }
+/// A place on the journal's way from a root. A commit applies whole or not at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Replay {
+    /// That of the last whole commit.
+    pub version: Version,
+    /// The last record's sequence number and checksum, and the ordinal that is due.
+    sequence: u32,
+    previous: u32,
+    ordinal: u32,
+    records: u32,
+}
+
+impl Replay {
+    pub fn new(root: &Root) -> Self {
+        Self { version: root.version, sequence: root.sequence, previous: root.record, ordinal: 0, records: 0 }
     }
-    version
+
+    /// Takes the next record, if one follows. It goes at most once round the ring.
+    pub fn step(&self, medium: &impl Medium) -> Option<Self> {
+        if self.records == medium.geometry().journal {
+            return None;
+        }
+        let (sequence, generation) = (self.sequence.wrapping_add(1), self.version.generation.wrapping_add(1));
+        let record = records_at(medium, sequence).find(|record| {
+            (record.pool, record.sequence, record.previous) == (medium.geometry().pool, sequence, self.previous)
+                && (record.version.generation, record.ordinal) == (generation, self.ordinal)
+        })?;
+        let (version, ordinal) =
+            if record.commit == 1 { (record.version, 0) } else { (self.version, self.ordinal + 1) };
+        Some(Self { version, sequence, previous: record.checksum, ordinal, records: self.records + 1 })
+    }
+}
+
+/// The version that the journal reaches from a valid root.
+pub fn replay(medium: &impl Medium, root: &Root) -> Version {
+    let mut replay = Replay::new(root);
+    while let Some(next) = replay.step(medium) {
+        replay = next;
+    }
+    replay.version
 }
 
 /// The unit at a location, if it is whole and has this checksum.

@@ -1,1 +1,69 @@
-//! Tests.
+//! The built-in pool and its reference judge.
+
+pub mod damage;
+mod editor;
+mod judging;
+mod scripts;
+
+use std::sync::Arc;
+use tearline::{
+    judge::{Grain, Judge, Stop, reference::Reference},
+    model::{CrashModel, Cube, Diagram, Plan, Scene, Tear, Totals},
+    pool::{BuiltIn, Fault, Promises, Script},
+    record::{Origin, Recording, pool::record},
+};
+
+fn built_in(name: &str) -> &'static str {
+    BuiltIn::named(name).unwrap().text
+}
+
+fn recorded(text: &str, fault: Option<Fault>) -> Recording {
+    record(&Script::parse(text).unwrap(), fault).unwrap()
+}
+
+/// A recording under a crash model.
+struct Planned {
+    plan: Arc<Plan>,
+    promises: Arc<Promises>,
+}
+
+impl Planned {
+    fn new(recording: Recording, tear: Tear) -> Self {
+        let Origin::Pool(promises) = recording.origin else { panic!("not a pool's recording") };
+        let plan = Plan::new(recording.stream, CrashModel { tear, ..CrashModel::default() }).unwrap();
+        Self { plan: Arc::new(plan), promises: Arc::new(promises) }
+    }
+
+    fn script(text: &str, fault: Option<Fault>) -> Self {
+        Self::new(recorded(text, fault), Tear::Half)
+    }
+
+    fn scenes(&self) -> impl Iterator<Item = Arc<Scene>> {
+        (0..self.plan.segments.len()).map(|index| Arc::new(Scene::new(self.plan.clone(), index)))
+    }
+
+    /// Each segment's verdicts, with no state left open.
+    fn diagrams(&self, by_classes: bool) -> Vec<Diagram> {
+        let reference = Arc::new(Reference::new(self.promises.clone(), by_classes, 1));
+        let limit = match reference.profile().grain {
+            Grain::Block(states) => states,
+            _ => 1,
+        };
+        let settle = |scene: Arc<Scene>| {
+            let judge = reference.clone().open(scene.clone()).unwrap();
+            let mut diagram = self.plan.blank_diagram(scene.segment());
+            while let Some(mask) = diagram.open_in(&Cube::default()) {
+                diagram
+                    .fill(&judge.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
+            }
+            diagram
+        };
+        self.scenes().map(settle).collect()
+    }
+
+    fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        self.diagrams(true).iter().for_each(|diagram| totals.exchange(&Totals::default(), &Totals::of(diagram)));
+        totals
+    }
+}

@@ -9,15 +9,17 @@ use crate::{
     pool::{
         Bit, Standing,
         format::{Named, Pointer, Version},
-        recover::Medium,
+        recover::{Medium, Replay},
     },
 };
 use rustc_hash::FxHashSet;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Check {
-    /// Both recoveries, the configurations and the roots. Every other check follows from it.
+    /// The configurations and the roots. Every other check follows from it.
     Mount,
+    /// One record at a time, so that the ways to read each record do not multiply as classes.
+    Replay(Replay, mount::Mounted),
     Version(version::Subject),
     /// At least one of the rollback candidates can be walked.
     AnyWalkable(Vec<Version>),
@@ -59,6 +61,7 @@ impl Check {
     pub fn run(&self, medium: &impl Medium, standing: Standing, next: &mut Vec<Self>) -> Verdict {
         Verdict::of_bits(match *self {
             Self::Mount => return mount::mount(medium, standing, next),
+            Self::Replay(replay, mounted) => mount::replay(medium, replay, mounted, next),
             Self::Version(subject) => return version::judge(medium, standing, subject, next),
             Self::AnyWalkable(ref versions) => {
                 Bit::NoWalkableRoot.when(versions.iter().all(|version| walk::walk(medium, version).is_err()))

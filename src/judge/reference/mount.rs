@@ -9,10 +9,19 @@ use crate::{
     model::{Bits, Recovery, Verdict},
     pool::{
         Bit, Standing,
-        format::{Config, Root, Sealed},
-        recover::{self, Medium},
+        format::{Config, Root, Sealed, Version},
+        recover::{self, Medium, Replay},
     },
 };
+
+/// What a mount knows before it consults the journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mounted {
+    newest: Version,
+    floor: u32,
+    /// The generation that the journal must reach.
+    due: u32,
+}
 
 pub fn mount(medium: &impl Medium, standing: Standing, next: &mut Vec<Check>) -> Verdict {
     let (root_bits, landed) = root_slots(medium, standing);
@@ -22,10 +31,9 @@ pub fn mount(medium: &impl Medium, standing: Standing, next: &mut Vec<Check>) ->
         bits |= Bit::NoRoot.when(true) | Bit::BareNoRoot.when(true);
         return Verdict { recoveries: [Recovery::NoRoot; 2], ..Verdict::of_bits(bits) };
     };
-    let (newest, replayed) = (root.version, recover::replay(medium, root));
+    let newest = root.version;
 
-    bits |= Bit::StaleRoot.when(replayed.generation < landed.max(standing.marked))
-        | Bit::BareStaleRoot.when(newest.generation < landed)
+    bits |= Bit::BareStaleRoot.when(newest.generation < landed)
         | Bit::NoOlderRoot.when(roots.get(1).is_none_or(|older| older.version.generation + 1 != newest.generation))
         | Bit::InstanceOrder.when(newest.instance > config.instance)
         | Bit::FloorOrder.when(config.floor > newest.floor)
@@ -41,21 +49,36 @@ pub fn mount(medium: &impl Medium, standing: Standing, next: &mut Vec<Check>) ->
                 || sequence > root.sequence,
         );
         next.push(Check::Anchor(Anchor { version, sequence, record, records }));
-        let (recovered, kept) = ([version == replayed, version == newest], version.generation >= config.floor);
-        if kept {
+        if version.generation >= config.floor {
             candidates.push(version);
+            if version != newest {
+                next.push(Check::Version(Subject { version, recovered: [false; 2], candidate: true, kept: true }));
+            }
         }
-        if kept || version == newest {
-            next.push(Check::Version(Subject { version, recovered, candidate: kept, kept }));
-        }
-    }
-    if replayed != newest {
-        let kept = replayed.generation >= config.floor;
-        next.push(Check::Version(Subject { version: replayed, recovered: [true, false], candidate: false, kept }));
     }
     next.push(Check::AnyWalkable(candidates));
-    next.push(Check::Scan(Reach { floor: config.floor, newest: newest.generation, replayed: replayed.generation }));
+    next.push(Check::Replay(
+        Replay::new(root),
+        Mounted { newest, floor: config.floor, due: landed.max(standing.marked) },
+    ));
     Verdict::of_bits(bits)
+}
+
+/// Takes one record, or finds that the journal ends here and names the checks of both outcomes.
+pub fn replay(medium: &impl Medium, replay: Replay, mounted: Mounted, next: &mut Vec<Check>) -> Bits {
+    if let Some(further) = replay.step(medium) {
+        next.push(Check::Replay(further, mounted));
+        return Bits::NONE;
+    }
+    let (Mounted { newest, floor, due }, replayed) = (mounted, replay.version);
+    let outcome = |version: Version| {
+        let (recovered, kept) = ([version == replayed, version == newest], version.generation >= floor);
+        Check::Version(Subject { version, recovered, candidate: kept && version == newest, kept })
+    };
+    next.push(outcome(newest));
+    next.extend((replayed != newest).then(|| outcome(replayed)));
+    next.push(Check::Scan(Reach { floor, newest: newest.generation, replayed: replayed.generation }));
+    Bit::StaleRoot.when(replayed.generation < due)
 }
 
 /// Checks every sound configuration. A torn one is no fault: that is what the other slot is for.
