@@ -151,7 +151,7 @@ fn a_full_scratch_space_is_our_failure_and_not_the_commands() {
         return assert!(as_root.stdout(Stdio::null()).status().unwrap().success());
     }
     let mut job = empty_job(Isolation::Unprivileged);
-    output(&mut job, "mount -o remount,size=4m /tmp/.tearline-job", Path::new(""));
+    output(&mut job, "mount --options-mode ignore -o remount,size=4m /tmp/.tearline-job", Path::new(""));
     let result = attempt(&mut job, "head -c 5000000 /dev/zero > big", Path::new(""));
     assert!(matches!(result, Err(TraceError::ScratchFull)), "{result:?}");
 }
