@@ -1,5 +1,7 @@
 //! The built-in pool and its reference judge.
 
+#![allow(clippy::unwrap_used)]
+
 pub mod damage;
 mod editor;
 mod judging;

@@ -1,7 +1,8 @@
 //! Settles a whole segment by classes.
 //!
 //! Each check is split into classes by what it alone reads, so checks of unrelated locations add
-//! their classes and do not multiply them. Their diagrams are then joined.
+//! their classes and do not multiply them. Their diagrams are then joined. Nothing here recurses,
+//! since a replay is a chain of as many checks as a commit has records.
 
 use super::{
     check::Check,
@@ -13,35 +14,32 @@ use crate::{
     pool::Standing,
 };
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
 
-/// One check is given up past this many diagram nodes and observations, well under a gigabyte.
+/// What one check may spend, in diagram nodes and observations: well under a gigabyte. The classes
+/// that it has not reached by then are unjudged.
 const MAX_NODES: usize = 1 << 22;
 
-/// Checks follow from one another this deep at most, which a thread's stack holds. Only a commit
-/// of as many records goes deeper.
-const MAX_DEPTH: usize = 1200;
+/// Splitting a class takes memory as the square of its observations.
+const MAX_OBSERVATIONS: usize = 1 << 11;
+
+const TOO_MANY: &str = "recovery reads so many pending writes that their classes do not fit in memory";
 
 pub fn settle(disk: &Disk, radices: &Radices, standing: Standing, stop: &Stop) -> Result<Ruling, JudgeError> {
     let (view, settled) = (View::new(disk), FxHashMap::default());
     let mut explorer = Explorer { view, radices, standing, stop, settled, executions: 0 };
-    let verdicts = match explorer.settle(&Check::Mount, 0) {
-        Ok(settled) => settled.into_diagram(radices),
+    let verdicts = match explorer.settle_all() {
+        Ok(diagram) => diagram,
         Err(Halt::Stopped) => Diagram::new(radices),
-        Err(Halt::TooMany) => return Err(JudgeError::Unjudged("the segment has too many classes to hold".into())),
+        Err(Halt::TooMany) => return Err(JudgeError::Unjudged(TOO_MANY.into())),
     };
     Ok(Ruling::new(verdicts, explorer.executions))
-}
-
-fn everywhere(radices: &Radices, verdict: Verdict) -> Diagram {
-    Diagram::of_cube(radices, &Cube::default(), Leaf::Judged(verdict))
 }
 
 /// The verdicts of a check and of all that follow from it, on every mask.
 #[derive(Clone)]
 enum Settled {
     Everywhere(Verdict),
-    Varying(Rc<Diagram>),
+    Varying(Diagram),
 }
 
 impl Settled {
@@ -49,14 +47,14 @@ impl Settled {
         let any_mask = diagram.radices().all_persisted();
         match diagram.get(&any_mask) {
             Leaf::Judged(verdict) if diagram.deciding_digits(&any_mask).is_empty() => Self::Everywhere(*verdict),
-            _ => Self::Varying(Rc::new(diagram.mapped(Leaf::clone))),
+            _ => Self::Varying(diagram.mapped(Leaf::clone)),
         }
     }
 
     fn into_diagram(self, radices: &Radices) -> Diagram {
         match self {
-            Self::Everywhere(verdict) => everywhere(radices, verdict),
-            Self::Varying(diagram) => Rc::unwrap_or_clone(diagram),
+            Self::Everywhere(verdict) => Diagram::of_cube(radices, &Cube::default(), Leaf::Judged(verdict)),
+            Self::Varying(diagram) => diagram,
         }
     }
 }
@@ -69,6 +67,15 @@ enum Halt {
 /// A check's own verdict, and the checks that follow.
 type Outcome = (Verdict, Vec<Check>);
 
+/// Where a check has each of its outcomes. Most checks have one, and then need no diagram.
+struct Regions {
+    /// The outcome wherever nothing below applies.
+    usual: Outcome,
+    /// Each diagram is open outside its outcome's classes.
+    others: FxHashMap<Outcome, Diagram>,
+    unreached: Vec<Cube>,
+}
+
 struct Explorer<'a> {
     view: View<'a>,
     radices: &'a Radices,
@@ -79,58 +86,34 @@ struct Explorer<'a> {
 }
 
 impl Explorer<'_> {
-    fn settle(&mut self, check: &Check, depth: usize) -> Result<Settled, Halt> {
-        if let Some(settled) = self.settled.get(check) {
-            return Ok(settled.clone());
-        }
-        if depth > MAX_DEPTH {
-            return Err(Halt::TooMany);
-        }
-        let (first, others) = self.outcomes(check)?;
-        let mut settled = self.follow(first, depth)?;
-        if !others.is_empty() {
-            let mut whole = Diagram::new(self.radices);
-            for (outcome, mut region) in others {
-                region.join(&self.follow(outcome, depth)?.into_diagram(self.radices));
-                whole.fill(&region);
-            }
-            whole.fill(&settled.into_diagram(self.radices));
-            settled = Settled::of(&whole);
-        }
-        self.settled.insert(check.clone(), settled.clone());
-        Ok(settled)
-    }
-
-    /// Joins an outcome's verdict with those of the checks that follow from it.
-    fn follow(&mut self, (mut verdict, next): Outcome, depth: usize) -> Result<Settled, Halt> {
-        let mut varying = Vec::new();
-        for check in &next {
-            match self.settle(check, depth + 1)? {
-                Settled::Everywhere(other) => verdict = verdict.join(other),
-                Settled::Varying(diagram) => varying.push(diagram),
+    /// Settles each check after all that follow from it.
+    fn settle_all(&mut self) -> Result<Diagram, Halt> {
+        let mut waiting = vec![(Check::Mount, None)];
+        while let Some((check, regions)) = waiting.pop() {
+            if let Some(regions) = regions {
+                let settled = self.combine(regions)?;
+                self.settled.insert(check, settled);
+            } else if !self.settled.contains_key(&check) {
+                let regions = self.explore(&check)?;
+                let outcomes = regions.others.keys().chain([&regions.usual]);
+                let next: Vec<_> = outcomes.flat_map(|(_, next)| next).map(|check| (check.clone(), None)).collect();
+                waiting.push((check, Some(regions)));
+                waiting.extend(next);
             }
         }
-        if varying.is_empty() {
-            return Ok(Settled::Everywhere(verdict));
-        }
-        let mut joined = everywhere(self.radices, verdict);
-        for diagram in varying {
-            self.go_on(joined.size())?;
-            joined.join(&diagram);
-        }
-        Ok(Settled::of(&joined))
+        Ok(self.settled[&Check::Mount].clone().into_diagram(self.radices))
     }
 
-    /// Runs a check once in each of its classes. Each outcome but the first comes with a diagram
-    /// that is open wherever the check has another. Most checks have one outcome, and need none.
-    fn outcomes(&mut self, check: &Check) -> Result<(Outcome, FxHashMap<Outcome, Diagram>), Halt> {
-        let (first, observations) = self.run(check, &Cube::default());
-        let (mut regions, mut waiting, mut nodes) = (FxHashMap::default(), Cube::default().without(&observations), 0);
-        while let Some((_, cube)) = waiting.pop() {
-            self.go_on(nodes)?;
-            let (outcome, observations) = self.run(check, &cube);
-            if outcome != first {
-                let region = regions.entry(outcome).or_insert_with(|| Diagram::new(self.radices));
+    /// Runs a check once in each of its classes.
+    fn explore(&mut self, check: &Check) -> Result<Regions, Halt> {
+        let (usual, observations) = self.run(check, &Cube::default())?;
+        let (mut others, mut waiting, mut nodes) = (FxHashMap::default(), Cube::default().without(&observations), 0);
+        while nodes < MAX_NODES
+            && let Some((_, cube)) = waiting.pop()
+        {
+            let (outcome, observations) = self.run(check, &cube)?;
+            if outcome != usual {
+                let region = others.entry(outcome).or_insert_with(|| Diagram::new(self.radices));
                 let (before, leaf) = (region.size(), Leaf::Judged(Verdict::of_bits(Bits::NONE)));
                 region.fill(&Diagram::of_cube(self.radices, &Cube::of(&observations), leaf));
                 nodes += region.size() - before;
@@ -138,11 +121,12 @@ impl Explorer<'_> {
             nodes += observations.len();
             waiting.extend(cube.without(&observations));
         }
-        self.go_on(nodes).map(|()| (first, regions))
+        Ok(Regions { usual, others, unreached: waiting.into_iter().map(|(_, cube)| cube).collect() })
     }
 
     /// Runs a check on one state of a cube.
-    fn run(&mut self, check: &Check, cube: &Cube) -> (Outcome, Vec<Observation>) {
+    fn run(&mut self, check: &Check, cube: &Cube) -> Result<(Outcome, Vec<Observation>), Halt> {
+        self.go_on(0)?;
         let mut mask = self.radices.all_persisted();
         for digit in cube.narrowed() {
             while !cube.allows(digit, mask[digit]) {
@@ -153,7 +137,47 @@ impl Explorer<'_> {
         let (tracked, mut next) = (Tracked::new(&self.view), Vec::new());
         let verdict = check.run(&tracked, self.standing, &mut next);
         self.executions += 1;
-        ((verdict, next), tracked.observations(self.radices))
+        let observations = tracked.observations(self.radices);
+        if observations.len() > MAX_OBSERVATIONS { Err(Halt::TooMany) } else { Ok(((verdict, next), observations)) }
+    }
+
+    fn combine(&self, Regions { usual, others, unreached }: Regions) -> Result<Settled, Halt> {
+        let usual = self.follow(usual)?;
+        if others.is_empty() && unreached.is_empty() {
+            return Ok(usual);
+        }
+        let mut whole = Diagram::new(self.radices);
+        for cube in unreached {
+            self.go_on(whole.size())?;
+            whole.fill(&Diagram::of_cube(self.radices, &cube, Leaf::Unjudged(TOO_MANY.into())));
+        }
+        for (outcome, mut region) in others {
+            self.go_on(whole.size())?;
+            region.join(&self.follow(outcome)?.into_diagram(self.radices));
+            whole.fill(&region);
+        }
+        whole.fill(&usual.into_diagram(self.radices));
+        Ok(Settled::of(&whole))
+    }
+
+    /// Joins an outcome's verdict with those of the checks that follow from it.
+    fn follow(&self, (mut verdict, next): Outcome) -> Result<Settled, Halt> {
+        let mut varying = Vec::new();
+        for check in &next {
+            match &self.settled[check] {
+                Settled::Everywhere(other) => verdict = verdict.join(*other),
+                Settled::Varying(diagram) => varying.push(diagram),
+            }
+        }
+        if varying.is_empty() {
+            return Ok(Settled::Everywhere(verdict));
+        }
+        let mut joined = Settled::Everywhere(verdict).into_diagram(self.radices);
+        for diagram in varying {
+            self.go_on(joined.size())?;
+            joined.join(diagram);
+        }
+        Ok(Settled::of(&joined))
     }
 
     fn go_on(&self, nodes: usize) -> Result<(), Halt> {

@@ -8,7 +8,7 @@ use tearline::{
         Judge, Stop,
         reference::{Reference, judge_state},
     },
-    model::{Conclusion, Count, Diagram, Leaf, Recovery, Tear},
+    model::{Conclusion, Count, Diagram, Leaf, Recovery, Tear, Totals},
     pool::{BITS, BUILT_IN, Bit, Fault},
 };
 
@@ -151,4 +151,26 @@ fn the_manual_lists_every_bit_and_fault() {
     let bits = BITS.iter().map(|(_, _, name, meaning)| format!("| `{name}` | {meaning} |"));
     let faults = Fault::value_variants().iter().map(|fault| format!("| `{}` | {} |", fault.name(), fault.meaning()));
     assert_eq!(bits.chain(faults).filter(|row| !manual.contains(row)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn classes_that_do_not_fit_are_unjudged_and_never_green() {
+    let planned = Planned::script("create a\nwrite a 24k\ncommit", Some(Fault::MissingBarrier));
+    let scene = planned.scenes().next().unwrap();
+    let diagram = planned.diagrams(true).remove(0);
+    let totals = Totals::of(&diagram);
+    assert!(totals.red > Count::ZERO && totals.unjudged() > Count::ZERO);
+    let mut mask = scene.radices.all_persisted();
+    for digit in 0..mask.len() {
+        mask[digit] = 0;
+        let expected = judge_state(&scene, &planned.promises, &mask);
+        assert!(diagram.get(&mask).verdict().is_none_or(|verdict| *verdict == expected), "{mask:?}");
+        mask[digit] = u32::from(digit % 4 != 0);
+    }
+}
+
+#[test]
+fn a_commit_of_a_thousand_records_is_settled_by_classes() {
+    let planned = Planned::script("pool devices=1 record=1\ncreate a\nwrite a 1M\ncommit", None);
+    assert_eq!(planned.totals().conclusion(), Conclusion::Green);
 }
