@@ -2,6 +2,7 @@
 
 pub mod blocklog;
 pub mod pool;
+pub mod program;
 
 use crate::{model::Stream, pool::Promises};
 use serde::{Deserialize, Serialize};
@@ -20,4 +21,5 @@ pub enum Origin {
     Pool(Promises),
     /// The root directory names one file, the device.
     BlockLog,
+    Program,
 }

@@ -1,10 +1,13 @@
 //! Every integration test, in one binary.
 
 mod blocklog;
+mod classes;
 mod cli;
 mod command;
 mod explorer;
 mod gpu;
 mod model;
+mod observe;
 mod pool;
+mod recorder;
 mod store;

@@ -1,0 +1,1 @@
+//! Records a Linux program.
