@@ -1,50 +1,46 @@
 //! One private copy of an image, and the commands that run in it one after another.
 
 use super::{
-    Isolation, Output, TraceError, cannot,
+    Bench, Isolation, Output, Sight, TraceError, cannot,
+    capture::Capture,
+    handler::Handler,
     keeper::{Keeper, c_path},
+    observer::Observer,
+    ptrace_available,
     spawn::{Launch, Process, step},
+    task::Task,
+    tracer::Tracer,
     write_tree,
 };
-use crate::model::{Exit, Image};
-use nix::{
-    errno::Errno,
-    fcntl::{FcntlArg, OFlag, fcntl},
-    poll::{PollFd, PollFlags, poll},
-    sys::statvfs::statvfs,
-    unistd::chdir,
-};
+use crate::model::{Digest, Exit, Image};
+use nix::{errno::Errno, sys::statvfs::statvfs, unistd::chdir};
 use std::{
     collections::BTreeMap,
-    ffi::{CString, OsString},
+    ffi::{CStr, CString, OsString},
     fs::{self, File},
-    io::{self, PipeReader, PipeWriter, Read},
-    os::{fd::AsFd, unix::ffi::OsStrExt},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::ffi::OsStrExt,
+    },
     path::PathBuf,
     time::{Duration, Instant},
 };
 
 const STATE: &str = "state";
 
-/// How often a waiting job looks at its clock and asks whether to stop.
-const TICK_MILLISECONDS: u8 = 10;
-
 /// With less free space than this, a command may have failed for the lack of it.
 const LOW_SPACE_BYTES: u64 = 1 << 20;
 
-/// The most that a pipe holds, unless root allows more.
-const PIPE_BYTES: u64 = 1 << 20;
-
 pub type Environment = BTreeMap<OsString, OsString>;
 
-/// What a command leaves running lives until the job is dropped, and no longer.
+/// What a command leaves running lives until the job is finished or dropped, and no longer.
 pub struct Job {
-    /// Dropped before the keeper, which as process 1 cannot end while one of these is unreaped.
-    commands: Vec<Process>,
+    /// The tracer, or why there is none. It and the untraced commands are dropped before the keeper,
+    /// which as process 1 cannot end while one of their processes is unreaped.
+    tracer: Result<Tracer<Observer>, String>,
+    untraced: Vec<Process>,
     keeper: Keeper,
-    /// All commands share one pipe, so that a server's output is drained while later commands run.
-    reader: PipeReader,
-    writer: PipeWriter,
+    capture: Capture,
 }
 
 #[derive(Debug)]
@@ -52,20 +48,49 @@ pub struct Ran {
     pub exit: Exit,
     /// Standard output and standard error, of the command and of what earlier ones left running.
     pub output: Output,
+    /// The command's own standard output.
+    pub stdout: Output,
+    /// SHA-256 of all of it, however long.
+    pub stdout_digest: Digest,
+    pub stderr_digest: Digest,
+}
+
+/// A program to start in the state, with `/dev/null` as its input.
+pub(super) struct Program<'a> {
+    /// The first is the path of the executable, as the job sees it.
+    pub arguments: &'a [&'a CStr],
+    pub environment: &'a Environment,
+    pub output: BorrowedFd<'a>,
+    pub errors: BorrowedFd<'a>,
 }
 
 impl Job {
-    pub fn start(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
+    /// A job whose commands are observed, if ptrace is allowed here.
+    pub fn start(bench: &Bench, image: &Image) -> Result<Self, TraceError> {
+        let mut job = Self::unobserved(bench.isolation, image)?;
+        job.tracer = match ptrace_available() {
+            Ok(()) => Ok(Tracer::new(Observer::default())?),
+            Err(reason) => Err(reason),
+        };
+        Ok(job)
+    }
+
+    /// A job in a tree of its own, whose commands are not traced.
+    pub fn unobserved(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
         let keeper = Keeper::start(isolation)?;
         write_tree(image, &keeper.outside.join(STATE)).map_err(cannot("write the state to the scratch space"))?;
-        let (reader, writer) = io::pipe().map_err(cannot("make a pipe"))?;
-        fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(cannot("make a pipe"))?;
-        Ok(Self { commands: Vec::new(), keeper, reader, writer })
+        let tracer = Err("the commands were not traced".into());
+        Ok(Self { tracer, untraced: Vec::new(), keeper, capture: Capture::default() })
     }
 
     /// The copy of the image, as commands see it. It is their working directory.
     pub fn state(&self) -> PathBuf {
         self.keeper.inside.join(STATE)
+    }
+
+    /// The same, as this process reaches it.
+    pub fn state_from_outside(&self) -> PathBuf {
+        self.keeper.outside.join(STATE)
     }
 
     /// Writes a file beside the state, and gives the path at which commands see it.
@@ -82,68 +107,59 @@ impl Job {
         timeout: Duration,
         stopped: &dyn Fn() -> bool,
     ) -> Result<Ran, TraceError> {
-        let process = self.launch(command, environment)?;
-        let (started, mut output) = (Instant::now(), Output::default());
-        let exit = loop {
-            let mut ready = [process.as_fd(), self.reader.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            match poll(&mut ready, TICK_MILLISECONDS) {
-                Ok(_) | Err(Errno::EINTR) => {}
-                Err(errno) => return Err(cannot("wait for a command")(errno)),
-            }
-            // Asked before draining, so that nothing it printed is still in the pipe.
-            let exit = process.exit()?;
-            self.drain(&mut output)?;
-            match exit {
-                _ if stopped() => return Err(TraceError::Stopped),
-                Some(exit) => break exit,
-                None if started.elapsed() >= timeout => {
-                    process.end();
-                    break Exit::TimedOut;
-                }
-                None => {}
-            }
-        };
-        self.commands.push(process);
-        self.vouch()?;
-        Ok(Ran { exit, output })
-    }
-
-    fn launch(&self, command: &str, environment: &Environment) -> Result<Process, TraceError> {
-        let mut environment = environment.clone();
-        if self.keeper.isolation == Isolation::Folder {
-            environment.insert("TEARLINE_JOB".into(), self.keeper.inside.clone().into());
-        }
-        let environment =
-            environment.iter().map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
-        let environment = environment.collect::<Result<Vec<_>, _>>().map_err(cannot("pass the environment"))?;
         let command = CString::new(command).map_err(cannot("pass the command"))?;
-        let (input, state) = (File::open("/dev/null").map_err(cannot("open /dev/null"))?, c_path(&self.state())?);
-        let launch = Launch {
-            arguments: &[c"/bin/sh", c"-c", &command],
-            environment: &environment,
-            input: input.as_fd(),
-            output: self.writer.as_fd(),
-            placement: self.keeper.placement(),
-            prepare: &|| step("enter the state's folder", chdir(state.as_c_str())),
+        let [output, errors] = self.capture.open()?;
+        let arguments = &[c"/bin/sh", c"-c", &command];
+        let program = Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd() };
+        let started = Instant::now();
+        // Whether the command ended by itself.
+        let mut wait = |done: BorrowedFd| loop {
+            match self.capture.wait(done)? {
+                _ if stopped() => return Err(TraceError::Stopped),
+                false if started.elapsed() < timeout => {}
+                ended => return Ok(ended),
+            }
         };
-        let process = launch.start()?;
-        self.keeper.watch(&process)?;
-        Ok(process)
+        let exit = if let Ok(tracer) = &mut self.tracer {
+            let first = launch(&self.keeper, &program, |launch| tracer.start(launch))?;
+            let ended = wait(tracer.as_fd());
+            if !matches!(ended, Ok(true)) {
+                tracer.end(first);
+            }
+            let exit = tracer.answer()?;
+            if ended? { exit } else { Some(Exit::TimedOut) }
+        } else {
+            let process = launch(&self.keeper, &program, |launch| launch.start())?;
+            self.keeper.watch(&process)?;
+            let exit = if wait(process.as_fd())? { process.exit()? } else { Some(Exit::TimedOut) };
+            if exit == Some(Exit::TimedOut) {
+                process.end();
+            }
+            self.untraced.push(process);
+            exit
+        };
+        self.vouch()?;
+        Ok(self.capture.close(exit.ok_or_else(|| cannot("wait for a command")(Errno::ECHILD))?))
     }
 
-    /// Reads a pipeful at most, so that endless output cannot hold off a time-out.
-    fn drain(&self, output: &mut Output) -> Result<(), TraceError> {
-        let mut bytes = Vec::new();
-        let read = (&self.reader).take(PIPE_BYTES).read_to_end(&mut bytes);
-        output.push(&bytes);
-        match read {
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(cannot("read a command's output")(error)),
-            _ => Ok(()),
+    /// Ends what the commands left running, and gives what they saw.
+    pub fn finish(&mut self) -> Result<Sight, TraceError> {
+        match std::mem::replace(&mut self.tracer, Err("the job was finished before".into())) {
+            Ok(tracer) => Ok(tracer.finish()?.sight()),
+            Err(reason) => {
+                self.untraced.iter().for_each(Process::end);
+                Ok(Sight::blind(reason))
+            }
         }
+    }
+
+    /// Starts a program under the caller's own tracer, which must be dropped before the job.
+    pub(super) fn trace<H: Handler>(&self, tracer: &mut Tracer<H>, program: &Program) -> Result<Task, TraceError> {
+        launch(&self.keeper, program, |launch| tracer.start(launch))
     }
 
     /// Fails if the way in which a command ended may be our doing.
-    fn vouch(&self) -> Result<(), TraceError> {
+    pub(super) fn vouch(&self) -> Result<(), TraceError> {
         if !self.keeper.is_alive()? {
             return Err(TraceError::KeeperKilled);
         }
@@ -157,9 +173,35 @@ impl Job {
     }
 }
 
+fn launch<T>(
+    keeper: &Keeper,
+    program: &Program,
+    start: impl FnOnce(&Launch) -> Result<T, TraceError>,
+) -> Result<T, TraceError> {
+    let mut environment = program.environment.clone();
+    if keeper.isolation == Isolation::Folder {
+        environment.insert("TEARLINE_JOB".into(), keeper.inside.clone().into());
+    }
+    let environment =
+        environment.iter().map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
+    let environment = environment.collect::<Result<Vec<_>, _>>().map_err(cannot("pass the environment"))?;
+    let input = File::open("/dev/null").map_err(cannot("open /dev/null"))?;
+    let state = c_path(&keeper.inside.join(STATE))?;
+    start(&Launch {
+        arguments: program.arguments,
+        environment: &environment,
+        input: input.as_fd(),
+        output: program.output,
+        errors: program.errors,
+        placement: keeper.placement(),
+        prepare: &|| step("enter the state's folder", chdir(state.as_c_str())),
+    })
+}
+
 impl Drop for Job {
     /// The keeper kills by process group, so it goes while unreaped commands still hold those ids.
     fn drop(&mut self) {
+        self.tracer = Err(String::new());
         self.keeper.sweep();
     }
 }

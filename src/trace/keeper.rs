@@ -75,6 +75,7 @@ impl Keeper {
             environment: &[],
             input: input.as_fd(),
             output: output.as_fd(),
+            errors: output.as_fd(),
             placement: Placement::New(isolation.flags()),
             prepare: &|| Ok(()),
         };

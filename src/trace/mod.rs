@@ -1,19 +1,29 @@
 //! Runs users' commands on a private copy of an image, and leaves nothing of them behind.
-//!
-//! Every command is a direct child of the thread that runs it, as a tracer needs.
 
 #![allow(unsafe_code)]
 
+mod bench;
+mod capture;
+mod filter;
+mod handler;
 mod job;
 mod keeper;
 mod namespaces;
+mod observer;
 mod output;
+mod path;
+mod sight;
 mod spawn;
+mod stops;
+mod task;
+mod tracer;
 mod tree;
 
+pub use bench::Bench;
 pub use job::{Environment, Job, Ran};
 pub use keeper::Isolation;
 pub use output::Output;
+pub use sight::{Sight, Use};
 pub use tree::write_tree;
 
 use crate::model::{Exit, Image, Inode};
@@ -42,6 +52,16 @@ pub fn namespaces_available() -> Result<(), String> {
     Isolation::in_namespaces().map(drop)
 }
 
+/// Whether programs can be traced here, and if not, why. It is tried once.
+pub fn ptrace_available() -> Result<(), String> {
+    static FOUND: LazyLock<Result<(), String>> = LazyLock::new(|| match tracer::probe() {
+        Ok(Some(Exit::SUCCESS)) => Ok(()),
+        Ok(_) => Err("an empty command fails when it is traced".into()),
+        Err(error) => Err(error.to_string()),
+    });
+    FOUND.clone()
+}
+
 impl Isolation {
     /// The first kind of namespaces in which a command runs here. They are tried once.
     pub fn in_namespaces() -> Result<Self, String> {
@@ -57,7 +77,7 @@ impl Isolation {
     fn probe(self) -> Result<(), String> {
         let run = |mut job: Job| job.run("exit 0", &Environment::new(), Duration::from_secs(60), &|| false);
         let image = Image::new(Inode::devices(Vec::new()));
-        match Job::start(self, &image).and_then(run).map_err(|error| error.to_string())?.exit {
+        match Job::unobserved(self, &image).and_then(run).map_err(|error| error.to_string())?.exit {
             Exit::SUCCESS => Ok(()),
             exit => Err(format!("an empty command {exit}")),
         }

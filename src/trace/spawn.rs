@@ -34,8 +34,8 @@ pub(super) struct Launch<'a> {
     pub arguments: &'a [&'a CStr],
     pub environment: &'a [CString],
     pub input: BorrowedFd<'a>,
-    /// Both standard output and standard error.
     pub output: BorrowedFd<'a>,
+    pub errors: BorrowedFd<'a>,
     pub placement: Placement<'a>,
     /// The child's last step before `execve`. It keeps to the rule at the top of this file.
     pub prepare: &'a dyn Fn() -> Result<(), Failure>,
@@ -58,22 +58,33 @@ pub(super) struct Process {
 
 impl Launch<'_> {
     pub fn start(&self) -> Result<Process, TraceError> {
+        let (child, result) = self.spawn(&|_| Ok(()));
+        let process = child.map(Process::adopt);
+        result.and_then(|()| process.unwrap_or_else(|| Err(cannot("create a process")(Errno::ESRCH))))
+    }
+
+    /// Gives the child, which may exist even after a failure. It runs `last` with its id as we know it.
+    pub fn spawn(&self, last: &dyn Fn(Pid) -> Result<(), Failure>) -> (Option<Pid>, Result<(), TraceError>) {
         let terminated = |strings: Vec<*const c_char>| [strings, vec![ptr::null()]].concat();
         let arguments = terminated(self.arguments.iter().map(|text| text.as_ptr()).collect());
         let environment = terminated(self.environment.iter().map(|text| text.as_ptr()).collect());
-        let (child, failure) = (Cell::new(None), Cell::new(None));
+        let (child, failure) = (Cell::new(0), Cell::new(None));
         let attempt = |result: Result<(), Failure>| failure.set(failure.get().or(result.err()));
         let become_program = || {
-            attempt(self.settle().and_then(|()| {
+            attempt(self.settle().and_then(|()| last(Pid::from_raw(child.get()))).and_then(|()| {
+                step("unblock signals", SigSet::empty().thread_set_mask())?;
                 // SAFETY: both arrays end in a null pointer, and their strings outlive the call.
                 unsafe { libc::execve(arguments[0], arguments.as_ptr(), environment.as_ptr()) };
                 Err(Failure("start a program", Errno::last()))
             }));
         };
-        let create = |flags| vfork(flags, &become_program).map(|id| child.set(Some(id)));
+        let create = |flags| vfork(flags, &become_program, &child).map(drop);
 
         // No handler of ours may run in a child.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).map_err(cannot("block signals"))?;
+        let mask = match SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK) {
+            Ok(mask) => mask,
+            Err(errno) => return (None, Err(cannot("block signals")(errno))),
+        };
         attempt(match self.placement {
             Placement::Here => step("create a process", create(0)),
             Placement::New(flags) => step("create namespaces", create(flags)),
@@ -85,15 +96,12 @@ impl Launch<'_> {
                     let joined = step("join namespaces", nix::sched::setns(other, flags));
                     attempt(joined.and_then(|()| step("create a process", create(libc::CLONE_PARENT))));
                 };
-                step("create a process", vfork(0, &join)).map(reap)
+                step("create a process", vfork(0, &join, &Cell::new(0))).map(reap)
             }
         });
         attempt(step("unblock signals", mask.thread_set_mask()));
-        match (child.get().map(Process::adopt), failure.get()) {
-            (_, Some(Failure(doing, errno))) => Err(cannot(doing)(errno)),
-            (Some(process), None) => process,
-            (None, None) => Err(cannot("create a process")(Errno::ESRCH)),
-        }
+        let result = failure.get().map_or(Ok(()), |Failure(doing, errno)| Err(cannot(doing)(errno)));
+        ((child.get() != 0).then(|| Pid::from_raw(child.get())), result)
     }
 
     /// Runs in the child.
@@ -101,7 +109,7 @@ impl Launch<'_> {
         // Without our terminal, it neither draws over the explorer nor hears Ctrl-C.
         step("start a session", unistd::setsid())?;
         step("redirect input", unistd::dup2_stdin(self.input))?;
-        step("redirect output", unistd::dup2_stdout(self.output).and(unistd::dup2_stderr(self.output)))?;
+        step("redirect output", unistd::dup2_stdout(self.output).and(unistd::dup2_stderr(self.errors)))?;
         // SAFETY: no pointer is passed, and the tables of descriptors and handlers are the child's own.
         unsafe {
             // This fails before Linux 5.11, and then only descriptors that we inherited are passed on.
@@ -112,13 +120,13 @@ impl Launch<'_> {
                 libc::signal(signal, libc::SIG_DFL);
             }
         }
-        (self.prepare)()?;
-        step("unblock signals", SigSet::empty().thread_set_mask())
+        (self.prepare)()
     }
 }
 
 /// Runs `body` in a child that shares our memory, and returns once that has called `execve` or ended.
-fn vfork(flags: c_int, mut body: &dyn Fn()) -> nix::Result<Pid> {
+/// The kernel sets `id` before the child runs.
+fn vfork(flags: c_int, mut body: &dyn Fn(), id: &Cell<libc::pid_t>) -> nix::Result<Pid> {
     extern "C" fn enter(body: *mut c_void) -> c_int {
         // SAFETY: this is the pointer that `vfork` passed, to a local of a thread that now sleeps.
         unsafe { (*body.cast::<&dyn Fn()>())() };
@@ -126,19 +134,20 @@ fn vfork(flags: c_int, mut body: &dyn Fn()) -> nix::Result<Pid> {
     }
     // Its elements give it the 16-byte alignment of a stack.
     let mut stack = [MaybeUninit::<u128>::uninit(); STACK_BYTES / size_of::<u128>()];
-    let flags = flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    let flags = flags | libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PARENT_SETTID | libc::SIGCHLD;
     // SAFETY: CLONE_VFORK suspends this thread while the child uses `stack`, `body` and our
     // thread-locals. Signals are blocked, and each body keeps to the rule at the top of this file.
-    let id = unsafe { libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut body).cast()) };
+    let id =
+        unsafe { libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut body).cast(), id.as_ptr()) };
     Errno::result(id).map(Pid::from_raw)
 }
 
-fn reap(id: Pid) {
+pub(super) fn reap(id: Pid) {
     // SAFETY: a null status pointer is allowed.
     while Errno::result(unsafe { libc::waitpid(id.as_raw(), ptr::null_mut(), 0) }) == Err(Errno::EINTR) {}
 }
 
-fn end(id: Pid) {
+pub(super) fn end(id: Pid) {
     // The only failure is that nothing is left to kill.
     let _ = kill(Pid::from_raw(-id.as_raw()), Signal::SIGKILL);
     let _ = kill(id, Signal::SIGKILL);

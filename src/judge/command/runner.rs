@@ -102,7 +102,7 @@ impl Trial<'_> {
             return Err(TraceError::Stopped);
         }
         let Runner { commands, isolation, is_device, .. } = self.runner;
-        let mut job = Job::start(*isolation, &self.image)?;
+        let mut job = Job::start(&crate::trace::Bench::new(*isolation), &self.image)?;
         let mut environment = self.runner.environment.clone();
         environment.insert("TEARLINE_MARKS".into(), job.provide("marks", self.marks)?.into());
         if *is_device && let Some(name) = self.image.entries(FileId::ROOT).keys().next() {

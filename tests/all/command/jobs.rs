@@ -11,7 +11,7 @@ use std::{
 };
 use tearline::{
     model::{Body, Contents, Exit, FileId, Image, Inode},
-    trace::{Environment, Isolation, Job, Ran, TraceError, namespaces_available},
+    trace::{Bench, Environment, Isolation, Job, Ran, TraceError, namespaces_available},
 };
 use tempfile::tempdir;
 
@@ -29,7 +29,7 @@ fn every_isolation() -> [Isolation; 3] {
 }
 
 fn empty_job(isolation: Isolation) -> Job {
-    Job::start(isolation, &Image::new(Inode::devices(Vec::new()))).expect("a job")
+    Job::start(&Bench::new(isolation), &Image::new(Inode::devices(Vec::new()))).expect("a job")
 }
 
 fn attempt(job: &mut Job, command: &str, shared: &Path) -> Result<Ran, TraceError> {
@@ -67,7 +67,7 @@ fn a_tree_keeps_its_links_permissions_and_holes() {
     let look = "ls; stat -c %a d f; stat -c %h f; [ f -ef d/hard ] && readlink d/soft; cat d/soft; stat -c %s sparse
         tail -c +34359738369 sparse | head -c 3; [ $(stat -c %b sparse) -lt 9999 ]";
     for isolation in every_isolation() {
-        let mut job = Job::start(isolation, &image).unwrap();
+        let mut job = Job::start(&Bench::new(isolation), &image).unwrap();
         let seen = output(&mut job, look, Path::new(""));
         assert_eq!(seen, "d\nf\nsparse\n500\n640\n2\n../f\ntext\n68719476736\nfar", "{isolation:?}");
     }

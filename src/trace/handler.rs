@@ -1,0 +1,62 @@
+//! What the tracer tells its user, and what the user may answer.
+
+use super::{filter::Calls, task::Task};
+use crate::model::Exit;
+use nix::errno::Errno;
+
+/// A system call of the x86-64 ABI.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    /// One of `libc::SYS_*`.
+    pub number: libc::c_long,
+    pub arguments: [u64; 6],
+}
+
+impl Call {
+    /// An argument of type `int`, such as a descriptor or flags. The kernel ignores the upper half.
+    pub fn int(&self, index: usize) -> i32 {
+        self.arguments[index] as i32
+    }
+}
+
+/// What becomes of a call that is about to run.
+pub(super) enum Entry<Pending> {
+    Run,
+    /// It does not run, and fails.
+    Refuse(Errno),
+    /// It runs, and [`Handler::exit`] hears its result.
+    Await(Pending),
+    /// The same, and no other traced call starts meanwhile. Only for a call that cannot wait on another task.
+    Alone(Pending),
+}
+
+/// Every method runs on the tracer's thread, and the task is stopped unless it has ended.
+pub(super) trait Handler: Send + 'static {
+    /// What is carried from a call's entry to its exit.
+    type Pending;
+
+    const CALLS: Calls;
+
+    fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending>;
+
+    /// A call that a signal interrupts fails, perhaps with `UnknownErrno`, and enters again if it is restarted.
+    fn exit(&mut self, task: Task, call: &Call, pending: Self::Pending, result: Result<u64, Errno>);
+
+    /// The task died within an awaited call, which may have had any part of its effect.
+    fn abandoned(&mut self, task: Task, call: &Call, pending: Self::Pending);
+
+    /// A call of another ABI (`int 0x80`, x32) is about to run.
+    fn foreign(&mut self, task: Task);
+
+    /// It made a thread or a process, which may have run already.
+    fn spawned(&mut self, _parent: Task, _child: Task) {}
+
+    /// It has a new program, and the id of its process if it was another thread.
+    fn executed(&mut self, _task: Task) {}
+
+    /// It is about to end, and still has its memory and descriptors. A killed task may skip this.
+    fn exiting(&mut self, _task: Task) {}
+
+    /// `first` tells the process that [`super::tracer::Tracer::start`] last started from what descends from it.
+    fn ended(&mut self, _task: Task, _exit: Exit, _first: bool) {}
+}

@@ -1,0 +1,120 @@
+//! Resolves a path as the kernel does for a task, one component at a time.
+//!
+//! One call cannot do it: an absolute link would lead into our own root, and `/proc/self` to us.
+
+use super::task::Task;
+use nix::{
+    errno::Errno,
+    fcntl::{AT_FDCWD, OFlag, openat, readlinkat},
+    sys::{
+        stat::{FileStat, Mode, fstat},
+        statfs::{PROC_SUPER_MAGIC, fstatfs},
+    },
+};
+use std::{
+    fs, io,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::PathBuf,
+};
+
+/// The kernel's `MAXSYMLINKS`.
+const MOST_LINKS: u32 = 40;
+
+const PROC_ROOT_INODE: u64 = 1;
+
+/// A file of any kind, held by an `O_PATH` descriptor.
+pub(super) struct Node {
+    handle: OwnedFd,
+    pub status: FileStat,
+}
+
+/// Where a path ends.
+pub(super) struct Resolved {
+    /// The directory and the last name looked up in it. A path that is empty, or all slashes, has none.
+    pub entry: Option<(Node, Vec<u8>)>,
+    /// Nothing, if only the last name is missing.
+    pub found: Option<Node>,
+}
+
+impl Node {
+    fn open(from: impl AsFd, path: &[u8], flags: OFlag) -> nix::Result<Self> {
+        let handle = openat(from, path, flags | OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        Ok(Self { status: fstat(&handle)?, handle })
+    }
+
+    fn at(path: PathBuf) -> nix::Result<Self> {
+        Self::open(AT_FDCWD, path.as_os_str().as_bytes(), OFlag::empty())
+    }
+
+    /// One of `libc::S_IF*`.
+    pub fn kind(&self) -> libc::mode_t {
+        self.status.st_mode & libc::S_IFMT
+    }
+
+    /// A path by which we can open it while this lives.
+    pub fn handle(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
+    }
+
+    /// Its path, as the task sees it.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        fs::read_link(self.handle())
+    }
+}
+
+impl Task {
+    /// Resolves `path` from the descriptor `from`, which an empty path names itself. `follow` is for a link in
+    /// last place. `visit` is given each directory, the name looked up in it, and what that led to.
+    pub fn resolve(
+        self,
+        from: i32,
+        path: &[u8],
+        follow: bool,
+        visit: &mut dyn FnMut(&Node, &[u8], Option<&Node>),
+    ) -> nix::Result<Resolved> {
+        let mut here = Node::at(if path.starts_with(b"/") { self.proc("root") } else { self.handle(from) })?;
+        let (mut waiting, mut links): (Vec<_>, _) = (components(path).collect(), 0);
+        let mut entry = None;
+        while let Some(name) = waiting.pop() {
+            let found = match Node::open(&here.handle, &name, OFlag::O_NOFOLLOW) {
+                Err(Errno::ENOENT) => None,
+                other => Some(other?),
+            };
+            visit(&here, &name, found.as_ref());
+            let Some(mut found) = found else {
+                let missing = Resolved { entry: Some((here, name)), found: None };
+                return if waiting.is_empty() { Ok(missing) } else { Err(Errno::ENOENT) };
+            };
+            if found.kind() == libc::S_IFLNK && (follow || !waiting.is_empty() || path.ends_with(b"/")) {
+                links += 1;
+                if links > MOST_LINKS {
+                    return Err(Errno::ELOOP);
+                }
+                let in_proc = fstatfs(&here.handle)?.filesystem_type() == PROC_SUPER_MAGIC;
+                if in_proc && here.status.st_ino != PROC_ROOT_INODE {
+                    // Such a link leads straight to a file, whatever its text.
+                    found = Node::open(&here.handle, &name, OFlag::empty())?;
+                } else if in_proc && matches!(&name[..], b"self" | b"thread-self") {
+                    found = Node::at(self.proc(""))?;
+                } else {
+                    let target = readlinkat(&found.handle, "")?;
+                    waiting.extend(components(target.as_bytes()));
+                    if target.as_bytes().starts_with(b"/") {
+                        (here, entry) = (Node::at(self.proc("root"))?, None);
+                    }
+                    continue;
+                }
+            }
+            entry = Some((std::mem::replace(&mut here, found), name));
+        }
+        Ok(Resolved { entry, found: Some(here) })
+    }
+}
+
+/// Last first.
+fn components(path: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    path.rsplit(|byte| *byte == b'/').filter(|name| !name.is_empty()).map(<[u8]>::to_vec)
+}

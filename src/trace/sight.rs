@@ -1,0 +1,33 @@
+//! What a job's commands saw.
+
+use crate::model::Query;
+use std::{collections::BTreeMap, path::PathBuf};
+
+#[derive(Clone, Debug, Default)]
+pub struct Sight {
+    /// In the order first asked, without repeats, each with the call that asked it.
+    pub queries: Vec<(Query, &'static str)>,
+    /// Why the queries end in [`Query::Everything`], if they do.
+    pub doubt: Option<String>,
+    /// The files outside the state on which the run may depend, by absolute path, whether or not they exist.
+    /// It leaves out `/proc`, `/sys`, `/dev`, the job's scratch space, and what the job made or only wrote.
+    pub outside: BTreeMap<PathBuf, Use>,
+    /// How many calls stopped for the tracer.
+    pub calls: u64,
+}
+
+/// How much of an outside file was used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Use {
+    /// Whether it exists, and its status.
+    Looked,
+    /// It was opened for reading, or executed.
+    Read,
+    Listed,
+}
+
+impl Sight {
+    pub(super) fn blind(doubt: String) -> Self {
+        Self { queries: vec![(Query::Everything, "untraced")], doubt: Some(doubt), ..Self::default() }
+    }
+}

@@ -1,0 +1,219 @@
+//! The tracer's thread: waits for a task to stop, tells the handler, and lets the task go on.
+
+use super::{
+    filter::{NATIVE_ARCHITECTURE, X32_BIT},
+    handler::{Call, Entry, Handler},
+    task::Task,
+};
+use crate::model::Exit;
+use libc::{c_int, c_uint};
+use nix::{
+    errno::Errno,
+    sys::{
+        ptrace::{self, Options},
+        signal::{Signal, kill},
+    },
+    unistd::Pid,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+/// The highest error that a call returns, negated.
+const MAX_ERRNO: i64 = 4095;
+
+/// The tasks that have not been seen to end. Another thread wakes the tracer by killing them.
+#[derive(Clone, Default)]
+pub(super) struct Roster(Arc<Mutex<Living>>);
+
+#[derive(Default)]
+pub(super) struct Living {
+    pub tasks: FxHashSet<Task>,
+    /// A task that appears from now on is killed too.
+    doomed: bool,
+}
+
+impl Roster {
+    pub fn lock(&self) -> MutexGuard<'_, Living> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn kill_all(&self) {
+        let mut living = self.lock();
+        living.doomed = true;
+        living.tasks.iter().for_each(|task| _ = kill(task.0, Signal::SIGKILL));
+    }
+
+    fn add(&self, task: Task) {
+        let mut living = self.lock();
+        if living.tasks.insert(task) && living.doomed {
+            let _ = kill(task.0, Signal::SIGKILL);
+        }
+    }
+}
+
+pub(super) struct Stops<H: Handler> {
+    pub handler: H,
+    roster: Roster,
+    awaited: FxHashMap<Task, (Call, H::Pending)>,
+    /// The task whose call runs alone, and those that stopped at a call meanwhile.
+    alone: Option<Task>,
+    held: VecDeque<Task>,
+}
+
+impl<H: Handler> Stops<H> {
+    pub fn new(handler: H, roster: Roster) -> Self {
+        Self { handler, roster, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
+    }
+
+    pub fn seize(&mut self, task: Task) -> nix::Result<()> {
+        let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
+        let calls = Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
+        let life = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_EXITKILL;
+        ptrace::seize(task.0, children | calls | life).map(|()| self.roster.add(task))
+    }
+
+    /// Traces until `first` ends, and gives its exit, or until no task is left.
+    pub fn follow(&mut self, first: Option<Task>) -> nix::Result<Option<Exit>> {
+        loop {
+            while self.alone.is_none()
+                && let Some(task) = self.held.pop_front()
+            {
+                unless_killed(self.enter(task))?;
+            }
+            let mut status = 0;
+            // SAFETY: `status` outlives the call. nix's `waitpid` cannot report a real-time signal.
+            let id = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) };
+            let task = match Errno::result(id) {
+                Err(Errno::EINTR) => continue,
+                Err(Errno::ECHILD) => return Ok(None),
+                other => Task(Pid::from_raw(other?)),
+            };
+            // A held task reports again only if it was killed.
+            self.held.retain(|held| *held != task);
+            if libc::WIFSTOPPED(status) {
+                self.roster.add(task);
+                unless_killed(self.stopped(task, libc::WSTOPSIG(status), status >> 16))?;
+                continue;
+            }
+            let exit = match libc::WIFEXITED(status) {
+                true => Exit::Code(libc::WEXITSTATUS(status)),
+                false => Exit::Signal(libc::WTERMSIG(status)),
+            };
+            self.roster.lock().tasks.remove(&task);
+            self.abandon(task);
+            self.handler.ended(task, exit, first == Some(task));
+            if first == Some(task) {
+                return Ok(Some(exit));
+            }
+        }
+    }
+
+    fn stopped(&mut self, task: Task, signal: c_int, event: c_int) -> nix::Result<()> {
+        let other = || ptrace::getevent(task.0).map(|id| Task(Pid::from_raw(id as i32)));
+        match event {
+            0 if signal == libc::SIGTRAP | 0x80 => self.exit(task)?,
+            0 => return self.resume(task, signal),
+            libc::PTRACE_EVENT_SECCOMP => {
+                self.held.push_back(task);
+                return Ok(());
+            }
+            // A group-stop, which lasts until SIGCONT.
+            libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => return request(libc::PTRACE_LISTEN, task, 0),
+            libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
+                self.handler.spawned(task, other()?);
+            }
+            libc::PTRACE_EVENT_EXEC => {
+                let former = other()?;
+                if former != task {
+                    self.roster.lock().tasks.remove(&former);
+                    self.abandon(task);
+                    self.alone.take_if(|alone| *alone == former);
+                    if let Some(call) = self.awaited.remove(&former) {
+                        self.awaited.insert(task, call);
+                    }
+                }
+                self.handler.executed(task);
+            }
+            libc::PTRACE_EVENT_EXIT => {
+                self.abandon(task);
+                self.handler.exiting(task);
+            }
+            _ => {}
+        }
+        self.resume(task, 0)
+    }
+
+    fn enter(&mut self, task: Task) -> nix::Result<()> {
+        let info = call_info(task)?;
+        if info.op != libc::PTRACE_SYSCALL_INFO_SECCOMP {
+            // It was killed while held, and has another stop to report.
+            return Ok(());
+        }
+        // SAFETY: `op` says which member the kernel filled.
+        let entry = unsafe { info.u.seccomp };
+        if info.arch != NATIVE_ARCHITECTURE || entry.nr as u32 & X32_BIT != 0 {
+            self.handler.foreign(task);
+            return self.resume(task, 0);
+        }
+        let call = Call { number: (entry.nr as i32).into(), arguments: entry.args };
+        match self.handler.enter(task, &call) {
+            Entry::Run => {}
+            Entry::Refuse(errno) => {
+                let mut registers = ptrace::getregs(task.0)?;
+                // The kernel skips call number -1, and returns what is in `rax`.
+                (registers.orig_rax, registers.rax) = (u64::MAX, -(errno as i64) as u64);
+                ptrace::setregs(task.0, registers)?;
+            }
+            Entry::Await(pending) => _ = self.awaited.insert(task, (call, pending)),
+            Entry::Alone(pending) => {
+                self.awaited.insert(task, (call, pending));
+                self.alone = Some(task);
+            }
+        }
+        self.resume(task, 0)
+    }
+
+    fn exit(&mut self, task: Task) -> nix::Result<()> {
+        let value = ptrace::getregs(task.0)?.rax as i64;
+        self.alone.take_if(|alone| *alone == task);
+        if let Some((call, pending)) = self.awaited.remove(&task) {
+            let failed = (-MAX_ERRNO..0).contains(&value);
+            let result = if failed { Err(Errno::from_raw(-value as i32)) } else { Ok(value as u64) };
+            self.handler.exit(task, &call, pending, result);
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self, task: Task) {
+        self.alone.take_if(|alone| *alone == task);
+        if let Some((call, pending)) = self.awaited.remove(&task) {
+            self.handler.abandoned(task, &call, pending);
+        }
+    }
+
+    fn resume(&self, task: Task, signal: c_int) -> nix::Result<()> {
+        request(if self.awaited.contains_key(&task) { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, task, signal)
+    }
+}
+
+/// A stopped task can be killed at any moment. Its end is then the next thing that it reports.
+fn unless_killed(result: nix::Result<()>) -> nix::Result<()> {
+    if result == Err(Errno::ESRCH) { Ok(()) } else { result }
+}
+
+fn request(request: c_uint, task: Task, signal: c_int) -> nix::Result<()> {
+    // SAFETY: the requests that restart a task take no pointer.
+    Errno::result(unsafe { libc::ptrace(request, task.0.as_raw(), 0usize, signal as usize) }).map(drop)
+}
+
+fn call_info(task: Task) -> nix::Result<libc::ptrace_syscall_info> {
+    // SAFETY: zeros are a valid value, and the kernel writes no more than the size that it is given.
+    unsafe {
+        let mut info: libc::ptrace_syscall_info = std::mem::zeroed();
+        let result = libc::ptrace(libc::PTRACE_GET_SYSCALL_INFO, task.0.as_raw(), size_of_val(&info), &raw mut info);
+        Errno::result(result).map(|_| info)
+    }
+}

@@ -1,0 +1,112 @@
+//! A stopped thread's memory and descriptors.
+
+use nix::{
+    errno::Errno,
+    sys::{
+        stat::{FileStat, stat},
+        uio::{RemoteIoVec, process_vm_readv, process_vm_writev},
+    },
+    unistd::Pid,
+};
+use std::{
+    fmt::Display,
+    fs::{self, File},
+    io::{self, IoSlice, IoSliceMut, Read},
+    ops::Range,
+    path::PathBuf,
+};
+
+pub(super) const PAGE_BYTES: u64 = 4096;
+
+/// A traced thread, by its id in our own namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Task(pub Pid);
+
+/// The state of an open file description.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Position {
+    pub offset: u64,
+    /// `O_*` flags.
+    pub flags: i32,
+}
+
+impl Task {
+    /// An entry of its folder in `/proc`.
+    pub fn proc(self, entry: impl Display) -> PathBuf {
+        format!("/proc/{}/{entry}", self.0).into()
+    }
+
+    pub fn read(self, address: u64, length: usize) -> nix::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let remote = [RemoteIoVec { base: address as usize, len: length }];
+        let read = process_vm_readv(self.0, &mut [IoSliceMut::new(&mut bytes)], &remote)?;
+        if read == length { Ok(bytes) } else { Err(Errno::EFAULT) }
+    }
+
+    pub fn read_word(self, address: u64) -> nix::Result<u64> {
+        self.read(address, size_of::<u64>()).map(|bytes| bytemuck::pod_read_unaligned(&bytes))
+    }
+
+    /// A path, without its terminator. It fails as the kernel would.
+    pub fn read_string(self, mut address: u64) -> nix::Result<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < libc::PATH_MAX as usize {
+            // The next page may be unmapped.
+            let part = self.read(address, (PAGE_BYTES - address % PAGE_BYTES).min(256) as usize)?;
+            text.extend(part.iter().take_while(|byte| **byte != 0));
+            if part.contains(&0) {
+                return Ok(text);
+            }
+            address += part.len() as u64;
+        }
+        Err(Errno::ENAMETOOLONG)
+    }
+
+    /// The addresses that an array of `struct iovec` names.
+    pub fn read_vectors(self, address: u64, count: u64) -> nix::Result<Vec<Range<u64>>> {
+        if count > libc::UIO_MAXIOV as u64 {
+            return Err(Errno::EINVAL);
+        }
+        let bytes = self.read(address, count as usize * size_of::<libc::iovec>())?;
+        let vectors = bytes.chunks(size_of::<libc::iovec>()).map(bytemuck::pod_read_unaligned::<[u64; 2]>);
+        Ok(vectors.map(|[base, length]| base..base.saturating_add(length)).collect())
+    }
+
+    pub fn write(self, address: u64, bytes: &[u8]) -> nix::Result<()> {
+        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+        let written = process_vm_writev(self.0, &[IoSlice::new(bytes)], &remote)?;
+        if written == bytes.len() { Ok(()) } else { Err(Errno::EFAULT) }
+    }
+
+    /// A path by which we reach the file of a descriptor, named or not. `AT_FDCWD` is the working directory.
+    pub fn handle(self, descriptor: i32) -> PathBuf {
+        if descriptor == libc::AT_FDCWD { self.proc("cwd") } else { self.proc(format_args!("fd/{descriptor}")) }
+    }
+
+    /// It fails with `ENOENT` if the descriptor is not open.
+    pub fn status(self, descriptor: i32) -> nix::Result<FileStat> {
+        stat(&self.handle(descriptor))
+    }
+
+    /// The path of a descriptor's file, as the task sees it.
+    pub fn path(self, descriptor: i32) -> io::Result<PathBuf> {
+        fs::read_link(self.handle(descriptor))
+    }
+
+    pub fn position(self, descriptor: i32) -> io::Result<Position> {
+        // Both fields come first, and one read gives them.
+        let mut bytes = [0; 64];
+        let length = File::open(self.proc(format_args!("fdinfo/{descriptor}")))?.read(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes[..length]);
+        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let offset = field("pos:").and_then(|text| text.parse::<i64>().ok());
+        let flags = field("flags:").and_then(|text| i32::from_str_radix(text, 8).ok());
+        let (offset, flags) = offset.zip(flags).ok_or(io::ErrorKind::InvalidData)?;
+        Ok(Position { offset: offset as u64, flags })
+    }
+
+    /// The name of its program, for a message.
+    pub fn name(self) -> io::Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(self.proc("comm"))?).trim_end().to_owned())
+    }
+}
