@@ -3,7 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 pub mod damage;
-mod editor;
+pub mod editor;
 mod judging;
 mod scripts;
 

@@ -1,6 +1,7 @@
 //! The Vulkan adapters that the judge can run on.
 
-use std::fmt;
+use nix::unistd::dup2_stderr;
+use std::{fmt, fs::File, io, os::fd::AsFd, sync::Mutex};
 
 #[derive(Clone, Debug)]
 pub struct Adapter {
@@ -13,18 +14,36 @@ pub struct Adapter {
 
 /// Every Vulkan adapter, the likely fastest first. With no loader or no driver there are none.
 pub fn adapters() -> Vec<Adapter> {
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-        backends: wgpu::Backends::VULKAN,
-        flags: wgpu::InstanceFlags::empty(),
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    let mut handles = without_stderr(|| {
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+            backends: wgpu::Backends::VULKAN,
+            flags: wgpu::InstanceFlags::empty(),
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        });
+        pollster::block_on(instance.enumerate_adapters(wgpu::Backends::VULKAN))
     });
-    let mut handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::VULKAN));
     handles.sort_by_key(|handle| match handle.get_info().device_type {
         wgpu::DeviceType::DiscreteGpu => 0,
         wgpu::DeviceType::Cpu => 2,
         _ => 1,
     });
     handles.into_iter().map(Adapter::new).collect()
+}
+
+/// Mesa's device-selection layer looks for a display, and prints an error where there is none.
+fn without_stderr<T>(work: impl FnOnce() -> T) -> T {
+    // Two callers at once would leave the null device in place.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let (Ok(saved), Ok(null)) =
+        (io::stderr().as_fd().try_clone_to_owned(), File::options().write(true).open("/dev/null"))
+    else {
+        return work();
+    };
+    let _ = dup2_stderr(null);
+    let result = work();
+    let _ = dup2_stderr(saved);
+    result
 }
 
 impl Adapter {

@@ -1,5 +1,92 @@
-//! The WGSL judge for the pool.
+//! The WGSL judge for the pool. docs/gpu.md says how it works.
+//!
+//! It gives the reference's verdicts, bit for bit, and shares none of its checks.
 
 mod adapter;
+mod card;
+mod device;
+mod layout;
+mod promised;
+mod reduce;
+mod segment;
+mod source;
+mod tables;
+mod versions;
 
 pub use adapter::{Adapter, adapters};
+pub use card::{Gpu, Tuning};
+pub use layout::{Layout, layouts};
+pub use source::{Sets, judge as shader_source};
+
+use super::{Grain, Judge, JudgeError, Profile, SegmentJudge};
+use crate::{
+    model::{Digest, Scene, Segment},
+    pool::{MAX_SLOTS, Promises, bit_names, format::Geometry},
+};
+use device::unjudged;
+use promised::{Ids, Promised};
+use std::sync::Arc;
+
+/// The room for the sets of slots of a large pool's walks. Every Vulkan device can bind this much.
+const SCRATCH_BYTES: u32 = 1 << 27;
+/// One batch runs while another is read back and a third is set up.
+const LANES: usize = 3;
+
+pub struct GpuJudge {
+    gpu: Arc<Gpu>,
+    kernels: Arc<card::Kernels>,
+    promises: Arc<Promises>,
+    promised: wgpu::BindGroup,
+    ids: Ids,
+    /// The most threads that may walk in one dispatch.
+    batch_states: u32,
+    profile: Profile,
+}
+
+impl GpuJudge {
+    /// Fails with [`JudgeError::Unjudged`] if the pool is more than the kernels can hold.
+    pub fn new(gpu: Arc<Gpu>, promises: Arc<Promises>) -> Result<Self, JudgeError> {
+        let Geometry { slots, devices, roots, .. } = promises.geometry;
+        for (count, limit, what) in [(slots, MAX_SLOTS, "slots"), (devices, 2, "devices"), (roots, u32::BITS, "roots")]
+        {
+            if count > limit {
+                return Err(unjudged(format!("the pool has {count} {what}, and the shader takes at most {limit}")));
+            }
+        }
+        let (device, tables, sets) = (&gpu.device, Promised::new(&promises), Sets::for_slots(slots));
+        let scratch_words = if sets == Sets::Wide { source::SETS * slots.div_ceil(u32::BITS) } else { 0 };
+        let batch_states = gpu.batch_states.min(SCRATCH_BYTES / 4 / scratch_words.max(1));
+        let promised = device.checked(|| {
+            let buffers = [
+                device.upload(&tables.promises),
+                device.upload(&tables.inodes),
+                device.upload(&tables.blocks),
+                device.zeroed::<u32>(batch_states * scratch_words),
+            ];
+            Ok(device.bind(&gpu.layouts.promises, &buffers.each_ref()))
+        })?;
+        let profile = Profile {
+            backend: "gpu".into(),
+            adapter: gpu.adapter.clone(),
+            version: Digest::of(&env!("TEARLINE_GPU_SOURCE")),
+            bits: bit_names(),
+            grain: Grain::Block(batch_states),
+            lanes: LANES,
+        };
+        Ok(Self { kernels: gpu.kernels(sets)?, gpu, promises, promised, ids: tables.ids, batch_states, profile })
+    }
+}
+
+impl Judge for GpuJudge {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn context(&self, segment: &Segment) -> Digest {
+        self.promises.standing(segment).identity()
+    }
+
+    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        Ok(Box::new(segment::OpenSegment::new(self, scene)?))
+    }
+}

@@ -1,0 +1,104 @@
+// The tables, and the disk as one state shows it. The structures are in src/judge/gpu/layout.rs.
+
+@group(0) @binding(0) var<storage> promises: array<PromiseFacts>;
+@group(0) @binding(1) var<storage> promised_inodes: array<PromisedInode>;
+@group(0) @binding(2) var<storage> promised_blocks: array<PromisedBlock>;
+// Dispatches run one after another, so all of a stream's can share it.
+@group(0) @binding(3) var<storage, read_write> scratch: array<u32>;
+
+@group(1) @binding(0) var<uniform> segment: Segment;
+@group(1) @binding(1) var<storage> places: array<Place>;
+@group(1) @binding(2) var<storage> terms: array<Term>;
+@group(1) @binding(3) var<storage> choices: array<u32>;
+@group(1) @binding(4) var<storage> varying_slots: array<u32>;
+@group(1) @binding(5) var<storage> configs: array<ConfigFacts>;
+@group(1) @binding(6) var<storage> roots: array<RootFacts>;
+@group(1) @binding(7) var<storage> records: array<RecordFacts>;
+@group(1) @binding(8) var<storage> subjects: array<Version>;
+@group(1) @binding(9) var<storage> units: array<UnitFacts>;
+@group(1) @binding(10) var<storage> inodes: array<InodeEntry>;
+@group(1) @binding(11) var<storage> links: array<LinkEntry>;
+@group(1) @binding(12) var<storage> rows: array<RowEntry>;
+// Zeroed by the host, and filled by the prepare kernels.
+@group(1) @binding(13) var<storage, read_write> walks: array<Walk>;
+@group(1) @binding(14) var<storage, read_write> anchors: array<Anchor>;
+@group(1) @binding(15) var<storage, read_write> journal_slots: array<JournalSlot>;
+@group(1) @binding(16) var<storage, read_write> gathered: Gathered;
+@group(1) @binding(17) var<storage, read_write> memo: Memo;
+
+@group(2) @binding(0) var<uniform> batch: Batch;
+@group(2) @binding(1) var<storage> digits: array<Digit>;
+@group(2) @binding(2) var<storage, read_write> words: array<u32>;
+@group(2) @binding(3) var<storage, read_write> report: Report;
+
+const NO_BITS = BitSet();
+
+var<private> thread_number: u32;
+// The values of this thread's free digits, as bit fields.
+var<private> packed_digits: u32;
+// Whether anything read so far can differ between states. Work that leaves it false holds in all.
+var<private> read_varying: bool;
+
+fn when(bit: BitSet, condition: bool) -> BitSet {
+    return select(NO_BITS, bit, condition);
+}
+
+fn any_bit(bits: BitSet) -> bool {
+    return any(bits != NO_BITS);
+}
+
+fn same_key(one: Key, other: Key) -> bool {
+    return one.major == other.major && one.minor == other.minor;
+}
+
+fn decode_state(offset: u32) {
+    var rest = offset;
+    for (var at = 0u; at < batch.free_digits; at++) {
+        let digit = digits[at];
+        let above = rest / digit.radix;
+        packed_digits |= (rest - above * digit.radix) << digit.shift;
+        rest = above;
+    }
+}
+
+// What a location holds in this state, as an index into the table of its kind.
+fn item_at(location: u32) -> u32 {
+    let place = places[location];
+    if place.terms == 0u {
+        return place.first;
+    }
+    read_varying = true;
+    var choice = place.first;
+    for (var at = 0u; at < place.terms; at++) {
+        let term = terms[place.first_term + at];
+        let digit = digits[term.digit];
+        choice += term.stride * (digit.base + ((packed_digits >> digit.shift) & digit.mask));
+    }
+    return choices[choice];
+}
+
+fn root_at(slot: u32) -> u32 {
+    return item_at(segment.first_root + slot);
+}
+
+// The items at one offset on each device. With one device, the second is UNSOUND.
+fn mirrored(first: u32, device_stride: u32) -> vec2u {
+    var items = vec2u(item_at(first), UNSOUND);
+    if segment.geometry.devices > 1u {
+        items.y = item_at(first + device_stride);
+    }
+    return items;
+}
+
+fn records_at(sequence: u32) -> vec2u {
+    return mirrored(segment.first_record + sequence % segment.geometry.journal, segment.geometry.journal);
+}
+
+fn units_at(slot: u32) -> vec2u {
+    return mirrored(segment.first_unit + slot, segment.geometry.slots);
+}
+
+fn is_published(version: Version) -> bool {
+    return version.generation < segment.published
+        && promises[version.generation].table_checksum == version.table.checksum;
+}

@@ -1,0 +1,156 @@
+//! Turns a batch's rows into diagram nodes, reading back only what is distinct.
+
+use super::{
+    device::{Access, Device, dispatch, unjudged},
+    layout::{Level, Row, Tally},
+    source::{self, CANARY, LOG_WORDS},
+};
+use crate::{
+    judge::JudgeError,
+    model::{Block, Diagram, Leaf, NodeId, Radices},
+};
+use rustc_hash::FxHashMap;
+use wgpu::{BindGroup, BindGroupLayout, Buffer, CommandEncoder, ComputePipeline};
+
+const ROW_WORDS: u32 = size_of::<Row>() as u32 / 4;
+/// A state's row, its id, and its share of the ids of later levels, which at least halve.
+pub const STATE_BYTES: u64 = (ROW_WORDS as u64 + 2) * 4;
+/// A level joins digits until its groups would be wider than this.
+const MAX_WIDTH: u32 = 16;
+const REPORT_BYTES: u64 = size_of::<Tally>() as u64 + LOG_WORDS as u64 * 4;
+
+pub struct Reducer {
+    layout: BindGroupLayout,
+    pipeline: ComputePipeline,
+    ids: u32,
+}
+
+/// The memory of one batch in flight.
+pub struct Lane {
+    pub states: u32,
+    /// Word 0 of every row, then word 1 of every row and so on, then each level's ids.
+    pub words: Buffer,
+    pub report: Buffer,
+    owners: Buffer,
+    readback: Buffer,
+    levels: Vec<(Buffer, BindGroup)>,
+}
+
+/// One pass, and the first of the digits that it joins.
+struct Step {
+    level: Level,
+    digit: usize,
+}
+
+impl Reducer {
+    /// Each level tells at most `ids` groups apart.
+    pub fn new(device: &Device, ids: u32) -> Self {
+        let layout = device.layout(&[Access::Uniform, Access::Write, Access::Write, Access::Write]);
+        let pipeline = device.compile(&source::reducer(), "reduce", &[&layout]);
+        Self { layout, pipeline, ids }
+    }
+
+    pub fn lane(&self, device: &Device, states: u32) -> Lane {
+        Lane {
+            states,
+            words: device.buffer(u64::from(states) * STATE_BYTES),
+            report: device.buffer(REPORT_BYTES),
+            owners: device.buffer(u64::from(self.ids) * 4),
+            readback: device.readback(REPORT_BYTES),
+            levels: Vec::new(),
+        }
+    }
+
+    /// Runs `encoder`, which fills the lane with a block's rows, and gives the block's node.
+    /// Gives none if the rows are too varied for the tables.
+    pub fn reduce(
+        &self,
+        device: &Device,
+        lane: &mut Lane,
+        mut encoder: CommandEncoder,
+        block: &Block,
+        diagram: &mut Diagram,
+    ) -> Result<Option<NodeId>, JudgeError> {
+        let steps = self.steps(diagram.radices(), block);
+        while lane.levels.len() < steps.len() {
+            let level = device.uniform(steps[0].level);
+            let group = device.bind(&self.layout, &[&level, &lane.words, &lane.owners, &lane.report]);
+            lane.levels.push((level, group));
+        }
+        for (Step { level, .. }, (buffer, group)) in steps.iter().zip(&lane.levels) {
+            device.write(buffer, &[*level]);
+            encoder.clear_buffer(&lane.owners, 0, None);
+            dispatch(&mut encoder, &self.pipeline, &[group], level.groups);
+        }
+        encoder.copy_buffer_to_buffer(&lane.report, 0, &lane.readback, 0, None);
+        encoder.clear_buffer(&lane.report, 0, Some(size_of::<Tally>() as u64));
+        device.finish(encoder, &lane.readback, |words| {
+            let (tally, log) = words.split_at(size_of::<Tally>() / 4);
+            let tally: Tally = bytemuck::cast_slice(tally)[0];
+            if tally.judged != block.states {
+                return Err(unjudged(format!("a batch finished {} of its {} states", tally.judged, block.states)));
+            }
+            if tally.overflowed != 0 {
+                return Ok(None);
+            }
+            let whole = tally.reduced == steps.iter().map(|step| step.level.groups).sum::<u32>();
+            let node = log.get(..tally.logged as usize).filter(|_| whole).and_then(|log| build(&steps, log, diagram));
+            node.map(Some).ok_or_else(|| unjudged("a batch's reduction is incomplete"))
+        })?
+    }
+
+    fn steps(&self, radices: &Radices, block: &Block) -> Vec<Step> {
+        let mut level = Level {
+            number: 0,
+            groups: block.states,
+            width: ROW_WORDS,
+            input: 0,
+            group_stride: 1,
+            word_stride: block.states,
+            output: ROW_WORDS * block.states,
+            ids: self.ids,
+            canary: CANARY,
+        };
+        let (mut steps, mut next) = (vec![Step { level, digit: 0 }], 0);
+        while level.groups > 1 {
+            let (digit, mut width) = (next, 1);
+            while next < block.free_digits && (width == 1 || width * radices[next] <= MAX_WIDTH) {
+                (width, next) = (width * radices[next], next + 1);
+            }
+            level = Level {
+                number: level.number + 1,
+                groups: level.groups / width,
+                width,
+                input: level.output,
+                group_stride: width,
+                word_stride: 1,
+                output: level.output + level.groups,
+                ..level
+            };
+            steps.push(Step { level, digit });
+        }
+        steps
+    }
+}
+
+/// The node of the last level's one group, or none if the log lacks anything that it rests on.
+fn build(steps: &[Step], mut log: &[u32], diagram: &mut Diagram) -> Option<NodeId> {
+    let mut nodes: FxHashMap<(u32, u32), NodeId> = FxHashMap::default();
+    while let [number, id, rest @ ..] = log {
+        let step = steps.get(*number as usize)?;
+        let words;
+        (words, log) = rest.split_at_checked(step.level.width as usize)?;
+        let node = match number.checked_sub(1) {
+            None => diagram.leaf(Leaf::Judged(bytemuck::cast_slice::<u32, Row>(words)[0].verdict()?)),
+            Some(below) => {
+                let children = words.iter().map(|child| nodes.get(&(below, *child)).copied());
+                diagram.fold(step.digit, children.collect::<Option<_>>()?)
+            }
+        };
+        if step.level.groups == 1 {
+            return Some(node);
+        }
+        nodes.insert((*number, *id), node);
+    }
+    None
+}

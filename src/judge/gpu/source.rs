@@ -1,0 +1,82 @@
+//! The shaders' text: a generated prelude of constants and structures, then the files in shaders/.
+
+use super::{
+    device::GROUP_THREADS,
+    layout::{self, *},
+};
+use crate::pool::{BITS, ORACLES, format::*};
+
+/// Any number with three bits set.
+pub const CANARY: u32 = 0b111;
+/// The room for one batch's distinct rows and groups.
+pub const LOG_WORDS: u32 = 1 << 16;
+const MAX_PROBES: u32 = 64;
+/// How many sets of slots a walk keeps.
+pub const SETS: u32 = 3;
+
+const REPORT: &str = include_str!("../../../shaders/report.wgsl");
+const REDUCE: &str = include_str!("../../../shaders/reduce.wgsl");
+const SETS_NARROW: &str = include_str!("../../../shaders/sets_narrow.wgsl");
+const SETS_WIDE: &str = include_str!("../../../shaders/sets_wide.wgsl");
+const JUDGE: [&str; 8] = [
+    include_str!("../../../shaders/disk.wgsl"),
+    include_str!("../../../shaders/units.wgsl"),
+    include_str!("../../../shaders/walk.wgsl"),
+    include_str!("../../../shaders/leaves.wgsl"),
+    include_str!("../../../shaders/journal.wgsl"),
+    include_str!("../../../shaders/labels.wgsl"),
+    include_str!("../../../shaders/recover.wgsl"),
+    include_str!("../../../shaders/kernels.wgsl"),
+];
+
+pub fn reducer() -> String {
+    [&prelude(), REPORT, REDUCE].concat()
+}
+
+/// Where a walk keeps its sets of slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sets {
+    /// In the thread's own memory, this many words each.
+    Narrow(u32),
+    Wide,
+}
+
+impl Sets {
+    /// There are few kinds, so that most pools share one build.
+    pub fn for_slots(slots: u32) -> Self {
+        [8, 16].into_iter().find(|words| slots <= words * u32::BITS).map_or(Self::Wide, Self::Narrow)
+    }
+}
+
+pub fn judge(sets: Sets) -> String {
+    let sets = match sets {
+        Sets::Narrow(words) => format!("const SET_WORDS = {words}u;\n{SETS_NARROW}"),
+        Sets::Wide => SETS_WIDE.into(),
+    };
+    [&prelude(), REPORT, &sets, &JUDGE.concat()].concat()
+}
+
+fn prelude() -> String {
+    macro_rules! named {
+        ($($name:ident)*) => { [$((stringify!($name), $name as u64)),*] };
+    }
+    const INODE_ENTRY_BYTES: usize = size_of::<Key>() + size_of::<InodeValue>();
+    const LINK_ENTRY_BYTES: usize = size_of::<LinkEntry>();
+    const ROW_ENTRY_BYTES: usize = size_of::<Key>() + size_of::<crate::pool::format::Row>();
+    let constants = named! {
+        GROUP_THREADS LOG_WORDS MAX_PROBES ORACLES UNSOUND BAD_HEADER OUTCOME_NO_ROOT OUTCOME_FAILED OUTCOME_WALKED
+        PAYLOAD_BYTES RECORD_UNITS MAX_LEVELS CLASS_DATA CLASS_NODE INODE_ENTRY_BYTES LINK_ENTRY_BYTES ROW_ENTRY_BYTES
+        TREE_TABLE TREE_INODES TREE_EXTENTS TREE_ALLOCATION TREE_ACCOUNTING
+        ROW_LIVE ROW_HELD ROW_FREE ROW_NEXT_INODE ROW_INSTANCE SETS
+    };
+    let constants = constants.iter().map(|(name, value)| format!("const {name} = {value}u;\n"));
+    let bits = BITS.iter().map(|&(bit, _, name, _)| {
+        let [a, b, c, d]: BitSet = bytemuck::cast(bit.when(true).0);
+        format!("const {} = BitSet({a}u, {b}u, {c}u, {d}u);\n", name.to_uppercase().replace('-', "_"))
+    });
+    let structures = layouts().map(|layout| {
+        let fields: String = layout.fields.iter().map(|(name, kind, _)| format!("{name}: {kind}, ")).collect();
+        format!("struct {} {{ {fields}}}\n", layout.name)
+    });
+    constants.chain(bits).chain(structures).chain([layout::ALIASES.into()]).collect()
+}
