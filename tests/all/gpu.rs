@@ -1,4 +1,5 @@
 //! The shader against the reference, as whole diagrams: both recoveries and every bit of every state.
+#![cfg(test)]
 
 use crate::pool::{
     damage::damaged_cases,
