@@ -12,3 +12,13 @@ pub mod trace;
 pub mod record;
 
 pub mod judge;
+
+pub mod store;
+
+pub mod pipeline;
+
+pub mod app;
+
+pub mod tui;
+
+pub mod cli;

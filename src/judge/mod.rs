@@ -45,6 +45,13 @@ pub struct Profile {
     pub lanes: usize,
 }
 
+impl Profile {
+    /// What the oracle bit of this name means when it is set.
+    pub fn meaning(&self, bit: &str) -> &str {
+        self.bits.iter().find(|known| known.name == bit).map_or("", |known| &known.meaning)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Grain {
     /// It enumerates blocks of at most this many states.
@@ -70,7 +77,7 @@ impl Ruling {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum JudgeError {
     /// This work cannot be judged, and other work may be. Its states are unjudged, for this reason.
     #[error("{0}")]

@@ -198,6 +198,11 @@ impl Diagram {
         digits
     }
 
+    /// Its leaves, with any that filling left behind.
+    pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
+        self.nodes.iter().filter_map(|node| if let Node::Leaf(leaf) = node { Some(leaf) } else { None })
+    }
+
     /// How many nodes it holds, those that filling left behind included.
     pub fn size(&self) -> usize {
         self.nodes.len()

@@ -1,0 +1,61 @@
+//! The streams of a store: listing them, finding one, and the gate.
+
+use crate::{
+    model::{Conclusion, Digest},
+    store::{Problem, Status, Store},
+};
+use anyhow::{Result, bail};
+
+pub struct Listed {
+    pub status: Status,
+    /// False once a later result has taken its name.
+    pub latest: bool,
+}
+
+/// The latest stream under each name, and then those that were replaced.
+pub fn list(store: &Store) -> Result<Vec<Listed>> {
+    let names = store.names()?;
+    let mut replaced = store.entries()?;
+    replaced.retain(|entry| names.iter().all(|(_, id)| *id != entry.id));
+    replaced.sort_by(|a, b| a.name.cmp(&b.name));
+    let latest = names.into_iter().map(|(name, id)| (name, id, true));
+    let streams = latest.chain(replaced.into_iter().map(|entry| (entry.name, entry.id, false)));
+    streams.map(|(name, id, latest)| Ok(Listed { status: named(store, name, id)?, latest })).collect()
+}
+
+/// The latest result under each name, and the worst of them.
+pub fn gate(store: &Store) -> Result<(Conclusion, Vec<Status>)> {
+    let latest = store.names()?.into_iter().map(|(name, id)| named(store, name, id));
+    let latest = latest.collect::<Result<Vec<_>>>()?;
+    let worst = latest.iter().map(|status| status.entry.totals.conclusion()).max();
+    Ok((worst.ok_or_else(|| store.fail(Problem::Empty))?, latest))
+}
+
+/// Takes a name, or else a unique prefix of an id, or else a name without its folders.
+pub fn find(store: &Store, wanted: &str) -> Result<Status> {
+    let names = store.names()?;
+    if let Some((name, id)) = names.iter().find(|(name, _)| name == wanted) {
+        return named(store, name.clone(), *id);
+    }
+    let prefix = wanted.to_lowercase();
+    let entries = store.entries()?.into_iter().filter(|entry| entry.id.to_string().starts_with(&prefix));
+    let mut found: Vec<_> = entries.filter(|_| !prefix.is_empty()).map(|entry| (entry.name, entry.id)).collect();
+    if found.is_empty() {
+        found.extend(names.into_iter().filter(|(name, _)| name.ends_with(&format!("/{wanted}"))));
+    }
+    match &found[..] {
+        [] => bail!("no stream has the name or id {wanted:?}; `tearline ls` lists them"),
+        [(name, id)] => named(store, name.clone(), *id),
+        several => {
+            let several: Vec<_> = several.iter().map(|(name, id)| format!("{} ({name})", id.short())).collect();
+            bail!("{wanted:?} could be any of {}", several.join(", "))
+        }
+    }
+}
+
+/// One stream can be the latest under several names.
+fn named(store: &Store, name: String, id: Digest) -> Result<Status> {
+    let mut status = store.status(id)?;
+    status.entry.name = name;
+    Ok(status)
+}

@@ -1,0 +1,192 @@
+//! Looks into one stored stream: its states, the next red one, and a second opinion.
+
+use super::{Landed, Rejudged, Standing, StateView, VerdictView};
+use crate::{
+    judge::{Judge, JudgeError, Stop, command::CommandJudge, reference},
+    model::{BitName, Count, Diagram, Fate, Leaf, Mask, Plan, Scene, Segment, decimal},
+    pool,
+    record::{Origin, Recording},
+    store::{Status, Store},
+};
+use anyhow::{Context, Result};
+use std::sync::Arc;
+
+pub struct Opened {
+    store: Arc<Store>,
+    pub status: Arc<Status>,
+    plan: Arc<Plan>,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+/// A state in a list.
+#[derive(Clone, Debug)]
+pub struct StateRow {
+    pub state: Count,
+    pub verdict: Standing,
+    pub fates: Vec<Fate>,
+}
+
+/// A state judged on the spot.
+struct Fresh {
+    leaf: Leaf,
+    /// The same, with the second recovery that a stored command verdict leaves out.
+    whole: Leaf,
+    bits: Vec<BitName>,
+    output: Option<String>,
+}
+
+impl Opened {
+    pub fn new(store: Arc<Store>, status: Arc<Status>) -> Result<Self> {
+        let Recording { stream, origin, .. } = store.recording(status.entry.recording)?;
+        Ok(Self { plan: Arc::new(Plan::new(stream, status.entry.model)?), store, status, origin })
+    }
+
+    /// Reads a state number as people type it, or `first-red`.
+    pub fn parse_state(&self, text: &str) -> Result<Count> {
+        if text.trim().eq_ignore_ascii_case("first-red") {
+            return self.status.first_red().with_context(|| format!("{} has no red state", self.status.entry.name));
+        }
+        let state = decimal::parse(text).with_context(|| format!("{text:?} is not a state number or first-red"))?;
+        self.locate(&state)?;
+        Ok(state)
+    }
+
+    /// What the store holds for a state.
+    pub fn state(&self, state: &Count) -> Result<StateView> {
+        let (segment, diagram, mask) = self.look_up(state)?;
+        let entry = &self.status.entry;
+        let (leaf, deciding) = (diagram.get(&mask), diagram.deciding_digits(&mask));
+        let landed = |landing: crate::model::Landing| {
+            let ((fate, tear), event) = (landing.fate(&mask), landing.event);
+            let decides = leaf.verdict().is_some() && deciding.iter().any(|digit| landing.digits.contains(digit));
+            Landed { event, purpose: self.plan.stream.operation(event).purpose.clone(), fate, tear, decides }
+        };
+        let last_mark = self.plan.stream.marks().take(segment.marks).last();
+        Ok(StateView {
+            stream: entry.id.to_string(),
+            state: state.clone(),
+            segment: segment.index,
+            verdict: VerdictView::new(leaf, entry, &entry.profile.bits),
+            mask: self.plan.digits(&segment.pending).1.into_iter().map(landed).collect(),
+            last_mark: last_mark.map(|text| String::from_utf8_lossy(text).into()),
+            output: None,
+        })
+    }
+
+    /// Whether [`Self::complete`] has anything to add to a state.
+    pub fn is_partial(&self, view: &StateView) -> bool {
+        self.status.entry.commands.is_some() && view.verdict.verdict != Standing::Unjudged
+    }
+
+    /// Runs a command judge for what is not stored: its output, and the outcome without recovery.
+    pub fn complete(&self, view: &mut StateView, stop: &Stop) -> Result<()> {
+        if self.is_partial(view) {
+            let again = self.rejudge(&view.state, stop)?;
+            if again.agrees {
+                *view = again.fresh;
+            } else {
+                view.output = Some("The commands no longer give the stored verdict. Re-judge to see both.".into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Up to `count` states from `from`, within its segment.
+    pub fn rows(&self, from: &Count, count: usize) -> Result<Vec<StateRow>> {
+        let (segment, diagram, mut mask) = self.look_up(from)?;
+        let (landings, end) = (self.plan.digits(&segment.pending).1, &segment.first + &segment.states);
+        let states = (0..count).map(|step| from + step).take_while(|state| *state < end);
+        let row = |state| {
+            let fates = landings.iter().map(|landing| landing.fate(&mask).0).collect();
+            let row = StateRow { state, verdict: Standing::of(diagram.get(&mask)), fates };
+            diagram.radices().step(&mut mask, 0);
+            row
+        };
+        Ok(states.map(row).collect())
+    }
+
+    /// The nearest red state, `from` included. It wraps around the stream's ends.
+    pub fn nearest_red(&self, from: &Count, direction: Direction) -> Result<Option<Count>> {
+        let (own, count) = (self.locate(from)?.index, self.plan.segments.len());
+        for step in 0..=count {
+            let index = if direction == Direction::Forward { own + step } else { own + count - step } % count;
+            if self.status.tallies[index].first_red.is_none() {
+                continue;
+            }
+            let segment = &self.plan.segments[index];
+            let diagram = self.diagram(segment)?;
+            let radices = diagram.radices();
+            let start = (step == 0).then(|| radices.mask(&(from - &segment.first)));
+            let found = match direction {
+                Direction::Forward => diagram.next(&start.unwrap_or(vec![0; radices.len()]), Leaf::is_red),
+                Direction::Backward => diagram.previous(&start.unwrap_or(radices.all_persisted()), Leaf::is_red),
+            };
+            if let Some(mask) = found {
+                return Ok(Some(radices.offset(&mask) + &segment.first));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Judges that very state anew: on the CPU reference, or with the stream's commands.
+    pub fn rejudge(&self, state: &Count, stop: &Stop) -> Result<Rejudged> {
+        let (segment, diagram, mask) = self.look_up(state)?;
+        let Fresh { leaf, whole, bits, output } = self.judge(segment, &mask, stop)?;
+        let (stored, entry) = (self.state(state)?, &self.status.entry);
+        let verdict = VerdictView::new(&whole, entry, &bits);
+        Ok(Rejudged {
+            agrees: leaf.verdict().is_some() && leaf == *diagram.get(&mask) && bits == entry.profile.bits,
+            judge: if entry.commands.is_some() { "command" } else { "reference" },
+            stored: stored.verdict.clone(),
+            fresh: StateView { verdict, output, ..stored },
+        })
+    }
+
+    fn judge(&self, segment: &Segment, mask: &[u32], stop: &Stop) -> Result<Fresh> {
+        let scene = Scene::new(self.plan.clone(), segment.index);
+        if let Origin::Pool(promises) = &self.origin {
+            let leaf = Leaf::Judged(reference::judge_state(&scene, promises, mask));
+            return Ok(Fresh { whole: leaf.clone(), leaf, bits: pool::bit_names(), output: None });
+        }
+        let commands = self.status.entry.commands.clone().context("the stream has no judge")?;
+        let judge = CommandJudge::new(commands, self.plan.clone(), &self.origin, 1)?;
+        let bits = judge.profile().bits.clone();
+        match judge.examine(&scene, mask, stop) {
+            Ok(seen) => {
+                let mut whole = seen.verdict;
+                whole.recoveries[1] = seen.without_recover;
+                Ok(Fresh { leaf: Leaf::Judged(seen.verdict), whole: Leaf::Judged(whole), bits, output: Some(seen.output) })
+            }
+            Err(JudgeError::Unjudged(reason)) => {
+                let leaf = Leaf::Unjudged(reason);
+                Ok(Fresh { whole: leaf.clone(), leaf, bits, output: None })
+            }
+            Err(fatal) => Err(fatal.into()),
+        }
+    }
+
+    fn locate(&self, state: &Count) -> Result<&Segment> {
+        self.plan.locate(state).with_context(|| {
+            let (state, last) = (decimal::grouped(state), decimal::grouped(&(&self.plan.states - 1u32)));
+            format!("state {state} is out of range: {} has states 0 to {last}", self.status.entry.name)
+        })
+    }
+
+    fn diagram(&self, segment: &Segment) -> Result<Diagram> {
+        let stored = self.store.diagram(&self.status.outlines[segment.index])?;
+        Ok(stored.unwrap_or_else(|| self.plan.blank_diagram(segment)))
+    }
+
+    fn look_up(&self, state: &Count) -> Result<(&Segment, Diagram, Mask)> {
+        let segment = self.locate(state)?;
+        let diagram = self.diagram(segment)?;
+        let mask = diagram.radices().mask(&(state - &segment.first));
+        Ok((segment, diagram, mask))
+    }
+}

@@ -1,0 +1,101 @@
+//! A stream's result, with the keys that `--json` promises. Counts are decimal strings.
+
+use crate::{
+    model::{Conclusion, Count, NameModel, Tear},
+    store::Status,
+};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Serialize)]
+pub struct Report {
+    stream: String,
+    name: String,
+    verdict: Conclusion,
+    tear: Tear,
+    sector: u32,
+    model: NameModel,
+    states: String,
+    green: String,
+    red: String,
+    unjudged: String,
+    #[serde(flatten)]
+    commands: Option<CommandCounts>,
+    by_oracle_bit: BTreeMap<String, String>,
+    unjudged_by_reason: BTreeMap<String, String>,
+    enumerated: String,
+    by_class: String,
+    reused: String,
+    executions: u64,
+    backend: String,
+    adapter: String,
+    judge_version: String,
+    seconds: f64,
+    first_red: Option<String>,
+    notes: Vec<String>,
+    segments: Vec<SegmentReport>,
+}
+
+#[derive(Serialize)]
+struct CommandCounts {
+    corrupt: String,
+    lost: String,
+    by_status: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+struct SegmentReport {
+    index: usize,
+    operations: usize,
+    first: String,
+    states: String,
+    red: String,
+    unjudged: String,
+}
+
+impl Report {
+    pub fn of(status: &Status) -> Self {
+        let (entry, totals) = (&status.entry, &status.entry.totals);
+        let texts = |counts: &BTreeMap<String, Count>| {
+            counts.iter().map(|(key, count)| (key.clone(), count.to_string())).collect::<BTreeMap<_, _>>()
+        };
+        let bits = totals.by_bit.iter().map(|(bit, count)| (entry.profile.bits[*bit].name.clone(), count.to_string()));
+        let by_oracle_bit: BTreeMap<_, _> = bits.collect();
+        let bit = |name| by_oracle_bit.get(name).cloned().unwrap_or("0".into());
+        let counts = |_| CommandCounts { corrupt: bit("corrupt"), lost: bit("lost"), by_status: texts(&totals.by_status) };
+        let segments = status.segments().enumerate().map(|(index, (outline, tally))| SegmentReport {
+            index,
+            operations: outline.operations,
+            first: outline.first.to_string(),
+            states: outline.states.to_string(),
+            red: tally.totals.red.to_string(),
+            unjudged: tally.totals.unjudged().to_string(),
+        });
+        Self {
+            stream: entry.id.to_string(),
+            name: entry.name.clone(),
+            verdict: totals.conclusion(),
+            tear: entry.model.tear,
+            sector: entry.model.sector_bytes,
+            model: entry.model.names,
+            states: totals.states.to_string(),
+            green: totals.green.to_string(),
+            red: totals.red.to_string(),
+            unjudged: totals.unjudged().to_string(),
+            commands: entry.commands.as_ref().map(counts),
+            by_oracle_bit,
+            unjudged_by_reason: texts(&totals.by_reason),
+            enumerated: entry.effort.enumerated.to_string(),
+            by_class: entry.effort.by_class.to_string(),
+            reused: status.reused().to_string(),
+            executions: entry.effort.executions,
+            backend: entry.profile.backend.clone(),
+            adapter: entry.profile.adapter.clone(),
+            judge_version: entry.profile.version.to_string(),
+            seconds: entry.effort.seconds,
+            first_red: status.first_red().as_ref().map(Count::to_string),
+            notes: entry.notes.clone(),
+            segments: segments.collect(),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! One state, as a front end shows it and as `--json` gives it.
+
+use crate::{
+    model::{BitName, Bits, Conclusion, Count, Fate, Leaf, Recovery, decimal},
+    store::Entry,
+};
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StateView {
+    pub stream: String,
+    #[serde(with = "decimal")]
+    pub state: Count,
+    pub segment: usize,
+    #[serde(flatten)]
+    pub verdict: VerdictView,
+    pub mask: Vec<Landed>,
+    /// The last mark before the crash.
+    pub last_mark: Option<String>,
+    /// What the judge's commands printed on this state.
+    pub output: Option<String>,
+}
+
+/// What became of one pending operation.
+#[derive(Clone, Debug, Serialize)]
+pub struct Landed {
+    /// Its index among the stream's events.
+    pub event: usize,
+    pub purpose: String,
+    pub fate: Fate,
+    pub tear: Option<String>,
+    /// False if the verdict would be the same whatever became of it, with the deciding ones as they are.
+    pub decides: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Green,
+    Red,
+    Unjudged,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct VerdictView {
+    pub verdict: Standing,
+    /// Why it is unjudged.
+    pub reason: Option<String>,
+    pub recoveries: [Outcome; 2],
+    pub oracle_bits: Vec<String>,
+    pub allowed_bits: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub name: &'static str,
+    pub outcome: String,
+}
+
+/// A state with a fresh verdict, beside the stored one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Rejudged {
+    #[serde(flatten)]
+    pub fresh: StateView,
+    pub judge: &'static str,
+    pub stored: VerdictView,
+    /// Both are verdicts, and they are equal in every part.
+    pub agrees: bool,
+}
+
+impl Standing {
+    pub fn of(leaf: &Leaf) -> Self {
+        match leaf.verdict() {
+            Some(verdict) if verdict.is_red() => Self::Red,
+            Some(_) => Self::Green,
+            None => Self::Unjudged,
+        }
+    }
+
+    pub fn conclusion(self) -> Conclusion {
+        match self {
+            Self::Green => Conclusion::Green,
+            Self::Red => Conclusion::Red,
+            Self::Unjudged => Conclusion::Incomplete,
+        }
+    }
+}
+
+impl VerdictView {
+    /// `bits` are the names that the leaf's own judge gave.
+    pub(super) fn new(leaf: &Leaf, entry: &Entry, bits: &[BitName]) -> Self {
+        let verdict = leaf.verdict().copied().unwrap_or(crate::model::Verdict::of_bits(Bits::NONE));
+        let names = |set: Bits| (0..bits.len()).filter(|bit| set.has(*bit)).map(|bit| bits[bit].name.clone()).collect();
+        let outcome = |name, recovery: Recovery| Outcome { name, outcome: recovery.to_string() };
+        let [first, second] = verdict.recoveries;
+        let recoveries = match &entry.commands {
+            None => [outcome("journal consulted", first), outcome("journal ignored", second)],
+            Some(commands) => {
+                let second = if commands.recover.is_some() { second } else { first };
+                [outcome("with recovery", first), outcome("without recovery", second)]
+            }
+        };
+        let reason = match leaf {
+            Leaf::Judged(_) => None,
+            Leaf::Unjudged(reason) => Some(reason.clone()),
+            Leaf::Open | Leaf::LeftOut => Some("no judge has come to it yet".into()),
+        };
+        let (oracle_bits, allowed_bits) = (names(verdict.bits), names(verdict.allowed));
+        Self { verdict: Standing::of(leaf), reason, recoveries, oracle_bits, allowed_bits }
+    }
+}
+
+impl Rejudged {
+    /// Two judges that differ are never a pass.
+    pub fn conclusion(&self) -> Conclusion {
+        let fresh = self.fresh.verdict.verdict;
+        let differs = !self.agrees && self.stored.verdict != Standing::Unjudged && fresh != Standing::Unjudged;
+        if differs { Conclusion::Red } else { fresh.conclusion() }
+    }
+
+    pub fn agreement(&self) -> &'static str {
+        match (self.agrees, self.stored.verdict, self.fresh.verdict.verdict) {
+            (true, ..) => "the two verdicts agree",
+            (_, Standing::Unjudged, _) | (.., Standing::Unjudged) => "only one verdict, so nothing to compare",
+            _ => "THE TWO VERDICTS DIFFER",
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The words and signs that both front ends use. No verdict rests on colour alone.
+
+use super::Standing;
+use crate::{
+    model::{Conclusion, Count, Fate, Totals, decimal},
+    store::Status,
+};
+use num_traits::{FromPrimitive, ToPrimitive};
+use std::time::Duration;
+
+/// Text from a user or a program, with whatever could steer a terminal spelled out.
+pub fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut plain = String::new();
+    for c in text.chars() {
+        match c {
+            '\t' => plain.push(' '),
+            c if steers(c) => plain.extend(c.escape_default()),
+            c => plain.push(c),
+        }
+    }
+    plain
+}
+
+/// `1 state`, `1,024 states`.
+pub fn count(number: impl Into<Count>, noun: &str) -> String {
+    let number = decimal::grouped(&number.into());
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+pub fn conclusion(conclusion: Conclusion) -> (&'static str, &'static str) {
+    match conclusion {
+        Conclusion::Green => ("✓", "green"),
+        Conclusion::Incomplete => ("◐", "incomplete"),
+        Conclusion::Red => ("✗", "red"),
+    }
+}
+
+pub fn standing(standing: Standing) -> (&'static str, &'static str) {
+    if standing == Standing::Unjudged { ("?", "unjudged") } else { conclusion(standing.conclusion()) }
+}
+
+pub fn fate(fate: Fate) -> (&'static str, &'static str) {
+    match fate {
+        Fate::Absent => ("·", "absent"),
+        Fate::Torn => ("▌", "torn"),
+        Fate::Zeros => ("0", "zeros"),
+        Fate::Persisted => ("█", "persisted"),
+    }
+}
+
+/// The share of states that are judged, rounded down, so that 100 means all.
+pub fn percent_judged(totals: &Totals) -> u64 {
+    (totals.judged() * 100u32 / &totals.states).to_u64().unwrap_or(0)
+}
+
+pub fn rate(per_second: f64) -> String {
+    format!("{} states/s", decimal::short(&Count::from_f64(per_second).unwrap_or_default()))
+}
+
+/// How long the unjudged states take at a rate.
+pub fn time_left(totals: &Totals, per_second: f64) -> String {
+    match totals.unjudged().to_f64().unwrap_or(f64::INFINITY) / per_second {
+        seconds if seconds < 100.0 => format!("{:.0} s", seconds.ceil()),
+        seconds if seconds < 6e3 => format!("{:.0} min", seconds / 60.0),
+        seconds if seconds < 2e5 => format!("{:.0} h", seconds / 3600.0),
+        seconds if seconds < 3e7 => format!("{:.0} days", seconds / 86400.0),
+        _ => "unknown".into(),
+    }
+}
+
+/// A stream's result, as labelled lines.
+pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
+    let (entry, totals, effort) = (&status.entry, &status.entry.totals, &status.entry.effort);
+    let grouped = decimal::grouped;
+    let mut lines = vec![
+        ("stream", format!("{}, {}", entry.id.short(), count(status.outlines.len(), "segment"))),
+        ("model", entry.model.to_string()),
+        ("judge", format!("{} on {}", entry.profile.backend, entry.profile.adapter)),
+        ("states", grouped(&totals.states)),
+        ("green", grouped(&totals.green)),
+        ("red", grouped(&totals.red)),
+    ];
+    let bits = totals.by_bit.iter();
+    lines.extend(bits.map(|(bit, states)| ("", format!("{} {}", grouped(states), entry.profile.bits[*bit].name))));
+    lines.push(("unjudged", grouped(&totals.unjudged())));
+    lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", grouped(states)))));
+    lines.extend(totals.by_status.iter().map(|(exit, states)| ("status", format!("{exit} in {}", count(states.clone(), "state")))));
+    let ways = [(&effort.enumerated, "enumerated"), (&effort.by_class, "by class"), (&status.reused(), "reused")];
+    let ways = ways.into_iter().filter(|(states, _)| **states != Count::ZERO);
+    lines.extend(ways.map(|(states, way)| ("settled", format!("{} {way}", grouped(states)))));
+    let mut time = format!("{:.2} s", effort.seconds);
+    if effort.enumerated != Count::ZERO {
+        time += &format!(", {}", rate(effort.enumerated.to_f64().unwrap_or(0.0) / effort.seconds));
+    }
+    if effort.executions > 0 {
+        time += &format!(", {}", count(effort.executions, "execution"));
+    }
+    lines.push(("time", time));
+    lines.extend(status.first_red().map(|state| ("first red", format!("state {}", grouped(&state)))));
+    lines.extend(entry.notes.iter().map(|note| ("note", note.clone())));
+    lines
+}
+
+/// A time as people type it: `90s`, `10m`, `1h 30m`, or a bare number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let text = if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.to_lowercase() };
+    let duration = humantime::parse_duration(&text).ok().filter(|time| !time.is_zero() && time.as_secs() < 1 << 32);
+    duration.ok_or("expected a time above zero, such as 500ms, 30s or 10m".into())
+}

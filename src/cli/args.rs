@@ -1,0 +1,167 @@
+//! The command line's grammar.
+
+use crate::{
+    app::{Backend, Request, Subject, words::parse_duration},
+    judge::command::Commands,
+    model::{CrashModel, Tear},
+    pipeline::Limits,
+    pool::Fault,
+};
+use anyhow::{Context, Result};
+use clap::{Args, Parser, Subcommand, value_parser};
+use std::{env, path::PathBuf, time::Duration};
+
+/// Judges every state that a power cut could leave on disk, and shows the write that broke it.
+///
+/// With no command it opens the explorer, and on an empty store starts a demo.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 all green, 1 red, 2 error, 3 no red found but some states unjudged.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// The folder that keeps streams and verdicts
+    #[arg(long, global = true, value_name = "DIR", default_value = ".tearline")]
+    pub store: PathBuf,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print a report, and do not open the explorer
+    #[arg(long, global = true)]
+    pub no_tui: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Judge a script on the built-in copy-on-write pool
+    Pool(PoolArgs),
+    /// Judge a dm-log-writes log with your own commands
+    Blocklog(BlockLogArgs),
+    /// List the streams in the store
+    Ls,
+    /// Show a stream's result, or one of its states
+    Show {
+        /// A name, or the start of an id
+        stream: String,
+        /// A state number, or first-red
+        state: Option<String>,
+    },
+    /// Judge one state again, and compare with the stored verdict
+    Rejudge {
+        /// A name, or the start of an id
+        stream: String,
+        /// A state number, or first-red
+        state: String,
+    },
+    /// Pass if the latest result under each name passed
+    Gate,
+    /// Say what this machine offers and lacks
+    Doctor,
+}
+
+#[derive(Args)]
+pub struct PoolArgs {
+    /// A built-in script or a file
+    #[arg(default_value = "first-write")]
+    script: PathBuf,
+    /// Put a bug in the writer; --list describes them
+    #[arg(long, value_name = "NAME", ignore_case = true, hide_possible_values = true)]
+    fault: Option<Fault>,
+    /// What judges the states
+    #[arg(long, value_enum, default_value_t)]
+    backend: Backend,
+    /// List the built-in scripts and the faults
+    #[arg(long)]
+    pub list: bool,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(Args)]
+pub struct BlockLogArgs {
+    log: PathBuf,
+    /// The image that the log starts from
+    #[arg(long, value_name = "IMAGE")]
+    base: PathBuf,
+    /// A line a mark: the number of log entries before it, a tab, and its text
+    #[arg(long, value_name = "FILE")]
+    marks: Option<PathBuf>,
+    #[command(flatten)]
+    judge: JudgeArgs,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Judge")]
+struct JudgeArgs {
+    /// Runs first in each crash state; its exit status is shown, and not judged
+    #[arg(long, value_name = "CMD")]
+    recover: Option<String>,
+    /// Runs next; a failure makes the state corrupt
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// How long the commands may take on one state
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
+    timeout: Duration,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Judging")]
+struct Judging {
+    /// How a write of several sectors can land
+    #[arg(long, value_enum, default_value = "half")]
+    tear: Tear,
+    /// The bytes that land whole
+    #[arg(long, value_name = "BYTES", default_value_t = 512, value_parser = value_parser!(u32).range(1..))]
+    sector: u32,
+    /// Judge state by state
+    #[arg(long)]
+    no_classes: bool,
+    /// How many states to judge at once on the CPU [default: all cores]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=512))]
+    jobs: Option<u16>,
+    /// Stop after this long; the same command goes on from there [default: 10m for commands]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    budget: Option<Duration>,
+    /// Stop at the first red state
+    #[arg(long)]
+    fail_fast: bool,
+    /// The stream's name in the store
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: Option<String>,
+}
+
+impl PoolArgs {
+    pub fn request(self) -> Request {
+        self.judging.request(Subject::Pool { script: self.script, fault: self.fault, backend: self.backend })
+    }
+}
+
+impl BlockLogArgs {
+    pub fn request(self) -> Result<Request> {
+        let Self { log, base, marks, judge, judging } = self;
+        Ok(judging.request(Subject::BlockLog { log, base, marks, commands: judge.commands()? }))
+    }
+}
+
+impl JudgeArgs {
+    fn commands(self) -> Result<Commands> {
+        let root = env::current_dir().context("cannot find the current folder")?;
+        Ok(Commands { recover: self.recover, check: self.check, timeout: self.timeout, root })
+    }
+}
+
+impl Judging {
+    fn request(self, subject: Subject) -> Request {
+        let usual = Request::new(subject);
+        Request {
+            name: self.name,
+            model: CrashModel { tear: self.tear, sector_bytes: self.sector, ..usual.model },
+            classes: !self.no_classes,
+            jobs: self.jobs.map_or(usual.jobs, usize::from),
+            limits: Limits { budget: self.budget.or(usual.limits.budget), fail_fast: self.fail_fast },
+            subject: usual.subject,
+        }
+    }
+}
+

@@ -1,0 +1,108 @@
+//! Runs the pipeline for a command, under the explorer or a progress line.
+
+use super::{Common, ERROR, complain, exit_status, print};
+use crate::{
+    app::{self, PoolJudges, Report, Request, words},
+    judge::Stop,
+    model::Conclusion,
+    pipeline::{Run, Snapshot, Source},
+    store::{Problem, Store},
+    tui,
+};
+use anyhow::{Result, ensure};
+use indicatif::ProgressBar;
+use num_traits::ToPrimitive;
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+/// How often a line of progress goes to a log, where it cannot be redrawn.
+const LOG_EVERY: Duration = Duration::from_secs(5);
+
+/// The stream is recorded before the store is opened, so that bad input leaves the store as it was.
+pub fn judge(common: &Common, request: &Request) -> Result<u8> {
+    let interrupted = app::interrupts()?;
+    let job = request.prepare(&PoolJudges::default(), &interrupted)?;
+    let snapshot = run(common, Store::open(&common.store)?, vec![Box::new(|_| Ok(job))], &interrupted)?;
+    if let Some(status) = snapshot.streams.first()
+        && snapshot.errors.is_empty()
+    {
+        common.print(&Report::of(status), || [print::stream(status), print::next_step(status, common)].concat())?;
+    }
+    Ok(finish(&snapshot))
+}
+
+/// `tearline` with no command.
+pub fn explore(common: &Common) -> Result<u8> {
+    ensure!(common.explorer, "the explorer needs a terminal; `tearline --help` lists the commands that print");
+    let interrupted = app::interrupts()?;
+    let stored = match Store::read(&common.store) {
+        Err(error) if matches!(error.problem, Problem::Empty) => None,
+        store => Some(store?),
+    };
+    if let Some(store) = stored
+        && !store.names()?.is_empty()
+    {
+        tui::explore(Arc::new(store), None, &interrupted)?;
+        return Ok(0);
+    }
+    let judges = Arc::new(PoolJudges::default());
+    let sources = app::demo().into_iter().map(|request| request.source(judges.clone())).collect();
+    let snapshot = run(common, Store::open(&common.store)?, sources, &interrupted)?;
+    // The demo's red streams are there on purpose.
+    Ok(if finish(&snapshot) == ERROR { ERROR } else { 0 })
+}
+
+fn run(common: &Common, store: Store, sources: Vec<Source>, interrupted: &Stop) -> Result<Snapshot> {
+    let store = Arc::new(store);
+    let run = Run::start(store.clone(), sources)?;
+    if common.explorer {
+        tui::explore(store, Some(&run), interrupted)?;
+    } else {
+        watch(&run, interrupted);
+    }
+    run.cancel();
+    Ok(run.finish())
+}
+
+fn finish(snapshot: &Snapshot) -> u8 {
+    snapshot.errors.iter().for_each(|message| complain(message));
+    let conclusions = snapshot.streams.iter().map(|status| status.entry.totals.conclusion());
+    let skipped = (snapshot.waiting > 0).then_some(Conclusion::Incomplete);
+    match conclusions.chain(skipped).max() {
+        Some(worst) if snapshot.errors.is_empty() => exit_status(worst),
+        _ => ERROR,
+    }
+}
+
+fn watch(run: &Run, interrupted: &Stop) {
+    let (bar, mut logged) = (ProgressBar::new_spinner(), Instant::now());
+    loop {
+        let snapshot = run.snapshot();
+        if snapshot.finished || interrupted.requested() {
+            return bar.finish_and_clear();
+        }
+        if let Some(status) = snapshot.streams.last() {
+            let (entry, totals) = (&status.entry, &status.entry.totals);
+            let settled = (&entry.effort.enumerated + &entry.effort.by_class).to_f64().unwrap_or(0.0);
+            let rate = settled / entry.effort.seconds;
+            let line = format!(
+                "{}: {}% judged, {} red, {}, time left {}",
+                words::printable(&entry.name),
+                words::percent_judged(totals),
+                crate::model::decimal::short(&totals.red),
+                words::rate(rate),
+                words::time_left(totals, rate)
+            );
+            if bar.is_hidden() && logged.elapsed() >= LOG_EVERY {
+                writeln!(io::stderr(), "{line}").ok();
+                logged = Instant::now();
+            }
+            bar.set_message(line);
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+}

@@ -1,0 +1,153 @@
+//! The command line: it parses, calls `app`, prints, and gives the exit status.
+
+mod args;
+mod judging;
+mod print;
+
+use crate::{
+    app::{self, Opened, Report, doctor::Level},
+    model::Conclusion,
+    pool::{BUILT_IN, Fault},
+    store::{Problem, Store},
+};
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::{Parser, ValueEnum};
+use serde::Serialize;
+use serde_json::json;
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+};
+
+const ERROR: u8 = 2;
+
+/// The options that every command takes.
+struct Common {
+    store: PathBuf,
+    json: bool,
+    explorer: bool,
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, store, json, no_tui } = Cli::parse();
+    let explorer = !json && !no_tui && io::stdout().is_terminal() && io::stdin().is_terminal();
+    ExitCode::from(Common { store, json, explorer }.run(command).unwrap_or_else(|error| {
+        complain(&format!("{error:#}"));
+        ERROR
+    }))
+}
+
+fn complain(message: &str) {
+    let lines: Vec<_> = message.lines().map(app::words::printable).collect();
+    writeln!(io::stderr(), "error: {}", lines.join("\n")).ok();
+}
+
+fn exit_status(conclusion: Conclusion) -> u8 {
+    match conclusion {
+        Conclusion::Green => 0,
+        Conclusion::Red => 1,
+        Conclusion::Incomplete => 3,
+    }
+}
+
+impl Common {
+    fn run(&self, command: Option<Command>) -> Result<u8> {
+        match command {
+            None => judging::explore(self),
+            Some(Command::Pool(args)) if args.list => self.list_pool(),
+            Some(Command::Pool(args)) => judging::judge(self, &args.request()),
+            Some(Command::Blocklog(args)) => judging::judge(self, &args.request()?),
+            Some(Command::Ls) => self.list(),
+            Some(Command::Show { stream, state: None }) => self.show_stream(&stream),
+            Some(Command::Show { stream, state: Some(state) }) => self.show_state(&stream, &state),
+            Some(Command::Rejudge { stream, state }) => self.rejudge(&stream, &state),
+            Some(Command::Gate) => self.gate(),
+            Some(Command::Doctor) => self.doctor(),
+        }
+    }
+
+    /// A reader that has gone away changes no exit status.
+    fn print(&self, value: &impl Serialize, lines: impl FnOnce() -> Vec<String>) -> Result<()> {
+        let text = if self.json {
+            serde_json::to_string_pretty(value)? + "\n"
+        } else {
+            lines().iter().map(|line| app::words::printable(line.trim_end()) + "\n").collect()
+        };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn list_pool(&self) -> Result<u8> {
+        let scripts: Vec<_> = BUILT_IN.iter().map(|script| script.name).collect();
+        let faults: Vec<_> = Fault::value_variants().iter().map(|fault| fault.name()).collect();
+        self.print(&json!({"scripts": scripts, "faults": faults}), print::pool_list)?;
+        Ok(0)
+    }
+
+    fn list(&self) -> Result<u8> {
+        let streams = match Store::read(&self.store) {
+            Err(error) if matches!(error.problem, Problem::Empty) => Vec::new(),
+            store => app::list(&store?)?,
+        };
+        #[derive(Serialize)]
+        struct Row {
+            #[serde(flatten)]
+            report: Report,
+            latest: bool,
+        }
+        let rows: Vec<_> = streams.iter().map(|it| Row { report: Report::of(&it.status), latest: it.latest }).collect();
+        self.print(&rows, || print::table(streams.iter().map(|listed| (&listed.status, listed.latest))))?;
+        Ok(0)
+    }
+
+    fn show_stream(&self, stream: &str) -> Result<u8> {
+        let status = app::find(&Store::read(&self.store)?, stream)?;
+        self.print(&Report::of(&status), || [print::stream(&status), print::segments(&status)].concat())?;
+        Ok(exit_status(status.entry.totals.conclusion()))
+    }
+
+    fn open(&self, stream: &str) -> Result<Opened> {
+        let store = Store::read(&self.store)?;
+        let status = app::find(&store, stream)?;
+        Opened::new(Arc::new(store), Arc::new(status))
+    }
+
+    fn show_state(&self, stream: &str, state: &str) -> Result<u8> {
+        let opened = self.open(stream)?;
+        let mut view = opened.state(&opened.parse_state(state)?)?;
+        opened.complete(&mut view, &app::interrupts()?)?;
+        self.print(&view, || print::state(&opened.status.entry, &view))?;
+        Ok(exit_status(view.verdict.verdict.conclusion()))
+    }
+
+    fn rejudge(&self, stream: &str, state: &str) -> Result<u8> {
+        let opened = self.open(stream)?;
+        let rejudged = opened.rejudge(&opened.parse_state(state)?, &app::interrupts()?)?;
+        self.print(&rejudged, || print::rejudged(&opened.status.entry, &rejudged))?;
+        Ok(exit_status(rejudged.conclusion()))
+    }
+
+    fn gate(&self) -> Result<u8> {
+        let (verdict, streams) = app::gate(&Store::read(&self.store)?)?;
+        let reports: Vec<_> = streams.iter().map(Report::of).collect();
+        let status = exit_status(verdict);
+        self.print(&json!({"verdict": verdict, "passed": status == 0, "streams": reports}), || {
+            let mut lines = print::table(streams.iter().map(|status| (status, true)));
+            let word = app::words::conclusion(verdict).1;
+            lines.push(format!("gate {}: {word}", if status == 0 { "passed" } else { "failed" }));
+            lines
+        })?;
+        Ok(status)
+    }
+
+    fn doctor(&self) -> Result<u8> {
+        let findings = app::doctor::examine(&self.store);
+        self.print(&json!({"checks": findings}), || print::findings(&findings))?;
+        Ok(if findings.iter().any(|finding| finding.level == Level::Error) { ERROR } else { 0 })
+    }
+}

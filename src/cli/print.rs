@@ -1,0 +1,121 @@
+//! Reports as lines of plain text.
+
+use super::Common;
+use crate::{
+    app::{
+        Rejudged, StateView, VerdictView,
+        doctor::{Finding, Level},
+        words,
+    },
+    model::{Count, decimal::grouped},
+    pool::{BUILT_IN, Fault},
+    store::{Entry, Status},
+};
+use clap::ValueEnum;
+use unicode_width::UnicodeWidthStr;
+
+pub fn stream(status: &Status) -> Vec<String> {
+    let (sign, word) = words::conclusion(status.entry.totals.conclusion());
+    let lines = words::summary(status).into_iter().map(|(label, text)| format!("  {label:<10}{text}"));
+    std::iter::once(format!("{sign} {}: {word}", status.entry.name)).chain(lines).collect()
+}
+
+pub fn next_step(status: &Status, common: &Common) -> Vec<String> {
+    let mut lines = Vec::new();
+    if status.first_red().is_some() {
+        let store = common.store.to_string_lossy();
+        let store = shlex::try_quote(&store).ok().filter(|store| store != ".tearline");
+        let option = store.map(|store| format!(" --store {store}")).unwrap_or_default();
+        lines.push(format!("To see why: tearline show {} first-red{option}", status.entry.id.short()));
+    }
+    if status.entry.totals.unjudged() != Count::ZERO {
+        lines.push("The same command goes on from here.".into());
+    }
+    lines
+}
+
+pub fn segments(status: &Status) -> Vec<String> {
+    let rows = status.segments().enumerate().map(|(index, (outline, tally))| {
+        let totals = &tally.totals;
+        let counts = [&outline.first, &outline.states, &totals.red, &totals.unjudged()].map(grouped);
+        let start = [words::conclusion(totals.conclusion()).0.into(), index.to_string(), outline.operations.to_string()];
+        [&start[..], &counts].concat()
+    });
+    let mut lines = columns(&["", "segment", "operations", "first state", "states", "red", "unjudged"], 1, rows);
+    lines.insert(0, String::new());
+    lines
+}
+
+/// Streams, each with whether it is the latest under its name.
+pub fn table<'a>(streams: impl Iterator<Item = (&'a Status, bool)>) -> Vec<String> {
+    let rows = streams.map(|(Status { entry, .. }, latest)| {
+        let (sign, word) = words::conclusion(entry.totals.conclusion());
+        let name = format!("{}{}", words::printable(&entry.name), if latest { "" } else { " (replaced)" });
+        let tear = format!("{:?}", entry.model.tear).to_lowercase();
+        let start = [entry.id.short(), name, format!("{sign} {word}"), entry.profile.backend.clone(), tear];
+        [&start[..], &[&entry.totals.states, &entry.totals.red, &entry.totals.unjudged()].map(grouped)].concat()
+    });
+    columns(&["stream", "name", "verdict", "judge", "tear", "states", "red", "unjudged"], 5, rows)
+}
+
+pub fn state(entry: &Entry, view: &StateView) -> Vec<String> {
+    let mut lines = vec![format!("{}, segment {}, state {}", entry.name, view.segment, grouped(&view.state))];
+    lines.push(format!("  {}", entry.model));
+    lines.extend(view.last_mark.iter().map(|mark| format!("  last mark: {mark}")));
+    lines.extend(verdict(entry, "verdict", &view.verdict));
+    lines.push(format!("{} (* decides the verdict)", words::count(view.mask.len(), "pending operation")));
+    lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {
+        let ((sign, fate), star) = (words::fate(landed.fate), if landed.decides { '*' } else { ' ' });
+        let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
+        format!("{star} #{at:<3} {sign} {fate:<9}  {}{tear}", landed.purpose)
+    }));
+    if let Some(output) = view.output.as_ref().filter(|output| !output.is_empty()) {
+        lines.push("output".into());
+        lines.extend(output.lines().map(|line| format!("  {line}")));
+    }
+    lines
+}
+
+pub fn rejudged(entry: &Entry, rejudged: &Rejudged) -> Vec<String> {
+    let mut lines = state(entry, &rejudged.fresh);
+    lines.extend(verdict(entry, &format!("stored verdict ({})", entry.profile.backend), &rejudged.stored));
+    lines.push(format!("re-judged by the {} judge: {}", rejudged.judge, rejudged.agreement()));
+    lines
+}
+
+fn verdict(entry: &Entry, title: &str, view: &VerdictView) -> Vec<String> {
+    let (sign, word) = words::standing(view.verdict);
+    let mut lines = vec![format!("{title}: {sign} {word}")];
+    lines.extend(view.reason.iter().map(|reason| format!("  {reason}")));
+    lines.extend(view.recoveries.iter().map(|recovery| format!("  {}: {}", recovery.name, recovery.outcome)));
+    lines.extend(view.oracle_bits.iter().map(|name| format!("  ✗ {name}: {}", entry.profile.meaning(name))));
+    lines.extend(view.allowed_bits.iter().map(|name| format!("  {name}, which is allowed")));
+    lines
+}
+
+pub fn pool_list() -> Vec<String> {
+    let scripts = BUILT_IN.iter().map(|script| vec![script.name.into(), script.summary().into()]);
+    let faults = Fault::value_variants().iter().map(|fault| vec![fault.name(), fault.meaning()]);
+    [columns(&["script", "does"], 2, scripts), vec![String::new()], columns(&["fault", "bug"], 2, faults)].concat()
+}
+
+pub fn findings(findings: &[Finding]) -> Vec<String> {
+    let sign = |level| match level {
+        Level::Ok => '✓',
+        Level::Warning => '!',
+        Level::Error => '✗',
+    };
+    findings.iter().map(|it| format!("{} {:<11}{}", sign(it.level), it.subject, it.detail)).collect()
+}
+
+/// The first `texts` columns are set left, and the numbers after them right.
+fn columns(heads: &[&str], texts: usize, rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let rows: Vec<Vec<String>> = std::iter::once(heads.iter().map(ToString::to_string).collect()).chain(rows).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..heads.len()).map(widest).collect();
+    let cell = |(column, text): (usize, &String)| {
+        let padding = " ".repeat(widths[column] - text.width());
+        if column < texts { format!("{text}{padding}") } else { format!("{padding}{text}") }
+    };
+    rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ")).collect()
+}

@@ -1,0 +1,156 @@
+//! Records and judges in the background, and publishes snapshots of its progress.
+//!
+//! One task records the next stream while another judges this one. The queue between them holds
+//! one stream, and a judge has at most its lanes of work in flight.
+
+mod coordinator;
+mod segment;
+
+use crate::{
+    judge::{Judge, JudgeError, Stop, command::Commands},
+    model::Plan,
+    record::Origin,
+    store::{Status, Store, StoreError},
+};
+use std::{sync::Arc, thread, time::Duration};
+use tokio::sync::{mpsc, watch};
+
+/// A recorded stream with its judge.
+pub struct Job {
+    pub name: String,
+    pub plan: Arc<Plan>,
+    pub origin: Origin,
+    pub notes: Vec<String>,
+    pub judge: Arc<dyn Judge>,
+    pub commands: Option<Commands>,
+    pub limits: Limits,
+}
+
+/// When to stop judging a stream that still has open states.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub budget: Option<Duration>,
+    pub fail_fast: bool,
+}
+
+/// Records a stream, when its turn comes. Its error is the message for the user.
+pub type Source = Box<dyn FnOnce(&Stop) -> Result<Job, String> + Send>;
+
+#[derive(Debug, thiserror::Error)]
+enum PipelineError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Judge(#[from] JudgeError),
+    #[error("a judge failed: {0}")]
+    Panic(#[from] tokio::task::JoinError),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The streams so far, in order. Everything that they count is in the store.
+    pub streams: Vec<Arc<Status>>,
+    /// The last stream is being judged.
+    pub judging: bool,
+    /// How many sources have not come to judging.
+    pub waiting: usize,
+    /// A message for each source that could not be recorded or judged.
+    pub errors: Vec<String>,
+    pub finished: bool,
+}
+
+/// A running pipeline. Dropping it cancels it, and waits until what was judged is stored.
+pub struct Run {
+    snapshots: watch::Receiver<Snapshot>,
+    paused: watch::Sender<bool>,
+    stop: Stop,
+    thread: Option<thread::JoinHandle<()>>,
+}
+
+impl Run {
+    pub fn start(store: Arc<Store>, sources: Vec<Source>) -> std::io::Result<Self> {
+        let (publisher, snapshots) = watch::channel(Snapshot { waiting: sources.len(), ..Snapshot::default() });
+        let (paused, pause) = watch::channel(false);
+        let stop = Stop::default();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        let shared = Shared { store, publisher, pause, stop: stop.clone() };
+        let thread = thread::Builder::new().name("pipeline".into());
+        let thread = thread.spawn(move || runtime.block_on(shared.run(sources)))?;
+        Ok(Self { snapshots, paused, stop, thread: Some(thread) })
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let died = self.snapshots.has_changed().is_err();
+        let mut snapshot = self.snapshots.borrow().clone();
+        if died && !snapshot.finished {
+            snapshot.errors.push("the pipeline failed".into());
+            (snapshot.judging, snapshot.finished) = (false, true);
+        }
+        snapshot
+    }
+
+    /// Work in flight ends, and no more starts until it is resumed.
+    pub fn set_paused(&self, paused: bool) {
+        self.paused.send_replace(paused);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        *self.paused.borrow()
+    }
+
+    pub fn cancel(&self) {
+        self.stop.request();
+    }
+
+    /// Waits for the end.
+    pub fn finish(mut self) -> Snapshot {
+        self.thread.take().map(thread::JoinHandle::join);
+        self.snapshot()
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.cancel();
+        self.thread.take().map(thread::JoinHandle::join);
+    }
+}
+
+struct Shared {
+    store: Arc<Store>,
+    publisher: watch::Sender<Snapshot>,
+    pause: watch::Receiver<bool>,
+    stop: Stop,
+}
+
+impl Shared {
+    async fn run(self, sources: Vec<Source>) {
+        let (recorded, mut jobs) = mpsc::channel(1);
+        let stop = self.stop.clone();
+        let recorder = tokio::spawn(async move {
+            for source in sources {
+                let (Ok(place), false) = (recorded.reserve().await, stop.requested()) else { break };
+                let own = stop.clone();
+                let job = tokio::task::spawn_blocking(move || source(&own)).await;
+                match job.unwrap_or_else(|panic| Err(format!("recording failed: {panic}"))) {
+                    Err(_) if stop.requested() => break,
+                    job => drop(place.send(job)),
+                }
+            }
+        });
+        while let Some(job) = jobs.recv().await {
+            self.publisher.send_modify(|snapshot| snapshot.waiting -= 1);
+            let result = match job {
+                Ok(job) => coordinator::judge(&self, job).await.map_err(|error| error.to_string()),
+                Err(message) => Err(message),
+            };
+            self.publisher.send_modify(|snapshot| {
+                snapshot.judging = false;
+                snapshot.errors.extend(result.err());
+            });
+        }
+        if recorder.await.is_ok() {
+            self.publisher.send_modify(|snapshot| snapshot.finished = true);
+        }
+    }
+}
