@@ -5,6 +5,7 @@ mod cli;
 mod command;
 mod explorer;
 mod gpu;
+mod harness;
 mod model;
 mod pool;
 mod store;
