@@ -28,6 +28,7 @@ impl Terminal {
         let mut command = Command::new("setsid");
         command.args(["--ctty", BINARY]).args(line.split_whitespace()).current_dir(project.0.path());
         let child = command.envs([NO_ADAPTER, ("NO_COLOR", "1")]).stdin(end()).stdout(end()).stderr(end()).spawn();
+        let [rows, columns] = [rows, columns].map(|size| size.try_into().expect("not zero"));
         let parser = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 0)));
         let (mut output, screen) = (File::from(pty.master.try_clone().expect("a descriptor")), parser.clone());
         thread::spawn(move || {
