@@ -52,7 +52,9 @@ fn namespaces() -> (Level, String) {
 
 fn store_health(path: &Path) -> (Level, String) {
     match Store::read(path).and_then(|store| store.entries()) {
-        Ok(entries) => (Level::Ok, format!("{} holds {}", path.display(), super::words::count(entries.len(), "stream"))),
+        Ok(entries) => {
+            (Level::Ok, format!("{} holds {}", path.display(), super::words::count(entries.len(), "stream")))
+        }
         Err(error) if matches!(error.problem, Problem::Empty) => (Level::Ok, format!("{} is empty", path.display())),
         Err(error) => (Level::Error, error.to_string()),
     }

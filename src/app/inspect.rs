@@ -161,7 +161,12 @@ impl Opened {
             Ok(seen) => {
                 let mut whole = seen.verdict;
                 whole.recoveries[1] = seen.without_recover;
-                Ok(Fresh { leaf: Leaf::Judged(seen.verdict), whole: Leaf::Judged(whole), bits, output: Some(seen.output) })
+                Ok(Fresh {
+                    leaf: Leaf::Judged(seen.verdict),
+                    whole: Leaf::Judged(whole),
+                    bits,
+                    output: Some(seen.output),
+                })
             }
             Err(JudgeError::Unjudged(reason)) => {
                 let leaf = Leaf::Unjudged(reason);

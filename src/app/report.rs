@@ -62,7 +62,8 @@ impl Report {
         let bits = totals.by_bit.iter().map(|(bit, count)| (entry.profile.bits[*bit].name.clone(), count.to_string()));
         let by_oracle_bit: BTreeMap<_, _> = bits.collect();
         let bit = |name| by_oracle_bit.get(name).cloned().unwrap_or("0".into());
-        let counts = |_| CommandCounts { corrupt: bit("corrupt"), lost: bit("lost"), by_status: texts(&totals.by_status) };
+        let counts =
+            |_| CommandCounts { corrupt: bit("corrupt"), lost: bit("lost"), by_status: texts(&totals.by_status) };
         let segments = status.segments().enumerate().map(|(index, (outline, tally))| SegmentReport {
             index,
             operations: outline.operations,

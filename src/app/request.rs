@@ -35,8 +35,17 @@ pub struct Request {
 #[derive(Clone, Debug)]
 pub enum Subject {
     /// The script is a built-in's name, or else a file.
-    Pool { script: PathBuf, fault: Option<Fault>, backend: Backend },
-    BlockLog { log: PathBuf, base: PathBuf, marks: Option<PathBuf>, commands: Commands },
+    Pool {
+        script: PathBuf,
+        fault: Option<Fault>,
+        backend: Backend,
+    },
+    BlockLog {
+        log: PathBuf,
+        base: PathBuf,
+        marks: Option<PathBuf>,
+        commands: Commands,
+    },
 }
 
 impl Request {

@@ -85,7 +85,12 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     lines.extend(bits.map(|(bit, states)| ("", format!("{} {}", grouped(states), entry.profile.bits[*bit].name))));
     lines.push(("unjudged", grouped(&totals.unjudged())));
     lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", grouped(states)))));
-    lines.extend(totals.by_status.iter().map(|(exit, states)| ("status", format!("{exit} in {}", count(states.clone(), "state")))));
+    lines.extend(
+        totals
+            .by_status
+            .iter()
+            .map(|(exit, states)| ("status", format!("{exit} in {}", count(states.clone(), "state")))),
+    );
     let ways = [(&effort.enumerated, "enumerated"), (&effort.by_class, "by class"), (&status.reused(), "reused")];
     let ways = ways.into_iter().filter(|(states, _)| **states != Count::ZERO);
     lines.extend(ways.map(|(states, way)| ("settled", format!("{} {way}", grouped(states)))));

@@ -38,7 +38,8 @@ pub fn segments(status: &Status) -> Vec<String> {
     let rows = status.segments().enumerate().map(|(index, (outline, tally))| {
         let totals = &tally.totals;
         let counts = [&outline.first, &outline.states, &totals.red, &totals.unjudged()].map(grouped);
-        let start = [words::conclusion(totals.conclusion()).0.into(), index.to_string(), outline.operations.to_string()];
+        let start =
+            [words::conclusion(totals.conclusion()).0.into(), index.to_string(), outline.operations.to_string()];
         [&start[..], &counts].concat()
     });
     let mut lines = columns(&["", "segment", "operations", "first state", "states", "red", "unjudged"], 1, rows);

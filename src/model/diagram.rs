@@ -132,7 +132,8 @@ impl Diagram {
     pub fn first_difference(&self, other: &Self) -> Option<Mask> {
         let mut marked = self.clone();
         marked.merge(other, false, |mine, theirs| if mine == theirs { Leaf::Open } else { Leaf::LeftOut });
-        let mut known = other.mapped(|leaf| if *leaf == Leaf::Open { Leaf::Unjudged(String::new()) } else { Leaf::Open });
+        let mut known =
+            other.mapped(|leaf| if *leaf == Leaf::Open { Leaf::Unjudged(String::new()) } else { Leaf::Open });
         known.fill(&marked);
         known.next(&vec![0; self.radices.len()], |leaf| *leaf == Leaf::LeftOut)
     }

@@ -53,7 +53,8 @@ pub(super) async fn judge(shared: &Shared, job: Job) -> Result<(), PipelineError
     let mut turns: Vec<_> = unfinished.map(|segment| Turn { segment, length: FIRST_TURN, taken: 0 }).collect();
     turns.sort_by_key(|turn| &status.outlines[turn.segment].states);
     let (open, lanes, stop, paused_for) = Default::default();
-    let mut coordinator = Coordinator { shared, job, status, turns: turns.into(), open, lanes, stop, started, paused_for };
+    let mut coordinator =
+        Coordinator { shared, job, status, turns: turns.into(), open, lanes, stop, started, paused_for };
     let result = coordinator.run().await;
     coordinator.stop.request();
     coordinator.lanes.shutdown().await;

@@ -109,7 +109,8 @@ impl<'a> Explorer<'a> {
         if new.errors.len() > seen.errors.len() {
             self.notice = new.errors.last().cloned();
         }
-        let is_new = |(at, status): &(usize, &Arc<Status>)| seen.streams.get(*at).is_none_or(|old| !Arc::ptr_eq(old, status));
+        let is_new =
+            |(at, status): &(usize, &Arc<Status>)| seen.streams.get(*at).is_none_or(|old| !Arc::ptr_eq(old, status));
         let changed: Vec<_> = new.streams.iter().enumerate().filter(is_new).collect();
         changed.iter().for_each(|(_, status)| self.meter.read(&status.entry));
         if !changed.is_empty() {
@@ -303,7 +304,8 @@ impl<'a> Explorer<'a> {
             (status.clone(), *latest && live.iter().all(|it| it.entry.name != status.entry.name))
         });
         self.streams = live.iter().map(|status| (status.clone(), true)).chain(stored).collect();
-        let same = |(status, _): &(Arc<Status>, bool)| selected.as_ref().is_some_and(|it| it.entry.id == status.entry.id);
+        let same =
+            |(status, _): &(Arc<Status>, bool)| selected.as_ref().is_some_and(|it| it.entry.id == status.entry.id);
         self.selected = self.streams.iter().position(same).unwrap_or(0);
         if self.status().map(|status| status.entry.id) != before {
             self.select(self.selected);

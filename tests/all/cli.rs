@@ -54,9 +54,11 @@ fn real_ext4_logs_give_their_known_answers() {
     project.unpack("ext4-small");
     project.unpack("ext4-nojournal");
     let recover = "--recover 'e2fsck -p -E journal_only $TEARLINE_IMAGE'";
-    let small = project.json(&format!("blocklog ext4-small.log --base ext4-small.base.img --tear none {recover} {E2FSCK}"), 0);
+    let small =
+        project.json(&format!("blocklog ext4-small.log --base ext4-small.base.img --tear none {recover} {E2FSCK}"), 0);
     assert_eq!([&small["states"], &small["green"]], ["70"; 2]);
-    let bare = project.json(&format!("blocklog ext4-nojournal.log --base ext4-nojournal.base.img --tear none {E2FSCK}"), 1);
+    let bare =
+        project.json(&format!("blocklog ext4-nojournal.log --base ext4-nojournal.base.img --tear none {E2FSCK}"), 1);
     assert_eq!([&bare["states"], &bare["red"], &bare["corrupt"], &bare["by_status"]["0"]], ["48", "41", "41", "7"]);
     assert_eq!(project.json("rejudge ext4-nojournal first-red", 1)["agrees"], true);
     assert!(project.json("show ext4-nojournal first-red", 1)["output"].as_str().unwrap().contains("Pass 1"));

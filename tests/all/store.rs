@@ -70,6 +70,7 @@ fn streams_with_a_common_start_share_its_verdicts() {
 
 #[test]
 fn fail_fast_stops_with_states_unjudged() {
-    let report = Project::new().json("pool to-rollback --fault early-mark --backend reference --no-classes --fail-fast", 1);
+    let report =
+        Project::new().json("pool to-rollback --fault early-mark --backend reference --no-classes --fail-fast", 1);
     assert_ne!(report["unjudged"], "0");
 }

@@ -40,7 +40,7 @@ impl Reference {
         let profile = Profile {
             backend: "reference".into(),
             adapter: format!("{lanes} CPU thread{}", if lanes == 1 { "" } else { "s" }),
-            version: Digest::of(&env!("TEARLINE_REFERENCE_SOURCE")),
+            version: Digest::of(&(env!("TEARLINE_REFERENCE_SOURCE"), by_classes)),
             bits: bit_names(),
             grain: if by_classes { Grain::Segment } else { Grain::Block(block_states) },
             lanes,

@@ -113,7 +113,8 @@ impl Page {
             self.heading("oracle bits (✗ set, - clear)");
             for bit in &entry.profile.bits {
                 let set = view.verdict.oracle_bits.contains(&bit.name) || view.verdict.allowed_bits.contains(&bit.name);
-                let (sign, style) = if set { ("✗ ", theme::conclusion(Conclusion::Red)) } else { ("- ", theme::PLAIN) };
+                let (sign, style) =
+                    if set { ("✗ ", theme::conclusion(Conclusion::Red)) } else { ("- ", theme::PLAIN) };
                 self.add(sign, &bit.name, style);
             }
         }
@@ -124,7 +125,10 @@ impl Page {
         self.add("", &format!("{sign} {word}"), theme::conclusion(view.verdict.conclusion()));
         match &view.reason {
             Some(reason) => self.add("", reason, theme::PLAIN),
-            None => view.recoveries.iter().for_each(|it| self.add("", &format!("{}: {}", it.name, it.outcome), theme::PLAIN)),
+            None => view
+                .recoveries
+                .iter()
+                .for_each(|it| self.add("", &format!("{}: {}", it.name, it.outcome), theme::PLAIN)),
         }
     }
 
@@ -134,7 +138,8 @@ impl Page {
     }
 
     fn side_by_side(&mut self, entry: &Entry, rejudged: &Rejudged) {
-        let conclusion = if rejudged.agrees { Conclusion::Green } else { rejudged.conclusion().max(Conclusion::Incomplete) };
+        let conclusion =
+            if rejudged.agrees { Conclusion::Green } else { rejudged.conclusion().max(Conclusion::Incomplete) };
         self.add("", rejudged.agreement(), theme::conclusion(conclusion));
         let width = self.width.saturating_sub(1) / 2;
         let column = |title: String, view: &VerdictView| {

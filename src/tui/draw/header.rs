@@ -39,7 +39,8 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     };
     let waiting = if snapshot.waiting > 0 { format!(", {} waiting", snapshot.waiting) } else { String::new() };
     let (percent, states) = (words::percent_judged(totals), decimal::short(&totals.states));
-    let label = format!("{} {percent}% of {states} states, {phase}{waiting}", super::lists::fit(&entry.name, 26).trim_end());
+    let label =
+        format!("{} {percent}% of {states} states, {phase}{waiting}", super::lists::fit(&entry.name, 26).trim_end());
     let gauge = LineGauge::default().ratio(decimal::share(&totals.judged(), &totals.states)).label(label);
     frame.render_widget(gauge.filled_symbol("━").filled_style(theme::FOCUS).unfilled_style(theme::QUIET), progress);
 }
