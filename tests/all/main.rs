@@ -6,6 +6,7 @@ mod cli;
 mod command;
 mod explorer;
 mod gpu;
+mod harness;
 mod model;
 mod observe;
 mod pool;
