@@ -1,6 +1,7 @@
 //! Sets of states that are described digit by digit, and how a run's observations split them.
 
-use super::Radices;
+use super::{Count, Radices};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Something that a run saw, as the values of one digit under which it would have seen the same.
@@ -14,10 +15,19 @@ impl Observation {
     pub fn new(radices: &Radices, digit: usize, same: impl FnMut(u32) -> bool) -> Self {
         Self { digit, same: (0..radices[digit]).map(same).collect() }
     }
+
+    /// Those of a run that may have seen everything.
+    pub fn exactly(radices: &Radices, mask: &[u32]) -> Vec<Self> {
+        (0..radices.len()).map(|digit| Self::new(radices, digit, |value| value == mask[digit])).collect()
+    }
+
+    pub fn opposite(&self) -> Self {
+        Self { digit: self.digit, same: self.same.iter().map(|same| !same).collect() }
+    }
 }
 
 /// The states whose digits each have one of some values. The default is every state.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cube(BTreeMap<usize, Vec<bool>>);
 
 impl Cube {
@@ -30,6 +40,15 @@ impl Cube {
 
     pub fn allows(&self, digit: usize, value: u32) -> bool {
         self.0.get(&digit).is_none_or(|values| values[value as usize])
+    }
+
+    pub fn holds(&self, mask: &[u32]) -> bool {
+        self.narrowed().all(|digit| self.allows(digit, mask[digit]))
+    }
+
+    /// How many masks it holds.
+    pub fn count(&self, radices: &Radices) -> Count {
+        (0..radices.len()).map(|digit| (0..radices[digit]).filter(|it| self.allows(digit, *it)).count()).product()
     }
 
     /// The digits that may not have every value.

@@ -41,10 +41,15 @@ impl When {
     }
 
     pub fn holds(self, mask: &[u32]) -> bool {
+        self.digit().is_none_or(|digit| self.holds_at(mask[digit]))
+    }
+
+    /// Whether it holds where its own digit has this value.
+    pub fn holds_at(self, own: u32) -> bool {
         match self {
             Self::Always => true,
-            Self::AtLeast { digit, value } => mask[digit] >= value,
-            Self::Either { digit, values } => values.contains(&mask[digit]),
+            Self::AtLeast { value, .. } => own >= value,
+            Self::Either { values, .. } => values.contains(&own),
         }
     }
 }

@@ -26,6 +26,8 @@ pub struct Totals {
 #[serde(rename_all = "lowercase")]
 pub enum Conclusion {
     Green,
+    /// A stated smaller space was searched whole, and has no red.
+    Bounded,
     Incomplete,
     Red,
 }

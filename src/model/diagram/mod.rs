@@ -4,6 +4,8 @@
 //! children equal, and a node's children come before it. Nothing here recurses, since a segment
 //! may have tens of thousands of digits.
 
+mod search;
+
 use super::{Block, Count, Cube, Mask, Radices, Verdict};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -166,29 +168,6 @@ impl Diagram {
         self.root = done[&(self.root, other.root)];
     }
 
-    /// An open state in a cube, with each digit as high as it can be, the latest first.
-    pub fn open_in(&self, cube: &Cube) -> Option<Mask> {
-        let highest = |digit| (0..self.radices[digit]).rev().filter(move |&value| cube.allows(digit, value));
-        let mut closed = rustc_hash::FxHashSet::default();
-        let mut path = vec![self.root];
-        while *path.last()? != OPEN {
-            let node = *path.last()?;
-            let onward = self.tested(node).and_then(|digit| {
-                highest(digit).map(|value| self.child(node, digit, value)).find(|child| !closed.contains(child))
-            });
-            match onward {
-                Some(child) => path.push(child),
-                None => closed.extend(path.pop()),
-            }
-        }
-        let mut mask = (0..self.radices.len()).map(|digit| highest(digit).next()).collect::<Option<Mask>>()?;
-        for pair in path.windows(2) {
-            let digit = self.tested(pair[0])?;
-            mask[digit] = highest(digit).find(|&value| self.child(pair[0], digit, value) == pair[1])?;
-        }
-        Some(mask)
-    }
-
     /// The digits on which a mask's leaf rests: with those as they are, the others may be anything.
     pub fn deciding_digits(&self, mask: &[u32]) -> Vec<usize> {
         let (mut node, mut digits) = (self.root, Vec::new());
@@ -250,49 +229,6 @@ impl Diagram {
             }
         }
         counts
-    }
-
-    /// The first mask at or after `from` whose leaf is wanted.
-    pub fn next(&self, from: &[u32], wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
-        self.search(from, wanted, |rank, _| rank)
-    }
-
-    /// The last mask at or before `from` whose leaf is wanted.
-    pub fn previous(&self, from: &[u32], wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
-        self.search(from, wanted, |rank, radix| radix - 1 - rank)
-    }
-
-    /// `order` maps a value to its rank in the direction of the search, and back.
-    fn search(&self, from: &[u32], wanted: impl Fn(&Leaf) -> bool, order: fn(u32, u32) -> u32) -> Option<Mask> {
-        let mut mask = from.to_vec();
-        if wanted(self.get(from)) {
-            return Some(mask);
-        }
-        let mut leads = Vec::with_capacity(self.nodes.len());
-        for node in &self.nodes {
-            leads.push(match node {
-                Node::Leaf(leaf) => wanted(leaf),
-                Node::Branch { children, .. } => children.iter().any(|child| leads[child.0 as usize]),
-            });
-        }
-        let first_leading = |node, digit: usize, rank| {
-            let mut values = (rank..self.radices[digit]).map(|rank| order(rank, self.radices[digit]));
-            values.find(|&value| leads[self.child(node, digit, value).0 as usize])
-        };
-        let mut path = vec![self.root; from.len()];
-        for digit in (1..from.len()).rev() {
-            path[digit - 1] = self.child(path[digit], digit, from[digit]);
-        }
-        let (turn, value) = (0..from.len()).find_map(|digit| {
-            Some((digit, first_leading(path[digit], digit, order(from[digit], self.radices[digit]) + 1)?))
-        })?;
-        mask[turn] = value;
-        let mut node = self.child(path[turn], turn, value);
-        for digit in (0..turn).rev() {
-            mask[digit] = first_leading(node, digit, 0)?;
-            node = self.child(node, digit, mask[digit]);
-        }
-        Some(mask)
     }
 
     fn place(&mut self, mut node: NodeId, from_digit: usize, allows: impl Fn(usize, u32) -> bool) {

@@ -1,0 +1,113 @@
+//! Earlier runs, as a tree of queries and answers. A state that answers as one of them did needs no run.
+//!
+//! Answers are hashes of values and not of digits, so a run in one segment also serves the others.
+
+use super::Asked;
+use crate::model::{Contents, Image, Query};
+use rustc_hash::FxHashMap;
+use sha2::{Digest, Sha256};
+use std::{
+    ops::Range,
+    sync::{PoisonError, RwLock},
+};
+
+/// Past this, runs are no longer remembered, which costs executions and nothing else.
+const MAX_NODES: usize = 1 << 20;
+
+const PAGE_BYTES: u64 = 4096;
+
+type Answer = [u8; 32];
+
+pub struct Memory<T>(RwLock<Tree<T>>);
+
+struct Tree<T> {
+    nodes: Vec<Node<T>>,
+    /// From a node, one of its queries and an answer, to the next node.
+    edges: FxHashMap<(usize, usize, Answer), usize>,
+}
+
+struct Node<T> {
+    /// More than one where a run's threads or processes may ask in either order.
+    queries: Vec<Asked>,
+    result: Option<T>,
+}
+
+impl<T> Default for Memory<T> {
+    fn default() -> Self {
+        let nodes = vec![Node { queries: Vec::new(), result: None }];
+        Self(RwLock::new(Tree { nodes, edges: FxHashMap::default() }))
+    }
+}
+
+impl<T: Clone> Memory<T> {
+    /// The result and the queries of an earlier run, if this image and these many marks answer them all alike.
+    pub fn recall(&self, image: &Image, marks: usize) -> Option<(T, Vec<Asked>)> {
+        let tree = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let (mut path, mut waiting) = (Vec::new(), vec![(0, 0, None)]);
+        while let Some((node, depth, via)) = waiting.pop() {
+            path.truncate(depth);
+            path.extend(via);
+            let Node { queries, result } = &tree.nodes[node];
+            if let Some(result) = result {
+                return Some((result.clone(), path.into_iter().cloned().collect()));
+            }
+            for (at, asked) in queries.iter().enumerate() {
+                let next = answer(&asked.0, image, marks).and_then(|answer| tree.edges.get(&(node, at, answer)));
+                waiting.extend(next.map(|next| (*next, path.len(), Some(asked))));
+            }
+        }
+        None
+    }
+
+    pub fn remember(&self, image: &Image, marks: usize, queries: &[Asked], result: T) {
+        let answers = queries.iter().map(|(query, _)| answer(query, image, marks));
+        let Some(answers) = answers.collect::<Option<Vec<_>>>() else { return };
+        let Tree { nodes, edges } = &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if nodes.len() + queries.len() > MAX_NODES {
+            return;
+        }
+        let mut node = 0;
+        for (asked, answer) in queries.iter().zip(answers) {
+            let known = &mut nodes[node].queries;
+            let at = known.iter().position(|(query, _)| *query == asked.0).unwrap_or_else(|| {
+                known.reserve_exact(1);
+                known.push(asked.clone());
+                known.len() - 1
+            });
+            node = *edges.entry((node, at, answer)).or_insert_with(|| {
+                nodes.push(Node { queries: Vec::new(), result: None });
+                nodes.len() - 1
+            });
+        }
+        nodes[node].result = Some(result);
+    }
+}
+
+/// None for a query that has no short answer.
+fn answer(query: &Query, image: &Image, marks: usize) -> Option<Answer> {
+    let number = match query {
+        Query::Bytes { file, range } => return Some(hash_bytes(image.contents(*file)?, range)),
+        Query::Size { file, within } => image.contents(*file)?.size().min(within.end).max(within.start),
+        Query::Name { directory, name } => image.entries(*directory).get(name).map_or(u64::MAX, |file| file.0.into()),
+        Query::Marks => marks as u64,
+        Query::Listing(_) | Query::Links(_) | Query::Everything => return None,
+    };
+    Some(Sha256::digest(number.to_le_bytes()).into())
+}
+
+/// Hashes the pages that are not all zeros, so that a hole costs nothing and equals written zeros.
+fn hash_bytes(contents: &Contents, range: &Range<u64>) -> Answer {
+    let (mut sha, mut next_page) = (Sha256::new(), 0);
+    for (offset, bytes) in contents.extents(range.clone()) {
+        let pages = next_page.max(offset / PAGE_BYTES)..(offset + bytes.len() as u64).div_ceil(PAGE_BYTES);
+        next_page = pages.end;
+        for start in pages.map(|page| page * PAGE_BYTES) {
+            let page = contents.read(start.max(range.start)..(start + PAGE_BYTES).min(range.end));
+            if page.iter().any(|byte| *byte != 0) {
+                sha.update(start.to_le_bytes());
+                sha.update(page);
+            }
+        }
+    }
+    sha.finalize().into()
+}

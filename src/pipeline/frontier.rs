@@ -1,0 +1,98 @@
+//! The parts of a segment that no class has been seen to cover, fewest missing operations first.
+//!
+//! The parts only guide the search. What is judged is what the diagram says, so a frontier can
+//! start again from the whole segment at any time.
+
+use crate::model::{Cube, Diagram, Leaf, Mask, Missing, Observation};
+use std::{collections::BTreeMap, sync::Arc};
+
+pub struct Frontier {
+    missing: Missing,
+    most_missing: u32,
+    /// Keyed by a lower bound on what their open states miss.
+    waiting: BTreeMap<u32, Vec<Part>>,
+    /// The classes so far, and their share of the search if each branch halved it.
+    classes: f64,
+    share: f64,
+}
+
+/// The whole segment, or what agrees with an earlier run up to one observation and differs at it.
+#[derive(Clone)]
+pub struct Part {
+    of: Option<(Arc<Split>, usize)>,
+    share: f64,
+}
+
+struct Split {
+    part: Part,
+    observations: Vec<Observation>,
+}
+
+impl Part {
+    fn cube(&self) -> Cube {
+        let (mut observations, mut part) = (Vec::new(), self);
+        while let Some((split, at)) = &part.of {
+            observations.extend_from_slice(&split.observations[..*at]);
+            observations.push(split.observations[*at].opposite());
+            part = &split.part;
+        }
+        Cube::of(&observations)
+    }
+}
+
+impl Frontier {
+    pub fn new(missing: Missing, most_missing: Option<u32>) -> Self {
+        let waiting = [(0, vec![Part { of: None, share: 1.0 }])].into();
+        Self { missing, most_missing: most_missing.unwrap_or(u32::MAX), waiting, classes: 0.0, share: 0.0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// An open state, and the part that it stands for until [`Self::split`].
+    pub fn next(&mut self, diagram: &Diagram) -> Option<(Mask, Part)> {
+        while let Some(mut fewest) = self.waiting.first_entry() {
+            let part = fewest.get_mut().pop()?;
+            if fewest.get().is_empty() {
+                fewest.remove();
+            }
+            match self.within_bound(diagram, &part.cube(), |leaf| *leaf == Leaf::Open) {
+                Some(mask) => return Some((mask, part)),
+                None => self.share += part.share,
+            }
+        }
+        None
+    }
+
+    /// Puts back what is left of a part without the class of a run. Returns the indices of the
+    /// observations that branched.
+    pub fn split(&mut self, part: Part, observations: &[Observation]) -> Vec<usize> {
+        let (mut share, rest) = (part.share, part.cube().without(observations));
+        let branched: Vec<_> = rest.iter().map(|(at, _)| *at).collect();
+        let split = Arc::new(Split { part, observations: branched.iter().map(|at| observations[*at].clone()).collect() });
+        for (at, (_, cube)) in rest.iter().enumerate() {
+            share /= 2.0;
+            let part = Part { of: Some((split.clone(), at)), share };
+            self.waiting.entry(cube.missing() as u32).or_default().push(part);
+        }
+        self.classes += 1.0;
+        self.share += share;
+        branched
+    }
+
+    /// A rough estimate, from how the search has branched so far.
+    pub fn classes_left(&self) -> f64 {
+        let waiting = self.waiting.values().map(Vec::len).sum::<usize>() as f64;
+        if self.is_empty() || self.share == 0.0 { waiting } else { waiting.max(self.classes * (1.0 / self.share - 1.0)) }
+    }
+
+    /// Whether every state within the bound has a verdict.
+    pub fn is_covered(&self, diagram: &Diagram) -> bool {
+        self.within_bound(diagram, &Cube::default(), |leaf| matches!(leaf, Leaf::Open | Leaf::Unjudged(_))).is_none()
+    }
+
+    fn within_bound(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
+        diagram.least_missing(cube, &self.missing, wanted).filter(|mask| self.missing.of(mask) <= self.most_missing)
+    }
+}
