@@ -27,7 +27,7 @@ pub fn list(store: &Store) -> Result<Vec<Listed>> {
 pub fn gate(store: &Store) -> Result<(Conclusion, Vec<Status>)> {
     let latest = store.names()?.into_iter().map(|(name, id)| named(store, name, id));
     let latest = latest.collect::<Result<Vec<_>>>()?;
-    let worst = latest.iter().map(|status| status.entry.totals.conclusion()).max();
+    let worst = latest.iter().map(|status| status.entry.conclusion()).max();
     Ok((worst.ok_or_else(|| store.fail(Problem::Empty))?, latest))
 }
 

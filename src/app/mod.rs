@@ -3,17 +3,22 @@
 mod backend;
 mod catalog;
 pub mod doctor;
+mod extract;
 mod inspect;
 mod interrupt;
+mod junit;
 mod report;
 mod request;
 mod state;
+mod suite;
 pub mod words;
 
 pub use backend::{Backend, PoolJudges};
 pub use catalog::{Listed, find, gate, list};
 pub use inspect::{Direction, Opened, StateRow};
 pub use interrupt::interrupts;
+pub use junit::junit;
+pub use suite::read_suite;
 pub use report::Report;
 pub use request::{Request, Subject, demo};
 pub use state::{Landed, Outcome, Rejudged, Standing, StateView, VerdictView};

@@ -70,7 +70,7 @@ fn run(common: &Common, store: Store, sources: Vec<Source>, interrupted: &Stop) 
 
 fn finish(snapshot: &Snapshot) -> u8 {
     snapshot.errors.iter().for_each(|message| complain(message));
-    let conclusions = snapshot.streams.iter().map(|status| status.entry.totals.conclusion());
+    let conclusions = snapshot.streams.iter().map(|status| status.entry.conclusion());
     let skipped = (snapshot.waiting > 0).then_some(Conclusion::Incomplete);
     match conclusions.chain(skipped).max() {
         Some(worst) if snapshot.errors.is_empty() => exit_status(worst),

@@ -108,7 +108,7 @@ impl Common {
     fn show_stream(&self, stream: &str) -> Result<u8> {
         let status = app::find(&Store::read(&self.store)?, stream)?;
         self.print(&Report::of(&status), || [print::stream(&status), print::segments(&status)].concat())?;
-        Ok(exit_status(status.entry.totals.conclusion()))
+        Ok(exit_status(status.entry.conclusion()))
     }
 
     fn open(&self, stream: &str) -> Result<Opened> {

@@ -15,7 +15,7 @@ use clap::ValueEnum;
 use unicode_width::UnicodeWidthStr;
 
 pub fn stream(status: &Status) -> Vec<String> {
-    let (sign, word) = words::conclusion(status.entry.totals.conclusion());
+    let (sign, word) = words::conclusion(status.entry.conclusion());
     let lines = words::summary(status).into_iter().map(|(label, text)| format!("  {label:<10}{text}"));
     std::iter::once(format!("{sign} {}: {word}", status.entry.name)).chain(lines).collect()
 }
@@ -50,7 +50,7 @@ pub fn segments(status: &Status) -> Vec<String> {
 /// Streams, each with whether it is the latest under its name.
 pub fn table<'a>(streams: impl Iterator<Item = (&'a Status, bool)>) -> Vec<String> {
     let rows = streams.map(|(Status { entry, .. }, latest)| {
-        let (sign, word) = words::conclusion(entry.totals.conclusion());
+        let (sign, word) = words::conclusion(entry.conclusion());
         let name = format!("{}{}", words::printable(&entry.name), if latest { "" } else { " (replaced)" });
         let tear = format!("{:?}", entry.model.tear).to_lowercase();
         let start = [entry.id.short(), name, format!("{sign} {word}"), entry.profile.backend.clone(), tear];

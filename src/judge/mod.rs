@@ -1,8 +1,12 @@
 //! Judges. Each takes work and returns results, and knows nothing of the store or the schedule.
 
+pub mod classes;
 pub mod command;
+mod evidence;
 pub mod gpu;
 pub mod reference;
+
+pub use evidence::{Evidence, Outside};
 
 use crate::model::{BitName, Block, Diagram, Digest, Observation, Scene, Segment};
 use serde::{Deserialize, Serialize};
@@ -10,6 +14,9 @@ use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},
 };
+
+/// How a reason starts when a red did not repeat. Such states are not tried again, or enough tries would make them green.
+pub const FLAKY: &str = "the judge is flaky";
 
 /// A judge of one plan.
 pub trait Judge: Send + Sync {
@@ -20,6 +27,11 @@ pub trait Judge: Send + Sync {
 
     /// Does the work that a segment's states share.
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError>;
+
+    /// What a reader should know of a run that leaned on this, a sentence each.
+    fn remarks(&self, _: &Evidence) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// A judge of one segment. Up to [`Profile::lanes`] threads call it at once.
@@ -67,13 +79,19 @@ pub struct Ruling {
     pub verdicts: Diagram,
     /// How many times a user's commands or a check of the reference ran on a state.
     pub executions: u64,
-    /// Under [`Grain::Class`], what the run saw, in the order first read.
+    /// From a judge that takes one state at a time, what the run saw, in the order first read.
     pub observations: Vec<Observation>,
+    /// The call and file behind each observation, where they are known.
+    pub causes: Vec<Arc<str>>,
+    pub evidence: Evidence,
+    /// What the commands printed, for a red class.
+    pub output: Option<String>,
 }
 
 impl Ruling {
     pub fn new(verdicts: Diagram, executions: u64) -> Self {
-        Self { verdicts, executions, observations: Vec::new() }
+        let (observations, causes, evidence, output) = Default::default();
+        Self { verdicts, executions, observations, causes, evidence, output }
     }
 }
 

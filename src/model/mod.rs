@@ -1,5 +1,6 @@
 //! The crash model: streams, segments, state numbers, images and verdicts. Pure, with no I/O.
 
+mod bound;
 mod contents;
 mod cube;
 pub mod decimal;
@@ -16,6 +17,7 @@ mod stream;
 mod totals;
 mod verdict;
 
+pub use bound::Bound;
 pub use contents::Contents;
 pub use cube::{Cube, Observation};
 pub use diagram::{Diagram, Leaf, NodeId};

@@ -122,6 +122,11 @@ impl Stream {
             _ => None,
         })
     }
+
+    /// The first marks, a line each.
+    pub fn marks_file(&self, count: usize) -> Vec<u8> {
+        self.marks().take(count).flat_map(|text| text.iter().chain(b"\n")).copied().collect()
+    }
 }
 
 /// Everything that decides which states a stream has.

@@ -3,15 +3,16 @@
 use super::{
     Job, PipelineError, Shared,
     segment::{Done, OpenSegment},
+    turns::Turns,
 };
 use crate::{
-    judge::{Grain, Stop},
+    judge::{Evidence, Grain, Stop},
     model::{Count, Digest, Leaf, Totals},
-    record::Recording,
+    record::{Origin, Recording},
     store::{Effort, Entry, Outline, Status, Tally},
 };
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, btree_map},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -20,26 +21,20 @@ use tokio::task::JoinSet;
 /// How often results are stored and shown. A stop that gives no warning loses this much work.
 const CHECKPOINT: Duration = Duration::from_millis(200);
 
-/// A segment takes this many pieces of work before the others have their turn, and then twice as
-/// many each time, so that one that will never finish hides no red in the rest.
-const FIRST_TURN: u64 = 64;
-
 struct Coordinator<'a> {
     shared: &'a Shared,
     job: Job,
     status: Status,
-    turns: VecDeque<Turn>,
+    turns: Turns,
     open: BTreeMap<usize, OpenSegment>,
+    /// How many segments have, or may have, an unjudged state within the bound.
+    uncovered: usize,
+    /// How many segments this run has opened.
+    opened: usize,
     lanes: JoinSet<Done>,
     stop: Stop,
     started: Instant,
     paused_for: Duration,
-}
-
-struct Turn {
-    segment: usize,
-    length: u64,
-    taken: u64,
 }
 
 pub(super) async fn judge(shared: &Shared, job: Job) -> Result<(), PipelineError> {
@@ -49,16 +44,16 @@ pub(super) async fn judge(shared: &Shared, job: Job) -> Result<(), PipelineError
         snapshot.streams.push(Arc::new(status.clone()));
         snapshot.judging = true;
     });
-    let unfinished = (0..status.tallies.len()).filter(|&at| status.tallies[at].totals.unjudged() != Count::ZERO);
-    let mut turns: Vec<_> = unfinished.map(|segment| Turn { segment, length: FIRST_TURN, taken: 0 }).collect();
-    turns.sort_by_key(|turn| &status.outlines[turn.segment].states);
-    let (open, lanes, stop, paused_for) = Default::default();
-    let mut coordinator =
-        Coordinator { shared, job, status, turns: turns.into(), open, lanes, stop, started, paused_for };
+    let within = job.plan.segments.iter().filter(|segment| job.limits.bound.has(segment)).map(|it| it.index);
+    let mut order: Vec<_> = within.filter(|at| status.tallies[*at].totals.unjudged() != Count::ZERO).collect();
+    order.sort_by_key(|at| &status.outlines[*at].states);
+    let (uncovered, turns) = (order.len(), Turns::new(status.outlines.len(), order));
+    let (open, opened, lanes, stop, paused_for) = Default::default();
+    let mut coordinator = Coordinator { shared, job, status, turns, open, uncovered, opened, lanes, stop, started, paused_for };
     let result = coordinator.run().await;
     coordinator.stop.request();
     coordinator.lanes.shutdown().await;
-    result.and(coordinator.checkpoint())
+    result.and(coordinator.checkpoint(true))
 }
 
 fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
@@ -70,15 +65,20 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         states: segment.states.clone(),
     });
     let outlines: Arc<[Outline]> = outlines.collect();
+    let keys: Vec<_> = outlines.iter().map(|outline| outline.key).collect();
     let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
     let entry = Entry {
-        id: Digest::of(&(job.plan.identity, outlines.iter().map(|outline| outline.key).collect::<Vec<_>>())),
+        id: Digest::of(&(job.plan.identity, keys, job.limits.bound)),
         name: job.name.clone(),
         recording: Digest::of(&recording),
         model: job.plan.model,
+        is_program: matches!(job.origin, Origin::Program),
         commands: job.commands.clone(),
         profile,
         notes: job.notes.clone(),
+        versions: job.versions.clone(),
+        bound: job.limits.bound,
+        bound_covered: false,
         totals: Totals::default(),
         effort: Effort::default(),
     };
@@ -111,7 +111,7 @@ impl Coordinator<'_> {
             }
             let now = Instant::now();
             if now >= due {
-                self.checkpoint()?;
+                self.checkpoint(false)?;
                 due = Instant::now() + CHECKPOINT.max(now.elapsed() * 10);
             }
         }
@@ -119,55 +119,57 @@ impl Coordinator<'_> {
 
     fn dispatch(&mut self) -> Result<(), PipelineError> {
         while self.lanes.len() < self.job.judge.profile().lanes
-            && let Some(Turn { segment: index, length, taken }) = self.turns.pop_front()
+            && let Some(index) = self.turns.take()
         {
             let segment = match self.open.entry(index) {
-                std::collections::btree_map::Entry::Occupied(open) => open.into_mut(),
-                std::collections::btree_map::Entry::Vacant(place) => {
-                    place.insert(OpenSegment::load(&self.shared.store, &self.job, index, &self.status.outlines[index])?)
+                btree_map::Entry::Occupied(open) => open.into_mut(),
+                btree_map::Entry::Vacant(place) => {
+                    self.opened += 1;
+                    place.insert(OpenSegment::load(&self.shared.store, &self.job, &self.status, index)?)
                 }
             };
-            let Some(work) = segment.next_work() else { continue };
-            let stop = self.stop.clone();
-            self.lanes.spawn_blocking(move || work.run(&stop));
-            if segment.is_handed_out() {
-                continue;
+            if let Some(work) = segment.next_work() {
+                let stop = self.stop.clone();
+                self.lanes.spawn_blocking(move || work.run(&stop));
             }
-            if taken + 1 < length {
-                self.turns.push_front(Turn { segment: index, length, taken: taken + 1 });
-            } else {
-                self.turns.push_back(Turn { segment: index, length: length * 2, taken: 0 });
+            if segment.has_work() {
+                self.turns.offer(index);
             }
         }
         Ok(())
     }
 
     fn take(&mut self, done: Done) -> Result<(), PipelineError> {
-        let Some(segment) = self.open.get_mut(&done.segment) else { return Ok(()) };
-        let (executions, red) = segment.take(done, self.stop.requested())?;
-        self.status.entry.effort.executions += executions;
+        let index = done.segment();
+        let Some(segment) = self.open.get_mut(&index) else { return Ok(()) };
+        let red = segment.take(done, self.stop.requested(), &mut self.status.entry.effort)?;
+        if segment.has_work() {
+            self.turns.offer(index);
+        }
         if red && self.status.entry.totals.red == Count::ZERO {
-            self.checkpoint()?;
+            self.checkpoint(false)?;
         }
         Ok(())
     }
 
     /// Stores what has changed, and only then shows it.
-    fn checkpoint(&mut self) -> Result<(), PipelineError> {
-        let before = self.status.entry.totals.judged();
+    fn checkpoint(&mut self, last: bool) -> Result<(), PipelineError> {
+        let (before, plan) = (self.status.entry.totals.judged(), &self.job.plan);
         for (index, segment) in self.open.iter_mut().filter(|(_, segment)| segment.dirty) {
             segment.diagram = segment.diagram.mapped(Leaf::clone);
-            self.status.set_tally(*index, Tally::of(&segment.diagram));
+            let tally = Tally::of(&segment.diagram, plan, &plan.segments[*index], segment.evidence.clone());
+            self.status.set_tally(*index, tally);
         }
-        let (settled, seconds) = (self.status.entry.totals.judged() - before, self.elapsed().as_secs_f64());
-        let effort = &mut self.status.entry.effort;
-        effort.seconds = seconds;
-        match self.job.judge.profile().grain {
-            Grain::Block(_) => effort.enumerated += settled,
-            Grain::Class | Grain::Segment => effort.by_class += settled,
+        self.uncovered -= self.open.values().filter(|it| (last || it.is_finished()) && it.is_covered()).count();
+        self.status.entry.bound_covered = self.uncovered == 0;
+        self.count_effort(self.status.entry.totals.judged() - before);
+        if last {
+            let mut evidence = Evidence::default();
+            self.status.tallies.iter().for_each(|tally| evidence.add(&tally.evidence));
+            self.status.entry.notes.extend(self.job.judge.remarks(&evidence));
         }
         let dirty = self.open.iter().filter(|(_, segment)| segment.dirty);
-        self.shared.store.save(&self.status, dirty.map(|(index, segment)| (*index, &segment.diagram)))?;
+        self.shared.store.save(&self.status, dirty.map(|(index, it)| (*index, &it.diagram, &it.outputs)))?;
         self.open.retain(|_, segment| {
             segment.dirty = false;
             !segment.is_finished()
@@ -177,6 +179,21 @@ impl Coordinator<'_> {
             snapshot.streams.push(Arc::new(self.status.clone()));
         });
         Ok(())
+    }
+
+    fn count_effort(&mut self, settled: Count) {
+        let (seconds, grain) = (self.elapsed().as_secs_f64(), self.job.judge.profile().grain);
+        let effort = &mut self.status.entry.effort;
+        effort.seconds = seconds;
+        match grain {
+            Grain::Block(_) => effort.enumerated += settled,
+            Grain::Class | Grain::Segment => effort.by_class += settled,
+        }
+        if grain == Grain::Class && effort.classes > 0 {
+            let (done, left) = (effort.classes as f64, self.open.values().map(OpenSegment::classes_left).sum::<f64>());
+            let left = left + self.turns.untouched() as f64 * (done + left) / self.opened as f64;
+            effort.executions_left = Some((left * effort.executions.max(1) as f64 / done).ceil().min(f64::MAX));
+        }
     }
 
     fn elapsed(&self) -> Duration {

@@ -4,11 +4,13 @@
 //! one stream, and a judge has at most its lanes of work in flight.
 
 mod coordinator;
+mod frontier;
 mod segment;
+mod turns;
 
 use crate::{
     judge::{Judge, JudgeError, Stop, command::Commands},
-    model::Plan,
+    model::{Bound, Plan},
     record::Origin,
     store::{Status, Store, StoreError},
 };
@@ -21,6 +23,8 @@ pub struct Job {
     pub plan: Arc<Plan>,
     pub origin: Origin,
     pub notes: Vec<String>,
+    /// The legal versions of a dump, a line each.
+    pub versions: Vec<String>,
     pub judge: Arc<dyn Judge>,
     pub commands: Option<Commands>,
     pub limits: Limits,
@@ -31,10 +35,16 @@ pub struct Job {
 pub struct Limits {
     pub budget: Option<Duration>,
     pub fail_fast: bool,
+    pub bound: Bound,
 }
 
 /// Records a stream, when its turn comes. Its error is the message for the user.
-pub type Source = Box<dyn FnOnce(&Stop) -> Result<Job, String> + Send>;
+pub struct Source {
+    pub name: String,
+    pub record: Box<Record>,
+}
+
+type Record = dyn FnOnce(&Stop) -> Result<Job, String> + Send;
 
 #[derive(Debug, thiserror::Error)]
 enum PipelineError {
@@ -54,8 +64,8 @@ pub struct Snapshot {
     pub judging: bool,
     /// How many sources have not come to judging.
     pub waiting: usize,
-    /// A message for each source that could not be recorded or judged.
-    pub errors: Vec<String>,
+    /// The name of each source that could not be recorded or judged, with the message.
+    pub errors: Vec<(String, String)>,
     pub finished: bool,
 }
 
@@ -83,7 +93,7 @@ impl Run {
         let died = self.snapshots.has_changed().is_err();
         let mut snapshot = self.snapshots.borrow().clone();
         if died && !snapshot.finished {
-            snapshot.errors.push("the pipeline failed".into());
+            snapshot.errors.push(("tearline".into(), "the pipeline failed".into()));
             (snapshot.judging, snapshot.finished) = (false, true);
         }
         snapshot
@@ -128,17 +138,17 @@ impl Shared {
         let (recorded, mut jobs) = mpsc::channel(1);
         let stop = self.stop.clone();
         let recorder = tokio::spawn(async move {
-            for source in sources {
+            for Source { name, record } in sources {
                 let (Ok(place), false) = (recorded.reserve().await, stop.requested()) else { break };
                 let own = stop.clone();
-                let job = tokio::task::spawn_blocking(move || source(&own)).await;
+                let job = tokio::task::spawn_blocking(move || record(&own)).await;
                 match job.unwrap_or_else(|panic| Err(format!("recording failed: {panic}"))) {
                     Err(_) if stop.requested() => break,
-                    job => drop(place.send(job)),
+                    job => drop(place.send((name, job))),
                 }
             }
         });
-        while let Some(job) = jobs.recv().await {
+        while let Some((name, job)) = jobs.recv().await {
             self.publisher.send_modify(|snapshot| snapshot.waiting -= 1);
             let result = match job {
                 Ok(job) => coordinator::judge(&self, job).await.map_err(|error| error.to_string()),
@@ -146,7 +156,7 @@ impl Shared {
             };
             self.publisher.send_modify(|snapshot| {
                 snapshot.judging = false;
-                snapshot.errors.extend(result.err());
+                snapshot.errors.extend(result.err().map(|message| (name, message)));
             });
         }
         if recorder.await.is_ok() {

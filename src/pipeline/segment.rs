@@ -1,22 +1,34 @@
 //! One segment while it is judged: its diagram, and which work comes next.
 
-use super::Job;
+use super::{
+    Job,
+    frontier::{Frontier, Part},
+};
 use crate::{
-    judge::{Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop},
-    model::{Block, Diagram, Leaf, Mask, Plan, Scene},
-    store::{Outline, Store, StoreError},
+    judge::{Evidence, FLAKY, Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop},
+    model::{Block, Cube, Diagram, Leaf, Mask, Missing, Observation, Plan, Scene},
+    store::{Effort, Outputs, Status, Store, StoreError},
 };
 use std::sync::{Arc, OnceLock};
 
+/// How much of its red classes' output a segment keeps.
+const OUTPUT_BYTES: usize = 32 << 10;
+
 pub struct OpenSegment {
     pub diagram: Diagram,
-    /// The diagram has changed since it was stored.
+    pub evidence: Evidence,
+    pub outputs: Outputs,
+    /// It has changed since it was stored.
     pub dirty: bool,
     in_flight: usize,
-    grain: Grain,
-    /// Every open state before this has been handed out. None once all have.
-    cursor: Option<Mask>,
+    search: Search,
     judge: Arc<LazyJudge>,
+}
+
+enum Search {
+    /// In number order. Every open state before the cursor has been handed out, and with no cursor all have.
+    Blocks(Option<Mask>),
+    Classes(Frontier),
 }
 
 /// Opened by the first lane that needs it, so that the coordinator never waits for that.
@@ -30,79 +42,122 @@ struct LazyJudge {
 pub struct Work {
     judge: Arc<LazyJudge>,
     block: Block,
+    part: Option<Part>,
 }
 
 pub struct Done {
-    pub segment: usize,
-    /// What an error leaves unjudged: the block, or else the whole segment.
-    block: Option<Block>,
+    work: Work,
     result: Result<Ruling, JudgeError>,
 }
 
 impl Work {
     pub fn run(self, stop: &Stop) -> Done {
         let LazyJudge { judge, plan, index, opened } = &*self.judge;
-        match opened.get_or_init(|| judge.clone().open(Arc::new(Scene::new(plan.clone(), *index)))) {
-            Ok(opened) => {
-                let result = opened.judge(&self.block, stop);
-                let block = (judge.profile().grain != Grain::Segment).then_some(self.block);
-                Done { segment: *index, block, result }
-            }
-            Err(error) => Done { segment: *index, block: None, result: Err(error.clone()) },
-        }
+        let opened = opened.get_or_init(|| judge.clone().open(Arc::new(Scene::new(plan.clone(), *index))));
+        let result = opened.as_ref().map_err(Clone::clone).and_then(|opened| opened.judge(&self.block, stop));
+        Done { work: self, result }
+    }
+}
+
+impl Done {
+    pub fn segment(&self) -> usize {
+        self.work.judge.index
     }
 }
 
 impl OpenSegment {
-    /// States that an earlier run could not judge are tried again.
-    pub fn load(store: &Store, job: &Job, index: usize, outline: &Outline) -> Result<Self, StoreError> {
+    /// States that an earlier run could not judge are tried again, unless the judge was flaky on them.
+    pub fn load(store: &Store, job: &Job, status: &Status, index: usize) -> Result<Self, StoreError> {
+        let (outline, segment) = (&status.outlines[index], &job.plan.segments[index]);
         let diagram = match store.diagram(outline)? {
-            Some(stored) => stored.mapped(|leaf| if let Leaf::Unjudged(_) = leaf { Leaf::Open } else { leaf.clone() }),
-            None => job.plan.blank_diagram(&job.plan.segments[index]),
+            Some(stored) => stored.mapped(|leaf| match leaf {
+                Leaf::Unjudged(reason) if !reason.starts_with(FLAKY) => Leaf::Open,
+                leaf => leaf.clone(),
+            }),
+            None => job.plan.blank_diagram(segment),
+        };
+        let (radices, landings) = job.plan.digits(&segment.pending);
+        let search = match job.judge.profile().grain {
+            Grain::Class | Grain::Block(1) => {
+                Search::Classes(Frontier::new(Missing::new(&radices, &landings), job.limits.bound.max_missing))
+            }
+            Grain::Block(_) | Grain::Segment => Search::Blocks(Some(vec![0; radices.len()])),
         };
         let judge = LazyJudge { judge: job.judge.clone(), plan: job.plan.clone(), index, opened: OnceLock::new() };
-        let (grain, cursor) = (job.judge.profile().grain, Some(vec![0; diagram.radices().len()]));
-        Ok(Self { diagram, dirty: false, in_flight: 0, grain, cursor, judge: Arc::new(judge) })
+        let (evidence, outputs) = (status.tallies[index].evidence.clone(), store.outputs(outline)?);
+        Ok(Self { diagram, evidence, outputs, dirty: false, in_flight: 0, search, judge: Arc::new(judge) })
     }
 
     pub fn next_work(&mut self) -> Option<Work> {
-        let mask = self.diagram.next(&self.cursor.take()?, |leaf| *leaf == Leaf::Open)?;
-        let radices = self.diagram.radices();
-        let block = radices.block_around(mask, if let Grain::Block(limit) = self.grain { limit } else { 1 });
-        let mut after = block.first.clone();
-        if self.grain != Grain::Segment && radices.step(&mut after, block.free_digits) {
-            self.cursor = Some(after);
-        }
+        let (radices, grain) = (self.diagram.radices(), self.judge.judge.profile().grain);
+        let (block, part) = match &mut self.search {
+            Search::Classes(frontier) => {
+                let (mask, part) = frontier.next(&self.diagram)?;
+                (radices.block_around(mask, 1), Some(part))
+            }
+            Search::Blocks(cursor) => {
+                let mask = self.diagram.next(&cursor.take()?, |leaf| *leaf == Leaf::Open)?;
+                let block = radices.block_around(mask, if let Grain::Block(limit) = grain { limit } else { 1 });
+                let mut after = block.first.clone();
+                *cursor = (grain != Grain::Segment && radices.step(&mut after, block.free_digits)).then_some(after);
+                (block, None)
+            }
+        };
         self.in_flight += 1;
-        Some(Work { judge: self.judge.clone(), block })
+        Some(Work { judge: self.judge.clone(), block, part })
     }
 
-    pub fn is_handed_out(&self) -> bool {
-        self.cursor.is_none()
+    pub fn has_work(&self) -> bool {
+        match &self.search {
+            Search::Blocks(cursor) => cursor.is_some(),
+            Search::Classes(frontier) => !frontier.is_empty(),
+        }
     }
 
     pub fn is_finished(&self) -> bool {
-        self.in_flight == 0 && self.is_handed_out()
+        self.in_flight == 0 && !self.has_work()
     }
 
-    /// Takes in a result. Returns how many executions it took, and whether it has a red state.
-    pub fn take(&mut self, Done { block, result, .. }: Done, stopped: bool) -> Result<(u64, bool), JudgeError> {
+    /// Whether every state within the run's bound has a verdict.
+    pub fn is_covered(&self) -> bool {
+        matches!(&self.search, Search::Classes(frontier) if frontier.is_covered(&self.diagram))
+    }
+
+    pub fn classes_left(&self) -> f64 {
+        if let Search::Classes(frontier) = &self.search { frontier.classes_left() } else { 0.0 }
+    }
+
+    /// Takes in a result, and returns whether it has a red state.
+    pub fn take(&mut self, Done { work, result }: Done, stopped: bool, effort: &mut Effort) -> Result<bool, JudgeError> {
         self.in_flight -= 1;
         let ruling = match result {
             Ok(ruling) => ruling,
-            Err(_) if stopped => return Ok((0, false)),
-            Err(JudgeError::Unjudged(reason)) => {
-                let (radices, leaf) = (self.diagram.radices(), Leaf::Unjudged(reason));
-                let verdicts = match block {
-                    Some(block) => Diagram::of_block(radices, &block, |diagram| diagram.leaf(leaf)),
-                    None => Diagram::new(radices).mapped(|_| leaf.clone()),
-                };
-                Ruling::new(verdicts, 0)
-            }
+            Err(_) if stopped => return Ok(false),
+            Err(JudgeError::Unjudged(reason)) => self.unjudged(&work.block, Leaf::Unjudged(reason)),
             Err(fatal) => return Err(fatal),
         };
         self.diagram.fill(&ruling.verdicts);
+        self.evidence.add(&ruling.evidence);
         self.dirty = true;
-        Ok((ruling.executions, ruling.verdicts.leaves().any(Leaf::is_red)))
+        effort.executions += ruling.executions;
+        if let (Search::Classes(frontier), Some(part)) = (&mut self.search, work.part) {
+            effort.classes += 1;
+            for cause in frontier.split(part, &ruling.observations).into_iter().filter_map(|at| ruling.causes.get(at)) {
+                *effort.branches.entry(cause.to_string()).or_default() += 1;
+            }
+        }
+        let kept: usize = self.outputs.iter().map(|(_, output)| output.len() + size_of::<Cube>()).sum();
+        self.outputs.extend(ruling.output.filter(|_| kept < OUTPUT_BYTES).map(|it| (Cube::of(&ruling.observations), it)));
+        Ok(ruling.verdicts.leaves().any(Leaf::is_red))
+    }
+
+    /// A failure leaves its block unjudged, or the whole segment where that was the work or could not be opened.
+    fn unjudged(&self, block: &Block, leaf: Leaf) -> Ruling {
+        let radices = self.diagram.radices();
+        if self.judge.judge.profile().grain == Grain::Segment || matches!(self.judge.opened.get(), Some(Err(_))) {
+            return Ruling::new(Diagram::new(radices).mapped(|_| leaf.clone()), 0);
+        }
+        let verdicts = Diagram::of_block(radices, block, |diagram| diagram.leaf(leaf));
+        Ruling { observations: Observation::exactly(radices, &block.first), ..Ruling::new(verdicts, 0) }
     }
 }

@@ -1,11 +1,14 @@
 //! What the store holds about a stream. These are kept as JSON, so a new field needs only a default.
 
 use crate::{
-    judge::{Profile, command::Commands},
-    model::{Count, CrashModel, Diagram, Digest, Leaf, Totals, decimal},
+    judge::{Evidence, Profile, command::Commands},
+    model::{Bound, Conclusion, Count, CrashModel, Cube, Diagram, Digest, Exit, Leaf, Missing, NameModel, Plan, Recovery, Segment, Totals, decimal},
 };
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
+
+/// What the commands printed in some of a segment's red classes.
+pub type Outputs = Vec<(Cube, String)>;
 
 /// A recording, with its crash model, its judge and its totals.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,12 +17,33 @@ pub struct Entry {
     pub name: String,
     pub recording: Digest,
     pub model: CrashModel,
+    #[serde(default)]
+    pub is_program: bool,
     /// The pool's judges need no settings.
     pub commands: Option<Commands>,
     pub profile: Profile,
     pub notes: Vec<String>,
+    /// The legal versions of a dump, a line each.
+    #[serde(default)]
+    pub versions: Vec<String>,
+    #[serde(default)]
+    pub bound: Bound,
+    /// Every state within the bound has a verdict.
+    #[serde(default)]
+    pub bound_covered: bool,
     pub totals: Totals,
     pub effort: Effort,
+}
+
+impl Entry {
+    /// A bounded search is never green, even where its classes happen to cover everything.
+    pub fn conclusion(&self) -> Conclusion {
+        match self.totals.conclusion() {
+            Conclusion::Green if self.bound.is_set() => Conclusion::Bounded,
+            Conclusion::Incomplete if self.bound.is_set() && self.bound_covered => Conclusion::Bounded,
+            conclusion => conclusion,
+        }
+    }
 }
 
 /// How the latest run settled the judged states.
@@ -31,6 +55,13 @@ pub struct Effort {
     pub by_class: Count,
     pub executions: u64,
     pub seconds: f64,
+    #[serde(default)]
+    pub classes: u64,
+    /// An estimate, from a judge that works by classes.
+    pub executions_left: Option<f64>,
+    /// How often the search branched, by call and file.
+    #[serde(default)]
+    pub branches: BTreeMap<String, u64>,
 }
 
 /// A segment's place in its stream, and the key of its verdicts, which streams share.
@@ -44,19 +75,34 @@ pub struct Outline {
     pub states: Count,
 }
 
-/// What a segment's diagram adds up to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What a segment's diagram adds up to. States are offsets from the segment's first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tally {
     pub totals: Totals,
-    /// As an offset from the segment's first state.
     pub first_red: Option<Count>,
+    /// A red state that the `ordered` model has too.
+    pub ordered_red: Option<Count>,
+    /// The program itself passed through an image whose dump is no legal version.
+    pub unmarked_version: bool,
+    pub evidence: Evidence,
 }
 
 impl Tally {
-    pub fn of(diagram: &Diagram) -> Self {
+    pub fn of(diagram: &Diagram, plan: &Plan, segment: &Segment, evidence: Evidence) -> Self {
         let radices = diagram.radices();
         let first_red = diagram.next(&vec![0; radices.len()], Leaf::is_red);
-        Self { totals: Totals::of(diagram), first_red: first_red.map(|mask| radices.offset(&mask)) }
+        let ordered_red = first_red.clone().and_then(|first| {
+            let Some(mut cubes) = plan.ordered_cubes(segment) else { return Some(first) };
+            let missing = Missing::new(radices, &plan.digits(&segment.pending).1);
+            cubes.find_map(|cube| diagram.least_missing(&cube, &missing, Leaf::is_red))
+        });
+        let mut crash_free = plan.crash_free_masks(segment).into_iter().filter_map(|mask| diagram.get(&mask).verdict());
+        let unmarked_version = crash_free.any(|verdict| {
+            matches!(verdict.recoveries[0], Recovery::Commands { dump: Some(Exit::SUCCESS), version: None, .. })
+        });
+        let [first_red, ordered_red] = [first_red, ordered_red].map(|mask| mask.map(|mask| radices.offset(&mask)));
+        Self { totals: Totals::of(diagram), first_red, ordered_red, unmarked_version, evidence }
     }
 }
 
@@ -77,10 +123,22 @@ impl Status {
         self.segments().find_map(|(outline, tally)| Some(tally.first_red.as_ref()? + &outline.first))
     }
 
+    pub fn ordered_red(&self) -> Option<Count> {
+        self.segments().find_map(|(outline, tally)| Some(tally.ordered_red.as_ref()? + &outline.first))
+    }
+
+    /// For a program that is red under `posix`, whether it is under `ordered` too, once that is known.
+    pub fn ordered_reaches_red(&self) -> Option<bool> {
+        let Entry { totals, model, is_program, .. } = &self.entry;
+        let asked = *is_program && model.names == NameModel::Posix && totals.red != Count::ZERO;
+        let reaches = self.ordered_red().is_some();
+        (asked && (reaches || totals.unjudged() == Count::ZERO)).then_some(reaches)
+    }
+
     /// The judged states that the latest run did not settle itself.
     pub fn reused(&self) -> Count {
-        let Entry { totals, effort, .. } = &self.entry;
-        totals.judged() - &effort.enumerated - &effort.by_class
+        let settled = &self.entry.effort.enumerated + &self.entry.effort.by_class;
+        self.entry.totals.judged().max(settled.clone()) - settled
     }
 
     pub fn set_tally(&mut self, segment: usize, tally: Tally) {

@@ -5,7 +5,7 @@
 
 mod entries;
 
-pub use entries::{Effort, Entry, Outline, Status, Tally};
+pub use entries::{Effort, Entry, Outline, Outputs, Status, Tally};
 
 use crate::{
     model::{Diagram, Digest, Totals},
@@ -89,17 +89,23 @@ impl Store {
     }
 
     /// Enters a stream as the latest under its name. Its totals are those of the verdicts that are
-    /// already here.
+    /// already here, less those that rest on an outside file that has changed.
     pub fn admit(&self, entry: Entry, outlines: Arc<[Outline]>, recording: &Recording) -> Result<Status> {
         let mut batch = WriteBatch::default();
         let prefix = format!("recording/{}/", entry.recording);
         if self.get(&format!("{prefix}{:08}", 0))?.is_none() {
-            let bytes = postcard::to_stdvec(recording).map_err(|error| self.other(error))?;
+            let bytes = self.pack(recording)?;
             for (at, chunk) in bytes.chunks(CHUNK_BYTES).enumerate() {
                 batch.put(format!("{prefix}{at:08}"), chunk);
             }
         }
-        let status = self.add_up(entry, outlines)?;
+        let mut status = self.add_up(entry, outlines.clone())?;
+        for (index, outline) in outlines.iter().enumerate() {
+            if !status.tallies[index].evidence.holds() {
+                ["verdicts", "tally", "output"].iter().for_each(|kind| batch.delete(format!("{kind}/{}", outline.key)));
+                status.set_tally(index, blank_tally(outline));
+            }
+        }
         let Entry { id, name, .. } = &status.entry;
         batch.put(format!("segments/{id}"), self.encode(&status.outlines)?);
         batch.put(format!("stream/{id}"), self.encode(&status.entry)?);
@@ -109,11 +115,18 @@ impl Store {
     }
 
     /// Writes some segments' diagrams together with their tallies and the stream's totals.
-    pub fn save<'a>(&self, status: &Status, diagrams: impl IntoIterator<Item = (usize, &'a Diagram)>) -> Result<()> {
+    pub fn save<'a>(
+        &self,
+        status: &Status,
+        segments: impl IntoIterator<Item = (usize, &'a Diagram, &'a Outputs)>,
+    ) -> Result<()> {
         let mut batch = WriteBatch::default();
-        for (segment, diagram) in diagrams {
+        for (segment, diagram, outputs) in segments {
             let key = status.outlines[segment].key;
-            batch.put(format!("verdicts/{key}"), postcard::to_stdvec(diagram).map_err(|error| self.other(error))?);
+            batch.put(format!("verdicts/{key}"), self.pack(diagram)?);
+            if !outputs.is_empty() {
+                batch.put(format!("output/{key}"), self.pack(outputs)?);
+            }
             batch.put(format!("tally/{key}"), self.encode(&status.tallies[segment])?);
         }
         batch.put(format!("stream/{}", status.entry.id), self.encode(&status.entry)?);
@@ -139,9 +152,11 @@ impl Store {
     }
 
     pub fn diagram(&self, segment: &Outline) -> Result<Option<Diagram>> {
-        let key = format!("verdicts/{}", segment.key);
-        let bytes = self.get(&key)?;
-        bytes.map(|bytes| postcard::from_bytes(&bytes).map_err(|_| self.fail(Problem::Damaged(key)))).transpose()
+        self.unpack(format!("verdicts/{}", segment.key))
+    }
+
+    pub fn outputs(&self, segment: &Outline) -> Result<Outputs> {
+        Ok(self.unpack(format!("output/{}", segment.key))?.unwrap_or_default())
     }
 
     pub fn fail(&self, problem: Problem) -> StoreError {
@@ -155,7 +170,7 @@ impl Store {
             let key = format!("tally/{}", outline.key);
             let tally = match self.get(&key)? {
                 Some(bytes) => self.decode(&key, &bytes)?,
-                None => Tally { totals: Totals::unjudged_only(outline.states.clone()), first_red: None },
+                None => blank_tally(outline),
             };
             entry.totals.exchange(&Totals::default(), &tally.totals);
             Ok(Arc::new(tally))
@@ -199,6 +214,15 @@ impl Store {
         self.db.write_opt(batch, &options).map_err(|error| self.other(error))
     }
 
+    fn pack(&self, value: &impl Serialize) -> Result<Vec<u8>> {
+        postcard::to_stdvec(value).map_err(|error| self.other(error))
+    }
+
+    fn unpack<T: DeserializeOwned>(&self, key: String) -> Result<Option<T>> {
+        let bytes = self.get(&key)?;
+        bytes.map(|bytes| postcard::from_bytes(&bytes).map_err(|_| self.fail(Problem::Damaged(key)))).transpose()
+    }
+
     fn encode(&self, value: &impl Serialize) -> Result<Vec<u8>> {
         serde_json::to_vec(value).map_err(|error| self.other(error))
     }
@@ -219,6 +243,10 @@ impl Drop for Store {
             self.db.flush().ok();
         }
     }
+}
+
+fn blank_tally(outline: &Outline) -> Tally {
+    Tally { totals: Totals::unjudged_only(outline.states.clone()), ..Tally::default() }
 }
 
 /// RocksDB makes LOCK before CURRENT, so a store that was cut off while being made has only that.

@@ -107,7 +107,7 @@ impl<'a> Explorer<'a> {
         let Some(new) = self.run.filter(|_| !self.snapshot.finished).map(Run::snapshot) else { return false };
         let seen = std::mem::replace(&mut self.snapshot, new.clone());
         if new.errors.len() > seen.errors.len() {
-            self.notice = new.errors.last().cloned();
+            self.notice = new.errors.last().map(|(name, message)| format!("{name}: {message}"));
         }
         let is_new =
             |(at, status): &(usize, &Arc<Status>)| seen.streams.get(*at).is_none_or(|old| !Arc::ptr_eq(old, status));

@@ -25,7 +25,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let view = explorer.segment_sight().map(|sight| &sight.view);
     let title = match explorer.level {
         Level::Streams => {
-            page.conclusion(status.entry.totals.conclusion());
+            page.conclusion(status.entry.conclusion());
             words::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
             status.entry.name.clone()
         }

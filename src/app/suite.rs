@@ -1,0 +1,225 @@
+//! A suite file: many streams, each perhaps over a matrix of settings. docs/suites.md gives the keys.
+
+use super::{Backend, Request, Subject, words::parse_duration};
+use crate::{
+    judge::command::Commands,
+    model::{Bound, NameModel, Tear},
+    pool::Fault,
+    record::program::Program,
+};
+use anyhow::{Context, Error, Result, bail, ensure};
+use clap::ValueEnum;
+use regex::{Captures, Regex};
+use serde::Deserialize;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    num::{NonZeroU16, NonZeroU32},
+    path::{Path, PathBuf},
+};
+use toml::{Spanned, Table, Value};
+
+/// More streams than this from one matrix is a mistake.
+const MAX_COMBINATIONS: usize = 10_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    stream: Vec<Spanned<Table>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Settings {
+    name: String,
+    run: Option<Words>,
+    dir: Option<PathBuf>,
+    setup: Option<String>,
+    ignore: Option<Words>,
+    mark: Option<String>,
+    blocklog: Option<PathBuf>,
+    base: Option<PathBuf>,
+    marks: Option<PathBuf>,
+    pool: Option<PathBuf>,
+    fault: Option<String>,
+    backend: Option<String>,
+    recover: Option<String>,
+    check: Option<String>,
+    dump: Option<String>,
+    allow: Option<Words>,
+    timeout: Option<String>,
+    max_missing: Option<u32>,
+    from_mark: Option<usize>,
+    to_mark: Option<usize>,
+    tear: Option<String>,
+    sector: Option<NonZeroU32>,
+    model: Option<String>,
+    budget: Option<String>,
+    jobs: Option<NonZeroU16>,
+    #[serde(default)]
+    fail_fast: bool,
+    #[serde(default)]
+    no_classes: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum Words {
+    One(String),
+    Many(Vec<String>),
+}
+
+/// Paths in the file, and `$TEARLINE_ROOT`, start from the file's own folder.
+pub fn read_suite(path: &Path, store: &Path) -> Result<Vec<Request>> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read suite {}", path.display()))?;
+    let root = std::path::absolute(path)?.parent().context("a suite is a file")?.canonicalize()?;
+    let requests = parse(&encoding_rs::UTF_8.decode(&bytes).0, &root, &std::path::absolute(store)?);
+    requests.with_context(|| path.display().to_string())
+}
+
+fn parse(text: &str, root: &Path, store: &Path) -> Result<Vec<Request>> {
+    // Commands keep no carriage return from a file saved on Windows.
+    let text = text.replace("\r\n", "\n");
+    let file: File = toml::from_str(&text)?;
+    ensure!(!file.stream.is_empty(), "it has no [[stream]]");
+    let (mut requests, mut names) = (Vec::new(), BTreeSet::new());
+    for table in file.stream {
+        let line = text[..table.span().start].matches('\n').count() + 1;
+        let add = || {
+            for table in expand(table.into_inner())? {
+                let request = table.try_into::<Settings>()?.request(root, store)?;
+                ensure!(names.insert(request.name()), "another stream is also named {:?}", request.name());
+                requests.push(request);
+            }
+            Ok(())
+        };
+        add().with_context(|| format!("the stream at line {line}"))?;
+    }
+    Ok(requests)
+}
+
+/// A table for each combination of the matrix, with `{key}` replaced, and with a name of its own.
+fn expand(mut table: Table) -> Result<Vec<Table>> {
+    let matrix = table.remove("matrix").map(Value::try_into::<BTreeMap<String, Vec<Value>>>);
+    let matrix = matrix.transpose().context("matrix: each key takes a list")?.unwrap_or_default();
+    let mut combinations = vec![BTreeMap::new()];
+    for (key, values) in &matrix {
+        let placeholder = format!("{{{key}}}");
+        ensure!(!values.is_empty(), "matrix: {key} has no value");
+        ensure!(combinations.len() * values.len() <= MAX_COMBINATIONS, "matrix: more than {MAX_COMBINATIONS} streams");
+        let used = table.iter().any(|(name, value)| name != "name" && value.to_string().contains(&placeholder));
+        ensure!(used, "matrix: no setting uses {placeholder}");
+        if let Some(Value::String(name)) = table.get_mut("name").filter(|name| !name.to_string().contains(&placeholder)) {
+            *name += &format!("-{placeholder}");
+        }
+        let with = |chosen: BTreeMap<_, _>| values.iter().map(move |it| chosen.clone().into_iter().chain([(key, it)]).collect());
+        combinations = combinations.into_iter().flat_map(with).collect();
+    }
+    let placeholder = Regex::new(r"(\$?)\{([^{}]+)\}")?;
+    let fill = |chosen: &BTreeMap<&String, &Value>| {
+        table.iter().map(|(key, value)| (key.clone(), substitute(value, &placeholder, chosen))).collect()
+    };
+    Ok(combinations.iter().map(fill).collect())
+}
+
+/// The shell's `${key}` is left alone.
+fn substitute(value: &Value, placeholder: &Regex, chosen: &BTreeMap<&String, &Value>) -> Value {
+    let replacement = |found: &Captures| match chosen.get(&found[2].to_owned()).filter(|_| found[1].is_empty()) {
+        Some(Value::String(text)) => text.clone(),
+        Some(other) => other.to_string(),
+        None => found[0].into(),
+    };
+    match value {
+        Value::String(text) => placeholder.replace_all(text, replacement).into_owned().into(),
+        Value::Array(items) => items.iter().map(|item| substitute(item, placeholder, chosen)).collect::<Vec<_>>().into(),
+        other => other.clone(),
+    }
+}
+
+impl Settings {
+    fn request(mut self, root: &Path, store: &Path) -> Result<Request> {
+        ensure!(!self.name.trim().is_empty(), "name is empty");
+        let subject = match (self.run.take(), self.blocklog.take(), self.pool.take()) {
+            (Some(run), None, None) => {
+                let arguments = match run {
+                    Words::One(line) => vec!["sh".into(), "-c".into(), line.into()],
+                    Words::Many(words) => words.into_iter().map(Into::into).collect(),
+                };
+                let (dir, setup, mark) = (self.dir.take(), self.setup.take(), self.mark.take());
+                let (ignore, root, store) = (list(self.ignore.take()), root.to_owned(), store.into());
+                Subject::Program { commands: self.commands(&root)?, program: Program { arguments, dir, setup, ignore, mark, root, store } }
+            }
+            (None, Some(log), None) => Subject::BlockLog {
+                log: root.join(log),
+                base: root.join(self.base.take().context("blocklog needs base")?),
+                marks: self.marks.take().map(|marks| root.join(marks)),
+                commands: self.commands(root)?,
+            },
+            (None, None, Some(script)) => Subject::Pool {
+                script: if script.to_str().and_then(crate::pool::BuiltIn::named).is_some() { script } else { root.join(script) },
+                fault: choice::<Fault>("fault", self.fault.take())?,
+                backend: choice::<Backend>("backend", self.backend.take())?.unwrap_or_default(),
+            },
+            _ => bail!("give exactly one of run, blocklog and pool"),
+        };
+        self.refuse_leftovers()?;
+        let mut request = Request::new(subject);
+        request.model.tear = choice::<Tear>("tear", self.tear)?.unwrap_or(request.model.tear);
+        request.model.names = choice::<NameModel>("model", self.model)?.unwrap_or(request.model.names);
+        request.model.sector_bytes = self.sector.map_or(request.model.sector_bytes, u32::from);
+        request.limits.budget = time("budget", self.budget)?.or(request.limits.budget);
+        request.limits.fail_fast = self.fail_fast;
+        request.limits.bound = Bound { max_missing: self.max_missing, from_mark: self.from_mark, to_mark: self.to_mark };
+        request.jobs = self.jobs.map_or(request.jobs, |jobs| jobs.get().into());
+        Ok(Request { name: Some(self.name), classes: !self.no_classes, ..request })
+    }
+
+    fn commands(&mut self, root: &Path) -> Result<Commands> {
+        let allow = list(self.allow.take());
+        ensure!(allow.iter().all(|what| what.eq_ignore_ascii_case("lost")), "allow takes only \"lost\"");
+        let commands = Commands {
+            recover: self.recover.take(),
+            check: self.check.take(),
+            dump: self.dump.take(),
+            allow_lost: !allow.is_empty(),
+            timeout: time("timeout", self.timeout.take())?.unwrap_or(Commands::USUAL_TIMEOUT),
+            root: root.into(),
+        };
+        commands.validate()?;
+        Ok(commands)
+    }
+
+    /// A setting that this kind of stream did not take would otherwise pass for one that was obeyed.
+    fn refuse_leftovers(&self) -> Result<()> {
+        macro_rules! first_set {
+            ($($key:ident)*) => { [$(self.$key.as_ref().map(|_| stringify!($key))),*].into_iter().flatten().next() };
+        }
+        match first_set!(dir setup ignore mark base marks fault backend recover check dump allow timeout) {
+            Some(key) => bail!("{key} does not apply to this kind of stream"),
+            None => Ok(()),
+        }
+    }
+}
+
+fn list(words: Option<Words>) -> Vec<String> {
+    match words {
+        Some(Words::One(word)) => vec![word],
+        Some(Words::Many(words)) => words,
+        None => Vec::new(),
+    }
+}
+
+fn choice<T: ValueEnum>(key: &str, text: Option<String>) -> Result<Option<T>> {
+    let parse = |text: String| {
+        T::from_str(text.trim(), true).ok().with_context(|| {
+            let names = T::value_variants().iter().filter_map(T::to_possible_value).map(|it| it.get_name().to_owned());
+            format!("{key} is one of {}, and not {text:?}", names.collect::<Vec<_>>().join(", "))
+        })
+    };
+    text.map(parse).transpose()
+}
+
+fn time(key: &'static str, text: Option<String>) -> Result<Option<std::time::Duration>> {
+    text.map(|text| parse_duration(&text).map_err(Error::msg).context(key)).transpose()
+}

@@ -1,0 +1,118 @@
+//! The legal versions, and the verdict that an execution gets against them.
+//!
+//! Version 0 is the dump of the base, version N that of the crash-free image at mark N, and the
+//! last that of the final image.
+
+use super::{
+    CORRUPT, CommandJudge, LOST,
+    runner::{Ending, Execution},
+    settings::Step,
+};
+use crate::{
+    judge::Stop,
+    model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict},
+    trace::TraceError,
+};
+use std::sync::OnceLock;
+
+/// How much of a version's last line the report quotes, in characters.
+const PREVIEW: usize = 60;
+
+pub(super) struct Versions {
+    /// How many events precede each.
+    pub events: Vec<usize>,
+    /// Each is learned when first needed, so that a look at one state does not run them all.
+    dumps: Vec<OnceLock<Version>>,
+}
+
+pub(super) struct Version {
+    pub shown: Option<Digest>,
+    pub failed: bool,
+    words: String,
+}
+
+impl Versions {
+    pub fn new(stream: &Stream) -> Self {
+        let marks = stream.events.iter().enumerate().filter(|(_, event)| matches!(event, Event::Mark(_)));
+        let events: Vec<_> = [0].into_iter().chain(marks.map(|(at, _)| at)).chain([stream.events.len()]).collect();
+        Self { dumps: events.iter().map(|_| OnceLock::new()).collect(), events }
+    }
+
+    pub fn last(&self) -> usize {
+        self.events.len() - 1
+    }
+
+    pub fn learn(&self, index: usize, execution: &Execution) -> &Version {
+        self.dumps[index].get_or_init(|| {
+            let dump = execution.ran(Step::Dump).filter(|ran| ran.exit == Exit::SUCCESS);
+            let words = dump.map_or("nothing yet".into(), |ran| {
+                let text = ran.stdout.to_string();
+                let end: String = text.lines().last().unwrap_or_default().chars().take(PREVIEW).collect();
+                format!("{}, ending {end:?}", ran.stdout_digest.short())
+            });
+            Version { shown: execution.ending().shown, failed: dump.is_none(), words }
+        })
+    }
+
+    /// Covers the versions that a state after this many marks is compared with.
+    pub fn identity(&self, marks: usize) -> Digest {
+        let shown = self.dumps[..marks + 2].iter().map(|version| version.get().and_then(|version| version.shown));
+        Digest::of(&shown.collect::<Vec<_>>())
+    }
+}
+
+impl CommandJudge {
+    /// The distinct legal versions in order, a line each. They are known once the judge is vetted.
+    pub fn legal_versions(&self) -> Vec<String> {
+        let marks = self.plan.stream.marks().map(|text| format!("at mark {:?}", String::from_utf8_lossy(text)));
+        let places = ["at the start".into()].into_iter().chain(marks).chain(["at the end".into()]);
+        let (mut lines, mut last) = (Vec::new(), None);
+        for (index, (version, place)) in self.versions.dumps.iter().zip(places).enumerate() {
+            if let Some(version) = version.get().filter(|version| version.shown != last) {
+                lines.push(format!("{index} {place}: {}", version.words));
+                last = version.shown;
+            }
+        }
+        lines
+    }
+
+    /// The commands on the crash-free image of a version.
+    pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, TraceError> {
+        let (image, marks) = (self.plan.crash_free(self.versions.events[index]), self.plan.stream.marks_file(index));
+        self.trial(image, &marks, stop).unhurried(Step::Recover)
+    }
+
+    /// The verdict of a state after this many marks. Corrupt and lost never go together.
+    pub(super) fn verdict(&self, ending: Ending, marks: usize, stop: &Stop) -> Result<Verdict, TraceError> {
+        let mut version = None;
+        if ending.shown.is_some() {
+            for index in [marks, marks + 1].into_iter().chain((0..marks).rev()) {
+                if self.version(index, stop)?.shown == ending.shown {
+                    version = Some(index);
+                    break;
+                }
+            }
+        }
+        let [recover, check, dump] = ending.exits;
+        // A failure is a version only where the dump fails that way at the start.
+        if dump.is_some_and(|exit| exit != Exit::SUCCESS) && self.version(0, stop)?.shown != ending.shown {
+            version = None;
+        }
+        let failed = ending.timed_out() || check.is_some_and(|exit| exit != Exit::SUCCESS);
+        let (bits, allowed) = match version {
+            _ if failed || dump.is_some() && version.is_none() => (Bits::only(CORRUPT), Bits::NONE),
+            Some(older) if older < marks && self.runner.commands.allow_lost => (Bits::NONE, Bits::only(LOST)),
+            Some(older) if older < marks => (Bits::only(LOST), Bits::NONE),
+            _ => (Bits::NONE, Bits::NONE),
+        };
+        let recovery = Recovery::Commands { recover, check, dump, version: version.map(|index| index as u32) };
+        Ok(Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed })
+    }
+
+    pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&Version, TraceError> {
+        match self.versions.dumps[index].get() {
+            Some(version) => Ok(version),
+            None => Ok(self.versions.learn(index, &self.run_version(index, stop)?)),
+        }
+    }
+}

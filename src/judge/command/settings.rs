@@ -1,0 +1,61 @@
+//! The user's commands, and their options.
+
+use crate::judge::JudgeError;
+use serde::{Deserialize, Serialize};
+use std::{fmt, path::PathBuf, time::Duration};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commands {
+    pub recover: Option<String>,
+    pub check: Option<String>,
+    #[serde(default)]
+    pub dump: Option<String>,
+    /// An older version is no reason for red.
+    #[serde(default)]
+    pub allow_lost: bool,
+    /// For each command on its own.
+    pub timeout: Duration,
+    /// The folder that tearline was started in, as an absolute path.
+    pub root: PathBuf,
+}
+
+/// The commands, in the order in which they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step {
+    Recover,
+    Check,
+    Dump,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["--recover", "--check", "--dump"][*self as usize])
+    }
+}
+
+impl Commands {
+    pub const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+
+    /// No command yet.
+    pub fn new(root: PathBuf) -> Self {
+        Self { recover: None, check: None, dump: None, allow_lost: false, timeout: Self::USUAL_TIMEOUT, root }
+    }
+
+    pub fn validate(&self) -> Result<(), JudgeError> {
+        let problem = match self.steps().find(|(_, command)| command.trim().is_empty()) {
+            Some((step, _)) => format!("{step} is empty"),
+            None if self.check.is_none() && self.dump.is_none() => {
+                "nothing would judge the states: give --check or --dump a command".into()
+            }
+            None if self.allow_lost && self.dump.is_none() => "--allow lost needs --dump".into(),
+            None if self.timeout.is_zero() => "--timeout must be more than zero".into(),
+            None => return Ok(()),
+        };
+        Err(JudgeError::Fatal(problem))
+    }
+
+    pub(super) fn steps(&self) -> impl Iterator<Item = (Step, &str)> {
+        let steps = [(Step::Recover, &self.recover), (Step::Check, &self.check), (Step::Dump, &self.dump)];
+        steps.into_iter().filter_map(|(step, command)| Some((step, command.as_deref()?)))
+    }
+}

@@ -1,0 +1,110 @@
+//! Tries the commands on crash-free images, where a failure is the user's mistake and no verdict.
+
+use super::{CommandJudge, runner::Execution, settings::Step};
+use crate::{
+    judge::{JudgeError, Outside, Stop},
+    model::{Digest, Exit, Query},
+    trace::TraceError,
+};
+use rayon::prelude::*;
+
+/// The shell's statuses for a command that it cannot execute, and for one that it cannot find.
+const NOT_EXECUTABLE: Exit = Exit::Code(126);
+const NOT_FOUND: Exit = Exit::Code(127);
+
+impl CommandJudge {
+    /// Learns the legal versions, and takes the outside files that the commands use into the
+    /// judge's version. A usage error is [`JudgeError::Fatal`], and being stopped [`JudgeError::Unjudged`].
+    pub fn vet(mut self, stop: &Stop) -> Result<Self, JudgeError> {
+        let run = |judge: &Self, index| judge.run_version(index, stop).map_err(failure);
+        let last = self.versions.last();
+        let end = run(&self, last)?;
+        self.refuse_failure(&end)?;
+        let dumps = self.runner.commands.dump.is_some();
+        if dumps {
+            let again = run(&self, last)?;
+            if again.ending().shown != end.ending().shown {
+                let (first, second) = (end.transcript(), again.transcript());
+                let problem = "--dump differs between two runs on one image; leave out times, ids and the like";
+                return Err(JudgeError::Fatal(format!("{problem}:\n{first}\n{second}")));
+            }
+        }
+        // The start is tried in any case: a check may look for a file that only the start has.
+        let mut observed = self.observes_an_operation(&end);
+        self.versions.learn(last, &end);
+        self.covered = end.sight.outside.clone();
+        let earlier = |index| {
+            let execution = run(&self, index)?;
+            self.versions.learn(index, &execution);
+            self.learn(&execution, &self.plan.crash_free(self.versions.events[index]), index);
+            Ok((self.observes_an_operation(&execution), execution.sight.outside))
+        };
+        let lanes = rayon::ThreadPoolBuilder::new().num_threads(self.profile.lanes).build();
+        let lanes = lanes.map_err(|error| JudgeError::Fatal(error.to_string()))?;
+        let indices = if dumps { 0..last } else { 0..1 };
+        let sights = lanes.install(|| indices.into_par_iter().map(earlier).collect::<Result<Vec<_>, JudgeError>>())?;
+        for (sees, outside) in sights {
+            observed |= sees;
+            for (path, used) in outside {
+                self.covered.entry(path).and_modify(|most| *most = used.max(*most)).or_insert(used);
+            }
+        }
+        if !observed {
+            let written: Vec<_> = self.atlas.written_files().take(5).map(|file| self.atlas.path(file)).collect();
+            return Err(JudgeError::Fatal(format!(
+                "the judge reads nothing that the stream changes ({}), so every state would pass; check its file names",
+                if written.is_empty() { "only names change".into() } else { written.join(", ") }
+            )));
+        }
+        if dumps {
+            self.note_odd_versions(stop).map_err(failure)?;
+        }
+        let outside: Vec<_> = self.covered.iter().map(|(path, used)| Outside::now(path.clone(), *used)).collect();
+        self.profile.version = Digest::of(&(self.profile.version, outside));
+        Ok(self)
+    }
+
+    fn observes_an_operation(&self, execution: &Execution) -> bool {
+        self.atlas.narrow(&execution.sight.queries).iter().any(|(query, _)| *query != Query::Marks)
+    }
+
+    fn note_odd_versions(&mut self, stop: &Stop) -> Result<(), TraceError> {
+        let versions = (0..=self.versions.last()).map(|index| self.version(index, stop));
+        let versions = versions.collect::<Result<Vec<_>, _>>()?;
+        let failing = versions.iter().position(|version| version.failed && version.shown != versions[0].shown);
+        let failing = failing.map(|mark| format!("--dump fails at mark {mark} with no crash, so that mark has no version."));
+        let constant = versions.iter().all(|version| version.shown == versions[0].shown);
+        let constant = constant.then(|| "--dump prints the same at every mark, so it cannot tell a lost change.".into());
+        self.notes.extend(failing.into_iter().chain(constant));
+        Ok(())
+    }
+
+    fn refuse_failure(&self, execution: &Execution) -> Result<(), JudgeError> {
+        for (step, ran) in &execution.steps {
+            let problem = match ran.exit {
+                NOT_FOUND => "fails with \"command not found\". Commands start in a copy of the state, so give a \
+                              program of yours as $TEARLINE_ROOT/NAME, and see that PATH has the others"
+                    .into(),
+                NOT_EXECUTABLE => "names a file that cannot be executed".into(),
+                Exit::TimedOut => format!(
+                    "times out after {} on the final image, with no crash. Raise --timeout, and start a server \
+                     in the background",
+                    humantime::format_duration(self.runner.commands.timeout)
+                ),
+                exit if *step != Step::Recover && exit != Exit::SUCCESS => {
+                    "fails on the final image, with no crash, so it cannot tell what a crash broke".into()
+                }
+                _ => continue,
+            };
+            return Err(JudgeError::Fatal(format!("{step} {problem}:\n{}", execution.transcript())));
+        }
+        Ok(())
+    }
+}
+
+fn failure(error: TraceError) -> JudgeError {
+    match error {
+        TraceError::Stopped => JudgeError::Unjudged("stopped before any state was judged".into()),
+        _ => JudgeError::Fatal(format!("the commands cannot be tried on a crash-free image: {error}")),
+    }
+}
