@@ -12,6 +12,7 @@ mod namespaces;
 mod observer;
 mod output;
 mod path;
+pub mod recorder;
 mod sight;
 mod spawn;
 mod stops;

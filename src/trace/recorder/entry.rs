@@ -1,0 +1,214 @@
+//! Decides, as a call is about to run, what it will mean for the stream.
+//!
+//! Changes run alone, so the offsets and names that are read here still hold when they happen.
+
+use super::{
+    RecordError,
+    calls::{Edit, PathAt, Request, Source, Write},
+    mappings::{Window, windows},
+    names::Place,
+    scan::Key,
+    scribe::{Pending, Scribe, Target},
+};
+use crate::{
+    model::{FileId, Scope},
+    trace::{
+        handler::Entry,
+        path::{Node, Resolved},
+        task::Task,
+    },
+};
+use nix::errno::Errno;
+use std::{ffi::OsStr, fs::File, io, os::unix::ffi::OsStrExt, path::Path};
+
+/// Writes under these change no stored file.
+const NOT_STORAGE: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+type Decision = Result<Entry<Pending>, RecordError>;
+
+impl Scribe {
+    pub(super) fn prepare(&mut self, task: Task, request: Request) -> Decision {
+        let alone = |pending| Ok(Entry::Alone(pending));
+        match request {
+            Request::Edit(descriptor, Edit::Write(write)) => self.prepare_write(task, descriptor, write),
+            Request::Edit(descriptor, edit) => self.prepare_edit(node(task, descriptor)?, edit),
+            Request::Truncate(path, size) => {
+                self.prepare_edit(existing(resolve(task, path, true)?)?, Edit::Resize(size))
+            }
+            Request::Open(path, flags) => self.prepare_open(task, path, flags),
+            Request::Make(path) => alone(Pending::Make(self.vacant(task, path)?)),
+            Request::Link(path) => alone(Pending::Link(self.vacant(task, path)?)),
+            Request::Remove(path) => alone(Pending::Remove(self.place(resolve(task, path, false)?)?)),
+            Request::Rename { flags, .. } if flags & libc::RENAME_WHITEOUT != 0 => Ok(Entry::Refuse(Errno::EINVAL)),
+            Request::Rename { from, to, flags } => {
+                let (from, to) = (self.place(resolve(task, from, false)?)?, self.place(resolve(task, to, false)?)?);
+                let (moving, exchange) = (from.key(), flags & libc::RENAME_EXCHANGE != 0);
+                alone(Pending::Rename { places: Box::new([from, to]), moving, exchange })
+            }
+            Request::SyncFile(descriptor) => self.prepare_sync(&node(task, descriptor)?),
+            Request::SyncAll(Some(descriptor)) if task.status(descriptor)?.st_dev != self.device => Ok(Entry::Run),
+            Request::SyncAll(_) => {
+                self.outsiders.unsynced.clear();
+                self.prepare_barriers(vec![Scope::Everything])
+            }
+            Request::SyncMemory { address, length } => {
+                let mapped = self.mapped(task, address, length)?.into_iter();
+                self.prepare_barriers(mapped.map(|(file, window)| Scope::Range(file, window.offsets)).collect())
+            }
+            Request::MapShared { descriptor, writable } => self.prepare_mapping(task, descriptor, writable),
+            Request::MakeWritable { address, length } if !self.mappings.watches_all() => {
+                self.mapped(task, address, length)?.into_iter().for_each(|(file, _)| self.mappings.watch(file));
+                Ok(Entry::Run)
+            }
+            Request::Unmap { address, length } if !self.mappings.is_empty() => {
+                for (file, _) in self.mapped(task, address, length)? {
+                    self.mappings.compare(&mut self.ledger, file)?;
+                }
+                Ok(Entry::Run)
+            }
+            Request::MakeWritable { .. } | Request::Unmap { .. } | Request::Nothing => Ok(Entry::Run),
+        }
+    }
+
+    fn prepare_write(&mut self, task: Task, descriptor: i32, write: Write) -> Decision {
+        let node = node(task, descriptor)?;
+        if Key::from(&node.status) == self.terminal {
+            let Source::Memory(buffers) = write.source else { return Ok(Entry::Refuse(Errno::EINVAL)) };
+            return Ok(Entry::Alone(Pending::Print(buffers)));
+        }
+        let Some(target) = self.target(node)? else { return Ok(Entry::Run) };
+        let position = task.position(descriptor)?;
+        let appends = write.flags & libc::RWF_APPEND != 0
+            || position.flags & libc::O_APPEND != 0 && write.flags & libc::RWF_NOAPPEND == 0;
+        // `O_SYNC` includes the bit of `O_DSYNC`.
+        let durable = position.flags & libc::O_DSYNC != 0 || write.flags & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
+        let offset = if appends { Some(self.ledger.size(target.file)) } else { write.offset };
+        // A copy from a pipe may wait for another task, which may move the offset meanwhile.
+        if matches!(write.source, Source::Descriptor(from) if self::node(task, from)?.kind() != libc::S_IFREG) {
+            return Ok(Entry::Await(Pending::Write { target, descriptor, source: write.source, offset, durable }));
+        }
+        self.mappings.busy = Some(target.file);
+        let offset = offset.or(Some(position.offset));
+        Ok(Entry::Alone(Pending::Write { target, descriptor, source: write.source, offset, durable }))
+    }
+
+    fn prepare_edit(&mut self, node: Node, edit: Edit) -> Decision {
+        let Some(target) = self.target(node)? else { return Ok(Entry::Run) };
+        let file = target.file;
+        let pending = match edit {
+            Edit::Resize(size) => Pending::Resize(target, size),
+            Edit::Allocate { range, zeros, keep_size } => {
+                let end = if keep_size { range.end.min(self.ledger.size(file)) } else { range.end };
+                Pending::Allocate { target, range: range.start..end, zeros }
+            }
+            Edit::Write(_) | Edit::Unsupported => return Ok(Entry::Refuse(Errno::EOPNOTSUPP)),
+        };
+        self.mappings.busy = Some(file);
+        Ok(Entry::Alone(pending))
+    }
+
+    fn prepare_open(&mut self, task: Task, path: PathAt, flags: i32) -> Decision {
+        let has = |flag| flags & flag == flag;
+        if has(libc::O_PATH) || !(has(libc::O_CREAT) || has(libc::O_TRUNC) || has(libc::O_TMPFILE)) {
+            return Ok(Entry::Run);
+        }
+        let resolved = resolve(task, path, !has(libc::O_NOFOLLOW) && !has(libc::O_CREAT | libc::O_EXCL))?;
+        match resolved.found {
+            Some(node) if has(libc::O_TMPFILE) => {
+                Ok(Entry::Alone(Pending::Unnamed { modelled: self.directory(&node)?.is_some() }))
+            }
+            Some(node) if has(libc::O_TRUNC) => self.prepare_edit(node, Edit::Resize(0)),
+            // It runs alone all the same, or it could create the file anew after another task's unlink.
+            Some(node) if node.kind() == libc::S_IFREG => Ok(Entry::Alone(Pending::Nothing)),
+            Some(_) => Ok(Entry::Run),
+            None => Ok(Entry::Alone(Pending::Make(self.place(resolved)?))),
+        }
+    }
+
+    fn prepare_sync(&mut self, node: &Node) -> Decision {
+        let key = Key::from(&node.status);
+        self.outsiders.unsynced.remove(&key);
+        let file = if node.kind() == libc::S_IFDIR { self.directory(node)? } else { self.ledger.file(key) };
+        self.prepare_barriers(file.map(Scope::File).into_iter().collect())
+    }
+
+    fn prepare_barriers(&mut self, scopes: Vec<Scope>) -> Decision {
+        if scopes.is_empty() {
+            return Ok(Entry::Run);
+        }
+        self.mappings.compare_all(&mut self.ledger)?;
+        Ok(Entry::Await(Pending::Barriers { scopes, called_after: self.ledger.position() }))
+    }
+
+    fn prepare_mapping(&mut self, task: Task, descriptor: i32, writable: bool) -> Decision {
+        let node = node(task, descriptor)?;
+        match self.ledger.file(Key::from(&node.status)) {
+            Some(file) if task.position(descriptor)?.flags & libc::O_ACCMODE == libc::O_RDWR => {
+                self.mappings.hold(file, File::open(node.handle())?);
+                if writable {
+                    self.mappings.watch(file);
+                }
+            }
+            None if writable => self.note_outsider(&node)?,
+            _ => {}
+        }
+        Ok(Entry::Run)
+    }
+
+    /// The file of the model that is about to change, with what was stored in it so far recorded.
+    fn target(&mut self, node: Node) -> Result<Option<Target>, RecordError> {
+        match self.ledger.file(Key::from(&node.status)).filter(|_| node.kind() == libc::S_IFREG) {
+            Some(file) => self.mappings.compare(&mut self.ledger, file).map(|()| Some(Target { file, node })),
+            None => Ok(self.note_outsider(&node).map(|()| None)?),
+        }
+    }
+
+    fn note_outsider(&mut self, node: &Node) -> io::Result<()> {
+        if node.kind() == libc::S_IFREG && self.outsiders.unsynced.insert(Key::from(&node.status)) {
+            let path = node.path()?;
+            let elsewhere = NOT_STORAGE.iter().map(Path::new).chain([&*self.folder]).all(|top| !path.starts_with(top));
+            if elsewhere && node.status.st_nlink > 0 {
+                self.written_outside.insert(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn mapped(&self, task: Task, address: u64, length: u64) -> io::Result<Vec<(FileId, Window)>> {
+        let windows = windows(task, address, length)?.into_iter();
+        Ok(windows.filter_map(|window| Some((self.ledger.file(window.key)?, window))).collect())
+    }
+
+    fn directory(&self, node: &Node) -> io::Result<Option<FileId>> {
+        Ok(node.path()?.strip_prefix(&self.folder).ok().and_then(|path| self.ledger.directory(path)))
+    }
+
+    /// A name that the call can only make if nothing has it.
+    fn vacant(&mut self, task: Task, path: PathAt) -> io::Result<Place> {
+        let resolved = resolve(task, path, false)?;
+        if resolved.found.is_some() { Err(Errno::EEXIST.into()) } else { self.place(resolved) }
+    }
+
+    fn place(&mut self, resolved: Resolved) -> io::Result<Place> {
+        let (directory, name) = resolved.entry.ok_or(Errno::ENOENT)?;
+        let name = OsStr::from_bytes(&name);
+        let (whole, real) = (directory.path()?.join(name), directory.handle().join(name));
+        let (path, slot) = match whole.strip_prefix(&self.folder) {
+            Ok(path) => (path.to_owned(), self.ledger.slot(path)),
+            Err(_) => (whole, None),
+        };
+        Ok(Place { real, path, slot, _directory: Some(directory) })
+    }
+}
+
+fn resolve(task: Task, path: PathAt, follow: bool) -> nix::Result<Resolved> {
+    task.resolve(path.from, &task.read_string(path.address)?, follow, &mut |_, _, _| {})
+}
+
+fn existing(resolved: Resolved) -> nix::Result<Node> {
+    resolved.found.ok_or(Errno::ENOENT)
+}
+
+fn node(task: Task, descriptor: i32) -> nix::Result<Node> {
+    existing(task.resolve(descriptor, b"", true, &mut |_, _, _| {})?)
+}

@@ -1,0 +1,114 @@
+//! Finds writes through shared mappings, which make no system call, by comparing files with the ledger.
+
+use super::{
+    RecordError,
+    ledger::Ledger,
+    scan::{Key, data_ranges, unreadable},
+};
+use crate::{
+    model::{Data, FileId},
+    trace::task::{PAGE_BYTES, Task},
+};
+use bytes::Bytes;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
+    io,
+    ops::Range,
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
+#[derive(Default)]
+pub(super) struct Mappings {
+    /// Files with a shared mapping that is or could be made writable. Each is held open, since it
+    /// may lose its names and its descriptors.
+    held: BTreeMap<FileId, File>,
+    /// Those of them that have been mapped writable.
+    watched: BTreeSet<FileId>,
+    /// Those in which a write was found.
+    pub written: BTreeSet<FileId>,
+    /// The file that a running call is changing, which the ledger does not match yet.
+    pub busy: Option<FileId>,
+}
+
+/// The part of a shared mapping that lies in a range of addresses.
+pub(super) struct Window {
+    pub key: Key,
+    pub offsets: Range<u64>,
+}
+
+impl Mappings {
+    pub fn hold(&mut self, file: FileId, handle: File) {
+        self.held.entry(file).or_insert(handle);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    pub fn watches_all(&self) -> bool {
+        self.watched.len() == self.held.len()
+    }
+
+    pub fn watch(&mut self, file: FileId) {
+        self.watched.extend(self.held.contains_key(&file).then_some(file));
+    }
+
+    pub fn compare_all(&mut self, ledger: &mut Ledger) -> Result<(), RecordError> {
+        let idle: Vec<_> = self.watched.iter().copied().filter(|&file| Some(file) != self.busy).collect();
+        idle.into_iter().try_for_each(|file| self.compare(ledger, file))
+    }
+
+    /// Records a write for each page that has changed, from its first changed byte to its last.
+    pub fn compare(&mut self, ledger: &mut Ledger, file: FileId) -> Result<(), RecordError> {
+        let Some(handle) = self.held.get(&file).filter(|_| self.watched.contains(&file)) else { return Ok(()) };
+        let changes = changes(ledger, file, handle).map_err(unreadable(Path::new(&ledger.label(file))))?;
+        for (offset, bytes) in changes {
+            ledger.write("mapped write", file, offset, Data::Bytes(bytes));
+            self.written.insert(file);
+        }
+        Ok(())
+    }
+}
+
+/// The changed pages of a file, up to the smaller of its two sizes.
+pub(super) fn changes(ledger: &Ledger, file: FileId, handle: &File) -> io::Result<Vec<(u64, Bytes)>> {
+    let mut changes = Vec::new();
+    let Some(contents) = ledger.contents(file) else { return Ok(changes) };
+    for range in data_ranges(handle, contents.size().min(handle.metadata()?.len()))? {
+        let range = range.start / PAGE_BYTES * PAGE_BYTES..range.end;
+        let old = contents.read(range.clone());
+        let mut new = vec![0; old.len()];
+        handle.read_exact_at(&mut new, range.start)?;
+        let pages = old.chunks(PAGE_BYTES as usize).zip(new.chunks(PAGE_BYTES as usize));
+        for (start, (old, new)) in range.step_by(PAGE_BYTES as usize).zip(pages).filter(|(_, (old, new))| old != new) {
+            let mut changed = (0..new.len()).filter(|&index| old[index] != new[index]);
+            if let Some(first) = changed.next() {
+                let last = changed.next_back().unwrap_or(first);
+                changes.push((start + first as u64, Bytes::copy_from_slice(&new[first..=last])));
+            }
+        }
+    }
+    Ok(changes)
+}
+
+/// What a task has mapped shared in the pages that `address` and `length` touch.
+pub(super) fn windows(task: Task, address: u64, length: u64) -> io::Result<Vec<Window>> {
+    let end = address.saturating_add(length.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES));
+    let maps = fs::read(task.proc("maps"))?;
+    Ok(String::from_utf8_lossy(&maps).lines().filter_map(|line| window(line, address..end)).collect())
+}
+
+/// A line reads `7f00-7f20 rw-s 00001000 00:2a 17 /path`.
+fn window(line: &str, addresses: Range<u64>) -> Option<Window> {
+    let hexadecimal = |text| u64::from_str_radix(text, 16).ok();
+    let mut fields = line.split([' ', ':']);
+    let (start, end) = fields.next()?.split_once('-')?;
+    let (start, end, is_shared) = (hexadecimal(start)?, hexadecimal(end)?, fields.next()?.ends_with('s'));
+    let (offset, major, minor) = (fields.next()?, fields.next()?, fields.next()?);
+    let device = libc::makedev(hexadecimal(major)? as u32, hexadecimal(minor)? as u32);
+    let key = Key { device, inode: fields.next()?.parse().ok()? };
+    let (from, to, offset) = (start.max(addresses.start), end.min(addresses.end), hexadecimal(offset)?);
+    (is_shared && from < to).then(|| Window { key, offsets: offset + (from - start)..offset + (to - start) })
+}

@@ -1,0 +1,34 @@
+//! Turns what the program prints into marks.
+
+use bytes::Bytes;
+use regex::bytes::Regex;
+
+pub(super) struct Lines {
+    pattern: Option<Regex>,
+    unfinished: Vec<u8>,
+    /// How many writes held more than one mark.
+    pub crowded_writes: u64,
+}
+
+impl Lines {
+    pub fn new(pattern: Option<Regex>) -> Self {
+        Self { pattern, unfinished: Vec::new(), crowded_writes: 0 }
+    }
+
+    /// The marks that one write completes, without their line ends.
+    pub fn push(&mut self, written: &[u8]) -> Vec<Bytes> {
+        let mut marks = Vec::new();
+        for piece in written.split_inclusive(|&byte| byte == b'\n') {
+            self.unfinished.extend(piece);
+            if self.unfinished.pop_if(|byte| *byte == b'\n').is_some() {
+                self.unfinished.pop_if(|byte| *byte == b'\r');
+                let line = std::mem::take(&mut self.unfinished);
+                if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&line)) {
+                    marks.push(line.into());
+                }
+            }
+        }
+        self.crowded_writes += u64::from(marks.len() > 1);
+        marks
+    }
+}

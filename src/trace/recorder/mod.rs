@@ -1,0 +1,167 @@
+//! Turns what a program does in a job's folder into a stream.
+
+mod audit;
+mod calls;
+mod console;
+mod entry;
+mod ignore;
+mod ledger;
+mod mappings;
+mod marks;
+mod names;
+mod scan;
+mod scribe;
+
+pub use ignore::Ignore;
+
+use super::{Environment, Job, Output, TraceError, cannot, job::Program, tracer::Tracer};
+use crate::model::{Exit, Image, Stream};
+use console::Console;
+use ledger::Ledger;
+use marks::Lines;
+use nix::errno::Errno;
+use regex::bytes::Regex;
+use scan::{Key, Treatment, Tree, unreadable};
+use scribe::Scribe;
+use std::{
+    collections::BTreeSet,
+    ffi::CString,
+    fs, io,
+    os::{fd::AsFd, unix::fs::MetadataExt},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+/// How long the processes that a program leaves behind may go on.
+pub const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error(transparent)]
+    Trace(#[from] TraceError),
+    #[error("cannot read {path}: {error}")]
+    Unreadable { path: PathBuf, error: io::Error },
+    #[error("the program {exit}{}", quoted(errors))]
+    Failed { exit: Exit, errors: Output },
+    #[error("cannot follow one of the program's system calls: {0}")]
+    Call(io::Error),
+    #[error("the program makes 32-bit system calls, which cannot be recorded")]
+    ForeignCall,
+    #[error(
+        "the recording is incomplete: {path} {how}. Something outside the trace may have changed it; \
+         --ignore leaves it out"
+    )]
+    Unfaithful { path: PathBuf, how: String },
+}
+
+impl From<io::Error> for RecordError {
+    fn from(error: io::Error) -> Self {
+        Self::Call(error)
+    }
+}
+
+impl From<Errno> for RecordError {
+    fn from(errno: Errno) -> Self {
+        Self::Call(errno.into())
+    }
+}
+
+/// What a command printed, as the end of a message about it.
+pub fn quoted(output: &Output) -> String {
+    match output.to_string().trim_end() {
+        "" => String::new(),
+        text => format!(":\n{text}"),
+    }
+}
+
+pub struct Recorder {
+    /// The first is the path of the executable.
+    pub arguments: Vec<CString>,
+    pub environment: Environment,
+    pub ignore: Ignore,
+    /// Only the lines that match it are marks.
+    pub mark: Option<Regex>,
+}
+
+/// A stream that has passed its self-check, and what was noticed on the way.
+pub struct Recorded {
+    pub stream: Stream,
+    /// The files that were written through a shared mapping.
+    pub mapped: BTreeSet<PathBuf>,
+    pub ignored: BTreeSet<PathBuf>,
+    /// The files that were moved or linked into the model from outside it.
+    pub arrived: BTreeSet<PathBuf>,
+    pub written_outside: BTreeSet<PathBuf>,
+    /// How many writes held more than one mark.
+    pub crowded_writes: u64,
+    /// The names of the programs that outlasted the grace period.
+    pub ended: BTreeSet<String>,
+}
+
+/// Reads a folder, leaving out `except` if it lies there.
+pub fn read_tree(folder: &Path, except: &Path) -> Result<Image, RecordError> {
+    let except = fs::metadata(except).ok().map(|metadata| Key::from(&metadata));
+    let tree = Tree::read(folder, &|_, key| if Some(key) == except { Treatment::Skip } else { Treatment::Read })?;
+    Ok(Image::new(tree.inodes.into()))
+}
+
+impl Recorder {
+    /// The job's folder, as it is now, is the stream's base.
+    pub fn record(self, job: &Job, stopped: &dyn Fn() -> bool) -> Result<Recorded, RecordError> {
+        let outside = job.state_from_outside();
+        let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
+        let mut tracer = Tracer::new(Scribe {
+            folder: job.state(),
+            device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
+            terminal: console.terminal_key,
+            ledger: Ledger::open(&outside, self.ignore)?,
+            lines: Lines::new(self.mark),
+            mappings: Default::default(),
+            outsiders: Default::default(),
+            written_outside: BTreeSet::new(),
+            failure: None,
+        })?;
+        let arguments: Vec<_> = self.arguments.iter().map(CString::as_c_str).collect();
+        let (output, errors) = (console.terminal.as_fd(), console.errors.as_fd());
+        job.trace(&mut tracer, &Program { arguments: &arguments, environment: &self.environment, output, errors })?;
+
+        wait(&tracer, &mut console, Duration::MAX, stopped)?;
+        let exit = tracer.answer()?.ok_or_else(|| cannot("wait for the program")(Errno::ECHILD))?;
+        job.vouch()?;
+        if exit != Exit::SUCCESS {
+            return Err(RecordError::Failed { exit, errors: console.printed_errors });
+        }
+        tracer.linger();
+        wait(&tracer, &mut console, GRACE, stopped)?;
+        let ended = tracer.survivors().into_iter().filter_map(|task| task.name().ok()).collect();
+
+        let Scribe { mut ledger, lines, mappings, outsiders, written_outside, failure, .. } = tracer.finish()?;
+        failure.map_or(Ok(()), Err)?;
+        audit::check(&mut ledger, &outside)?;
+        Ok(Recorded {
+            mapped: mappings.written.iter().map(|&file| ledger.label(file).into()).collect(),
+            ignored: std::mem::take(&mut ledger.ignored),
+            arrived: outsiders.arrived,
+            written_outside,
+            crowded_writes: lines.crowded_writes,
+            ended,
+            stream: ledger.into_stream(),
+        })
+    }
+}
+
+/// Returns once the tracer has an answer, or `limit` has passed.
+fn wait(
+    tracer: &Tracer<Scribe>,
+    console: &mut Console,
+    limit: Duration,
+    stopped: &dyn Fn() -> bool,
+) -> Result<(), TraceError> {
+    let started = Instant::now();
+    while !console.wait(tracer.as_fd())? && started.elapsed() < limit {
+        if stopped() {
+            return Err(TraceError::Stopped);
+        }
+    }
+    Ok(())
+}

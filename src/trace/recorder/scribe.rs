@@ -1,0 +1,264 @@
+//! The tracer's handler: adds each call to the stream once it has returned.
+
+use super::{
+    RecordError,
+    calls::{self, Source},
+    ledger::Ledger,
+    mappings::{self, Mappings},
+    marks::Lines,
+    names::{Names, Outsiders, Place},
+    scan::{Key, permissions, read_contents},
+};
+use crate::{
+    model::{Body, Contents, Data, Exit, FileId, Inode, Scope},
+    trace::{
+        filter::Calls,
+        handler::{Call, Entry, Handler},
+        path::Node,
+        task::Task,
+    },
+};
+use nix::errno::Errno;
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io,
+    ops::Range,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+};
+
+pub(super) struct Scribe {
+    /// The working folder as the program sees it, and its file system.
+    pub folder: PathBuf,
+    pub device: u64,
+    /// Standard output.
+    pub terminal: Key,
+    pub ledger: Ledger,
+    pub lines: Lines,
+    pub mappings: Mappings,
+    pub outsiders: Outsiders,
+    pub written_outside: BTreeSet<PathBuf>,
+    /// The first reason for which the stream cannot be trusted.
+    pub failure: Option<RecordError>,
+}
+
+/// A regular file of the model.
+pub(super) struct Target {
+    pub file: FileId,
+    pub node: Node,
+}
+
+/// What a running call means if it succeeds.
+pub(super) enum Pending {
+    /// With no offset, it ends where the descriptor stands afterwards.
+    Write {
+        target: Target,
+        descriptor: i32,
+        source: Source,
+        offset: Option<u64>,
+        durable: bool,
+    },
+    Resize(Target, u64),
+    Allocate {
+        target: Target,
+        range: Range<u64>,
+        zeros: bool,
+    },
+    Unnamed {
+        modelled: bool,
+    },
+    Make(Place),
+    Link(Place),
+    Remove(Place),
+    Rename {
+        places: Box<[Place; 2]>,
+        moving: Option<Key>,
+        exchange: bool,
+    },
+    Barriers {
+        scopes: Vec<Scope>,
+        called_after: usize,
+    },
+    Print(Vec<Range<u64>>),
+    /// We could not follow its arguments, so it had better fail.
+    Obscure(RecordError),
+    Nothing,
+}
+
+impl Handler for Scribe {
+    type Pending = Pending;
+
+    const CALLS: Calls = Calls::Only(calls::TRACED);
+
+    fn enter(&mut self, task: Task, call: &Call) -> Entry<Pending> {
+        if self.failure.is_some() {
+            return Entry::Run;
+        }
+        self.mappings.busy = None;
+        let entry =
+            calls::decode(task, call).map_err(RecordError::from).and_then(|request| self.prepare(task, request));
+        entry.unwrap_or_else(|error| match error {
+            // No name may come or go between our look and the kernel's.
+            RecordError::Call(ref cause)
+                if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists) =>
+            {
+                Entry::Alone(Pending::Obscure(error))
+            }
+            error => Entry::Await(Pending::Obscure(error)),
+        })
+    }
+
+    fn exit(&mut self, task: Task, _: &Call, pending: Pending, result: Result<u64, Errno>) {
+        self.release(&pending);
+        let Ok(value) = result else { return };
+        let recorded = match self.record(task, &pending, value) {
+            // It was killed as we read its memory.
+            Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.salvage(task, &pending),
+            recorded => recorded,
+        };
+        self.attempt(if let Pending::Obscure(error) = pending { Err(error) } else { recorded });
+    }
+
+    fn abandoned(&mut self, task: Task, _: &Call, pending: Pending) {
+        self.release(&pending);
+        let salvaged = self.salvage(task, &pending);
+        self.attempt(salvaged);
+    }
+
+    fn foreign(&mut self, _: Task) {
+        self.attempt(Err(RecordError::ForeignCall));
+    }
+
+    fn executed(&mut self, _: Task) {
+        self.compare_mappings();
+    }
+
+    fn ended(&mut self, _: Task, _: Exit, first: bool) {
+        self.compare_mappings();
+        if first {
+            self.ledger.mark("exit".into());
+        }
+    }
+}
+
+impl Scribe {
+    fn attempt(&mut self, result: Result<(), RecordError>) {
+        self.failure = self.failure.take().or(result.err());
+    }
+
+    fn compare_mappings(&mut self) {
+        let compared = self.mappings.compare_all(&mut self.ledger);
+        self.attempt(compared);
+    }
+
+    fn release(&mut self, pending: &Pending) {
+        self.mappings.busy.take_if(|busy| pending.target().is_some_and(|target| target.file == *busy));
+    }
+
+    fn names(&mut self) -> Names<'_> {
+        Names { ledger: &mut self.ledger, outsiders: &mut self.outsiders }
+    }
+
+    /// `value` is what the call returned.
+    fn record(&mut self, task: Task, pending: &Pending, value: u64) -> Result<(), RecordError> {
+        match pending {
+            Pending::Write { target, descriptor, source, offset, durable } if value > 0 => {
+                let offset = match offset {
+                    Some(offset) => *offset,
+                    None => task.position(*descriptor)?.offset.saturating_sub(value),
+                };
+                let bytes = match source {
+                    Source::Memory(buffers) => gather(task, buffers, value)?,
+                    Source::Descriptor(_) => read_back(&File::open(target.node.handle())?, offset..offset + value)?,
+                };
+                let event = self.ledger.write("write", target.file, offset, Data::Bytes(bytes.into()));
+                if *durable {
+                    self.ledger.barrier(Scope::Operation(event), event + 1);
+                }
+            }
+            Pending::Resize(target, size) => self.ledger.resize(target.file, *size),
+            Pending::Allocate { target, range, zeros: false } => self.ledger.extend(target.file, range.end),
+            Pending::Allocate { target, range, .. } if !range.is_empty() => {
+                self.ledger.write("zero", target.file, range.start, Data::Zeros(range.end - range.start));
+            }
+            Pending::Unnamed { modelled } => {
+                let metadata = fs::metadata(task.handle(value as i32))?;
+                let inode = Inode { permissions: permissions(&metadata), body: Body::File(Contents::default()) };
+                self.ledger.forget(Key::from(&metadata));
+                if *modelled {
+                    self.ledger.add(Key::from(&metadata), inode);
+                }
+            }
+            Pending::Make(place) => self.names().made(place)?,
+            Pending::Link(place) => self.names().linked(place)?,
+            Pending::Remove(place) => self.names().removed(place),
+            Pending::Rename { places, exchange, .. } => self.names().renamed(&places[0], &places[1], *exchange)?,
+            Pending::Barriers { scopes, called_after } => {
+                scopes.iter().for_each(|scope| self.ledger.barrier(scope.clone(), *called_after));
+            }
+            Pending::Print(buffers) => {
+                for text in self.lines.push(&gather(task, buffers, value)?) {
+                    self.mappings.compare_all(&mut self.ledger)?;
+                    self.ledger.mark(text);
+                }
+            }
+            Pending::Write { .. } | Pending::Allocate { .. } | Pending::Obscure(_) | Pending::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// Finds out from the files what a call did before its task was killed. It was no barrier and no mark.
+    fn salvage(&mut self, task: Task, pending: &Pending) -> Result<(), RecordError> {
+        let happened = match pending {
+            Pending::Write { target, .. } => return self.salvage_write(target),
+            Pending::Resize(target, size) => fs::metadata(target.node.handle())?.len() == *size,
+            Pending::Allocate { target, range, zeros } => {
+                let file = File::open(target.node.handle())?;
+                let is_zero =
+                    |contents: Contents| contents.extents(range.clone()).flat_map(|(_, data)| data).all(|b| b == 0);
+                file.metadata()?.len() >= range.end && (!zeros || is_zero(read_contents(&file)?))
+            }
+            Pending::Make(place) | Pending::Link(place) => place.key().is_some(),
+            Pending::Remove(place) => place.key().is_none(),
+            Pending::Rename { places, moving, .. } => moving.is_some() && places[1].key() == *moving,
+            _ => false,
+        };
+        if happened { self.record(task, pending, 0) } else { Ok(()) }
+    }
+
+    fn salvage_write(&mut self, target: &Target) -> Result<(), RecordError> {
+        let file = File::open(target.node.handle())?;
+        let mut changes = mappings::changes(&self.ledger, target.file, &file)?;
+        let growth = self.ledger.size(target.file)..file.metadata()?.len();
+        changes.extend(read_contents(&file)?.extents(growth));
+        for (offset, bytes) in changes {
+            self.ledger.write("write", target.file, offset, Data::Bytes(bytes));
+        }
+        Ok(())
+    }
+}
+
+impl Pending {
+    fn target(&self) -> Option<&Target> {
+        match self {
+            Self::Write { target, .. } | Self::Resize(target, _) | Self::Allocate { target, .. } => Some(target),
+            _ => None,
+        }
+    }
+}
+
+/// The first `length` bytes of a write's buffers.
+fn gather(task: Task, buffers: &[Range<u64>], length: u64) -> nix::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length as usize);
+    for buffer in buffers {
+        let wanted = (buffer.end - buffer.start).min(length - bytes.len() as u64);
+        bytes.extend(task.read(buffer.start, wanted as usize)?);
+    }
+    Ok(bytes)
+}
+
+fn read_back(file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    file.read_exact_at(&mut bytes, range.start).map(|()| bytes)
+}
