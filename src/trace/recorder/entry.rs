@@ -61,10 +61,9 @@ impl Scribe {
                 Ok(Entry::Run)
             }
             Request::Unmap { address, length } if !self.mappings.is_empty() => {
-                for (file, _) in self.mapped(task, address, length)? {
-                    self.mappings.compare(&mut self.ledger, file)?;
-                }
-                Ok(Entry::Run)
+                let mapped = self.mapped(task, address, length)?;
+                mapped.iter().try_for_each(|(file, _)| self.mappings.compare(&mut self.ledger, *file))?;
+                Ok(if mapped.is_empty() { Entry::Run } else { Entry::Await(Pending::Unmap) })
             }
             Request::MakeWritable { .. } | Request::Unmap { .. } | Request::Nothing => Ok(Entry::Run),
         }
@@ -82,6 +81,9 @@ impl Scribe {
             || position.flags & libc::O_APPEND != 0 && write.flags & libc::RWF_NOAPPEND == 0;
         // `O_SYNC` includes the bit of `O_DSYNC`.
         let durable = position.flags & libc::O_DSYNC != 0 || write.flags & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
+        if durable {
+            self.mappings.compare_all(&mut self.ledger)?;
+        }
         let offset = if appends { Some(self.ledger.size(target.file)) } else { write.offset };
         // A copy from a pipe may wait for another task, which may move the offset meanwhile.
         if matches!(write.source, Source::Descriptor(from) if self::node(task, from)?.kind() != libc::S_IFREG) {
@@ -148,6 +150,8 @@ impl Scribe {
                 if writable {
                     self.mappings.watch(file);
                 }
+                self.mappings.busy = Some(file);
+                return Ok(Entry::Alone(Pending::Map(Target { file, node })));
             }
             None if writable => self.note_outsider(&node)?,
             _ => {}
@@ -184,12 +188,12 @@ impl Scribe {
     }
 
     /// A name that the call can only make if nothing has it.
-    fn vacant(&mut self, task: Task, path: PathAt) -> io::Result<Place> {
+    fn vacant(&mut self, task: Task, path: PathAt) -> Result<Place, RecordError> {
         let resolved = resolve(task, path, false)?;
         if resolved.found.is_some() { Err(Errno::EEXIST.into()) } else { self.place(resolved) }
     }
 
-    fn place(&mut self, resolved: Resolved) -> io::Result<Place> {
+    fn place(&mut self, resolved: Resolved) -> Result<Place, RecordError> {
         let (directory, name) = resolved.entry.ok_or(Errno::ENOENT)?;
         let name = OsStr::from_bytes(&name);
         let (whole, real) = (directory.path()?.join(name), directory.handle().join(name));
@@ -197,6 +201,9 @@ impl Scribe {
             Ok(path) => (path.to_owned(), self.ledger.slot(path)),
             Err(_) => (whole, None),
         };
+        if let Some(file) = slot.as_ref().and_then(|slot| self.ledger.occupant(slot)) {
+            self.mappings.compare(&mut self.ledger, file)?;
+        }
         Ok(Place { real, path, slot, _directory: Some(directory) })
     }
 }

@@ -15,7 +15,7 @@ use std::{
     fs::{self, File},
     io,
     ops::Range,
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::Path,
 };
 
@@ -24,11 +24,13 @@ pub(super) struct Mappings {
     /// Files with a shared mapping that is or could be made writable. Each is held open, since it
     /// may lose its names and its descriptors.
     held: BTreeMap<FileId, File>,
+    /// The tasks that may hold such mappings.
+    pub tasks: BTreeSet<Task>,
     /// Those of them that have been mapped writable.
     watched: BTreeSet<FileId>,
     /// Those in which a write was found.
     pub written: BTreeSet<FileId>,
-    /// The file that a running call is changing, which the ledger does not match yet.
+    /// The file that a running call is changing or mapping, which must be left alone until that returns.
     pub busy: Option<FileId>,
 }
 
@@ -58,6 +60,30 @@ impl Mappings {
     pub fn compare_all(&mut self, ledger: &mut Ledger) -> Result<(), RecordError> {
         let idle: Vec<_> = self.watched.iter().copied().filter(|&file| Some(file) != self.busy).collect();
         idle.into_iter().try_for_each(|file| self.compare(ledger, file))
+    }
+
+    /// Compares for the last time the files that no task maps any longer.
+    pub fn retire_unmapped(&mut self, ledger: &mut Ledger) -> Result<(), RecordError> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let mut mapped = BTreeSet::new();
+        for task in &self.tasks {
+            match windows(*task, 0, u64::MAX) {
+                // Some file systems give `maps` another device than `stat`, so this goes by inode alone.
+                Ok(windows) => mapped.extend(windows.iter().map(|window| window.key.inode)),
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {}
+                Err(_) => return Ok(()),
+            }
+        }
+        let is_unmapped = |handle: &File| handle.metadata().is_ok_and(|metadata| !mapped.contains(&metadata.ino()));
+        let unmapped = self.held.iter().filter(|(file, handle)| Some(**file) != self.busy && is_unmapped(handle));
+        for file in unmapped.map(|(file, _)| *file).collect::<Vec<_>>() {
+            self.compare(ledger, file)?;
+            self.held.remove(&file);
+            self.watched.remove(&file);
+        }
+        Ok(())
     }
 
     /// Records a write for each page that has changed, from its first changed byte to its last.

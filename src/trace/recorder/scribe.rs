@@ -81,6 +81,8 @@ pub(super) enum Pending {
         called_after: usize,
     },
     Print(Vec<Range<u64>>),
+    Map(Target),
+    Unmap,
     /// We could not follow its arguments, so it had better fail.
     Obscure(RecordError),
     Nothing,
@@ -96,6 +98,7 @@ impl Handler for Scribe {
             return Entry::Run;
         }
         self.mappings.busy = None;
+        self.mappings.tasks.insert(task);
         let entry =
             calls::decode(task, call).map_err(RecordError::from).and_then(|request| self.prepare(task, request));
         entry.unwrap_or_else(|error| match error {
@@ -130,11 +133,16 @@ impl Handler for Scribe {
         self.attempt(Err(RecordError::ForeignCall));
     }
 
+    fn spawned(&mut self, _: Task, child: Task) {
+        self.mappings.tasks.insert(child);
+    }
+
     fn executed(&mut self, _: Task) {
         self.compare_mappings();
     }
 
-    fn ended(&mut self, _: Task, _: Exit, first: bool) {
+    fn ended(&mut self, task: Task, _: Exit, first: bool) {
+        self.mappings.tasks.remove(&task);
         self.compare_mappings();
         if first {
             self.ledger.mark("exit".into());
@@ -149,7 +157,8 @@ impl Scribe {
 
     fn compare_mappings(&mut self) {
         let compared = self.mappings.compare_all(&mut self.ledger);
-        self.attempt(compared);
+        let retired = self.mappings.retire_unmapped(&mut self.ledger);
+        self.attempt(compared.and(retired));
     }
 
     fn release(&mut self, pending: &Pending) {
@@ -203,7 +212,12 @@ impl Scribe {
                     self.ledger.mark(text);
                 }
             }
-            Pending::Write { .. } | Pending::Allocate { .. } | Pending::Obscure(_) | Pending::Nothing => {}
+            Pending::Unmap => self.mappings.retire_unmapped(&mut self.ledger)?,
+            Pending::Write { .. }
+            | Pending::Allocate { .. }
+            | Pending::Map(_)
+            | Pending::Obscure(_)
+            | Pending::Nothing => {}
         }
         Ok(())
     }
@@ -242,7 +256,10 @@ impl Scribe {
 impl Pending {
     fn target(&self) -> Option<&Target> {
         match self {
-            Self::Write { target, .. } | Self::Resize(target, _) | Self::Allocate { target, .. } => Some(target),
+            Self::Write { target, .. }
+            | Self::Resize(target, _)
+            | Self::Map(target)
+            | Self::Allocate { target, .. } => Some(target),
             _ => None,
         }
     }

@@ -226,3 +226,35 @@ fn a_barrier_covers_only_what_returned_before_it_was_called() {
     }
     assert!(overlapped > 0, "no write returned during a sync");
 }
+
+#[test]
+fn a_child_keeps_writing_through_a_mapping_that_its_parent_has_dropped() {
+    let recording = record_c(
+        "printf old > a",
+        r#"char *m = OK(mmap(0, 3, PROT_WRITE, MAP_SHARED, OK(open("a", O_RDWR)), 0)), byte; int p[2]; OK(pipe(p));
+        if (!fork()) { OK(read(p[0], &byte, 1)); m[0] = 'O'; OK(rename("a", "b")); m[2] = 'D'; raise(9); }
+        OK(munmap(m, 3)); OK(write(p[1], "", 1)); wait(0); OK(mkdir("d", 0755));"#,
+    );
+    assert_story(&recording, "mapped write a 0+1; rename a -> b; mapped write b 2+1; mkdir d");
+}
+
+#[test]
+fn threads_that_are_killed_within_their_calls_leave_a_whole_recording() {
+    let workers = r#"
+        void *append(void *_) { static char block[1 << 16] = "x"; int f = open("a", O_WRONLY | O_APPEND);
+            for (;;) { write(f, block, sizeof block); if (lseek(f, 0, SEEK_CUR) > 1 << 18) ftruncate(f, 1); } }
+        void *shuffle(void *_) {
+            for (;;) { close(creat("b", 0644)); rename("b", "c"); link("c", "d"); unlink("c"); unlink("d"); } }"#;
+    let body = r#"for (int round = 0; round < 60; round++) {
+            if (!fork()) {
+                pthread_t thread; pthread_create(&thread, 0, append, 0); pthread_create(&thread, 0, shuffle, 0);
+                usleep(500 + 20 * round); _exit(0);
+            }
+            wait(0);
+        }"#;
+    let stream = record(&compile("touch a", &[], workers, &format!("{body} system(\"ls; wc -c < a\");")).1).stream;
+    let printed: Vec<_> = stream.marks().map(|mark| String::from_utf8_lossy(mark).into_owned()).collect();
+    let image = end(&stream);
+    assert_eq!(printed[printed.len() - 2], text(&image, "a").len().to_string());
+    assert_eq!(printed[0].split_whitespace().count(), image.entries(FileId::ROOT).len());
+}
