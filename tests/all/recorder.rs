@@ -1,5 +1,7 @@
 //! Records programs, and reads the streams that they give.
 
+#![cfg(test)]
+
 mod calls;
 mod running;
 mod tools;
