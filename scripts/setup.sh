@@ -18,7 +18,7 @@ PATH=$PATH:/usr/sbin:/sbin
 install_packages() {
     if ! has apt-get || ! has dpkg-query; then
         say "this is not Debian, so nothing is installed; tearline needs libclang, a C++ compiler and a Vulkan" \
-            "driver, and its tests need e2fsprogs, qemu-img and Mesa's lavapipe"
+            "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, sqlite3 and Mesa's lavapipe"
         return
     fi
     set --
@@ -31,6 +31,11 @@ install_packages() {
     if [ "$purpose" = test ]; then
         has e2fsck || set -- "$@" e2fsprogs
         has qemu-img || set -- "$@" qemu-utils
+        has gdbmtool || set -- "$@" gdbmtool
+        has redis-server || set -- "$@" redis-server
+        for tool in git python3 sqlite3; do
+            has "$tool" || set -- "$@" "$tool"
+        done
     fi
     if [ "$purpose" = lint ]; then
         has shellcheck || set -- "$@" shellcheck

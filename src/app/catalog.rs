@@ -31,7 +31,7 @@ pub fn gate(store: &Store) -> Result<(Conclusion, Vec<Status>)> {
     Ok((worst.ok_or_else(|| store.fail(Problem::Empty))?, latest))
 }
 
-/// Takes a name, or else a unique prefix of an id, or else a name without its folders.
+/// Takes a name, or else a unique prefix of an id, or else a name without its folders or its hash.
 pub fn find(store: &Store, wanted: &str) -> Result<Status> {
     let names = store.names()?;
     if let Some((name, id)) = names.iter().find(|(name, _)| name == wanted) {
@@ -41,7 +41,12 @@ pub fn find(store: &Store, wanted: &str) -> Result<Status> {
     let entries = store.entries()?.into_iter().filter(|entry| entry.id.to_string().starts_with(&prefix));
     let mut found: Vec<_> = entries.filter(|_| !prefix.is_empty()).map(|entry| (entry.name, entry.id)).collect();
     if found.is_empty() {
-        found.extend(names.into_iter().filter(|(name, _)| name.ends_with(&format!("/{wanted}"))));
+        found.extend(names.into_iter().filter(|(name, _)| {
+            name.ends_with(&format!("/{wanted}"))
+                || name
+                    .rsplit_once('-')
+                    .is_some_and(|(program, hash)| program == wanted && hash.len() == 6 && hex::decode(hash).is_ok())
+        }));
     }
     match &found[..] {
         [] => bail!("no stream has the name or id {wanted:?}; `tearline ls` lists them"),

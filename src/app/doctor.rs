@@ -26,7 +26,12 @@ pub enum Level {
 
 pub fn examine(store: &Path) -> Vec<Finding> {
     let finding = |subject, (level, detail)| Finding { subject, level, detail };
-    vec![finding("gpu", adapters()), finding("namespaces", namespaces()), finding("store", store_health(store))]
+    vec![
+        finding("gpu", adapters()),
+        finding("namespaces", namespaces()),
+        finding("ptrace", ptrace()),
+        finding("store", store_health(store)),
+    ]
 }
 
 fn adapters() -> (Level, String) {
@@ -47,6 +52,13 @@ fn namespaces() -> (Level, String) {
     match trace::namespaces_available() {
         Ok(()) => (Level::Ok, "commands run isolated, at one fixed path".into()),
         Err(why) => (Level::Warning, format!("{why}; commands run in a temporary folder and share the network")),
+    }
+}
+
+fn ptrace() -> (Level, String) {
+    match trace::ptrace_available() {
+        Ok(()) => (Level::Ok, "programs can be recorded, and checks observed".into()),
+        Err(why) => (Level::Warning, format!("{why}; `run` cannot work, and block logs are judged state by state")),
     }
 }
 

@@ -7,14 +7,7 @@ use crate::{
     trace::write_tree,
 };
 use anyhow::{Context, Result, ensure};
-use std::{
-    env,
-    ffi::OsStr,
-    fs,
-    os::unix::ffi::OsStrExt,
-    path::Path,
-    process::Command,
-};
+use std::{env, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path, process::Command};
 
 impl Opened {
     /// `folder` must be new or empty.

@@ -3,7 +3,7 @@
 use super::{Landed, Rejudged, Standing, StateView, VerdictView};
 use crate::{
     judge::{Judge, JudgeError, Stop, command::CommandJudge, reference},
-    model::{BitName, Count, Diagram, Fate, Leaf, Mask, Plan, Scene, Segment, decimal},
+    model::{BitName, Count, Cube, Diagram, Fate, Image, Leaf, Mask, Plan, Scene, Segment, decimal},
     pool,
     record::{Origin, Recording},
     store::{Status, Store},
@@ -15,7 +15,7 @@ pub struct Opened {
     store: Arc<Store>,
     pub status: Arc<Status>,
     plan: Arc<Plan>,
-    origin: Origin,
+    pub(super) origin: Origin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +39,7 @@ struct Fresh {
     whole: Leaf,
     bits: Vec<BitName>,
     output: Option<String>,
+    class: Option<Cube>,
 }
 
 impl Opened {
@@ -67,6 +68,7 @@ impl Opened {
             let decides = leaf.verdict().is_some() && deciding.iter().any(|digit| landing.digits.contains(digit));
             Landed { event, purpose: self.plan.stream.operation(event).purpose.clone(), fate, tear, decides }
         };
+        let kept = self.store.outputs(&self.status.outlines[segment.index])?;
         let last_mark = self.plan.stream.marks().take(segment.marks).last();
         Ok(StateView {
             stream: entry.id.to_string(),
@@ -75,7 +77,8 @@ impl Opened {
             verdict: VerdictView::new(leaf, entry, &entry.profile.bits),
             mask: self.plan.digits(&segment.pending).1.into_iter().map(landed).collect(),
             last_mark: last_mark.map(|text| String::from_utf8_lossy(text).into()),
-            output: None,
+            class_states: None,
+            output: kept.into_iter().find(|(class, _)| class.holds(&mask)).map(|(_, output)| output),
         })
     }
 
@@ -84,14 +87,17 @@ impl Opened {
         self.status.entry.commands.is_some() && view.verdict.verdict != Standing::Unjudged
     }
 
-    /// Runs a command judge for what is not stored: its output, and the outcome without recovery.
+    /// Runs a command judge for what is not stored: the class, and the outcome without recovery.
+    /// A green state on which the commands now fail is shown red.
     pub fn complete(&self, view: &mut StateView, stop: &Stop) -> Result<()> {
         if self.is_partial(view) {
             let again = self.rejudge(&view.state, stop)?;
-            if again.agrees {
+            if again.agrees || again.fresh.verdict.verdict == Standing::Red && view.verdict.verdict == Standing::Green {
                 *view = again.fresh;
-            } else {
-                view.output = Some("The commands no longer give the stored verdict. Re-judge to see both.".into());
+            }
+            if !again.agrees {
+                view.verdict.reason =
+                    Some("the commands no longer give the stored verdict; re-judge to see both".into());
             }
         }
         Ok(())
@@ -137,14 +143,22 @@ impl Opened {
     /// Judges that very state anew: on the CPU reference, or with the stream's commands.
     pub fn rejudge(&self, state: &Count, stop: &Stop) -> Result<Rejudged> {
         let (segment, diagram, mask) = self.look_up(state)?;
-        let Fresh { leaf, whole, bits, output } = self.judge(segment, &mask, stop)?;
+        let Fresh { leaf, whole, bits, output, class } = self.judge(segment, &mask, stop)?;
         let (stored, entry) = (self.state(state)?, &self.status.entry);
-        let verdict = VerdictView::new(&whole, entry, &bits);
+        let mut fresh = StateView { verdict: VerdictView::new(&whole, entry, &bits), output, ..stored.clone() };
+        if let Some(class) = class {
+            let (radices, landings) = self.plan.digits(&segment.pending);
+            let left_out = segment.leaves_out_last && class.holds(&radices.all_persisted());
+            fresh.class_states = Some((class.count(&radices) - u32::from(left_out)).to_string());
+            for (landed, landing) in fresh.mask.iter_mut().zip(landings) {
+                landed.decides = class.narrowed().any(|digit| landing.digits.contains(&digit));
+            }
+        }
         Ok(Rejudged {
             agrees: leaf.verdict().is_some() && leaf == *diagram.get(&mask) && bits == entry.profile.bits,
             judge: if entry.commands.is_some() { "command" } else { "reference" },
-            stored: stored.verdict.clone(),
-            fresh: StateView { verdict, output, ..stored },
+            stored: stored.verdict,
+            fresh,
         })
     }
 
@@ -152,12 +166,12 @@ impl Opened {
         let scene = Scene::new(self.plan.clone(), segment.index);
         if let Origin::Pool(promises) = &self.origin {
             let leaf = Leaf::Judged(reference::judge_state(&scene, promises, mask));
-            return Ok(Fresh { whole: leaf.clone(), leaf, bits: pool::bit_names(), output: None });
+            return Ok(Fresh { whole: leaf.clone(), leaf, bits: pool::bit_names(), output: None, class: None });
         }
         let commands = self.status.entry.commands.clone().context("the stream has no judge")?;
         let judge = CommandJudge::new(commands, self.plan.clone(), &self.origin, 1)?;
         let bits = judge.profile().bits.clone();
-        match judge.examine(&scene, mask, stop) {
+        match judge.examine(Arc::new(scene), mask, stop) {
             Ok(seen) => {
                 let mut whole = seen.verdict;
                 whole.recoveries[1] = seen.without_recover;
@@ -166,14 +180,21 @@ impl Opened {
                     whole: Leaf::Judged(whole),
                     bits,
                     output: Some(seen.output),
+                    class: Some(seen.class),
                 })
             }
             Err(JudgeError::Unjudged(reason)) => {
                 let leaf = Leaf::Unjudged(reason);
-                Ok(Fresh { whole: leaf.clone(), leaf, bits, output: None })
+                Ok(Fresh { whole: leaf.clone(), leaf, bits, output: None, class: None })
             }
             Err(fatal) => Err(fatal.into()),
         }
+    }
+
+    /// A state's image, and its marks file.
+    pub(super) fn image(&self, state: &Count) -> Result<(Image, Vec<u8>)> {
+        let (segment, _, mask) = self.look_up(state)?;
+        Ok((Scene::new(self.plan.clone(), segment.index).image(&mask), self.plan.stream.marks_file(segment.marks)))
     }
 
     fn locate(&self, state: &Count) -> Result<&Segment> {

@@ -18,7 +18,7 @@ pub use catalog::{Listed, find, gate, list};
 pub use inspect::{Direction, Opened, StateRow};
 pub use interrupt::interrupts;
 pub use junit::junit;
-pub use suite::read_suite;
 pub use report::Report;
 pub use request::{Request, Subject, demo};
 pub use state::{Landed, Outcome, Rejudged, Standing, StateView, VerdictView};
+pub use suite::read_suite;

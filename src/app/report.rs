@@ -1,7 +1,7 @@
 //! A stream's result, with the keys that `--json` promises. Counts are decimal strings.
 
 use crate::{
-    model::{Conclusion, Count, NameModel, Tear},
+    model::{Bound, Conclusion, Count, NameModel, Tear},
     store::Status,
 };
 use serde::Serialize;
@@ -41,6 +41,11 @@ struct CommandCounts {
     corrupt: String,
     lost: String,
     by_status: BTreeMap<String, String>,
+    versions: Vec<String>,
+    ordered_reaches_red: Option<bool>,
+    bound: Option<Bound>,
+    executions_left: Option<f64>,
+    branches_most: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -62,8 +67,16 @@ impl Report {
         let bits = totals.by_bit.iter().map(|(bit, count)| (entry.profile.bits[*bit].name.clone(), count.to_string()));
         let by_oracle_bit: BTreeMap<_, _> = bits.collect();
         let bit = |name| by_oracle_bit.get(name).cloned().unwrap_or("0".into());
-        let counts =
-            |_| CommandCounts { corrupt: bit("corrupt"), lost: bit("lost"), by_status: texts(&totals.by_status) };
+        let counts = |_| CommandCounts {
+            corrupt: bit("corrupt"),
+            lost: bit("lost"),
+            by_status: texts(&totals.by_status),
+            versions: entry.versions.clone(),
+            ordered_reaches_red: status.ordered_reaches_red(),
+            bound: entry.bound.is_set().then_some(entry.bound),
+            executions_left: entry.effort.executions_left,
+            branches_most: super::words::branches_most(&entry.effort).cloned(),
+        };
         let segments = status.segments().enumerate().map(|(index, (outline, tally))| SegmentReport {
             index,
             operations: outline.operations,
@@ -75,7 +88,7 @@ impl Report {
         Self {
             stream: entry.id.to_string(),
             name: entry.name.clone(),
-            verdict: totals.conclusion(),
+            verdict: entry.conclusion(),
             tear: entry.model.tear,
             sector: entry.model.sector_bytes,
             model: entry.model.names,
@@ -95,7 +108,7 @@ impl Report {
             judge_version: entry.profile.version.to_string(),
             seconds: entry.effort.seconds,
             first_red: status.first_red().as_ref().map(Count::to_string),
-            notes: entry.notes.clone(),
+            notes: status.notes(),
             segments: segments.collect(),
         }
     }

@@ -6,10 +6,10 @@ use crate::{
         Judge, Stop,
         command::{CommandJudge, Commands},
     },
-    model::{CrashModel, Plan},
+    model::{CrashModel, Digest, Plan, Tear},
     pipeline::{Job, Limits, Source},
     pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES},
-    record::{self, Origin, Recording},
+    record::{self, Origin, Recording, program::Program},
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
@@ -46,13 +46,17 @@ pub enum Subject {
         marks: Option<PathBuf>,
         commands: Commands,
     },
+    Program {
+        program: Program,
+        commands: Commands,
+    },
 }
 
 impl Request {
     pub fn new(subject: Subject) -> Self {
         let jobs = thread::available_parallelism().map_or(1, usize::from);
         let budget = (!matches!(subject, Subject::Pool { .. })).then_some(COMMAND_BUDGET);
-        let limits = Limits { budget, fail_fast: false };
+        let limits = Limits { budget, ..Limits::default() };
         Self { name: None, subject, model: CrashModel::default(), classes: true, jobs, limits }
     }
 
@@ -63,44 +67,92 @@ impl Request {
             Subject::Pool { script, fault: None, .. } => of(script),
             Subject::Pool { script, fault: Some(fault), .. } => format!("{}+{}", of(script), fault.name()),
             Subject::BlockLog { log, .. } => of(log).trim_end_matches(".log").into(),
+            Subject::Program { program, .. } => program_name(program),
         })
     }
 
     /// Records the stream, and makes its judge. Nothing here touches a store.
     pub fn prepare(&self, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
-        let Recording { stream, origin, mut notes } = self.record()?;
+        let commands = self.commands();
+        commands.iter().try_for_each(|commands| commands.validate())?;
+        let Recording { stream, origin, mut notes } = self.record(stop)?;
         let plan = Arc::new(Plan::new(stream, self.model)?);
-        let (judge, commands): (Arc<dyn Judge>, _) = match (&self.subject, &origin) {
-            (Subject::Pool { backend, .. }, Origin::Pool(promises)) => {
-                (judges.choose(*backend, self, &plan, Arc::new(promises.clone()), &mut notes)?, None)
+        self.check_bound(&plan)?;
+        let (judge, versions): (Arc<dyn Judge>, _) = match (&self.subject, &origin, commands) {
+            (Subject::Pool { backend, .. }, Origin::Pool(promises), _) => {
+                (judges.choose(*backend, self, &plan, Arc::new(promises.clone()), &mut notes)?, Vec::new())
             }
-            (Subject::Pool { .. }, _) => unreachable!("a script's recording has promises"),
-            (Subject::BlockLog { commands, .. }, _) => {
+            (.., Some(commands)) => {
                 let judge = CommandJudge::new(commands.clone(), plan.clone(), &origin, self.jobs)?;
-                judge.vet(stop)?;
+                let judge = if self.classes { judge } else { judge.state_by_state() }.vet(stop)?;
                 notes.extend(judge.notes());
-                (Arc::new(judge), Some(commands.clone()))
+                let versions = judge.legal_versions();
+                (Arc::new(judge), versions)
             }
+            _ => unreachable!("a script's recording has promises, and any other has commands"),
         };
-        Ok(Job { name: self.name(), plan, origin, notes, judge, commands, limits: self.limits })
+        Ok(Job {
+            name: self.name(),
+            plan,
+            origin,
+            notes,
+            versions,
+            judge,
+            commands: commands.cloned(),
+            limits: self.limits,
+        })
     }
 
     /// The same, for the pipeline to do when its turn comes.
     pub fn source(self, judges: Arc<PoolJudges>) -> Source {
-        Box::new(move |stop| self.prepare(&judges, stop).map_err(|error| format!("{}: {error:#}", self.name())))
+        Source {
+            name: self.name(),
+            record: Box::new(move |stop| self.prepare(&judges, stop).map_err(|error| format!("{error:#}"))),
+        }
     }
 
-    fn record(&self) -> Result<Recording> {
+    fn commands(&self) -> Option<&Commands> {
+        match &self.subject {
+            Subject::Pool { .. } => None,
+            Subject::BlockLog { commands, .. } | Subject::Program { commands, .. } => Some(commands),
+        }
+    }
+
+    fn check_bound(&self, plan: &Plan) -> Result<()> {
+        let (bound, marks) = (self.limits.bound, plan.stream.marks().count());
+        ensure!(!bound.is_set() || self.commands().is_some(), "the pool is always judged whole, with no bound");
+        let by_sector = bound.max_missing.is_some() && self.model.tear == Tear::Sectors;
+        ensure!(!by_sector, "--max-missing counts whole operations, so it cannot go with --tear sectors");
+        let known = bound.from_mark.max(bound.to_mark) <= Some(marks) && plan.segments.iter().any(|it| bound.has(it));
+        ensure!(known, "there are no {bound}: the stream has {}", super::words::count(marks, "mark"));
+        Ok(())
+    }
+
+    fn record(&self, stop: &Stop) -> Result<Recording> {
         match &self.subject {
             Subject::Pool { script, fault, .. } => {
                 let whole_sectors = (self.model.sector_bytes as usize).is_multiple_of(SECTOR_BYTES);
                 ensure!(whole_sectors, "the pool needs a --sector that is a multiple of {SECTOR_BYTES}");
                 let recording = Script::parse(&script_text(script)?).and_then(|it| record::pool::record(&it, *fault));
-                recording.with_context(|| script.display().to_string())
+                let mut recording = recording.with_context(|| script.display().to_string())?;
+                if script.to_str().and_then(BuiltIn::named).is_some() && script.is_file() {
+                    recording
+                        .notes
+                        .push(format!("This is the built-in script; the file of that name is ./{}.", script.display()));
+                }
+                Ok(recording)
             }
             Subject::BlockLog { log, base, marks, .. } => Ok(record::blocklog::record(log, base, marks.as_deref())?),
+            Subject::Program { program, .. } => Ok(record::program::record(program, &|| stop.requested())?),
         }
     }
+}
+
+/// Two uses of one program get two names, so that the result of one never hides the other's.
+fn program_name(Program { arguments, dir, setup, .. }: &Program) -> String {
+    let file = arguments.first().and_then(|program| Path::new(program).file_name()).unwrap_or_default();
+    let dir = dir.as_ref().map(|dir| dir.as_os_str());
+    format!("{}-{}", file.display(), &Digest::of(&(arguments, dir, setup)).short()[..6])
 }
 
 fn script_text(script: &Path) -> Result<String> {

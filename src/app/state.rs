@@ -17,6 +17,8 @@ pub struct StateView {
     pub mask: Vec<Landed>,
     /// The last mark before the crash.
     pub last_mark: Option<String>,
+    /// How many states would give this very run of the commands.
+    pub class_states: Option<String>,
     /// What the judge's commands printed on this state.
     pub output: Option<String>,
 }
@@ -44,7 +46,7 @@ pub enum Standing {
 #[derive(Clone, Debug, Serialize)]
 pub struct VerdictView {
     pub verdict: Standing,
-    /// Why it is unjudged.
+    /// Why it is unjudged, or in doubt.
     pub reason: Option<String>,
     pub recoveries: [Outcome; 2],
     pub oracle_bits: Vec<String>,

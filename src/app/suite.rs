@@ -110,10 +110,13 @@ fn expand(mut table: Table) -> Result<Vec<Table>> {
         ensure!(combinations.len() * values.len() <= MAX_COMBINATIONS, "matrix: more than {MAX_COMBINATIONS} streams");
         let used = table.iter().any(|(name, value)| name != "name" && value.to_string().contains(&placeholder));
         ensure!(used, "matrix: no setting uses {placeholder}");
-        if let Some(Value::String(name)) = table.get_mut("name").filter(|name| !name.to_string().contains(&placeholder)) {
+        if let Some(Value::String(name)) = table.get_mut("name").filter(|name| !name.to_string().contains(&placeholder))
+        {
             *name += &format!("-{placeholder}");
         }
-        let with = |chosen: BTreeMap<_, _>| values.iter().map(move |it| chosen.clone().into_iter().chain([(key, it)]).collect());
+        let with = |chosen: BTreeMap<_, _>| {
+            values.iter().map(move |it| chosen.clone().into_iter().chain([(key, it)]).collect())
+        };
         combinations = combinations.into_iter().flat_map(with).collect();
     }
     let placeholder = Regex::new(r"(\$?)\{([^{}]+)\}")?;
@@ -132,7 +135,9 @@ fn substitute(value: &Value, placeholder: &Regex, chosen: &BTreeMap<&String, &Va
     };
     match value {
         Value::String(text) => placeholder.replace_all(text, replacement).into_owned().into(),
-        Value::Array(items) => items.iter().map(|item| substitute(item, placeholder, chosen)).collect::<Vec<_>>().into(),
+        Value::Array(items) => {
+            items.iter().map(|item| substitute(item, placeholder, chosen)).collect::<Vec<_>>().into()
+        }
         other => other.clone(),
     }
 }
@@ -148,7 +153,10 @@ impl Settings {
                 };
                 let (dir, setup, mark) = (self.dir.take(), self.setup.take(), self.mark.take());
                 let (ignore, root, store) = (list(self.ignore.take()), root.to_owned(), store.into());
-                Subject::Program { commands: self.commands(&root)?, program: Program { arguments, dir, setup, ignore, mark, root, store } }
+                Subject::Program {
+                    commands: self.commands(&root)?,
+                    program: Program { arguments, dir, setup, ignore, mark, root, store },
+                }
             }
             (None, Some(log), None) => Subject::BlockLog {
                 log: root.join(log),
@@ -157,7 +165,11 @@ impl Settings {
                 commands: self.commands(root)?,
             },
             (None, None, Some(script)) => Subject::Pool {
-                script: if script.to_str().and_then(crate::pool::BuiltIn::named).is_some() { script } else { root.join(script) },
+                script: if script.to_str().and_then(crate::pool::BuiltIn::named).is_some() {
+                    script
+                } else {
+                    root.join(script)
+                },
                 fault: choice::<Fault>("fault", self.fault.take())?,
                 backend: choice::<Backend>("backend", self.backend.take())?.unwrap_or_default(),
             },
@@ -170,7 +182,8 @@ impl Settings {
         request.model.sector_bytes = self.sector.map_or(request.model.sector_bytes, u32::from);
         request.limits.budget = time("budget", self.budget)?.or(request.limits.budget);
         request.limits.fail_fast = self.fail_fast;
-        request.limits.bound = Bound { max_missing: self.max_missing, from_mark: self.from_mark, to_mark: self.to_mark };
+        request.limits.bound =
+            Bound { max_missing: self.max_missing, from_mark: self.from_mark, to_mark: self.to_mark };
         request.jobs = self.jobs.map_or(request.jobs, |jobs| jobs.get().into());
         Ok(Request { name: Some(self.name), classes: !self.no_classes, ..request })
     }

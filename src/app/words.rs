@@ -2,11 +2,14 @@
 
 use super::Standing;
 use crate::{
+    judge::Grain,
     model::{Conclusion, Count, Fate, Totals, decimal},
-    store::Status,
+    store::{Effort, Entry, Status},
 };
 use num_traits::{FromPrimitive, ToPrimitive};
 use std::time::Duration;
+
+const VERSIONS_SHOWN: usize = 6;
 
 /// Text from a user or a program, with whatever could steer a terminal spelled out.
 pub fn printable(text: &str) -> String {
@@ -31,6 +34,7 @@ pub fn count(number: impl Into<Count>, noun: &str) -> String {
 pub fn conclusion(conclusion: Conclusion) -> (&'static str, &'static str) {
     match conclusion {
         Conclusion::Green => ("✓", "green"),
+        Conclusion::Bounded => ("◇", "bounded"),
         Conclusion::Incomplete => ("◐", "incomplete"),
         Conclusion::Red => ("✗", "red"),
     }
@@ -54,13 +58,33 @@ pub fn percent_judged(totals: &Totals) -> u64 {
     (totals.judged() * 100u32 / &totals.states).to_u64().unwrap_or(0)
 }
 
-pub fn rate(per_second: f64) -> String {
+fn rate(per_second: f64) -> String {
     format!("{} states/s", decimal::short(&Count::from_f64(per_second).unwrap_or_default()))
 }
 
-/// How long the unjudged states take at a rate.
-pub fn time_left(totals: &Totals, per_second: f64) -> String {
-    match totals.unjudged().to_f64().unwrap_or(f64::INFINITY) / per_second {
+/// States that are settled by class are no measure of throughput, and say so.
+pub fn live_rate(entry: &Entry, per_second: f64) -> String {
+    rate(per_second) + if matches!(entry.profile.grain, Grain::Block(_)) { "" } else { " by class" }
+}
+
+/// What is left of a run that settles states at a rate.
+pub fn left(Entry { totals, effort, .. }: &Entry, per_second: f64) -> String {
+    match effort.executions_left {
+        Some(left) => {
+            let time = time_left(left * effort.seconds / effort.executions as f64);
+            format!("~{} runs left, {time}", decimal::short(&Count::from_f64(left).unwrap_or_default()))
+        }
+        None => format!("time left {}", time_left(totals.unjudged().to_f64().unwrap_or(f64::INFINITY) / per_second)),
+    }
+}
+
+/// The call and file at which the search for classes branched most.
+pub fn branches_most(effort: &Effort) -> Option<&String> {
+    effort.branches.iter().max_by_key(|(_, times)| **times).map(|(cause, _)| cause)
+}
+
+fn time_left(seconds: f64) -> String {
+    match seconds {
         seconds if seconds < 100.0 => format!("{:.0} s", seconds.ceil()),
         seconds if seconds < 6e3 => format!("{:.0} min", seconds / 60.0),
         seconds if seconds < 2e5 => format!("{:.0} h", seconds / 3600.0),
@@ -103,8 +127,28 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     }
     lines.push(("time", time));
     lines.extend(status.first_red().map(|state| ("first red", format!("state {}", grouped(&state)))));
-    lines.extend(entry.notes.iter().map(|note| ("note", note.clone())));
+    if entry.bound.is_set() {
+        let extent = if entry.bound_covered { "all" } else { "not yet all" };
+        lines.push(("bound", format!("{extent} {} are judged; this says nothing of the rest", entry.bound)));
+    }
+    if let (Some(left), Some(cause), false) = (effort.executions_left, branches_most(effort), entry.bound_covered) {
+        let left = decimal::short(&Count::from_f64(left).unwrap_or_default());
+        lines.push(("left", format!("roughly {left} executions; the search branches most at {cause}")));
+    }
+    lines.extend(ordered(status).map(|text| ("ordered", text)));
+    lines.extend(entry.versions.iter().take(VERSIONS_SHOWN).map(|version| ("version", version.clone())));
+    let more = entry.versions.len().checked_sub(VERSIONS_SHOWN + 1);
+    lines.extend(more.map(|more| ("version", format!("and {} more, which --json lists", more + 1))));
+    lines.extend(status.notes().into_iter().map(|note| ("note", note)));
     lines
+}
+
+fn ordered(status: &Status) -> Option<String> {
+    Some(match (status.asks_about_order().then(|| status.ordered_reaches_red())?, status.ordered_red()) {
+        (_, Some(state)) => format!("red under --model ordered too, as in state {}", decimal::grouped(&state)),
+        (Some(_), _) => "no red state is possible under --model ordered".into(),
+        (None, _) => "no red state so far is possible under --model ordered".into(),
+    })
 }
 
 /// A time as people type it: `90s`, `10m`, `1h 30m`, or a bare number of seconds.

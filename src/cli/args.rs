@@ -3,13 +3,14 @@
 use crate::{
     app::{Backend, Request, Subject, words::parse_duration},
     judge::command::Commands,
-    model::{CrashModel, Tear},
+    model::{Bound, CrashModel, NameModel, Tear},
     pipeline::Limits,
     pool::Fault,
+    record::program::Program,
 };
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, value_parser};
-use std::{env, path::PathBuf, time::Duration};
+use std::{env, ffi::OsString, path::PathBuf, time::Duration};
 
 /// Judges every state that a power cut could leave on disk, and shows the write that broke it.
 ///
@@ -36,6 +37,16 @@ pub enum Command {
     Pool(PoolArgs),
     /// Judge a dm-log-writes log with your own commands
     Blocklog(BlockLogArgs),
+    /// Record a Linux program, and judge every state that a crash could leave of its files
+    Run(RunArgs),
+    /// Judge the streams of a suite file
+    Suite {
+        #[arg(default_value = "tearline.toml")]
+        file: PathBuf,
+        /// Also write the results as JUnit XML
+        #[arg(long, value_name = "FILE")]
+        junit: Option<PathBuf>,
+    },
     /// List the streams in the store
     Ls,
     /// Show a stream's result, or one of its states
@@ -47,6 +58,21 @@ pub enum Command {
     },
     /// Judge one state again, and compare with the stored verdict
     Rejudge {
+        /// A name, or the start of an id
+        stream: String,
+        /// A state number, or first-red
+        state: String,
+    },
+    /// Write a state's files to a new or empty folder
+    Extract {
+        /// A name, or the start of an id
+        stream: String,
+        /// A state number, or first-red
+        state: String,
+        dir: PathBuf,
+    },
+    /// Open a shell in a temporary copy of a state
+    Shell {
         /// A name, or the start of an id
         stream: String,
         /// A state number, or first-red
@@ -92,6 +118,32 @@ pub struct BlockLogArgs {
 }
 
 #[derive(Args)]
+pub struct RunArgs {
+    /// Run in a private copy of this folder [default: an empty folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Runs first in that folder, and is not recorded
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+    /// Paths outside the model, which keep their contents from before the run
+    #[arg(long, value_name = "GLOB")]
+    ignore: Vec<String>,
+    /// Only the lines of output that match are marks
+    #[arg(long, value_name = "REGEX")]
+    mark: Option<String>,
+    /// How changes to names land
+    #[arg(long, value_enum, default_value = "posix")]
+    model: NameModel,
+    /// The program and its arguments
+    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    arguments: Vec<OsString>,
+    #[command(flatten)]
+    judge: JudgeArgs,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Judge")]
 struct JudgeArgs {
     /// Runs first in each crash state; its exit status is shown, and not judged
@@ -100,7 +152,22 @@ struct JudgeArgs {
     /// Runs next; a failure makes the state corrupt
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
-    /// How long the commands may take on one state
+    /// Runs last, and prints the logical contents; they must be those at the last mark or the next
+    #[arg(long, value_name = "CMD")]
+    dump: Option<String>,
+    /// Accept an older version, for a program that promises only atomicity
+    #[arg(long, value_name = "WHAT", value_parser = ["lost"])]
+    allow: Option<String>,
+    /// Judge only the states with at most K operations not persisted
+    #[arg(long, value_name = "K")]
+    max_missing: Option<u32>,
+    /// Judge only crashes after this mark; the first is 1
+    #[arg(long, value_name = "N")]
+    from_mark: Option<usize>,
+    /// Judge only crashes before this mark
+    #[arg(long, value_name = "N")]
+    to_mark: Option<usize>,
+    /// How long each command may take on one state
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
     timeout: Duration,
 }
@@ -140,14 +207,30 @@ impl PoolArgs {
 impl BlockLogArgs {
     pub fn request(self) -> Result<Request> {
         let Self { log, base, marks, judge, judging } = self;
-        Ok(judging.request(Subject::BlockLog { log, base, marks, commands: judge.commands()? }))
+        judge.request(judging, |commands| Subject::BlockLog { log, base, marks, commands })
+    }
+}
+
+impl RunArgs {
+    pub fn request(self, store: PathBuf) -> Result<Request> {
+        let Self { dir, setup, ignore, mark, model, arguments, judge, judging } = self;
+        let mut request = judge.request(judging, |commands| {
+            let root = commands.root.clone();
+            Subject::Program { program: Program { arguments, dir, setup, ignore, mark, root, store }, commands }
+        })?;
+        request.model.names = model;
+        Ok(request)
     }
 }
 
 impl JudgeArgs {
-    fn commands(self) -> Result<Commands> {
+    fn request(self, judging: Judging, subject: impl FnOnce(Commands) -> Subject) -> Result<Request> {
+        let Self { recover, check, dump, allow, max_missing, from_mark, to_mark, timeout } = self;
         let root = env::current_dir().context("cannot find the current folder")?;
-        Ok(Commands { recover: self.recover, check: self.check, timeout: self.timeout, root })
+        let mut request =
+            judging.request(subject(Commands { recover, check, dump, allow_lost: allow.is_some(), timeout, root }));
+        request.limits.bound = Bound { max_missing, from_mark, to_mark };
+        Ok(request)
     }
 }
 
@@ -159,7 +242,7 @@ impl Judging {
             model: CrashModel { tear: self.tear, sector_bytes: self.sector, ..usual.model },
             classes: !self.no_classes,
             jobs: self.jobs.map_or(usual.jobs, usize::from),
-            limits: Limits { budget: self.budget.or(usual.limits.budget), fail_fast: self.fail_fast },
+            limits: Limits { budget: self.budget.or(usual.limits.budget), fail_fast: self.fail_fast, ..usual.limits },
             subject: usual.subject,
         }
     }

@@ -9,11 +9,13 @@ use crate::{
     store::{Problem, Store},
     tui,
 };
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use num_traits::ToPrimitive;
 use std::{
+    fs,
     io::{self, Write},
+    path::Path,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -26,12 +28,44 @@ const LOG_EVERY: Duration = Duration::from_secs(5);
 pub fn judge(common: &Common, request: &Request) -> Result<u8> {
     let interrupted = app::interrupts()?;
     let job = request.prepare(&PoolJudges::default(), &interrupted)?;
-    let snapshot = run(common, Store::open(&common.store)?, vec![Box::new(|_| Ok(job))], &interrupted)?;
+    let snapshot = run(
+        common,
+        Store::open(&common.store)?,
+        vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }],
+        &interrupted,
+    )?;
     if let Some(status) = snapshot.streams.first()
         && snapshot.errors.is_empty()
     {
         common.print(&Report::of(status), || [print::stream(status), print::next_step(status, common)].concat())?;
     }
+    Ok(finish(&snapshot))
+}
+
+/// A stream that fails is reported, and the others are still judged.
+pub fn suite(common: &Common, file: &Path, junit: Option<&Path>) -> Result<u8> {
+    let (interrupted, requests) = (app::interrupts()?, app::read_suite(file, &common.store)?);
+    let names: Vec<_> = requests.iter().map(Request::name).collect();
+    let write_junit = |snapshot: &Snapshot| {
+        let write = |path| {
+            fs::write(path, app::junit(&names, snapshot))
+                .with_context(|| format!("cannot write {}", Path::display(path)))
+        };
+        junit.map(write).transpose()
+    };
+    // An earlier run's passes must not outlive a kill.
+    write_junit(&Snapshot::default())?;
+    let judges = Arc::new(PoolJudges::default());
+    let sources = requests.into_iter().map(|request| request.source(judges.clone())).collect();
+    let snapshot = run(common, Store::open(&common.store)?, sources, &interrupted)?;
+    write_junit(&snapshot)?;
+    common.print(&snapshot.streams.iter().map(|status| Report::of(status)).collect::<Vec<_>>(), || {
+        let reports =
+            snapshot.streams.iter().flat_map(|status| print::stream(status).into_iter().chain([String::new()]));
+        let skipped =
+            (snapshot.waiting > 0).then(|| format!("{} not started", words::count(snapshot.waiting, "stream")));
+        reports.chain(print::table(snapshot.streams.iter().map(|status| (&**status, true)))).chain(skipped).collect()
+    })?;
     Ok(finish(&snapshot))
 }
 
@@ -69,7 +103,7 @@ fn run(common: &Common, store: Store, sources: Vec<Source>, interrupted: &Stop) 
 }
 
 fn finish(snapshot: &Snapshot) -> u8 {
-    snapshot.errors.iter().for_each(|message| complain(message));
+    snapshot.errors.iter().for_each(|(name, message)| complain(&format!("{name}: {message}")));
     let conclusions = snapshot.streams.iter().map(|status| status.entry.conclusion());
     let skipped = (snapshot.waiting > 0).then_some(Conclusion::Incomplete);
     match conclusions.chain(skipped).max() {
@@ -90,12 +124,12 @@ fn watch(run: &Run, interrupted: &Stop) {
             let settled = (&entry.effort.enumerated + &entry.effort.by_class).to_f64().unwrap_or(0.0);
             let rate = settled / entry.effort.seconds;
             let line = format!(
-                "{}: {}% judged, {} red, {}, time left {}",
+                "{}: {}% judged, {} red, {}, {}",
                 words::printable(&entry.name),
                 words::percent_judged(totals),
                 crate::model::decimal::short(&totals.red),
-                words::rate(rate),
-                words::time_left(totals, rate)
+                words::live_rate(entry, rate),
+                words::left(entry, rate)
             );
             if bar.is_hidden() && logged.elapsed() >= LOG_EVERY {
                 writeln!(io::stderr(), "{line}").ok();

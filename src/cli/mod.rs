@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde_json::json;
 use std::{
     io::{self, IsTerminal, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
 };
@@ -47,7 +47,7 @@ fn complain(message: &str) {
 
 fn exit_status(conclusion: Conclusion) -> u8 {
     match conclusion {
-        Conclusion::Green => 0,
+        Conclusion::Green | Conclusion::Bounded => 0,
         Conclusion::Red => 1,
         Conclusion::Incomplete => 3,
     }
@@ -60,6 +60,10 @@ impl Common {
             Some(Command::Pool(args)) if args.list => self.list_pool(),
             Some(Command::Pool(args)) => judging::judge(self, &args.request()),
             Some(Command::Blocklog(args)) => judging::judge(self, &args.request()?),
+            Some(Command::Run(args)) => judging::judge(self, &args.request(self.store.clone())?),
+            Some(Command::Suite { file, junit }) => judging::suite(self, &file, junit.as_deref()),
+            Some(Command::Extract { stream, state, dir }) => self.extract(&stream, &state, &dir),
+            Some(Command::Shell { stream, state }) => self.shell(&stream, &state),
             Some(Command::Ls) => self.list(),
             Some(Command::Show { stream, state: None }) => self.show_stream(&stream),
             Some(Command::Show { stream, state: Some(state) }) => self.show_state(&stream, &state),
@@ -130,6 +134,24 @@ impl Common {
         let rejudged = opened.rejudge(&opened.parse_state(state)?, &app::interrupts()?)?;
         self.print(&rejudged, || print::rejudged(&opened.status.entry, &rejudged))?;
         Ok(exit_status(rejudged.conclusion()))
+    }
+
+    fn extract(&self, stream: &str, state: &str, folder: &Path) -> Result<u8> {
+        let opened = self.open(stream)?;
+        let state = opened.parse_state(state)?;
+        opened.extract(&state, folder)?;
+        let (id, folder) = (opened.status.entry.id, folder.to_string_lossy());
+        let done = json!({"stream": id, "state": state.to_string(), "dir": folder});
+        self.print(&done, || vec![format!("wrote state {state} to {folder}")])?;
+        Ok(0)
+    }
+
+    /// Signals are the shell's to handle, and the copy is removed after it.
+    fn shell(&self, stream: &str, state: &str) -> Result<u8> {
+        let (opened, _) = (self.open(stream)?, app::interrupts()?);
+        let state = opened.parse_state(state)?;
+        writeln!(io::stderr(), "This is a copy of state {state}. Leaving the shell removes it.").ok();
+        opened.shell(&state)
     }
 
     fn gate(&self) -> Result<u8> {

@@ -28,7 +28,8 @@ pub fn next_step(status: &Status, common: &Common) -> Vec<String> {
         let option = store.map(|store| format!(" --store {store}")).unwrap_or_default();
         lines.push(format!("To see why: tearline show {} first-red{option}", status.entry.id.short()));
     }
-    if status.entry.totals.unjudged() != Count::ZERO {
+    let totals = &status.entry.totals;
+    if totals.unjudged() > totals.by_reason.values().sum::<Count>() && !status.entry.bound_covered {
         lines.push("The same command goes on from here.".into());
     }
     lines
@@ -52,7 +53,7 @@ pub fn table<'a>(streams: impl Iterator<Item = (&'a Status, bool)>) -> Vec<Strin
     let rows = streams.map(|(Status { entry, .. }, latest)| {
         let (sign, word) = words::conclusion(entry.conclusion());
         let name = format!("{}{}", words::printable(&entry.name), if latest { "" } else { " (replaced)" });
-        let tear = format!("{:?}", entry.model.tear).to_lowercase();
+        let tear = format!("{:?}/{}", entry.model.tear, entry.model.sector_bytes).to_lowercase();
         let start = [entry.id.short(), name, format!("{sign} {word}"), entry.profile.backend.clone(), tear];
         [&start[..], &[&entry.totals.states, &entry.totals.red, &entry.totals.unjudged()].map(grouped)].concat()
     });
@@ -64,6 +65,7 @@ pub fn state(entry: &Entry, view: &StateView) -> Vec<String> {
     lines.push(format!("  {}", entry.model));
     lines.extend(view.last_mark.iter().map(|mark| format!("  last mark: {mark}")));
     lines.extend(verdict(entry, "verdict", &view.verdict));
+    lines.extend(view.class_states.iter().map(|states| format!("states in its class: {states}")));
     lines.push(format!("{} (* decides the verdict)", words::count(view.mask.len(), "pending operation")));
     lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {
         let ((sign, fate), star) = (words::fate(landed.fate), if landed.decides { '*' } else { ' ' });

@@ -58,5 +58,9 @@ fn stamp(path: &Path, listed: bool) -> Digest {
         (found.mode(), found.is_file().then_some((found.size(), times)))
     });
     let entries = listed.then(|| fs::read_dir(path)).into_iter().flatten().flatten().flatten();
-    Digest::of(&(facts, fs::read_link(path).ok().map(OsString::from), entries.map(|it| it.file_name()).collect::<BTreeSet<_>>()))
+    Digest::of(&(
+        facts,
+        fs::read_link(path).ok().map(OsString::from),
+        entries.map(|it| it.file_name()).collect::<BTreeSet<_>>(),
+    ))
 }

@@ -5,7 +5,7 @@ use super::{Change, Cube, Event, Landing, Mask, NameModel, Observation, Plan, Ra
 
 /// How many operations each value of each digit leaves short of persisted. Under `sectors` it counts sectors.
 #[derive(Clone, Debug)]
-pub struct Missing(Vec<Vec<u32>>);
+pub struct Missing(pub Vec<Vec<u32>>);
 
 impl Missing {
     pub fn new(radices: &Radices, landings: &[Landing]) -> Self {
@@ -32,7 +32,8 @@ impl Plan {
     pub fn crash_free_masks(&self, segment: &Segment) -> Vec<Mask> {
         let radices = self.digits(&segment.pending).0;
         let since = &self.stream.events[segment.pending.first().copied().unwrap_or(segment.cut)..segment.cut];
-        let all_pending = since.iter().filter(|event| matches!(event, Event::Operation(_))).count() == segment.pending.len();
+        let all_pending =
+            since.iter().filter(|event| matches!(event, Event::Operation(_))).count() == segment.pending.len();
         std::iter::once(radices.all_persisted()).chain(all_pending.then(|| vec![0; radices.len()])).collect()
     }
 

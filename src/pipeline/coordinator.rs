@@ -49,7 +49,8 @@ pub(super) async fn judge(shared: &Shared, job: Job) -> Result<(), PipelineError
     order.sort_by_key(|at| &status.outlines[*at].states);
     let (uncovered, turns) = (order.len(), Turns::new(status.outlines.len(), order));
     let (open, opened, lanes, stop, paused_for) = Default::default();
-    let mut coordinator = Coordinator { shared, job, status, turns, open, uncovered, opened, lanes, stop, started, paused_for };
+    let mut coordinator =
+        Coordinator { shared, job, status, turns, open, uncovered, opened, lanes, stop, started, paused_for };
     let result = coordinator.run().await;
     coordinator.stop.request();
     coordinator.lanes.shutdown().await;

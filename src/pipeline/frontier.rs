@@ -70,7 +70,8 @@ impl Frontier {
     pub fn split(&mut self, part: Part, observations: &[Observation]) -> Vec<usize> {
         let (mut share, rest) = (part.share, part.cube().without(observations));
         let branched: Vec<_> = rest.iter().map(|(at, _)| *at).collect();
-        let split = Arc::new(Split { part, observations: branched.iter().map(|at| observations[*at].clone()).collect() });
+        let split =
+            Arc::new(Split { part, observations: branched.iter().map(|at| observations[*at].clone()).collect() });
         for (at, (_, cube)) in rest.iter().enumerate() {
             share /= 2.0;
             let part = Part { of: Some((split.clone(), at)), share };
@@ -84,7 +85,11 @@ impl Frontier {
     /// A rough estimate, from how the search has branched so far.
     pub fn classes_left(&self) -> f64 {
         let waiting = self.waiting.values().map(Vec::len).sum::<usize>() as f64;
-        if self.is_empty() || self.share == 0.0 { waiting } else { waiting.max(self.classes * (1.0 / self.share - 1.0)) }
+        if self.is_empty() || self.share == 0.0 {
+            waiting
+        } else {
+            waiting.max(self.classes * (1.0 / self.share - 1.0))
+        }
     }
 
     /// Whether every state within the bound has a verdict.

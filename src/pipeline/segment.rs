@@ -128,7 +128,12 @@ impl OpenSegment {
     }
 
     /// Takes in a result, and returns whether it has a red state.
-    pub fn take(&mut self, Done { work, result }: Done, stopped: bool, effort: &mut Effort) -> Result<bool, JudgeError> {
+    pub fn take(
+        &mut self,
+        Done { work, result }: Done,
+        stopped: bool,
+        effort: &mut Effort,
+    ) -> Result<bool, JudgeError> {
         self.in_flight -= 1;
         let ruling = match result {
             Ok(ruling) => ruling,
@@ -147,7 +152,8 @@ impl OpenSegment {
             }
         }
         let kept: usize = self.outputs.iter().map(|(_, output)| output.len() + size_of::<Cube>()).sum();
-        self.outputs.extend(ruling.output.filter(|_| kept < OUTPUT_BYTES).map(|it| (Cube::of(&ruling.observations), it)));
+        self.outputs
+            .extend(ruling.output.filter(|_| kept < OUTPUT_BYTES).map(|it| (Cube::of(&ruling.observations), it)));
         Ok(ruling.verdicts.leaves().any(Leaf::is_red))
     }
 

@@ -279,7 +279,10 @@ fn read_marks(path: &Path, entries: u64) -> Result<Vec<(u64, String)>, Cause> {
     let bytes = fs::read(path)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let mut marks = Vec::new();
-    for (line, content) in (1..).zip(text.lines().map(str::trim)).filter(|(_, content)| !content.is_empty()) {
+    for (line, content) in (1..)
+        .zip(text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim))
+        .filter(|(_, content)| !content.is_empty())
+    {
         let (after, text) = content.split_once(char::is_whitespace).ok_or(Cause::MarkSyntax { line })?;
         let after = after.parse().map_err(|_| Cause::MarkSyntax { line })?;
         if after > entries {

@@ -2,7 +2,10 @@
 
 use crate::{
     judge::{Evidence, Profile, command::Commands},
-    model::{Bound, Conclusion, Count, CrashModel, Cube, Diagram, Digest, Exit, Leaf, Missing, NameModel, Plan, Recovery, Segment, Totals, decimal},
+    model::{
+        Bound, Conclusion, Count, CrashModel, Cube, Diagram, Digest, Exit, Leaf, Missing, NameModel, Plan, Recovery,
+        Segment, Totals, decimal,
+    },
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
@@ -127,12 +130,23 @@ impl Status {
         self.segments().find_map(|(outline, tally)| Some(tally.ordered_red.as_ref()? + &outline.first))
     }
 
-    /// For a program that is red under `posix`, whether it is under `ordered` too, once that is known.
-    pub fn ordered_reaches_red(&self) -> Option<bool> {
+    /// Whether it is a program that is red under `posix`.
+    pub fn asks_about_order(&self) -> bool {
         let Entry { totals, model, is_program, .. } = &self.entry;
-        let asked = *is_program && model.names == NameModel::Posix && totals.red != Count::ZERO;
+        *is_program && model.names == NameModel::Posix && totals.red != Count::ZERO
+    }
+
+    /// For such a program, whether it is red under `ordered` too, once that is known.
+    pub fn ordered_reaches_red(&self) -> Option<bool> {
         let reaches = self.ordered_red().is_some();
-        (asked && (reaches || totals.unjudged() == Count::ZERO)).then_some(reaches)
+        (self.asks_about_order() && (reaches || self.entry.totals.unjudged() == Count::ZERO)).then_some(reaches)
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let unmarked = "Even with no crash, the dump shows no legal version at some moment between two marks: \
+                        the change is not atomic, or a mark may be missing.";
+        let unmarked = self.tallies.iter().any(|tally| tally.unmarked_version).then(|| unmarked.into());
+        self.entry.notes.iter().cloned().chain(unmarked).collect()
     }
 
     /// The judged states that the latest run did not settle itself.

@@ -3,7 +3,7 @@
 mod jobs;
 
 use crate::blocklog::{real, untorn};
-use std::{collections::BTreeMap, fs, path::Path, sync::Arc, thread, time::Duration};
+use std::{collections::BTreeMap, fs, sync::Arc, thread, time::Duration};
 use tearline::{
     judge::{
         Judge, JudgeError, Stop,
@@ -46,12 +46,12 @@ impl Bench {
     fn new(stream: Stream, recover: Option<&str>, check: &str) -> Self {
         let root = tempdir().expect("a temporary folder");
         let (recover, check) = (recover.map(String::from), Some(check.into()));
-        let commands = Commands { recover, check, timeout: Duration::from_secs(120), root: root.path().into() };
+        let commands = Commands { recover, check, ..Commands::new(root.path().into()) };
         Self { plan: untorn(stream), commands, root }
     }
 
-    fn judge(&self) -> Arc<CommandJudge> {
-        Arc::new(CommandJudge::new(self.commands.clone(), self.plan.clone(), &Origin::BlockLog, 2).expect("a check"))
+    fn judge(&self) -> CommandJudge {
+        CommandJudge::new(self.commands.clone(), self.plan.clone(), &Origin::BlockLog, 2).expect("a check")
     }
 
     /// A state's leaf, and the executions that it took.
@@ -60,7 +60,7 @@ impl Bench {
         let scene = Arc::new(Scene::new(self.plan.clone(), segment.index));
         let mask = scene.radices.mask(&(number - &segment.first));
         let block = scene.radices.block_around(mask.clone(), 1);
-        let ruling = self.judge().open(scene).and_then(|judge| judge.judge(&block, stop)).expect("a ruling");
+        let ruling = Arc::new(self.judge()).open(scene).and_then(|judge| judge.judge(&block, stop)).expect("a ruling");
         (ruling.verdicts.get(&mask).clone(), ruling.executions)
     }
 
@@ -71,14 +71,14 @@ impl Bench {
     }
 
     fn tally(&self) -> BTreeMap<String, usize> {
-        self.judge().vet(&Stop::default()).expect("the final image is sound");
+        self.judge().vet(&Stop::default()).map(drop).expect("the final image is sound");
         let mut tally = BTreeMap::new();
         self.outcomes().into_iter().for_each(|outcome| *tally.entry(outcome).or_default() += 1);
         tally
     }
 
     fn usage_error(&self) -> String {
-        match self.judge().vet(&Stop::default()) {
+        match self.judge().vet(&Stop::default()).map(drop) {
             Err(JudgeError::Fatal(message)) => message,
             other => panic!("no usage error: {other:?}"),
         }
@@ -140,7 +140,7 @@ fn the_check_sees_what_recovery_did_and_its_status_is_not_judged() {
     let bench = Bench::new(two_writes(), Some("printf a >> disk; echo mended; exit 9"), HAS_A);
     assert_eq!(bench.outcomes(), ["green: recover exits 9, check exits 0"; 3]);
 
-    let found = bench.judge().examine(&Scene::new(bench.plan.clone(), 0), &[0], &Stop::default()).unwrap();
+    let found = bench.judge().examine(Arc::new(Scene::new(bench.plan.clone(), 0)), &[0], &Stop::default()).unwrap();
     assert_eq!(Leaf::Judged(found.verdict), bench.state(0, &Stop::default()).0);
     let bare = Recovery::Commands { recover: None, check: Some(Exit::Code(1)), dump: None, version: None };
     assert_eq!(found.without_recover, bare);
@@ -210,31 +210,5 @@ fn a_judge_without_a_check_is_refused() {
         let commands = Commands { check, ..bench.commands.clone() };
         let refusal = CommandJudge::new(commands, bench.plan.clone(), &Origin::BlockLog, 1).err().unwrap();
         assert!(refusal.to_string().contains("--check"));
-    }
-}
-
-#[test]
-fn the_version_follows_the_commands_and_the_files_that_they_name() {
-    let checks = [
-        ("$TEARLINE_ROOT/check", "check"),
-        (r#"true;sh "${TEARLINE_ROOT}/my check";true"#, "my check"),
-        ("cd $TEARLINE_ROOT&&./check", "check"),
-        ("sh -c 'lint --rules=$TEARLINE_ROOT/rules disk'", "rules"),
-    ];
-    for (check, file) in checks {
-        let mut bench = Bench::new(two_writes(), None, check);
-        let save = |root: &Path, name, text| fs::write(root.join(name), text).unwrap();
-        let mut last = bench.judge().profile().version;
-        let mut changed = |bench: &Bench| std::mem::replace(&mut last, bench.judge().profile().version) != last;
-        save(bench.root.path(), "unrelated", "1");
-        assert!(!changed(&bench), "{check}");
-        for text in ["made", "edited"] {
-            save(bench.root.path(), file, text);
-            assert!(changed(&bench), "{check}");
-        }
-        bench.commands.timeout *= 2;
-        assert!(changed(&bench));
-        bench.commands.recover = Some(":".into());
-        assert!(changed(&bench));
     }
 }

@@ -76,7 +76,7 @@ impl Drop for Terminal {
 fn on_an_empty_store_a_user_watches_drills_down_and_rejudges() {
     let project = Project::new();
     let mut terminal = Terminal::open(&project, "", (80, 24));
-    terminal.shows(r"reference on \d+ CPU thread.* states/s [▁-█]+");
+    terminal.shows(r"reference on \d+ CPU thread.* states/s by class [▁-█]+");
     terminal.shows(r"✗ tiny\+missing-barrier +│");
 
     terminal.press("j\r");

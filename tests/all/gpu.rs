@@ -14,7 +14,7 @@ use tearline::{
         gpu::{Adapter, Gpu, GpuJudge, Sets, Tuning, adapters, layouts, shader_source},
         reference::{Reference, judge_state},
     },
-    model::{CrashModel, Cube, Diagram, Leaf, Plan, Scene, Tear},
+    model::{CrashModel, Diagram, Leaf, Plan, Scene, Tear},
     pool::{BuiltIn, Fault, MAX_SLOTS, Promises, Script},
     record::{Origin, Recording, pool::record},
 };
@@ -41,7 +41,8 @@ fn planned(recording: Recording, tear: Tear) -> (Vec<Arc<Scene>>, Arc<Promises>)
 fn settle(judge: Arc<dyn Judge>, scene: &Arc<Scene>) -> Diagram {
     let limit = if let Grain::Block(states) = judge.profile().grain { states } else { 1 };
     let (open, mut diagram) = (judge.open(scene.clone()).unwrap(), Diagram::new(&scene.radices));
-    while let Some(mask) = diagram.open_in(&Cube::default()) {
+    while let Some(mask) = diagram.next(&vec![0; diagram.radices().len()], |leaf| *leaf == tearline::model::Leaf::Open)
+    {
         diagram.fill(&open.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
     }
     diagram

@@ -10,7 +10,7 @@ mod scripts;
 use std::sync::Arc;
 use tearline::{
     judge::{Grain, Judge, Stop, reference::Reference},
-    model::{CrashModel, Cube, Diagram, Plan, Scene, Tear, Totals},
+    model::{CrashModel, Diagram, Plan, Scene, Tear, Totals},
     pool::{BuiltIn, Fault, Promises, Script},
     record::{Origin, Recording, pool::record},
 };
@@ -54,7 +54,9 @@ impl Planned {
         let settle = |scene: Arc<Scene>| {
             let judge = reference.clone().open(scene.clone()).unwrap();
             let mut diagram = self.plan.blank_diagram(scene.segment());
-            while let Some(mask) = diagram.open_in(&Cube::default()) {
+            while let Some(mask) =
+                diagram.next(&vec![0; scene.radices.len()], |leaf| *leaf == tearline::model::Leaf::Open)
+            {
                 diagram
                     .fill(&judge.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
             }

@@ -43,7 +43,10 @@ impl Atlas {
                 Change::Names { bindings, .. } => {
                     for binding in bindings {
                         atlas.bound.entry(binding.directory).or_default().insert(binding.name.clone());
-                        binding.target.iter().for_each(|file| atlas.add_name(stream, binding.directory, &binding.name, *file));
+                        binding
+                            .target
+                            .iter()
+                            .for_each(|file| atlas.add_name(stream, binding.directory, &binding.name, *file));
                     }
                 }
             }
@@ -85,7 +88,9 @@ impl Atlas {
     /// What a query is about, in words.
     pub fn subject(&self, query: &Query) -> String {
         match query {
-            Query::Bytes { file, .. } | Query::Size { file, .. } | Query::Listing(file) | Query::Links(file) => self.path(*file),
+            Query::Bytes { file, .. } | Query::Size { file, .. } | Query::Listing(file) | Query::Links(file) => {
+                self.path(*file)
+            }
             Query::Name { directory: FileId::ROOT, name } => String::from_utf8_lossy(name).into(),
             Query::Name { directory, name } => format!("{}/{}", self.path(*directory), String::from_utf8_lossy(name)),
             Query::Marks => "the marks".into(),

@@ -107,7 +107,8 @@ impl Resolver {
             _ => None,
         });
         let steps = steps.chain([(When::Always, start.size(), true)]);
-        let steps: Vec<_> = steps.map(|(when, size, sets)| (when, size.min(within.end).max(within.start), sets)).collect();
+        let steps: Vec<_> =
+            steps.map(|(when, size, sets)| (when, size.min(within.end).max(within.start), sets)).collect();
         let mask = needs.mask;
         let last_set = steps.iter().position(|(when, _, sets)| *sets && when.holds(mask)).unwrap_or(steps.len() - 1);
         let landed = || steps[..=last_set].iter().enumerate().filter(|(_, (when, ..))| when.holds(mask));

@@ -38,10 +38,6 @@ pub(super) struct Ending {
 }
 
 impl Ending {
-    pub fn exit(&self, step: Step) -> Option<Exit> {
-        self.exits[step as usize]
-    }
-
     pub fn timed_out(&self) -> bool {
         self.exits.contains(&Some(Exit::TimedOut))
     }

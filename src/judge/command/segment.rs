@@ -67,7 +67,10 @@ impl Opened {
 
     fn only(&self, mask: &[u32], leaf: Leaf) -> Ruling {
         let radices = &self.scene.radices;
-        Ruling { observations: Observation::exactly(radices, mask), ..Ruling::new(Diagram::of_state(radices, mask, leaf), 0) }
+        Ruling {
+            observations: Observation::exactly(radices, mask),
+            ..Ruling::new(Diagram::of_state(radices, mask, leaf), 0)
+        }
     }
 }
 

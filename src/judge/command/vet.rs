@@ -72,9 +72,11 @@ impl CommandJudge {
         let versions = (0..=self.versions.last()).map(|index| self.version(index, stop));
         let versions = versions.collect::<Result<Vec<_>, _>>()?;
         let failing = versions.iter().position(|version| version.failed && version.shown != versions[0].shown);
-        let failing = failing.map(|mark| format!("--dump fails at mark {mark} with no crash, so that mark has no version."));
+        let failing =
+            failing.map(|mark| format!("--dump fails at mark {mark} with no crash, so that mark has no version."));
         let constant = versions.iter().all(|version| version.shown == versions[0].shown);
-        let constant = constant.then(|| "--dump prints the same at every mark, so it cannot tell a lost change.".into());
+        let constant =
+            constant.then(|| "--dump prints the same at every mark, so it cannot tell a lost change.".into());
         self.notes.extend(failing.into_iter().chain(constant));
         Ok(())
     }

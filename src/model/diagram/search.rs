@@ -23,7 +23,8 @@ impl Diagram {
                         continue;
                     }
                     let beyond = |value| missing.at(digit, value) - missing.at(digit, mask[digit]);
-                    let paths = allowed(digit).filter_map(|value| Some((best[&child(value)]?.0 + beyond(value), value)));
+                    let paths =
+                        allowed(digit).filter_map(|value| Some((best[&child(value)]?.0 + beyond(value), value)));
                     paths.min_by_key(|(beyond, _)| *beyond)
                 }
             };

@@ -104,6 +104,7 @@ impl Page {
         }
         self.lines.push(Line::default());
         self.labelled("state", &view.state.to_string());
+        view.class_states.iter().for_each(|states| self.labelled("class", &format!("{states} alike, as decided by *")));
         view.last_mark.iter().for_each(|mark| self.labelled("last mark", mark));
         if let Some(output) = rejudged.map_or(view, |it| &it.fresh).output.as_ref().filter(|text| !text.is_empty()) {
             self.heading("output");
@@ -123,12 +124,9 @@ impl Page {
     fn verdict(&mut self, view: &VerdictView) {
         let (sign, word) = words::standing(view.verdict);
         self.add("", &format!("{sign} {word}"), theme::conclusion(view.verdict.conclusion()));
-        match &view.reason {
-            Some(reason) => self.add("", reason, theme::PLAIN),
-            None => view
-                .recoveries
-                .iter()
-                .for_each(|it| self.add("", &format!("{}: {}", it.name, it.outcome), theme::PLAIN)),
+        view.reason.iter().for_each(|reason| self.add("", reason, theme::PLAIN));
+        if view.verdict != Standing::Unjudged {
+            view.recoveries.iter().for_each(|it| self.add("", &format!("{}: {}", it.name, it.outcome), theme::PLAIN));
         }
     }
 

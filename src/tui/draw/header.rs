@@ -22,7 +22,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     };
     let (entry, totals, rate) = (&status.entry, &status.entry.totals, explorer.meter.per_second());
     let adapter = printable(&format!("{} on {}", entry.profile.backend, entry.profile.adapter));
-    let figures = explorer.run.map(|_| format!("  {} {}", words::rate(rate), explorer.meter.sparkline()));
+    let figures = explorer.run.map(|_| format!("  {} {}", words::live_rate(entry, rate), explorer.meter.sparkline()));
     let figures = Line::from(figures.unwrap_or_default());
     let widths = [Constraint::Fill(1), Constraint::Length(figures.width() as u16)];
     let [left, right] = Layout::horizontal(widths).areas(speed);
@@ -31,10 +31,16 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
 
     let phase = match explorer.run {
         None => "stored".into(),
-        Some(_) if snapshot.finished && totals.judged() == totals.states && snapshot.waiting == 0 => "done".into(),
+        Some(_)
+            if snapshot.finished
+                && (totals.judged() == totals.states || entry.bound_covered)
+                && snapshot.waiting == 0 =>
+        {
+            "done".into()
+        }
         Some(_) if snapshot.finished => "stopped".into(),
         Some(run) if run.is_paused() => "paused".into(),
-        Some(_) if snapshot.judging => format!("time left {}", words::time_left(totals, rate)),
+        Some(_) if snapshot.judging => words::left(entry, rate),
         Some(_) => "recording".into(),
     };
     let waiting = if snapshot.waiting > 0 { format!(", {} waiting", snapshot.waiting) } else { String::new() };

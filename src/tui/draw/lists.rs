@@ -3,7 +3,7 @@
 use super::{panel, theme};
 use crate::{
     app::words::{self, printable},
-    model::{Conclusion, Count, Totals, decimal},
+    model::{Conclusion, Count, decimal},
     tui::explorer::{Explorer, Level},
 };
 use ratatui::{
@@ -21,7 +21,7 @@ pub fn streams(frame: &mut Frame, area: Rect, explorer: &Explorer) {
         let totals = &status.entry.totals;
         let unfinished = (totals.judged() != totals.states).then(|| format!(" {}%", words::percent_judged(totals)));
         let tail = unfinished.unwrap_or_default() + if *latest { "" } else { " (old)" };
-        vec![sign(totals), fit(&status.entry.name, 27 - tail.len()).into(), tail.into()]
+        vec![sign(status.entry.conclusion()), fit(&status.entry.name, 27 - tail.len()).into(), tail.into()]
     });
 }
 
@@ -36,7 +36,7 @@ pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) {
             Conclusion::Incomplete => format!("{}%", words::percent_judged(totals)),
             _ => String::new(),
         };
-        vec![sign(totals), format!("{at:<3} {operations:>2} ops {states:>6} {tail}").into()]
+        vec![sign(totals.conclusion()), format!("{at:<3} {operations:>2} ops {states:>6} {tail}").into()]
     });
 }
 
@@ -76,8 +76,8 @@ impl List {
     }
 }
 
-fn sign(totals: &Totals) -> Span<'static> {
-    Span::styled(format!("{} ", words::conclusion(totals.conclusion()).0), theme::conclusion(totals.conclusion()))
+fn sign(conclusion: Conclusion) -> Span<'static> {
+    Span::styled(format!("{} ", words::conclusion(conclusion).0), theme::conclusion(conclusion))
 }
 
 /// A state number, or its end where it is too long.

@@ -66,8 +66,11 @@ fn bottom_line(explorer: &Explorer, width: u16) -> Line<'static> {
 
 fn help(frame: &mut Frame) {
     let keys = ACTIONS.iter().map(|binding| format!(" {:<16}{}", binding.key_names().join(" "), binding.meaning));
-    let legend =
-        ["", " ✓ green  ✗ red  ◐ incomplete  ? unjudged", " █ persisted  ▌ torn  0 zeros  · absent  * decides"];
+    let legend = [
+        "",
+        " ✓ green  ✗ red  ◐ incomplete  ◇ bounded  ? unjudged",
+        " █ persisted  ▌ torn  0 zeros  · absent  * decides",
+    ];
     let lines: Vec<Line> = keys.map(Line::from).chain(legend.map(Line::from)).collect();
     let area = frame.area().centered(Constraint::Length(66), Constraint::Length(lines.len() as u16 + 2));
     frame.render_widget(Clear, area);

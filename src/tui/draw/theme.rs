@@ -13,6 +13,7 @@ pub const QUIET: Style = Style::new().dim();
 pub fn conclusion(conclusion: Conclusion) -> Style {
     match conclusion {
         Conclusion::Green => PLAIN.green(),
+        Conclusion::Bounded => PLAIN.cyan(),
         Conclusion::Incomplete => PLAIN.magenta(),
         Conclusion::Red => PLAIN.red().bold(),
     }

@@ -3,7 +3,7 @@
 use super::seeded;
 use proptest::{collection::vec, prelude::*, sample::Index};
 use std::collections::HashMap;
-use tearline::model::{Bits, Count, Cube, Diagram, Leaf, Mask, Observation, Radices, Verdict};
+use tearline::model::{Bits, Count, Cube, Diagram, Leaf, Mask, Missing, Observation, Radices, Verdict};
 
 /// A digit, and its values as bits.
 type Seen = (Index, u8);
@@ -116,13 +116,17 @@ proptest! {
     }
 
     #[test]
-    fn open_in_finds_the_highest_open_state_of_a_cube(
+    fn least_missing_finds_the_open_state_of_a_cube_with_the_fewest_missing(
         radices in radices(), patches in vec(patch(), 0..10), seen in seen(), witness in any::<Index>(),
     ) {
         let ((diagram, plain), masks) = (filled(&radices, &patches), masks(&radices));
         let seen = observations(&radices, &seen, witness.get::<Mask>(&masks));
-        let highest = (0..masks.len()).rfind(|at| plain[*at] == Leaf::Open && agrees(&masks[*at], &seen));
-        prop_assert_eq!(diagram.open_in(&Cube::of(&seen)), highest.map(|at| masks[at].clone()));
+        let open: Vec<_> = masks.iter().zip(&plain).filter(|(mask, leaf)| **leaf == Leaf::Open && agrees(mask, &seen)).collect();
+        let missing = Missing(radices.iter().map(|radix| (0..*radix).rev().collect()).collect());
+        let short = |mask: &Mask| radices.iter().zip(mask).map(|(radix, value)| radix - 1 - value).sum::<u32>();
+        let found = diagram.least_missing(&Cube::of(&seen), &missing, |leaf| *leaf == Leaf::Open);
+        prop_assert_eq!(found.as_ref().map(short), open.iter().map(|(mask, _)| short(mask)).min());
+        prop_assert!(found.is_none_or(|found| open.iter().any(|(mask, _)| **mask == found)));
     }
 
     #[test]
