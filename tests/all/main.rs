@@ -11,4 +11,6 @@ mod model;
 mod observe;
 mod pool;
 mod recorder;
+mod run;
 mod store;
+mod suite;

@@ -1,0 +1,61 @@
+//! Suite files, and JUnit output.
+
+use crate::harness::Project;
+use std::fs;
+
+const SUITE: &str = r#"[[stream]]
+name = "a<b"
+setup = "echo old > f"
+run = """
+last=.
+echo new > t; sync t; mv t f; sync {synced} ${last:+t2} 2>/dev/null || true
+"""
+dump = "cat f"
+matrix.synced = ["f", "."]
+
+[[stream]]
+name = "pool"
+pool = "tiny"
+"#;
+
+#[test]
+fn a_matrix_gives_a_stream_for_each_value_however_the_file_was_saved() {
+    for text in [SUITE.into(), format!("\u{feff}{}", SUITE.replace('\n', "\r\n"))] {
+        let project = Project::new();
+        project.write("tearline.toml", text);
+        let reports = project.json("suite --junit out.xml", 1);
+        let results: Vec<_> = reports.as_array().unwrap().iter().map(|it| [&it["name"], &it["verdict"]]).collect();
+        assert_eq!(results, [["a<b-f", "red"], ["a<b-.", "green"], ["pool", "green"]]);
+        let xml = fs::read_to_string(project.path("out.xml")).unwrap();
+        assert!(xml.contains(r#"tests="3" failures="1" errors="0""#) && xml.contains("a&lt;b-f"), "{xml}");
+    }
+}
+
+#[test]
+fn a_stream_that_fails_is_an_error_and_the_rest_are_judged() {
+    let project = Project::new();
+    let streams = "[[stream]]\nname='bad'\nrun='exit 4'\ncheck='ls'\n[[stream]]\nname='good'\npool='tiny'";
+    project.write("tearline.toml", streams);
+    assert_eq!(project.json("suite --junit out.xml", 2)[0]["name"], "good");
+    assert!(fs::read_to_string(project.path("out.xml")).unwrap().contains(r#"tests="2" failures="0" errors="1""#));
+}
+
+#[test]
+fn a_mistake_in_a_suite_is_named_with_its_line() {
+    let project = Project::new();
+    for (settings, cause) in [
+        ("pool='tiny'\nchekc='x'", "chekc"),
+        ("pool='tiny'\ndump='x'", "dump does not apply"),
+        ("pool='tiny'\ntear='halve'", "one of none, half, sectors"),
+        ("pool='tiny'\nmatrix.x=[1]", "no setting uses {x}"),
+        ("run='true'", "give --check or --dump"),
+        ("check='true'", "exactly one of"),
+        ("pool='mirrored'\n[[stream]]\nname='first'\npool='tiny'", "also named"),
+    ] {
+        project
+            .write("s.toml", format!("[[stream]]\nname='first'\npool='tiny'\n[[stream]]\nname='second'\n{settings}"));
+        let ended = project.run("suite s.toml");
+        ended.is_refusal(cause);
+        assert!(ended.stderr.contains("line 4") || ended.stderr.contains("line 7"), "{ended:?}");
+    }
+}
