@@ -80,6 +80,13 @@ impl Image {
         }
     }
 
+    /// The inodes in which two images may differ, if they have one base.
+    pub fn may_differ_from(&self, other: &Self) -> Option<Vec<FileId>> {
+        let files = self.changed.keys().chain(other.changed.keys().filter(|file| !self.changed.contains_key(file)));
+        let files = files.copied().filter(|file| !std::ptr::eq(self.inode(*file), other.inode(*file)));
+        Arc::ptr_eq(&self.base, &other.base).then(|| files.collect())
+    }
+
     pub fn apply(&mut self, file: FileId, action: &Action) {
         let inode = self.changed.entry(file).or_insert_with(|| Arc::new(self.base[file.0 as usize].clone()));
         match (&mut Arc::make_mut(inode).body, action) {

@@ -1,15 +1,75 @@
 //! What jobs share, so that each need not write its whole state.
 
-use super::Isolation;
+use super::{Isolation, TraceError, keeper::Keeper, lane::Lane, tree::Keys};
+use crate::model::Image;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Any number of threads can start jobs on one bench.
+/// Any number of threads can start jobs on one bench. It keeps as many trees as jobs have run at once.
 #[derive(Clone)]
 pub struct Bench {
     pub(super) isolation: Isolation,
+    idle: Arc<Mutex<Vec<Lane>>>,
 }
 
 impl Bench {
     pub fn new(isolation: Isolation) -> Self {
-        Self { isolation }
+        Self { isolation, idle: Arc::default() }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Lane>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A site that holds `image`, and nothing of any earlier job.
+    pub(super) fn take(&self, image: &Image) -> Result<Site, TraceError> {
+        let idle = self.idle().pop();
+        let patched = idle.and_then(|mut lane| lane.patch(image).is_ok().then_some(lane));
+        let lane = patched.map_or_else(|| Lane::lasting(self.isolation, image), Ok)?;
+        Ok(Site { nested: lane.keeper.nested()?, lane: Some(lane), bench: Some(self.clone()), reusable: false })
+    }
+}
+
+/// Where one job runs.
+pub(super) struct Site {
+    /// The keeper of the job's own namespaces, if the lane's are to outlast it.
+    nested: Option<Keeper>,
+    /// Taken only when the site is dropped.
+    lane: Option<Lane>,
+    bench: Option<Bench>,
+    /// Whether every process of the job has ended, and none did anything that the observer doubts.
+    pub reusable: bool,
+}
+
+impl Site {
+    pub fn alone(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
+        Ok(Self { nested: None, lane: Some(Lane::for_one_job(isolation, image)?), bench: None, reusable: false })
+    }
+
+    fn lane(&self) -> &Lane {
+        self.lane.as_ref().expect("a site has its lane until it is dropped")
+    }
+
+    pub fn keeper(&self) -> &Keeper {
+        self.nested.as_ref().unwrap_or(&self.lane().keeper)
+    }
+
+    pub fn keys(&self) -> Arc<Keys> {
+        self.lane().tree.keys.clone()
+    }
+
+    /// Ends the lane now, unless it is to be used again.
+    pub fn sweep(&mut self) {
+        if let Some(lane) = self.lane.as_mut().filter(|_| !self.reusable) {
+            lane.keeper.sweep();
+        }
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.nested = None;
+        if let Some(bench) = self.bench.as_ref().filter(|_| self.reusable) {
+            bench.idle().extend(self.lane.take());
+        }
     }
 }

@@ -28,6 +28,23 @@ pub(super) enum Entry<Pending> {
     Await(Pending),
     /// The same, and no other traced call starts meanwhile. Only for a call that cannot wait on another task.
     Alone(Pending),
+    /// Another call runs alone in its place. If that succeeds, the task sees `result`.
+    Replace {
+        with: Call,
+        result: u64,
+    },
+}
+
+impl<Pending> Entry<Pending> {
+    pub fn map<T>(self, change: impl FnOnce(Pending) -> T) -> Entry<T> {
+        match self {
+            Self::Run => Entry::Run,
+            Self::Refuse(errno) => Entry::Refuse(errno),
+            Self::Await(pending) => Entry::Await(change(pending)),
+            Self::Alone(pending) => Entry::Alone(change(pending)),
+            Self::Replace { with, result } => Entry::Replace { with, result },
+        }
+    }
 }
 
 /// Every method runs on the tracer's thread, and the task is stopped unless it has ended.

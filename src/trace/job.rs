@@ -1,19 +1,25 @@
 //! One private copy of an image, and the commands that run in it one after another.
 
 use super::{
-    Bench, Isolation, Output, Sight, TraceError, cannot,
+    Bench, Isolation, Output, Sight, TraceError,
+    bench::Site,
+    cannot,
     capture::Capture,
     handler::Handler,
-    keeper::{Keeper, c_path},
-    observer::Observer,
+    keeper::{Keeper, STATE, c_path},
+    observer::{Observer, Surroundings},
     ptrace_available,
     spawn::{Launch, Process, step},
     task::Task,
     tracer::Tracer,
-    write_tree,
+    tree::Key,
 };
 use crate::model::{Digest, Exit, Image};
-use nix::{errno::Errno, sys::statvfs::statvfs, unistd::chdir};
+use nix::{
+    errno::Errno,
+    sys::{stat::stat, statvfs::statvfs},
+    unistd::chdir,
+};
 use std::{
     collections::BTreeMap,
     ffi::{CStr, CString, OsString},
@@ -23,10 +29,12 @@ use std::{
         unix::ffi::OsStrExt,
     },
     path::PathBuf,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
-const STATE: &str = "state";
+/// The provided file whose reading is [`crate::model::Query::Marks`].
+const MARKS: &str = "marks";
 
 /// With less free space than this, a command may have failed for the lack of it.
 const LOW_SPACE_BYTES: u64 = 1 << 20;
@@ -35,11 +43,12 @@ pub type Environment = BTreeMap<OsString, OsString>;
 
 /// What a command leaves running lives until the job is finished or dropped, and no longer.
 pub struct Job {
-    /// The tracer, or why there is none. It and the untraced commands are dropped before the keeper,
-    /// which as process 1 cannot end while one of their processes is unreaped.
+    /// The tracer, or why there is none. It and the untraced commands are dropped before the site,
+    /// whose keeper as process 1 cannot end while one of their processes is unreaped.
     tracer: Result<Tracer<Observer>, String>,
     untraced: Vec<Process>,
-    keeper: Keeper,
+    site: Site,
+    marks: Arc<OnceLock<Key>>,
     capture: Capture,
 }
 
@@ -67,36 +76,50 @@ pub(super) struct Program<'a> {
 impl Job {
     /// A job whose commands are observed, if ptrace is allowed here.
     pub fn start(bench: &Bench, image: &Image) -> Result<Self, TraceError> {
-        let mut job = Self::unobserved(bench.isolation, image)?;
-        job.tracer = match ptrace_available() {
-            Ok(()) => Ok(Tracer::new(Observer::default())?),
-            Err(reason) => Err(reason),
-        };
+        if let Err(reason) = ptrace_available() {
+            return Ok(Self::new(Site::alone(bench.isolation, image)?, reason));
+        }
+        let mut job = Self::new(bench.take(image)?, String::new());
+        let keeper = job.site.keeper();
+        job.tracer = Ok(Tracer::new(Observer::new(Surroundings {
+            keys: job.site.keys(),
+            marks: job.marks.clone(),
+            scratch: keeper.inside.clone(),
+            device: stat(&keeper.outside).map_err(cannot("find the scratch space"))?.st_dev,
+            private_network: keeper.isolation != Isolation::Folder,
+        }))?);
         Ok(job)
     }
 
     /// A job in a tree of its own, whose commands are not traced.
     pub fn unobserved(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
-        let keeper = Keeper::start(isolation)?;
-        write_tree(image, &keeper.outside.join(STATE)).map_err(cannot("write the state to the scratch space"))?;
-        let tracer = Err("the commands were not traced".into());
-        Ok(Self { tracer, untraced: Vec::new(), keeper, capture: Capture::default() })
+        Ok(Self::new(Site::alone(isolation, image)?, "the commands were not traced".into()))
+    }
+
+    fn new(site: Site, why_untraced: String) -> Self {
+        let (marks, capture) = Default::default();
+        Self { tracer: Err(why_untraced), untraced: Vec::new(), site, marks, capture }
     }
 
     /// The copy of the image, as commands see it. It is their working directory.
     pub fn state(&self) -> PathBuf {
-        self.keeper.inside.join(STATE)
+        self.site.keeper().inside.join(STATE)
     }
 
     /// The same, as this process reaches it.
     pub fn state_from_outside(&self) -> PathBuf {
-        self.keeper.outside.join(STATE)
+        self.site.keeper().outside.join(STATE)
     }
 
     /// Writes a file beside the state, and gives the path at which commands see it.
     pub fn provide(&self, name: &str, contents: &[u8]) -> Result<PathBuf, TraceError> {
-        fs::write(self.keeper.outside.join(name), contents).map_err(cannot("write to the scratch space"))?;
-        Ok(self.keeper.inside.join(name))
+        let path = self.site.keeper().outside.join(name);
+        fs::write(&path, contents).map_err(cannot("write to the scratch space"))?;
+        if name == MARKS {
+            let status = stat(&path).map_err(cannot("write to the scratch space"))?;
+            self.marks.get_or_init(|| Key::from(&status));
+        }
+        Ok(self.site.keeper().inside.join(name))
     }
 
     /// Runs `sh -c command` until it ends, times out or `stopped` says so.
@@ -108,6 +131,8 @@ impl Job {
         stopped: &dyn Fn() -> bool,
     ) -> Result<Ran, TraceError> {
         let command = CString::new(command).map_err(cannot("pass the command"))?;
+        // A command after `finish` is not traced, and could leave anything behind.
+        self.site.reusable = false;
         let [output, errors] = self.capture.open()?;
         let arguments = &[c"/bin/sh", c"-c", &command];
         let program = Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd() };
@@ -121,7 +146,7 @@ impl Job {
             }
         };
         let exit = if let Ok(tracer) = &mut self.tracer {
-            let first = launch(&self.keeper, &program, |launch| tracer.start(launch))?;
+            let first = launch(self.site.keeper(), &program, |launch| tracer.start(launch))?;
             let ended = wait(tracer.as_fd());
             if !matches!(ended, Ok(true)) {
                 tracer.end(first);
@@ -129,8 +154,8 @@ impl Job {
             let exit = tracer.answer()?;
             if ended? { exit } else { Some(Exit::TimedOut) }
         } else {
-            let process = launch(&self.keeper, &program, |launch| launch.start())?;
-            self.keeper.watch(&process)?;
+            let process = launch(self.site.keeper(), &program, |launch| launch.start())?;
+            self.site.keeper().watch(&process)?;
             let exit = if wait(process.as_fd())? { process.exit()? } else { Some(Exit::TimedOut) };
             if exit == Some(Exit::TimedOut) {
                 process.end();
@@ -145,7 +170,11 @@ impl Job {
     /// Ends what the commands left running, and gives what they saw.
     pub fn finish(&mut self) -> Result<Sight, TraceError> {
         match std::mem::replace(&mut self.tracer, Err("the job was finished before".into())) {
-            Ok(tracer) => Ok(tracer.finish()?.sight()),
+            Ok(tracer) => {
+                let sight = tracer.finish()?.sight();
+                self.site.reusable = sight.doubt.is_none();
+                Ok(sight)
+            }
             Err(reason) => {
                 self.untraced.iter().for_each(Process::end);
                 Ok(Sight::blind(reason))
@@ -155,15 +184,15 @@ impl Job {
 
     /// Starts a program under the caller's own tracer, which must be dropped before the job.
     pub(super) fn trace<H: Handler>(&self, tracer: &mut Tracer<H>, program: &Program) -> Result<Task, TraceError> {
-        launch(&self.keeper, program, |launch| tracer.start(launch))
+        launch(self.site.keeper(), program, |launch| tracer.start(launch))
     }
 
     /// Fails if the way in which a command ended may be our doing.
     pub(super) fn vouch(&self) -> Result<(), TraceError> {
-        if !self.keeper.is_alive()? {
+        if !self.site.keeper().is_alive()? {
             return Err(TraceError::KeeperKilled);
         }
-        let space = statvfs(&self.keeper.outside).map_err(cannot("measure the scratch space"))?;
+        let space = statvfs(&self.site.keeper().outside).map_err(cannot("measure the scratch space"))?;
         let no_blocks = space.blocks_available().saturating_mul(space.fragment_size()) < LOW_SPACE_BYTES;
         // A file system that sets no limit reports a total of zero.
         if no_blocks && space.blocks() > 0 || space.files_available() == 0 && space.files() > 0 {
@@ -201,7 +230,8 @@ fn launch<T>(
 impl Drop for Job {
     /// The keeper kills by process group, so it goes while unreaped commands still hold those ids.
     fn drop(&mut self) {
-        self.tracer = Err(String::new());
-        self.keeper.sweep();
+        // A failure only keeps the tree from being used again.
+        let _ = self.finish();
+        self.site.sweep();
     }
 }

@@ -22,6 +22,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// The folder of the scratch space that holds the state.
+pub(super) const STATE: &str = "state";
+
 /// The keeper of a plain folder, `$1`. It is told each command's process group, and knows a daemon
 /// that left its group by the `$TEARLINE_JOB` that it inherited.
 const SWEEP: &std::ffi::CStr = cr#"
@@ -68,6 +71,15 @@ pub(super) struct Keeper {
 
 impl Keeper {
     pub fn start(isolation: Isolation) -> Result<Self, TraceError> {
+        Self::launch(isolation, None)
+    }
+
+    /// A keeper with this one's scratch space, and new mounts, processes and network. A folder has none of those.
+    pub fn nested(&self) -> Result<Option<Self>, TraceError> {
+        (self.isolation != Isolation::Folder).then(|| Self::launch(self.isolation, Some(self))).transpose()
+    }
+
+    fn launch(isolation: Isolation, outer: Option<&Self>) -> Result<Self, TraceError> {
         let (input, lifeline) = io::pipe().map_err(cannot("make a pipe"))?;
         let output = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
         let launch = Launch {
@@ -88,10 +100,19 @@ impl Keeper {
             let process = Launch { arguments, placement: Placement::Here, ..launch }.start()?;
             let folder = folder.keep();
             (process, folder.clone(), folder)
+        } else if let Some(outer) = outer {
+            let joined = isolation.flags() & (libc::CLONE_NEWUSER | libc::CLONE_NEWNS);
+            let placement = Placement::Beside { other: &outer.process, joined, new: namespaces::PRIVATE };
+            let process = Launch { placement, prepare: &namespaces::furnish, ..launch }.start()?;
+            (process, outer.inside.clone(), outer.outside.clone())
         } else {
             namespaces::make_mount_point()?;
             let identity = (isolation == Isolation::Unprivileged).then(Identity::ours);
-            let prepare = &|| identity.iter().try_for_each(Identity::assume).and_then(|()| namespaces::furnish());
+            let prepare = &|| {
+                identity.iter().try_for_each(Identity::assume)?;
+                namespaces::mount_scratch()?;
+                namespaces::furnish()
+            };
             let process = Launch { prepare, ..launch }.start()?;
             let outside = format!("/proc/{}/root{}", process.id, namespaces::MOUNT_POINT);
             (process, namespaces::MOUNT_POINT.into(), outside.into())
@@ -103,7 +124,7 @@ impl Keeper {
     pub fn placement(&self) -> Placement<'_> {
         match self.isolation {
             Isolation::Folder => Placement::Here,
-            isolation => Placement::Beside(&self.process, isolation.flags()),
+            isolation => Placement::Beside { other: &self.process, joined: isolation.flags(), new: 0 },
         }
     }
 

@@ -8,6 +8,7 @@ mod filter;
 mod handler;
 mod job;
 mod keeper;
+mod lane;
 mod namespaces;
 mod observer;
 mod output;
@@ -19,6 +20,7 @@ mod stops;
 mod task;
 mod tracer;
 mod tree;
+mod watch;
 
 pub use bench::Bench;
 pub use job::{Environment, Job, Ran};

@@ -52,13 +52,18 @@ impl Identity {
     }
 }
 
-/// Runs in the child, which is process 1 of its namespace. nix copies short paths on the stack.
-pub(super) fn furnish() -> Result<(), Failure> {
-    const NONE: Option<&str> = None;
-    let plain = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+const NONE: Option<&str> = None;
+const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
+
+/// Runs in the child. nix copies short paths on the stack.
+pub(super) fn mount_scratch() -> Result<(), Failure> {
     step("make mounts private", mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE))?;
-    step("mount the scratch space", mount(Some("tearline"), MOUNT_POINT, Some("tmpfs"), plain, Some("mode=700")))?;
-    step("mount /proc", mount(Some("proc"), "/proc", Some("proc"), plain | MsFlags::MS_NOEXEC, NONE))?;
+    step("mount the scratch space", mount(Some("tearline"), MOUNT_POINT, Some("tmpfs"), PLAIN, Some("mode=700")))
+}
+
+/// Runs in the child, which is process 1 of its namespace.
+pub(super) fn furnish() -> Result<(), Failure> {
+    step("mount /proc", mount(Some("proc"), "/proc", Some("proc"), PLAIN | MsFlags::MS_NOEXEC, NONE))?;
     step("bring up the loopback network", raise_loopback())?;
     // Orphans become its children, and are reaped at once if it ignores SIGCHLD, which outlasts `execve`.
     // SAFETY: this installs no handler.

@@ -31,6 +31,9 @@ pub(super) struct Node {
     pub status: FileStat,
 }
 
+/// Is given a directory, the name looked up in it, and what that led to.
+type Visit<'a> = dyn FnMut(&Node, &[u8], Option<&Node>) + 'a;
+
 /// Where a path ends.
 pub(super) struct Resolved {
     /// The directory and the last name looked up in it. A path that is empty, or all slashes, has none.
@@ -47,6 +50,11 @@ impl Node {
 
     fn at(path: PathBuf) -> nix::Result<Self> {
         Self::open(AT_FDCWD, path.as_os_str().as_bytes(), OFlag::empty())
+    }
+
+    /// What a name in this directory is bound to, even a link.
+    pub fn child(&self, name: &[u8]) -> nix::Result<Self> {
+        Self::open(&self.handle, name, OFlag::O_NOFOLLOW)
     }
 
     /// One of `libc::S_IF*`.
@@ -67,19 +75,13 @@ impl Node {
 
 impl Task {
     /// Resolves `path` from the descriptor `from`, which an empty path names itself. `follow` is for a link in
-    /// last place. `visit` is given each directory, the name looked up in it, and what that led to.
-    pub fn resolve(
-        self,
-        from: i32,
-        path: &[u8],
-        follow: bool,
-        visit: &mut dyn FnMut(&Node, &[u8], Option<&Node>),
-    ) -> nix::Result<Resolved> {
+    /// last place.
+    pub fn resolve(self, from: i32, path: &[u8], follow: bool, visit: &mut Visit) -> nix::Result<Resolved> {
         let mut here = Node::at(if path.starts_with(b"/") { self.proc("root") } else { self.handle(from) })?;
         let (mut waiting, mut links): (Vec<_>, _) = (components(path).collect(), 0);
         let mut entry = None;
         while let Some(name) = waiting.pop() {
-            let found = match Node::open(&here.handle, &name, OFlag::O_NOFOLLOW) {
+            let found = match here.child(&name) {
                 Err(Errno::ENOENT) => None,
                 other => Some(other?),
             };

@@ -46,8 +46,12 @@ pub(super) enum Placement<'a> {
     Here,
     /// In new namespaces, given as `CLONE_NEW*` flags.
     New(c_int),
-    /// In these namespaces of another process.
-    Beside(&'a Process, c_int),
+    /// In the namespaces `joined` of another process, and then in the `new` ones.
+    Beside {
+        other: &'a Process,
+        joined: c_int,
+        new: c_int,
+    },
 }
 
 /// A child that leads its own session. It is not reaped until dropped, so its id cannot be reused.
@@ -90,11 +94,11 @@ impl Launch<'_> {
             Placement::New(flags) => step("create namespaces", create(flags)),
             // A thread cannot change its user namespace, and only later children enter a joined
             // process namespace. So a go-between joins, and makes the child as its own sibling.
-            Placement::Beside(other, flags) => {
-                let flags = nix::sched::CloneFlags::from_bits_retain(flags);
+            Placement::Beside { other, joined, new } => {
+                let flags = nix::sched::CloneFlags::from_bits_retain(joined);
                 let join = || {
                     let joined = step("join namespaces", nix::sched::setns(other, flags));
-                    attempt(joined.and_then(|()| step("create a process", create(libc::CLONE_PARENT))));
+                    attempt(joined.and_then(|()| step("create a process", create(libc::CLONE_PARENT | new))));
                 };
                 step("create a process", vfork(0, &join, &Cell::new(0))).map(reap)
             }

@@ -54,10 +54,16 @@ impl Roster {
     }
 }
 
+enum Awaited<Pending> {
+    Call(Call, Pending),
+    /// The registers with which a task whose call was replaced goes on.
+    Replaced(Box<libc::user_regs_struct>),
+}
+
 pub(super) struct Stops<H: Handler> {
     pub handler: H,
     roster: Roster,
-    awaited: FxHashMap<Task, (Call, H::Pending)>,
+    awaited: FxHashMap<Task, Awaited<H::Pending>>,
     /// The task whose call runs alone, and those that stopped at a call meanwhile.
     alone: Option<Task>,
     held: VecDeque<Task>,
@@ -167,9 +173,16 @@ impl<H: Handler> Stops<H> {
                 (registers.orig_rax, registers.rax) = (u64::MAX, -(errno as i64) as u64);
                 ptrace::setregs(task.0, registers)?;
             }
-            Entry::Await(pending) => _ = self.awaited.insert(task, (call, pending)),
+            Entry::Await(pending) => _ = self.awaited.insert(task, Awaited::Call(call, pending)),
             Entry::Alone(pending) => {
-                self.awaited.insert(task, (call, pending));
+                self.awaited.insert(task, Awaited::Call(call, pending));
+                self.alone = Some(task);
+            }
+            Entry::Replace { with, result } => {
+                let own = ptrace::getregs(task.0)?;
+                let ([rdi, rsi, rdx, r10, r8, r9], orig_rax) = (with.arguments, with.number as u64);
+                ptrace::setregs(task.0, libc::user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, ..own })?;
+                self.awaited.insert(task, Awaited::Replaced(Box::new(libc::user_regs_struct { rax: result, ..own })));
                 self.alone = Some(task);
             }
         }
@@ -179,17 +192,24 @@ impl<H: Handler> Stops<H> {
     fn exit(&mut self, task: Task) -> nix::Result<()> {
         let value = ptrace::getregs(task.0)?.rax as i64;
         self.alone.take_if(|alone| *alone == task);
-        if let Some((call, pending)) = self.awaited.remove(&task) {
-            let failed = (-MAX_ERRNO..0).contains(&value);
-            let result = if failed { Err(Errno::from_raw(-value as i32)) } else { Ok(value as u64) };
-            self.handler.exit(task, &call, pending, result);
+        let failed = (-MAX_ERRNO..0).contains(&value);
+        match self.awaited.remove(&task) {
+            Some(Awaited::Call(call, pending)) => {
+                let result = if failed { Err(Errno::from_raw(-value as i32)) } else { Ok(value as u64) };
+                self.handler.exit(task, &call, pending, result);
+            }
+            Some(Awaited::Replaced(own)) => {
+                let rax = if failed { value as u64 } else { own.rax };
+                ptrace::setregs(task.0, libc::user_regs_struct { rax, ..*own })?;
+            }
+            None => {}
         }
         Ok(())
     }
 
     fn abandon(&mut self, task: Task) {
         self.alone.take_if(|alone| *alone == task);
-        if let Some((call, pending)) = self.awaited.remove(&task) {
+        if let Some(Awaited::Call(call, pending)) = self.awaited.remove(&task) {
             self.handler.abandoned(task, &call, pending);
         }
     }

@@ -1,6 +1,7 @@
-//! Writes an image out as real files.
+//! Writes an image out as real files, and remembers which inode is where.
 
 use crate::model::{Body, Contents, FileId, Image};
+use nix::sys::stat::{FileStat, lstat};
 use rustc_hash::FxHashMap;
 use std::{
     ffi::OsStr,
@@ -11,33 +12,94 @@ use std::{
         fs::{FileExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
+    sync::Arc,
 };
+
+/// A real inode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub device: u64,
+    pub inode: u64,
+}
+
+impl From<&FileStat> for Key {
+    fn from(status: &FileStat) -> Self {
+        Self { device: status.st_dev, inode: status.st_ino }
+    }
+}
+
+pub(super) type Keys = FxHashMap<Key, FileId>;
+
+/// The inodes of an image that exist as real files.
+#[derive(Default)]
+pub(super) struct Tree {
+    pub keys: Arc<Keys>,
+    placed: FxHashMap<FileId, (Key, Vec<PathBuf>)>,
+}
 
 /// Creates `root`, which must not exist, with all that the image's root directory reaches.
 pub fn write_tree(image: &Image, root: &Path) -> io::Result<()> {
-    let mut written = FxHashMap::<FileId, PathBuf>::default();
-    let (mut waiting, mut modes) = (vec![(FileId::ROOT, root.to_owned())], Vec::new());
-    while let Some((file, path)) = waiting.pop() {
-        if let Some(first) = written.get(&file) {
-            fs::hard_link(first, path)?;
-            continue;
+    Tree::default().place(image, FileId::ROOT, root.to_owned(), &mut |_, _| {})
+}
+
+impl Tree {
+    /// Every path of an inode. One that is not written out has none.
+    pub fn paths(&self, file: FileId) -> &[PathBuf] {
+        self.placed.get(&file).map_or(&[], |(_, paths)| paths)
+    }
+
+    /// Writes `file` and all below it at `path`, and tells `made` of each new inode.
+    pub fn place(
+        &mut self,
+        image: &Image,
+        file: FileId,
+        path: PathBuf,
+        made: &mut dyn FnMut(FileId, &Path),
+    ) -> io::Result<()> {
+        let (mut waiting, mut modes) = (vec![(file, path)], Vec::new());
+        while let Some((file, path)) = waiting.pop() {
+            if let Some((_, paths)) = self.placed.get_mut(&file) {
+                fs::hard_link(&paths[0], &path)?;
+                paths.push(path);
+                continue;
+            }
+            let inode = image.inode(file);
+            match &inode.body {
+                Body::File(contents) => write_file(contents, &path)?,
+                Body::Symlink(target) => symlink(OsStr::from_bytes(target), &path)?,
+                Body::Directory(entries) => {
+                    fs::create_dir(&path)?;
+                    waiting.extend(entries.iter().map(|(name, child)| (*child, path.join(OsStr::from_bytes(name)))));
+                }
+            }
+            if !matches!(inode.body, Body::Symlink(_)) {
+                modes.push((path.clone(), Permissions::from_mode(inode.permissions)));
+            }
+            made(file, &path);
+            let key = Key::from(&lstat(&path)?);
+            Arc::make_mut(&mut self.keys).insert(key, file);
+            self.placed.insert(file, (key, vec![path]));
         }
-        let inode = image.inode(file);
-        match &inode.body {
-            Body::File(contents) => write_file(contents, &path)?,
-            Body::Symlink(target) => symlink(OsStr::from_bytes(target), &path)?,
-            Body::Directory(entries) => {
-                fs::create_dir(&path)?;
-                waiting.extend(entries.iter().map(|(name, child)| (*child, path.join(OsStr::from_bytes(name)))));
+        // Children come first, since a directory's own permissions may shut us out.
+        modes.into_iter().rev().try_for_each(|(path, permissions)| fs::set_permissions(path, permissions))
+    }
+
+    /// Forgets that `file` and all below it are at `path`, and tells `gone` of each inode that has no path left.
+    pub fn forget(&mut self, image: &Image, file: FileId, path: PathBuf, gone: &mut dyn FnMut(FileId)) {
+        let mut waiting = vec![(file, path)];
+        while let Some((file, path)) = waiting.pop() {
+            let Some((key, paths)) = self.placed.get_mut(&file) else { continue };
+            paths.retain(|known| *known != path);
+            if paths.is_empty() {
+                Arc::make_mut(&mut self.keys).remove(key);
+                self.placed.remove(&file);
+                gone(file);
+                waiting.extend(
+                    image.entries(file).iter().map(|(name, child)| (*child, path.join(OsStr::from_bytes(name)))),
+                );
             }
         }
-        if !matches!(inode.body, Body::Symlink(_)) {
-            modes.push((path.clone(), Permissions::from_mode(inode.permissions)));
-        }
-        written.insert(file, path);
     }
-    // Children come first, since a directory's own permissions may shut us out.
-    modes.into_iter().rev().try_for_each(|(path, permissions)| fs::set_permissions(path, permissions))
 }
 
 fn write_file(contents: &Contents, path: &Path) -> io::Result<()> {

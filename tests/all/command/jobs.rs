@@ -67,7 +67,7 @@ fn a_tree_keeps_its_links_permissions_and_holes() {
     let look = "ls; stat -c %a d f; stat -c %h f; [ f -ef d/hard ] && readlink d/soft; cat d/soft; stat -c %s sparse
         tail -c +34359738369 sparse | head -c 3; [ $(stat -c %b sparse) -lt 9999 ]";
     for isolation in every_isolation() {
-        let mut job = Job::start(&Bench::new(isolation), &image).unwrap();
+        let mut job = Job::unobserved(isolation, &image).unwrap();
         let seen = output(&mut job, look, Path::new(""));
         assert_eq!(seen, "d\nf\nsparse\n500\n640\n2\n../f\ntext\n68719476736\nfar", "{isolation:?}");
     }

@@ -1,0 +1,77 @@
+//! The files outside the state on which a run depends.
+
+use super::names::Place;
+use crate::trace::Use;
+use rustc_hash::FxHashSet;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+/// These change all the time, and say nothing of which checker is installed.
+const VOLATILE: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+pub(super) struct Outside {
+    pub used: BTreeMap<PathBuf, Use>,
+    scratch: PathBuf,
+    /// What the job made or replaced, by paths without links. All below them is its own.
+    own: FxHashSet<PathBuf>,
+}
+
+impl Outside {
+    pub fn new(scratch: PathBuf) -> Self {
+        Self { used: BTreeMap::new(), scratch, own: FxHashSet::default() }
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        path.is_absolute() && !path.starts_with(&self.scratch) && !VOLATILE.iter().any(|top| path.starts_with(top))
+    }
+
+    fn is_own(&self, real: &Path) -> bool {
+        real.ancestors().any(|path| self.own.contains(path))
+    }
+
+    /// Whether it was there before the job.
+    pub fn is_foreign(&self, place: &Place) -> bool {
+        place.outside.as_ref().is_some_and(|(_, real)| !self.is_own(real))
+    }
+
+    pub fn note(&mut self, place: &Place, how: Use) {
+        if let Some((given, real)) = &place.outside {
+            let is_file = place.found.as_ref().is_some_and(|node| node.kind() == libc::S_IFREG);
+            self.record(given, real, if is_file { how } else { Use::Looked });
+        }
+    }
+
+    pub fn listed(&mut self, directory: &Path) {
+        if self.covers(directory) {
+            self.record(directory, directory, Use::Listed);
+        }
+    }
+
+    fn record(&mut self, given: &Path, real: &Path, how: Use) {
+        if !self.is_own(real) {
+            self.used.entry(given.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
+        }
+    }
+
+    /// A call is about to make it, unless it exists.
+    pub fn create(&mut self, place: &Place) {
+        match &place.outside {
+            Some((given, real)) if place.found.is_none() && place.can_exist() => {
+                // Programs look for a temporary name before they take it.
+                self.used.remove(given);
+                self.own.insert(real.clone());
+            }
+            _ => self.note(place, Use::Looked),
+        }
+    }
+
+    /// A call is about to replace whatever it holds.
+    pub fn emptied(&mut self, place: &Place) {
+        match &place.outside {
+            Some((_, real)) if place.found.is_some() => _ = self.own.insert(real.clone()),
+            _ => self.create(place),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Status and listings. What they would tell of how the state was written out is replaced: blocks in use,
+//! a directory's size, free space and the order of names.
+
+use super::{
+    Effect, Observer, Outcome, Subject,
+    data::seek_instead,
+    names::{Last, Path},
+};
+use crate::{
+    model::{Name, Query},
+    trace::{
+        handler::Entry,
+        task::{PAGE_BYTES, Task},
+    },
+};
+use nix::{errno::Errno, sys::stat::FileStat};
+use std::{
+    fs, io,
+    mem::offset_of,
+    os::unix::{
+        ffi::OsStringExt,
+        fs::{DirEntryExt, FileTypeExt, MetadataExt},
+    },
+};
+
+const BLOCK_BYTES: u64 = 512;
+
+/// Where a kind of status has its size and its count of blocks.
+#[derive(Clone, Copy)]
+pub(in crate::trace) struct Layout(usize, usize);
+
+impl Layout {
+    pub(super) const STAT: Self = Self(offset_of!(libc::stat, st_size), offset_of!(libc::stat, st_blocks));
+    pub(super) const STATX: Self = Self(offset_of!(libc::statx, stx_size), offset_of!(libc::statx, stx_blocks));
+
+    pub(super) fn settle(self, task: Task, address: u64, size: u64) -> nix::Result<()> {
+        let blocks = size.div_ceil(PAGE_BYTES) * (PAGE_BYTES / BLOCK_BYTES);
+        task.write(address + self.0 as u64, &size.to_ne_bytes())?;
+        task.write(address + self.1 as u64, &blocks.to_ne_bytes())
+    }
+}
+
+/// Makes a `struct statfs` say that everything is free.
+pub(super) fn settle_space(task: Task, address: u64) -> nix::Result<()> {
+    use libc::statfs;
+    let (blocks, files) = (offset_of!(statfs, f_blocks), offset_of!(statfs, f_files));
+    let copies = [
+        (blocks, offset_of!(statfs, f_bfree)),
+        (blocks, offset_of!(statfs, f_bavail)),
+        (files, offset_of!(statfs, f_ffree)),
+    ];
+    copies.into_iter().try_for_each(|(total, free)| {
+        task.write(address + free as u64, &task.read_word(address + total as u64)?.to_ne_bytes())
+    })
+}
+
+impl Observer {
+    pub(super) fn status(&mut self, status: &FileStat, address: u64, layout: Layout) -> Entry<Effect> {
+        let Some(subject) = self.subject(status) else { return Entry::Run };
+        self.ask_size(subject, 0..u64::MAX);
+        if let Subject::File(file) | Subject::Directory(file) | Subject::Symlink(file) = subject {
+            self.ledger.ask(Query::Links(file));
+        }
+        let size = if matches!(subject, Subject::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
+        Entry::Alone(Effect::Status { address, layout, size })
+    }
+
+    pub(super) fn status_at(&mut self, task: Task, path: Path, last: Last, address: u64, layout: Layout) -> Outcome {
+        let place = self.find_existing(task, path, last)?;
+        Ok(match &place.found {
+            Some(node) if place.subject.is_some() => self.status(&node.status, address, layout),
+            _ => place.entry(),
+        })
+    }
+
+    pub(super) fn space(&self, status: &FileStat, address: u64) -> Entry<Effect> {
+        if status.st_dev == self.job.device { Entry::Alone(Effect::Space(address)) } else { Entry::Run }
+    }
+
+    pub(super) fn space_at(&mut self, task: Task, path: Path, address: u64) -> Outcome {
+        let place = self.find_existing(task, path, Last::Follow)?;
+        Ok(place.found.as_ref().map_or(place.entry(), |node| self.space(&node.status, address)))
+    }
+
+    /// Answers for a directory of the state, in the order of its names. The offset stands for the last name
+    /// returned, so a listing goes on rightly after names come and go, and after `seekdir`.
+    pub(super) fn list(&mut self, task: Task, descriptor: i32, address: u64, capacity: u32) -> Outcome {
+        let Some((Subject::Directory(directory), _)) = self.opened(task, descriptor)? else {
+            self.outside.listed(&task.path(descriptor)?);
+            return Ok(Entry::Run);
+        };
+        self.ledger.ask(Query::Listing(directory));
+        let position = task.position(descriptor)?;
+        if position.flags & libc::O_PATH != 0 {
+            return Ok(Entry::Refuse(Errno::EBADF));
+        }
+        let after = position.offset.checked_sub(1).and_then(|index| self.cursors.get(index as usize));
+        let mut entries = entries(&task.handle(descriptor))?;
+        entries.retain(|(name, ..)| after.is_none_or(|after| rank(name) > rank(after)));
+        entries.sort_by(|a, b| rank(&a.0).cmp(&rank(&b.0)));
+
+        let (mut bytes, mut offset) = (Vec::new(), position.offset);
+        for (name, inode, kind) in entries {
+            let length = (offset_of!(libc::dirent64, d_name) + name.len() + 1).next_multiple_of(8);
+            let end = bytes.len() + length;
+            match end > capacity as usize {
+                true if bytes.is_empty() => return Ok(Entry::Refuse(Errno::EINVAL)),
+                true => break,
+                false => offset = self.cursors.len() as u64 + 1,
+            }
+            bytes.extend(
+                [&inode.to_ne_bytes()[..], &offset.to_ne_bytes(), &(length as u16).to_ne_bytes(), &[kind], &name]
+                    .concat(),
+            );
+            bytes.resize(end, 0);
+            if !is_dots(&name) {
+                // An entry also gives the kind of its inode.
+                self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(&name) });
+            }
+            self.cursors.push(name);
+        }
+        task.write(address, &bytes)?;
+        Ok(seek_instead(descriptor, offset, bytes.len() as u64))
+    }
+}
+
+fn is_dots(name: &[u8]) -> bool {
+    matches!(name, b"." | b"..")
+}
+
+fn rank(name: &[u8]) -> (bool, &[u8]) {
+    (!is_dots(name), name)
+}
+
+/// Each name, its inode number and its `DT_*` kind.
+fn entries(directory: &std::path::Path) -> io::Result<Vec<(Vec<u8>, u64, u8)>> {
+    let dots = [".", ".."].map(|name| Ok((name.into(), fs::metadata(directory.join(name))?.ino(), libc::DT_DIR)));
+    let named = fs::read_dir(directory)?.map(|entry| {
+        let entry = entry?;
+        let kind = match entry.file_type()? {
+            kind if kind.is_file() => libc::DT_REG,
+            kind if kind.is_dir() => libc::DT_DIR,
+            kind if kind.is_symlink() => libc::DT_LNK,
+            kind if kind.is_socket() => libc::DT_SOCK,
+            kind if kind.is_fifo() => libc::DT_FIFO,
+            _ => libc::DT_UNKNOWN,
+        };
+        Ok((entry.file_name().into_vec(), entry.ino(), kind))
+    });
+    dots.into_iter().chain(named).collect()
+}
