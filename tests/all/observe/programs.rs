@@ -47,5 +47,5 @@ fn the_pages_that_sqlite_restores_from_its_journal_are_not_asked_for() {
             |(query, _)| matches!(query, Query::Bytes { file, range } if *file == wanted && range.contains(offset)),
         )
     };
-    assert!(asks(FileId(2), &10_000) && !spoilt.iter().any(|offset| asks(FileId(1), offset)));
+    assert!(asks(FileId(2), &1000) && !spoilt.iter().any(|offset| asks(FileId(1), offset)));
 }
