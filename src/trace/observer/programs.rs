@@ -65,7 +65,7 @@ fn loader(file: &File) -> Option<Vec<u8>> {
     let header = read(0, size_of::<Elf64_Ehdr>())?;
     let count = field(&header, offset_of!(Elf64_Ehdr, e_phnum), 2) as usize;
     let table = read(field(&header, offset_of!(Elf64_Ehdr, e_phoff), 8), count * size_of::<Elf64_Phdr>())?;
-    let entry = table.chunks(size_of::<Elf64_Phdr>()).find(|entry| field(entry, 0, 4) == libc::PT_INTERP.into())?;
+    let entry = table.chunks(size_of::<Elf64_Phdr>()).find(|entry| field(entry, 0, 4) == u64::from(libc::PT_INTERP))?;
     let length = field(entry, offset_of!(Elf64_Phdr, p_filesz), 8).min(libc::PATH_MAX as u64);
     let path = read(field(entry, offset_of!(Elf64_Phdr, p_offset), 8), length as usize)?;
     Some(path.into_iter().take_while(|byte| *byte != 0).collect())
