@@ -29,7 +29,8 @@ pub trait Judge: Send + Sync {
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError>;
 
     /// What a reader should know of a run that leaned on this, a sentence each.
-    fn remarks(&self, _: &Evidence) -> Vec<String> {
+    /// Only a run that judged all that it was asked to shows what the judge never reads.
+    fn remarks(&self, _: &Evidence, _whole: bool) -> Vec<String> {
         Vec::new()
     }
 }

@@ -167,7 +167,8 @@ impl Coordinator<'_> {
         if last {
             let mut evidence = Evidence::default();
             self.status.tallies.iter().for_each(|tally| evidence.add(&tally.evidence));
-            self.status.entry.notes.extend(self.job.judge.remarks(&evidence));
+            let whole = self.status.entry.totals.judged() == self.status.entry.totals.states || self.uncovered == 0;
+            self.status.entry.notes.extend(self.job.judge.remarks(&evidence, whole));
         }
         let dirty = self.open.iter().filter(|(_, segment)| segment.dirty);
         self.shared.store.save(&self.status, dirty.map(|(index, it)| (*index, &it.diagram, &it.outputs)))?;

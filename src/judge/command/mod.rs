@@ -138,14 +138,14 @@ impl Judge for CommandJudge {
         Ok(Box::new(segment::Opened::new(self, scene)))
     }
 
-    fn remarks(&self, evidence: &Evidence) -> Vec<String> {
+    fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {
         let doubt = |call| format!("Everything counted as read, so states were run one by one, after: {call}.");
         let mut remarks: Vec<_> = evidence.doubts.iter().take(3).map(doubt).collect();
         let unread = self.atlas.written_files().filter(|file| !evidence.read.contains(file));
         let mut unread: Vec<_> = unread.map(|file| self.atlas.path(file)).collect();
         unread.sort();
         unread.dedup();
-        if !unread.is_empty() {
+        if whole && !unread.is_empty() {
             remarks.push(format!("Written, and read by no judge: {}.", unread.join(", ")));
         }
         remarks
