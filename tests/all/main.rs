@@ -4,6 +4,7 @@ mod blocklog;
 mod classes;
 mod cli;
 mod command;
+mod examples;
 mod explorer;
 mod gpu;
 mod harness;
