@@ -3,7 +3,7 @@
 # Debian keeps e2fsck in /usr/sbin, which is not on an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build run test lint
+.PHONY: build run test bench lint
 
 build:
 	scripts/setup.sh build cargo build --release --locked
@@ -14,7 +14,10 @@ run:
 test:
 	scripts/setup.sh test cargo test --release --locked -- $(ARGS)
 
+bench:
+	scripts/setup.sh test cargo bench --locked --bench commands -- $(ARGS)
+
 lint:
 	cargo fmt --check
-	scripts/setup.sh lint shellcheck scripts/*.sh .ci/run
+	scripts/setup.sh lint shellcheck scripts/*.sh examples/*/*.sh .ci/run
 	scripts/setup.sh lint cargo clippy --release --locked --all-targets -- -D warnings
