@@ -144,7 +144,7 @@ impl Shared {
                 let job = tokio::task::spawn_blocking(move || record(&own)).await;
                 match job.unwrap_or_else(|panic| Err(format!("recording failed: {panic}"))) {
                     Err(_) if stop.requested() => break,
-                    job => drop(place.send((name, job))),
+                    job => place.send((name, job)),
                 }
             }
         });
