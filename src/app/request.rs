@@ -3,8 +3,9 @@
 use super::{Backend, PoolJudges};
 use crate::{
     judge::{
-        Judge, Stop,
+        CrossCheck, Judge, Stop,
         command::{CommandJudge, Commands},
+        reference::Reference,
     },
     model::{CrashModel, Digest, Plan, Tear},
     pipeline::{Job, Limits, Source},
@@ -28,6 +29,8 @@ pub struct Request {
     pub subject: Subject,
     pub model: CrashModel,
     pub classes: bool,
+    /// For the pool: enumerate, settle by classes too, and compare.
+    pub cross_check: bool,
     pub jobs: usize,
     pub limits: Limits,
 }
@@ -57,7 +60,7 @@ impl Request {
         let jobs = thread::available_parallelism().map_or(1, usize::from);
         let budget = (!matches!(subject, Subject::Pool { .. })).then_some(COMMAND_BUDGET);
         let limits = Limits { budget, ..Limits::default() };
-        Self { name: None, subject, model: CrashModel::default(), classes: true, jobs, limits }
+        Self { name: None, subject, model: CrashModel::default(), classes: true, cross_check: false, jobs, limits }
     }
 
     /// A file's folder is part of the name, so that two files' results never hide each other.
@@ -79,6 +82,12 @@ impl Request {
         let plan = Arc::new(Plan::new(stream, self.model)?);
         self.check_bound(&plan)?;
         let (judge, versions): (Arc<dyn Judge>, _) = match (&self.subject, &origin, commands) {
+            (Subject::Pool { backend, .. }, Origin::Pool(promises), _) if self.cross_check => {
+                let (promises, enumerating) = (Arc::new(promises.clone()), Self { classes: false, ..self.clone() });
+                let first = judges.choose(*backend, &enumerating, &plan, promises.clone(), &mut notes)?;
+                notes.push("Each judged state has the same whole verdict from the reference by classes.".into());
+                (Arc::new(CrossCheck::new(first, Arc::new(Reference::new(promises, true, self.jobs)))), Vec::new())
+            }
             (Subject::Pool { backend, .. }, Origin::Pool(promises), _) => {
                 (judges.choose(*backend, self, &plan, Arc::new(promises.clone()), &mut notes)?, Vec::new())
             }

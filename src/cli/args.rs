@@ -95,6 +95,9 @@ pub struct PoolArgs {
     /// What judges the states
     #[arg(long, value_enum, default_value_t)]
     backend: Backend,
+    /// Enumerate every state, settle them by classes too, and compare the whole verdicts
+    #[arg(long)]
+    cross_check: bool,
     /// List the built-in scripts and the faults
     #[arg(long)]
     pub list: bool,
@@ -200,7 +203,8 @@ struct Judging {
 
 impl PoolArgs {
     pub fn request(self) -> Request {
-        self.judging.request(Subject::Pool { script: self.script, fault: self.fault, backend: self.backend })
+        let subject = Subject::Pool { script: self.script, fault: self.fault, backend: self.backend };
+        Request { cross_check: self.cross_check, ..self.judging.request(subject) }
     }
 }
 
@@ -243,7 +247,7 @@ impl Judging {
             classes: !self.no_classes,
             jobs: self.jobs.map_or(usual.jobs, usize::from),
             limits: Limits { budget: self.budget.or(usual.limits.budget), fail_fast: self.fail_fast, ..usual.limits },
-            subject: usual.subject,
+            ..usual
         }
     }
 }

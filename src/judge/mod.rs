@@ -2,10 +2,12 @@
 
 pub mod classes;
 pub mod command;
+mod cross_check;
 mod evidence;
 pub mod gpu;
 pub mod reference;
 
+pub use cross_check::CrossCheck;
 pub use evidence::{Evidence, Outside};
 
 use crate::model::{BitName, Block, Diagram, Digest, Observation, Scene, Segment};

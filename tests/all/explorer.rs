@@ -140,3 +140,13 @@ fn the_manual_lists_every_key() {
         assert!(manual.contains(&row), "{row}");
     }
 }
+
+#[test]
+fn streams_that_start_alike_are_drawn_as_a_tree() {
+    let project = Project::new();
+    for script in ["first-write", "full", "to-rollback"] {
+        project.json(&format!("pool {script} --backend reference"), 0);
+    }
+    let terminal = Terminal::open(&project, "", (100, 40));
+    terminal.shows(r"shared: \d+ segments, 1.0M states.*\n.*├ first-write: 1 segment,.*\n.*└ shared: .*\n.*  ├ full: .*\n.*  └ to-rollback: ");
+}

@@ -4,6 +4,7 @@ mod blocklog;
 mod classes;
 mod cli;
 mod command;
+mod cross_check;
 mod examples;
 mod explorer;
 mod gpu;

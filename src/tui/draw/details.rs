@@ -3,7 +3,7 @@
 use super::{lists, panel, theme};
 use crate::{
     app::{
-        Rejudged, Standing, StateView, VerdictView,
+        Rejudged, Standing, StateView, VerdictView, prefix_tree,
         words::{self, printable},
     },
     model::{Conclusion, decimal::grouped},
@@ -27,6 +27,11 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
         Level::Streams => {
             page.conclusion(status.entry.conclusion());
             words::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
+            let tree = prefix_tree(status, explorer.streams.iter().map(|(status, _)| &**status));
+            if !tree.is_empty() {
+                page.heading("streams that start alike, and share verdicts");
+                tree.iter().for_each(|(branches, text)| page.add(branches, text, theme::PLAIN));
+            }
             status.entry.name.clone()
         }
         Level::Segments => {

@@ -1,0 +1,52 @@
+//! Two methods on every state.
+
+use crate::harness::Project;
+use std::sync::Arc;
+use tearline::{
+    judge::{CrossCheck, Judge, JudgeError, Ruling, Stop, reference::Reference},
+    model::{CrashModel, Leaf, Plan, Scene},
+    pool::{BuiltIn, Script},
+    record::{self, Origin},
+};
+
+#[test]
+fn both_methods_agree_and_reuse_nothing_that_only_one_judged() {
+    let project = Project::new();
+    for backend in ["gpu", "reference"] {
+        let line = format!("pool tiny --fault missing-barrier --backend {backend} --no-classes");
+        let (alone, crossed) = (project.json(&line, 1), project.json(&format!("{line} --cross-check"), 1));
+        assert_eq!([&crossed["red"], &crossed["enumerated"]], [&alone["red"], &alone["states"]]);
+    }
+}
+
+/// The last state of `tiny`, where the second judge was promised other contents if `misled`.
+fn last_state(misled: bool, stop: &Stop) -> (Plan, Result<Ruling, JudgeError>) {
+    let script = Script::parse(BuiltIn::named("tiny").expect("a script").text).expect("a sound script");
+    let recording = record::pool::record(&script, None).expect("a recording");
+    let Origin::Pool(promises) = recording.origin else { panic!("no promises") };
+    let mut other = promises.clone();
+    other.versions.iter_mut().flat_map(|it| &mut it.files).for_each(|file| file.size += u32::from(misled));
+    let [first, second] =
+        [(promises, false), (other, true)].map(|(it, classes)| Reference::new(Arc::new(it), classes, 1));
+    let plan = || Plan::new(recording.stream.clone(), CrashModel::default()).expect("a plan");
+    let scene = Arc::new(Scene::new(Arc::new(plan()), plan().segments.len() - 1));
+    let block = scene.radices.block_around(scene.radices.all_persisted(), 1);
+    let opened = Arc::new(CrossCheck::new(Arc::new(first), Arc::new(second))).open(scene).expect("a judge");
+    let ruling = opened.judge(&block, stop).and_then(|_| opened.judge(&block, &Stop::default()));
+    (plan(), ruling)
+}
+
+#[test]
+fn a_difference_stops_the_run_and_names_the_state() {
+    let (plan, Err(JudgeError::Fatal(message))) = last_state(true, &Stop::default()) else { panic!("no difference") };
+    assert!(message.replace(',', "").contains(&format!("state {}:", plan.states - 1u32)), "{message}");
+    assert!(message.contains("wrong-contents"), "{message}");
+}
+
+#[test]
+fn a_state_that_only_one_method_reached_is_unjudged() {
+    let stop = Stop::default();
+    assert!(matches!(last_state(false, &stop).1.unwrap().verdicts.get(&[]), Leaf::Judged(_)));
+    stop.request();
+    assert!(matches!(last_state(false, &stop).1.unwrap().verdicts.get(&[]), Leaf::Unjudged(_)));
+}
