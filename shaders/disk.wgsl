@@ -38,6 +38,7 @@ var<private> thread_number: u32;
 var<private> packed_digits: u32;
 // Whether anything read so far can differ between states. Work that leaves it false holds in all.
 var<private> read_varying: bool;
+var<private> look_ups: u32;
 
 fn when(bit: BitSet, condition: bool) -> BitSet {
     return select(NO_BITS, bit, condition);
@@ -63,6 +64,7 @@ fn decode_state(offset: u32) {
 
 // What a location holds in this state, as an index into the table of its kind.
 fn item_at(location: u32) -> u32 {
+    look_ups++;
     let place = places[location];
     if place.terms == 0u {
         return place.first;

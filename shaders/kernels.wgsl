@@ -93,6 +93,11 @@ fn judge(@builtin(global_invocation_id) thread: vec3u, @builtin(local_invocation
         store_words(thread.x, 0u, row.bits);
         store_words(thread.x, 4u, outcome_words(row.replayed));
         store_words(thread.x, 8u, outcome_words(row.bare));
+        // One thread of each workgroup is the sample, and a different one in the next.
+        if local == thread.x / GROUP_THREADS % GROUP_THREADS {
+            atomicAdd(&report.tally.sampled, 1u);
+            atomicAdd(&report.tally.look_ups, look_ups);
+        }
     }
     let finished = count_finished(works, segment.canary);
     if local == 0u {

@@ -1,6 +1,7 @@
 //! What a user can ask for. The command line and the explorer only parse and draw.
 
 mod backend;
+mod bench;
 mod catalog;
 pub mod doctor;
 mod extract;
@@ -15,6 +16,7 @@ mod suite;
 pub mod words;
 
 pub use backend::{Backend, PoolJudges};
+pub use bench::{Bench, bench};
 pub use catalog::{Listed, find, gate, list};
 pub use inspect::{Direction, Opened, StateRow};
 pub use interrupt::interrupts;

@@ -80,6 +80,15 @@ pub enum Command {
     },
     /// Pass if the latest result under each name passed
     Gate,
+    /// Time the GPU and the reference on the same states of the pool
+    Bench {
+        /// A built-in script or a file
+        #[arg(default_value = "full")]
+        script: PathBuf,
+        /// Put a bug in the writer
+        #[arg(long, value_name = "NAME", ignore_case = true, hide_possible_values = true)]
+        fault: Option<Fault>,
+    },
     /// Say what this machine offers and lacks
     Doctor,
 }

@@ -69,6 +69,7 @@ impl Common {
             Some(Command::Show { stream, state: Some(state) }) => self.show_state(&stream, &state),
             Some(Command::Rejudge { stream, state }) => self.rejudge(&stream, &state),
             Some(Command::Gate) => self.gate(),
+            Some(Command::Bench { script, fault }) => self.bench(script, fault),
             Some(Command::Doctor) => self.doctor(),
         }
     }
@@ -165,6 +166,12 @@ impl Common {
             lines
         })?;
         Ok(status)
+    }
+
+    fn bench(&self, script: PathBuf, fault: Option<Fault>) -> Result<u8> {
+        let bench = app::bench(script, fault, &app::interrupts()?)?;
+        self.print(&bench, || print::bench(&bench))?;
+        Ok(0)
     }
 
     fn doctor(&self) -> Result<u8> {

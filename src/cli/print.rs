@@ -3,7 +3,7 @@
 use super::Common;
 use crate::{
     app::{
-        Rejudged, StateView, VerdictView,
+        Bench, Rejudged, StateView, VerdictView,
         doctor::{Finding, Level},
         words,
     },
@@ -100,6 +100,29 @@ pub fn pool_list() -> Vec<String> {
     let scripts = BUILT_IN.iter().map(|script| vec![script.name.into(), script.summary().into()]);
     let faults = Fault::value_variants().iter().map(|fault| vec![fault.name(), fault.meaning()]);
     [columns(&["script", "does"], 2, scripts), vec![String::new()], columns(&["fault", "bug"], 2, faults)].concat()
+}
+
+pub fn bench(bench: &Bench) -> Vec<String> {
+    let whole = |number: f64| grouped(&Count::from(number as u64));
+    let (states, first) = (grouped(&bench.states), grouped(&bench.first_state));
+    let mut lines = vec![format!("{}: {states} states from state {first}, in segment {}", bench.name, bench.segment)];
+    let rows = bench.judges.iter();
+    let rows = rows
+        .map(|it| vec![it.kind.into(), it.adapter.clone(), format!("{:.4}", it.seconds), whole(it.states_per_second)]);
+    lines.extend(columns(&["judge", "on", "seconds", "states/s"], 2, rows));
+    lines.extend((bench.judges.len() > 1).then(|| "They agree on every verdict.".into()));
+    if let Some(stream) = &bench.stream {
+        let (timed, states, red) = (&stream.timed, grouped(&stream.states), grouped(&stream.red));
+        lines.push(String::new());
+        lines.push(format!("The whole stream on {}: {states} states, {red} red", timed.adapter));
+        let (rate, look_ups) = (whole(timed.states_per_second), stream.look_ups_a_state);
+        lines.push(format!("{:.3} s, {rate} states/s, {look_ups:.0} look-ups a state", timed.seconds));
+        let seconds = |seconds: Option<f64>| seconds.map_or("no timestamps".into(), |it| format!("{it:.4}"));
+        let rows = stream.stages.iter().map(|stage| vec![stage.name.into(), seconds(stage.seconds)]);
+        lines.extend(columns(&["stage", "seconds"], 1, rows));
+    }
+    lines.extend(bench.notes.iter().cloned());
+    lines
 }
 
 pub fn findings(findings: &[Finding]) -> Vec<String> {

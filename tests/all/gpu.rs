@@ -1,6 +1,10 @@
 //! The shader against the reference, as whole diagrams: both recoveries and every bit of every state.
 #![cfg(test)]
 
+mod audit;
+mod bench;
+mod fleet;
+
 use crate::pool::{
     damage::damaged_cases,
     editor::{Editor, NEWEST},

@@ -1,7 +1,7 @@
 //! The Vulkan adapters that the judge can run on.
 
 use nix::unistd::dup2_stderr;
-use std::{fmt, fs::File, io, os::fd::AsFd, sync::Mutex};
+use std::{collections::HashSet, fmt, fs::File, io, os::fd::AsFd, sync::Mutex};
 
 #[derive(Clone, Debug)]
 pub struct Adapter {
@@ -26,6 +26,12 @@ pub fn adapters() -> Vec<Adapter> {
         wgpu::DeviceType::DiscreteGpu => 0,
         wgpu::DeviceType::Cpu => 2,
         _ => 1,
+    });
+    // A card with two drivers is listed by each.
+    let mut buses = HashSet::new();
+    handles.retain(|handle| {
+        let bus = handle.get_info().device_pci_bus_id;
+        bus.is_empty() || buses.insert(bus)
     });
     handles.into_iter().map(Adapter::new).collect()
 }

@@ -1,14 +1,18 @@
 //! What every stream judged on one adapter shares: the device, compiled kernels and batch memory.
 
 use super::{
-    Adapter,
+    Adapter, Spent,
+    audit::Auditor,
     device::{Access, Device},
     reduce::{Lane, Reducer, STATE_BYTES},
     source::{self, Sets},
 };
 use crate::judge::JudgeError;
 use rustc_hash::FxHashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
 use wgpu::{BindGroupLayout, ComputePipeline};
 
 /// A batch's digits must pack into 32 bits, and its workgroups fit one dimension of a dispatch.
@@ -19,7 +23,9 @@ pub struct Gpu {
     pub(super) device: Device,
     pub(super) batch_states: u32,
     pub(super) reducer: Reducer,
+    pub(super) auditor: Auditor,
     pub(super) layouts: Layouts,
+    spent: Mutex<Spent>,
     kernels: Mutex<FxHashMap<Sets, Arc<Kernels>>>,
     idle_lanes: Mutex<Vec<Lane>>,
 }
@@ -46,7 +52,7 @@ pub(super) struct Kernels {
     pub judge: ComputePipeline,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -60,23 +66,40 @@ impl Gpu {
         use Access::{Read, Uniform, Write};
         let device = Device::open(adapter)?;
         let fitting = (device.binding_bytes() / STATE_BYTES).min(MAX_BATCH_STATES.into()) as u32;
-        let (reducer, layouts) = device.checked(|| {
+        let started = Instant::now();
+        let (reducer, auditor, layouts) = device.checked(|| {
             let layouts = Layouts {
                 promises: device.layout(&[Read, Read, Read, Write]),
                 segment: device.layout(&[&[Uniform][..], &[Read; 12], &[Write; 5]].concat()),
                 batch: device.layout(&[Uniform, Read, Write, Write]),
             };
-            Ok((Reducer::new(&device, tuning.ids.max(1)), layouts))
+            Ok((Reducer::new(&device, tuning.ids.max(1)), Auditor::new(&device), layouts))
         })?;
         Ok(Self {
             adapter: adapter.to_string(),
             device,
             batch_states: tuning.batch_states.min(fitting).max(1),
             reducer,
+            auditor,
+            spent: Mutex::new(Spent { shader_build: started.elapsed().as_secs_f64(), ..Spent::default() }),
             layouts,
             kernels: Mutex::default(),
             idle_lanes: Mutex::default(),
         })
+    }
+
+    /// What it has done since it was opened, or since this was last called.
+    pub fn take_spent(&self) -> Spent {
+        std::mem::take(&mut lock(&self.spent))
+    }
+
+    pub(super) fn spend(&self, more: Spent) {
+        lock(&self.spent).add(more);
+    }
+
+    /// Takes the device away, as a driver's reset would.
+    pub fn destroy(&self) {
+        self.device.destroy();
     }
 
     pub(super) fn kernels(&self, sets: Sets) -> Result<Arc<Kernels>, JudgeError> {
@@ -84,6 +107,7 @@ impl Gpu {
         if let Some(kernels) = built.get(&sets) {
             return Ok(kernels.clone());
         }
+        let started = Instant::now();
         let (source, Layouts { promises, segment, batch }) = (&source::judge(sets), &self.layouts);
         let compile =
             |entry| self.device.checked(|| Ok(self.device.compile(source, entry, &[promises, segment, batch])));
@@ -94,6 +118,7 @@ impl Gpu {
         });
         let kernels =
             Arc::new(Kernels { prepare_walks: walks?, prepare_scan: scan?, prepare_frame: frame?, judge: judge? });
+        self.spend(Spent { shader_build: started.elapsed().as_secs_f64(), ..Spent::default() });
         built.insert(sets, kernels.clone());
         Ok(kernels)
     }

@@ -3,6 +3,7 @@
 use super::Adapter;
 use crate::judge::JudgeError;
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, OnceLock, mpsc},
     time::Duration,
 };
@@ -12,6 +13,8 @@ use wgpu::{BindGroup, BindGroupLayout, Buffer, BufferUsages, CommandEncoder, Com
 pub const GROUP_THREADS: u32 = 128;
 /// Far longer than any batch takes. It keeps a hung card from hanging the run.
 const PATIENCE: Duration = Duration::from_secs(120);
+const TIMESTAMPS: wgpu::Features =
+    wgpu::Features::TIMESTAMP_QUERY.union(wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
 
 pub struct Device {
     device: wgpu::Device,
@@ -33,7 +36,11 @@ pub fn unjudged(reason: impl std::fmt::Display) -> JudgeError {
 
 impl Device {
     pub fn open(adapter: &Adapter) -> Result<Self, JudgeError> {
-        let descriptor = wgpu::DeviceDescriptor { required_limits: adapter.handle.limits(), ..Default::default() };
+        let descriptor = wgpu::DeviceDescriptor {
+            required_limits: adapter.handle.limits(),
+            required_features: adapter.handle.features() & TIMESTAMPS,
+            ..Default::default()
+        };
         let (device, queue) = pollster::block_on(adapter.handle.request_device(&descriptor))
             .map_err(|error| JudgeError::Fatal(format!("cannot open {adapter}: {error}")))?;
         let broken = Arc::new(OnceLock::new());
@@ -41,6 +48,32 @@ impl Device {
         device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(error.to_string()))));
         device.set_device_lost_callback(move |_, message| drop(on_loss.set(format!("the device was lost: {message}"))));
         Ok(Self { device, queue, broken })
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken.get().is_some()
+    }
+
+    pub fn destroy(&self) {
+        self.device.destroy();
+    }
+
+    /// A device that refuses work, or does not return it, is given no more.
+    fn give_up(&self, cause: impl std::fmt::Display) -> JudgeError {
+        unjudged(self.broken.get_or_init(|| format!("the device was lost: {cause}")))
+    }
+
+    /// Room for timestamps and a buffer to resolve them into, if the adapter has them.
+    pub fn timestamps(&self, count: u32) -> Option<(wgpu::QuerySet, Buffer)> {
+        self.device.features().contains(TIMESTAMPS).then(|| {
+            let set = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
+            let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
+            (self.device.create_query_set(&set), self.allocate(u64::from(count * wgpu::QUERY_SIZE), usage))
+        })
+    }
+
+    pub fn tick_seconds(&self) -> f64 {
+        f64::from(self.queue.get_timestamp_period()) * 1e-9
     }
 
     /// The size of the largest buffer that a shader can see.
@@ -143,7 +176,7 @@ impl Device {
     }
 
     pub fn submit(&self, encoder: CommandEncoder) -> Result<wgpu::SubmissionIndex, JudgeError> {
-        self.queue.submit([encoder.finish()]).ok_or_else(|| unjudged("the device refused a batch"))
+        self.queue.submit([encoder.finish()]).ok_or_else(|| self.give_up("it refused a batch"))
     }
 
     /// Submits the commands, waits for them, and shows `read` the words of `readback`.
@@ -157,10 +190,12 @@ impl Device {
         let submission = self.submit(encoder)?;
         readback.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
         let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(PATIENCE) };
-        self.device.poll(wait).map_err(unjudged)?;
+        // wgpu panics if the driver loses the device during the wait.
+        let waited = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
+        waited.map_err(|_| self.give_up("the driver failed"))?.map_err(|error| self.give_up(error))?;
         // Another lane's poll may be the one that runs the callback.
-        mapped.recv_timeout(PATIENCE).map_err(unjudged)?.map_err(unjudged)?;
-        let result = read(bytemuck::cast_slice(&readback.get_mapped_range(..).map_err(unjudged)?));
+        mapped.recv_timeout(PATIENCE).map_err(|error| self.give_up(error))?.map_err(|error| self.give_up(error))?;
+        let result = read(bytemuck::cast_slice(&readback.get_mapped_range(..).map_err(|error| self.give_up(error))?));
         readback.unmap();
         Ok(result)
     }

@@ -292,6 +292,9 @@ shared! {
         reduced: Counter,
         logged: Counter,
         overflowed: Counter,
+        /// How many states counted their look-ups of a location, and the sum.
+        sampled: Counter,
+        look_ups: Counter,
     }
 }
 

@@ -3,20 +3,25 @@
 //! It gives the reference's verdicts, bit for bit, and shares none of its checks.
 
 mod adapter;
+mod audit;
 mod card;
 mod device;
+mod fleet;
 mod layout;
 mod promised;
 mod reduce;
 mod segment;
 mod source;
+mod spent;
 mod tables;
 mod versions;
 
 pub use adapter::{Adapter, adapters};
 pub use card::{Gpu, Tuning};
+pub use fleet::Fleet;
 pub use layout::{Layout, layouts};
 pub use source::{Sets, judge as shader_source};
+pub use spent::Spent;
 
 use super::{Grain, Judge, JudgeError, Profile, SegmentJudge};
 use crate::{
@@ -41,6 +46,18 @@ pub struct GpuJudge {
     /// The most threads that may walk in one dispatch.
     batch_states: u32,
     profile: Profile,
+    slip: Option<Slip>,
+}
+
+/// A deliberate error, which shows that the audit can fail.
+#[derive(Clone, Copy, Debug)]
+pub enum Slip {
+    /// The judge's tables say that every payload verifies.
+    TrustPayloads,
+    /// One of the twelve words of a verdict is overwritten, at this offset in each batch that has it.
+    Word { offset: u32, word: u32, value: u32 },
+    /// The audit's dispatch never runs.
+    LostAudit,
 }
 
 impl GpuJudge {
@@ -73,7 +90,20 @@ impl GpuJudge {
             grain: Grain::Block(batch_states),
             lanes: LANES,
         };
-        Ok(Self { kernels: gpu.kernels(sets)?, gpu, promises, promised, ids: tables.ids, batch_states, profile })
+        Ok(Self {
+            kernels: gpu.kernels(sets)?,
+            gpu,
+            promises,
+            promised,
+            ids: tables.ids,
+            batch_states,
+            profile,
+            slip: None,
+        })
+    }
+
+    pub fn with_slip(self, slip: Slip) -> Self {
+        Self { slip: Some(slip), ..self }
     }
 }
 

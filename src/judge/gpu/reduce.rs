@@ -1,9 +1,11 @@
 //! Turns a batch's rows into diagram nodes, reading back only what is distinct.
 
 use super::{
+    audit::FINDINGS_BYTES,
     device::{Access, Device, dispatch, unjudged},
     layout::{Level, Row, Tally},
     source::{self, CANARY, LOG_WORDS},
+    spent::Stopwatch,
 };
 use crate::{
     judge::JudgeError,
@@ -17,7 +19,7 @@ const ROW_WORDS: u32 = size_of::<Row>() as u32 / 4;
 pub const STATE_BYTES: u64 = (ROW_WORDS as u64 + 2) * 4;
 /// A level joins digits until its groups would be wider than this.
 const MAX_WIDTH: u32 = 16;
-const REPORT_BYTES: u64 = size_of::<Tally>() as u64 + LOG_WORDS as u64 * 4;
+pub const REPORT_BYTES: u64 = size_of::<Tally>() as u64 + LOG_WORDS as u64 * 4;
 
 pub struct Reducer {
     layout: BindGroupLayout,
@@ -31,13 +33,16 @@ pub struct Lane {
     /// Word 0 of every row, then word 1 of every row and so on, then each level's ids.
     pub words: Buffer,
     pub report: Buffer,
+    pub findings: Buffer,
+    pub stopwatch: Stopwatch,
+    /// The report, the audit's findings, and the stopwatch's readings.
+    pub readback: Buffer,
     owners: Buffer,
-    readback: Buffer,
     levels: Vec<(Buffer, BindGroup)>,
 }
 
 /// One pass, and the first of the digits that it joins.
-struct Step {
+pub struct Step {
     level: Level,
     digit: usize,
 }
@@ -56,22 +61,23 @@ impl Reducer {
             words: device.buffer(u64::from(states) * STATE_BYTES),
             report: device.buffer(REPORT_BYTES),
             owners: device.buffer(u64::from(self.ids) * 4),
-            readback: device.readback(REPORT_BYTES),
+            readback: device.readback(REPORT_BYTES + FINDINGS_BYTES + Stopwatch::BYTES),
+            findings: device.buffer(FINDINGS_BYTES),
+            stopwatch: Stopwatch::new(device),
             levels: Vec::new(),
         }
     }
 
-    /// Runs `encoder`, which fills the lane with a block's rows, and gives the block's node.
-    /// Gives none if the rows are too varied for the tables.
-    pub fn reduce(
+    /// Adds the passes that reduce a block's rows, and leave a report in the lane.
+    pub fn encode(
         &self,
         device: &Device,
         lane: &mut Lane,
-        mut encoder: CommandEncoder,
+        encoder: &mut CommandEncoder,
+        radices: &Radices,
         block: &Block,
-        diagram: &mut Diagram,
-    ) -> Result<Option<NodeId>, JudgeError> {
-        let steps = self.steps(diagram.radices(), block);
+    ) -> Vec<Step> {
+        let steps = self.steps(radices, block);
         while lane.levels.len() < steps.len() {
             let level = device.uniform(steps[0].level);
             let group = device.bind(&self.layout, &[&level, &lane.words, &lane.owners, &lane.report]);
@@ -80,23 +86,9 @@ impl Reducer {
         for (Step { level, .. }, (buffer, group)) in steps.iter().zip(&lane.levels) {
             device.write(buffer, &[*level]);
             encoder.clear_buffer(&lane.owners, 0, None);
-            dispatch(&mut encoder, &self.pipeline, &[group], level.groups);
+            dispatch(encoder, &self.pipeline, &[group], level.groups);
         }
-        encoder.copy_buffer_to_buffer(&lane.report, 0, &lane.readback, 0, None);
-        encoder.clear_buffer(&lane.report, 0, Some(size_of::<Tally>() as u64));
-        device.finish(encoder, &lane.readback, |words| {
-            let (tally, log) = words.split_at(size_of::<Tally>() / 4);
-            let tally: Tally = bytemuck::cast_slice(tally)[0];
-            if tally.judged != block.states {
-                return Err(unjudged(format!("a batch finished {} of its {} states", tally.judged, block.states)));
-            }
-            if tally.overflowed != 0 {
-                return Ok(None);
-            }
-            let whole = tally.reduced == steps.iter().map(|step| step.level.groups).sum::<u32>();
-            let node = log.get(..tally.logged as usize).filter(|_| whole).and_then(|log| build(&steps, log, diagram));
-            node.map(Some).ok_or_else(|| unjudged("a batch's reduction is incomplete"))
-        })?
+        steps
     }
 
     fn steps(&self, radices: &Radices, block: &Block) -> Vec<Step> {
@@ -131,6 +123,16 @@ impl Reducer {
         }
         steps
     }
+}
+
+/// The block's node, or none if its rows were too varied for the tables.
+pub fn node(steps: &[Step], tally: Tally, log: &[u32], diagram: &mut Diagram) -> Result<Option<NodeId>, JudgeError> {
+    if tally.overflowed != 0 {
+        return Ok(None);
+    }
+    let whole = tally.reduced == steps.iter().map(|step| step.level.groups).sum::<u32>();
+    let node = log.get(..tally.logged as usize).filter(|_| whole).and_then(|log| build(steps, log, diagram));
+    node.map(Some).ok_or_else(|| unjudged("a batch's reduction is incomplete"))
 }
 
 /// The node of the last level's one group, or none if the log lacks anything that it rests on.

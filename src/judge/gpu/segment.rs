@@ -1,10 +1,11 @@
 //! One segment on the card: its tables and memos, and the judging of its blocks.
 
 use super::{
-    GpuJudge,
+    GpuJudge, Slip, Spent,
+    audit::{Audit, FINDINGS_BYTES},
     device::{dispatch, unjudged},
-    layout::{self, Anchor, Batch, Digit, Gathered, JournalSlot, Memo, Walk},
-    reduce::Lane,
+    layout::{self, Anchor, Batch, Digit, Gathered, JournalSlot, Memo, Tally, Walk},
+    reduce::{self, Lane, REPORT_BYTES, Step},
     source::CANARY,
     tables::Tables,
 };
@@ -12,13 +13,14 @@ use crate::{
     judge::{JudgeError, Ruling, SegmentJudge, Stop},
     model::{Block, Diagram, Leaf, NodeId, Scene},
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 use wgpu::BindGroup;
 
 pub struct OpenSegment {
     judge: Arc<GpuJudge>,
     scene: Arc<Scene>,
     tables: BindGroup,
+    audit: Audit,
 }
 
 impl OpenSegment {
@@ -26,7 +28,11 @@ impl OpenSegment {
     pub fn new(judge: Arc<GpuJudge>, scene: Arc<Scene>) -> Result<Self, JudgeError> {
         let (gpu, geometry) = (judge.gpu.clone(), judge.promises.geometry);
         let (device, standing) = (&gpu.device, judge.promises.standing(scene.segment()));
-        let tables = Tables::new(&scene, &geometry, &judge.ids)?;
+        let started = Instant::now();
+        let mut tables = Tables::new(&scene, &geometry, &judge.ids)?;
+        if let Some(Slip::TrustPayloads) = judge.slip {
+            tables.units.iter_mut().for_each(|unit| unit.payload_verifies = 1);
+        }
         let (subjects, roots) = (tables.subjects.len() as u32, tables.roots.len() as u32);
         let segment = layout::Segment {
             first_root: geometry.root(0).0,
@@ -60,14 +66,17 @@ impl OpenSegment {
                 device.zeroed::<Gathered>(1),
                 device.zeroed::<Memo>(1),
             ];
-            let open = Self { tables: device.bind(&gpu.layouts.segment, &buffers.each_ref()), judge, scene };
+            let mut encoder = device.encoder();
+            let audit = Audit::new(&gpu.auditor, device, &mut encoder, scene.clone(), geometry)?;
+            let open = Self { tables: device.bind(&gpu.layouts.segment, &buffers.each_ref()), audit, judge, scene };
             let any_state = Block { first: vec![0; open.scene.radices.len()], free_digits: 0, states: 1 };
             let (batch, kernels) = (open.bind_batch(&any_state, lane), &open.judge.kernels);
-            let (mut encoder, groups) = (device.encoder(), [&open.judge.promised, &open.tables, &batch]);
+            let groups = [&open.judge.promised, &open.tables, &batch];
             dispatch(&mut encoder, &kernels.prepare_walks, &groups, segment.subjects);
             dispatch(&mut encoder, &kernels.prepare_scan, &groups, roots.max(geometry.journal).max(geometry.slots));
             dispatch(&mut encoder, &kernels.prepare_frame, &groups, 1);
             device.submit(encoder)?;
+            gpu.spend(Spent { tables: started.elapsed().as_secs_f64(), ..Spent::default() });
             Ok(open)
         })
     }
@@ -88,11 +97,59 @@ impl OpenSegment {
     fn batch(&self, block: &Block, diagram: &mut Diagram) -> Result<Option<NodeId>, JudgeError> {
         let gpu = &self.judge.gpu;
         gpu.with_lane(block.states, |lane| {
-            let mut encoder = gpu.device.encoder();
+            let (device, mut encoder) = (&gpu.device, gpu.device.encoder());
             let groups = [&self.judge.promised, &self.tables, &self.bind_batch(block, lane)];
+            lane.stopwatch.mark(&mut encoder, 0);
             dispatch(&mut encoder, &self.judge.kernels.judge, &groups, block.states);
-            gpu.reducer.reduce(&gpu.device, lane, encoder, block, diagram)
+            if let Some(Slip::Word { offset, word, value }) = self.judge.slip
+                && offset < block.states
+            {
+                let at = u64::from(word * block.states + offset) * 4;
+                encoder.copy_buffer_to_buffer(&device.upload(&[value]), 0, &lane.words, at, 4);
+            }
+            lane.stopwatch.mark(&mut encoder, 1);
+            if !matches!(self.judge.slip, Some(Slip::LostAudit)) {
+                self.audit.encode(&gpu.auditor, device, &mut encoder, block, [&lane.words, &lane.findings]);
+            }
+            lane.stopwatch.mark(&mut encoder, 2);
+            let steps = gpu.reducer.encode(device, lane, &mut encoder, &self.scene.radices, block);
+            lane.stopwatch.mark(&mut encoder, 3);
+            encoder.copy_buffer_to_buffer(&lane.report, 0, &lane.readback, 0, REPORT_BYTES);
+            encoder.copy_buffer_to_buffer(&lane.findings, 0, &lane.readback, REPORT_BYTES, FINDINGS_BYTES);
+            encoder.clear_buffer(&lane.report, 0, Some(size_of::<Tally>() as u64));
+            encoder.clear_buffer(&lane.findings, 0, None);
+            lane.stopwatch.copy(&mut encoder, &lane.readback, REPORT_BYTES + FINDINGS_BYTES);
+            device.finish(encoder, &lane.readback, |words| self.read(block, lane, &steps, words, diagram))?
         })
+    }
+
+    fn read(
+        &self,
+        block: &Block,
+        lane: &Lane,
+        steps: &[Step],
+        words: &[u32],
+        diagram: &mut Diagram,
+    ) -> Result<Option<NodeId>, JudgeError> {
+        let (gpu, started) = (&self.judge.gpu, Instant::now());
+        let (report, rest) = words.split_at(REPORT_BYTES as usize / 4);
+        let (findings, readings) = rest.split_at(FINDINGS_BYTES as usize / 4);
+        let (tally, log) = report.split_at(size_of::<Tally>() / 4);
+        let tally: Tally = bytemuck::cast_slice(tally)[0];
+        if tally.judged != block.states {
+            return Err(unjudged(format!("a batch finished {} of its {} states", tally.judged, block.states)));
+        }
+        let audited = self.audit.conclude(block, findings)?;
+        let node = reduce::node(steps, tally, log, diagram)?;
+        gpu.spend(Spent {
+            audited: node.map_or(0, |_| audited.into()),
+            sampled: tally.sampled.into(),
+            look_ups: tally.look_ups.into(),
+            kernels: lane.stopwatch.laps(&gpu.device, readings),
+            read_back: started.elapsed().as_secs_f64(),
+            ..Spent::default()
+        });
+        Ok(node)
     }
 
     /// Judges a block whole if it can, and otherwise once for each value of its top free digit.

@@ -1,0 +1,215 @@
+//! The GPU and the reference side by side on the same states, and where a whole stream's time goes.
+
+use super::{Backend, PoolJudges, Request, Subject};
+use crate::{
+    judge::{
+        Grain, Judge, JudgeError, Stop,
+        gpu::{Fleet, Gpu, Spent},
+        reference::Reference,
+    },
+    model::{Block, Count, Diagram, Scene, decimal},
+    pipeline::{Job, Run, Source},
+    pool::Fault,
+    record::{Origin, Recording},
+    store::{Status, Store},
+};
+use anyhow::{Context, Result, bail, ensure};
+use num_traits::ToPrimitive;
+use rayon::prelude::*;
+use serde::Serialize;
+use std::{path::PathBuf, sync::Arc, time::Instant};
+
+/// The range is at most this many of the reference's blocks, which one thread judges in a few seconds.
+const RANGE_BLOCKS: u32 = 64;
+/// A software adapter gets the whole stream only if it has no more states than this.
+const MOST_FOR_SOFTWARE: u32 = 1 << 20;
+
+#[derive(Serialize)]
+pub struct Bench {
+    pub name: String,
+    pub segment: usize,
+    #[serde(with = "decimal")]
+    pub first_state: Count,
+    #[serde(with = "decimal")]
+    pub states: Count,
+    /// They agree on every state of the range.
+    pub judges: Vec<Timed>,
+    pub stream: Option<WholeStream>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Timed {
+    /// `gpu`, `software` or `reference`.
+    pub kind: &'static str,
+    pub adapter: String,
+    pub seconds: f64,
+    pub states_per_second: f64,
+}
+
+#[derive(Serialize)]
+pub struct WholeStream {
+    #[serde(flatten)]
+    pub timed: Timed,
+    #[serde(with = "decimal")]
+    pub states: Count,
+    #[serde(with = "decimal")]
+    pub red: Count,
+    /// It includes the masks that segments leave out.
+    #[serde(with = "decimal")]
+    pub audited: Count,
+    /// How many locations the judge looks up for a state, from a sample of one state in 128.
+    pub look_ups_a_state: f64,
+    pub stages: Vec<Stage>,
+}
+
+/// Stages overlap, so they do not add up to the whole. A kernel has no time where the adapter has no timestamps.
+#[derive(Serialize)]
+pub struct Stage {
+    pub name: &'static str,
+    pub seconds: Option<f64>,
+}
+
+/// Fails if the judges differ on any state, or leave one unjudged.
+pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<Bench> {
+    let (request, judges) =
+        (Request::new(Subject::Pool { script, fault, backend: Backend::Reference }), PoolJudges::default());
+    let (job, record_seconds) = timed(|| request.prepare(&judges, stop))?;
+    let Origin::Pool(promises) = &job.origin else { bail!("only the pool has a benchmark") };
+    let (promises, mut notes) = (Arc::new(promises.clone()), Vec::new());
+    let reference = |threads| -> Arc<dyn Judge> { Arc::new(Reference::new(promises.clone(), false, threads)) };
+
+    let segment = job.plan.segments.iter().max_by_key(|it| &it.states).context("the script leaves no state")?;
+    let scene = Arc::new(Scene::new(job.plan.clone(), segment.index));
+    let middle = scene.radices.mask(&(&segment.states / 2u32));
+    let range = scene.radices.block_around(middle, block_states(&*reference(1)) * RANGE_BLOCKS);
+
+    let mut contenders = vec![("reference", reference(1))];
+    contenders.extend((request.jobs > 1).then(|| ("reference", reference(request.jobs))));
+    let (kind, mut gpus) = (if judges.has_hardware() { "gpu" } else { "software" }, Vec::new());
+    if judges.adapters().is_empty() {
+        notes.push("No Vulkan adapter was found, so only the reference is timed.".into());
+    } else {
+        gpus = judges.gpus(&mut notes)?;
+        contenders.insert(0, (kind, Arc::new(Fleet::new(&gpus, &promises)?)));
+    }
+
+    let (mut rows, mut agreed) = (Vec::<Timed>::new(), None);
+    for (kind, judge) in &contenders {
+        let (verdicts, seconds) = judge_range(judge, &scene, &range, stop)?;
+        ensure!(!stop.requested(), "interrupted");
+        let row = Timed::new(kind, &**judge, range.states.into(), seconds);
+        if let Some(mask) = agreed.get_or_insert_with(|| verdicts.clone()).first_difference(&verdicts) {
+            let state = &segment.first + scene.radices.offset(&mask);
+            bail!("{} and {} differ on state {state}", rows[0].adapter, row.adapter);
+        }
+        rows.push(row);
+    }
+
+    let mut bench = Bench {
+        name: job.name.clone(),
+        segment: segment.index,
+        first_state: &segment.first + scene.radices.offset(&range.first),
+        states: range.states.into(),
+        judges: rows,
+        stream: None,
+        notes,
+    };
+    if judges.has_hardware() || !gpus.is_empty() && job.plan.states <= MOST_FOR_SOFTWARE.into() {
+        let job = Job { judge: contenders.swap_remove(0).1, ..job };
+        bench.stream = Some(whole_stream(job, kind, &gpus, record_seconds, stop)?);
+    } else {
+        bench.notes.push("No hardware GPU was found, so the whole stream is not timed.".into());
+    }
+    Ok(bench)
+}
+
+impl Timed {
+    fn new(kind: &'static str, judge: &dyn Judge, states: f64, seconds: f64) -> Self {
+        Self { kind, adapter: judge.profile().adapter.clone(), seconds, states_per_second: states / seconds }
+    }
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let started = Instant::now();
+    Ok((work()?, started.elapsed().as_secs_f64()))
+}
+
+fn block_states(judge: &dyn Judge) -> u32 {
+    if let Grain::Block(states) = judge.profile().grain { states } else { 1 }
+}
+
+/// The time leaves out opening the segment, which one state judged beforehand completes.
+fn judge_range(judge: &Arc<dyn Judge>, scene: &Arc<Scene>, range: &Block, stop: &Stop) -> Result<(Diagram, f64)> {
+    let (radices, open) = (&scene.radices, judge.clone().open(scene.clone())?);
+    open.judge(&radices.block_around(range.first.clone(), 1), stop)?;
+    let mut block = radices.block_around(range.first.clone(), block_states(&**judge).min(range.states));
+    let mut blocks = Vec::new();
+    for _ in 0..range.states / block.states {
+        blocks.push(block.clone());
+        radices.step(&mut block.first, block.free_digits);
+    }
+    let lanes = rayon::ThreadPoolBuilder::new().num_threads(judge.profile().lanes).build()?;
+    let judge_all = || blocks.par_iter().map(|block| open.judge(block, stop)).collect::<Result<Vec<_>, JudgeError>>();
+    let (rulings, seconds) = timed(|| Ok(lanes.install(judge_all)?))?;
+    let mut verdicts = Diagram::new(radices);
+    rulings.iter().for_each(|ruling| verdicts.fill(&ruling.verdicts));
+    Ok((verdicts, seconds))
+}
+
+fn whole_stream(job: Job, kind: &'static str, gpus: &[Arc<Gpu>], record: f64, stop: &Stop) -> Result<WholeStream> {
+    let take_spent = || {
+        let mut spent = Spent::default();
+        gpus.iter().for_each(|gpu| spent.add(gpu.take_spent()));
+        spent
+    };
+    let (shader_build, judge) = (take_spent().shader_build, job.judge.clone());
+    let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
+    let folder = tempfile::tempdir().context("cannot make a temporary store")?;
+    let store = Arc::new(Store::open(&folder.path().join("judged"))?);
+    let run = Run::start(store.clone(), vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])?;
+    while !run.snapshot().finished && !stop.requested() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    run.cancel();
+    let snapshot = run.finish();
+    if let Some((_, message)) = snapshot.errors.first() {
+        bail!("{message}");
+    }
+    ensure!(!stop.requested(), "interrupted");
+    let status = snapshot.streams.first().context("the stream was not judged")?;
+    let (totals, spent) = (&status.entry.totals, take_spent());
+    let reason = totals.by_reason.keys().next().map(|reason| format!(": {reason}")).unwrap_or_default();
+    ensure!(totals.unjudged() == Count::ZERO, "{} states are unjudged{reason}", totals.unjudged());
+
+    let kernel = |at: usize| spent.kernels.map(|kernels| kernels[at]);
+    let stages = [
+        ("record", Some(record)),
+        ("tables", Some(spent.tables)),
+        ("shader build", Some(shader_build)),
+        ("judge kernel", kernel(0)),
+        ("audit kernel", kernel(1)),
+        ("reduce kernels", kernel(2)),
+        ("read-back", Some(spent.read_back)),
+        ("store", Some(store_again(&store, &Store::open(&folder.path().join("copy"))?, status, &recording)?)),
+    ];
+    Ok(WholeStream {
+        timed: Timed::new(kind, &*judge, totals.states.to_f64().unwrap_or(f64::MAX), status.entry.effort.seconds),
+        states: totals.states.clone(),
+        red: totals.red.clone(),
+        audited: spent.audited.into(),
+        look_ups_a_state: spent.look_ups as f64 / spent.sampled.max(1) as f64,
+        stages: stages.map(|(name, seconds)| Stage { name, seconds }).into(),
+    })
+}
+
+/// The seconds that it takes to write a stream and all its verdicts to an empty store.
+fn store_again(from: &Store, to: &Store, status: &Status, recording: &Recording) -> Result<f64> {
+    let diagrams = status.outlines.iter().map(|outline| from.diagram(outline)).collect::<Result<Vec<_>, _>>()?;
+    let no_outputs = Default::default();
+    let write = || {
+        to.admit(status.entry.clone(), status.outlines.clone(), recording)?;
+        Ok(to.save(status, diagrams.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?, &no_outputs))))?)
+    };
+    Ok(timed(write)?.1)
+}

@@ -1,0 +1,106 @@
+//! One judge over several adapters. A block goes to the least busy, and to another if that one is lost.
+
+use super::{Gpu, GpuJudge, card::lock, device::unjudged, segment::OpenSegment};
+use crate::{
+    judge::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop},
+    model::{Block, Digest, Scene, Segment},
+    pool::Promises,
+};
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub struct Fleet {
+    /// Never empty.
+    members: Vec<Arc<GpuJudge>>,
+    /// How many blocks each member has in hand, over all segments.
+    busy: Mutex<Vec<usize>>,
+    profile: Profile,
+}
+
+impl Fleet {
+    /// Leaves out the adapters that are already lost, and fails if that is all of them.
+    pub fn new(gpus: &[Arc<Gpu>], promises: &Arc<Promises>) -> Result<Self, JudgeError> {
+        let (mut members, mut loss) = (Vec::new(), unjudged("there is no adapter"));
+        for gpu in gpus {
+            match GpuJudge::new(gpu.clone(), promises.clone()) {
+                Ok(member) => members.push(Arc::new(member)),
+                Err(error) if gpu.device.is_broken() => loss = error,
+                Err(error) => return Err(error),
+            }
+        }
+        let smallest = members.iter().min_by_key(|member| member.batch_states).ok_or(loss)?;
+        let profile = Profile {
+            adapter: names(&members),
+            grain: Grain::Block(smallest.batch_states),
+            lanes: members.iter().map(|member| member.profile.lanes).sum(),
+            ..smallest.profile.clone()
+        };
+        Ok(Self { busy: Mutex::new(vec![0; members.len()]), members, profile })
+    }
+
+    fn is_lost(&self, member: usize) -> bool {
+        self.members[member].gpu.device.is_broken()
+    }
+
+    /// Runs `work` on a member, which is a lost one only if all are. That one gives its reason.
+    fn with_member<T>(&self, work: impl Fn(usize) -> Result<T, JudgeError>) -> Result<T, JudgeError> {
+        loop {
+            let mut busy = lock(&self.busy);
+            let member = (0..busy.len()).min_by_key(|&member| (self.is_lost(member), busy[member])).unwrap_or(0);
+            busy[member] += 1;
+            drop(busy);
+            let result = work(member);
+            lock(&self.busy)[member] -= 1;
+            let another = self.is_lost(member) && (0..self.members.len()).any(|other| !self.is_lost(other));
+            if !(another && matches!(result, Err(JudgeError::Unjudged(_)))) {
+                return result;
+            }
+        }
+    }
+}
+
+fn names(members: &[Arc<GpuJudge>]) -> String {
+    let mut names: Vec<_> = members.iter().map(|member| member.profile.adapter.as_str()).collect();
+    names.sort_unstable();
+    let counted = |alike: &[&str]| match alike {
+        [only] => (*only).to_owned(),
+        _ => format!("{} x {}", alike.len(), alike[0]),
+    };
+    names.chunk_by(|one, other| one == other).map(counted).collect::<Vec<_>>().join(" and ")
+}
+
+impl Judge for Fleet {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn context(&self, segment: &Segment) -> Digest {
+        self.members[0].context(segment)
+    }
+
+    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        let shared = Shared { opened: self.members.iter().map(|_| OnceLock::new()).collect(), fleet: self, scene };
+        // A segment that cannot be opened is unjudged whole, and not block by block.
+        shared.fleet.with_member(|member| shared.on(member).map(drop))?;
+        Ok(Box::new(shared))
+    }
+}
+
+/// A segment, uploaded to each member when that first takes a block of it.
+struct Shared {
+    fleet: Arc<Fleet>,
+    scene: Arc<Scene>,
+    opened: Vec<OnceLock<Result<OpenSegment, JudgeError>>>,
+}
+
+impl Shared {
+    fn on(&self, member: usize) -> Result<&OpenSegment, JudgeError> {
+        let open = || OpenSegment::new(self.fleet.members[member].clone(), self.scene.clone());
+        self.opened[member].get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl SegmentJudge for Shared {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
+        self.fleet.with_member(|member| self.on(member)?.judge(block, stop))
+    }
+}

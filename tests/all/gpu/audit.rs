@@ -1,0 +1,63 @@
+//! The audit against deliberate errors. That it raises no false alarm, every other GPU test shows.
+
+use super::*;
+use tearline::{
+    judge::gpu::Slip,
+    model::{Count, Recovery},
+    pool::Bit,
+};
+
+/// The first error in judging a scene with a slip, if there is one.
+fn error_under(slip: Slip, scene: &Arc<Scene>, promises: &Arc<Promises>) -> Option<JudgeError> {
+    let judge = Arc::new(GpuJudge::new(GPU.clone(), promises.clone()).unwrap().with_slip(slip));
+    let block = scene.radices.block_around(scene.radices.all_persisted(), u32::MAX);
+    judge.open(scene.clone()).unwrap().judge(&block, &Stop::default()).err()
+}
+
+fn assert_disputed(error: Option<JudgeError>, state: Count, why: &str) {
+    let Some(JudgeError::Fatal(message)) = error else { panic!("{why}: {error:?}") };
+    assert!(message.contains(&format!("state {state}: ")) && message.contains(why), "{state}, {why}: {message}");
+}
+
+#[test]
+fn a_corrupted_verdict_stops_the_run_at_its_state() {
+    let (scenes, promises) = planned(recorded("tiny", None), Tear::Half);
+    let scene = scenes.iter().max_by_key(|scene| &scene.segment().states).unwrap();
+    // A verdict is four words of bits, then for each recovery its kind, root, files and sum.
+    let slips = [(4, 1, "a root verify"), (5, 99, "newest"), (9, 99, "newest"), (8, 2, "walk fails"), (7, 1, "files")];
+    for (offset, (word, value, why)) in (11..).zip(slips) {
+        let error = error_under(Slip::Word { offset, word, value }, scene, &promises);
+        assert_disputed(error, &scene.segment().first + offset, why);
+    }
+}
+
+#[test]
+fn a_table_that_trusts_torn_payloads_stops_the_run_at_the_first_state_that_reads_one() {
+    let (scenes, promises) = planned(recorded("tiny", Some(Fault::MissingBarrier)), Tear::Half);
+    let found = scenes.iter().find_map(|scene| Some((scene, error_under(Slip::TrustPayloads, scene, &promises)?)));
+    let Some((scene, JudgeError::Fatal(message))) = found else { panic!("nothing was disputed") };
+    let state: Count = message.split("state ").nth(1).unwrap().split(':').next().unwrap().parse().unwrap();
+    let truth = judge_state(scene, &promises, &scene.radices.mask(&(state - &scene.segment().first)));
+    assert!(message.contains("no copy that verifies"), "{message}");
+    assert!(truth.bits.has(Bit::PayloadChecksum as usize));
+    assert!(truth.recoveries.iter().any(|recovery| matches!(recovery, Recovery::WalkFailed { .. })));
+}
+
+#[test]
+fn a_verdict_that_overlooks_one_bad_copy_stops_the_run() {
+    let (_, recording) = damaged_cases().into_iter().find(|(bit, _)| *bit == Bit::MirrorsDiffer).unwrap();
+    let (scenes, promises) = planned(recording, Tear::Half);
+    let slip = Slip::Word { offset: 0, word: Bit::MirrorsDiffer as u32 / 32, value: 0 };
+    let scene = scenes.last().unwrap();
+    assert_disputed(error_under(slip, scene, &promises), scene.segment().first.clone(), "overlooks a copy");
+}
+
+#[test]
+fn states_that_the_audit_missed_are_unjudged() {
+    let (scenes, promises) = planned(recorded("tiny", None), Tear::Half);
+    let error = error_under(Slip::LostAudit, &scenes[0], &promises);
+    assert!(
+        matches!(&error, Some(JudgeError::Unjudged(reason)) if reason.contains("audit finished 0 of")),
+        "{error:?}"
+    );
+}

@@ -1,0 +1,60 @@
+//! Several devices as one judge, and their loss in the middle of a segment.
+
+use super::*;
+use std::{sync::Mutex, thread};
+use tearline::judge::gpu::Fleet;
+
+const BLOCK_STATES: u32 = 64;
+
+fn fleet(devices: usize) -> (Vec<Arc<Gpu>>, Arc<Fleet>, Arc<Scene>, Arc<Promises>) {
+    let open = |_| Arc::new(Gpu::tuned(&adapter(), Tuning { batch_states: BLOCK_STATES, ids: 256 }).unwrap());
+    let gpus: Vec<_> = (0..devices).map(open).collect();
+    let (scenes, promises) = planned(recorded("tiny", Some(Fault::MissingBarrier)), Tear::Half);
+    let scene = scenes.into_iter().max_by_key(|scene| scene.segment().states.clone()).unwrap();
+    let fleet = Arc::new(Fleet::new(&gpus, &promises).unwrap());
+    (gpus, fleet, scene, promises)
+}
+
+#[test]
+fn two_devices_share_a_segment_and_one_finishes_it_when_the_other_is_lost() {
+    let (gpus, fleet, scene, promises) = fleet(2);
+    let lanes = fleet.profile().lanes;
+    assert_eq!(fleet.profile().adapter, format!("2 x {}", adapter()));
+    assert_eq!(lanes, 2 * GpuJudge::new(gpus[0].clone(), promises.clone()).unwrap().profile().lanes);
+
+    let (mut blocks, mut mask) = (Vec::new(), Some(vec![0; scene.radices.len()]));
+    while let Some(mut first) = mask {
+        let block = scene.radices.block_around(first.clone(), BLOCK_STATES);
+        mask = scene.radices.step(&mut first, block.free_digits).then_some(first);
+        blocks.push(block);
+    }
+    let (half, open) = (blocks.len() / 2, fleet.open(scene.clone()).unwrap());
+    let (waiting, got) = (Mutex::new(blocks.iter().enumerate()), Mutex::new(Diagram::new(&scene.radices)));
+    let next = || waiting.lock().unwrap().next();
+    let lane = || {
+        while let Some((number, block)) = next() {
+            if number == half {
+                gpus[0].destroy();
+            }
+            let ruling = open.judge(block, &Stop::default()).unwrap();
+            got.lock().unwrap().fill(&ruling.verdicts);
+        }
+    };
+    thread::scope(|scope| (0..lanes).for_each(|_| drop(scope.spawn(lane))));
+
+    assert!(*got.lock().unwrap() == settle(Arc::new(Reference::new(promises, true, 1)), &scene));
+    let [lost, kept] = [0, 1].map(|at| gpus[at].take_spent().audited);
+    assert!(0 < lost && lost < kept, "{lost} and {kept}");
+}
+
+#[test]
+fn with_the_only_device_lost_the_states_are_unjudged() {
+    let (gpus, fleet, scene, _) = fleet(1);
+    let open = fleet.clone().open(scene.clone()).unwrap();
+    let judge = || open.judge(&scene.radices.block_around(scene.radices.all_persisted(), 8), &Stop::default());
+    assert!(judge().is_ok());
+    gpus[0].destroy();
+    for error in [judge().err(), judge().err(), fleet.open(scene.clone()).err()] {
+        assert!(matches!(&error, Some(JudgeError::Unjudged(reason)) if reason.contains("lost")), "{error:?}");
+    }
+}
