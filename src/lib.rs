@@ -17,6 +17,8 @@ pub mod store;
 
 pub mod pipeline;
 
+pub mod explain;
+
 pub mod app;
 
 pub mod tui;

@@ -12,9 +12,9 @@ use anyhow::{Context, Result};
 use std::sync::Arc;
 
 pub struct Opened {
-    store: Arc<Store>,
+    pub(super) store: Arc<Store>,
     pub status: Arc<Status>,
-    plan: Arc<Plan>,
+    pub(super) plan: Arc<Plan>,
     pub(super) origin: Origin,
 }
 
@@ -168,7 +168,7 @@ impl Opened {
             let leaf = Leaf::Judged(reference::judge_state(&scene, promises, mask));
             return Ok(Fresh { whole: leaf.clone(), leaf, bits: pool::bit_names(), output: None, class: None });
         }
-        let commands = self.status.entry.commands.clone().context("the stream has no judge")?;
+        let commands = self.commands()?;
         let judge = CommandJudge::new(commands, self.plan.clone(), &self.origin, 1)?;
         let bits = judge.profile().bits.clone();
         match judge.examine(Arc::new(scene), mask, stop) {
@@ -197,19 +197,19 @@ impl Opened {
         Ok((Scene::new(self.plan.clone(), segment.index).image(&mask), self.plan.stream.marks_file(segment.marks)))
     }
 
-    fn locate(&self, state: &Count) -> Result<&Segment> {
+    pub(super) fn locate(&self, state: &Count) -> Result<&Segment> {
         self.plan.locate(state).with_context(|| {
             let (state, last) = (decimal::grouped(state), decimal::grouped(&(&self.plan.states - 1u32)));
             format!("state {state} is out of range: {} has states 0 to {last}", self.status.entry.name)
         })
     }
 
-    fn diagram(&self, segment: &Segment) -> Result<Diagram> {
+    pub(super) fn diagram(&self, segment: &Segment) -> Result<Diagram> {
         let stored = self.store.diagram(&self.status.outlines[segment.index])?;
         Ok(stored.unwrap_or_else(|| self.plan.blank_diagram(segment)))
     }
 
-    fn look_up(&self, state: &Count) -> Result<(&Segment, Diagram, Mask)> {
+    pub(super) fn look_up(&self, state: &Count) -> Result<(&Segment, Diagram, Mask)> {
         let segment = self.locate(state)?;
         let diagram = self.diagram(segment)?;
         let mask = diagram.radices().mask(&(state - &segment.first));

@@ -78,6 +78,10 @@ pub enum Command {
         /// A state number, or first-red
         state: String,
     },
+    #[command(flatten)]
+    Explain(super::explain::Command),
+    #[command(flatten)]
+    Sharing(super::sharing::Command),
     /// Pass if the latest result under each name passed
     Gate,
     /// Time the GPU and the reference on the same states of the pool

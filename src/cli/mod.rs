@@ -1,8 +1,10 @@
 //! The command line: it parses, calls `app`, prints, and gives the exit status.
 
 mod args;
+mod explain;
 mod judging;
 mod print;
+mod sharing;
 
 use crate::{
     app::{self, Opened, Report, doctor::Level},
@@ -68,6 +70,8 @@ impl Common {
             Some(Command::Show { stream, state: None }) => self.show_stream(&stream),
             Some(Command::Show { stream, state: Some(state) }) => self.show_state(&stream, &state),
             Some(Command::Rejudge { stream, state }) => self.rejudge(&stream, &state),
+            Some(Command::Explain(command)) => explain::run(self, command),
+            Some(Command::Sharing(command)) => sharing::run(self, command),
             Some(Command::Gate) => self.gate(),
             Some(Command::Bench { script, fault }) => self.bench(script, fault),
             Some(Command::Doctor) => self.doctor(),

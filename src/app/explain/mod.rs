@@ -1,0 +1,1 @@
+//! Explanations and comparisons, as a front end shows them.

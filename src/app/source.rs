@@ -1,0 +1,1 @@
+//! Where an operation came from, with the source around that line.

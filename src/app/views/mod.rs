@@ -1,0 +1,1 @@
+//! Closer looks at a stream, a segment or a state.
