@@ -3,7 +3,7 @@
 //! These types are stored with postcard, which encodes by position: add enum variants at the end,
 //! and change nothing else without a new store format.
 
-use super::{FileId, Inode, Name};
+use super::{FileId, Inode, Name, Sites};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::{fmt, ops::Range, sync::Arc};
@@ -12,6 +12,7 @@ use std::{fmt, ops::Range, sync::Arc};
 pub struct Stream {
     pub base: Arc<[Inode]>,
     pub events: Vec<Event>,
+    pub sites: Sites,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,7 +91,7 @@ pub enum Scope {
 
 impl Stream {
     pub fn new(base: Arc<[Inode]>) -> Self {
-        Self { base, events: Vec::new() }
+        Self { base, events: Vec::new(), sites: Sites::default() }
     }
 
     /// Appends an operation, and returns its index among the events.

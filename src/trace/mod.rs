@@ -15,6 +15,7 @@ mod output;
 mod path;
 pub mod recorder;
 mod sight;
+pub mod sources;
 mod spawn;
 mod stops;
 mod task;

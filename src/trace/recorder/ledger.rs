@@ -221,6 +221,6 @@ impl Ledger {
     }
 
     pub fn into_stream(self) -> Stream {
-        Stream { base: self.base.into(), events: self.events }
+        Stream { events: self.events, ..Stream::new(self.base.into()) }
     }
 }
