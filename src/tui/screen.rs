@@ -1,0 +1,147 @@
+//! What a full-body screen is, and what it may ask of the explorer.
+//!
+//! A screen holds only what it has been given: it reads the store and runs judges through
+//! [`Context::ask`], and draws what it has so far.
+
+use super::{Action, Theme};
+use crate::{
+    app::Opened,
+    judge::Stop,
+    model::Count,
+    store::{Status, Store},
+};
+use anyhow::Result;
+use ratatui::{
+    Frame,
+    layout::{Position, Rect},
+};
+use std::{any::Any, sync::Arc};
+
+pub trait Screen: Any {
+    /// The name under which its own keys are in the action table.
+    fn name(&self) -> &'static str;
+
+    /// Its part of the breadcrumbs.
+    fn title(&self) -> String;
+
+    /// The time to ask for what it shows: it has come to the top, the cursor has moved, or the user has
+    /// consented to the stream's commands.
+    fn load(&mut self, context: &mut Context);
+
+    /// More of the stream has been judged, and none of this screen's questions is open.
+    fn progress(&mut self, _context: &mut Context) {}
+
+    /// `area` can be of any size, empty too.
+    fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme);
+
+    /// Returns false to leave the action to the explorer, for which `Back` and `Left` close the screen,
+    /// and `NextRed`, `PreviousRed` and `GoTo` move the cursor. The wheel comes as `Step`.
+    fn act(&mut self, action: Action, context: &mut Context) -> bool;
+
+    /// The position is in the terminal, as was the area last drawn.
+    fn click(&mut self, _at: Position, _context: &mut Context) {}
+
+    /// The answer to [`Context::prompt`].
+    fn typed(&mut self, _text: &str, _context: &mut Context) {}
+
+    /// For the bottom line: actions, by their names in the table, each with a word or two.
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        Vec::new()
+    }
+
+    /// The arguments after `tearline` that print the same. `None` stands for `show STREAM STATE`.
+    fn command(&self, _context: &Context) -> Option<Vec<String>> {
+        None
+    }
+}
+
+/// Where the explorer is. What a screen asks for here is done when its method has returned.
+pub struct Context {
+    pub status: Arc<Status>,
+    /// The cursor, and its segment.
+    pub state: Count,
+    pub segment: usize,
+    /// Every stream, as the explorer lists them.
+    pub streams: Vec<Arc<Status>>,
+    pub store: Arc<Store>,
+    pub(super) wishes: Vec<Wish>,
+}
+
+/// Each lane is a thread with room for one waiting question. A newer one replaces it, stops the one
+/// that is running, and drops its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// For what only reads the store.
+    Read,
+    /// For what runs a judge, or is otherwise slow.
+    Judge,
+}
+
+pub(super) type Answer = Result<Box<dyn Any + Send>>;
+pub(super) type Work = Box<dyn FnOnce(&Opened, &Stop) -> Answer + Send>;
+pub(super) type Then = Box<dyn FnOnce(&mut dyn Screen, Answer, &mut Context)>;
+
+pub(super) enum Wish {
+    Ask(Lane, Work, Then),
+    GoTo(Count),
+    Open(Box<dyn Screen>),
+    Close,
+    Prompt(String),
+    Notice(String),
+    Copy(String),
+}
+
+impl Context {
+    /// Runs `work` on the selected stream in the background, and gives its result to `then`, unless
+    /// this screen has left the top by then. `S` is the screen that asks.
+    pub fn ask<S: Screen, T: Send + 'static>(
+        &mut self,
+        lane: Lane,
+        work: impl FnOnce(&Opened, &Stop) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&mut S, Result<T>, &mut Context) + 'static,
+    ) {
+        let then: Then = Box::new(|screen, answer, context| {
+            if let Some(screen) = (screen as &mut dyn Any).downcast_mut() {
+                then(screen, typed(answer), context);
+            }
+        });
+        self.wishes.push(Wish::Ask(lane, boxed(work), then));
+    }
+
+    /// Moves the cursor. The screen stays open, and is asked to [load](Screen::load).
+    pub fn go_to(&mut self, state: Count) {
+        self.wishes.push(Wish::GoTo(state));
+    }
+
+    /// Puts a screen over this one.
+    pub fn open(&mut self, screen: impl Screen) {
+        self.wishes.push(Wish::Open(Box::new(screen)));
+    }
+
+    pub fn close(&mut self) {
+        self.wishes.push(Wish::Close);
+    }
+
+    /// Reads a line, for [`Screen::typed`].
+    pub fn prompt(&mut self, label: impl Into<String>) {
+        self.wishes.push(Wish::Prompt(label.into()));
+    }
+
+    /// Shows a message until the next key.
+    pub fn notice(&mut self, text: impl Into<String>) {
+        self.wishes.push(Wish::Notice(text.into()));
+    }
+
+    /// Puts text on the clipboard.
+    pub fn copy(&mut self, text: impl Into<String>) {
+        self.wishes.push(Wish::Copy(text.into()));
+    }
+}
+
+pub(super) fn boxed<T: Send + 'static>(work: impl FnOnce(&Opened, &Stop) -> Result<T> + Send + 'static) -> Work {
+    Box::new(|opened, stop| Ok(Box::new(work(opened, stop)?)))
+}
+
+pub(super) fn typed<T: 'static>(answer: Answer) -> Result<T> {
+    answer?.downcast().map(|value| *value).map_err(|_| anyhow::anyhow!("an answer went to the wrong question"))
+}
