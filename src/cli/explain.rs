@@ -1,11 +1,69 @@
 //! `explain` and `compare`.
 
-use super::Common;
+use super::{Common, exit_status};
+use crate::{
+    app::{
+        self,
+        explain::{self, Line, PROOF_BUDGET},
+        words::parse_duration,
+    },
+    store::Store,
+};
 use anyhow::Result;
+use std::{
+    io::{self, IsTerminal, Write},
+    sync::Arc,
+    time::Duration,
+};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Group the red states by cause, name the missing barriers, and prove that they are enough
+    Explain {
+        /// A name, or the start of an id
+        stream: String,
+        /// Explain only this state: a number, or first-red
+        state: Option<String>,
+        /// Give up the proof after this long [default: 10m]
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+        budget: Option<Duration>,
+    },
+    /// Compare two states, or two streams up to where they first differ
+    Compare {
+        /// STREAM, or STREAM:STATE
+        a: String,
+        /// STREAM, or STREAM:STATE
+        b: String,
+    },
+}
 
-pub fn run(_: &Common, command: Command) -> Result<u8> {
-    match command {}
+pub fn run(common: &Common, command: Command) -> Result<u8> {
+    match command {
+        Command::Explain { stream, state, budget } => {
+            let (opened, stop) = (common.open(&stream)?, app::interrupts()?);
+            let state = state.map(|state| opened.parse_state(&state)).transpose()?;
+            let mut explanation = opened.explain(state.as_ref(), &stop)?;
+            // The findings are worth reading while the proof runs.
+            if !common.json {
+                common.print(&explanation, || texts(explanation.finding_lines()))?;
+            }
+            if explanation.needs_proof() && io::stderr().is_terminal() {
+                writeln!(io::stderr(), "\nJudging the stream with barriers added. Ctrl-C leaves them unproved.").ok();
+            }
+            opened.prove(&mut explanation, budget.unwrap_or(PROOF_BUDGET), &stop)?;
+            common.print(&explanation, || texts(explanation.advice_lines()))?;
+            Ok(exit_status(explanation.conclusion()))
+        }
+        Command::Compare { a, b } => {
+            let store = Arc::new(Store::read(&common.store)?);
+            let (a, b) = (explain::find_side(&store, &a)?, explain::find_side(&store, &b)?);
+            let comparison = explain::compare((&a.0, a.1.as_ref()), (&b.0, b.1.as_ref()))?;
+            common.print(&comparison, || texts(comparison.lines()))?;
+            Ok(0)
+        }
+    }
+}
+
+fn texts(lines: Vec<Line>) -> Vec<String> {
+    lines.into_iter().map(|line| line.text).collect()
 }

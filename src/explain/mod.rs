@@ -1,1 +1,33 @@
-//! From red states to their causes, and to the barriers that would remove them.
+//! Why a stream is red, which barriers would make it green, and how two streams differ.
+//!
+//! All of it works on decision diagrams, and none enumerates states.
+
+mod cause;
+mod diagnosis;
+mod difference;
+mod fix;
+mod pending;
+mod proof;
+mod states;
+
+pub use cause::{Cause, Example, Kind};
+pub use diagnosis::{Diagnosis, diagnose};
+pub use difference::{Difference, paths, same_event};
+pub use fix::Fix;
+pub use proof::{Proved, Trial};
+
+use crate::{model::TooManyDigits, store::StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExplainError {
+    #[error("stopped before the red states were sorted into findings")]
+    Stopped,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Plan(#[from] TooManyDigits),
+    #[error("there is no room to work in: {0}")]
+    Scratch(#[from] std::io::Error),
+    #[error("{0}")]
+    Judge(String),
+}

@@ -137,7 +137,7 @@ impl Plan {
     }
 
     /// Removes from `pending` what a barrier makes durable.
-    fn settle(&self, barrier: &Barrier, pending: &mut Vec<usize>) {
+    pub fn settle(&self, barrier: &Barrier, pending: &mut Vec<usize>) {
         let change = |event: usize| &self.stream.operation(event).change;
         let covered = |event: usize| event < barrier.called_after && self.covers(&barrier.scope, event, change(event));
         // A chain lands in order, so a durable link takes the earlier ones with it.

@@ -1,1 +1,170 @@
-//! Explanations and comparisons, as a front end shows them.
+//! Explanations and comparisons, as a front end shows them and as `--json` gives them.
+
+mod advice;
+mod compare;
+mod findings;
+mod lines;
+mod steps;
+
+pub use compare::{Comparison, Row, compare, find_side};
+pub use lines::{Line, Tone};
+pub use steps::Step;
+
+use super::Standing;
+use crate::{
+    explain::Fix,
+    model::{Conclusion, Count, CrashModel, decimal},
+};
+use serde::Serialize;
+use std::time::Duration;
+
+pub const PROOF_BUDGET: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Explanation {
+    pub stream: String,
+    pub name: String,
+    pub verdict: Conclusion,
+    #[serde(skip)]
+    pub model: CrashModel,
+    #[serde(with = "decimal")]
+    pub states: Count,
+    #[serde(with = "decimal")]
+    pub red: Count,
+    #[serde(with = "decimal")]
+    pub unjudged: Count,
+    /// The one state that was asked about. The findings are then its own alone.
+    pub asked: Option<Asked>,
+    /// In the order of their earliest crash points. Each red state counts in exactly one.
+    pub findings: Vec<Finding>,
+    /// The barriers that the whole stream lacks, in stream order.
+    pub advice: Vec<Advice>,
+    /// None when there is no advice.
+    pub proof: Option<Proof>,
+    #[serde(skip)]
+    fixes: Vec<Fix>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Asked {
+    #[serde(with = "decimal")]
+    pub state: Count,
+    pub verdict: Standing,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub cause: Cause,
+    /// Which operations landed, which did not, and what broke.
+    pub sentence: String,
+    #[serde(with = "decimal")]
+    pub red: Count,
+    /// At how many places in the stream it comes about.
+    pub places: usize,
+    /// A state at the earliest crash point, with the fewest operations missing.
+    #[serde(with = "decimal")]
+    pub example: Count,
+    pub segment: usize,
+    /// The example's last operation or mark before the crash.
+    pub crash_after: Option<Step>,
+    /// All before the crash that is absent or torn.
+    pub missing: Vec<Step>,
+    /// What landed, and without which the example is green.
+    pub landed: Vec<Step>,
+    pub oracle_bits: Vec<String>,
+    pub rerun: Rerun,
+    /// What the commands printed on the example.
+    pub output: Option<String>,
+    /// The indices of the advice that removes it.
+    pub advice: Vec<usize>,
+    /// Whether the advice is proved to remove it. None until that is known.
+    pub gone: Option<bool>,
+    /// The barriers behind `advice`, by file and by the event that they precede.
+    #[serde(skip)]
+    fixes: Vec<(crate::model::FileId, usize)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    MissingBarrier,
+    TornWrite,
+    NotAtomic,
+}
+
+/// What came of judging a finding's example again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "result", content = "reason")]
+pub enum Rerun {
+    Same,
+    Flaky(String),
+    NotRun(String),
+}
+
+/// A barrier to add, with its repeats from the same code.
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    pub sentence: String,
+    pub target: Target,
+    /// The file's path at that moment.
+    pub path: String,
+    /// The last operation that it must follow.
+    pub after: Step,
+    /// The operation or mark that it must precede. The proof puts it just before.
+    pub before: Step,
+    pub repeats: Vec<Repeat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Target {
+    File,
+    Directory,
+    Device,
+}
+
+/// The same barrier at a later place, between two events.
+#[derive(Clone, Debug, Serialize)]
+pub struct Repeat {
+    pub path: String,
+    pub after: usize,
+    pub before: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "lowercase", tag = "verdict")]
+pub enum Proof {
+    Untried,
+    Unproved { reason: String },
+    Green(Judged),
+    Red(Judged),
+    Incomplete(Judged),
+}
+
+/// The stream with the advised barriers.
+#[derive(Clone, Debug, Serialize)]
+pub struct Judged {
+    #[serde(with = "decimal")]
+    pub states: Count,
+    #[serde(with = "decimal")]
+    pub red: Count,
+    #[serde(with = "decimal")]
+    pub unjudged: Count,
+    /// Why some states could not be judged.
+    pub reasons: Vec<String>,
+    /// Every state is judged, and no barrier could remove any that is still red.
+    pub settled: bool,
+    pub executions: u64,
+}
+
+impl Explanation {
+    /// Whether [`Opened::prove`](super::Opened::prove) has anything to add.
+    pub fn needs_proof(&self) -> bool {
+        matches!(self.proof, Some(Proof::Untried))
+    }
+
+    /// Of the state that was asked about, or else of the stream.
+    pub fn conclusion(&self) -> Conclusion {
+        self.asked.as_ref().map_or(self.verdict, |asked| asked.verdict.conclusion())
+    }
+}

@@ -1,0 +1,79 @@
+//! The missing barriers in a user's terms, and their proof.
+
+use super::{Advice, Explanation, Judged, Proof, Repeat, Target};
+use crate::{
+    app::Opened,
+    explain::{Proved, Trial},
+    judge::Stop,
+    model::{Conclusion, Event},
+    record::Origin,
+};
+use anyhow::Result;
+use std::{collections::BTreeSet, time::Duration};
+
+impl Opened {
+    /// Judges the stream with the advised barriers added, and changes nothing in the store. Where states were
+    /// unjudged, this can find that more barriers are needed.
+    pub fn prove(&self, explanation: &mut Explanation, budget: Duration, stop: &Stop) -> Result<()> {
+        if !explanation.needs_proof() {
+            return Ok(());
+        }
+        let commands = if let Origin::Pool(_) = self.origin { None } else { Some(self.commands()?) };
+        let trial = Trial { plan: &self.plan, origin: &self.origin, commands, budget, stop };
+        let Proved { fixes, totals, settled, executions } = match trial.prove(explanation.fixes.clone()) {
+            Ok(proved) => proved,
+            Err(error) => {
+                explanation.proof = Some(Proof::Unproved { reason: error.to_string() });
+                return Ok(());
+            }
+        };
+        let (verdict, unjudged, reasons) =
+            (totals.conclusion(), totals.unjudged(), totals.by_reason.into_keys().collect());
+        let judged = Judged { states: totals.states, red: totals.red, unjudged, reasons, settled, executions };
+        explanation.proof = Some(match verdict {
+            Conclusion::Green => Proof::Green(judged),
+            Conclusion::Red => Proof::Red(judged),
+            Conclusion::Bounded | Conclusion::Incomplete => Proof::Incomplete(judged),
+        });
+        explanation.findings.iter_mut().for_each(|finding| finding.gone = finding.gone.or(settled.then_some(true)));
+        explanation.fixes = fixes;
+        self.advise(explanation);
+        Ok(())
+    }
+
+    /// Words the barriers, joining those that one change to the code would add, and tells each finding its own.
+    pub(super) fn advise(&self, Explanation { fixes, advice, findings, .. }: &mut Explanation) {
+        let (mut keys, mut places) = (Vec::new(), Vec::new());
+        advice.clear();
+        for fix in fixes.iter() {
+            let (target, subject) = match self.origin {
+                Origin::Program if self.is_directory(fix.file) => (Target::Directory, "fsync the directory"),
+                Origin::Program => (Target::File, "fsync the file"),
+                _ => (Target::Device, "flush"),
+            };
+            // A log's entries say nothing of the code behind them.
+            let alike = match self.origin {
+                Origin::Program => (Some(self.shape(fix.after())), None, None),
+                Origin::Pool(_) => (None, Some(fix.file), None),
+                Origin::BlockLog => (None, None, Some(fix.before)),
+            };
+            let (key, path) = ((target, self.shape(fix.before), alike), self.path_at(fix.file, fix.before));
+            let at = keys.iter().position(|known| *known == key).unwrap_or(keys.len());
+            places.push(((fix.file, fix.before), at));
+            if let Some(first) = advice.get_mut(at) {
+                first.repeats.push(Repeat { path, after: fix.after(), before: fix.before });
+                continue;
+            }
+            let (after, before) = (self.step(fix.after()), self.step(fix.before));
+            let quote = if let Event::Mark(_) = self.plan.stream.events[fix.before] { "" } else { "`" };
+            let sentence =
+                format!("{subject} `{path}` after `{}` and before {quote}{}{quote}", after.what, before.what);
+            keys.push(key);
+            advice.push(Advice { sentence, target, path, after, before, repeats: Vec::new() });
+        }
+        for finding in findings {
+            let own = places.iter().filter(|(place, _)| finding.fixes.contains(place)).map(|(_, at)| *at);
+            finding.advice = own.collect::<BTreeSet<_>>().into_iter().collect();
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Joins the causes that the same code repeats into findings, and puts each in a sentence.
+
+use super::{Asked, Cause, Explanation, Finding, Proof, Rerun, Step};
+use crate::{
+    app::{Opened, Standing, VerdictView},
+    explain::{self, Diagnosis, Example, Kind},
+    judge::{FLAKY, Stop},
+    model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Verdict},
+    record::Origin,
+};
+use anyhow::Result;
+
+/// How many operations of a list a sentence names.
+const NAMED: usize = 2;
+
+impl Opened {
+    /// The findings of the stream, or that of one state, with advice that is not yet proved.
+    pub fn explain(&self, state: Option<&Count>, stop: &Stop) -> Result<Explanation> {
+        let ask = |state: &Count| self.state(state).map(|it| Asked { state: it.state, verdict: it.verdict.verdict });
+        let (asked, entry) = (state.map(ask).transpose()?, &self.status.entry);
+        let diagnosis = match &asked {
+            Some(asked) if asked.verdict != Standing::Red => Diagnosis::default(),
+            _ => explain::diagnose(&self.store, &self.status, &self.plan, state, stop)?,
+        };
+        let findings = self.groups(&diagnosis).into_iter().filter_map(|group| {
+            let example = match &diagnosis.asked {
+                Some((cause, example)) => group.contains(cause).then_some(example)?,
+                None => &diagnosis.causes[group[0]].example,
+            };
+            Some(self.finding(&diagnosis, &group, example, stop))
+        });
+        let findings: Vec<_> = findings.collect();
+        let refusal = self.commands().err().filter(|_| !matches!(self.origin, Origin::Pool(_)));
+        let flaky = findings.iter().any(|finding| matches!(finding.rerun, Rerun::Flaky(_)));
+        let proof = match refusal {
+            Some(refusal) => Proof::Unproved { reason: format!("{refusal:#}") },
+            None if flaky => Proof::Unproved { reason: format!("{FLAKY}, so its green would prove nothing") },
+            None => Proof::Untried,
+        };
+        let mut explanation = Explanation {
+            stream: entry.id.to_string(),
+            name: entry.name.clone(),
+            verdict: entry.conclusion(),
+            model: entry.model,
+            states: entry.totals.states.clone(),
+            red: entry.totals.red.clone(),
+            unjudged: entry.totals.unjudged(),
+            asked,
+            findings,
+            advice: Vec::new(),
+            proof: (!diagnosis.fixes.is_empty()).then_some(proof),
+            fixes: diagnosis.fixes,
+        };
+        self.advise(&mut explanation);
+        Ok(explanation)
+    }
+
+    /// The indices of the causes of each finding.
+    fn groups(&self, diagnosis: &Diagnosis) -> Vec<Vec<usize>> {
+        let mut groups: Vec<(Digest, Vec<usize>)> = Vec::new();
+        // The latest run of red states that the program passes through, and how far it reaches.
+        let mut passing: Option<(Digest, usize)> = None;
+        for (at, explain::Cause { kind, example, .. }) in diagnosis.causes.iter().enumerate() {
+            let overtaken = match (kind, &self.origin) {
+                (Kind::Overtaken { missing, .. }, Origin::Program) => Some(self.shape(*missing)),
+                _ => None,
+            };
+            let breakage = match example.verdict.recoveries[0] {
+                Recovery::Commands { check, .. } => Some((example.verdict.bits, check)),
+                _ => None,
+            };
+            let last = example.crash_after.map(|event| self.shape(event));
+            let mut key = Digest::of(&(cause(kind), last, overtaken, breakage));
+            if let Kind::NotAtomic { operations, opens, .. } = kind {
+                let goes_on = passing.filter(|(_, reach)| !opens && self.nothing_between(*reach, example.crash_after));
+                key = goes_on.map_or(key, |(key, _)| key);
+                passing = Some((key, operations.last().copied().or(example.crash_after).unwrap_or(0)));
+            }
+            match groups.iter_mut().find(|(known, _)| *known == key) {
+                Some((_, group)) => group.push(at),
+                None => groups.push((key, vec![at])),
+            }
+        }
+        let mut groups: Vec<_> = groups.into_iter().map(|(_, group)| group).collect();
+        groups.sort_by_key(|group| diagnosis.causes[group[0]].example.crash_after);
+        groups
+    }
+
+    fn nothing_between(&self, event: usize, later: Option<usize>) -> bool {
+        (event + 1..=later.unwrap_or(0)).all(|at| !matches!(self.plan.stream.events[at], Event::Operation(_)))
+    }
+
+    fn finding(&self, diagnosis: &Diagnosis, group: &[usize], example: &Example, stop: &Stop) -> Finding {
+        let causes = || group.iter().map(|at| &diagnosis.causes[*at]);
+        let landings = self.plan.digits(&self.plan.segments[example.segment].pending).1;
+        let step = |event: &usize| {
+            let fate = landings.iter().find(|landing| landing.event == *event).map(|it| it.fate(&example.mask));
+            let (fate, tear) = fate.unzip();
+            Step { fate, tear: tear.flatten(), ..self.step(*event) }
+        };
+        let (entry, cause) = (&self.status.entry, cause(&diagnosis.causes[group[0]].kind));
+        let curable = causes().filter(|_| cause == Cause::MissingBarrier);
+        let fixes = curable.flat_map(|cause| diagnosis.fixes_for(&self.plan, &cause.example));
+        let (rerun, output) = self.rerun(&example.state, stop);
+        let mut finding = Finding {
+            cause,
+            sentence: String::new(),
+            red: causes().map(|cause| &cause.red).sum(),
+            places: causes().filter(|it| !matches!(it.kind, Kind::NotAtomic { opens: false, .. })).count().max(1),
+            example: example.state.clone(),
+            segment: example.segment,
+            crash_after: example.crash_after.as_ref().map(step),
+            missing: example.missing.iter().map(step).collect(),
+            landed: example.landed.iter().map(step).collect(),
+            oracle_bits: VerdictView::new(&Leaf::Judged(example.verdict), entry, &entry.profile.bits).oracle_bits,
+            rerun,
+            output,
+            advice: Vec::new(),
+            gone: (cause != Cause::MissingBarrier).then_some(false),
+            fixes: fixes.map(|at| (diagnosis.fixes[at].file, diagnosis.fixes[at].before)).collect(),
+        };
+        let broke = self.what_broke(&example.verdict, &finding.oracle_bits);
+        finding.sentence = format!("{}, so {broke} ({}).", self.what_landed(&finding), finding.oracle_bits.join(", "));
+        finding
+    }
+
+    fn rerun(&self, state: &Count, stop: &Stop) -> (Rerun, Option<String>) {
+        let again = match self.rejudge(state, stop) {
+            Ok(again) => again,
+            Err(error) => {
+                return (Rerun::NotRun(format!("{error:#}")), self.state(state).ok().and_then(|it| it.output));
+            }
+        };
+        let VerdictView { verdict, reason, recoveries: [now, _], .. } = again.fresh.verdict;
+        let rerun = match reason {
+            _ if again.agrees => Rerun::Same,
+            Some(reason) if reason.starts_with(FLAKY) => Rerun::Flaky(reason),
+            Some(reason) => Rerun::NotRun(reason),
+            None => Rerun::Flaky(format!(
+                "{FLAKY}, or has changed: the example was red ({}), and is now {} ({})",
+                again.stored.recoveries[0].outcome,
+                crate::app::words::standing(verdict).1,
+                now.outcome
+            )),
+        };
+        (rerun, again.fresh.output)
+    }
+
+    fn what_landed(&self, Finding { crash_after, missing, landed, .. }: &Finding) -> String {
+        let Some(last) = crash_after else { return "Nothing has happened yet".into() };
+        let is_mark = matches!(self.plan.stream.events[last.event], Event::Mark(_));
+        let not_landed = |step: &Step| match step.fate {
+            Some(Fate::Torn) => format!("`{}` tore", step.what),
+            Some(Fate::Zeros) => format!("`{}` left only zeros", step.what),
+            _ => format!("`{}` did not land", step.what),
+        };
+        let earlier: Vec<_> = missing.iter().filter(|step| step.event != last.event).map(not_landed).collect();
+        let is_torn = earlier.len() < missing.len();
+        match (earlier.is_empty(), is_torn, is_mark) {
+            (true, true, _) => format!("All before it landed, but {}", not_landed(last)),
+            (true, false, true) => format!("All before {} landed, and the crash came right after", last.what),
+            (true, false, false) => format!("All up to `{}` landed, and the crash came right after", last.what),
+            (false, _, true) => format!("The crash came after {}, but {}", last.what, list(earlier)),
+            (false, true, _) => format!("`{}` landed in part, but {}", last.what, list(earlier)),
+            (false, false, _) => {
+                let others = landed.iter().rev().filter(|step| step.event != last.event);
+                let landed = [last].into_iter().chain(others).map(|step| format!("`{}`", step.what));
+                format!("{} landed, but {}", list(landed.collect()), list(earlier))
+            }
+        }
+    }
+
+    fn what_broke(&self, verdict: &Verdict, bits: &[String]) -> String {
+        let failed = |exit: Option<Exit>| exit.filter(|exit| *exit != Exit::SUCCESS);
+        let Recovery::Commands { recover, check, dump, version } = verdict.recoveries[0] else {
+            let mut meaning = bits.first().map_or("", |bit| self.status.entry.profile.meaning(bit)).chars();
+            return meaning.next().into_iter().flat_map(char::to_lowercase).chain(meaning).collect();
+        };
+        match (recover, failed(check), failed(dump), version) {
+            (Some(Exit::TimedOut), ..) => "recovery times out".into(),
+            (_, Some(exit), ..) => format!("the check {exit}"),
+            (_, _, Some(exit), None) => format!("the dump {exit}"),
+            (.., None) => "the dump shows no legal version".into(),
+            (.., Some(_)) => "the dump shows an older version than was promised".into(),
+        }
+    }
+}
+
+fn cause(kind: &Kind) -> Cause {
+    match kind {
+        Kind::NotAtomic { .. } => Cause::NotAtomic,
+        Kind::Torn(_) => Cause::TornWrite,
+        Kind::Overtaken { .. } => Cause::MissingBarrier,
+    }
+}
+
+fn list(mut items: Vec<String>) -> String {
+    if items.len() > NAMED {
+        let more = items.split_off(NAMED).len();
+        return format!("{} and {more} more", items.join(", "));
+    }
+    items.join(" and ")
+}

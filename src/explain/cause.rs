@@ -1,0 +1,88 @@
+//! One reason for red, and the states that it accounts for.
+
+use super::{
+    Fix,
+    pending::{Pending, Want},
+    states::States,
+};
+use crate::model::{Count, Diagram, Fate, Mask, Verdict};
+
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub kind: Kind,
+    /// The red states that it accounts for, and no earlier cause does.
+    pub red: Count,
+    /// One at its earliest crash point, with the fewest operations missing.
+    pub example: Example,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// The program itself passes through red states, part way through these operations.
+    NotAtomic {
+        operations: Vec<usize>,
+        /// Whether the state before the first of them is not red, and whether that after the last is not.
+        opens: bool,
+        closes: bool,
+    },
+    /// This write is red when torn, though all before it landed.
+    Torn(usize),
+    /// An operation or a mark overtakes the operation `missing`, which this barrier would prevent.
+    Overtaken { missing: usize, fix: Fix },
+}
+
+/// A red state, told by the operations that matter.
+#[derive(Clone, Debug)]
+pub struct Example {
+    pub segment: usize,
+    pub mask: Mask,
+    pub state: Count,
+    pub verdict: Verdict,
+    /// The last operation or mark before the crash.
+    pub crash_after: Option<usize>,
+    /// The operations before the crash that are not persisted.
+    pub missing: Vec<usize>,
+    /// The persisted operations without any one of which the state is green.
+    pub landed: Vec<usize>,
+}
+
+impl Cause {
+    /// The states of a segment that show this cause, red or not.
+    pub(super) fn shown_by(&self, pending: &Pending) -> Option<States> {
+        match &self.kind {
+            Kind::NotAtomic { operations, opens, closes } => {
+                let whole = *opens && *closes && operations.iter().all(|event| pending.has(*event));
+                (whole || pending.segment.index == self.example.segment).then(|| {
+                    let ends = [(opens, Want::Absent), (closes, Want::Persisted)].into_iter().filter(|(is, _)| **is);
+                    let none = States::none(&pending.radices);
+                    ends.fold(none, |ends, (_, want)| ends.or(&pending.all(operations, want))).complement()
+                })
+            }
+            Kind::Torn(event) => pending.has(*event).then(|| {
+                pending.all(&[*event], Want::Absent).or(&pending.all(&[*event], Want::Persisted)).complement()
+            }),
+            Kind::Overtaken { fix, .. } => fix.removes(pending).map(|removed| match pending.has(fix.before) {
+                true => removed.without(&pending.all(&[fix.before], Want::Absent)),
+                false => removed,
+            }),
+        }
+    }
+}
+
+impl Example {
+    /// None unless the state is judged.
+    pub(super) fn new(pending: &Pending, verdicts: &Diagram, mask: Mask, point: usize) -> Option<Self> {
+        let issued = pending.landings.iter().take_while(|landing| landing.event < point);
+        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|landing| landing.fate(&mask).0 == Fate::Persisted);
+        let matters = |landing| verdicts.get(&pending.without(&mask, landing)).verdict().is_some_and(|it| !it.is_red());
+        Some(Self {
+            segment: pending.segment.index,
+            state: pending.radices.offset(&mask) + &pending.segment.first,
+            verdict: *verdicts.get(&mask).verdict()?,
+            crash_after: point.checked_sub(1),
+            missing: missing.iter().map(|landing| landing.event).collect(),
+            landed: landed.iter().filter(|landing| matters(**landing)).map(|landing| landing.event).collect(),
+            mask,
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! Shares a stream's red states out among their causes, each state to exactly one.
+//!
+//! Segments are taken in order. Known causes take their states first. Of the rest, those that would be left by a
+//! barrier after every operation name the causes that no barrier can help. Any other state misses an operation before
+//! its crash point, so a barrier just before the last event removes it, and no later barrier does.
+
+use super::{
+    Cause, Example, ExplainError, Fix, Kind, fix,
+    pending::{Pending, Want},
+    states::States,
+};
+use crate::{
+    judge::Stop,
+    model::{Count, Diagram, Plan},
+    store::{Status, Store},
+};
+use std::cmp::Ordering;
+
+#[derive(Clone, Debug, Default)]
+pub struct Diagnosis {
+    pub causes: Vec<Cause>,
+    /// In stream order. Together they remove every red state that was overtaken, and none can be spared.
+    pub fixes: Vec<Fix>,
+    /// The cause of the state that was asked about, and that state with all that does not matter put right.
+    pub asked: Option<(usize, Example)>,
+}
+
+impl Diagnosis {
+    /// The indices of the barriers that remove a state.
+    pub fn fixes_for(&self, plan: &Plan, example: &Example) -> Vec<usize> {
+        let pending = Pending::new(plan, &plan.segments[example.segment]);
+        let removes = |at: &usize| self.fixes[*at].removes(&pending).is_some_and(|it| it.has(&example.mask));
+        (0..self.fixes.len()).filter(removes).collect()
+    }
+}
+
+pub fn diagnose(
+    store: &Store,
+    status: &Status,
+    plan: &Plan,
+    asked: Option<&Count>,
+    stop: &Stop,
+) -> Result<Diagnosis, ExplainError> {
+    let (mut diagnosis, mut curable) = (Diagnosis::default(), Vec::new());
+    for segment in plan.segments.iter().filter(|segment| status.tallies[segment.index].first_red.is_some()) {
+        let Some(verdicts) = store.diagram(&status.outlines[segment.index])? else { continue };
+        let pending = Pending::new(plan, segment);
+        let within = asked.filter(|state| plan.locate(state).is_some_and(|found| found.index == segment.index));
+        let mut sorter = Sorter {
+            asked: within.map(|state| pending.radices.mask(&(state - &segment.first))),
+            left: States::red(&verdicts),
+            curable: States::none(&pending.radices),
+            diagnosis: &mut diagnosis,
+            pending: &pending,
+            verdicts: &verdicts,
+            stop,
+        };
+        (0..sorter.diagnosis.causes.len()).try_for_each(|cause| sorter.assign(cause))?;
+        sorter.find_not_atomic()?;
+        sorter.find_torn()?;
+        sorter.find_overtaken()?;
+        let states = sorter.curable;
+        curable.push((pending, states));
+    }
+    let fixes = diagnosis.causes.iter().filter_map(|cause| match &cause.kind {
+        Kind::Overtaken { fix, .. } => Some(fix.clone()),
+        _ => None,
+    });
+    diagnosis.fixes = fix::narrow(fixes.collect(), &curable, stop)?;
+    Ok(diagnosis)
+}
+
+/// One segment's red states, while they are shared out.
+struct Sorter<'a> {
+    diagnosis: &'a mut Diagnosis,
+    pending: &'a Pending<'a>,
+    verdicts: &'a Diagram,
+    asked: Option<Vec<u32>>,
+    left: States,
+    curable: States,
+    stop: &'a Stop,
+}
+
+impl Sorter<'_> {
+    fn assign(&mut self, index: usize) -> Result<(), ExplainError> {
+        if self.stop.requested() {
+            return Err(ExplainError::Stopped);
+        }
+        let cause = &mut self.diagnosis.causes[index];
+        let Some(shown) = cause.shown_by(self.pending) else { return Ok(()) };
+        let taken = self.left.and(&shown);
+        self.left = self.left.without(&shown);
+        cause.red += taken.count();
+        if let Kind::Overtaken { .. } = cause.kind {
+            self.curable = taken.clone().or(&self.curable);
+        }
+        if let Some(mask) = self.asked.as_ref().filter(|mask| taken.has(mask)) {
+            let reduced = self.pending.crash_points().into_iter().find_map(|point| {
+                let want = |event| if event < point { Want::AsOrPersisted } else { Want::Absent };
+                Example::new(self.pending, self.verdicts, self.pending.least_missing(&taken, mask, want)?, point)
+            });
+            self.diagnosis.asked = reduced.map(|example| (index, example));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, kind: Kind, example: Example) -> Result<(), ExplainError> {
+        self.diagnosis.causes.push(Cause { kind, red: Count::ZERO, example });
+        self.assign(self.diagnosis.causes.len() - 1)
+    }
+
+    /// Each run of crash points at which the program's own state is red.
+    fn find_not_atomic(&mut self) -> Result<(), ExplainError> {
+        let points = self.pending.crash_points();
+        let is_red = |point: usize| self.left.has(&self.pending.crash_free(point));
+        let red: Vec<_> = (0..points.len()).filter(|at| is_red(points[*at])).collect();
+        for run in red.chunk_by(|at, next| at + 1 == *next) {
+            let (first, end) = (run[0], run[run.len() - 1] + 1);
+            let operations = points[first.max(1)..points.len().min(end + 1)].iter().map(|point| point - 1).collect();
+            let kind = Kind::NotAtomic { operations, opens: first > 0, closes: end < points.len() };
+            let mask = self.pending.crash_free(points[first]);
+            if let Some(example) = Example::new(self.pending, self.verdicts, mask, points[first]) {
+                self.add(kind, example)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find_torn(&mut self) -> Result<(), ExplainError> {
+        for point in self.pending.crash_points().into_iter().skip(1) {
+            let want = |event: usize| match (event + 1).cmp(&point) {
+                Ordering::Less => Want::Persisted,
+                Ordering::Equal => Want::Any,
+                Ordering::Greater => Want::Absent,
+            };
+            let mask = self.pending.least_missing(&self.left, &[], want);
+            if let Some(example) = mask.and_then(|mask| Example::new(self.pending, self.verdicts, mask, point)) {
+                self.add(Kind::Torn(point - 1), example)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find_overtaken(&mut self) -> Result<(), ExplainError> {
+        let points = self.pending.crash_points();
+        loop {
+            let by = |point: usize| {
+                self.pending.least_missing(
+                    &self.left,
+                    &[],
+                    |event| if event < point { Want::Any } else { Want::Absent },
+                )
+            };
+            let earliest = points.get(points.partition_point(|point| by(*point).is_none()));
+            let example = earliest.and_then(|point| Example::new(self.pending, self.verdicts, by(*point)?, *point));
+            let Some(example) = example else { return Ok(()) };
+            let before = example.crash_after.unwrap_or(0);
+            let Some(&missing) = example.missing.iter().rfind(|event| **event < before) else {
+                unreachable!("a state that misses nothing before its last event has a cause that no barrier helps");
+            };
+            self.add(Kind::Overtaken { missing, fix: Fix::new(self.pending, missing, before) }, example)?;
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! A barrier that a stream lacks: which states it would remove, and the stream with it added.
+
+use super::{
+    ExplainError,
+    pending::{Pending, Want},
+    states::States,
+};
+use crate::{
+    judge::Stop,
+    model::{Barrier, Change, Event, FileId, Scope, Stream},
+    record::Origin,
+};
+
+/// A sync of one file or directory, or a flush of one device.
+#[derive(Clone, Debug)]
+pub struct Fix {
+    pub file: FileId,
+    /// The operation or mark that it goes just before.
+    pub before: usize,
+    /// The operations that it is to make durable, in order. It is of no use before the last.
+    pub covers: Vec<usize>,
+}
+
+impl Fix {
+    /// The narrowest barrier that makes `missing` durable before another event.
+    pub(super) fn new(pending: &Pending, missing: usize, before: usize) -> Self {
+        let file = match &pending.plan.stream.operation(missing).change {
+            Change::Write { file, .. } | Change::Resize { file, .. } | Change::Extend { file, .. } => *file,
+            Change::Names { bindings, .. } => bindings.last().map_or(FileId::ROOT, |binding| binding.directory),
+        };
+        let (mut covers, mut left) = (pending.segment.pending.clone(), pending.segment.pending.clone());
+        pending.plan.settle(&Barrier { scope: Scope::File(file), called_after: before }, &mut left);
+        covers.retain(|event| left.binary_search(event).is_err());
+        Self { file, before, covers }
+    }
+
+    /// The last operation that it must follow.
+    pub fn after(&self) -> usize {
+        self.covers[self.covers.len() - 1]
+    }
+
+    /// The states of a segment that could no longer come about. None where it changes nothing.
+    pub(super) fn removes(&self, pending: &Pending) -> Option<States> {
+        if self.before >= pending.segment.cut || !self.covers.iter().any(|event| pending.has(*event)) {
+            return None;
+        }
+        let mut kept = pending.all(&self.covers, Want::Persisted);
+        if self.before >= pending.floor {
+            kept = kept.or(&pending.such_that(|event| if event < self.before { Want::Any } else { Want::Absent }));
+        }
+        Some(kept.complement())
+    }
+}
+
+/// Drops each barrier without which the others still remove the `red` states, and then cuts what each covers down to
+/// what it must.
+pub(super) fn narrow(mut fixes: Vec<Fix>, red: &[(Pending, States)], stop: &Stop) -> Result<Vec<Fix>, ExplainError> {
+    for cutting in [false, true] {
+        for at in (0..fixes.len()).rev() {
+            if stop.requested() {
+                return Err(ExplainError::Stopped);
+            }
+            let mut fix = fixes.remove(at);
+            let alone = red.iter().filter_map(|(pending, red)| {
+                let mut own = red.and(&fix.removes(pending)?);
+                for other in &fixes {
+                    if own.is_empty() {
+                        return None;
+                    }
+                    own = other.removes(pending).map(|removed| own.without(&removed)).unwrap_or(own);
+                }
+                (!own.is_empty()).then_some((pending, own))
+            });
+            let alone: Vec<_> = alone.collect();
+            if alone.is_empty() {
+                continue;
+            }
+            if cutting {
+                let too_early = |last: &usize| {
+                    let covered = &fix.covers[..fix.covers.partition_point(|event| event <= last)];
+                    alone.iter().any(|(pending, own)| !own.and(&pending.all(covered, Want::Persisted)).is_empty())
+                };
+                fix.covers.truncate(fix.covers.partition_point(too_early) + 1);
+            }
+            fixes.insert(at, fix);
+        }
+    }
+    fixes.sort_by_key(|fix| (fix.before, fix.after()));
+    Ok(fixes)
+}
+
+/// A stream with barriers added.
+pub(super) struct Mended {
+    pub stream: Stream,
+    pub origin: Origin,
+    /// Where each event of the original is now.
+    moved: Vec<usize>,
+}
+
+impl Mended {
+    pub fn new(original: &Stream, origin: &Origin, fixes: &[Fix]) -> Self {
+        let (mut stream, mut moved) = (Stream::new(original.base.clone()), Vec::<usize>::new());
+        let count = |moved: &[usize], events: usize| events.checked_sub(1).map_or(0, |last| moved[last] + 1);
+        for (at, event) in original.events.iter().enumerate() {
+            fixes.iter().filter(|fix| fix.before == at).for_each(|fix| stream.barrier(Scope::File(fix.file)));
+            moved.push(stream.events.len());
+            let mut event = event.clone();
+            if let Event::Barrier(Barrier { scope, called_after }) = &mut event {
+                *called_after = count(&moved, at.min(*called_after));
+                if let Scope::Operation(only) = scope {
+                    *only = moved.get(*only).copied().unwrap_or(usize::MAX);
+                }
+            }
+            stream.events.push(event);
+        }
+        let mut origin = origin.clone();
+        if let Origin::Pool(promises) = &mut origin {
+            for after in promises.versions.iter_mut().flat_map(|it| [&mut it.published_after, &mut it.marked_after]) {
+                *after = count(&moved, moved.len().min(*after));
+            }
+        }
+        Self { stream, origin, moved }
+    }
+
+    /// A barrier for this stream, as one for the original.
+    pub fn in_original(&self, Fix { file, before, covers }: &Fix) -> Fix {
+        let back = |event: &usize| self.moved.partition_point(|moved| moved < event);
+        Fix { file: *file, before: back(before), covers: covers.iter().map(back).collect() }
+    }
+}

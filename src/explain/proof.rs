@@ -1,0 +1,125 @@
+//! Judges a stream with barriers added, in a store of its own that is then thrown away.
+
+use super::{ExplainError, Fix, diagnose, fix::Mended};
+use crate::{
+    judge::{
+        Judge, Stop,
+        command::{CommandJudge, Commands},
+        reference::Reference,
+    },
+    model::{Count, Plan, Totals},
+    pipeline::{Job, Limits, Run, Source},
+    record::Origin,
+    store::{Status, Store},
+};
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+const POLL: Duration = Duration::from_millis(10);
+
+pub struct Trial<'a> {
+    pub plan: &'a Plan,
+    pub origin: &'a Origin,
+    /// The pool has none.
+    pub commands: Option<Commands>,
+    pub budget: Duration,
+    pub stop: &'a Stop,
+}
+
+pub struct Proved {
+    /// The barriers that were judged, in stream order.
+    pub fixes: Vec<Fix>,
+    /// Of the stream with them.
+    pub totals: Totals,
+    /// Every state is judged, and no barrier could remove any that is still red.
+    pub settled: bool,
+    pub executions: u64,
+}
+
+impl Trial<'_> {
+    /// States that were unjudged before may turn out red. Each that a barrier can remove adds one, and the judging
+    /// starts again.
+    pub fn prove(&self, mut fixes: Vec<Fix>) -> Result<Proved, ExplainError> {
+        let deadline = Instant::now() + self.budget;
+        let scratch = tempfile::Builder::new().prefix("tearline-proof-").tempdir()?;
+        let store = Arc::new(Store::open(scratch.path())?);
+        let (mut fail_fast, mut executions) = (true, 0);
+        loop {
+            let mended = Mended::new(&self.plan.stream, self.origin, &fixes);
+            let plan = Arc::new(Plan::new(mended.stream.clone(), self.plan.model)?);
+            let Some(status) = self.judge(&store, &plan, &mended.origin, fail_fast, deadline)? else {
+                return Ok(Proved {
+                    fixes,
+                    totals: Totals::unjudged_only(plan.states.clone()),
+                    settled: false,
+                    executions,
+                });
+            };
+            executions += status.entry.effort.executions;
+            let totals = status.entry.totals.clone();
+            let more = match diagnose(&store, &status, &plan, None, self.stop) {
+                Err(ExplainError::Stopped) => return Ok(Proved { fixes, totals, settled: false, executions }),
+                diagnosis => diagnosis?.fixes,
+            };
+            let whole = totals.unjudged() == Count::ZERO;
+            let cut_short = fail_fast && !whole && totals.red != Count::ZERO;
+            if self.is_over(deadline) || more.is_empty() && !cut_short {
+                return Ok(Proved { fixes, totals, settled: whole && more.is_empty(), executions });
+            }
+            fail_fast &= !more.is_empty();
+            fixes.extend(more.iter().map(|fix| mended.in_original(fix)));
+            fixes.sort_by_key(|fix| (fix.before, fix.after()));
+        }
+    }
+
+    fn is_over(&self, deadline: Instant) -> bool {
+        self.stop.requested() || Instant::now() >= deadline
+    }
+
+    /// None if it was stopped before it came to any state.
+    fn judge(
+        &self,
+        store: &Arc<Store>,
+        plan: &Arc<Plan>,
+        origin: &Origin,
+        fail_fast: bool,
+        deadline: Instant,
+    ) -> Result<Option<Arc<Status>>, ExplainError> {
+        let (plan, origin, commands) = (plan.clone(), origin.clone(), self.commands.clone());
+        let record = move |stop: &Stop| {
+            let jobs = thread::available_parallelism().map_or(1, usize::from);
+            let judge: Arc<dyn Judge> = match (&origin, commands.clone()) {
+                (Origin::Pool(promises), _) => Arc::new(Reference::new(Arc::new(promises.clone()), true, jobs)),
+                (_, Some(commands)) => {
+                    let judge = CommandJudge::new(commands, plan.clone(), &origin, jobs);
+                    Arc::new(judge.and_then(|judge| judge.vet(stop)).map_err(|error| error.to_string())?)
+                }
+                (_, None) => return Err("the stream has no judge".into()),
+            };
+            let (name, notes, versions) = Default::default();
+            Ok(Job {
+                name,
+                plan,
+                origin,
+                notes,
+                versions,
+                judge,
+                commands,
+                limits: Limits { fail_fast, ..Limits::default() },
+            })
+        };
+        let run = Run::start(store.clone(), vec![Source { name: String::new(), record: Box::new(record) }])?;
+        while !self.is_over(deadline) && !run.snapshot().finished {
+            thread::sleep(POLL);
+        }
+        run.cancel();
+        let mut end = run.finish();
+        match end.errors.pop() {
+            Some((_, message)) => Err(ExplainError::Judge(message)),
+            None => Ok(end.streams.pop()),
+        }
+    }
+}
