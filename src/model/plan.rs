@@ -56,6 +56,16 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(stream: Stream, model: CrashModel) -> Result<Self, TooManyDigits> {
+        Self::metered(stream, model, |_, _| Ok(()))
+    }
+
+    /// Before each barrier and mark, `charge` is told how many operations are pending and how many
+    /// states there are so far, and may refuse to go on.
+    pub fn metered<E: From<TooManyDigits>>(
+        stream: Stream,
+        model: CrashModel,
+        mut charge: impl FnMut(usize, &Count) -> Result<(), E>,
+    ) -> Result<Self, E> {
         let (extending, waypoints) = replay(&stream);
         let identity = Digest::of(&(&stream.base, model));
         let mut plan =
@@ -66,6 +76,7 @@ impl Plan {
             match event {
                 Event::Operation(_) => pending.push(at),
                 Event::Mark(_) => {
+                    charge(pending.len(), &plan.states)?;
                     plan.cut(at, pending.clone(), marks, pending.is_empty())?;
                     marks += 1;
                 }
@@ -73,6 +84,7 @@ impl Plan {
                     let before = pending.clone();
                     end = at;
                     while let Some(Event::Barrier(barrier)) = plan.stream.events.get(end) {
+                        charge(pending.len(), &plan.states)?;
                         plan.settle(barrier, &mut pending);
                         end += 1;
                     }
