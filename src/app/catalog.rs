@@ -5,6 +5,7 @@ use crate::{
     store::{Problem, Status, Store},
 };
 use anyhow::{Result, bail};
+use std::collections::BTreeMap;
 
 pub struct Listed {
     pub status: Status,
@@ -15,12 +16,20 @@ pub struct Listed {
 /// The latest stream under each name, and then those that were replaced.
 pub fn list(store: &Store) -> Result<Vec<Listed>> {
     let names = store.names()?;
-    let mut replaced = store.entries()?;
-    replaced.retain(|entry| names.iter().all(|(_, id)| *id != entry.id));
-    replaced.sort_by(|a, b| a.name.cmp(&b.name));
-    let latest = names.into_iter().map(|(name, id)| (name, id, true));
-    let streams = latest.chain(replaced.into_iter().map(|entry| (entry.name, entry.id, false)));
-    streams.map(|(name, id, latest)| Ok(Listed { status: named(store, name, id)?, latest })).collect()
+    let mut streams: BTreeMap<_, _> = store.statuses()?.into_iter().map(|status| (status.entry.id, status)).collect();
+    let mut listed = Vec::new();
+    for (name, id) in &names {
+        let status = streams.get(id).ok_or_else(|| store.fail(Problem::Damaged(format!("stream/{id}"))))?;
+        let mut status = status.clone();
+        status.entry.name = name.clone();
+        listed.push(Listed { status, latest: true });
+    }
+    for (_, id) in &names {
+        streams.remove(id);
+    }
+    listed.extend(streams.into_values().map(|status| Listed { status, latest: false }));
+    listed[names.len()..].sort_by(|a, b| a.status.entry.name.cmp(&b.status.entry.name));
+    Ok(listed)
 }
 
 /// The latest result under each name, and the worst of them.

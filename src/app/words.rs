@@ -105,6 +105,11 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         ("green", grouped(&totals.green)),
         ("red", grouped(&totals.red)),
     ];
+    if entry.imported {
+        let origin = ("imported", "its verdicts come from an export; `tearline rejudge` checks one here".into());
+        let commands = super::sharing::command_lines(entry).into_iter().map(|line| ("command", line));
+        lines.splice(3..3, std::iter::once(origin).chain(commands));
+    }
     let bits = totals.by_bit.iter();
     lines.extend(bits.map(|(bit, states)| ("", format!("{} {}", grouped(states), entry.profile.bits[*bit].name))));
     lines.push(("unjudged", grouped(&totals.unjudged())));
@@ -115,7 +120,8 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
             .iter()
             .map(|(exit, states)| ("status", format!("{exit} in {}", count(states.clone(), "state")))),
     );
-    let ways = [(&effort.enumerated, "enumerated"), (&effort.by_class, "by class"), (&status.reused(), "reused")];
+    let earlier = if entry.imported { "imported" } else { "reused" };
+    let ways = [(&effort.enumerated, "enumerated"), (&effort.by_class, "by class"), (&status.reused(), earlier)];
     let ways = ways.into_iter().filter(|(states, _)| **states != Count::ZERO);
     lines.extend(ways.map(|(states, way)| ("settled", format!("{} {way}", grouped(states)))));
     let mut time = format!("{:.2} s", effort.seconds);
@@ -125,7 +131,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     if effort.executions > 0 {
         time += &format!(", {}", count(effort.executions, "execution"));
     }
-    lines.push(("time", time));
+    lines.extend((!entry.imported).then_some(("time", time)));
     lines.extend(status.first_red().map(|state| ("first red", format!("state {}", grouped(&state)))));
     if entry.bound.is_set() {
         let extent = if entry.bound_covered { "all" } else { "not yet all" };

@@ -79,6 +79,15 @@ impl Totals {
         }
     }
 
+    pub fn add(&mut self, part: &Self) {
+        self.states += &part.states;
+        self.green += &part.green;
+        self.red += &part.red;
+        add(&mut self.by_bit, &part.by_bit);
+        add(&mut self.by_status, &part.by_status);
+        add(&mut self.by_reason, &part.by_reason);
+    }
+
     /// Replaces one part's share of these totals.
     pub fn exchange(&mut self, old: &Self, new: &Self) {
         self.states = &self.states + &new.states - &old.states;
@@ -90,8 +99,12 @@ impl Totals {
     }
 }
 
+fn add<K: Ord + Clone>(sum: &mut BTreeMap<K, Count>, part: &BTreeMap<K, Count>) {
+    part.iter().for_each(|(key, count)| *sum.entry(key.clone()).or_default() += count);
+}
+
 fn exchange<K: Ord + Clone>(sum: &mut BTreeMap<K, Count>, old: &BTreeMap<K, Count>, new: &BTreeMap<K, Count>) {
-    new.iter().for_each(|(key, count)| *sum.entry(key.clone()).or_default() += count);
+    add(sum, new);
     old.iter().for_each(|(key, count)| *sum.entry(key.clone()).or_default() -= count);
     sum.retain(|_, count| *count != Count::ZERO);
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     judge::{Evidence, Grain, Stop},
-    model::{Count, Digest, Leaf, Totals},
+    model::{Count, Digest, Leaf, Segment, Totals},
     record::{Origin, Recording},
     store::{Effort, Entry, Outline, Status, Tally},
 };
@@ -59,17 +59,12 @@ pub(super) async fn judge(shared: &Shared, job: Job) -> Result<(), PipelineError
 
 fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
     let profile = job.judge.profile().clone();
-    let outlines = job.plan.segments.iter().map(|segment| Outline {
-        key: Digest::of(&(segment.identity, profile.version, job.judge.context(segment))),
-        operations: segment.pending.len(),
-        first: segment.first.clone(),
-        states: segment.states.clone(),
-    });
-    let outlines: Arc<[Outline]> = outlines.collect();
+    let key = |segment: &Segment| Digest::of(&(segment.identity, profile.version, job.judge.context(segment)));
+    let outlines: Arc<[Outline]> = job.plan.segments.iter().map(|segment| Outline::of(segment, key(segment))).collect();
     let keys: Vec<_> = outlines.iter().map(|outline| outline.key).collect();
     let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
     let entry = Entry {
-        id: Digest::of(&(job.plan.identity, keys, job.limits.bound)),
+        id: Entry::id_of(&job.plan, &keys, job.limits.bound),
         name: job.name.clone(),
         recording: Digest::of(&recording),
         model: job.plan.model,
@@ -80,6 +75,7 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         versions: job.versions.clone(),
         bound: job.limits.bound,
         bound_covered: false,
+        imported: false,
         totals: Totals::default(),
         effort: Effort::default(),
     };

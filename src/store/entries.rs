@@ -1,4 +1,5 @@
-//! What the store holds about a stream. These are kept as JSON, so a new field needs only a default.
+//! What the store holds about a stream. An entry is kept as JSON, so a new field needs only a default.
+//! Outlines and tallies, of which a listing reads one for every segment, are kept by position.
 
 use crate::{
     judge::{Evidence, Profile, command::Commands},
@@ -34,11 +35,19 @@ pub struct Entry {
     /// Every state within the bound has a verdict.
     #[serde(default)]
     pub bound_covered: bool,
+    /// Some of its verdicts came from an export, and were not judged here.
+    #[serde(default)]
+    pub imported: bool,
     pub totals: Totals,
     pub effort: Effort,
 }
 
 impl Entry {
+    /// `keys` are the segments' verdict keys, which cover the judge.
+    pub fn id_of(plan: &Plan, keys: &[Digest], bound: Bound) -> Digest {
+        Digest::of(&(plan.identity, keys, bound))
+    }
+
     /// A bounded search is never green, even where its classes happen to cover everything.
     pub fn conclusion(&self) -> Conclusion {
         match self.totals.conclusion() {
@@ -71,16 +80,30 @@ pub struct Effort {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outline {
     pub key: Digest,
+    /// Where an imported stream's verdicts are kept instead. No judging run arrives at this key.
+    pub imported: Option<Digest>,
     pub operations: usize,
-    #[serde(with = "decimal")]
     pub first: Count,
-    #[serde(with = "decimal")]
     pub states: Count,
+}
+
+impl Outline {
+    pub fn of(segment: &Segment, key: Digest) -> Self {
+        let (first, states) = (segment.first.clone(), segment.states.clone());
+        Self { key, imported: None, operations: segment.pending.len(), first, states }
+    }
+
+    pub(super) fn shelf(&self) -> Digest {
+        self.imported.unwrap_or(self.key)
+    }
+
+    pub(super) fn place(&self, kind: &str) -> String {
+        format!("{kind}/{}", self.shelf())
+    }
 }
 
 /// What a segment's diagram adds up to. States are offsets from the segment's first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Tally {
     pub totals: Totals,
     pub first_red: Option<Count>,

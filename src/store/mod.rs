@@ -3,18 +3,24 @@
 //! Verdicts and the totals that count them change in one atomic write, and a stream is entered
 //! with its states unjudged before any is judged, so no stop can leave a false green.
 
+mod database;
 mod entries;
+mod folder;
 
 pub use entries::{Effort, Entry, Outline, Outputs, Status, Tally};
+pub use folder::{Bookmark, Place, replace_file};
 
 use crate::{
     model::{Diagram, Digest, Totals},
     record::Recording,
 };
-use rocksdb::{DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions};
+use database::{Database, Write, failure};
+use rayon::prelude::*;
+use rocksdb::{ReadOptions, WriteBatch};
+use rustc_hash::FxHashMap;
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
-    fmt, fs,
+    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -43,14 +49,25 @@ pub enum Problem {
     Format(String),
     #[error("{0} is damaged or missing")]
     Damaged(String),
+    #[error("it is damaged ({0}); remove it and judge again, or choose another --store")]
+    Corrupt(String),
+    #[error("it is damaged: results that it held are gone; remove it and judge again, or choose another --store")]
+    Lost,
     #[error("{0}")]
     Other(String),
 }
 
 pub struct Store {
-    db: DB,
+    database: Database,
     path: PathBuf,
-    writable: bool,
+}
+
+/// A stream from an export, with all that the store is to hold of it.
+pub struct Arrival<'a> {
+    pub status: &'a Status,
+    pub recording: &'a Recording,
+    /// One for each segment, where its verdicts are to change.
+    pub verdicts: Option<&'a [(Diagram, Outputs)]>,
 }
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -58,59 +75,42 @@ type Result<T> = std::result::Result<T, StoreError>;
 impl Store {
     /// Opens a store to write to, and makes it if there is none.
     pub fn open(path: &Path) -> Result<Self> {
-        let fail = |problem| StoreError { path: path.into(), problem };
-        if path.is_file() || fs::read_dir(path).is_ok_and(|mut files| files.next().is_some()) && !is_store(path) {
-            return Err(fail(Problem::Foreign));
-        }
-        fs::create_dir_all(path).map_err(|error| fail(Problem::Other(error.to_string())))?;
-        let db = DB::open(&options(), path).map_err(|error| match error.to_string() {
-            text if text.contains("While lock file") || text.contains("lock hold by") => fail(Problem::Busy),
-            text => fail(Problem::Other(text)),
-        })?;
-        let store = Self { db, path: path.into(), writable: true };
+        let store = Self::over(Database::open(path), path)?;
         if !store.has_format()? {
             let mut batch = WriteBatch::default();
             batch.put("format", FORMAT);
-            store.write(batch)?;
+            store.write(batch, Write::Progress)?;
         }
         Ok(store)
     }
 
     /// Opens a store as it is now, without changing it. Another tearline may be writing.
     pub fn read(path: &Path) -> Result<Self> {
-        let fail = |problem| StoreError { path: path.into(), problem };
-        if !is_store(path) {
-            return Err(fail(Problem::Empty));
-        }
-        let db = DB::open_for_read_only(&options(), path, false);
-        let db = db.map_err(|error| fail(Problem::Other(error.to_string())))?;
-        let store = Self { db, path: path.into(), writable: false };
-        if store.has_format()? { Ok(store) } else { Err(fail(Problem::Empty)) }
+        let store = Self::over(Database::read(path), path)?;
+        if store.has_format()? { Ok(store) } else { Err(store.fail(Problem::Empty)) }
+    }
+
+    fn over(database: std::result::Result<Database, Problem>, path: &Path) -> Result<Self> {
+        Ok(Self { database: database.map_err(|problem| StoreError { path: path.into(), problem })?, path: path.into() })
     }
 
     /// Enters a stream as the latest under its name. Its totals are those of the verdicts that are
     /// already here, less those that rest on an outside file that has changed.
     pub fn admit(&self, entry: Entry, outlines: Arc<[Outline]>, recording: &Recording) -> Result<Status> {
         let mut batch = WriteBatch::default();
-        let prefix = format!("recording/{}/", entry.recording);
-        if self.get(&format!("{prefix}{:08}", 0))?.is_none() {
-            let bytes = self.pack(recording)?;
-            for (at, chunk) in bytes.chunks(CHUNK_BYTES).enumerate() {
-                batch.put(format!("{prefix}{at:08}"), chunk);
-            }
-        }
-        let mut status = self.add_up(entry, outlines.clone())?;
+        self.put_recording(&mut batch, entry.recording, recording)?;
+        let mut status = add_up(entry, outlines.clone(), |outline| self.tally(outline))?;
         for (index, outline) in outlines.iter().enumerate() {
             if !status.tallies[index].evidence.holds() {
-                ["verdicts", "tally", "output"].iter().for_each(|kind| batch.delete(format!("{kind}/{}", outline.key)));
+                ["verdicts", "tally", "output"].iter().for_each(|kind| batch.delete(outline.place(kind)));
                 status.set_tally(index, blank_tally(outline));
             }
         }
         let Entry { id, name, .. } = &status.entry;
-        batch.put(format!("segments/{id}"), self.encode(&status.outlines)?);
+        batch.put(format!("segments/{id}"), self.pack(&status.outlines)?);
         batch.put(format!("stream/{id}"), self.encode(&status.entry)?);
         batch.put(format!("name/{name}"), self.encode(id)?);
-        self.write(batch)?;
+        self.write(batch, Write::Turn)?;
         Ok(status)
     }
 
@@ -121,16 +121,25 @@ impl Store {
         segments: impl IntoIterator<Item = (usize, &'a Diagram, &'a Outputs)>,
     ) -> Result<()> {
         let mut batch = WriteBatch::default();
-        for (segment, diagram, outputs) in segments {
-            let key = status.outlines[segment].key;
-            batch.put(format!("verdicts/{key}"), self.pack(diagram)?);
-            if !outputs.is_empty() {
-                batch.put(format!("output/{key}"), self.pack(outputs)?);
+        self.put_verdicts(&mut batch, status, segments)?;
+        self.write(batch, Write::Progress)
+    }
+
+    /// Enters streams from exports, each as the latest under its name: all of them, or none.
+    pub fn import<'a>(&self, arrivals: impl IntoIterator<Item = Arrival<'a>>) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        for Arrival { status, recording, verdicts } in arrivals {
+            let Entry { id, name, .. } = &status.entry;
+            if let Some(verdicts) = verdicts {
+                let apart = status.entry.imported && status.outlines.iter().all(|outline| outline.imported.is_some());
+                assert!(apart, "imported verdicts are kept where no judging run looks");
+                self.put_recording(&mut batch, status.entry.recording, recording)?;
+                batch.put(format!("segments/{id}"), self.pack(&status.outlines)?);
+                self.put_verdicts(&mut batch, status, verdicts.iter().enumerate().map(|(at, it)| (at, &it.0, &it.1)))?;
             }
-            batch.put(format!("tally/{key}"), self.encode(&status.tallies[segment])?);
+            batch.put(format!("name/{name}"), self.encode(id)?);
         }
-        batch.put(format!("stream/{}", status.entry.id), self.encode(&status.entry)?);
-        self.write(batch)
+        self.write(batch, Write::Turn)
     }
 
     /// Each name, in order, with the latest stream under it.
@@ -142,8 +151,44 @@ impl Store {
         self.scan("stream/")?.iter().map(|(id, value)| self.decode(id, value)).collect()
     }
 
+    pub fn entry(&self, id: Digest) -> Result<Option<Entry>> {
+        let key = format!("stream/{id}");
+        self.get(&key)?.map(|bytes| self.decode(&key, &bytes)).transpose()
+    }
+
     pub fn status(&self, id: Digest) -> Result<Status> {
-        self.add_up(self.required(&format!("stream/{id}"))?, self.required(&format!("segments/{id}"))?)
+        let entry = self.entry(id)?.ok_or_else(|| self.fail(Problem::Damaged(format!("stream/{id}"))))?;
+        add_up(entry, self.outlines(id)?, |outline| self.tally(outline))
+    }
+
+    /// Every stream. The tallies are read in one pass, and each once, however many streams share it.
+    pub fn statuses(&self) -> Result<Vec<Status>> {
+        // A tally is written after its stream, so the streams are read first.
+        let streams = self.scan("stream/")?;
+        let part = |digit| {
+            let mut tallies = Vec::new();
+            self.visit(&format!("tally/{digit:x}"), |key, bytes| {
+                let mut shelf = Digest([0; 32]);
+                let tally = hex::decode_to_slice(&key["tally/".len()..], &mut shelf.0).ok();
+                let tally = tally.and_then(|()| postcard::from_bytes::<Tally>(bytes).ok());
+                let damaged = || self.fail(Problem::Damaged(String::from_utf8_lossy(key).into()));
+                tallies.push((shelf, Arc::new(tally.ok_or_else(damaged)?)));
+                Ok(())
+            })?;
+            Ok(tallies)
+        };
+        let parts = (0..16u8).into_par_iter().map(part).collect::<Result<Vec<_>>>()?;
+        let tallies: FxHashMap<_, _> = parts.into_iter().flatten().collect();
+        let status = |(id, bytes): &(String, Vec<u8>)| {
+            let entry: Entry = self.decode(id, bytes)?;
+            let outlines = self.outlines(entry.id)?;
+            add_up(entry, outlines, |outline| Ok(tallies.get(&outline.shelf()).cloned()))
+        };
+        streams.par_iter().map(status).collect()
+    }
+
+    pub fn tally(&self, segment: &Outline) -> Result<Option<Arc<Tally>>> {
+        self.unpack(segment.place("tally"))
     }
 
     pub fn recording(&self, id: Digest) -> Result<Recording> {
@@ -152,31 +197,47 @@ impl Store {
     }
 
     pub fn diagram(&self, segment: &Outline) -> Result<Option<Diagram>> {
-        self.unpack(format!("verdicts/{}", segment.key))
+        self.unpack(segment.place("verdicts"))
     }
 
     pub fn outputs(&self, segment: &Outline) -> Result<Outputs> {
-        Ok(self.unpack(format!("output/{}", segment.key))?.unwrap_or_default())
+        Ok(self.unpack(segment.place("output"))?.unwrap_or_default())
     }
 
     pub fn fail(&self, problem: Problem) -> StoreError {
         StoreError { path: self.path.clone(), problem }
     }
 
-    /// Another stream may have judged shared segments since the entry's totals were written.
-    fn add_up(&self, mut entry: Entry, outlines: Arc<[Outline]>) -> Result<Status> {
-        entry.totals = Totals::default();
-        let tally = |outline: &Outline| {
-            let key = format!("tally/{}", outline.key);
-            let tally = match self.get(&key)? {
-                Some(bytes) => self.decode(&key, &bytes)?,
-                None => blank_tally(outline),
-            };
-            entry.totals.exchange(&Totals::default(), &tally.totals);
-            Ok(Arc::new(tally))
-        };
-        let tallies = outlines.iter().map(tally).collect::<Result<_>>()?;
-        Ok(Status { entry, outlines, tallies })
+    fn outlines(&self, id: Digest) -> Result<Arc<[Outline]>> {
+        let key = format!("segments/{id}");
+        self.unpack(key.clone())?.ok_or_else(|| self.fail(Problem::Damaged(key)))
+    }
+
+    fn put_recording(&self, batch: &mut WriteBatch, id: Digest, recording: &Recording) -> Result<()> {
+        if self.get(&format!("recording/{id}/{:08}", 0))?.is_none() {
+            for (at, chunk) in self.pack(recording)?.chunks(CHUNK_BYTES).enumerate() {
+                batch.put(format!("recording/{id}/{at:08}"), chunk);
+            }
+        }
+        Ok(())
+    }
+
+    fn put_verdicts<'a>(
+        &self,
+        batch: &mut WriteBatch,
+        status: &Status,
+        segments: impl IntoIterator<Item = (usize, &'a Diagram, &'a Outputs)>,
+    ) -> Result<()> {
+        for (segment, diagram, outputs) in segments {
+            let outline = &status.outlines[segment];
+            batch.put(outline.place("verdicts"), self.pack(diagram)?);
+            if !outputs.is_empty() {
+                batch.put(outline.place("output"), self.pack(outputs)?);
+            }
+            batch.put(outline.place("tally"), self.pack(&status.tallies[segment])?);
+        }
+        batch.put(format!("stream/{}", status.entry.id), self.encode(&status.entry)?);
+        Ok(())
     }
 
     /// False for a database with nothing in it.
@@ -184,34 +245,39 @@ impl Store {
         match self.get("format")? {
             Some(format) if format == FORMAT.as_bytes() => Ok(true),
             Some(format) => Err(self.fail(Problem::Format(String::from_utf8_lossy(&format).into()))),
-            None if self.db.iterator(rocksdb::IteratorMode::Start).next().is_none() => Ok(false),
+            None if self.database.db.latest_sequence_number() == 0 => Ok(false),
             None => Err(self.fail(Problem::Foreign)),
         }
     }
 
     fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
-        self.db.get(key).map_err(|error| self.other(error))
-    }
-
-    fn required<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
-        self.decode(key, &self.get(key)?.unwrap_or_default())
+        self.database.db.get(key).map_err(|error| self.fail(failure(error)))
     }
 
     /// The values under a prefix, each with the rest of its key.
     fn scan(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>> {
         let mut found = Vec::new();
-        for item in self.db.prefix_iterator(prefix) {
-            let (key, value) = item.map_err(|error| self.other(error))?;
-            let Some(rest) = key.strip_prefix(prefix.as_bytes()) else { break };
-            found.push((String::from_utf8_lossy(rest).into(), value.into()));
-        }
+        self.visit(prefix, |key, value| {
+            found.push((String::from_utf8_lossy(&key[prefix.len()..]).into(), value.into()));
+            Ok(())
+        })?;
         Ok(found)
     }
 
-    fn write(&self, batch: WriteBatch) -> Result<()> {
-        let mut options = WriteOptions::default();
-        options.set_sync(true);
-        self.db.write_opt(batch, &options).map_err(|error| self.other(error))
+    fn visit(&self, prefix: &str, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(rocksdb::PrefixRange(prefix));
+        let mut cursor = self.database.db.raw_iterator_opt(options);
+        cursor.seek_to_first();
+        while let Some((key, value)) = cursor.item() {
+            take(key, value)?;
+            cursor.next();
+        }
+        cursor.status().map_err(|error| self.fail(failure(error)))
+    }
+
+    fn write(&self, batch: WriteBatch, kind: Write) -> Result<()> {
+        self.database.write(batch, kind).map_err(|problem| self.fail(problem))
     }
 
     fn pack(&self, value: &impl Serialize) -> Result<Vec<u8>> {
@@ -236,30 +302,21 @@ impl Store {
     }
 }
 
-impl Drop for Store {
-    /// Drops the log's superseded diagrams. If that fails, the log still holds everything.
-    fn drop(&mut self) {
-        if self.writable {
-            self.db.flush().ok();
-        }
-    }
+/// Another stream may have judged shared segments, or withdrawn their verdicts, since the entry was written.
+fn add_up(
+    mut entry: Entry,
+    outlines: Arc<[Outline]>,
+    stored: impl Fn(&Outline) -> Result<Option<Arc<Tally>>>,
+) -> Result<Status> {
+    let tally = |outline| Ok(stored(outline)?.unwrap_or_else(|| Arc::new(blank_tally(outline))));
+    let tallies = outlines.iter().map(tally).collect::<Result<Vec<_>>>()?;
+    let judged_before = entry.totals.judged();
+    entry.totals = Totals::default();
+    tallies.iter().for_each(|tally| entry.totals.add(&tally.totals));
+    entry.bound_covered &= entry.totals.judged() >= judged_before;
+    Ok(Status { entry, outlines, tallies })
 }
 
 fn blank_tally(outline: &Outline) -> Tally {
     Tally { totals: Totals::unjudged_only(outline.states.clone()), ..Tally::default() }
-}
-
-/// RocksDB makes LOCK before CURRENT, so a store that was cut off while being made has only that.
-fn is_store(path: &Path) -> bool {
-    path.join("CURRENT").exists() || path.join("LOCK").exists()
-}
-
-fn options() -> Options {
-    let mut options = Options::default();
-    options.create_if_missing(true);
-    options.set_compression_type(DBCompressionType::Lz4);
-    options.set_log_level(LogLevel::Error);
-    options.set_keep_log_file_num(1);
-    options.set_write_buffer_size(16 << 20);
-    options
 }

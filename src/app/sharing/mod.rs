@@ -1,12 +1,19 @@
-//! Bookmarks, exports and imports.
+//! Bookmarks, exports and imports. docs/sharing.md gives the file's layout.
+//!
+//! An export is someone else's file. `container` unpacks it, `recordings` and `verdicts` check all
+//! that other code takes for granted of a stream, and only then does `import` open the store.
 
-use super::Opened;
-use crate::judge::command::Commands;
-use anyhow::{Context, Result};
+mod allowance;
+mod bookmarks;
+mod consent;
+mod container;
+mod export;
+mod import;
+mod parcel;
+mod recordings;
+mod verdicts;
 
-impl Opened {
-    /// The only way to a stored stream's commands for running them.
-    pub(super) fn commands(&self) -> Result<Commands> {
-        self.status.entry.commands.clone().context("the stream has no judge")
-    }
-}
+pub use consent::command_lines;
+pub use container::Sections;
+pub use export::export;
+pub use import::{ImportOptions, Imported, import};

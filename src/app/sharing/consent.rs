@@ -1,0 +1,53 @@
+//! An imported stream's commands are someone else's, and run only once the user has agreed to them.
+
+use crate::{app::Opened, judge::command::Commands, model::Digest, store::Entry};
+use anyhow::{Context, Result, ensure};
+use std::env;
+
+impl Opened {
+    /// The only way to a stored stream's commands for running them.
+    pub(in crate::app) fn commands(&self) -> Result<Commands> {
+        let entry = &self.status.entry;
+        let commands = entry.commands.clone().context("the stream has no judge")?;
+        if !entry.imported {
+            return Ok(commands);
+        }
+        let (name, id) = (&entry.name, entry.id.short());
+        ensure!(
+            self.may_run(),
+            "{name} is imported, and its commands run only with your consent: \
+             `tearline show {id}` shows them, and `tearline allow {id}` gives it"
+        );
+        Ok(Commands { root: env::current_dir().context("cannot find the current folder")?, ..commands })
+    }
+
+    /// False for an imported stream whose commands the user has not agreed to.
+    pub fn may_run(&self) -> bool {
+        !needs_consent(&self.status.entry) || self.store.has_consent(terms(&self.status.entry))
+    }
+
+    /// Gives or withdraws consent to the commands that [`command_lines`] shows.
+    pub fn allow_commands(&self, allowed: bool) -> Result<()> {
+        let entry = &self.status.entry;
+        ensure!(needs_consent(entry), "{} has no imported commands", entry.name);
+        Ok(self.store.set_consent(terms(entry), allowed)?)
+    }
+}
+
+pub(super) fn needs_consent(entry: &Entry) -> bool {
+    entry.imported && entry.commands.is_some()
+}
+
+/// What consent is to. It covers the recording too, since a command may run one of a state's files.
+pub(super) fn terms(entry: &Entry) -> Digest {
+    Digest::of(&(entry.id, entry.recording, command_lines(entry)))
+}
+
+/// A stream's commands as the options that would give them, a line each.
+pub fn command_lines(entry: &Entry) -> Vec<String> {
+    let Some(Commands { recover, check, dump, .. }) = &entry.commands else { return Vec::new() };
+    let line = |(option, command): (&str, &Option<String>)| {
+        Some(format!("{option} '{}'", command.as_ref()?.replace('\'', r"'\''")))
+    };
+    [("--recover", recover), ("--check", check), ("--dump", dump)].into_iter().filter_map(line).collect()
+}

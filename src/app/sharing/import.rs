@@ -1,0 +1,199 @@
+//! Merges exports into a store.
+//!
+//! Verdicts that were judged here are read and never written. The merge goes under keys of its own,
+//! and the stream's entry points there until the stream is next judged here.
+
+use super::{
+    consent::{needs_consent, terms},
+    parcel::Parcel,
+    verdicts,
+};
+use crate::{
+    judge::command::Commands,
+    model::{Diagram, Digest, Totals},
+    store::{Arrival, Bookmark, Effort, Entry, Outline, Outputs, Status, Store},
+};
+use anyhow::{Context, Result, ensure};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub struct ImportOptions {
+    /// The name to take, even from another stream.
+    pub name: Option<String>,
+    pub allow_commands: bool,
+    /// The most that one file may unpack to. It limits the work on it as well.
+    pub limit_mebibytes: u32,
+}
+
+/// A stream as it stands after an import.
+pub struct Imported {
+    pub status: Status,
+    pub bookmarks: usize,
+    /// Its commands may run, or it has none.
+    pub may_run: bool,
+    pub warnings: Vec<String>,
+}
+
+/// One stream, with what the store and the files have of it.
+struct Merged {
+    parcel: Parcel,
+    status: Status,
+    /// The store has the stream as it was judged here, so its commands are the user's own.
+    is_own: bool,
+}
+
+/// Takes every file, or none.
+pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Result<Vec<Imported>> {
+    let mut parcels: Vec<(&PathBuf, Parcel)> = Vec::new();
+    for file in files {
+        let parcel = Parcel::read(file, options.limit_mebibytes).with_context(|| cannot_import(file))?;
+        match parcels.iter_mut().find(|(_, known)| known.entry.id == parcel.entry.id) {
+            Some((_, known)) => combine(known, parcel).with_context(|| cannot_import(file))?,
+            None => parcels.push((file, parcel)),
+        }
+    }
+    ensure!(options.name.is_none() || parcels.len() == 1, "--name names one stream, and the files hold several");
+    let store = Store::open(store)?;
+    let mut names: BTreeMap<_, _> = store.names()?.into_iter().collect();
+    let mut streams = Vec::new();
+    for (file, parcel) in parcels {
+        let mut merged = merge(&store, parcel).with_context(|| cannot_import(file))?;
+        take_name(&mut merged, &mut names, options).with_context(|| cannot_import(file))?;
+        streams.push(merged);
+    }
+    store.import(streams.iter().map(|Merged { parcel, status, .. }| Arrival {
+        status,
+        recording: &parcel.recording,
+        verdicts: status.entry.imported.then_some(&parcel.verdicts),
+    }))?;
+    let finish = |Merged { parcel, status, is_own }: Merged| {
+        let entry = &status.entry;
+        if needs_consent(entry) && (options.allow_commands || is_own) {
+            store.set_consent(terms(entry), true)?;
+        }
+        let bookmarks = store.edit_bookmarks(entry.id, |known| add_bookmarks(known, parcel.bookmarks))?;
+        let may_run = !needs_consent(entry) || store.has_consent(terms(entry));
+        Ok(Imported { status, bookmarks, may_run, warnings: parcel.warnings })
+    };
+    streams.into_iter().map(finish).collect()
+}
+
+fn cannot_import(file: &Path) -> String {
+    format!("cannot import {}", file.display())
+}
+
+/// What an id stands for besides the stream, and cannot be checked against it.
+fn judge_of(entry: &Entry) -> Digest {
+    let commands = entry.commands.clone().map(|commands| Commands { root: PathBuf::new(), ..commands });
+    Digest::of(&(commands, entry.is_program, entry.profile.version, &entry.profile.bits))
+}
+
+fn ensure_same_judge(known: &Entry, new: &Entry) -> Result<()> {
+    ensure!(judge_of(known) == judge_of(new), "it has the id of {}, and another judge", known.name);
+    Ok(())
+}
+
+/// Adds a file to an earlier one of the same stream.
+fn combine(known: &mut Parcel, new: Parcel) -> Result<()> {
+    ensure_same_judge(&known.entry, &new.entry)?;
+    for ((segment, mine), theirs) in known.plan.segments.iter().zip(&mut known.verdicts).zip(new.verdicts) {
+        verdicts::merge(&mut mine.0, &theirs.0, segment, &new.allowance)?;
+        add_outputs(&mut mine.1, theirs.1);
+    }
+    known.bookmarks.extend(new.bookmarks);
+    known.warnings.extend(new.warnings);
+    known.warnings.dedup();
+    Ok(())
+}
+
+fn merge(store: &Store, mut parcel: Parcel) -> Result<Merged> {
+    let Parcel { entry, keys, plan, verdicts, allowance, recording, .. } = &mut parcel;
+    // Damage there should stop the import before it has changed anything.
+    store.bookmarks(entry.id)?;
+    let known = store.entry(entry.id)?;
+    let is_own = known.as_ref().is_some_and(|known| !known.imported);
+    if let Some(known) = known {
+        ensure_same_judge(&known, entry)?;
+        *recording = store.recording(known.recording)?;
+        *entry = Entry { name: entry.name.clone(), imported: true, effort: Effort::default(), ..known };
+    }
+    let (mut outlines, mut tallies, mut adds, judge) = (Vec::new(), Vec::new(), false, judge_of(entry));
+    (entry.totals, entry.bound_covered) = (Totals::default(), true);
+    for ((segment, key), theirs) in plan.segments.iter().zip(keys.iter()).zip(verdicts) {
+        let local = Outline::of(segment, *key);
+        let outline =
+            Outline { imported: Some(Digest::of(&("imported", entry.id, judge, segment.index))), ..local.clone() };
+        let mut mine: (Diagram, Outputs) = (plan.blank_diagram(segment), Vec::new());
+        // Another stream may have judged this segment here, against outside files that have changed since.
+        if (is_own || store.tally(&local)?.is_some_and(|tally| tally.evidence.holds()))
+            && let Some(diagram) = store.diagram(&local)?
+        {
+            verdicts::merge(&mut mine.0, &diagram, segment, allowance)?;
+            mine.1 = store.outputs(&local)?;
+        }
+        let judged_here = Totals::of(&mine.0).judged();
+        let earlier = store.diagram(&outline)?.map(|diagram| store.outputs(&outline).map(|outputs| (diagram, outputs)));
+        for (diagram, outputs) in earlier.transpose()?.iter().chain([&*theirs]) {
+            verdicts::merge(&mut mine.0, diagram, segment, allowance)?;
+            add_outputs(&mut mine.1, outputs.clone());
+        }
+        let tally = verdicts::tally(&mine.0, plan, segment, entry.profile.bits.len(), allowance)?;
+        adds |= tally.totals.judged() != judged_here;
+        entry.totals.add(&tally.totals);
+        entry.bound_covered &= verdicts::covers(&mine.0, plan, segment, entry.bound);
+        outlines.push(outline);
+        tallies.push(Arc::new(tally));
+        *theirs = mine;
+    }
+    let mut status = Status { entry: entry.clone(), outlines: outlines.into(), tallies };
+    if is_own && !adds {
+        status = store.status(entry.id)?;
+        parcel.warnings.push("Every verdict in it was judged here too, and they agree.".into());
+    }
+    Ok(Merged { parcel, status, is_own })
+}
+
+/// The gate goes by names, so a file never takes one from another stream, nor one that would hide an id.
+fn take_name(merged: &mut Merged, names: &mut BTreeMap<String, Digest>, options: &ImportOptions) -> Result<()> {
+    let (entry, warnings) = (&mut merged.status.entry, &mut merged.parcel.warnings);
+    let (id, wanted) = (entry.id, &merged.parcel.entry.name);
+    let is_like_id = wanted.len() >= 8 && wanted.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let held = names.get_key_value(wanted).into_iter().chain(names.iter()).find(|(_, holder)| **holder == id);
+    entry.name = match (&options.name, held) {
+        (Some(name), _) | (None, Some((name, _))) => name.clone(),
+        (None, None) if !names.contains_key(wanted) && !is_like_id => wanted.clone(),
+        (None, None) => {
+            let name = format!("{wanted}@{}", id.short());
+            ensure!(!names.contains_key(&name), "other streams have the names {wanted} and {name}; give it a --name");
+            warnings.push(format!("The name {wanted} is not free, so it is {name} here; --name would take a name."));
+            name
+        }
+    };
+    if let Some(other) = names.insert(entry.name.clone(), id).filter(|other| *other != id) {
+        warnings.push(format!("It replaces {} as the latest result under its name.", other.short()));
+    }
+    Ok(())
+}
+
+fn add_outputs(known: &mut Outputs, new: Outputs) {
+    let mut classes: HashSet<_> = known.iter().map(|(class, _)| Digest::of(class)).collect();
+    known.extend(new.into_iter().filter(|(class, _)| classes.insert(Digest::of(class))));
+}
+
+/// Two notes on one place are both kept. Returns how many bookmarks there are then.
+fn add_bookmarks(known: &mut Vec<Bookmark>, new: Vec<Bookmark>) -> usize {
+    let mut notes: BTreeMap<_, _> = known.drain(..).map(|Bookmark { place, note }| (place, note)).collect();
+    for Bookmark { place, note } in new {
+        let kept = notes.entry(place).or_default();
+        if note.starts_with(kept.as_str()) {
+            *kept = note;
+        } else if !kept.contains(&note) {
+            *kept += &format!("\n{note}");
+        }
+    }
+    known.extend(notes.into_iter().map(|(place, note)| Bookmark { place, note }));
+    known.len()
+}

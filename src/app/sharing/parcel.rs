@@ -1,0 +1,121 @@
+//! What an export's sections hold, and one export read and checked whole.
+
+use super::{Sections, allowance::Allowance, recordings, verdicts};
+use crate::{
+    judge::{Grain, Profile, command::Commands},
+    model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Totals},
+    record::{Origin, Recording},
+    store::{Bookmark, Effort, Entry, Outputs, Place, Status},
+};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::{fs::File, path::Path};
+
+pub(super) const STREAM: &str = "stream";
+pub(super) const RECORDING: &str = "recording";
+pub(super) const VERDICTS: &str = "verdicts";
+pub(super) const OUTPUTS: &str = "outputs";
+pub(super) const BOOKMARKS: &str = "bookmarks";
+
+const MAX_NAME_BYTES: usize = 4096;
+
+/// The `stream` section. It has no counts, since they follow from the verdicts.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Heading {
+    id: Digest,
+    name: String,
+    model: CrashModel,
+    bound: Bound,
+    commands: Option<Commands>,
+    profile: Profile,
+    notes: Vec<String>,
+    versions: Vec<String>,
+    /// Each segment's verdict key where it was judged.
+    keys: Vec<Digest>,
+}
+
+/// A sound export.
+pub(super) struct Parcel {
+    /// Its totals are still blank.
+    pub entry: Entry,
+    pub keys: Vec<Digest>,
+    pub recording: Recording,
+    pub plan: Plan,
+    pub verdicts: Vec<(Diagram, Outputs)>,
+    pub bookmarks: Vec<Bookmark>,
+    /// What the user should know of it, a sentence each.
+    pub warnings: Vec<String>,
+    pub allowance: Allowance,
+}
+
+impl Heading {
+    /// The folder that the commands ran in means nothing elsewhere, and stays private.
+    pub fn of(status: &Status) -> Self {
+        let Entry { id, name, model, bound, commands, profile, notes, versions, .. } = status.entry.clone();
+        let commands = commands.map(|commands| Commands { root: Default::default(), ..commands });
+        let keys = status.outlines.iter().map(|outline| outline.key).collect();
+        Self { id, name, model, bound, commands, profile, notes, versions, keys }
+    }
+
+    fn check(&self, origin: &Origin) -> Result<()> {
+        ensure!((1..=MAX_NAME_BYTES).contains(&self.name.len()), "its name is empty or too long");
+        ensure!(self.model.sector_bytes > 0, "its sectors have no size");
+        ensure!(self.profile.bits.len() <= u128::BITS as usize, "its judge has too many oracle bits");
+        ensure!(self.profile.grain != Grain::Block(0), "its judge takes no states");
+        ensure!(self.commands.is_none() == matches!(origin, Origin::Pool(_)), "its judge does not fit its recording");
+        if let Some(commands) = &self.commands {
+            commands.validate()?;
+            ensure!(commands.timeout.as_secs() < 1 << 32, "its time-out is out of range");
+        }
+        Ok(())
+    }
+}
+
+impl Parcel {
+    pub fn read(path: &Path, limit_mebibytes: u32) -> Result<Self> {
+        let mut sections = Sections::unpack(File::open(path)?, limit_mebibytes)?;
+        let allowance = Allowance::new(limit_mebibytes);
+        let heading = sections.take(STREAM)?;
+        allowance.keep(heading.len() as u64 / 2)?;
+        let heading: Heading = serde_json::from_slice(&heading).context("its stream section is malformed")?;
+        let recording: Recording = allowance.decode(RECORDING, &sections.take(RECORDING)?)?;
+        heading.check(&recording.origin)?;
+        recordings::check(&recording, &allowance)?;
+
+        let Heading { id, name, model, bound, commands, profile, notes, versions, keys } = heading;
+        let plan = Plan::metered(recording.stream.clone(), model, |pending, states| {
+            // Each segment keeps its pending operations and its first state, whose arithmetic is quadratic.
+            allowance.keep(1 + pending as u64 / 4 + states.bits() / 64)?;
+            allowance.pass(pending as u64 * 8 + (states.bits() / 16).pow(2))
+        })?;
+        let is_its_id = keys.len() == plan.segments.len() && id == Entry::id_of(&plan, &keys, bound);
+        ensure!(is_its_id, "its id is not that of its stream");
+        ensure!(plan.segments.iter().any(|segment| bound.has(segment)), "its bound holds no state");
+        let (diagrams, outputs) = (sections.take(VERDICTS)?, sections.take(OUTPUTS)?);
+        let verdicts = verdicts::read(&diagrams, &outputs, &plan, &allowance)?;
+
+        let bookmarks: Vec<(Count, String)> = allowance.decode(BOOKMARKS, &sections.take(BOOKMARKS)?)?;
+        ensure!(bookmarks.iter().all(|(state, _)| *state < plan.states), "a bookmark is on no state of its stream");
+        let bookmarks = bookmarks.into_iter().map(|(state, note)| Bookmark { place: Place::State(state), note });
+
+        let unknown = |name| format!("Its section {name:?} is unknown to this tearline, and is left out.");
+        let warnings = sections.0.keys().map(unknown).chain(recordings::links_out(&recording.stream)).collect();
+        let entry = Entry {
+            id,
+            name,
+            recording: Digest::of(&recording),
+            model,
+            is_program: matches!(recording.origin, Origin::Program),
+            commands,
+            profile: Profile { lanes: 1, ..profile },
+            notes,
+            versions,
+            bound,
+            bound_covered: false,
+            imported: true,
+            totals: Totals::default(),
+            effort: Effort::default(),
+        };
+        Ok(Self { entry, keys, recording, plan, verdicts, bookmarks: bookmarks.collect(), warnings, allowance })
+    }
+}

@@ -1,0 +1,197 @@
+//! Opens RocksDB, and notices when it has lost a write.
+//!
+//! RocksDB takes a short log or manifest for a power cut, and opens as it was earlier. An earlier store
+//! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
+//! seal is written after the write that it vouches for, and so is never ahead of a sound database.
+
+use super::{Problem, replace_file};
+use rocksdb::{DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+    path::Path,
+    sync::{Mutex, PoisonError},
+};
+
+const SEAL: &str = "SEAL";
+
+/// How often a reader starts again because a writer changed the files under it.
+const TRIES: usize = 100;
+
+pub(super) struct Database {
+    pub db: DB,
+    /// For a writer, the seal's file and the number of turns so far.
+    writer: Option<Mutex<(File, u64)>>,
+}
+
+/// What the loss of a write would do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Write {
+    /// It only adds verdicts, which would be unjudged again.
+    Progress,
+    /// It moves a name or withdraws verdicts, so an older result would come back. Each leaves a
+    /// numbered key, which shows a gap even where later writes survive.
+    Turn,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seal {
+    sequence: u64,
+    turns: u64,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self, Problem> {
+        if path.is_file() || fs::read_dir(path).is_ok_and(|mut files| files.next().is_some()) && !is_store(path) {
+            return Err(Problem::Foreign);
+        }
+        // A writer would clear away the files that a damaged store no longer names.
+        match Self::read(path) {
+            Ok(_) | Err(Problem::Empty) => {}
+            Err(problem) => return Err(problem),
+        }
+        fs::create_dir_all(path).map_err(other)?;
+        let db = DB::open(&options(), path).map_err(|error| match error.to_string() {
+            text if text.contains("While lock file") || text.contains("lock hold by") => Problem::Busy,
+            text => Problem::Other(text),
+        })?;
+        let seal = Seal::read(path)?;
+        let turns = verify(&db, seal)?;
+        if seal.is_none() {
+            replace_file(&path.join(SEAL), &Seal::default().bytes()).map_err(other)?;
+        }
+        let file = File::options().write(true).open(path.join(SEAL)).map_err(other)?;
+        Ok(Self { db, writer: Some(Mutex::new((file, turns))) })
+    }
+
+    /// Once open, it holds every table's descriptor, so a writer may remove what it likes.
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let mut tries = 0;
+        loop {
+            let before = files(path);
+            let result = Self::read_once(path);
+            let after = files(path);
+            // A log that went away meanwhile may have been neither replayed nor found as a table.
+            let settled = if result.is_ok() { before.keys().all(|it| after.contains_key(it)) } else { before == after };
+            tries += 1;
+            // A failure is tried twice, since the seal changes in place.
+            if settled && (result.is_ok() || tries > 1) {
+                return result;
+            }
+            if tries == TRIES {
+                return result.and(Err(Problem::Busy));
+            }
+        }
+    }
+
+    fn read_once(path: &Path) -> Result<Self, Problem> {
+        let seal = Seal::read(path)?;
+        if !path.join("CURRENT").exists() {
+            return Err(if seal.is_some() { Problem::Damaged("CURRENT".into()) } else { Problem::Empty });
+        }
+        let db = DB::open_for_read_only(&options(), path, false).map_err(failure)?;
+        verify(&db, seal)?;
+        Ok(Self { db, writer: None })
+    }
+
+    pub fn write(&self, mut batch: WriteBatch, kind: Write) -> Result<(), Problem> {
+        let writer = self.writer.as_ref().ok_or_else(|| other("it is open for reading only"))?;
+        let (file, turns) = &mut *writer.lock().unwrap_or_else(PoisonError::into_inner);
+        if kind == Write::Turn {
+            batch.put(format!("turn/{turns:012}"), []);
+        }
+        let mut options = WriteOptions::default();
+        options.set_sync(true);
+        self.db.write_opt(batch, &options).map_err(failure)?;
+        *turns += u64::from(kind == Write::Turn);
+        // It lies within one sector, so it is old or new after a crash.
+        let seal = Seal { sequence: self.db.latest_sequence_number(), turns: *turns };
+        file.write_all_at(&seal.bytes(), 0).and_then(|()| file.sync_data()).map_err(other)
+    }
+}
+
+impl Drop for Database {
+    /// Drops the log's superseded diagrams. If that fails, the log still holds everything.
+    fn drop(&mut self) {
+        if self.writer.is_some() {
+            self.db.flush().ok();
+        }
+    }
+}
+
+impl Seal {
+    fn bytes(self) -> Vec<u8> {
+        let counts = [self.sequence.to_le_bytes(), self.turns.to_le_bytes()].concat();
+        [&counts[..], &crc32c::crc32c(&counts).to_le_bytes()].concat()
+    }
+
+    fn read(folder: &Path) -> Result<Option<Self>, Problem> {
+        let bytes = match fs::read(folder.join(SEAL)) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            bytes => bytes.map_err(other)?,
+        };
+        let seal = match bytes.as_chunks().0 {
+            [sequence, turns] => Self { sequence: u64::from_le_bytes(*sequence), turns: u64::from_le_bytes(*turns) },
+            _ => Self::default(),
+        };
+        if seal.bytes() == bytes { Ok(Some(seal)) } else { Err(Problem::Damaged(SEAL.into())) }
+    }
+}
+
+/// Returns the number of turns.
+fn verify(db: &DB, seal: Option<Seal>) -> Result<u64, Problem> {
+    let Some(seal) = seal else {
+        return match (db.latest_sequence_number(), db.get("format").map_err(failure)?) {
+            (0, _) => Ok(0),
+            (_, None) => Err(Problem::Foreign),
+            (_, Some(_)) => Err(Problem::Damaged(SEAL.into())),
+        };
+    };
+    let mut turns = 0;
+    for item in db.prefix_iterator("turn/") {
+        match item.map_err(failure)?.0 {
+            key if !key.starts_with(b"turn/") => break,
+            key if *key == *format!("turn/{turns:012}").as_bytes() => turns += 1,
+            _ => return Err(Problem::Lost),
+        }
+    }
+    if turns < seal.turns || db.latest_sequence_number() < seal.sequence { Err(Problem::Lost) } else { Ok(turns) }
+}
+
+pub(super) fn failure(error: rocksdb::Error) -> Problem {
+    match error.kind() {
+        rocksdb::ErrorKind::Corruption => Problem::Corrupt(error.into_string()),
+        _ => other(error),
+    }
+}
+
+fn other(error: impl ToString) -> Problem {
+    Problem::Other(error.to_string())
+}
+
+/// The names in the folder, with their sizes.
+fn files(path: &Path) -> BTreeMap<OsString, Option<u64>> {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    entries.map(|entry| (entry.file_name(), entry.metadata().ok().map(|found| found.len()))).collect()
+}
+
+/// RocksDB makes LOCK before CURRENT, so a store that was cut off while being made has only that.
+fn is_store(path: &Path) -> bool {
+    ["CURRENT", "LOCK", SEAL].iter().any(|name| path.join(name).exists())
+}
+
+fn options() -> Options {
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_log_level(LogLevel::Error);
+    options.set_keep_log_file_num(1);
+    options.set_write_buffer_size(16 << 20);
+    options.set_max_file_opening_threads(1);
+    options
+}

@@ -1,0 +1,89 @@
+//! Small files in the store's folder. They are outside RocksDB's lock, so a reader may change them.
+
+use super::{Problem, Result, Store};
+use crate::model::{Count, Digest, decimal};
+use serde::{Deserialize, Serialize};
+use std::{
+    fmt,
+    fs::{self, File, Permissions},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    #[serde(flatten)]
+    pub place: Place,
+    pub note: String,
+}
+
+/// What a bookmark points at.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Place {
+    State(#[serde(with = "decimal")] Count),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::State(state) => write!(f, "state {}", decimal::grouped(state)),
+        }
+    }
+}
+
+impl Store {
+    /// A stream's bookmarks as they are now, in order of place.
+    pub fn bookmarks(&self, stream: Digest) -> Result<Vec<Bookmark>> {
+        let name = format!("bookmarks/{stream}.json");
+        match fs::read(self.path.join(&name)) {
+            Ok(bytes) => self.decode(&name, &bytes),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(self.other(format!("cannot read {name}: {error}"))),
+        }
+    }
+
+    /// Changes a stream's bookmarks. Writers take turns, so none loses another's change.
+    pub fn edit_bookmarks<T>(&self, stream: Digest, edit: impl FnOnce(&mut Vec<Bookmark>) -> T) -> Result<T> {
+        let fail = |error| self.fail(Problem::Other(format!("cannot write the bookmarks: {error}")));
+        let turn = self.subfolder("bookmarks").map_err(fail)?;
+        turn.lock().map_err(fail)?;
+        let mut bookmarks = self.bookmarks(stream)?;
+        let result = edit(&mut bookmarks);
+        bookmarks.sort_by(|a, b| a.place.cmp(&b.place));
+        replace_file(&self.path.join(format!("bookmarks/{stream}.json")), &self.encode(&bookmarks)?).map_err(fail)?;
+        Ok(result)
+    }
+
+    /// Whether the user has agreed to what this digest covers.
+    pub fn has_consent(&self, to: Digest) -> bool {
+        self.path.join(format!("consent/{to}")).is_file()
+    }
+
+    pub fn set_consent(&self, to: Digest, given: bool) -> Result<()> {
+        let path = self.path.join(format!("consent/{to}"));
+        let change = |folder: File| match given {
+            true => replace_file(&path, &[]),
+            false if path.exists() => fs::remove_file(&path).and_then(|()| folder.sync_all()),
+            false => Ok(()),
+        };
+        self.subfolder("consent").and_then(change).map_err(|error| self.other(format!("cannot keep consent: {error}")))
+    }
+
+    fn subfolder(&self, name: &str) -> io::Result<File> {
+        fs::create_dir_all(self.path.join(name))?;
+        File::open(&self.path)?.sync_all()?;
+        File::open(self.path.join(name))
+    }
+}
+
+/// After a crash at any point, `path` has its old contents or the new.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}
