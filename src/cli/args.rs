@@ -29,6 +29,18 @@ pub struct Cli {
     /// Print a report, and do not open the explorer
     #[arg(long, global = true)]
     pub no_tui: bool,
+    #[command(flatten)]
+    pub look: Look,
+}
+
+#[derive(Args)]
+pub struct Look {
+    /// The explorer's theme: terminal, dark, light, colour-blind, monochrome, ascii, or your own
+    #[arg(long, global = true, value_name = "NAME|FILE")]
+    pub theme: Option<PathBuf>,
+    /// Leave the mouse to the terminal, for selecting text
+    #[arg(long, global = true)]
+    pub no_mouse: bool,
 }
 
 #[derive(Subcommand)]

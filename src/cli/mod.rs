@@ -31,12 +31,13 @@ struct Common {
     store: PathBuf,
     json: bool,
     explorer: bool,
+    look: args::Look,
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, store, json, no_tui } = Cli::parse();
+    let Cli { command, store, json, no_tui, look } = Cli::parse();
     let explorer = !json && !no_tui && io::stdout().is_terminal() && io::stdin().is_terminal();
-    ExitCode::from(Common { store, json, explorer }.run(command).unwrap_or_else(|error| {
+    ExitCode::from(Common { store, json, explorer, look }.run(command).unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         ERROR
     }))
