@@ -4,6 +4,7 @@
 //! children equal, and a node's children come before it. Nothing here recurses, since a segment
 //! may have tens of thousands of digits.
 
+mod census;
 mod search;
 
 use super::{Block, Count, Cube, Mask, Radices, Verdict};
