@@ -33,7 +33,7 @@ install_packages() {
         has qemu-img || set -- "$@" qemu-utils
         has gdbmtool || set -- "$@" gdbmtool
         has redis-server || set -- "$@" redis-server
-        for tool in git python3 sqlite3; do
+        for tool in debuginfod gdb git python3 sqlite3; do
             has "$tool" || set -- "$@" "$tool"
         done
     fi
@@ -78,4 +78,6 @@ find_rocksdb() {
 
 install_packages
 [ -n "${ROCKSDB_LIB_DIR:-}" ] || find_rocksdb
+# No test may ask a real server for symbols.
+[ "$purpose" != test ] || unset DEBUGINFOD_URLS
 exec "$@"

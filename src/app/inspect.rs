@@ -3,7 +3,7 @@
 use super::{Landed, Rejudged, Standing, StateView, VerdictView};
 use crate::{
     judge::{Judge, JudgeError, Stop, command::CommandJudge, reference},
-    model::{BitName, Count, Cube, Diagram, Fate, Image, Leaf, Mask, Plan, Scene, Segment, decimal},
+    model::{BitName, Count, Cube, Diagram, Fate, Frame, Image, Leaf, Mask, Plan, Scene, Segment, Site, decimal},
     pool,
     record::{Origin, Recording},
     store::{Status, Store},
@@ -66,7 +66,19 @@ impl Opened {
         let landed = |landing: crate::model::Landing| {
             let ((fate, tear), event) = (landing.fate(&mask), landing.event);
             let decides = leaf.verdict().is_some() && deciding.iter().any(|digit| landing.digits.contains(digit));
-            Landed { event, purpose: self.plan.stream.operation(event).purpose.clone(), fate, tear, decides }
+            let site = self.plan.stream.sites.of(event);
+            let frame = site.and_then(Site::frame);
+            Landed {
+                event,
+                purpose: self.plan.stream.operation(event).purpose.clone(),
+                place: frame.map(Frame::place),
+                file: frame.and_then(|frame| frame.file.clone()),
+                line: frame.and_then(|frame| frame.line),
+                thread: site.map(|site| site.thread).filter(|thread| *thread > 0),
+                fate,
+                tear,
+                decides,
+            }
         };
         let kept = self.store.outputs(&self.status.outlines[segment.index])?;
         let last_mark = self.plan.stream.marks().take(segment.marks).last();

@@ -142,7 +142,9 @@ impl Request {
             Subject::Pool { script, fault, .. } => {
                 let whole_sectors = (self.model.sector_bytes as usize).is_multiple_of(SECTOR_BYTES);
                 ensure!(whole_sectors, "the pool needs a --sector that is a multiple of {SECTOR_BYTES}");
-                let recording = Script::parse(&script_text(script)?).and_then(|it| record::pool::record(&it, *fault));
+                let parsed = Script::parse(&script_text(script)?);
+                let named = parsed.map(|it| Script { name: script.display().to_string(), ..it });
+                let recording = named.and_then(|it| record::pool::record(&it, *fault));
                 let mut recording = recording.with_context(|| script.display().to_string())?;
                 if script.to_str().and_then(BuiltIn::named).is_some() && script.is_file() {
                     recording

@@ -29,6 +29,13 @@ pub struct Landed {
     /// Its index among the stream's events.
     pub event: usize,
     pub purpose: String,
+    /// Where it came from, in a few words, such as `save.c:12`.
+    pub place: Option<String>,
+    /// The whole path of that file, and the line.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The thread that made it, in a program.
+    pub thread: Option<u32>,
     pub fate: Fate,
     pub tear: Option<String>,
     /// False if the verdict would be the same whatever became of it, with the deciding ones as they are.

@@ -70,7 +70,8 @@ pub fn state(entry: &Entry, view: &StateView) -> Vec<String> {
     lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {
         let ((sign, fate), star) = (words::fate(landed.fate), if landed.decides { '*' } else { ' ' });
         let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
-        format!("{star} #{at:<3} {sign} {fate:<9}  {}{tear}", landed.purpose)
+        let place = landed.place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
+        format!("{star} #{at:<3} {sign} {fate:<9}  {}{tear}{place}", landed.purpose)
     }));
     if let Some(output) = view.output.as_ref().filter(|output| !output.is_empty()) {
         lines.push("output".into());

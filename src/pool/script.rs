@@ -70,6 +70,10 @@ pub enum Step {
 
 #[derive(Clone, Debug)]
 pub struct Script {
+    /// What its lines are shown under.
+    pub name: String,
+    /// With plain line ends.
+    pub text: String,
     pub options: Options,
     /// Each with its line number.
     pub steps: Vec<(usize, Step)>,
@@ -93,8 +97,9 @@ const USAGE: [&str; 12] = [
 impl Script {
     pub fn parse(text: &str) -> Result<Self, ScriptError> {
         let options = Options { devices: 2, roots: 8, journal: 16, slots: 256, fanout: 60, record: 16 };
-        let mut script = Self { options, steps: Vec::new() };
-        for (line, text) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let mut script = Self { name: "script".into(), text: text.clone(), options, steps: Vec::new() };
+        for (line, text) in (1..).zip(text.lines()) {
             script.add(line, text).map_err(|problem| ScriptError { line, problem })?;
         }
         Ok(script)

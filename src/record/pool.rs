@@ -5,7 +5,7 @@
 
 use super::{Origin, Recording};
 use crate::{
-    model::{Change, Contents, Data, Digest, FileId, Inode, Scope, Stream},
+    model::{Change, Contents, Data, Digest, FileId, Frame, Inode, Scope, Site, Stream},
     pool::{
         Devices, Fault, MAX_FILE_BYTES, MAX_SLOTS, Pool, PoolError, Promise, PromisedFile, Promises, Script,
         ScriptError, Step, WriteMode,
@@ -45,7 +45,10 @@ fn attempt(script: &Script, fault: Option<Fault>, geometry: Geometry) -> Result<
     pool.inject(fault);
     let (mut run, mut notes) = (Run::new(pool), Vec::new());
     for (ordinal, (line, step)) in script.steps.iter().enumerate() {
-        match run.step(ordinal, *line, step) {
+        let first = run.pool.devices.stream.events.len();
+        let result = run.step(ordinal, *line, step);
+        attribute(&mut run.pool.devices.stream, first, script, *line);
+        match result {
             Err(error @ PoolError::Unreadable(_)) if fault.is_some() => {
                 notes.push(format!("The script stops at line {line}, where {error}."));
                 run.changed_at = None;
@@ -57,12 +60,22 @@ fn attempt(script: &Script, fault: Option<Fault>, geometry: Geometry) -> Result<
     if let Some(line) = run.changed_at {
         return Err((line, refused("this change is never committed; end with `commit` or `unmount`")));
     }
-    let stream = run.pool.devices.stream;
+    let mut stream = run.pool.devices.stream;
+    stream.sites.texts.insert(script.name.clone(), script.text.clone());
     if stream.events.is_empty() {
         let line = script.steps.last().map_or(1, |(line, _)| *line);
         return Err((line, refused("the script writes nothing; it needs a `commit`")));
     }
     Ok(Recording { stream, origin: Origin::Pool(run.promises), notes })
+}
+
+/// The events from `first` on come from a line of the script.
+fn attribute(stream: &mut Stream, first: usize, script: &Script, line: usize) {
+    if first < stream.events.len() {
+        let frame = Frame { file: Some(script.name.clone()), line: Some(line as u32), ..Frame::default() };
+        let site = stream.sites.add(Site { thread: 0, thread_name: "script".into(), frames: vec![frame] });
+        stream.sites.of_events.extend((first..stream.events.len()).map(|event| (event, site)));
+    }
 }
 
 fn refused(why: impl Into<String>) -> PoolError {

@@ -52,6 +52,7 @@ impl Project {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(BINARY);
         command.args(shlex::split(line).expect("closed quotes")).current_dir(self.0.path()).stdin(Stdio::null());
+        command.env_remove("DEBUGINFOD_URLS");
         command
     }
 

@@ -15,7 +15,7 @@ use tearline::{
     },
 };
 
-fn program(setup: &str, arguments: &[&str]) -> Program {
+pub fn program(setup: &str, arguments: &[&str]) -> Program {
     Program {
         arguments: arguments.iter().map(OsString::from).collect(),
         dir: None,

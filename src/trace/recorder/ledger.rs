@@ -7,12 +7,12 @@ use super::{
     scan::{Key, Treatment, Tree, to_name},
 };
 use crate::model::{
-    Barrier, Binding, Body, Change, Contents, Data, Event, FileId, Inode, Name, Operation, Scope, Stream,
+    Barrier, Binding, Body, Change, Contents, Data, Event, FileId, Inode, Name, Operation, Scope, SiteId, Sites, Stream,
 };
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -32,6 +32,7 @@ pub(super) struct Ledger {
     /// a crash may bring them back.
     files: FxHashMap<Key, FileId>,
     events: Vec<Event>,
+    sites: BTreeMap<usize, SiteId>,
 }
 
 /// A name in a directory of the model. It need not exist.
@@ -59,6 +60,7 @@ impl Ledger {
             labels: FxHashMap::default(),
             files: FxHashMap::default(),
             events: Vec::new(),
+            sites: BTreeMap::new(),
         };
         for (file, (key, path)) in (0..).map(FileId).zip(tree.origins) {
             if let Some(slot) = ledger.slot(&path) {
@@ -220,7 +222,12 @@ impl Ledger {
         self.events.push(Event::Mark(text));
     }
 
-    pub fn into_stream(self) -> Stream {
-        Stream { events: self.events, ..Stream::new(self.base.into()) }
+    /// Gives a site to the events from `first` on.
+    pub fn attribute(&mut self, first: usize, site: Option<SiteId>) {
+        self.sites.extend((first..self.events.len()).filter_map(|event| Some((event, site?))));
+    }
+
+    pub fn into_stream(self, sites: Sites) -> Stream {
+        Stream { base: self.base.into(), events: self.events, sites: Sites { of_events: self.sites, ..sites } }
     }
 }

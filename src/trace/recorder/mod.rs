@@ -14,7 +14,12 @@ mod scribe;
 
 pub use ignore::Ignore;
 
-use super::{Environment, Job, Output, TraceError, cannot, job::Program, tracer::Tracer};
+use super::{
+    Environment, Job, Output, TraceError, cannot,
+    job::Program,
+    stacks::{Scratch, Stacks},
+    tracer::Tracer,
+};
 use crate::model::{Exit, Image, Stream};
 use console::Console;
 use ledger::Ledger;
@@ -119,6 +124,8 @@ impl Recorder {
             mappings: Default::default(),
             outsiders: Default::default(),
             written_outside: BTreeSet::new(),
+            threads: Default::default(),
+            stacks: Some(Stacks::default()),
             failure: None,
         })?;
         let arguments: Vec<_> = self.arguments.iter().map(CString::as_c_str).collect();
@@ -135,9 +142,12 @@ impl Recorder {
         wait(&tracer, &mut console, GRACE, stopped)?;
         let ended = tracer.survivors().into_iter().filter_map(|task| task.name().ok()).collect();
 
-        let Scribe { mut ledger, lines, mappings, outsiders, written_outside, failure, .. } = tracer.finish()?;
+        let Scribe { mut ledger, lines, mappings, outsiders, written_outside, stacks, failure, .. } =
+            tracer.finish()?;
         failure.map_or(Ok(()), Err)?;
         audit::check(&mut ledger, &outside)?;
+        let scratch = Scratch { inside: &job.state(), outside: &outside };
+        let sites = stacks.map(|stacks| stacks.name(&scratch)).unwrap_or_default();
         Ok(Recorded {
             mapped: mappings.written.iter().map(|&file| ledger.label(file).into()).collect(),
             ignored: std::mem::take(&mut ledger.ignored),
@@ -145,7 +155,7 @@ impl Recorder {
             written_outside,
             crowded_writes: lines.crowded_writes,
             ended,
-            stream: ledger.into_stream(),
+            stream: ledger.into_stream(sites),
         })
     }
 }

@@ -15,7 +15,9 @@ use crate::{
         filter::Calls,
         handler::{Call, Entry, Handler},
         path::Node,
+        stacks::Stacks,
         task::Task,
+        threads::Threads,
     },
 };
 use nix::errno::Errno;
@@ -39,6 +41,9 @@ pub(super) struct Scribe {
     pub mappings: Mappings,
     pub outsiders: Outsiders,
     pub written_outside: BTreeSet<PathBuf>,
+    pub threads: Threads,
+    /// Without them, events have no sites.
+    pub stacks: Option<Stacks>,
     /// The first reason for which the stream cannot be trusted.
     pub failure: Option<RecordError>,
 }
@@ -97,6 +102,10 @@ impl Handler for Scribe {
         if self.failure.is_some() {
             return Entry::Run;
         }
+        if call.number == libc::SYS_mmap && call.int(2) & libc::PROT_EXEC != 0 {
+            self.code_changed();
+        }
+        self.threads.number(task);
         self.mappings.busy = None;
         self.mappings.tasks.insert(task);
         let entry =
@@ -115,11 +124,16 @@ impl Handler for Scribe {
     fn exit(&mut self, task: Task, _: &Call, pending: Pending, result: Result<u64, Errno>) {
         self.release(&pending);
         let Ok(value) = result else { return };
+        let first = self.ledger.position();
         let recorded = match self.record(task, &pending, value) {
             // It was killed as we read its memory.
             Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.salvage(task, &pending),
             recorded => recorded,
         };
+        // What these two find in mappings was stored at some other place.
+        if !matches!(pending, Pending::Print(_) | Pending::Unmap) {
+            self.attribute(task, first);
+        }
         self.attempt(if let Pending::Obscure(error) = pending { Err(error) } else { recorded });
     }
 
@@ -134,14 +148,18 @@ impl Handler for Scribe {
     }
 
     fn spawned(&mut self, _: Task, child: Task) {
+        self.threads.number(child);
         self.mappings.tasks.insert(child);
     }
 
     fn executed(&mut self, _: Task) {
+        self.code_changed();
         self.compare_mappings();
     }
 
     fn ended(&mut self, task: Task, _: Exit, first: bool) {
+        self.threads.ended(task);
+        self.code_changed();
         self.mappings.tasks.remove(&task);
         self.compare_mappings();
         if first {
@@ -153,6 +171,17 @@ impl Handler for Scribe {
 impl Scribe {
     fn attempt(&mut self, result: Result<(), RecordError>) {
         self.failure = self.failure.take().or(result.err());
+    }
+
+    fn code_changed(&mut self) {
+        self.stacks.iter_mut().for_each(Stacks::code_changed);
+    }
+
+    /// The events from `first` on come from the call in which the task is stopped.
+    fn attribute(&mut self, task: Task, first: usize) {
+        if let Some(stacks) = self.stacks.as_mut().filter(|_| first < self.ledger.position()) {
+            self.ledger.attribute(first, stacks.take(task, self.threads.number(task), true));
+        }
     }
 
     fn compare_mappings(&mut self) {
@@ -210,6 +239,7 @@ impl Scribe {
                 for text in self.lines.push(&gather(task, buffers, value)?) {
                     self.mappings.compare_all(&mut self.ledger)?;
                     self.ledger.mark(text);
+                    self.attribute(task, self.ledger.position() - 1);
                 }
             }
             Pending::Unmap => self.mappings.retire_unmapped(&mut self.ledger)?,
