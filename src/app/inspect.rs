@@ -96,7 +96,7 @@ impl Opened {
 
     /// Whether [`Self::complete`] has anything to add to a state.
     pub fn is_partial(&self, view: &StateView) -> bool {
-        self.status.entry.commands.is_some() && view.verdict.verdict != Standing::Unjudged
+        self.status.entry.commands.is_some() && view.verdict.verdict != Standing::Unjudged && self.may_run()
     }
 
     /// Runs a command judge for what is not stored: the class, and the outcome without recovery.

@@ -52,7 +52,8 @@ pub fn segments(status: &Status) -> Vec<String> {
 pub fn table<'a>(streams: impl Iterator<Item = (&'a Status, bool)>) -> Vec<String> {
     let rows = streams.map(|(Status { entry, .. }, latest)| {
         let (sign, word) = words::conclusion(entry.conclusion());
-        let name = format!("{}{}", words::printable(&entry.name), if latest { "" } else { " (replaced)" });
+        let origin = if entry.imported { " (imported)" } else { "" };
+        let name = format!("{}{origin}{}", words::printable(&entry.name), if latest { "" } else { " (replaced)" });
         let tear = format!("{:?}/{}", entry.model.tear, entry.model.sector_bytes).to_lowercase();
         let start = [entry.id.short(), name, format!("{sign} {word}"), entry.profile.backend.clone(), tear];
         [&start[..], &[&entry.totals.states, &entry.totals.red, &entry.totals.unjudged()].map(grouped)].concat()
