@@ -20,6 +20,7 @@ pub struct Cause {
 pub enum Kind {
     /// The program itself passes through red states, part way through these operations.
     NotAtomic {
+        segment: usize,
         operations: Vec<usize>,
         /// Whether the state before the first of them is not red, and whether that after the last is not.
         opens: bool,
@@ -50,9 +51,9 @@ impl Cause {
     /// The states of a segment that show this cause, red or not.
     pub(super) fn shown_by(&self, pending: &Pending) -> Option<States> {
         match &self.kind {
-            Kind::NotAtomic { operations, opens, closes } => {
+            Kind::NotAtomic { segment, operations, opens, closes } => {
                 let whole = *opens && *closes && operations.iter().all(|event| pending.has(*event));
-                (whole || pending.segment.index == self.example.segment).then(|| {
+                (whole || pending.segment.index == *segment).then(|| {
                     let ends = [(opens, Want::Absent), (closes, Want::Persisted)].into_iter().filter(|(is, _)| **is);
                     let none = States::none(&pending.radices);
                     ends.fold(none, |ends, (_, want)| ends.or(&pending.all(operations, want))).complement()

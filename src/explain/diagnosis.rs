@@ -5,7 +5,8 @@
 //! its crash point, so a barrier just before the last event removes it, and no later barrier does.
 
 use super::{
-    Cause, Example, ExplainError, Fix, Kind, fix,
+    Cause, Example, ExplainError, Fix, Kind,
+    fix::{self, Reds},
     pending::{Pending, Want},
     states::States,
 };
@@ -41,7 +42,7 @@ pub fn diagnose(
     asked: Option<&Count>,
     stop: &Stop,
 ) -> Result<Diagnosis, ExplainError> {
-    let (mut diagnosis, mut curable) = (Diagnosis::default(), Vec::new());
+    let (mut diagnosis, mut reds) = (Diagnosis::default(), Vec::new());
     for segment in plan.segments.iter().filter(|segment| status.tallies[segment.index].first_red.is_some()) {
         let Some(verdicts) = store.diagram(&status.outlines[segment.index])? else { continue };
         let pending = Pending::new(plan, segment);
@@ -49,25 +50,40 @@ pub fn diagnose(
         let mut sorter = Sorter {
             asked: within.map(|state| pending.radices.mask(&(state - &segment.first))),
             left: States::red(&verdicts),
-            curable: States::none(&pending.radices),
+            overtaken: States::none(&pending.radices),
             diagnosis: &mut diagnosis,
             pending: &pending,
             verdicts: &verdicts,
             stop,
         };
         (0..sorter.diagnosis.causes.len()).try_for_each(|cause| sorter.assign(cause))?;
-        sorter.find_not_atomic()?;
+        sorter.find_not_atomic(left_out(store, status, &pending)?)?;
         sorter.find_torn()?;
         sorter.find_overtaken()?;
-        let states = sorter.curable;
-        curable.push((pending, states));
+        let overtaken = sorter.overtaken;
+        reds.push(Reds { all: States::red(&verdicts), overtaken, pending });
     }
     let fixes = diagnosis.causes.iter().filter_map(|cause| match &cause.kind {
         Kind::Overtaken { fix, .. } => Some(fix.clone()),
         _ => None,
     });
-    diagnosis.fixes = fix::narrow(fixes.collect(), &curable, stop)?;
+    diagnosis.fixes = fix::narrow(fixes.collect(), &reds, stop)?;
     Ok(diagnosis)
+}
+
+/// The all-persisted state that a segment leaves out, if the next has it with the same marks, and it is red.
+fn left_out(
+    store: &Store,
+    status: &Status,
+    Pending { plan, segment, .. }: &Pending,
+) -> Result<Option<Example>, ExplainError> {
+    let next =
+        plan.segments.get(segment.index + 1).filter(|next| segment.leaves_out_last && next.marks == segment.marks);
+    let Some(next) = next.filter(|next| status.tallies[next.index].first_red == Some(Count::ZERO)) else {
+        return Ok(None);
+    };
+    let (verdicts, next) = (store.diagram(&status.outlines[next.index])?, Pending::new(plan, next));
+    Ok(verdicts.and_then(|verdicts| Example::new(&next, &verdicts, next.crash_free(next.floor), next.floor)))
 }
 
 /// One segment's red states, while they are shared out.
@@ -77,7 +93,7 @@ struct Sorter<'a> {
     verdicts: &'a Diagram,
     asked: Option<Vec<u32>>,
     left: States,
-    curable: States,
+    overtaken: States,
     stop: &'a Stop,
 }
 
@@ -92,7 +108,7 @@ impl Sorter<'_> {
         self.left = self.left.without(&shown);
         cause.red += taken.count();
         if let Kind::Overtaken { .. } = cause.kind {
-            self.curable = taken.clone().or(&self.curable);
+            self.overtaken = taken.clone().or(&self.overtaken);
         }
         if let Some(mask) = self.asked.as_ref().filter(|mask| taken.has(mask)) {
             let reduced = self.pending.crash_points().into_iter().find_map(|point| {
@@ -110,16 +126,19 @@ impl Sorter<'_> {
     }
 
     /// Each run of crash points at which the program's own state is red.
-    fn find_not_atomic(&mut self) -> Result<(), ExplainError> {
+    fn find_not_atomic(&mut self, left_out: Option<Example>) -> Result<(), ExplainError> {
         let points = self.pending.crash_points();
-        let is_red = |point: usize| self.left.has(&self.pending.crash_free(point));
-        let red: Vec<_> = (0..points.len()).filter(|at| is_red(points[*at])).collect();
+        let is_red = |at: &usize| {
+            self.left.has(&self.pending.crash_free(points[*at])) || at + 1 == points.len() && left_out.is_some()
+        };
+        let red: Vec<_> = (0..points.len()).filter(is_red).collect();
         for run in red.chunk_by(|at, next| at + 1 == *next) {
             let (first, end) = (run[0], run[run.len() - 1] + 1);
             let operations = points[first.max(1)..points.len().min(end + 1)].iter().map(|point| point - 1).collect();
-            let kind = Kind::NotAtomic { operations, opens: first > 0, closes: end < points.len() };
+            let segment = self.pending.segment.index;
+            let kind = Kind::NotAtomic { segment, operations, opens: first > 0, closes: end < points.len() };
             let mask = self.pending.crash_free(points[first]);
-            if let Some(example) = Example::new(self.pending, self.verdicts, mask, points[first]) {
+            if let Some(example) = Example::new(self.pending, self.verdicts, mask, points[first]).or(left_out.clone()) {
                 self.add(kind, example)?;
             }
         }

@@ -8,7 +8,7 @@ pub struct Difference {
     pub same_start: bool,
     /// How many events are the same from the start.
     pub same_events: usize,
-    /// How many are the same but for the bytes written. Salts and times often differ long before anything else does.
+    /// How many are the same but for bytes and names. Salts, times and temporary names differ from run to run.
     pub like_events: usize,
     /// The segments that have one identity, and their states.
     pub segments: usize,
@@ -46,10 +46,17 @@ pub fn same_event(a: &Event, b: &Event) -> bool {
 }
 
 fn like_event(a: &Event, b: &Event) -> bool {
-    match (written(a), written(b)) {
-        (Some((here, a)), Some((there, b))) => here == there && a.length() == b.length(),
+    match (written(a).zip(written(b)), bound(a).zip(bound(b))) {
+        (Some(((here, a), (there, b))), _) => here == there && a.length() == b.length(),
+        (_, Some((a, b))) => a == b,
         _ => same_event(a, b),
     }
+}
+
+fn bound(event: &Event) -> Option<Vec<(FileId, Option<FileId>)>> {
+    let Event::Operation(operation) = event else { return None };
+    let Change::Names { bindings, .. } = &operation.change else { return None };
+    Some(bindings.iter().map(|binding| (binding.directory, binding.target)).collect())
 }
 
 fn written(event: &Event) -> Option<((FileId, u64), &Data)> {

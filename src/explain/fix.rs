@@ -52,17 +52,24 @@ impl Fix {
     }
 }
 
-/// Drops each barrier without which the others still remove the `red` states, and then cuts what each covers down to
-/// what it must.
-pub(super) fn narrow(mut fixes: Vec<Fix>, red: &[(Pending, States)], stop: &Stop) -> Result<Vec<Fix>, ExplainError> {
+/// One segment's red states, and those of them that a barrier is advised for.
+pub(super) struct Reds<'a> {
+    pub pending: Pending<'a>,
+    pub all: States,
+    pub overtaken: States,
+}
+
+/// Drops each barrier without which the others still remove the overtaken states. Then cuts what each covers down to
+/// the least that removes the same red states.
+pub(super) fn narrow(mut fixes: Vec<Fix>, reds: &[Reds], stop: &Stop) -> Result<Vec<Fix>, ExplainError> {
     for cutting in [false, true] {
         for at in (0..fixes.len()).rev() {
             if stop.requested() {
                 return Err(ExplainError::Stopped);
             }
             let mut fix = fixes.remove(at);
-            let alone = red.iter().filter_map(|(pending, red)| {
-                let mut own = red.and(&fix.removes(pending)?);
+            let alone = reds.iter().filter_map(|Reds { pending, all, overtaken }| {
+                let mut own = if cutting { all } else { overtaken }.and(&fix.removes(pending)?);
                 for other in &fixes {
                     if own.is_empty() {
                         return None;

@@ -6,6 +6,9 @@
 use super::states::States;
 use crate::model::{Change, Cube, Event, Landing, Mask, Missing, Observation, Plan, Radices, Segment};
 
+/// A tear costs one more than this, so that an example has a tear only where an absence would not do.
+const MISSING_COST: u32 = 1 << 12;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Want {
     Any,
@@ -34,7 +37,11 @@ impl<'a> Pending<'a> {
             Event::Mark(_) => true,
         };
         let floor = (0..segment.cut).rfind(happened).map_or(0, |at| at + 1);
-        Self { plan, segment, missing: Missing::new(&radices, &landings), radices, landings, floor }
+        let mut missing = Missing::new(&radices, &landings);
+        for (value, cost) in missing.0.iter_mut().flat_map(|costs| costs.iter_mut().enumerate()) {
+            *cost = *cost * MISSING_COST + u32::from(*cost > 0 && value > 0);
+        }
+        Self { plan, segment, missing, radices, landings, floor }
     }
 
     pub fn has(&self, event: usize) -> bool {

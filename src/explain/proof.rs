@@ -25,6 +25,8 @@ pub struct Trial<'a> {
     pub origin: &'a Origin,
     /// The pool has none.
     pub commands: Option<Commands>,
+    /// The stream has unjudged states, so the barriers may not be enough, and are best added to at the first red.
+    pub partial: bool,
     pub budget: Duration,
     pub stop: &'a Stop,
 }
@@ -46,7 +48,7 @@ impl Trial<'_> {
         let deadline = Instant::now() + self.budget;
         let scratch = tempfile::Builder::new().prefix("tearline-proof-").tempdir()?;
         let store = Arc::new(Store::open(scratch.path())?);
-        let (mut fail_fast, mut executions) = (true, 0);
+        let (mut fail_fast, mut executions) = (self.partial, 0);
         loop {
             let mended = Mended::new(&self.plan.stream, self.origin, &fixes);
             let plan = Arc::new(Plan::new(mended.stream.clone(), self.plan.model)?);

@@ -5,7 +5,7 @@ use crate::{
     app::Opened,
     explain::{Proved, Trial},
     judge::Stop,
-    model::{Conclusion, Event},
+    model::{Conclusion, Count, Event},
     record::Origin,
 };
 use anyhow::Result;
@@ -19,7 +19,8 @@ impl Opened {
             return Ok(());
         }
         let commands = if let Origin::Pool(_) = self.origin { None } else { Some(self.commands()?) };
-        let trial = Trial { plan: &self.plan, origin: &self.origin, commands, budget, stop };
+        let partial = explanation.unjudged != Count::ZERO;
+        let trial = Trial { plan: &self.plan, origin: &self.origin, commands, partial, budget, stop };
         let Proved { fixes, totals, settled, executions } = match trial.prove(explanation.fixes.clone()) {
             Ok(proved) => proved,
             Err(error) => {

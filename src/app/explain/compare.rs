@@ -20,7 +20,7 @@ const FROM: usize = 3;
 pub struct Comparison {
     pub titles: [String; 2],
     pub summary: Vec<String>,
-    /// For two streams, the first event that differs at all, and the first that differs in more than its bytes.
+    /// For two streams, the first event that differs at all, and the first that differs in more than bytes and names.
     pub first_difference: Option<usize>,
     pub first_unlike: Option<usize>,
     pub rows: Vec<Row>,
@@ -79,13 +79,13 @@ fn streams(sides: [&Opened; 2]) -> Comparison {
         Some(at) => format!("They first differ at event {at}, after {} in common.", words::count(at, "event")),
     });
     if let Some(at) = first_difference.filter(|_| first_difference != first_unlike) {
-        let byte =
-            Difference::first_byte(&a[at], &b[at]).map(|byte| format!(", from offset {byte}")).unwrap_or_default();
+        let byte = Difference::first_byte(&a[at], &b[at]);
+        let what = byte.map_or("a name differs".into(), |byte| format!("the bytes written differ, from offset {byte}"));
         summary.push(match first_unlike {
             Some(unlike) => {
-                format!("There only the bytes written differ{byte}. More than bytes differs at event {unlike}.")
+                format!("There only {what}. Apart from bytes and names, they are alike until event {unlike}.")
             }
-            None => format!("There only the bytes written differ{byte}, and no event differs in more."),
+            None => format!("There only {what}. Apart from bytes and names, they are alike to the end."),
         });
     }
     let (segments, states) = (words::count(shared.segments, "segment"), words::count(shared.states, "state"));

@@ -2,7 +2,7 @@
 
 use super::{Asked, Cause, Explanation, Finding, Proof, Rerun, Step};
 use crate::{
-    app::{Opened, Standing, VerdictView},
+    app::{Opened, Standing, VerdictView, words},
     explain::{self, Diagnosis, Example, Kind},
     judge::{FLAKY, Stop},
     model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Verdict},
@@ -101,6 +101,12 @@ impl Opened {
         let (entry, cause) = (&self.status.entry, cause(&diagnosis.causes[group[0]].kind));
         let curable = causes().filter(|_| cause == Cause::MissingBarrier);
         let fixes = curable.flat_map(|cause| diagnosis.fixes_for(&self.plan, &cause.example));
+        let until = causes().find_map(|cause| match &cause.kind {
+            Kind::NotAtomic { operations, closes: true, .. } => operations.last(),
+            _ => None,
+        });
+        let failed = matches!(example.verdict.recoveries[0], Recovery::Commands { check, dump, .. }
+            if failure(check).or(failure(dump)).is_some());
         let (rerun, output) = self.rerun(&example.state, stop);
         let mut finding = Finding {
             cause,
@@ -113,8 +119,10 @@ impl Opened {
             missing: example.missing.iter().map(step).collect(),
             landed: example.landed.iter().map(step).collect(),
             oracle_bits: VerdictView::new(&Leaf::Judged(example.verdict), entry, &entry.profile.bits).oracle_bits,
+            until: until.map(|event| self.step(*event)),
             rerun,
             output,
+            failed,
             advice: Vec::new(),
             gone: (cause != Cause::MissingBarrier).then_some(false),
             fixes: fixes.map(|at| (diagnosis.fixes[at].file, diagnosis.fixes[at].before)).collect(),
@@ -139,7 +147,7 @@ impl Opened {
             None => Rerun::Flaky(format!(
                 "{FLAKY}, or has changed: the example was red ({}), and is now {} ({})",
                 again.stored.recoveries[0].outcome,
-                crate::app::words::standing(verdict).1,
+                words::standing(verdict).1,
                 now.outcome
             )),
         };
@@ -171,12 +179,11 @@ impl Opened {
     }
 
     fn what_broke(&self, verdict: &Verdict, bits: &[String]) -> String {
-        let failed = |exit: Option<Exit>| exit.filter(|exit| *exit != Exit::SUCCESS);
         let Recovery::Commands { recover, check, dump, version } = verdict.recoveries[0] else {
             let mut meaning = bits.first().map_or("", |bit| self.status.entry.profile.meaning(bit)).chars();
             return meaning.next().into_iter().flat_map(char::to_lowercase).chain(meaning).collect();
         };
-        match (recover, failed(check), failed(dump), version) {
+        match (recover, failure(check), failure(dump), version) {
             (Some(Exit::TimedOut), ..) => "recovery times out".into(),
             (_, Some(exit), ..) => format!("the check {exit}"),
             (_, _, Some(exit), None) => format!("the dump {exit}"),
@@ -184,6 +191,10 @@ impl Opened {
             (.., Some(_)) => "the dump shows an older version than was promised".into(),
         }
     }
+}
+
+fn failure(exit: Option<Exit>) -> Option<Exit> {
+    exit.filter(|exit| *exit != Exit::SUCCESS)
 }
 
 fn cause(kind: &Kind) -> Cause {

@@ -108,6 +108,7 @@ impl Finding {
         lines.extend(verdict.map(|why| Tone::Red.line(format!("  No barrier can help: {why}."))));
         let point = self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
         lines.push(Tone::Dim.line(format!("  {:<11}{point}", "crash")));
+        lines.extend(self.until.iter().map(|step| Tone::Dim.line(format!("  {:<11}{}", "until", step.brief()))));
         for steps in [&self.missing, &self.landed] {
             let fate = |step: &Step| step.fate.map_or("", |fate| words::fate(fate).1);
             let shown = steps.iter().rev().take(STEPS_SHOWN).rev();
@@ -118,7 +119,8 @@ impl Finding {
         }
         let example = format!("  {:<11}state {}, in segment {}", "example", grouped(&self.example), self.segment);
         lines.push(Tone::Dim.line(example));
-        let output: Vec<_> = self.output.iter().flat_map(|it| it.lines()).filter(|it| !it.trim().is_empty()).collect();
+        let output = self.output.iter().filter(|_| self.failed).flat_map(|it| it.lines());
+        let output: Vec<_> = output.filter(|it| !it.trim().is_empty()).collect();
         let label = |at| if at == 0 { "output" } else { "" };
         let ending = output[output.len().saturating_sub(OUTPUT_SHOWN)..].iter().enumerate();
         lines.extend(ending.map(|(at, text)| Tone::Dim.line(format!("  {:<11}{}", label(at), clipped(text)))));

@@ -13,7 +13,7 @@ pub use steps::Step;
 use super::Standing;
 use crate::{
     explain::Fix,
-    model::{Conclusion, Count, CrashModel, decimal},
+    model::{Conclusion, Count, CrashModel, FileId, decimal},
 };
 use serde::Serialize;
 use std::time::Duration;
@@ -71,17 +71,22 @@ pub struct Finding {
     pub missing: Vec<Step>,
     /// What landed, and without which the example is green.
     pub landed: Vec<Step>,
+    /// For a change that is not atomic, the operation that completes it.
+    pub until: Option<Step>,
     pub oracle_bits: Vec<String>,
     pub rerun: Rerun,
     /// What the commands printed on the example.
     pub output: Option<String>,
+    /// A command failed, so its output may say why.
+    #[serde(skip)]
+    failed: bool,
     /// The indices of the advice that removes it.
     pub advice: Vec<usize>,
     /// Whether the advice is proved to remove it. None until that is known.
     pub gone: Option<bool>,
     /// The barriers behind `advice`, by file and by the event that they precede.
     #[serde(skip)]
-    fixes: Vec<(crate::model::FileId, usize)>,
+    fixes: Vec<(FileId, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

@@ -1,0 +1,78 @@
+//! An explanation claims no more than was judged, and changes nothing.
+
+use super::{OLD_FILE, each, explain, sed};
+use crate::harness::{Project, eventually};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::{Value, json};
+use std::process::Stdio;
+use tearline::store::Store;
+
+/// The stream `mv`, with a dump that does as `twist` says where the project has a file of that name.
+fn twisted(twist: &str) -> Project {
+    let project = Project::new();
+    project.write("dump.sh", format!("if test -e \"$TEARLINE_ROOT/twist\"; then {twist}; fi; cat file"));
+    let judge = "--setup 'echo old > file' --dump '. $TEARLINE_ROOT/dump.sh'";
+    project.json(&format!("run --name mv {judge} -- sh -c 'echo new > tmp; mv tmp file'"), 1);
+    project.write("twist", "");
+    project
+}
+
+/// Hangs on the torn write, which is in no finding's example and in the proof alone.
+const HANG: &str = "test -s tmp -a \"$(cat tmp)\" != new && touch $TEARLINE_ROOT/hung && sleep 50";
+
+#[track_caller]
+fn assert_incomplete(explanation: &Value) {
+    assert_eq!(explanation["proof"]["verdict"], "incomplete", "{explanation:#}");
+    assert_ne!(explanation["proof"]["unjudged"], "0");
+    assert_eq!(each(&explanation["findings"], "/gone"), json!([null, null]));
+}
+
+#[test]
+fn a_proof_that_runs_out_of_time_is_incomplete() {
+    assert_incomplete(&explain(&twisted(HANG), "mv --budget 1s"));
+}
+
+#[test]
+fn an_interrupted_proof_is_incomplete() {
+    let project = twisted(HANG);
+    let child = project.command("explain mv --json").stdout(Stdio::piped()).spawn().expect("the binary starts");
+    assert!(eventually(|| project.path("hung").exists()));
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).expect("a signal");
+    let output = child.wait_with_output().expect("an end");
+    assert_eq!(output.status.code(), Some(1));
+    assert_incomplete(&serde_json::from_slice(&output.stdout).expect("JSON"));
+}
+
+#[test]
+fn a_judge_that_changes_its_verdict_is_flaky_and_proves_nothing() {
+    let project = twisted("echo new; exit");
+    let explanation = explain(&project, "mv");
+    assert_eq!(each(&explanation["findings"], "/rerun/result"), json!(["flaky", "flaky"]));
+    assert_eq!(explanation["proof"]["verdict"], "unproved");
+    assert!(project.run("explain mv").stdout.contains("the judge is flaky"));
+}
+
+#[test]
+fn the_proof_finds_the_barriers_that_unjudged_states_hid() {
+    let project = Project::new();
+    project.json(&format!("run --name part {OLD_FILE} --to-mark 1 -- sed -i s/old/new/ file"), 1);
+    let explanation = explain(&project, "part");
+    assert_eq!([&explanation["unjudged"], &each(&explanation["findings"], "/red")], [&json!("20"), &json!(["8"])]);
+    assert_eq!(each(&explanation["advice"], "/target"), json!(["file", "directory"]));
+    assert_eq!(explanation["proof"]["verdict"], "green");
+    assert!(project.run("explain part").stdout.contains("Unjudged: 20 states"));
+}
+
+#[test]
+fn a_proof_leaves_the_store_alone_and_needs_no_lock_on_it() {
+    let project = sed("");
+    let before = project.json("ls", 0);
+    let writer = Store::open(&project.path(".tearline")).expect("the store");
+    assert_eq!(explain(&project, "sed")["proof"]["verdict"], "green");
+    drop(writer);
+    assert_eq!(project.json("ls", 0), before);
+    assert_eq!(project.json("gate", 1)["verdict"], "red");
+}
