@@ -1,6 +1,9 @@
 //! What a command judge costs: one execution against the bare command, and a long run of commits.
+//! The explorer's benchmark is in this binary too.
 //!
-//! `make bench ARGS=executions` and `make bench ARGS=commits` run one part.
+//! `make bench ARGS=executions`, `ARGS=commits` or `ARGS=explorer` runs one part.
+
+mod explorer;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
@@ -17,6 +20,8 @@ use tearline::{
     trace::{Bench, Isolation, Job, write_tree},
 };
 
+const PARTS: [&str; 3] = ["commits", "executions", "explorer"];
+
 /// The figures of an execution are medians of this many.
 const ROUNDS: usize = 51;
 
@@ -26,7 +31,7 @@ const ALLOWED_MS_A_CALL: f64 = 0.1;
 
 fn main() -> Result<()> {
     let parts: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    ensure!(parts.iter().all(|part| part == "commits" || part == "executions"), "the parts are commits and executions");
+    ensure!(parts.iter().all(|part| PARTS.contains(&part.as_str())), "the parts are {}", PARTS.join(", "));
     let wanted = |name| parts.is_empty() || parts.iter().any(|part| part == name);
     let scratch = tempfile::tempdir()?;
     // Peak memory is that of the largest child so far, so these come first, and the smaller before the larger.
@@ -36,6 +41,9 @@ fn main() -> Result<()> {
     }
     if wanted("executions") {
         executions(scratch.path())?;
+    }
+    if wanted("explorer") {
+        explorer::run(scratch.path())?;
     }
     Ok(())
 }

@@ -1,16 +1,21 @@
 //! The command line's grammar.
 
 use crate::{
-    app::{Backend, Request, Subject, words::parse_duration},
+    app::{Backend, Request, Subject, read_suite, words::parse_duration},
     judge::command::Commands,
     model::{Bound, CrashModel, NameModel, Tear},
     pipeline::Limits,
     pool::Fault,
     record::program::Program,
 };
-use anyhow::{Context, Result};
-use clap::{Args, Parser, Subcommand, value_parser};
-use std::{env, ffi::OsString, path::PathBuf, time::Duration};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource, value_parser};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 /// Judges every state that a power cut could leave on disk, and shows the write that broke it.
 ///
@@ -224,6 +229,27 @@ struct Judging {
     /// The stream's name in the store
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
+}
+
+/// What a line that is typed in the explorer asks to have judged. It is split as a shell would, and not expanded.
+pub fn requests(line: &str, store: &Path) -> Result<Vec<Request>> {
+    let words = shlex::split(line).context("a quote is not closed")?;
+    let words = words.iter().map(String::as_str).skip_while(|word| *word == "tearline");
+    let grammar = Cli::command().no_binary_name(true).bin_name("tearline");
+    let matches = grammar.try_get_matches_from(words).map_err(|error| {
+        let text = error.to_string();
+        anyhow!("{}", text.trim_start_matches("error: ").split("\nFor more").next().unwrap_or_default().trim())
+    })?;
+    let cli = Cli::from_arg_matches(&matches)?;
+    let same_store = cli.store == store || matches.value_source("store") != Some(ValueSource::CommandLine);
+    ensure!(same_store, "a run from here goes to the open store, {}", store.display());
+    Ok(match cli.command {
+        Some(Command::Pool(args)) if !args.list => vec![args.request()],
+        Some(Command::Blocklog(args)) => vec![args.request()?],
+        Some(Command::Run(args)) => vec![args.request(store.into())?],
+        Some(Command::Suite { file, junit: None }) => read_suite(&file, store)?,
+        _ => bail!("only pool, blocklog, run and suite start from here, and without --list or --junit"),
+    })
 }
 
 impl PoolArgs {

@@ -1,15 +1,15 @@
 //! Runs the pipeline for a command, under the explorer or a progress line.
 
-use super::{Common, ERROR, complain, exit_status, print};
+use super::{Common, ERROR, args, complain, exit_status, print};
 use crate::{
-    app::{self, PoolJudges, Report, Request, words},
+    app::{self, PoolJudges, Report, Request, Session, words},
     judge::Stop,
     model::Conclusion,
     pipeline::{Run, Snapshot, Source},
     store::{Problem, Store},
-    tui,
+    tui::{self, Explorer, Grammar, Preferences},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use num_traits::ToPrimitive;
 use std::{
@@ -26,14 +26,10 @@ const LOG_EVERY: Duration = Duration::from_secs(5);
 
 /// The stream is recorded before the store is opened, so that bad input leaves the store as it was.
 pub fn judge(common: &Common, request: &Request) -> Result<u8> {
-    let interrupted = app::interrupts()?;
+    let (interrupted, preferences) = (app::interrupts()?, preferences(common)?);
     let job = request.prepare(&PoolJudges::default(), &interrupted)?;
-    let snapshot = run(
-        common,
-        Store::open(&common.store)?,
-        vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }],
-        &interrupted,
-    )?;
+    let snapshot =
+        run(common, preferences, vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }], &interrupted)?;
     if let Some(status) = snapshot.streams.first()
         && snapshot.errors.is_empty()
     {
@@ -45,6 +41,7 @@ pub fn judge(common: &Common, request: &Request) -> Result<u8> {
 /// A stream that fails is reported, and the others are still judged.
 pub fn suite(common: &Common, file: &Path, junit: Option<&Path>) -> Result<u8> {
     let (interrupted, requests) = (app::interrupts()?, app::read_suite(file, &common.store)?);
+    let preferences = preferences(common)?;
     let names: Vec<_> = requests.iter().map(Request::name).collect();
     let write_junit = |snapshot: &Snapshot| {
         let write = |path| {
@@ -57,7 +54,7 @@ pub fn suite(common: &Common, file: &Path, junit: Option<&Path>) -> Result<u8> {
     write_junit(&Snapshot::default())?;
     let judges = Arc::new(PoolJudges::default());
     let sources = requests.into_iter().map(|request| request.source(judges.clone())).collect();
-    let snapshot = run(common, Store::open(&common.store)?, sources, &interrupted)?;
+    let snapshot = run(common, preferences, sources, &interrupted)?;
     write_junit(&snapshot)?;
     common.print(&snapshot.streams.iter().map(|status| Report::of(status)).collect::<Vec<_>>(), || {
         let reports =
@@ -71,7 +68,8 @@ pub fn suite(common: &Common, file: &Path, junit: Option<&Path>) -> Result<u8> {
 
 /// `tearline` with no command.
 pub fn explore(common: &Common) -> Result<u8> {
-    ensure!(common.explorer, "the explorer needs a terminal; `tearline --help` lists the commands that print");
+    let preferences = preferences(common)?
+        .context("the explorer needs a terminal; `tearline --help` lists the commands that print")?;
     let interrupted = app::interrupts()?;
     let stored = match Store::read(&common.store) {
         Err(error) if matches!(error.problem, Problem::Empty) => None,
@@ -80,26 +78,49 @@ pub fn explore(common: &Common) -> Result<u8> {
     if let Some(store) = stored
         && !store.names()?.is_empty()
     {
-        tui::explore(Arc::new(store), None, &interrupted)?;
+        let (session, grammar) = (Session::new(common.store.clone()), grammar(common));
+        tui::explore(&mut Explorer::new(session, Arc::new(store), preferences, grammar), &interrupted)?;
         return Ok(0);
     }
     let judges = Arc::new(PoolJudges::default());
     let sources = app::demo().into_iter().map(|request| request.source(judges.clone())).collect();
-    let snapshot = run(common, Store::open(&common.store)?, sources, &interrupted)?;
+    let snapshot = run(common, Some(preferences), sources, &interrupted)?;
     // The demo's red streams are there on purpose.
     Ok(if finish(&snapshot) == ERROR { ERROR } else { 0 })
 }
 
-fn run(common: &Common, store: Store, sources: Vec<Source>, interrupted: &Stop) -> Result<Snapshot> {
-    let store = Arc::new(store);
-    let run = Run::start(store.clone(), sources)?;
-    if common.explorer {
-        tui::explore(store, Some(&run), interrupted)?;
-    } else {
+/// `None` where the explorer is not wanted. They are read first, so that a slip in them costs no recording.
+fn preferences(common: &Common) -> Result<Option<Preferences>> {
+    let read = || {
+        let mut preferences = Preferences::of_user(common.look.theme.as_deref())?;
+        preferences.mouse &= !common.look.no_mouse;
+        Ok(preferences)
+    };
+    common.explorer.then(read).transpose()
+}
+
+fn grammar(common: &Common) -> Grammar {
+    let store = common.store.clone();
+    Arc::new(move |line| args::requests(line, &store))
+}
+
+fn run(
+    common: &Common,
+    preferences: Option<Preferences>,
+    sources: Vec<Source>,
+    interrupted: &Stop,
+) -> Result<Snapshot> {
+    let mut session = Session::new(common.store.clone());
+    let (store, run) = session.start(sources)?;
+    let Some(preferences) = preferences else {
         watch(&run, interrupted);
-    }
-    run.cancel();
-    Ok(run.finish())
+        run.cancel();
+        return Ok(run.finish());
+    };
+    let mut explorer = Explorer::new(session, store, preferences, grammar(common));
+    explorer.watch(run);
+    tui::explore(&mut explorer, interrupted)?;
+    Ok(explorer.finish())
 }
 
 fn finish(snapshot: &Snapshot) -> u8 {

@@ -1,5 +1,6 @@
 //! The rate of judging, from successive snapshots.
 
+use super::Theme;
 use crate::{model::Digest, store::Entry};
 use num_traits::ToPrimitive;
 use std::collections::VecDeque;
@@ -34,9 +35,9 @@ impl Meter {
         if seconds > 0.0 { states / seconds } else { 0.0 }
     }
 
-    pub fn sparkline(&self) -> String {
+    pub fn sparkline(&self, theme: &Theme) -> String {
         let rates = || self.samples.iter().map(|(states, seconds)| states / seconds);
         let highest = rates().fold(f64::MIN_POSITIVE, f64::max);
-        rates().map(|rate| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(rate / highest * 7.0) as usize]).collect()
+        rates().map(|rate| theme.bar(rate / highest)).collect()
     }
 }

@@ -44,6 +44,11 @@ pub trait Screen: Any {
     /// The answer to [`Context::prompt`].
     fn typed(&mut self, _text: &str, _context: &mut Context) {}
 
+    /// The event that is selected here, for the next screen to open on.
+    fn event(&self) -> Option<usize> {
+        None
+    }
+
     /// For the bottom line: actions, by their names in the table, each with a word or two.
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
         Vec::new()
@@ -61,6 +66,10 @@ pub struct Context {
     /// The cursor, and its segment.
     pub state: Count,
     pub segment: usize,
+    /// The [event](Screen::event) of the screen on top.
+    pub event: Option<usize>,
+    /// The stream and state last [pinned](Self::pin).
+    pub pinned: Option<(Arc<Status>, Count)>,
     /// Every stream, as the explorer lists them.
     pub streams: Vec<Arc<Status>>,
     pub store: Arc<Store>,
@@ -86,6 +95,7 @@ pub(super) enum Wish {
     GoTo(Count),
     Open(Box<dyn Screen>),
     Close,
+    Pin,
     Prompt(String),
     Notice(String),
     Copy(String),
@@ -113,13 +123,18 @@ impl Context {
         self.wishes.push(Wish::GoTo(state));
     }
 
-    /// Puts a screen over this one.
+    /// Puts a screen over this one, or in the place of an open one of its name.
     pub fn open(&mut self, screen: impl Screen) {
         self.wishes.push(Wish::Open(Box::new(screen)));
     }
 
     pub fn close(&mut self) {
         self.wishes.push(Wish::Close);
+    }
+
+    /// Keeps the cursor's stream and state, for any later screen.
+    pub fn pin(&mut self) {
+        self.wishes.push(Wish::Pin);
     }
 
     /// Reads a line, for [`Screen::typed`].

@@ -1,83 +1,111 @@
-//! Reads the store and runs judges for the explorer, off its thread.
+//! The threads that read the store and run judges for the explorer.
 
-use super::Message;
+use super::{
+    Explorer,
+    screen::{Answer, Work},
+};
 use crate::{
-    app::{self, Direction, Listed, Opened, Rejudged, StateRow, StateView},
+    app::{Opened, Session},
     judge::Stop,
-    model::{Count, Digest},
     store::{Status, Store},
 };
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
+use crossterm::event::Event;
 use std::{
-    sync::{Arc, mpsc},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, RecvTimeoutError, SyncSender},
+    },
     thread,
+    time::Duration,
 };
-use tokio::sync::watch;
 
-/// How many states are loaded on each side of the cursor.
-const WINDOW: u32 = 48;
-
-#[derive(Clone)]
-pub enum Question {
-    Look(Count),
-    Typed(String),
-    Red(Count, Direction),
-    Complete(Box<StateView>),
-    Rejudge(Count),
-}
-
-pub enum Reply {
-    Streams(Result<Vec<Listed>>),
+pub enum Message {
+    Input(Event),
+    InputClosed,
     /// The answer to the question with this serial number.
-    Answer(u64, Result<Box<Answer>>),
+    Answer(u64, Answer),
+    Done(Box<dyn FnOnce(&mut Explorer) + Send>),
 }
 
-pub enum Answer {
-    Sight(Sight),
-    Completed(StateView),
-    Rejudged(Rejudged),
+pub struct Question {
+    pub serial: u64,
+    pub store: Arc<Store>,
+    pub status: Arc<Status>,
+    pub work: Work,
 }
 
-/// A state, and those around it.
-pub struct Sight {
-    pub stream: Digest,
-    pub view: StateView,
-    pub rows: Vec<StateRow>,
-    /// A judge can add to the view.
-    pub partial: bool,
-}
-
-type Task = (u64, Arc<Status>, Question, Stop);
+pub type Then = Box<dyn FnOnce(&mut Explorer, Answer)>;
 
 /// A thread with room for one waiting question, which a newer one replaces.
 pub struct Worker {
-    tasks: Option<watch::Sender<Option<Task>>>,
+    slot: Arc<Mutex<Slot>>,
+    bell: Option<SyncSender<()>>,
     stop: Stop,
+    wanted: Option<(u64, Then)>,
     thread: Option<thread::JoinHandle<()>>,
 }
 
-pub fn list_streams(store: Arc<Store>, replies: mpsc::SyncSender<Message>) {
-    thread::spawn(move || replies.send(Message::Reply(Box::new(Reply::Streams(app::list(&store))))).ok());
+#[derive(Default)]
+struct Slot {
+    question: Option<(Question, Stop)>,
+    /// The stream that the thread has open is of a store that is no longer in use.
+    stale: bool,
 }
 
 impl Worker {
-    pub fn new(store: Arc<Store>, replies: mpsc::SyncSender<Message>) -> Self {
-        let (tasks, mut waiting) = watch::channel::<Option<Task>>(None);
+    pub fn new(replies: SyncSender<Message>) -> Self {
+        let (slot, (bell, rung)) = (Arc::<Mutex<Slot>>::default(), mpsc::sync_channel(1));
+        let shared = slot.clone();
         let thread = thread::spawn(move || {
             let mut opened = None;
-            while pollster::block_on(waiting.changed()).is_ok() {
-                let Some((serial, status, question, stop)) = waiting.borrow_and_update().clone() else { continue };
-                let answer = open(&mut opened, &store, status).and_then(|opened| answer(opened, question, &stop));
-                replies.send(Message::Reply(Box::new(Reply::Answer(serial, answer.map(Box::new))))).ok();
+            for () in rung {
+                let Ok(slot) = shared.lock().map(|mut slot| std::mem::take(&mut *slot)) else { return };
+                opened.take_if(|_| slot.stale);
+                if let Some((Question { serial, store, status, work }, stop)) = slot.question {
+                    let answer = guarded(|| work(open(&mut opened, store, status)?, &stop));
+                    replies.send(Message::Answer(serial, answer)).ok();
+                }
             }
         });
-        Self { tasks: Some(tasks), stop: Stop::default(), thread: Some(thread) }
+        Self { slot, bell: Some(bell), stop: Stop::default(), wanted: None, thread: Some(thread) }
     }
 
-    pub fn ask(&mut self, serial: u64, status: Arc<Status>, question: Question) {
-        std::mem::take(&mut self.stop).request();
-        if let Some(tasks) = &self.tasks {
-            tasks.send_replace(Some((serial, status, question, self.stop.clone())));
+    pub fn ask(&mut self, question: Question, then: Then) {
+        self.cancel();
+        self.wanted = Some((question.serial, then));
+        self.change(|slot| slot.question = Some((question, self.stop.clone())));
+    }
+
+    pub fn cancel(&mut self) {
+        if self.wanted.take().is_some() {
+            std::mem::take(&mut self.stop).request();
+            self.change(|slot| slot.question = None);
+        }
+    }
+
+    /// Lets go of the store, for another that has the same streams.
+    pub fn move_to(&self, store: &Arc<Store>) {
+        self.change(|slot| {
+            slot.stale = true;
+            slot.question.iter_mut().for_each(|(question, _)| question.store = store.clone());
+        });
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.wanted.is_some()
+    }
+
+    /// What is to be done with this answer, if it is the one that is wanted.
+    pub fn claim(&mut self, serial: u64) -> Option<Then> {
+        self.wanted.take_if(|(wanted, _)| *wanted == serial).map(|(_, then)| then)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Slot)) {
+        if let (Ok(mut slot), Some(bell)) = (self.slot.lock(), &self.bell) {
+            change(&mut slot);
+            bell.try_send(()).ok();
         }
     }
 }
@@ -85,34 +113,70 @@ impl Worker {
 impl Drop for Worker {
     /// Waits, so that a judge's processes and scratch are gone before tearline is.
     fn drop(&mut self) {
-        self.stop.request();
-        self.tasks = None;
+        self.cancel();
+        self.bell = None;
         self.thread.take().map(thread::JoinHandle::join);
     }
 }
 
-fn open<'a>(kept: &'a mut Option<Opened>, store: &Arc<Store>, status: Arc<Status>) -> Result<&'a Opened> {
+fn open(kept: &mut Option<Opened>, store: Arc<Store>, status: Arc<Status>) -> Result<&Opened> {
     let mut opened = match kept.take() {
         Some(opened) if opened.status.entry.id == status.entry.id => opened,
-        _ => Opened::new(store.clone(), status.clone())?,
+        _ => Opened::new(store, status.clone())?,
     };
     opened.status = status;
     Ok(kept.insert(opened))
 }
 
-fn answer(opened: &Opened, question: Question, stop: &Stop) -> Result<Answer> {
-    let state = match question {
-        Question::Look(state) => state,
-        Question::Typed(text) => opened.parse_state(&text)?,
-        Question::Red(from, direction) => opened.nearest_red(&from, direction)?.context("no red state")?,
-        Question::Rejudge(state) => return Ok(Answer::Rejudged(opened.rejudge(&state, stop)?)),
-        Question::Complete(mut view) => {
-            opened.complete(&mut view, stop)?;
-            return Ok(Answer::Completed(*view));
-        }
-    };
-    let view = opened.state(&state)?;
-    let before = (&state - &opened.status.outlines[view.segment].first).min(WINDOW.into());
-    let rows = opened.rows(&(state - before), 2 * WINDOW as usize)?;
-    Ok(Answer::Sight(Sight { stream: opened.status.entry.id, partial: opened.is_partial(&view), view, rows }))
+/// A bug in background work costs one answer, and leaves the explorer waiting for nothing.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let failed = || Err(anyhow!("tearline has a bug here, and will print more when you quit"));
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| failed())
+}
+
+type Chore = Box<dyn FnOnce(&mut Session) -> Message + Send>;
+
+/// A thread that opens and changes the store. It does every chore, in order, even after the user has quit.
+pub struct Chores {
+    queue: Option<mpsc::Sender<Chore>>,
+    /// How many have not been answered. Each comes from a key, so the user's speed bounds the queue.
+    pub open: usize,
+    thread: Option<thread::JoinHandle<()>>,
+}
+
+impl Chores {
+    const RELEASE_EVERY: Duration = Duration::from_millis(100);
+
+    pub fn new(mut session: Session, replies: SyncSender<Message>) -> Self {
+        let (queue, chores) = mpsc::channel::<Chore>();
+        let thread = thread::spawn(move || {
+            loop {
+                match chores.recv_timeout(if session.release() { Duration::MAX } else { Self::RELEASE_EVERY }) {
+                    Ok(chore) => drop(replies.send(chore(&mut session))),
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+            }
+        });
+        Self { queue: Some(queue), open: 0, thread: Some(thread) }
+    }
+
+    pub fn add<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&mut Explorer, Result<T>) + Send + 'static,
+    ) {
+        let chore: Chore = Box::new(|session| {
+            let result = guarded(|| work(session));
+            Message::Done(Box::new(|explorer| then(explorer, result)))
+        });
+        self.open += usize::from(self.queue.as_ref().is_some_and(|queue| queue.send(chore).is_ok()));
+    }
+}
+
+impl Drop for Chores {
+    fn drop(&mut self) {
+        self.queue = None;
+        self.thread.take().map(thread::JoinHandle::join);
+    }
 }

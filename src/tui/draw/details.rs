@@ -1,167 +1,172 @@
 //! All that is known of the selected stream, segment or state.
 
-use super::{lists, panel, theme};
 use crate::{
-    app::{
-        Rejudged, Standing, StateView, VerdictView, prefix_tree,
-        words::{self, printable},
-    },
+    app::{Rejudged, Standing, StateView, VerdictView, prefix_tree, words},
     model::{Conclusion, decimal::grouped},
-    store::{Entry, Status},
-    tui::explorer::{Explorer, Level},
+    store::{Entry, Place, Status},
+    tui::{
+        Explorer, Page,
+        explorer::{Level, Target},
+        text,
+    },
 };
-use ratatui::{Frame, layout::Rect, style::Style, text::Line, widgets::Paragraph};
-use unicode_width::UnicodeWidthStr;
+use ratatui::{
+    Frame,
+    layout::Rect,
+    text::{Line, Span},
+};
 
-/// Lines, already wrapped to the panel.
-struct Page {
-    width: usize,
-    lines: Vec<Line<'static>>,
-}
+/// The prefix tree has room for this many streams besides the selected one.
+const RELATIVES: usize = 24;
 
-pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
-    let Some(status) = explorer.status() else { return frame.render_widget(panel("details", false), area) };
-    let mut page = Page { width: area.width.saturating_sub(2).into(), lines: Vec::new() };
+pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
+    let theme = &explorer.preferences.theme;
+    let mut page = Page::new(theme, area);
     let view = explorer.segment_sight().map(|sight| &sight.view);
-    let title = match explorer.level {
-        Level::Streams => {
-            page.conclusion(status.entry.conclusion());
-            words::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
-            let tree = prefix_tree(status, explorer.streams.iter().map(|(status, _)| &**status));
-            if !tree.is_empty() {
-                page.heading("streams that start alike, and share verdicts");
-                tree.iter().for_each(|(branches, text)| page.add(branches, text, theme::PLAIN));
-            }
-            status.entry.name.clone()
+    let title = match (explorer.status(), explorer.level) {
+        (None, _) => {
+            page.add("", &nothing(explorer), theme.plain);
+            "details".into()
         }
-        Level::Segments => {
-            page.segment(status, explorer.segment(), view);
+        (Some(status), Level::Streams) => {
+            stream(&mut page, status, explorer);
+            theme.fit(&status.entry.name, page.width.saturating_sub(2)).trim_end().into()
+        }
+        (Some(status), Level::Segments) => {
+            segment(&mut page, status, explorer.segment(), view);
             format!("segment {}", explorer.segment())
         }
-        Level::States | Level::Details => {
-            if let Some(view) = view {
-                page.state(&status.entry, view, explorer.rejudged.as_ref());
-            }
-            format!("state {}", lists::number(view.map_or(&explorer.state, |view| &view.state), 27))
+        (Some(status), Level::States | Level::Details) => {
+            view.into_iter().for_each(|view| state(&mut page, &status.entry, view, explorer));
+            format!("state {}", theme.number(view.map_or(&explorer.state, |view| &view.state), 27))
         }
     };
-    let height = usize::from(area.height.saturating_sub(2));
-    let below = page.lines.len().saturating_sub(height);
-    explorer.scroll.set(explorer.scroll.get().min(below));
-    let mut block = panel(&title, explorer.level == Level::Details);
-    if let more @ 1.. = below - explorer.scroll.get() {
-        let key = if explorer.level == Level::States { ", Enter scrolls" } else { "" };
-        block = block.title_bottom(Line::from(format!(" ↓ {more} more{key} ")).right_aligned());
-    }
-    let shown: Vec<_> = page.lines.into_iter().skip(explorer.scroll.get()).take(height).collect();
-    frame.render_widget(Paragraph::new(shown).block(block), area);
+    page.draw(frame, &title, explorer.level == Level::Details, &mut explorer.scroll);
+    explorer.targets.push((area, Target::Panel(Level::Details)));
 }
 
-impl Page {
-    /// `text` wraps under itself, after `head`.
-    fn add(&mut self, head: &str, text: &str, style: Style) {
-        let indent = " ".repeat(head.width());
-        for (at, part) in wrap(&printable(text), self.width.saturating_sub(indent.len())).iter().enumerate() {
-            self.lines.push(Line::styled(format!("{}{part}", if at == 0 { head } else { &indent }), style));
-        }
+fn nothing(explorer: &Explorer) -> String {
+    let way = |name| explorer.preferences.keymap.way(name);
+    match &explorer.streams {
+        streams if !streams.all.is_empty() => format!("No stream passes the filter; {} clears it.", way("back")),
+        streams if streams.loaded && !explorer.is_running() => format!("No stream yet; {} starts a run.", way("start")),
+        _ => String::new(),
     }
+}
 
-    fn labelled(&mut self, label: &str, text: &str) {
-        self.add(&format!("{label:<10}"), text, theme::PLAIN);
+fn conclusion(page: &mut Page, conclusion: Conclusion) {
+    let (sign, word) = words::conclusion(conclusion);
+    page.add(&format!("{sign} "), word, page.theme.conclusion(conclusion));
+}
+
+fn consent(page: &mut Page, explorer: &Explorer) {
+    if explorer.stream_sight().is_some_and(|sight| !sight.may_run) {
+        let way = explorer.preferences.keymap.way("consent");
+        page.add("", &format!("Its commands wait for your consent: {way}"), page.theme.notice);
     }
+}
 
-    fn heading(&mut self, text: &str) {
-        self.lines.push(Line::default());
-        self.add("", text, theme::HEADING);
+fn stream(page: &mut Page, status: &Status, explorer: &Explorer) {
+    conclusion(page, status.entry.conclusion());
+    consent(page, explorer);
+    words::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
+    let all = explorer.streams.all.iter().map(|row| &*row.status);
+    let mut family: Vec<_> = all.filter(|other| other.outlines[0].key == status.outlines[0].key).collect();
+    let (count, own) = (family.len(), family.iter().position(|other| std::ptr::eq(*other, status)).unwrap_or(0));
+    let tree = prefix_tree(status, family.drain(text::window(own, count, RELATIVES + 1)));
+    if !tree.is_empty() {
+        page.heading("streams that start alike, and share verdicts");
+        tree.iter().for_each(|(branches, text)| page.add(branches, text, page.theme.plain));
     }
-
-    fn conclusion(&mut self, conclusion: Conclusion) {
-        let (sign, word) = words::conclusion(conclusion);
-        self.add("", &format!("{sign} {word}"), theme::conclusion(conclusion));
+    if !family.is_empty() {
+        page.add("", &format!("and {} more", family.len()), page.theme.quiet);
     }
+}
 
-    fn segment(&mut self, status: &Status, index: usize, view: Option<&StateView>) {
-        let (outline, totals) = (&status.outlines[index], &status.tallies[index].totals);
-        self.conclusion(totals.conclusion());
-        self.labelled("from", &format!("state {}", grouped(&outline.first)));
-        let counts = [&totals.states, &totals.green, &totals.red, &totals.unjudged()].map(grouped);
-        ["states", "green", "red", "unjudged"].iter().zip(&counts).for_each(|(label, text)| self.labelled(label, text));
-        let Some(view) = view else { return };
-        view.last_mark.iter().for_each(|mark| self.labelled("last mark", mark));
-        self.heading(&words::count(view.mask.len(), "pending operation"));
-        view.mask.iter().enumerate().for_each(|(at, it)| self.add(&format!("#{at:<3}"), &it.purpose, theme::PLAIN));
+fn segment(page: &mut Page, status: &Status, index: usize, view: Option<&StateView>) {
+    let (outline, totals) = (&status.outlines[index], &status.tallies[index].totals);
+    conclusion(page, totals.conclusion());
+    page.labelled("from", &format!("state {}", grouped(&outline.first)));
+    let counts = [&totals.states, &totals.green, &totals.red, &totals.unjudged()].map(grouped);
+    ["states", "green", "red", "unjudged"].iter().zip(&counts).for_each(|(label, text)| page.labelled(label, text));
+    let Some(view) = view else { return };
+    view.last_mark.iter().for_each(|mark| page.labelled("last mark", mark));
+    page.heading(&words::count(view.mask.len(), "pending operation"));
+    view.mask.iter().enumerate().for_each(|(at, it)| page.add(&format!("#{at:<2} "), &it.purpose, page.theme.plain));
+}
+
+fn state(page: &mut Page, entry: &Entry, view: &StateView, explorer: &Explorer) {
+    let (theme, rejudged) = (page.theme, explorer.rejudged.as_ref());
+    if let Some(note) = explorer.note_at(&Place::State(view.state.clone())) {
+        page.add("★ ", if note.is_empty() { "bookmarked" } else { note }, theme.mark);
     }
-
-    fn state(&mut self, entry: &Entry, view: &StateView, rejudged: Option<&Rejudged>) {
-        match rejudged {
-            Some(rejudged) => self.side_by_side(entry, rejudged),
-            None => {
-                self.verdict(&view.verdict);
-                self.set_bits(&view.verdict, |name| format!("{name}: {}", entry.profile.meaning(name)));
-            }
-        }
-        self.heading(&words::count(view.mask.len(), "pending operation"));
-        for (at, landed) in view.mask.iter().enumerate() {
-            let ((sign, fate), star) = (words::fate(landed.fate), if landed.decides { '*' } else { ' ' });
-            let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
-            let head = format!("{star}#{at:<2} {sign} {fate:<9} ");
-            self.add(&head, &format!("{}{tear}", landed.purpose), theme::fate(landed.fate));
-        }
-        self.lines.push(Line::default());
-        self.labelled("state", &view.state.to_string());
-        view.class_states.iter().for_each(|states| self.labelled("class", &format!("{states} alike, as decided by *")));
-        view.last_mark.iter().for_each(|mark| self.labelled("last mark", mark));
-        if let Some(output) = rejudged.map_or(view, |it| &it.fresh).output.as_ref().filter(|text| !text.is_empty()) {
-            self.heading("output");
-            output.lines().for_each(|line| self.add("", line, theme::PLAIN));
-        }
-        if view.verdict.verdict != Standing::Unjudged {
-            self.heading("oracle bits (✗ set, - clear)");
-            for bit in &entry.profile.bits {
-                let set = view.verdict.oracle_bits.contains(&bit.name) || view.verdict.allowed_bits.contains(&bit.name);
-                let (sign, style) =
-                    if set { ("✗ ", theme::conclusion(Conclusion::Red)) } else { ("- ", theme::PLAIN) };
-                self.add(sign, &bit.name, style);
-            }
-        }
+    match rejudged {
+        Some(rejudged) => side_by_side(page, entry, rejudged),
+        None => verdict(page, &view.verdict, |name| format!("{name}: {}", entry.profile.meaning(name))),
     }
-
-    fn verdict(&mut self, view: &VerdictView) {
-        let (sign, word) = words::standing(view.verdict);
-        self.add("", &format!("{sign} {word}"), theme::conclusion(view.verdict.conclusion()));
-        view.reason.iter().for_each(|reason| self.add("", reason, theme::PLAIN));
-        if view.verdict != Standing::Unjudged {
-            view.recoveries.iter().for_each(|it| self.add("", &format!("{}: {}", it.name, it.outcome), theme::PLAIN));
-        }
+    consent(page, explorer);
+    operations(page, view, &explorer.filters[2]);
+    page.blank();
+    page.labelled("state", &view.state.to_string());
+    view.class_states.iter().for_each(|states| page.labelled("class", &format!("{states} alike, as decided by *")));
+    view.last_mark.iter().for_each(|mark| page.labelled("last mark", mark));
+    if let Some(output) = rejudged.map_or(view, |it| &it.fresh).output.as_ref().filter(|text| !text.is_empty()) {
+        page.heading("output");
+        output.lines().for_each(|line| page.add("", line, theme.plain));
     }
-
-    fn set_bits(&mut self, view: &VerdictView, describe: impl Fn(&str) -> String) {
-        view.oracle_bits.iter().for_each(|name| self.add("✗ ", &describe(name), theme::conclusion(Conclusion::Red)));
-        view.allowed_bits.iter().for_each(|name| self.add("allowed ", &describe(name), theme::PLAIN));
-    }
-
-    fn side_by_side(&mut self, entry: &Entry, rejudged: &Rejudged) {
-        let conclusion =
-            if rejudged.agrees { Conclusion::Green } else { rejudged.conclusion().max(Conclusion::Incomplete) };
-        self.add("", rejudged.agreement(), theme::conclusion(conclusion));
-        let width = self.width.saturating_sub(1) / 2;
-        let column = |title: String, view: &VerdictView| {
-            let mut page = Page { width, lines: Vec::new() };
-            page.add("", &title, theme::HEADING);
-            page.verdict(view);
-            page.set_bits(view, str::to_owned);
-            page.lines
-        };
-        let left = column(format!("stored: {}", entry.profile.backend), &rejudged.stored);
-        let right = column(format!("re-judged: {}", rejudged.judge), &rejudged.fresh.verdict);
-        for at in 0..left.len().max(right.len()) {
-            let [left, right] = [&left, &right].map(|lines| lines.get(at).cloned().unwrap_or_default());
-            let cell = |line: Line| ratatui::text::Span::styled(lists::fit(&line.to_string(), width), line.style);
-            self.lines.push(Line::from(vec![cell(left), "│".into(), cell(right)]));
+    if view.verdict.verdict != Standing::Unjudged {
+        page.heading(&theme.ours("oracle bits (✗ set, - clear)"));
+        for bit in &entry.profile.bits {
+            let set = view.verdict.oracle_bits.contains(&bit.name) || view.verdict.allowed_bits.contains(&bit.name);
+            let (sign, style) = if set { ("✗ ", theme.red) } else { ("- ", theme.plain) };
+            page.add(sign, &bit.name, style);
         }
     }
 }
 
-pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    textwrap::wrap(text, width.max(1)).into_iter().map(Into::into).collect()
+fn operations(page: &mut Page, view: &StateView, filter: &str) {
+    let filtered = if filter.is_empty() { String::new() } else { format!(", those with /{filter}") };
+    page.heading(&(words::count(view.mask.len(), "pending operation") + &filtered));
+    for (at, landed) in view.mask.iter().enumerate() {
+        let ((sign, fate), star) = (words::fate(landed.fate), if landed.decides { '*' } else { ' ' });
+        let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
+        let place = landed.place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
+        let (head, what) = (format!("{star}#{at:<2} {sign} {fate:<9} "), format!("{}{tear}{place}", landed.purpose));
+        if text::matches(filter, &format!("{head}{what}")) {
+            page.add(&head, &what, page.theme.fate(landed.fate));
+        }
+    }
+}
+
+fn verdict(page: &mut Page, view: &VerdictView, describe_bit: impl Fn(&str) -> String) {
+    let (theme, word) = (page.theme, words::standing(view.verdict).1);
+    let sign = theme.standing(view.verdict);
+    page.lines.push(Line::styled(format!("{sign} {word}"), sign.style));
+    view.reason.iter().for_each(|reason| page.add("", reason, theme.plain));
+    if view.verdict != Standing::Unjudged {
+        view.recoveries.iter().for_each(|it| page.add("", &format!("{}: {}", it.name, it.outcome), theme.plain));
+    }
+    view.oracle_bits.iter().for_each(|name| page.add("✗ ", &describe_bit(name), theme.red));
+    view.allowed_bits.iter().for_each(|name| page.add("allowed ", &describe_bit(name), theme.plain));
+}
+
+fn side_by_side(page: &mut Page, entry: &Entry, rejudged: &Rejudged) {
+    let (theme, width) = (page.theme, page.width.saturating_sub(1) / 2);
+    let conclusion =
+        if rejudged.agrees { Conclusion::Green } else { rejudged.conclusion().max(Conclusion::Incomplete) };
+    page.add("", rejudged.agreement(), theme.conclusion(conclusion));
+    let column = |title: String, view: &VerdictView| {
+        let mut column = Page::new(theme, Rect::ZERO);
+        column.width = width;
+        column.heading(&title);
+        verdict(&mut column, view, str::to_owned);
+        column.lines
+    };
+    let left = column(format!("stored: {}", entry.profile.backend), &rejudged.stored);
+    let right = column(format!("re-judged: {}", rejudged.judge), &rejudged.fresh.verdict);
+    for at in 0..left.len().max(right.len()) {
+        let [left, right] = [&left, &right].map(|lines| lines.get(at).cloned().unwrap_or_default());
+        let cell = |line: Line| Span::styled(theme.clip(&line.to_string(), width), line.style);
+        page.lines.push(Line::from(vec![cell(left), theme.ours("│").into(), cell(right)]));
+    }
 }

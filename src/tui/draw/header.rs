@@ -1,10 +1,10 @@
 //! Where the cursor is, and how judging goes.
 
-use super::theme;
 use crate::{
     app::words::{self, printable},
     model::decimal,
-    tui::explorer::{Explorer, Level},
+    store::Entry,
+    tui::{Explorer, explorer::Level},
 };
 use ratatui::{
     Frame,
@@ -12,52 +12,73 @@ use ratatui::{
     text::{Line, Span},
     widgets::LineGauge,
 };
+use unicode_width::UnicodeWidthStr;
+
+const TITLE: &str = "tearline  ";
+
+/// A stream's name is shortened no further than this to make room for the other breadcrumbs.
+const LEAST_NAME: usize = 12;
 
 pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let [place, speed, progress] = Layout::vertical([Constraint::Length(1); 3]).areas(area);
-    frame.render_widget(breadcrumbs(explorer), place);
-    let snapshot = &explorer.snapshot;
-    let Some(status) = snapshot.streams.last().or(explorer.status()) else {
-        return frame.render_widget(if snapshot.finished { "" } else { "recording…" }, speed);
+    frame.render_widget(breadcrumbs(explorer, place.width.into()), place);
+    let (theme, running) = (&explorer.preferences.theme, explorer.run.is_some());
+    let Some(status) = (if running { explorer.snapshot.streams.last() } else { explorer.status() }) else {
+        return frame.render_widget(theme.ours(if running { "recording…" } else { "" }), speed);
     };
     let (entry, totals, rate) = (&status.entry, &status.entry.totals, explorer.meter.per_second());
     let adapter = printable(&format!("{} on {}", entry.profile.backend, entry.profile.adapter));
-    let figures = explorer.run.map(|_| format!("  {} {}", words::live_rate(entry, rate), explorer.meter.sparkline()));
+    let figures = running.then(|| format!("  {} {}", words::live_rate(entry, rate), explorer.meter.sparkline(theme)));
     let figures = Line::from(figures.unwrap_or_default());
     let widths = [Constraint::Fill(1), Constraint::Length(figures.width() as u16)];
     let [left, right] = Layout::horizontal(widths).areas(speed);
     frame.render_widget(adapter, left);
     frame.render_widget(figures, right);
 
-    let phase = match explorer.run {
-        None => "stored".into(),
-        Some(_)
-            if snapshot.finished
-                && (totals.judged() == totals.states || entry.bound_covered)
-                && snapshot.waiting == 0 =>
-        {
-            "done".into()
-        }
-        Some(_) if snapshot.finished => "stopped".into(),
-        Some(run) if run.is_paused() => "paused".into(),
-        Some(_) if snapshot.judging => words::left(entry, rate),
-        Some(_) => "recording".into(),
-    };
-    let waiting = if snapshot.waiting > 0 { format!(", {} waiting", snapshot.waiting) } else { String::new() };
     let (percent, states) = (words::percent_judged(totals), decimal::short(&totals.states));
     let label =
-        format!("{} {percent}% of {states} states, {phase}{waiting}", super::lists::fit(&entry.name, 26).trim_end());
+        format!("{} {percent}% of {states} states, {}", theme.fit(&entry.name, 26).trim_end(), phase(explorer, entry));
+    let [filled, unfilled] = ["━", "─"].map(|sign| theme.ours(sign));
     let gauge = LineGauge::default().ratio(decimal::share(&totals.judged(), &totals.states)).label(label);
-    frame.render_widget(gauge.filled_symbol("━").filled_style(theme::FOCUS).unfilled_style(theme::QUIET), progress);
+    let gauge = gauge.filled_symbol(&filled).unfilled_symbol(&unfilled);
+    frame.render_widget(gauge.filled_style(theme.focus).unfilled_style(theme.quiet), progress);
 }
 
-fn breadcrumbs(explorer: &Explorer) -> Line<'static> {
-    let mut crumbs: Vec<_> = explorer.status().map(|status| printable(&status.entry.name)).into_iter().collect();
+fn phase(explorer: &Explorer, entry: &Entry) -> String {
+    let snapshot = &explorer.snapshot;
+    let whole = entry.totals.judged() == entry.totals.states || entry.bound_covered;
+    let phase = match &explorer.run {
+        None if snapshot.streams.iter().all(|status| status.entry.id != entry.id) => return "stored".into(),
+        None if whole => "done".into(),
+        None => format!("stopped; {} goes on", explorer.preferences.keymap.way("resume")),
+        Some(run) if run.is_paused() => "paused".into(),
+        Some(_) if snapshot.judging => words::left(entry, explorer.meter.per_second()),
+        Some(_) => "recording".into(),
+    };
+    match (snapshot.waiting, &explorer.run) {
+        (0, _) => phase,
+        (waiting, Some(_)) => format!("{phase}, {waiting} waiting"),
+        (waiting, None) => format!("{phase}, {waiting} not started"),
+    }
+}
+
+/// Where room is short, the stream's name gives way first, and then the start of the rest.
+fn breadcrumbs(explorer: &Explorer, width: usize) -> Line<'static> {
+    let (theme, mut crumbs) = (&explorer.preferences.theme, Vec::new());
     if explorer.level >= Level::Segments {
         crumbs.push(format!("segment {}", explorer.segment()));
     }
     if explorer.level >= Level::States {
-        crumbs.push(format!("state {}", super::lists::number(&explorer.state, 27)));
+        crumbs.push(format!(
+            "state {}",
+            theme.number(&explorer.state, if explorer.screens.is_empty() { 27 } else { 15 })
+        ));
     }
-    Line::from(vec![Span::styled("tearline  ", theme::HEADING), crumbs.join(" › ").into()])
+    crumbs.extend(explorer.screens.iter().map(|screen| printable(&screen.title())));
+    let rest: String = crumbs.iter().map(|crumb| theme.ours(" › ") + crumb).collect();
+    let room = width.saturating_sub(TITLE.len());
+    let name = explorer.status().map_or("", |status| &status.entry.name);
+    let name = theme.fit(name, room.saturating_sub(rest.width()).max(LEAST_NAME)).trim_end().to_owned();
+    let rest = theme.fit(&rest, room.saturating_sub(name.width()));
+    Line::from(vec![Span::styled(TITLE, theme.heading), name.into(), rest.into()])
 }

@@ -1,34 +1,46 @@
 //! The lists of streams, segments and states. Only the rows on the screen are ever made.
 
-use super::{panel, theme};
 use crate::{
-    app::words::{self, printable},
-    model::{Conclusion, Count, decimal},
-    tui::explorer::{Explorer, Level},
+    app::words,
+    model::{Conclusion, decimal},
+    store::Place,
+    tui::{
+        Explorer, Sign, Theme,
+        explorer::{Level, Target},
+        text,
+    },
 };
 use ratatui::{
     Frame,
-    layout::Rect,
+    layout::{Margin, Rect},
     text::{Line, Span},
     widgets::Paragraph,
 };
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-pub fn streams(frame: &mut Frame, area: Rect, explorer: &Explorer) {
-    let list = List { title: "streams", focused: explorer.level == Level::Streams, selected: explorer.selected };
-    list.draw(frame, area, explorer.streams.len(), |at| {
-        let (status, latest) = &explorer.streams[at];
-        let totals = &status.entry.totals;
+/// The columns of a row after the signs of its selection and its verdict.
+const TEXT_WIDTH: usize = 27;
+
+/// Each list gives the targets that it has drawn.
+pub type Targets = Vec<(Rect, Target)>;
+
+pub fn streams(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
+    let (theme, shown) = (&explorer.preferences.theme, &explorer.streams.shown);
+    List::of(explorer, Level::Streams, explorer.streams.at, shown.len()).draw(frame, area, |at| {
+        let (entry, totals) = (&shown[at].status.entry, &shown[at].status.entry.totals);
         let unfinished = (totals.judged() != totals.states).then(|| format!(" {}%", words::percent_judged(totals)));
-        let tail = unfinished.unwrap_or_default() + if *latest { "" } else { " (old)" };
-        vec![sign(status.entry.conclusion()), fit(&status.entry.name, 27 - tail.len()).into(), tail.into()]
-    });
+        let remarks = [(entry.imported, " (imported)"), (!shown[at].latest, " (old)")];
+        let tail = unfinished.unwrap_or_default() + remarks.iter().rfind(|it| it.0).map_or("", |it| it.1);
+        let text = format!(" {}{tail}", theme.fit(&entry.name, TEXT_WIDTH - tail.len()));
+        (vec![theme.verdict(entry.conclusion()), text.into()], Target::Stream(at))
+    })
 }
 
-pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) {
-    let Some(status) = explorer.status() else { return };
-    let list = List { title: "segments", focused: explorer.level == Level::Segments, selected: explorer.segment() };
-    list.draw(frame, area, status.outlines.len(), |at| {
+pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
+    let (Some(status), shown) = (explorer.status(), explorer.shown_segments()) else { return Vec::new() };
+    let selected = shown.partition_point(|at| *at < explorer.segment());
+    List::of(explorer, Level::Segments, selected, shown.len()).draw(frame, area, |row| {
+        let at = shown[row];
         let (outline, totals) = (&status.outlines[at], &status.tallies[at].totals);
         let (operations, states) = (outline.operations, decimal::short(&outline.states));
         let tail = match totals.conclusion() {
@@ -36,67 +48,57 @@ pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) {
             Conclusion::Incomplete => format!("{}%", words::percent_judged(totals)),
             _ => String::new(),
         };
-        vec![sign(totals.conclusion()), format!("{at:<3} {operations:>2} ops {states:>6} {tail}").into()]
-    });
+        let text = format!(" {:<TEXT_WIDTH$}", format!("{at:<3} {operations:>2} ops {states:>6} {tail}"));
+        let spans = vec![explorer.preferences.theme.verdict(totals.conclusion()), text.into()];
+        (spans, Target::Row(Level::Segments, outline.first.clone()))
+    })
 }
 
-pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) {
-    let rows = explorer.segment_sight().map_or(&[][..], |sight| &sight.rows);
+pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
+    let (theme, rows) = (&explorer.preferences.theme, explorer.segment_sight().map_or(&[][..], |sight| &sight.rows));
     let selected = rows.partition_point(|row| row.state < explorer.state);
-    let width = rows.last().map_or(0, |row| number(&row.state, 14).width());
-    List { title: "states", focused: explorer.level == Level::States, selected }.draw(frame, area, rows.len(), |at| {
+    let width = rows.last().map_or(0, |row| theme.number(&row.state, 14).width());
+    List::of(explorer, Level::States, selected, rows.len()).draw(frame, area, |at| {
         let row = &rows[at];
-        let sign = Span::styled(words::standing(row.verdict).0, theme::conclusion(row.verdict.conclusion()));
-        let mut mask: String = row.fates.iter().take(26 - width).map(|fate| words::fate(*fate).0).collect();
-        if row.fates.len() > 26 - width {
-            mask.pop();
-            mask.push('…');
+        let star = explorer.note_at(&Place::State(row.state.clone())).map_or(' ', |_| theme.sign(Sign::Bookmark));
+        let mask: String = row.fates.iter().take(TEXT_WIDTH).map(|fate| words::fate(*fate).0).collect();
+        let mask = theme.clip(&theme.ours(&mask), TEXT_WIDTH - 1 - width);
+        let text = format!("{:>width$} {mask}", theme.number(&row.state, 14));
+        let spans = vec![theme.standing(row.verdict), Span::styled(star.to_string(), theme.mark), text.into()];
+        (spans, Target::Row(Level::States, row.state.clone()))
+    })
+}
+
+pub struct List<'a> {
+    pub theme: &'a Theme,
+    pub title: String,
+    pub focused: bool,
+    pub selected: usize,
+    pub length: usize,
+    /// What lies behind the rows.
+    pub behind: Target,
+}
+
+impl<'a> List<'a> {
+    fn of(explorer: &'a Explorer, level: Level, selected: usize, length: usize) -> Self {
+        let (theme, name) = (&explorer.preferences.theme, ["streams", "segments", "states"][level as usize]);
+        let title = match &explorer.filters[level as usize] {
+            filter if filter.is_empty() || level == Level::States => name.into(),
+            filter => format!("{name} /{}", theme.clip(filter, 14).trim_end()),
+        };
+        Self { theme, title, focused: explorer.level == level, selected, length, behind: Target::Panel(level) }
+    }
+
+    pub fn draw(self, frame: &mut Frame, area: Rect, row: impl Fn(usize) -> (Vec<Span<'static>>, Target)) -> Targets {
+        let (theme, inside) = (self.theme, area.inner(Margin::new(1, 1)));
+        let (mut lines, mut targets) = (Vec::new(), vec![(area, self.behind)]);
+        for (at, place) in text::window(self.selected, self.length, inside.height.into()).zip(inside.rows()) {
+            let (spans, target) = row(at);
+            let line = theme.row(at == self.selected, spans);
+            lines.push(if self.focused { line } else { Line::from(line.spans) });
+            targets.push((place, target));
         }
-        vec![sign, format!(" {:>width$} {mask}", number(&row.state, 14)).into()]
-    });
-}
-
-struct List {
-    title: &'static str,
-    focused: bool,
-    selected: usize,
-}
-
-impl List {
-    /// A glyph marks the selection, since a terminal without colour drops reverse video too.
-    fn draw(&self, frame: &mut Frame, area: Rect, length: usize, row: impl Fn(usize) -> Vec<Span<'static>>) {
-        let height = usize::from(area.height.saturating_sub(2));
-        let top = self.selected.saturating_sub(height / 2).min(length.saturating_sub(height));
-        let lines = (top..length.min(top + height)).map(|at| {
-            let selected = at == self.selected;
-            let line = Line::from([vec![if selected { "▸" } else { " " }.into()], row(at)].concat());
-            line.style(if selected && self.focused { theme::SELECTED } else { theme::PLAIN })
-        });
-        frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()).block(panel(self.title, self.focused)), area);
+        frame.render_widget(Paragraph::new(lines).block(theme.panel(&self.title, self.focused)), area);
+        targets
     }
-}
-
-fn sign(conclusion: Conclusion) -> Span<'static> {
-    Span::styled(format!("{} ", words::conclusion(conclusion).0), theme::conclusion(conclusion))
-}
-
-/// A state number, or its end where it is too long.
-pub fn number(state: &Count, width: usize) -> String {
-    let text = decimal::grouped(state);
-    if text.len() <= width { text } else { format!("…{}", &text[text.len() + 1 - width..]) }
-}
-
-/// Text in exactly `width` columns. The end is kept, since that is where names differ.
-pub fn fit(text: &str, width: usize) -> String {
-    let mut text = printable(text);
-    if text.width() > width {
-        let mut used = 1;
-        let kept = text.chars().rev().take_while(|c| {
-            used += c.width().unwrap_or(0);
-            used <= width
-        });
-        text = std::iter::once('…').chain(kept.collect::<Vec<_>>().into_iter().rev()).collect();
-    }
-    let padding = " ".repeat(width.saturating_sub(text.width()));
-    text + &padding
 }

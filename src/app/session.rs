@@ -1,0 +1,98 @@
+//! A store that stays in use between runs, and is locked for writing only while one needs it.
+
+use super::{Backend, Opened, PoolJudges, Request, Subject};
+use crate::{
+    judge::{Evidence, Grain, Judge, Stop, command::CommandJudge},
+    pipeline::{Job, Limits, Run, Source},
+    record::Origin,
+    store::Store,
+};
+use anyhow::{Result, ensure};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub struct Session {
+    path: PathBuf,
+    /// Kept until nobody else has it, so that it is closed here and never while it is being opened again.
+    writer: Option<Arc<Store>>,
+    judges: Arc<PoolJudges>,
+}
+
+impl Session {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, writer: None, judges: Arc::default() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The store as it is now, for reading.
+    pub fn read(&self) -> Result<Arc<Store>> {
+        Ok(Arc::new(Store::read(&self.path)?))
+    }
+
+    /// The store that it returns shows the run's results as they come.
+    pub fn start(&mut self, sources: Vec<Source>) -> Result<(Arc<Store>, Run)> {
+        let store = self.writer.take().map_or_else(|| Store::open(&self.path).map(Arc::new), Ok)?;
+        self.writer = Some(store.clone());
+        Ok((store.clone(), Run::start(store, sources)?))
+    }
+
+    /// Unlocks the store if nothing uses it any more. Returns whether it is unlocked.
+    pub fn release(&mut self) -> bool {
+        self.writer.take_if(|store| Arc::strong_count(store) == 1);
+        self.writer.is_none()
+    }
+
+    pub fn sources(&self, requests: Vec<Request>) -> Vec<Source> {
+        requests.into_iter().map(|request| request.source(self.judges.clone())).collect()
+    }
+
+    /// Goes on with a stored recording, so its program does not run again.
+    pub fn resume(&self, opened: Opened) -> Result<Source> {
+        let (entry, judges) = (&opened.status.entry, self.judges.clone());
+        let is_whole = entry.bound_covered || entry.totals.judged() == entry.totals.states;
+        ensure!(!is_whole, "{} has nothing left to judge", entry.name);
+        ensure!(!entry.imported, "{} is imported; only its own command can judge the rest", entry.name);
+        let name = entry.name.clone();
+        let record = move |stop: &Stop| rest_of(&opened, &judges, stop).map_err(|error| format!("{error:#}"));
+        Ok(Source { name, record: Box::new(record) })
+    }
+}
+
+fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
+    let (entry, plan) = (&opened.status.entry, opened.plan.clone());
+    let backend = if entry.profile.backend == "gpu" { Backend::Gpu } else { Backend::Reference };
+    let usual = Request::new(Subject::Pool { script: PathBuf::new(), fault: None, backend });
+    let request = Request { classes: !matches!(entry.profile.grain, Grain::Block(_)), ..usual };
+    let judge: Arc<dyn Judge> = match &opened.origin {
+        Origin::Pool(promises) => {
+            judges.choose(backend, &request, &plan, Arc::new(promises.clone()), &mut Vec::new())?
+        }
+        origin => {
+            let judge = CommandJudge::new(opened.commands()?, plan.clone(), origin, request.jobs)?;
+            Arc::new(if request.classes { judge } else { judge.state_by_state() }.vet(stop)?)
+        }
+    };
+    let changed = "its judge is not the same here and now (another build, environment or outside file, or a \
+                   cross-check), so give its command again";
+    ensure!(judge.profile().version == entry.profile.version, changed);
+
+    // The run will make its remarks anew.
+    let mut evidence = Evidence::default();
+    opened.status.tallies.iter().for_each(|tally| evidence.add(&tally.evidence));
+    let remarks = judge.remarks(&evidence, false);
+    Ok(Job {
+        name: entry.name.clone(),
+        plan,
+        origin: opened.origin.clone(),
+        notes: entry.notes.iter().filter(|note| !remarks.contains(note)).cloned().collect(),
+        versions: entry.versions.clone(),
+        judge,
+        commands: entry.commands.clone(),
+        limits: Limits { bound: entry.bound, ..Limits::default() },
+    })
+}

@@ -1,0 +1,104 @@
+//! What opens over the body: the help, the palette, the bookmarks, and commands that want consent.
+
+use super::lists::List;
+use crate::{
+    app::sharing::command_lines,
+    store::Place,
+    tui::{
+        Binding, Explorer, Keymap, Page, bindings,
+        explorer::{Mode, Purpose, Target},
+    },
+};
+use ratatui::{
+    Frame,
+    layout::{Constraint, Margin, Rect},
+    text::Span,
+    widgets::Clear,
+};
+
+/// An overlay is as wide as the smallest complete terminal, so that none is cut there.
+const WIDTH: u16 = 80;
+
+pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
+    let (area, screen) = (body.centered_horizontally(Constraint::Length(WIDTH)), explorer.screen_name());
+    let (theme, keymap) = (&explorer.preferences.theme, &explorer.preferences.keymap);
+    let width = usize::from(area.width.saturating_sub(3));
+    let list = |title: &str, selected: usize, length: usize| {
+        let selected = selected.min(length.saturating_sub(1));
+        List { theme, title: title.into(), focused: true, selected, length, behind: Target::Overlay }
+    };
+    let low = |rows: usize| {
+        let height = (rows + 2).min(area.height.into()) as u16;
+        Rect { y: area.bottom() - height, height, ..area }
+    };
+    let targets = match &explorer.mode {
+        Mode::Typing(Purpose::Palette, line, at) => {
+            let choices = explorer.choices(&line.text());
+            let area = clear(frame, low(choices.len()));
+            list("palette", *at, choices.len()).draw(frame, area, |at| {
+                let (choice, keys) = (&choices[at], theme.clip(&keymap.way(&choices[at].name), 9));
+                let keys = if keys.starts_with(':') && choice.name != "palette" { " ".repeat(9) } else { keys };
+                let name = Span::styled(theme.clip(&choice.name, 19), theme.heading);
+                let meaning = theme.clip(&choice.meaning, width.saturating_sub(28));
+                (vec![name, meaning.into(), Span::styled(keys, theme.focus)], Target::Choice(at))
+            })
+        }
+        Mode::Bookmarks(at) => {
+            let bookmarks = explorer.bookmarks();
+            let area = clear(frame, low(bookmarks.len()));
+            list("bookmarks", *at, bookmarks.len()).draw(frame, area, |at| {
+                let (Place::State(state), note) = (&bookmarks[at].place, &bookmarks[at].note);
+                let place = Span::styled(format!("state {:<16}", theme.number(state, 15)), theme.mark);
+                (vec![place, theme.clip(note, width.saturating_sub(22)).into()], Target::Choice(at))
+            })
+        }
+        _ => Vec::new(),
+    };
+    explorer.targets.extend(targets);
+
+    let mut page = Page::new(theme, area);
+    let (title, scroll) = match &mut explorer.mode {
+        Mode::Help(scroll) => {
+            help(&mut page, keymap, screen);
+            ("help", scroll)
+        }
+        Mode::Typing(Purpose::Consent(status), _, scroll) => {
+            let warning = "These commands came with an imported file. They would run on this machine with all your \
+                           rights, in a copy of a state whose files came with it too.";
+            page.add("", warning, theme.notice);
+            page.blank();
+            command_lines(&status.entry).iter().for_each(|line| page.add("", line, theme.plain));
+            ("consent", scroll)
+        }
+        _ => return,
+    };
+    frame.render_widget(Clear, body);
+    page.draw(frame, title, true, scroll);
+    explorer.targets.push((area, Target::Overlay));
+}
+
+/// A wide character that started just left of the area would hide its border.
+fn clear(frame: &mut Frame, area: Rect) -> Rect {
+    frame.render_widget(Clear, area.outer(Margin::new(1, 0)).intersection(frame.area()));
+    area
+}
+
+/// The keys of the screen that is open come first, and those of the other screens last.
+fn help(page: &mut Page, keymap: &Keymap, screen: Option<&str>) {
+    let plain = page.theme.plain;
+    for legend in [
+        "✓ green  ✗ red  ◐ incomplete  ◇ bounded  ? unjudged  ★ bookmark",
+        "█ persisted  ▌ torn  0 zeros  · absent  * decides the verdict",
+    ] {
+        page.add(" ", &page.theme.ours(legend), plain);
+    }
+    let mut all: Vec<&Binding> = bindings().collect();
+    all.sort_by_key(|binding| binding.screen.map_or((1, ""), |own| (if Some(own) == screen { 0 } else { 2 }, own)));
+    for group in all.chunk_by(|a, b| a.screen == b.screen) {
+        page.heading(&group[0].screen.map_or("everywhere".into(), |screen| format!("on the {screen} screen")));
+        for binding in group {
+            let keys = Some(keymap.keys(binding.name).join(" ")).filter(|keys| !keys.is_empty());
+            page.add(&format!(" {:<15} ", keys.unwrap_or(keymap.way(binding.name))), binding.meaning, plain);
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Moves the cursor through streams, segments and states, and loads what is under it.
+
+use super::{Desk, Explorer, Target};
+use crate::{
+    app::{Direction, Opened, Standing, StateRow, StateView, words},
+    model::{Count, Digest},
+    store::{Bookmark, Status},
+    tui::{Action, text},
+};
+use anyhow::{Context, Result};
+use std::{collections::VecDeque, sync::Arc};
+
+/// How many states are loaded on each side of the cursor.
+const WINDOW: u32 = 48;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Streams,
+    Segments,
+    States,
+    Details,
+}
+
+impl Level {
+    pub const ALL: [Self; 4] = [Self::Streams, Self::Segments, Self::States, Self::Details];
+}
+
+/// A state, and those around it.
+pub struct Sight {
+    pub stream: Digest,
+    pub view: StateView,
+    pub rows: Vec<StateRow>,
+    pub bookmarks: Vec<Bookmark>,
+    pub may_run: bool,
+    /// A judge can add to the view.
+    partial: bool,
+}
+
+impl Sight {
+    fn of(opened: &Opened, state: &Count) -> Result<Self> {
+        let view = opened.state(state)?;
+        let before = (state - &opened.status.outlines[view.segment].first).min(WINDOW.into());
+        Ok(Self {
+            stream: opened.status.entry.id,
+            rows: opened.rows(&(state - before), 2 * WINDOW as usize)?,
+            bookmarks: opened.bookmarks()?,
+            may_run: opened.may_run(),
+            partial: opened.is_partial(&view),
+            view,
+        })
+    }
+}
+
+impl Explorer {
+    pub(in crate::tui) fn segment(&self) -> usize {
+        self.status().map_or(0, |status| status.outlines.partition_point(|it| it.first <= self.state) - 1)
+    }
+
+    /// The segments that pass the filter. The selected one always does.
+    pub(in crate::tui) fn shown_segments(&self) -> Vec<usize> {
+        let (Some(status), own, filter) = (self.status(), self.segment(), &self.filters[1]) else { return Vec::new() };
+        (0..status.outlines.len()).filter(|at| filter.is_empty() || *at == own || passes(status, *at, filter)).collect()
+    }
+
+    /// What has been loaded of the selected stream.
+    pub(in crate::tui) fn stream_sight(&self) -> Option<&Sight> {
+        let id = self.status()?.entry.id;
+        self.sight.as_ref().filter(|sight| sight.stream == id)
+    }
+
+    pub(in crate::tui) fn segment_sight(&self) -> Option<&Sight> {
+        self.stream_sight().filter(|sight| sight.view.segment == self.segment())
+    }
+
+    pub(super) fn enter(&mut self, level: Level) {
+        (self.level, self.scroll) = (level, 0);
+        self.complete();
+    }
+
+    pub(super) fn step(&mut self, level: Level, action: Action) {
+        let Some(status) = self.status().cloned() else { return };
+        let (segment, to) = (self.segment(), |at, length| text::step(at, action, length).unwrap_or(at));
+        let outline = &status.outlines[segment];
+        match level {
+            Level::Streams => self.select(to(self.streams.at, self.streams.shown.len())),
+            Level::Segments => {
+                let shown = self.shown_segments();
+                let at = to(shown.partition_point(|at| *at < segment), shown.len());
+                self.go(status.outlines[shown[at]].first.clone());
+            }
+            Level::Details => self.scroll = to(self.scroll, usize::MAX),
+            Level::States => self.go(match action {
+                Action::Step(by @ 0..) => (&self.state + by.unsigned_abs()).min(&status.entry.totals.states - 1u32),
+                Action::Step(by) => self.state.clone().max(by.unsigned_abs().into()) - by.unsigned_abs(),
+                Action::Last => &outline.first + &outline.states - 1u32,
+                _ => outline.first.clone(),
+            }),
+        }
+    }
+
+    /// The open screens and the drawn rows are about the stream that it leaves.
+    pub(super) fn select(&mut self, stream: usize) {
+        self.streams.at = stream;
+        self.targets.retain(|(_, target)| !matches!(target, Target::Row(..)));
+        self.close_screens(0);
+        self.go(Count::ZERO);
+    }
+
+    pub(super) fn go(&mut self, state: Count) {
+        self.held = None;
+        self.place(state);
+        self.look();
+    }
+
+    /// Filters and orders the streams anew. The cursor stays where it is if `wanted` is its stream.
+    pub(super) fn relist(&mut self, wanted: Option<Arc<Status>>) {
+        let before = self.status().cloned();
+        self.streams.arrange(&self.filters[0], wanted.as_deref().or(before.as_deref()));
+        match (before, self.status()) {
+            (Some(before), Some(now)) if Arc::ptr_eq(&before, now) => {}
+            (Some(before), Some(now)) if before.entry.id == now.entry.id => {
+                self.look();
+                self.tell_progress();
+            }
+            _ => {
+                self.level = Level::Streams;
+                self.select(self.streams.at);
+            }
+        }
+    }
+
+    /// Leaves a segment that the filter does not pass for the first that it does.
+    pub(super) fn refilter_segments(&mut self) {
+        let (Some(status), filter) = (self.status().cloned(), &self.filters[1]) else { return };
+        let first = (0..status.outlines.len()).find(|at| passes(&status, *at, filter));
+        if let Some(first) = first.filter(|_| !passes(&status, self.segment(), filter)) {
+            self.go(status.outlines[first].first.clone());
+        }
+    }
+
+    /// A stream with no red state passes the search on to the next that has one.
+    pub(super) fn find_red(&mut self, direction: Direction) {
+        let (shown, own) = (&self.streams.shown, self.streams.at);
+        let is_red = |at: &usize| shown[*at].status.entry.totals.red != Count::ZERO;
+        let Some(stream) = (own..shown.len()).chain(0..own).find(is_red) else {
+            return self.say("no red state has been found");
+        };
+        let states = shown[stream].status.entry.totals.states.clone();
+        if stream != own {
+            self.level = Level::Streams;
+            self.select(stream);
+        }
+        let from = match direction {
+            Direction::Forward => &self.state + u32::from(self.level >= Level::States),
+            Direction::Backward => &self.state + &states - 1u32,
+        };
+        self.jump(move |opened| opened.nearest_red(&(from % states), direction)?.context("no red state"));
+    }
+
+    /// Goes to a state that has first to be found.
+    pub(super) fn jump(&mut self, find: impl FnOnce(&Opened) -> Result<Count> + Send + 'static) {
+        self.held = Some(VecDeque::new());
+        self.ask(
+            Desk::Cursor,
+            |opened, _| Sight::of(opened, &find(opened)?),
+            |this, sight| {
+                let held = this.held.take();
+                if let Ok(sight) = &sight {
+                    this.level = Level::States;
+                    this.place(sight.view.state.clone());
+                }
+                this.see(sight);
+                held.into_iter().flatten().for_each(|event| this.input(event));
+            },
+        );
+    }
+
+    pub(super) fn rejudge(&mut self) {
+        let (state, waiting) = (self.state.clone(), self.preferences.theme.ours("re-judging…"));
+        self.close_screens(0);
+        (self.level, self.scroll) = (self.level.max(Level::States), 0);
+        self.say(&waiting);
+        self.ask(
+            Desk::Judge,
+            move |opened, stop| opened.rejudge(&state, stop),
+            move |this, rejudged| {
+                this.notice.take_if(|notice| *notice == waiting);
+                this.rejudged = rejudged.inspect_err(|error| this.complain(error)).ok();
+            },
+        );
+    }
+
+    /// Loads the cursor's state again, unless the cursor is on its way elsewhere.
+    pub(super) fn look(&mut self) {
+        let state = self.state.clone();
+        if self.held.is_none() {
+            self.ask(Desk::Cursor, move |opened, _| Sight::of(opened, &state), Self::see);
+        }
+    }
+
+    fn place(&mut self, state: Count) {
+        (self.state, self.rejudged, self.scroll) = (state, None, 0);
+        self.worker(Desk::Judge).cancel();
+        self.load_screen();
+    }
+
+    fn see(&mut self, sight: Result<Sight>) {
+        let Ok(mut sight) = sight.inspect_err(|error| self.complain(error)) else { return };
+        // A verdict never changes, so what a judge has added to it stands.
+        if let Some(old) = self.sight.take()
+            && (old.stream, &old.view.state, old.may_run) == (sight.stream, &sight.view.state, sight.may_run)
+            && old.view.verdict.verdict != Standing::Unjudged
+        {
+            (sight.view, sight.partial) = (old.view, old.partial);
+        }
+        self.sight = Some(sight);
+        self.complete();
+    }
+
+    pub(super) fn complete(&mut self) {
+        let idle = self.level >= Level::States && self.screens.is_empty() && !self.worker(Desk::Judge).is_busy();
+        let partial = self.segment_sight().filter(|sight| idle && sight.partial && sight.view.state == self.state);
+        let Some(mut view) = partial.map(|sight| sight.view.clone()) else { return };
+        self.ask(
+            Desk::Judge,
+            |opened, stop| opened.complete(&mut view, stop).map(|()| view),
+            |this, view| match (view, &mut this.sight) {
+                (Ok(view), Some(sight)) if sight.view.state == view.state => {
+                    (sight.view, sight.partial) = (view, false)
+                }
+                (Ok(_), _) => {}
+                (Err(error), _) => this.complain(&error),
+            },
+        );
+    }
+}
+
+fn passes(status: &Status, segment: usize, filter: &str) -> bool {
+    text::matches(filter, &format!("{segment} {}", words::conclusion(status.tallies[segment].totals.conclusion()).1))
+}

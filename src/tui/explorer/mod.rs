@@ -1,0 +1,224 @@
+//! What the explorer holds. It needs no terminal: events go in, and frames come out.
+
+mod cursor;
+mod input;
+mod mode;
+mod notes;
+mod runs;
+mod stack;
+mod streams;
+
+pub(super) use cursor::Level;
+pub(super) use input::Target;
+pub(super) use mode::{Mode, Purpose};
+
+use super::{
+    Preferences, Screen, draw,
+    meter::Meter,
+    screen::{self, Work},
+    worker::{Chores, Message, Question, Then, Worker},
+};
+use crate::{
+    app::{Opened, Rejudged, Request, Session},
+    judge::Stop,
+    model::Count,
+    pipeline::{Run, Snapshot},
+    store::{Status, Store},
+};
+use anyhow::{Error, Result};
+use crossterm::event::Event;
+use cursor::Sight;
+use ratatui::{Frame, layout::Rect};
+use std::{
+    collections::VecDeque,
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
+use streams::Streams;
+
+/// Input waits in the terminal while this many messages wait here.
+const QUEUE: usize = 256;
+
+/// Reads a typed command line. It is the command line's own grammar, which this module may not import.
+pub type Grammar = Arc<dyn Fn(&str) -> Result<Vec<Request>> + Send + Sync>;
+
+/// A worker each, so that a slow question of one kind holds up no other.
+#[derive(Clone, Copy)]
+enum Desk {
+    Cursor,
+    Judge,
+    ScreenRead,
+    ScreenJudge,
+}
+
+pub struct Explorer {
+    /// It is dropped before the threads are joined, so that none of them waits for room in it.
+    messages: mpsc::Receiver<Message>,
+    sender: mpsc::SyncSender<Message>,
+    pub preferences: Preferences,
+
+    pub(super) streams: Streams,
+    /// The cursor. Its segment is the selected segment.
+    pub(super) state: Count,
+    pub(super) level: Level,
+    /// For the streams, the segments, and a state's operations.
+    pub(super) filters: [String; 3],
+    /// The first line of the details that is shown.
+    pub(super) scroll: usize,
+    pub(super) sight: Option<Sight>,
+    pub(super) rejudged: Option<Rejudged>,
+    /// While the cursor is on its way to a state, the input that is to act on that state.
+    held: Option<VecDeque<Event>>,
+    pinned: Option<(Arc<Status>, Count)>,
+
+    pub(super) screens: Vec<Box<dyn Screen>>,
+    pub(super) mode: Mode,
+    pub(super) notice: Option<String>,
+    /// What a click reaches in the last frame, the topmost last.
+    pub(super) targets: Vec<(Rect, Target)>,
+    copied: Option<String>,
+    quitting: bool,
+
+    pub(super) run: Option<Run>,
+    /// Of the latest run.
+    pub(super) snapshot: Snapshot,
+    pub(super) meter: Meter,
+    /// How the first run ended. The exit status is about that one.
+    outcome: Option<Snapshot>,
+    starting: bool,
+    /// The selection goes to the run's first stream, since no key has been pressed meanwhile.
+    following: bool,
+    last_line: String,
+    grammar: Grammar,
+
+    store: Arc<Store>,
+    store_path: PathBuf,
+    serial: u64,
+    workers: [Worker; 4],
+    chores: Chores,
+}
+
+impl Explorer {
+    pub fn new(session: Session, store: Arc<Store>, preferences: Preferences, grammar: Grammar) -> Self {
+        let (sender, messages) = mpsc::sync_channel(QUEUE);
+        let mut explorer = Self {
+            messages,
+            preferences,
+            streams: Streams::default(),
+            state: Count::ZERO,
+            level: Level::Streams,
+            filters: Default::default(),
+            scroll: 0,
+            sight: None,
+            rejudged: None,
+            held: None,
+            pinned: None,
+            screens: Vec::new(),
+            mode: Mode::Browsing,
+            notice: None,
+            targets: Vec::new(),
+            copied: None,
+            quitting: false,
+            run: None,
+            snapshot: Snapshot::default(),
+            meter: Meter::default(),
+            outcome: None,
+            starting: false,
+            following: false,
+            last_line: String::new(),
+            grammar,
+            store,
+            store_path: session.path().into(),
+            serial: 0,
+            workers: std::array::from_fn(|_| Worker::new(sender.clone())),
+            chores: Chores::new(session, sender.clone()),
+            sender,
+        };
+        explorer.list();
+        explorer
+    }
+
+    pub fn draw(&mut self, frame: &mut Frame) {
+        draw::all(frame, self);
+    }
+
+    /// Takes what has come in, waiting a while if nothing has. Returns whether there is anything new to draw.
+    pub fn wait(&mut self, patience: Duration) -> bool {
+        let first = self.messages.recv_timeout(patience).ok();
+        let messages: Vec<_> = first.into_iter().chain(self.messages.try_iter().take(QUEUE)).collect();
+        let changed = !messages.is_empty();
+        for message in messages {
+            match message {
+                Message::Input(event) => self.input(event),
+                Message::InputClosed => self.quitting = true,
+                Message::Answer(serial, answer) => {
+                    if let Some(then) = self.workers.iter_mut().find_map(|worker| worker.claim(serial)) {
+                        then(self, answer);
+                    }
+                }
+                Message::Done(then) => {
+                    self.chores.open -= 1;
+                    then(self);
+                }
+            }
+        }
+        self.follow_run() || changed
+    }
+
+    /// Whether an answer from the background is still to come.
+    pub fn is_waiting(&self) -> bool {
+        self.chores.open > 0 || self.workers.iter().any(Worker::is_busy)
+    }
+
+    pub fn is_quitting(&self) -> bool {
+        self.quitting
+    }
+
+    /// What is to go on the clipboard.
+    pub fn take_copied(&mut self) -> Option<String> {
+        self.copied.take()
+    }
+
+    pub(super) fn sender(&self) -> mpsc::SyncSender<Message> {
+        self.sender.clone()
+    }
+
+    pub(super) fn status(&self) -> Option<&Arc<Status>> {
+        self.streams.selected().map(|row| &row.status)
+    }
+
+    /// Asks about the selected stream.
+    fn ask<T: Send + 'static>(
+        &mut self,
+        desk: Desk,
+        work: impl FnOnce(&Opened, &Stop) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&mut Self, Result<T>) + 'static,
+    ) {
+        self.ask_boxed(desk, screen::boxed(work), Box::new(|explorer, answer| then(explorer, screen::typed(answer))));
+    }
+
+    fn ask_boxed(&mut self, desk: Desk, work: Work, then: Then) {
+        let Some(status) = self.status().cloned() else { return };
+        self.serial += 1;
+        let question = Question { serial: self.serial, store: self.store.clone(), status, work };
+        self.worker(desk).ask(question, then);
+    }
+
+    fn worker(&mut self, desk: Desk) -> &mut Worker {
+        &mut self.workers[desk as usize]
+    }
+
+    fn say(&mut self, text: impl Into<String>) {
+        self.notice = Some(text.into());
+    }
+
+    fn complain(&mut self, error: &Error) {
+        self.say(format!("{error:#}"));
+    }
+
+    fn copy(&mut self, text: String) {
+        self.say(format!("copied: {text}"));
+        self.copied = Some(text);
+    }
+}

@@ -1,0 +1,190 @@
+//! What has the keyboard when the lists and screens do not: the help, a typed line, the palette.
+
+use super::{Explorer, Level};
+use crate::{
+    store::{Place, Status},
+    tui::{Action, Binding, bindings, text, typing::Typing},
+};
+use crossterm::event::{KeyCode, KeyEvent};
+use std::{path::Path, sync::Arc};
+
+pub enum Mode {
+    Browsing,
+    /// With the first line shown.
+    Help(usize),
+    /// With the one selected.
+    Bookmarks(usize),
+    /// With the selected choice, or the first line shown, of what is drawn above the line.
+    Typing(Purpose, Typing, usize),
+}
+
+pub enum Purpose {
+    GoTo,
+    /// Which of the filters.
+    Filter(usize),
+    Start,
+    Palette,
+    Note(Arc<Status>, Place),
+    Consent(Arc<Status>),
+    /// The top screen asks, with this label.
+    Screen(String),
+}
+
+/// A row of the palette.
+pub struct Choice {
+    pub name: String,
+    pub meaning: String,
+    effect: Effect,
+}
+
+enum Effect {
+    Act(Action),
+    Theme(String),
+    Start(String),
+}
+
+impl Purpose {
+    pub fn label(&self) -> &str {
+        match self {
+            Self::GoTo => "go to state:",
+            Self::Filter(which) => ["filter streams:", "filter segments:", "filter operations:"][*which],
+            Self::Start => "tearline",
+            Self::Palette => ":",
+            Self::Note(..) => "note:",
+            Self::Consent(_) => "type yes to allow them, or no:",
+            Self::Screen(label) => label,
+        }
+    }
+}
+
+impl Explorer {
+    pub(super) fn prompt(&mut self, purpose: Purpose, text: &str) {
+        self.mode = Mode::Typing(purpose, Typing::new(text), 0);
+    }
+
+    pub(super) fn ask_for_filter(&mut self) {
+        let which = self.level.min(Level::States) as usize;
+        self.close_screens(0);
+        self.prompt(Purpose::Filter(which), &self.filters[which].clone());
+    }
+
+    /// A name that starts with what is typed comes first. What matches nothing is taken for a command line.
+    pub(in crate::tui) fn choices(&self, typed: &str) -> Vec<Choice> {
+        let applies = |binding: &&Binding| binding.screen.is_none() || binding.screen == self.screen_name();
+        let actions = bindings().filter(applies).map(|it| (it.name.into(), it.meaning.into(), Effect::Act(it.action)));
+        let themes = self.preferences.themes.names().into_iter();
+        let themes = themes.map(|name| (format!("theme {name}"), String::new(), Effect::Theme(name.into())));
+        let mut choices: Vec<_> =
+            actions.chain(themes).map(|(name, meaning, effect)| Choice { name, meaning, effect }).collect();
+        choices.retain(|choice| text::matches(typed, &format!("{} {}", choice.name, choice.meaning)));
+        let wanted = typed.trim().to_lowercase();
+        choices.sort_by_key(|choice| (choice.name != wanted, !choice.name.starts_with(&wanted)));
+        if choices.is_empty() {
+            let effect = Effect::Start(typed.into());
+            choices.push(Choice { name: "start".into(), meaning: format!("tearline {typed}"), effect });
+        }
+        choices
+    }
+
+    pub(super) fn type_key(&mut self, key: KeyEvent) {
+        let Mode::Typing(purpose, line, _) = &mut self.mode else { return };
+        match key.code {
+            KeyCode::Enter => self.submit(),
+            KeyCode::Esc => {
+                self.edit(|line| *line = Typing::default());
+                self.mode = Mode::Browsing;
+            }
+            KeyCode::Up if matches!(purpose, Purpose::Start) => *line = Typing::new(&self.last_line),
+            KeyCode::Up => self.act_in_mode(Action::Step(-1)),
+            KeyCode::Down => self.act_in_mode(Action::Step(1)),
+            KeyCode::PageUp => self.act_in_mode(Action::Step(-16)),
+            KeyCode::PageDown => self.act_in_mode(Action::Step(16)),
+            _ => self.edit(|line| line.press(key)),
+        }
+    }
+
+    /// A filter works as it is typed.
+    pub(super) fn edit(&mut self, change: impl FnOnce(&mut Typing)) {
+        let Mode::Typing(purpose, line, at) = &mut self.mode else { return };
+        change(line);
+        match *purpose {
+            Purpose::Palette => *at = 0,
+            Purpose::Filter(which) => {
+                let filter = line.text();
+                self.set_filter(which, filter);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn set_filter(&mut self, which: usize, filter: String) {
+        (self.filters[which], self.scroll) = (filter.trim().into(), 0);
+        match Level::ALL[which] {
+            Level::Streams => self.relist(None),
+            Level::Segments => self.refilter_segments(),
+            _ => {}
+        }
+    }
+
+    pub(super) fn act_in_mode(&mut self, action: Action) {
+        let length = match &self.mode {
+            Mode::Bookmarks(_) => self.bookmarks().len(),
+            Mode::Typing(Purpose::Palette, line, _) => self.choices(&line.text()).len(),
+            _ => usize::MAX,
+        };
+        let (Mode::Help(at) | Mode::Bookmarks(at) | Mode::Typing(.., at)) = &mut self.mode else { return };
+        *at = length.saturating_sub(1).min(*at);
+        if let Some(to) = text::step(*at, action, length) {
+            return *at = to;
+        }
+        match (&self.mode, action) {
+            (Mode::Bookmarks(at), Action::Deeper | Action::Right) => self.visit_bookmark(*at),
+            (Mode::Bookmarks(at), Action::Remove) => {
+                let place = self.bookmarks().get(*at).map(|bookmark| bookmark.place.clone());
+                place.into_iter().for_each(|place| self.unbookmark(place));
+            }
+            _ => self.mode = Mode::Browsing,
+        }
+    }
+
+    pub(super) fn submit(&mut self) {
+        let Mode::Typing(purpose, line, at) = std::mem::replace(&mut self.mode, Mode::Browsing) else { return };
+        let text = line.text();
+        match purpose {
+            Purpose::Filter(_) => {}
+            Purpose::GoTo | Purpose::Start if text.trim().is_empty() => {}
+            Purpose::GoTo => self.jump(move |opened| opened.parse_state(&text)),
+            Purpose::Start => self.start(text),
+            Purpose::Note(status, place) => self.bookmark(status, place, text),
+            Purpose::Consent(status) => self.consent(status, &text),
+            Purpose::Screen(_) => {
+                self.with_screen(|screen, context| screen.typed(&text, context));
+            }
+            Purpose::Palette => match self.choices(&text).into_iter().nth(at).map(|choice| choice.effect) {
+                Some(Effect::Act(action)) => self.act(action),
+                Some(Effect::Theme(name)) => self.set_theme(&name),
+                Some(Effect::Start(line)) => self.start(line),
+                None => {}
+            },
+        }
+    }
+
+    pub(super) fn next_theme(&mut self) {
+        let names = self.preferences.themes.names();
+        let at = names.iter().position(|name| *name == self.preferences.theme.name).map_or(0, |at| at + 1);
+        let next = names[at % names.len()].to_owned();
+        self.set_theme(&next);
+        // A theme that does not load must not end the round.
+        self.preferences.theme.name = next;
+    }
+
+    fn set_theme(&mut self, name: &str) {
+        match self.preferences.themes.load(Path::new(name), Path::new("")) {
+            Ok(theme) => {
+                self.preferences.theme = theme;
+                self.say(format!("theme {name}"));
+            }
+            Err(error) => self.complain(&error),
+        }
+    }
+}

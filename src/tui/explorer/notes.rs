@@ -1,0 +1,79 @@
+//! What the user adds to a stream: bookmarks, and consent to its commands.
+
+use super::{Explorer, Mode, Purpose};
+use crate::{
+    app::Opened,
+    store::{Bookmark, Place, Status},
+};
+use anyhow::{Result, ensure};
+use std::sync::Arc;
+
+impl Explorer {
+    pub(in crate::tui) fn bookmarks(&self) -> &[Bookmark] {
+        self.stream_sight().map_or(&[], |sight| &sight.bookmarks)
+    }
+
+    pub(in crate::tui) fn note_at(&self, place: &Place) -> Option<&str> {
+        self.bookmarks().iter().find(|bookmark| bookmark.place == *place).map(|bookmark| bookmark.note.as_str())
+    }
+
+    pub(super) fn ask_for_note(&mut self) {
+        let (Some(status), place) = (self.status().cloned(), Place::State(self.state.clone())) else { return };
+        let note = self.note_at(&place).unwrap_or_default().to_owned();
+        self.prompt(Purpose::Note(status, place), &note);
+    }
+
+    pub(super) fn bookmark(&mut self, status: Arc<Status>, place: Place, note: String) {
+        self.amend(status, "bookmarked", move |opened| opened.bookmark(place, note.trim()));
+    }
+
+    pub(super) fn list_bookmarks(&mut self) {
+        match self.bookmarks() {
+            [] => {
+                self.say(format!("this stream has no bookmark; {} adds one", self.preferences.keymap.way("bookmark")))
+            }
+            _ => self.mode = Mode::Bookmarks(0),
+        }
+    }
+
+    pub(super) fn visit_bookmark(&mut self, at: usize) {
+        self.mode = Mode::Browsing;
+        if let Some(Place::State(state)) = self.bookmarks().get(at).map(|bookmark| bookmark.place.clone()) {
+            self.jump(|_| Ok(state));
+        }
+    }
+
+    pub(super) fn unbookmark(&mut self, place: Place) {
+        let Some(status) = self.status().cloned() else { return };
+        let done = format!("removed the bookmark: {}", self.note_at(&place).unwrap_or_default());
+        self.amend(status, done.trim_end_matches(": "), move |opened| {
+            ensure!(opened.unbookmark(&place)?, "there is no bookmark here");
+            Ok(())
+        });
+    }
+
+    pub(super) fn ask_for_consent(&mut self) {
+        match self.status().filter(|status| status.entry.imported && status.entry.commands.is_some()) {
+            Some(status) => self.prompt(Purpose::Consent(status.clone()), ""),
+            None => self.say("this stream has no imported commands"),
+        }
+    }
+
+    pub(super) fn consent(&mut self, status: Arc<Status>, answer: &str) {
+        let allowed = answer.trim().eq_ignore_ascii_case("yes");
+        let done = if allowed { "its commands may run" } else { "its commands will not run" };
+        self.amend(status, done, move |opened| opened.allow_commands(allowed));
+    }
+
+    fn amend(&mut self, status: Arc<Status>, done: &str, change: impl FnOnce(&Opened) -> Result<()> + Send + 'static) {
+        let (store, done) = (self.store.clone(), done.to_owned());
+        self.chores.add(
+            |_| change(&Opened::new(store, status)?),
+            |this, result| {
+                this.say(result.map_or_else(|error| format!("{error:#}"), |()| done));
+                this.look();
+                this.load_screen();
+            },
+        );
+    }
+}

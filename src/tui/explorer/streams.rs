@@ -1,0 +1,74 @@
+//! The list of streams: those judged from here first, and then the rest of the store's.
+
+use crate::{
+    app::{Listed, words},
+    model::Digest,
+    store::Status,
+    tui::text,
+};
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Row {
+    pub status: Arc<Status>,
+    /// False once a later result has taken its name.
+    pub latest: bool,
+}
+
+#[derive(Default)]
+pub struct Streams {
+    pub all: Vec<Row>,
+    /// Those that pass the filter.
+    pub shown: Vec<Row>,
+    /// A place in `shown`.
+    pub at: usize,
+    /// The store has been read.
+    pub loaded: bool,
+    /// The ids and names of the streams judged from here, in order.
+    recent: Vec<(Digest, String)>,
+}
+
+impl Streams {
+    pub fn selected(&self) -> Option<&Row> {
+        self.shown.get(self.at)
+    }
+
+    pub fn replace(&mut self, listed: Vec<Listed>) {
+        self.all =
+            listed.into_iter().map(|Listed { status, latest }| Row { status: Arc::new(status), latest }).collect();
+        self.loaded = true;
+    }
+
+    /// A stream of a run takes the place of its stored self, and the name of any other.
+    pub fn update(&mut self, status: &Arc<Status>) {
+        let (id, name) = (status.entry.id, &status.entry.name);
+        self.all.retain(|row| row.status.entry.id != id || row.latest && row.status.entry.name != *name);
+        self.all.iter_mut().for_each(|row| row.latest &= row.status.entry.name != *name);
+        self.all.push(Row { status: status.clone(), latest: true });
+        if self.rank(status).is_none() {
+            self.recent.push((id, name.clone()));
+        }
+    }
+
+    /// Orders and filters them, and selects `wanted` if it is still there.
+    pub fn arrange(&mut self, filter: &str, wanted: Option<&Status>) {
+        let mut all = std::mem::take(&mut self.all);
+        all.sort_by_cached_key(|row| self.rank(&row.status).unwrap_or(usize::MAX));
+        let passes = |Row { status, latest }: &&Row| {
+            let (entry, old) = (&status.entry, if *latest { "" } else { "old" });
+            let verdict = words::conclusion(entry.conclusion()).1;
+            filter.is_empty() || text::matches(filter, &format!("{} {verdict} {old}", entry.name))
+        };
+        self.shown = all.iter().filter(passes).cloned().collect();
+        self.all = all;
+        let find = |by_name: bool| {
+            let (wanted, mut entries) = (&wanted?.entry, self.shown.iter().map(|row| &row.status.entry));
+            entries.position(|entry| entry.id == wanted.id && (!by_name || entry.name == wanted.name))
+        };
+        self.at = find(true).or(find(false)).unwrap_or(0);
+    }
+
+    fn rank(&self, Status { entry, .. }: &Status) -> Option<usize> {
+        self.recent.iter().position(|(id, name)| *id == entry.id && *name == entry.name)
+    }
+}

@@ -1,0 +1,111 @@
+//! Borrows the terminal for the explorer, and gives it back after an error, a panic or a signal.
+
+use super::{Explorer, worker::Message};
+use crate::judge::Stop;
+use anyhow::Result;
+use crossterm::{
+    clipboard::CopyToClipboard,
+    cursor::Show,
+    event::{
+        self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event,
+        KeyEventKind, MouseEventKind,
+    },
+    execute,
+    style::{ResetColor, force_color_output},
+    terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode},
+};
+use ratatui::{Terminal, backend::CrosstermBackend};
+use std::{
+    io::{self, BufWriter, Write},
+    mem::ManuallyDrop,
+    panic,
+    sync::{Mutex, mpsc::SyncSender},
+    thread::{self, ThreadId},
+    time::Duration,
+};
+
+/// How often it looks for a new snapshot or a signal.
+const TICK: Duration = Duration::from_millis(100);
+
+/// Room for a whole frame, so that the terminal never shows half of one.
+const FRAME_BYTES: usize = 1 << 16;
+
+/// While the terminal is borrowed: the thread that draws, and the panics of the others, to print afterwards.
+static BORROWED: Mutex<Option<(ThreadId, Vec<String>)>> = Mutex::new(None);
+
+/// Runs until the user quits or a signal comes.
+pub fn explore(explorer: &mut Explorer, interrupted: &Stop) -> Result<()> {
+    let result = borrow().map_err(Into::into).and_then(|()| interact(explorer, interrupted));
+    restore();
+    if interrupted.requested() { Ok(()) } else { result }
+}
+
+fn borrow() -> io::Result<()> {
+    if let Ok(mut borrowed) = BORROWED.lock() {
+        *borrowed = Some((thread::current().id(), Vec::new()));
+    }
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if let Ok(Some((drawer, panics))) = BORROWED.lock().as_deref_mut()
+            && *drawer != thread::current().id()
+        {
+            return panics.push(panic.to_string());
+        }
+        restore();
+        usual(panic);
+    }));
+    // The choice of theme has taken NO_COLOR into account.
+    force_color_output(true);
+    enable_raw_mode()?;
+    execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)
+}
+
+fn restore() {
+    let Some((_, panics)) = BORROWED.lock().ok().and_then(|mut borrowed| borrowed.take()) else { return };
+    execute!(io::stdout(), DisableMouseCapture, DisableBracketedPaste, ResetColor, LeaveAlternateScreen, Show).ok();
+    disable_raw_mode().ok();
+    for panic in panics {
+        writeln!(io::stderr(), "a background thread {panic}").ok();
+    }
+}
+
+fn interact(explorer: &mut Explorer, interrupted: &Stop) -> Result<()> {
+    // Dropping it would print, and so panic, where the terminal has gone.
+    let output = BufWriter::with_capacity(FRAME_BYTES, io::stdout());
+    let mut terminal = ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
+    let sender = explorer.sender();
+    thread::spawn(move || read_input(&sender));
+    let (mut changed, mut captured) = (true, false);
+    while !explorer.is_quitting() && !interrupted.requested() {
+        match (std::mem::replace(&mut captured, explorer.preferences.mouse), captured) {
+            (false, true) => execute!(io::stdout(), EnableMouseCapture)?,
+            (true, false) => execute!(io::stdout(), DisableMouseCapture)?,
+            _ => {}
+        }
+        if let Some(text) = explorer.take_copied() {
+            execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))?;
+        }
+        if changed {
+            terminal.draw(|frame| explorer.draw(frame))?;
+        }
+        changed = explorer.wait(TICK);
+    }
+    Ok(())
+}
+
+/// Events that change nothing stop here, and cost no frame.
+fn read_input(sender: &SyncSender<Message>) {
+    while let Ok(event) = event::read() {
+        let idle = match &event {
+            Event::Key(key) => key.kind == KeyEventKind::Release,
+            Event::Mouse(it) => {
+                matches!(it.kind, MouseEventKind::Moved | MouseEventKind::Drag(_) | MouseEventKind::Up(_))
+            }
+            _ => false,
+        };
+        if !idle && sender.send(Message::Input(event)).is_err() {
+            return;
+        }
+    }
+    sender.send(Message::InputClosed).ok();
+}

@@ -1,0 +1,139 @@
+//! Named styles and signs. No verdict rests on colour alone: each has its sign.
+
+mod file;
+mod sign;
+
+pub(super) use file::Themes;
+pub use sign::Sign;
+
+use crate::{
+    app::{
+        Standing,
+        words::{self, printable},
+    },
+    model::{Conclusion, Fate},
+};
+use ratatui::{
+    buffer::Buffer,
+    style::{Color, Style},
+    symbols::border,
+    text::{Line, Span},
+    widgets::Block,
+};
+use sign::{BARS, SIGNS};
+
+#[derive(Clone, Debug, Default)]
+pub struct Theme {
+    pub name: String,
+    /// Always empty, so that it covers no other style. The file's `text` lies under everything.
+    pub plain: Style,
+    pub heading: Style,
+    pub focus: Style,
+    pub selected: Style,
+    pub notice: Style,
+    pub quiet: Style,
+    pub green: Style,
+    pub red: Style,
+    pub incomplete: Style,
+    pub bounded: Style,
+    pub persisted: Style,
+    pub torn: Style,
+    pub absent: Style,
+    pub changed: Style,
+    pub barrier: Style,
+    pub mark: Style,
+    border: Style,
+    text: Style,
+    /// One character each, in the order of [`Sign`].
+    signs: Vec<String>,
+    bars: [char; 8],
+}
+
+impl Theme {
+    fn bare() -> Self {
+        Self { signs: SIGNS.iter().map(|(_, usual)| usual.to_string()).collect(), bars: BARS, ..Self::default() }
+    }
+
+    pub fn sign(&self, sign: Sign) -> char {
+        self.signs[sign as usize].chars().next().unwrap_or(' ')
+    }
+
+    /// Text of our own, with each usual sign as this theme has it. Users' text never goes through this.
+    pub fn ours(&self, text: &str) -> String {
+        let swap = |c: char| match SIGNS.iter().position(|(_, usual)| *usual == c && !c.is_ascii()) {
+            Some(at) => self.signs[at].chars().next().unwrap_or(c),
+            None => BARS.iter().position(|bar| *bar == c).map_or(c, |at| self.bars[at]),
+        };
+        text.chars().map(swap).collect()
+    }
+
+    /// A bar as high as a share between 0 and 1.
+    pub fn bar(&self, share: f64) -> char {
+        self.bars[((share * 7.0) as usize).min(7)]
+    }
+
+    pub fn conclusion(&self, conclusion: Conclusion) -> Style {
+        match conclusion {
+            Conclusion::Green => self.green,
+            Conclusion::Bounded => self.bounded,
+            Conclusion::Incomplete => self.incomplete,
+            Conclusion::Red => self.red,
+        }
+    }
+
+    pub fn fate(&self, fate: Fate) -> Style {
+        match fate {
+            Fate::Persisted => self.persisted,
+            Fate::Torn | Fate::Zeros => self.torn,
+            Fate::Absent => self.absent,
+        }
+    }
+
+    pub fn verdict(&self, conclusion: Conclusion) -> Span<'static> {
+        Span::styled(self.ours(words::conclusion(conclusion).0), self.conclusion(conclusion))
+    }
+
+    pub fn standing(&self, standing: Standing) -> Span<'static> {
+        match standing {
+            Standing::Unjudged => Span::styled(self.sign(Sign::Unjudged).to_string(), self.incomplete),
+            judged => self.verdict(judged.conclusion()),
+        }
+    }
+
+    pub fn landing(&self, fate: Fate) -> Span<'static> {
+        Span::styled(self.ours(words::fate(fate).0), self.fate(fate))
+    }
+
+    /// The panel with the focus is told by its title's sign as well as its colour.
+    pub fn panel(&self, title: &str, focused: bool) -> Block<'_> {
+        let sign = |sign: Sign| self.signs[sign as usize].as_str();
+        let border = border::Set {
+            top_left: sign(Sign::TopLeft),
+            top_right: sign(Sign::TopRight),
+            bottom_left: sign(Sign::BottomLeft),
+            bottom_right: sign(Sign::BottomRight),
+            vertical_left: sign(Sign::Vertical),
+            vertical_right: sign(Sign::Vertical),
+            horizontal_top: sign(Sign::Horizontal),
+            horizontal_bottom: sign(Sign::Horizontal),
+        };
+        let title = format!(" {}{} ", self.ours(if focused { "● " } else { "" }), printable(title));
+        Block::bordered().border_set(border).title(title).border_style(if focused { self.focus } else { self.border })
+    }
+
+    /// A row of a list. A sign marks the selection, for a terminal that shows no style.
+    pub fn row<'a>(&self, selected: bool, spans: Vec<Span<'a>>) -> Line<'a> {
+        let sign = if selected { self.sign(Sign::Selected) } else { ' ' };
+        let line: Line = std::iter::once(sign.to_string().into()).chain(spans).collect();
+        line.style(if selected { self.selected } else { self.plain })
+    }
+
+    /// Gives the theme's own colours to whatever was drawn with none.
+    pub(super) fn ground(&self, buffer: &mut Buffer) {
+        for cell in &mut buffer.content {
+            for (colour, own) in [(&mut cell.fg, self.text.fg), (&mut cell.bg, self.text.bg)] {
+                *colour = own.filter(|_| *colour == Color::Reset).unwrap_or(*colour);
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! What only a real terminal shows: sizes, colour, the mouse, the clipboard, and its state at the end.
+
+use super::{drive, open, pty::Pty, two_pools};
+use crate::harness::{NO_ADAPTER, Project};
+use nix::sys::signal::Signal;
+use ratatui::{Frame, layout::Rect};
+use regex::bytes::Regex;
+use std::{env, path::Path, process::Command};
+use tearline::{
+    judge::Stop,
+    tui::{self, Action, Context, Lane, Screen, Theme},
+};
+use vt100::MouseProtocolMode;
+
+#[test]
+fn on_an_empty_store_a_user_watches_drills_down_and_rejudges() {
+    let project = Project::new();
+    let mut terminal = open(&project, "", (80, 24));
+    terminal.shows(r"reference on \d+ CPU thread.* states/s by class [▁-█]+");
+    terminal.shows(r"✗ tiny\+missing-barrier +│");
+
+    terminal.press("j\r");
+    terminal.shows(r"tiny\+missing-barrier › segment 0");
+    terminal.press("n");
+    let red = terminal.shows(r"(?s)› state ([\d,]+).*✗ red.*journal consulted: .*journal ignored: ");
+    assert_eq!(project.json("show tiny+missing-barrier", 1)["first_red"], red.replace(',', ""));
+
+    terminal.press("r");
+    terminal.shows(r"(?s)the two verdicts agree.*stored: reference +│re-judged: reference.*✗ red +│✗ red");
+
+    terminal.press("g1\r");
+    terminal.shows(r"(?s)› state 1\s.*✓ green.*#0 +█ persisted dev0 unit \d+ data.*#1 +· absent");
+    terminal.press("k");
+    terminal.shows(r"(?s)› state 0\s.*#0 +· absent");
+    terminal.press("\rG");
+    terminal.shows("- stray-mirrors");
+    terminal.press("g99999999999\r");
+    terminal.shows("out of range");
+    terminal.press("?");
+    terminal.shows("Previous red state");
+    terminal.press(" q");
+    assert_eq!(terminal.exit_status(), Some(0));
+}
+
+#[test]
+fn a_resized_terminal_is_drawn_anew_and_no_size_makes_it_fail() {
+    let project = two_pools();
+    let mut terminal = open(&project, "", (80, 24));
+    terminal.shows(r"┌ ● streams ─+┐┌ tiny ─+┐");
+    terminal.resize((160, 50));
+    terminal.shows(r"┌ ● streams ─+┐┌ segments ─+┐┌ states ─+┐┌ tiny ─+┐");
+    terminal.resize((12, 4));
+    terminal.shows(r"\Atearline  \S+\s*reference on\s*tiny 100% of\s*: more");
+    terminal.press("nr");
+    terminal.resize((80, 24));
+    terminal.shows(r"(?s)the two verdicts agree.*┘\s*Enter open");
+    terminal.press("q");
+    assert_eq!(terminal.exit_status(), Some(0));
+}
+
+#[test]
+fn under_no_color_no_colour_is_sent_and_a_sign_marks_the_selection() {
+    let (project, colour) = (two_pools(), Regex::new(r"\x1b\[(\d+;)*[34]8;").unwrap());
+    for (no_color, line, coloured) in [("", "", true), ("1", "", false), ("1", "--theme dark", true)] {
+        let mut terminal = Pty::open(project.command(line).envs([NO_ADAPTER, ("NO_COLOR", no_color)]), (80, 24));
+        terminal.shows(r"(?s)│▸✓ tiny .*│ ✗ tiny\+");
+        terminal.press("j");
+        terminal.shows(r"(?s)│ ✓ tiny .*│▸✗ tiny\+");
+        terminal.until("output", |output| {
+            assert_eq!(colour.is_match(&output.bytes), coloured, "NO_COLOR={no_color} {line}");
+            true
+        });
+    }
+}
+
+#[test]
+fn a_signal_ends_it_with_the_terminal_restored() {
+    let project = two_pools();
+    for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+        let mut terminal = open(&project, "", (80, 24));
+        terminal.shows("✓ tiny");
+        terminal.until("mouse", |output| output.parser.screen().mouse_protocol_mode() != MouseProtocolMode::None);
+        terminal.signal(signal);
+        assert_eq!(terminal.exit_status(), Some(0));
+    }
+}
+
+/// Enter panics where it draws, and Down in the background.
+struct Faulty;
+
+impl Screen for Faulty {
+    fn name(&self) -> &'static str {
+        "faulty"
+    }
+
+    fn title(&self) -> String {
+        "faulty".into()
+    }
+
+    fn load(&mut self, _: &mut Context) {}
+
+    fn draw(&mut self, _: &mut Frame, _: Rect, _: &Theme) {}
+
+    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+        assert_ne!(action, Action::Deeper, "a slip in front");
+        let report = |_: &mut Self, result: anyhow::Result<()>, context: &mut Context| {
+            context.notice(result.expect_err("a panic").to_string());
+        };
+        context.ask(Lane::Read, |_, _| panic!("a slip behind"), report);
+        true
+    }
+}
+
+/// The test binary runs this same test again on the terminal, where it is the explorer.
+#[test]
+fn a_panic_is_printed_on_a_restored_terminal() {
+    const STORE: &str = "TEARLINE_TEST_FAULTY_STORE";
+    if let Some(store) = env::var_os(STORE) {
+        let mut explorer = super::Driver::on(Path::new(&store)).explorer;
+        explorer.open(Box::new(Faulty));
+        return tui::explore(&mut explorer, &Stop::default()).unwrap();
+    }
+    let (project, mut again) = (two_pools(), Command::new(env::current_exe().unwrap()));
+    again.args(["--exact", "explorer::terminal::a_panic_is_printed_on_a_restored_terminal", "--nocapture"]);
+    again.current_dir(project.0.path()).env(STORE, project.path(".tearline")).env("RUST_BACKTRACE", "0");
+    let mut terminal = Pty::open(&again, (100, 40));
+    terminal.shows("tiny › faulty");
+    terminal.press("j");
+    terminal.shows("tearline has a bug here");
+    terminal.press("\r");
+    assert_eq!(terminal.exit_status(), Some(101));
+    terminal.shows(r"(?s)a slip behind.*a slip in front");
+}
+
+#[test]
+fn the_mouse_is_captured_only_when_wanted() {
+    let project = two_pools();
+    let captured =
+        |output: &super::pty::Output| output.parser.screen().mouse_protocol_mode() != MouseProtocolMode::None;
+    let mut terminal = open(&project, "--no-mouse", (80, 24));
+    terminal.shows("▸✓ tiny");
+    terminal.until("free mouse", |output| !captured(output));
+    terminal.press("M");
+    terminal.until("captured mouse", captured);
+    terminal.press("\x1b[<0;6;6M\x1b[<0;6;6m");
+    terminal.shows(r"▸✗ tiny\+");
+    terminal.press("M");
+    terminal.until("free mouse", |output| !captured(output));
+}
+
+#[test]
+fn a_copy_goes_to_the_terminals_clipboard() {
+    let project = two_pools();
+    let mut terminal = open(&project, "", (80, 24));
+    terminal.shows("▸✓ tiny");
+    terminal.press("g123\rY");
+    let sequence = Regex::new(r"\x1b\]52;c;MTIz").unwrap();
+    terminal.until("123 in base 64", |output| sequence.is_match(&output.bytes));
+}
+
+#[test]
+fn the_copied_command_prints_the_same_state() {
+    let project = two_pools();
+    let mut driver = drive(&project);
+    driver.keys("n y");
+    let command = driver.copied().unwrap();
+    let shown = project.json(command.strip_prefix("tearline ").unwrap(), 1);
+    assert_eq!(shown, project.json("show tiny+missing-barrier first-red", 1));
+}
