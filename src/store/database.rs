@@ -4,7 +4,7 @@
 //! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
 //! seal is written after the write that it vouches for, and so is never ahead of a sound database.
 
-use super::{Problem, replace_file};
+use super::{FORMAT, Problem, replace_file};
 use rocksdb::{DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions};
 use std::{
     collections::BTreeMap,
@@ -145,12 +145,14 @@ impl Seal {
 
 /// Returns the number of turns.
 fn verify(db: &DB, seal: Option<Seal>) -> Result<u64, Problem> {
-    let Some(seal) = seal else {
-        return match (db.latest_sequence_number(), db.get("format").map_err(failure)?) {
-            (0, _) => Ok(0),
-            (_, None) => Err(Problem::Foreign),
-            (_, Some(_)) => Err(Problem::Damaged(SEAL.into())),
-        };
+    let seal = match (db.get("format").map_err(failure)?, seal) {
+        (Some(format), _) if format != FORMAT.as_bytes() => {
+            return Err(Problem::Format(String::from_utf8_lossy(&format).into()));
+        }
+        (_, Some(seal)) => seal,
+        (Some(_), None) => return Err(Problem::Damaged(SEAL.into())),
+        (None, None) if db.latest_sequence_number() == 0 => Seal::default(),
+        (None, None) => return Err(Problem::Foreign),
     };
     let mut turns = 0;
     for item in db.prefix_iterator("turn/") {

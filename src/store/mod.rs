@@ -243,10 +243,8 @@ impl Store {
     /// False for a database with nothing in it.
     fn has_format(&self) -> Result<bool> {
         match self.get("format")? {
-            Some(format) if format == FORMAT.as_bytes() => Ok(true),
-            Some(format) => Err(self.fail(Problem::Format(String::from_utf8_lossy(&format).into()))),
-            None if self.database.db.latest_sequence_number() == 0 => Ok(false),
-            None => Err(self.fail(Problem::Foreign)),
+            None if self.database.db.latest_sequence_number() > 0 => Err(self.fail(Problem::Lost)),
+            format => Ok(format.is_some()),
         }
     }
 

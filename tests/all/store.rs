@@ -1,5 +1,7 @@
 //! Stopping, resuming and reusing.
 
+mod damage;
+
 use crate::harness::{Project, count, eventually};
 use nix::{
     sys::signal::{Signal, kill},

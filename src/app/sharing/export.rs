@@ -2,8 +2,10 @@
 
 use super::{
     Sections,
+    allowance::Allowance,
     container::MAGIC,
     parcel::{BOOKMARKS, Heading, OUTPUTS, RECORDING, STREAM, VERDICTS},
+    recordings,
 };
 use crate::{
     app::Opened,
@@ -37,12 +39,14 @@ fn is_free(path: &Path) -> Result<bool> {
 
 fn sections(opened: &Opened) -> Result<Sections> {
     let Opened { store, status, plan, .. } = opened;
+    let recording = store.recording(status.entry.recording)?;
+    recordings::check(&recording, &Allowance::new(u32::MAX)).context("cannot export what an import would refuse")?;
     let diagrams = plan.segments.iter().map(|segment| opened.diagram(segment)).collect::<Result<Vec<_>>>()?;
     let outputs = status.outlines.iter().map(|outline| store.outputs(outline)).collect::<Result<Vec<_>, _>>()?;
     let bookmarks = opened.bookmarks()?.into_iter().map(|Bookmark { place: Place::State(state), note }| (state, note));
     let sections = [
         (STREAM, serde_json::to_vec(&Heading::of(status))?),
-        (RECORDING, postcard::to_stdvec(&store.recording(status.entry.recording)?)?),
+        (RECORDING, postcard::to_stdvec(&recording)?),
         (VERDICTS, postcard::to_stdvec(&diagrams)?),
         (OUTPUTS, postcard::to_stdvec(&outputs)?),
         (BOOKMARKS, postcard::to_stdvec(&bookmarks.collect::<Vec<_>>())?),

@@ -86,16 +86,17 @@ impl Parcel {
         let plan = Plan::metered(recording.stream.clone(), model, |pending, states| {
             // Each segment keeps its pending operations and its first state, whose arithmetic is quadratic.
             allowance.keep(1 + pending as u64 / 4 + states.bits() / 64)?;
-            allowance.pass(pending as u64 * 8 + (states.bits() / 16).pow(2))
+            allowance.pass(pending as u64 * 8 + (states.bits() / 64).pow(2))
         })?;
         let is_its_id = keys.len() == plan.segments.len() && id == Entry::id_of(&plan, &keys, bound);
         ensure!(is_its_id, "its id is not that of its stream");
         ensure!(plan.segments.iter().any(|segment| bound.has(segment)), "its bound holds no state");
         let (diagrams, outputs) = (sections.take(VERDICTS)?, sections.take(OUTPUTS)?);
-        let verdicts = verdicts::read(&diagrams, &outputs, &plan, &allowance)?;
+        let verdicts = verdicts::read(&diagrams, &outputs, &plan, profile.bits.len(), &allowance)?;
 
         let bookmarks: Vec<(Count, String)> = allowance.decode(BOOKMARKS, &sections.take(BOOKMARKS)?)?;
         ensure!(bookmarks.iter().all(|(state, _)| *state < plan.states), "a bookmark is on no state of its stream");
+        ensure!(bookmarks.is_sorted_by(|one, next| one.0 < next.0), "its bookmarks repeat or are out of order");
         let bookmarks = bookmarks.into_iter().map(|(state, note)| Bookmark { place: Place::State(state), note });
 
         let unknown = |name| format!("Its section {name:?} is unknown to this tearline, and is left out.");

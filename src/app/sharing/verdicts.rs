@@ -6,7 +6,9 @@ use super::{
 };
 use crate::{
     judge::{Evidence, FLAKY},
-    model::{Block, Bound, Change, Cube, Diagram, Leaf, Missing, Observation, Plan, Radices, Segment, decimal},
+    model::{
+        Block, Bound, Change, Cube, Diagram, Leaf, Missing, Observation, Plan, Radices, Segment, Verdict, decimal,
+    },
     store::{Outputs, Tally},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -37,6 +39,7 @@ pub(super) fn read(
     diagrams: &[u8],
     outputs: &[u8],
     plan: &Plan,
+    bits: usize,
     allowance: &Allowance,
 ) -> Result<Vec<(Diagram, Outputs)>> {
     let tables: Vec<Table> = allowance.decode(VERDICTS, diagrams)?;
@@ -47,6 +50,7 @@ pub(super) fn read(
         ensure!(table.radices == radices, "its verdicts are over other digits");
         allowance.pass(table.nodes.len() as u64 * (radices.len() as u64 / 8))?;
         let diagram = table.build()?;
+        ensure_named(&diagram, bits)?;
         let left_out = |leaf: &Leaf| if *leaf == Leaf::LeftOut { Leaf::LeftOut } else { Leaf::Open };
         ensure!(diagram.mapped(left_out) == plan.blank_diagram(segment), "its verdicts leave out the wrong states");
         let outputs = outputs.into_iter().map(|(class, output)| Ok((cube(class, &radices)?, output)));
@@ -170,10 +174,15 @@ pub(super) fn tally(
     // Whether `ordered` reaches a red state is asked once for each pending name.
     let questions = if diagram.leaves().any(Leaf::is_red) { segment.pending.iter().filter(is_name).count() } else { 0 };
     allowance.pass((since + 8 * (1 + questions) * (diagram.size() + diagram.radices().len())) as u64)?;
-    let tally = Tally::of(diagram, plan, segment, Evidence::default());
-    let are_named = tally.totals.by_bit.keys().all(|bit| *bit < bits);
-    ensure!(are_named, "segment {} has an oracle bit that its judge does not name", segment.index);
-    Ok(tally)
+    ensure_named(diagram, bits)?;
+    Ok(Tally::of(diagram, plan, segment, Evidence::default()))
+}
+
+fn ensure_named(diagram: &Diagram, bits: usize) -> Result<()> {
+    let needed = |verdict: &Verdict| (u128::BITS - (verdict.bits | verdict.allowed).0.leading_zeros()) as usize;
+    let are_named = diagram.leaves().filter_map(Leaf::verdict).all(|verdict| needed(verdict) <= bits);
+    ensure!(are_named, "a verdict has an oracle bit that its judge does not name");
+    Ok(())
 }
 
 /// Whether every state of a segment that is within a bound has a verdict.
