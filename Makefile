@@ -19,5 +19,5 @@ bench:
 
 lint:
 	cargo fmt --check
-	scripts/setup.sh lint shellcheck scripts/*.sh examples/*/*.sh .ci/run
+	scripts/setup.sh lint shellcheck scripts/*.sh assets/*.sh examples/*/*.sh .ci/run
 	scripts/setup.sh lint cargo clippy --release --locked --all-targets -- -D warnings

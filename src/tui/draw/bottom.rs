@@ -48,7 +48,7 @@ fn typed(theme: &Theme, label: &str, line: &Typing, width: usize) -> Line<'stati
 /// The hints that fit. The last few, which show the way out, always do.
 fn hints(frame: &mut Frame, mut area: Rect, explorer: &mut Explorer) {
     let (mut hints, last): (Vec<_>, &[_]) = match (&explorer.mode, explorer.screens.last()) {
-        (Mode::Help(_), _) => (vec![("down", "down"), ("up", "up")], &[("back", "close")]),
+        (Mode::Help(_), _) => (vec![("down", "scroll"), ("page-down", "a page")], &[("back", "close")]),
         (Mode::Bookmarks(_), _) => (vec![("open", "go there"), ("remove-bookmark", "remove")], &[("back", "close")]),
         (_, Some(screen)) => (screen.hints(), &[("back", "back"), ("help", "help")]),
         (_, None) => {

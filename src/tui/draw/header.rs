@@ -24,7 +24,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     frame.render_widget(breadcrumbs(explorer, place.width.into()), place);
     let (theme, running) = (&explorer.preferences.theme, explorer.run.is_some());
     let Some(status) = (if running { explorer.snapshot.streams.last() } else { explorer.status() }) else {
-        return frame.render_widget(theme.ours(if running { "recording…" } else { "" }), speed);
+        return frame.render_widget(Line::from(theme.ours(if running { "recording…" } else { "" })), speed);
     };
     let (entry, totals, rate) = (&status.entry, &status.entry.totals, explorer.meter.per_second());
     let adapter = printable(&format!("{} on {}", entry.profile.backend, entry.profile.adapter));
@@ -32,7 +32,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let figures = Line::from(figures.unwrap_or_default());
     let widths = [Constraint::Fill(1), Constraint::Length(figures.width() as u16)];
     let [left, right] = Layout::horizontal(widths).areas(speed);
-    frame.render_widget(adapter, left);
+    frame.render_widget(Line::from(adapter), left);
     frame.render_widget(figures, right);
 
     let (percent, states) = (words::percent_judged(totals), decimal::short(&totals.states));

@@ -165,9 +165,13 @@ impl Explorer {
             |opened, _| Sight::of(opened, &find(opened)?),
             |this, sight| {
                 let held = this.held.take();
-                if let Ok(sight) = &sight {
-                    this.level = Level::States;
-                    this.place(sight.view.state.clone());
+                match &sight {
+                    Ok(sight) => {
+                        this.level = Level::States;
+                        this.place(sight.view.state.clone());
+                    }
+                    // The search took the place of any look that was under way.
+                    Err(_) => this.look(),
                 }
                 this.see(sight);
                 held.into_iter().flatten().for_each(|event| this.input(event));

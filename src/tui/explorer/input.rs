@@ -141,6 +141,9 @@ impl Explorer {
             (Action::Bookmarks, _) => self.list_bookmarks(),
             (Action::Remove, _) => self.unbookmark(Place::State(self.state.clone())),
             (Action::Consent, _) => self.ask_for_consent(),
+            (Action::Export, _) => {
+                self.status().cloned().into_iter().for_each(|it| self.prompt(Purpose::Export(it), ""))
+            }
             (Action::CopyCommand, _) => self.command().into_iter().for_each(|command| self.copy(command)),
             (Action::CopyState, _) => self.copy(self.state.to_string()),
             (Action::Open(name), _) => self.open_named(name),

@@ -26,6 +26,7 @@ pub enum Purpose {
     Palette,
     Note(Arc<Status>, Place),
     Consent(Arc<Status>),
+    Export(Arc<Status>),
     /// The top screen asks, with this label.
     Screen(String),
 }
@@ -52,6 +53,7 @@ impl Purpose {
             Self::Palette => ":",
             Self::Note(..) => "note:",
             Self::Consent(_) => "type yes to allow them, or no:",
+            Self::Export(_) => "export to file:",
             Self::Screen(label) => label,
         }
     }
@@ -152,11 +154,12 @@ impl Explorer {
         let text = line.text();
         match purpose {
             Purpose::Filter(_) => {}
-            Purpose::GoTo | Purpose::Start if text.trim().is_empty() => {}
+            Purpose::GoTo | Purpose::Start | Purpose::Export(_) if text.trim().is_empty() => {}
             Purpose::GoTo => self.jump(move |opened| opened.parse_state(&text)),
             Purpose::Start => self.start(text),
             Purpose::Note(status, place) => self.bookmark(status, place, text),
             Purpose::Consent(status) => self.consent(status, &text),
+            Purpose::Export(status) => self.export(status, text.trim().into()),
             Purpose::Screen(_) => {
                 self.with_screen(|screen, context| screen.typed(&text, context));
             }

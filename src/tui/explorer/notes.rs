@@ -1,12 +1,12 @@
-//! What the user adds to a stream: bookmarks, and consent to its commands.
+//! What goes with sharing a stream: bookmarks, consent to its commands, and exporting it.
 
 use super::{Explorer, Mode, Purpose};
 use crate::{
-    app::Opened,
+    app::{Opened, sharing},
     store::{Bookmark, Place, Status},
 };
 use anyhow::{Result, ensure};
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 impl Explorer {
     pub(in crate::tui) fn bookmarks(&self) -> &[Bookmark] {
@@ -63,6 +63,11 @@ impl Explorer {
         let allowed = answer.trim().eq_ignore_ascii_case("yes");
         let done = if allowed { "its commands may run" } else { "its commands will not run" };
         self.amend(status, done, move |opened| opened.allow_commands(allowed));
+    }
+
+    pub(super) fn export(&mut self, status: Arc<Status>, file: PathBuf) {
+        let done = format!("exported to {}", file.display());
+        self.amend(status, &done, move |opened| sharing::export(opened, &file).map(|_bytes| ()));
     }
 
     fn amend(&mut self, status: Arc<Status>, done: &str, change: impl FnOnce(&Opened) -> Result<()> + Send + 'static) {

@@ -111,7 +111,10 @@ fn an_imported_streams_commands_run_only_after_a_typed_yes() {
     let (sender, receiver) = (Project::new(), Project::new());
     sender.json("run --name saver --setup 'echo a > f' --check 'test -s f' -- sh -c 'echo b > f'", 1);
     let file = receiver.path("saver.tearline");
-    assert_eq!(sender.run(&format!("export saver {}", file.display())).status, 0);
+    let mut driver = drive(&sender);
+    driver.type_text(&format!("E{}", file.display()));
+    driver.keys("Enter");
+    driver.shows("exported to");
     receiver.run("import saver.tearline");
     let mut driver = drive(&receiver);
     driver.shows(r"(?s)saver +\(imported\).*wait for your consent: A");
