@@ -15,7 +15,7 @@ const STREAMS: usize = 1000;
 /// The figure is the median of this many.
 const ROUNDS: usize = 11;
 
-fn main() -> Result<()> {
+pub fn run() -> Result<()> {
     println!("{:<14}{:>10}{:>10}{:>10}", "script", "streams", "segments", "ms");
     for script in ["first-write", "to-rollback"] {
         let scratch = tempfile::tempdir()?;
@@ -32,7 +32,7 @@ fn main() -> Result<()> {
 }
 
 /// Returns how many segments the copies have.
-fn multiply(from: &Store, name: &str, to: &Store) -> Result<usize> {
+pub fn multiply(from: &Store, name: &str, to: &Store) -> Result<usize> {
     let original = app::find(from, name)?;
     let (recording, outputs) = (from.recording(original.entry.recording)?, Vec::new());
     let diagrams = original.outlines.iter().map(|outline| from.diagram(outline)).collect::<Result<Vec<_>, _>>()?;
