@@ -19,12 +19,14 @@ pub struct Cause {
 #[derive(Clone, Debug)]
 pub enum Kind {
     /// The program itself passes through red states, part way through these operations.
-    NotAtomic {
+    CrashFree {
         segment: usize,
         operations: Vec<usize>,
-        /// Whether the state before the first of them is not red, and whether that after the last is not.
+        /// Whether the state before the first of them lies outside the run, and whether that after the last does.
         opens: bool,
         closes: bool,
+        /// The operation after which its state is known to be green again.
+        until: Option<usize>,
     },
     /// This write is red when torn, though all before it landed.
     Torn(usize),
@@ -51,7 +53,7 @@ impl Cause {
     /// The states of a segment that show this cause, red or not.
     pub(super) fn shown_by(&self, pending: &Pending) -> Option<States> {
         match &self.kind {
-            Kind::NotAtomic { segment, operations, opens, closes } => {
+            Kind::CrashFree { segment, operations, opens, closes, .. } => {
                 let whole = *opens && *closes && operations.iter().all(|event| pending.has(*event));
                 (whole || pending.segment.index == *segment).then(|| {
                     let ends = [(opens, Want::Absent), (closes, Want::Persisted)].into_iter().filter(|(is, _)| **is);

@@ -57,7 +57,7 @@ pub fn diagnose(
             stop,
         };
         (0..sorter.diagnosis.causes.len()).try_for_each(|cause| sorter.assign(cause))?;
-        sorter.find_not_atomic(left_out(store, status, &pending)?)?;
+        sorter.find_crash_free(left_out(store, status, &pending)?)?;
         sorter.find_torn()?;
         sorter.find_overtaken()?;
         let overtaken = sorter.overtaken;
@@ -71,17 +71,13 @@ pub fn diagnose(
     Ok(diagnosis)
 }
 
-/// The all-persisted state that a segment leaves out, if the next has it with the same marks, and it is red.
+/// For a segment that leaves out its all-persisted state, the next segment's state 0, if that is judged.
 fn left_out(
     store: &Store,
     status: &Status,
     Pending { plan, segment, .. }: &Pending,
 ) -> Result<Option<Example>, ExplainError> {
-    let next =
-        plan.segments.get(segment.index + 1).filter(|next| segment.leaves_out_last && next.marks == segment.marks);
-    let Some(next) = next.filter(|next| status.tallies[next.index].first_red == Some(Count::ZERO)) else {
-        return Ok(None);
-    };
+    let Some(next) = plan.segments.get(segment.index + 1).filter(|_| segment.leaves_out_last) else { return Ok(None) };
     let (verdicts, next) = (store.diagram(&status.outlines[next.index])?, Pending::new(plan, next));
     Ok(verdicts.and_then(|verdicts| Example::new(&next, &verdicts, next.crash_free(next.floor), next.floor)))
 }
@@ -126,19 +122,24 @@ impl Sorter<'_> {
     }
 
     /// Each run of crash points at which the program's own state is red.
-    fn find_not_atomic(&mut self, left_out: Option<Example>) -> Result<(), ExplainError> {
-        let points = self.pending.crash_points();
-        let is_red = |at: &usize| {
-            self.left.has(&self.pending.crash_free(points[*at])) || at + 1 == points.len() && left_out.is_some()
-        };
-        let red: Vec<_> = (0..points.len()).filter(is_red).collect();
+    fn find_crash_free(&mut self, left_out: Option<Example>) -> Result<(), ExplainError> {
+        let (points, Pending { plan, segment, .. }) = (self.pending.crash_points(), self.pending);
+        let (last, mask) = (points.len() - 1, |at: usize| self.pending.crash_free(points[at]));
+        let ends_green = left_out.as_ref().is_some_and(|next| !next.verdict.is_red());
+        // After a mark, more is asked of the same image, so its red says nothing of this segment.
+        let left_out = left_out.filter(|next| !ends_green && plan.segments[next.segment].marks == segment.marks);
+        let is_red = |at: &usize| self.left.has(&mask(*at)) || *at == last && left_out.is_some();
+        let red: Vec<_> = (0..=last).filter(is_red).collect();
         for run in red.chunk_by(|at, next| at + 1 == *next) {
             let (first, end) = (run[0], run[run.len() - 1] + 1);
-            let operations = points[first.max(1)..points.len().min(end + 1)].iter().map(|point| point - 1).collect();
-            let segment = self.pending.segment.index;
-            let kind = Kind::NotAtomic { segment, operations, opens: first > 0, closes: end < points.len() };
-            let mask = self.pending.crash_free(points[first]);
-            if let Some(example) = Example::new(self.pending, self.verdicts, mask, points[first]).or(left_out.clone()) {
+            let operations = points[first.max(1)..=last.min(end)].iter().map(|point| point - 1).collect();
+            let is_green =
+                |at| self.verdicts.get(&mask(at)).verdict().map_or(at == last && ends_green, |it| !it.is_red());
+            let (opens, closes) = (first > 0, end <= last);
+            let until = (closes && is_green(end)).then(|| points[end] - 1);
+            let kind = Kind::CrashFree { segment: segment.index, operations, opens, closes, until };
+            let example = Example::new(self.pending, self.verdicts, mask(first), points[first]);
+            if let Some(example) = example.or(left_out.clone()) {
                 self.add(kind, example)?;
             }
         }

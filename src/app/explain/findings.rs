@@ -13,6 +13,13 @@ use anyhow::Result;
 /// How many operations of a list a sentence names.
 const NAMED: usize = 2;
 
+/// The causes of one finding, by their indices.
+struct Group {
+    key: Digest,
+    causes: Vec<usize>,
+    places: usize,
+}
+
 impl Opened {
     /// The findings of the stream, or that of one state, with advice that is not yet proved.
     pub fn explain(&self, state: Option<&Count>, stop: &Stop) -> Result<Explanation> {
@@ -24,8 +31,8 @@ impl Opened {
         };
         let findings = self.groups(&diagnosis).into_iter().filter_map(|group| {
             let example = match &diagnosis.asked {
-                Some((cause, example)) => group.contains(cause).then_some(example)?,
-                None => &diagnosis.causes[group[0]].example,
+                Some((cause, example)) => group.causes.contains(cause).then_some(example)?,
+                None => &diagnosis.causes[group.causes[0]].example,
             };
             Some(self.finding(&diagnosis, &group, example, stop))
         });
@@ -55,9 +62,8 @@ impl Opened {
         Ok(explanation)
     }
 
-    /// The indices of the causes of each finding.
-    fn groups(&self, diagnosis: &Diagnosis) -> Vec<Vec<usize>> {
-        let mut groups: Vec<(Digest, Vec<usize>)> = Vec::new();
+    fn groups(&self, diagnosis: &Diagnosis) -> Vec<Group> {
+        let mut groups: Vec<Group> = Vec::new();
         // The latest run of red states that the program passes through, and how far it reaches.
         let mut passing: Option<(Digest, usize)> = None;
         for (at, explain::Cause { kind, example, .. }) in diagnosis.causes.iter().enumerate() {
@@ -70,19 +76,22 @@ impl Opened {
                 _ => None,
             };
             let last = example.crash_after.map(|event| self.shape(event));
-            let mut key = Digest::of(&(cause(kind), last, overtaken, breakage));
-            if let Kind::NotAtomic { operations, opens, .. } = kind {
+            let (mut key, mut is_new_place) = (Digest::of(&(cause(kind), last, overtaken, breakage)), true);
+            if let Kind::CrashFree { operations, opens, until, .. } = kind {
                 let goes_on = passing.filter(|(_, reach)| !opens && self.nothing_between(*reach, example.crash_after));
-                key = goes_on.map_or(key, |(key, _)| key);
-                passing = Some((key, operations.last().copied().or(example.crash_after).unwrap_or(0)));
+                (key, is_new_place) = goes_on.map_or((key, true), |(key, _)| (key, false));
+                let reach = operations.last().copied().or(example.crash_after).unwrap_or(0);
+                passing = until.is_none().then_some((key, reach));
             }
-            match groups.iter_mut().find(|(known, _)| *known == key) {
-                Some((_, group)) => group.push(at),
-                None => groups.push((key, vec![at])),
+            match groups.iter_mut().find(|group| group.key == key) {
+                Some(group) => {
+                    group.causes.push(at);
+                    group.places += usize::from(is_new_place);
+                }
+                None => groups.push(Group { key, causes: vec![at], places: 1 }),
             }
         }
-        let mut groups: Vec<_> = groups.into_iter().map(|(_, group)| group).collect();
-        groups.sort_by_key(|group| diagnosis.causes[group[0]].example.crash_after);
+        groups.sort_by_key(|group| diagnosis.causes[group.causes[0]].example.crash_after);
         groups
     }
 
@@ -90,7 +99,13 @@ impl Opened {
         (event + 1..=later.unwrap_or(0)).all(|at| !matches!(self.plan.stream.events[at], Event::Operation(_)))
     }
 
-    fn finding(&self, diagnosis: &Diagnosis, group: &[usize], example: &Example, stop: &Stop) -> Finding {
+    fn finding(
+        &self,
+        diagnosis: &Diagnosis,
+        Group { causes: group, places, .. }: &Group,
+        example: &Example,
+        stop: &Stop,
+    ) -> Finding {
         let causes = || group.iter().map(|at| &diagnosis.causes[*at]);
         let landings = self.plan.digits(&self.plan.segments[example.segment].pending).1;
         let step = |event: &usize| {
@@ -102,7 +117,7 @@ impl Opened {
         let curable = causes().filter(|_| cause == Cause::MissingBarrier);
         let fixes = curable.flat_map(|cause| diagnosis.fixes_for(&self.plan, &cause.example));
         let until = causes().find_map(|cause| match &cause.kind {
-            Kind::NotAtomic { operations, closes: true, .. } => operations.last(),
+            Kind::CrashFree { until, .. } => *until,
             _ => None,
         });
         let failed = matches!(example.verdict.recoveries[0], Recovery::Commands { check, dump, .. }
@@ -112,14 +127,14 @@ impl Opened {
             cause,
             sentence: String::new(),
             red: causes().map(|cause| &cause.red).sum(),
-            places: causes().filter(|it| !matches!(it.kind, Kind::NotAtomic { opens: false, .. })).count().max(1),
+            places: *places,
             example: example.state.clone(),
             segment: example.segment,
             crash_after: example.crash_after.as_ref().map(step),
             missing: example.missing.iter().map(step).collect(),
             landed: example.landed.iter().map(step).collect(),
             oracle_bits: VerdictView::new(&Leaf::Judged(example.verdict), entry, &entry.profile.bits).oracle_bits,
-            until: until.map(|event| self.step(*event)),
+            until: until.map(|event| self.step(event)),
             rerun,
             output,
             failed,
@@ -199,7 +214,7 @@ fn failure(exit: Option<Exit>) -> Option<Exit> {
 
 fn cause(kind: &Kind) -> Cause {
     match kind {
-        Kind::NotAtomic { .. } => Cause::NotAtomic,
+        Kind::CrashFree { .. } => Cause::CrashFree,
         Kind::Torn(_) => Cause::TornWrite,
         Kind::Overtaken { .. } => Cause::MissingBarrier,
     }

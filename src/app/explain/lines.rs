@@ -96,7 +96,7 @@ impl Finding {
         let (title, verdict) = match self.cause {
             Cause::MissingBarrier => ("a barrier is missing", None),
             Cause::TornWrite => ("a write is not safe to tear", Some("a write can tear whatever is synced around it")),
-            Cause::NotAtomic => ("a change is not atomic", Some("the program passes through this state with no crash")),
+            Cause::CrashFree => ("red with nothing lost", Some("the program passes through this state with no crash")),
         };
         let places = if self.places > 1 { format!(" at {} places", self.places) } else { String::new() };
         let heading = format!("Finding {number}: {title}, {}{places}", words::count(self.red.clone(), "red state"));

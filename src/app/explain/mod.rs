@@ -71,7 +71,7 @@ pub struct Finding {
     pub missing: Vec<Step>,
     /// What landed, and without which the example is green.
     pub landed: Vec<Step>,
-    /// For a change that is not atomic, the operation that completes it.
+    /// Where the program passes through red states, the operation after which it is green again.
     pub until: Option<Step>,
     pub oracle_bits: Vec<String>,
     pub rerun: Rerun,
@@ -94,7 +94,7 @@ pub struct Finding {
 pub enum Cause {
     MissingBarrier,
     TornWrite,
-    NotAtomic,
+    CrashFree,
 }
 
 /// What came of judging a finding's example again.

@@ -120,6 +120,16 @@ fn flushes_keep_a_qcow2_log_from_corruption() {
 }
 
 #[test]
+fn a_fault_in_what_the_pool_writes_is_red_to_the_end_whatever_is_flushed() {
+    let project = Project::new();
+    project.json("pool tiny --backend reference --fault broken-chain", 1);
+    let explanation = explain(&project, "tiny+broken-chain");
+    let parts = ["/cause", "/places", "/until"].map(|pointer| each(&explanation["findings"], pointer));
+    assert_eq!(parts, [json!(["crash-free"]), json!([1]), json!([null])]);
+    assert_eq!(explanation["advice"], json!([]));
+}
+
+#[test]
 fn no_barrier_helps_a_write_that_tears_in_place() {
     let project = Project::new();
     let program = "yes new | dd of=file bs=2000 count=1 iflag=fullblock conv=notrunc,fsync status=none";
@@ -137,7 +147,7 @@ fn no_barrier_helps_a_state_that_the_program_passes_through() {
     project.json(&format!("run --name cut {OLD_FILE} -- sh -c 'echo new > file'"), 1);
     let explanation = explain(&project, "cut");
     let findings = &explanation["findings"];
-    assert_eq!(each(findings, "/cause"), json!(["not-atomic", "missing-barrier"]));
+    assert_eq!(each(findings, "/cause"), json!(["crash-free", "missing-barrier"]));
     assert_eq!(each(findings, "/gone"), json!([false, true]));
     assert_eq!(findings[0]["crash_after"]["what"], "truncate file to 0");
     assert_eq!(findings[0]["until"]["what"], "write file 0+4");
@@ -151,6 +161,6 @@ fn a_barrier_that_would_lead_only_to_another_red_state_is_not_advised() {
     let judge = "--setup 'touch a' --check 'test ! -e b -o -e c'";
     project.json(&format!("run --name two {judge} -- sh -c 'rm a; : > b; sync; : > c; sync'"), 1);
     let explanation = explain(&project, "two");
-    assert_eq!(each(&explanation["findings"], "/cause"), json!(["not-atomic"]));
+    assert_eq!(each(&explanation["findings"], "/cause"), json!(["crash-free"]));
     assert_eq!(explanation["advice"], json!([]));
 }
