@@ -39,6 +39,11 @@ impl Fix {
         self.covers[self.covers.len() - 1]
     }
 
+    /// Whether it comes sooner than another, and still covers all that the other is to.
+    pub(super) fn does_for(&self, other: &Self) -> bool {
+        self.file == other.file && (other.after() + 1..other.before).contains(&self.before)
+    }
+
     /// The states of a segment that could no longer come about. None where it changes nothing.
     pub(super) fn removes(&self, pending: &Pending) -> Option<States> {
         if self.before >= pending.segment.cut || !self.covers.iter().any(|event| pending.has(*event)) {

@@ -43,7 +43,7 @@ pub struct Proved {
 
 impl Trial<'_> {
     /// States that were unjudged before may turn out red. Each that a barrier can remove adds one, and the judging
-    /// starts again.
+    /// starts again. That ends, since a barrier is only ever dropped for an earlier one.
     pub fn prove(&self, mut fixes: Vec<Fix>) -> Result<Proved, ExplainError> {
         let deadline = Instant::now() + self.budget;
         let scratch = tempfile::Builder::new().prefix("tearline-proof-").tempdir()?;
@@ -72,7 +72,9 @@ impl Trial<'_> {
                 return Ok(Proved { fixes, totals, settled: whole && more.is_empty(), executions });
             }
             fail_fast &= !more.is_empty();
-            fixes.extend(more.iter().map(|fix| mended.in_original(fix)));
+            let more: Vec<_> = more.iter().map(|fix| mended.in_original(fix)).collect();
+            fixes.retain(|fix| !more.iter().any(|earlier| earlier.does_for(fix)));
+            fixes.extend(more);
             fixes.sort_by_key(|fix| (fix.before, fix.after()));
         }
     }

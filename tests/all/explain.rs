@@ -3,6 +3,7 @@
 mod advice;
 mod compare;
 mod honesty;
+mod random;
 
 use crate::harness::{Project, count};
 use serde_json::{Value, json};
@@ -69,6 +70,16 @@ fn the_report_says_what_landed_what_did_not_and_what_broke() {
     ] {
         assert!(ended.stdout.lines().any(|printed| printed.trim() == line), "{line}\n{}", ended.stdout);
     }
+}
+
+#[test]
+fn a_finding_quotes_the_command_that_failed() {
+    let project = Project::new();
+    let judge = "--setup 'echo old > file' --recover 'echo mending' --check 'test -s file || ! echo it is empty'";
+    project.json(&format!("run --name mv {judge} -- sh -c 'echo new > tmp; mv tmp file'"), 1);
+    let report = project.run("explain mv").stdout;
+    assert!(report.contains("so the check exits 1") && report.contains("output     it is empty"), "{report}");
+    assert!(!report.contains("mending"), "{report}");
 }
 
 #[test]

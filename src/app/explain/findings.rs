@@ -120,8 +120,12 @@ impl Opened {
             Kind::CrashFree { until, .. } => *until,
             _ => None,
         });
-        let failed = matches!(example.verdict.recoveries[0], Recovery::Commands { check, dump, .. }
-            if failure(check).or(failure(dump)).is_some());
+        let failed = match example.verdict.recoveries[0] {
+            Recovery::Commands { check, dump, .. } => failure(check)
+                .map(|exit| format!("--check {exit}"))
+                .or(failure(dump).map(|exit| format!("--dump {exit}"))),
+            _ => None,
+        };
         let (rerun, output) = self.rerun(&example.state, stop);
         let mut finding = Finding {
             cause,

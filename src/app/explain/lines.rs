@@ -119,11 +119,10 @@ impl Finding {
         }
         let example = format!("  {:<11}state {}, in segment {}", "example", grouped(&self.example), self.segment);
         lines.push(Tone::Dim.line(example));
-        let output = self.output.iter().filter(|_| self.failed).flat_map(|it| it.lines());
-        let output: Vec<_> = output.filter(|it| !it.trim().is_empty()).collect();
+        let output = self.output.iter().flat_map(|it| it.lines()).skip_while(|it| Some(*it) != self.failed.as_deref());
+        let output = output.skip(1).filter(|it| !it.trim().is_empty()).take(OUTPUT_SHOWN).enumerate();
         let label = |at| if at == 0 { "output" } else { "" };
-        let ending = output[output.len().saturating_sub(OUTPUT_SHOWN)..].iter().enumerate();
-        lines.extend(ending.map(|(at, text)| Tone::Dim.line(format!("  {:<11}{}", label(at), clipped(text)))));
+        lines.extend(output.map(|(at, text)| Tone::Dim.line(format!("  {:<11}{}", label(at), clipped(text)))));
         lines.extend(match &self.rerun {
             Rerun::Same => None,
             Rerun::Flaky(why) => Some(Tone::Unjudged.line(format!("  ? Do not trust this finding: {why}."))),

@@ -77,9 +77,9 @@ pub struct Finding {
     pub rerun: Rerun,
     /// What the commands printed on the example.
     pub output: Option<String>,
-    /// A command failed, so its output may say why.
+    /// The line of `output` after which a command that failed may say why.
     #[serde(skip)]
-    failed: bool,
+    failed: Option<String>,
     /// The indices of the advice that removes it.
     pub advice: Vec<usize>,
     /// Whether the advice is proved to remove it. None until that is known.

@@ -67,6 +67,20 @@ fn the_proof_finds_the_barriers_that_unjudged_states_hid() {
 }
 
 #[test]
+fn an_imported_stream_is_explained_and_not_proved_until_its_commands_are_allowed() {
+    let project = twisted("touch $TEARLINE_ROOT/ran");
+    project.json("export mv mv.tearline", 0);
+    project.json("import mv.tearline --store other", 0);
+    let explanation = explain(&project, "mv --store other");
+    assert_eq!(each(&explanation["findings"], "/rerun/result"), json!(["not-run", "not-run"]));
+    assert_eq!(each(&explanation["advice"], "/path"), json!(["tmp", "."]));
+    assert_eq!(explanation["proof"]["verdict"], "unproved");
+    assert!(!project.path("ran").exists());
+    project.json("allow mv --store other", 0);
+    assert_eq!(explain(&project, "mv --store other")["proof"]["verdict"], "green");
+}
+
+#[test]
 fn a_proof_leaves_the_store_alone_and_needs_no_lock_on_it() {
     let project = sed("");
     let before = project.json("ls", 0);
