@@ -149,7 +149,7 @@ pub(super) fn merge(mine: &mut Diagram, theirs: &Diagram, segment: &Segment, all
 
 /// Two small diagrams can merge to the product of their sizes.
 fn pay_for_pairs(mine: &Diagram, theirs: &Diagram, allowance: &Allowance) -> Result<()> {
-    let table = |diagram| Ok::<Table, postcard::Error>(postcard::from_bytes(&postcard::to_stdvec(diagram)?)?);
+    let table = |diagram| postcard::from_bytes::<Table>(&postcard::to_stdvec(diagram)?);
     let (mine, theirs) = (table(mine)?, table(theirs)?);
     let (mut waiting, mut seen) = (vec![(mine.root, theirs.root)], HashSet::new());
     while let Some((left, right)) = waiting.pop() {

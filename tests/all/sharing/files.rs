@@ -117,7 +117,8 @@ fn a_link_that_leads_out_is_disclosed_and_never_written_through() {
 #[test]
 fn a_recording_that_no_source_gives_is_refused() {
     let (project, (_, export)) = (Project::new(), exported(RED_RUN, 1));
-    let cases: [(&str, fn(&mut Stream)); 13] = [
+    type Edit = fn(&mut Stream);
+    let cases: [(&str, Edit); 13] = [
         ("there is no inode 0", |it| it.base = Arc::new([])),
         ("there is no inode 99", |it| write(it, FileId(99), 0)),
         ("there is no inode 99", |it| it.barrier(Scope::File(FileId(99)))),
