@@ -1,9 +1,10 @@
 //! What a command judge costs: one execution against the bare command, and a long run of commits.
-//! The explorer's benchmark is in this binary too.
+//! The benchmarks of the store and the explorer are in this binary too.
 //!
-//! `make bench ARGS=executions`, `ARGS=commits` or `ARGS=explorer` runs one part.
+//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=store` or `ARGS=explorer` runs one part.
 
 mod explorer;
+mod store;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
@@ -20,7 +21,7 @@ use tearline::{
     trace::{Bench, Isolation, Job, write_tree},
 };
 
-const PARTS: [&str; 3] = ["commits", "executions", "explorer"];
+const PARTS: [&str; 4] = ["commits", "executions", "store", "explorer"];
 
 /// The figures of an execution are medians of this many.
 const ROUNDS: usize = 51;
@@ -41,6 +42,9 @@ fn main() -> Result<()> {
     }
     if wanted("executions") {
         executions(scratch.path())?;
+    }
+    if wanted("store") {
+        store::run()?;
     }
     if wanted("explorer") {
         explorer::run(scratch.path())?;

@@ -4,7 +4,7 @@
 #[path = "../tests/all/explorer/pty.rs"]
 mod pty;
 
-use super::{median, milliseconds};
+use super::{median, milliseconds, store::multiply};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{SysconfVar, sysconf};
 use pty::Pty;
@@ -15,11 +15,10 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
-use tearline::model::decimal::grouped;
+use tearline::{model::decimal::grouped, store::Store};
 
 const SIZE: (u16, u16) = (160, 50);
 const KEYS: u32 = 1000;
-const STREAMS: usize = 1000;
 
 /// Opening and searching are medians of this many.
 const ROUNDS: usize = 11;
@@ -76,25 +75,16 @@ fn keys(scratch: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The streams differ in the length of their first write, so each has verdicts of its own.
 fn many_streams(scratch: &Path) -> Result<()> {
-    let mut suite = String::new();
-    for at in 0..STREAMS {
-        let script = format!("pool devices=1 slots=64\ncreate a\nwrite a {}\ncommit\nwrite a 100\ncommit\n", at + 1);
-        fs::write(scratch.join(format!("{at}.pool")), script)?;
-        suite += &format!("[[stream]]\nname = 'stream-{at:04}'\npool = '{at}.pool'\nbackend = 'reference'\n");
-    }
-    fs::write(scratch.join("tearline.toml"), suite)?;
-    let output = tearline(scratch, "many", &["suite", "--json"]).output()?;
-    ensure!(output.status.success(), "the suite is not green: {}", String::from_utf8_lossy(&output.stderr));
-    let reports: Vec<serde_json::Value> = serde_json::from_slice(&output.stdout)?;
-    let segments: usize = reports.iter().filter_map(|report| report["segments"].as_array()).map(Vec::len).sum();
+    let output = tearline(scratch, "one", &["pool", "tiny", "--backend", "reference"]).output()?;
+    ensure!(output.status.success(), "tiny is not green: {}", String::from_utf8_lossy(&output.stderr));
+    let segments = multiply(&Store::read(&scratch.join("one"))?, "tiny", &Store::open(&scratch.join("many"))?)?;
     let open = || {
         let started = Instant::now();
         let terminal = Pty::open(&tearline(scratch, "many", &[]), SIZE);
-        (seen(&terminal, "▸✓ stream-0000", started), terminal)
+        (seen(&terminal, "▸✓ tiny-0", started), terminal)
     };
-    let label = format!("start to the list of {} streams, {segments} segments, ms", reports.len());
+    let label = format!("start to the list of 1,000 streams, {segments} segments, ms");
     report(&label, median((0..ROUNDS).map(|_| open().0).collect()), 200.0);
 
     let terminal = open().1;
