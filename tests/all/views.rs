@@ -2,6 +2,7 @@
 
 mod counts;
 mod looks;
+mod screens;
 
 use crate::harness::Project;
 use std::sync::Arc;

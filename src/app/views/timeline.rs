@@ -69,6 +69,7 @@ impl Opened {
 /// Puts events in words, moving forward through a stream with each inode's latest name.
 pub(super) struct Describer<'a> {
     events: &'a [Event],
+    verb: &'static str,
     passed: usize,
     names: FxHashMap<FileId, (FileId, &'a Name)>,
 }
@@ -81,18 +82,19 @@ impl<'a> Describer<'a> {
                 names.extend(entries.iter().map(|(name, file)| (*file, (directory, name))));
             }
         }
-        Self { events: &opened.plan.stream.events, passed: 0, names }
+        let verb = if opened.status.entry.is_program { "sync" } else { "flush" };
+        Self { events: &opened.plan.stream.events, verb, passed: 0, names }
     }
 
     pub fn describe(&mut self, event: usize) -> (EventKind, String) {
         match &self.events[event] {
             Event::Operation(operation) => (EventKind::Operation, operation.purpose.clone()),
-            Event::Barrier(barrier) => (EventKind::Barrier, format!("sync {}", self.covered(&barrier.scope, event))),
-            Event::Mark(text) => (EventKind::Mark, format!("mark {}", String::from_utf8_lossy(text))),
+            Event::Barrier(barrier) => (EventKind::Barrier, self.barrier(&barrier.scope, event)),
+            Event::Mark(text) => (EventKind::Mark, format!("mark \"{}\"", String::from_utf8_lossy(text))),
         }
     }
 
-    fn covered(&mut self, scope: &Scope, event: usize) -> String {
+    fn barrier(&mut self, scope: &Scope, event: usize) -> String {
         for passed in &self.events[std::mem::replace(&mut self.passed, event)..event] {
             if let Event::Operation(operation) = passed
                 && let Change::Names { bindings, .. } = &operation.change
@@ -101,10 +103,10 @@ impl<'a> Describer<'a> {
             }
         }
         match scope {
-            Scope::File(file) => self.path(*file),
-            Scope::Range(file, range) => format!("bytes {}..{} of {}", range.start, range.end, self.path(*file)),
-            Scope::Operation(only) => format!("event {only} alone"),
-            Scope::Everything => "everything".into(),
+            Scope::File(file) => format!("{} {}", self.verb, self.path(*file)),
+            Scope::Range(file, range) => format!("sync {} from {} to {}", self.path(*file), range.start, range.end),
+            Scope::Operation(only) => format!("event {only} is written through"),
+            Scope::Everything => "sync everything".into(),
         }
     }
 

@@ -1,6 +1,37 @@
-//! The full-body screens.
+//! The closer looks, a file each. They draw and take keys; `app::views` and `app::explain` do the rest.
+
+mod bytes;
+mod compare;
+mod explanation;
+mod files;
+mod map;
+mod output;
+mod parts;
+mod shares;
+mod source;
+mod timeline;
+mod what_if;
 
 use super::Binding;
 
-/// The keys that open screens, and each screen's own keys. They join the one action table.
-pub const BINDINGS: &[Binding] = &[];
+pub const BINDINGS: &[Binding] = &[
+    Binding::opens("explain", "e", "Explain the red states", |_| Box::<explanation::Explaining>::default())
+        .hint("explain"),
+    Binding::opens("what-if", "w", "What if: change the fate of operations", |_| Box::<what_if::WhatIf>::default()),
+    Binding::opens("bytes", "x", "Old, new and crashed bytes of a write", |cx| Box::new(bytes::Bytes::new(cx))),
+    Binding::opens("files", "f", "The crashed files", |_| Box::<files::Files>::default()),
+    Binding::opens("output", "o", "The check's output", |_| Box::<output::Output>::default()),
+    Binding::opens("map", "m", "Map of the segment's states", |_| Box::<map::Map>::default()).hint("map"),
+    Binding::opens("timeline", "t", "Timeline of the stream", |cx| Box::new(timeline::Events::new(cx))),
+    Binding::opens("shares", "s", "Share of red by each operation's fate", |_| Box::<shares::ByFate>::default()),
+    Binding::opens("source", "S", "Source and stack of an operation", |cx| Box::new(source::Source::new(cx))),
+    Binding::opens("compare", "c", "Pin this state, or compare with the pin", |_| Box::<compare::Compare>::default()),
+    Binding::on("what-if", "flip", "Space", "Give the operation its next fate"),
+    Binding::on("what-if", "reset", "u", "Undo every change"),
+    Binding::on("bytes", "next-difference", "d", "Next difference"),
+    Binding::on("files", "next-changed-file", "d", "Next entry that differs"),
+    Binding::on("map", "zoom-in", "+ =", "Zoom in"),
+    Binding::on("map", "zoom-out", "-", "Zoom out"),
+    Binding::on("compare", "pin", "Space", "Pin the cursor's state instead"),
+    Binding::on("compare", "states-or-streams", "Tab", "Compare the states, or their streams"),
+];

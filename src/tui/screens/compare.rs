@@ -1,0 +1,108 @@
+//! The pinned state beside the cursor's, or their two streams.
+
+use super::parts::{self, List, Loaded, Sheet};
+use crate::{
+    app::{
+        Opened,
+        explain::{self, Comparison},
+    },
+    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
+};
+use ratatui::{
+    Frame,
+    layout::{Position, Rect},
+    text::{Line, Span},
+};
+
+#[derive(Default)]
+pub struct Compare {
+    /// Until the user chooses, streams are compared if they are two, and otherwise states.
+    streams: Option<bool>,
+    comparison: Loaded<Comparison>,
+    list: List,
+}
+
+impl Compare {
+    fn pin(context: &mut Context) {
+        context.pin();
+        context.close();
+        context.notice("pinned; go to another state or stream, and compare again");
+    }
+}
+
+impl Screen for Compare {
+    fn name(&self) -> &'static str {
+        "compare"
+    }
+
+    fn title(&self) -> String {
+        "compare".into()
+    }
+
+    fn load(&mut self, context: &mut Context) {
+        let Some((status, pinned)) = context.pinned.clone() else { return Self::pin(context) };
+        // The pin keeps the totals of its moment, and the stream may have been judged further since.
+        let status = context.streams.iter().find(|it| it.entry.id == status.entry.id).cloned().unwrap_or(status);
+        let same = status.entry.id == context.status.entry.id;
+        let states = !*self.streams.get_or_insert(!same);
+        let (store, cursor) = (context.store.clone(), context.state.clone());
+        self.comparison = None;
+        context.ask(
+            Lane::Read,
+            move |opened, _| {
+                let other = (!same).then(|| Opened::new(store, status)).transpose()?;
+                let left = (other.as_ref().unwrap_or(opened), states.then_some(&pinned));
+                explain::compare(left, (opened, states.then_some(&cursor)))
+            },
+            |this: &mut Self, comparison, _| this.comparison = Some(comparison),
+        );
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
+        let title = if self.streams == Some(true) { "two streams" } else { "two states" };
+        let Some((mut sheet, comparison)) = Sheet::open(frame, area, theme, title, &self.comparison) else { return };
+        let width = sheet.width();
+        let summary = comparison.summary.iter().flat_map(|line| parts::wrapped(line, width, theme.plain));
+        sheet.top(summary.take(sheet.height() / 2).chain([Line::default()]));
+        let label = comparison.rows.iter().map(|row| row.label.len()).max().unwrap_or(0).min(width / 3);
+        let side = width.saturating_sub(label + 8) / 2;
+        let columns = |mark: char, name: &str, [left, right]: [&str; 2]| {
+            let (name, bar) = (theme.clip(name, label), theme.sign(Sign::Vertical));
+            format!("{mark} {name} {} {bar} {}", theme.clip(left, side), theme.clip(right, side))
+        };
+        let titles = comparison.titles.each_ref().map(|title| theme.fit(title, side));
+        let heads = [["pinned", "cursor"], titles.each_ref().map(String::as_str)];
+        sheet.top(heads.map(|heads| theme.row(false, vec![Span::styled(columns(' ', "", heads), theme.heading)])));
+        // The selected row is given whole, since the columns may cut it.
+        let whole = comparison.rows.get(self.list.selected).map(|row| format!("{}: {}", row.label, row.sides.join(" | ")));
+        let whole = text::wrap(&whole.unwrap_or_default(), width).into_iter().map(|line| Line::styled(line, theme.quiet));
+        sheet.bottom(parts::exactly(3, whole.collect()));
+        self.list.set_length(comparison.rows.len());
+        self.list.fill(&mut sheet, theme, |at| {
+            let row = &comparison.rows[at];
+            let (mark, style) = if row.differs { ('*', theme.changed) } else { (' ', theme.plain) };
+            vec![Span::styled(columns(mark, &row.label, row.sides.each_ref().map(String::as_str)), style)]
+        });
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+        match action {
+            Action::Own("pin") => Self::pin(context),
+            Action::Own("states-or-streams") => {
+                (self.streams, self.list) = (self.streams.map(|streams| !streams), List::default());
+                self.load(context);
+            }
+            _ => return self.list.act(action),
+        }
+        true
+    }
+
+    fn click(&mut self, at: Position, _: &mut Context) {
+        self.list.click(at);
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        let other = if self.streams == Some(true) { "states" } else { "streams" };
+        vec![("pin", "pin this one"), ("states-or-streams", other), ("next-red", "next red")]
+    }
+}

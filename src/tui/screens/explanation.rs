@@ -1,0 +1,140 @@
+//! The findings, the advice, and the proof when it comes.
+
+use super::parts::{self, List, Loaded, Sheet, ready};
+use crate::{
+    app::explain::{self, Explanation, Tone},
+    model::Count,
+    tui::{Action, Context, Lane, Screen, Theme, text},
+};
+use ratatui::{
+    Frame,
+    layout::{Position, Rect},
+    style::Style,
+    text::{Line, Span},
+};
+
+#[derive(Default)]
+pub struct Explaining {
+    explanation: Loaded<Explanation>,
+    proving: bool,
+    failure: Option<String>,
+    /// For each line as last wrapped, the example of the finding that it is part of.
+    examples: Vec<Option<Count>>,
+    list: List,
+}
+
+impl Explaining {
+    fn prove(&mut self, context: &mut Context) {
+        let Some(mut explanation) = ready(&self.explanation).filter(|it| it.needs_proof()).cloned() else { return };
+        (self.proving, self.failure) = (true, None);
+        context.ask(
+            Lane::Judge,
+            move |opened, stop| opened.prove(&mut explanation, explain::PROOF_BUDGET, stop).map(|()| explanation),
+            |this: &mut Self, proved, _| {
+                this.proving = false;
+                match proved {
+                    Ok(explanation) => this.explanation = Some(Ok(explanation)),
+                    Err(error) => this.failure = Some(format!("no proof: {error:#}")),
+                }
+            },
+        );
+    }
+}
+
+impl Screen for Explaining {
+    fn name(&self) -> &'static str {
+        "explain"
+    }
+
+    fn title(&self) -> String {
+        "explanation".into()
+    }
+
+    fn load(&mut self, context: &mut Context) {
+        if ready(&self.explanation).is_some() {
+            return self.prove(context);
+        }
+        context.ask(
+            Lane::Judge,
+            |opened, stop| opened.explain(None, stop),
+            |this: &mut Self, explanation, context| {
+                this.explanation = Some(explanation);
+                this.prove(context);
+            },
+        );
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
+        let Some((mut sheet, explanation)) = Sheet::open(frame, area, theme, "explanation", &self.explanation) else {
+            return;
+        };
+        let width = sheet.width().saturating_sub(2);
+        if self.proving {
+            sheet.bottom([Line::styled(theme.ours("Judging the stream with the advised barriers…"), theme.notice)]);
+        }
+        sheet.bottom(self.failure.iter().flat_map(|failure| parts::wrapped(failure, width, theme.notice)));
+        let (mut rows, mut example) = (Vec::new(), None);
+        self.examples.clear();
+        for line in explanation.lines() {
+            let words = line.text.trim_start_matches(' ');
+            let indent = &line.text[..line.text.len() - words.len()];
+            if indent.is_empty() {
+                example = line.state.clone();
+            }
+            // Only a line's first character can be a sign of ours.
+            let (sign, rest) = words.split_at(words.ceil_char_boundary(1));
+            for part in text::wrap(&(theme.ours(sign) + rest), width.saturating_sub(indent.len())) {
+                rows.push(Span::styled(format!("{indent}{part}"), style(line.tone, theme)));
+                self.examples.push(example.clone());
+            }
+        }
+        self.list.set_length(rows.len());
+        self.list.fill(&mut sheet, theme, |at| vec![rows[at].clone()]);
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+        let (row, examples) = (self.list.selected, &self.examples);
+        match action {
+            Action::Deeper => {
+                let mut nearest = examples.iter().skip(row).chain(examples.iter().rev()).flatten();
+                match nearest.next() {
+                    Some(state) => parts::leave_for(state.clone(), context),
+                    None => context.notice("there is no finding to go to"),
+                }
+            }
+            Action::NextRed | Action::PreviousRed => {
+                let starts = |at: usize| examples[at].is_some() && (at == 0 || examples[at - 1] != examples[at]);
+                self.list.selected = parts::seek(row, examples.len(), action, starts).unwrap_or(row);
+            }
+            Action::Rejudge => {
+                *self = Self::default();
+                self.load(context);
+            }
+            _ => return self.list.act(action),
+        }
+        true
+    }
+
+    fn click(&mut self, at: Position, _: &mut Context) {
+        self.list.click(at);
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        vec![("open", "go to the example"), ("next-red", "next finding"), ("rejudge", "explain again")]
+    }
+
+    fn command(&self, context: &Context) -> Option<Vec<String>> {
+        Some(vec!["explain".into(), context.status.entry.id.short()])
+    }
+}
+
+fn style(tone: Tone, theme: &Theme) -> Style {
+    match tone {
+        Tone::Heading => theme.heading,
+        Tone::Plain => theme.plain,
+        Tone::Dim => theme.quiet,
+        Tone::Green => theme.green,
+        Tone::Red => theme.red,
+        Tone::Unjudged => theme.incomplete,
+    }
+}

@@ -1,0 +1,128 @@
+//! The tree of a crash state, and how each entry differs from the crash-free image.
+
+use super::parts::{self, List, Loaded, Sheet, ready};
+use crate::{
+    app::{
+        views::{FileDifference, FileRow, FileShape},
+        words,
+    },
+    model::decimal::grouped,
+    tui::{Action, Context, Lane, Screen, Theme},
+};
+use ratatui::{
+    Frame,
+    layout::{Position, Rect},
+    text::{Line, Span},
+};
+
+const SIZE_WIDTH: usize = 14;
+
+#[derive(Default)]
+pub struct Files {
+    rows: Loaded<Vec<FileRow>>,
+    differing: usize,
+    list: List,
+}
+
+impl Screen for Files {
+    fn name(&self) -> &'static str {
+        "files"
+    }
+
+    fn title(&self) -> String {
+        "files".into()
+    }
+
+    fn load(&mut self, context: &mut Context) {
+        let state = context.state.clone();
+        self.rows = None;
+        context.ask(
+            Lane::Read,
+            move |opened, _| opened.files(&state),
+            |this: &mut Self, rows, _| {
+                this.differing = rows.iter().flatten().filter(|row| row.difference.is_some()).count();
+                this.list.set_length(rows.as_ref().map_or(0, Vec::len));
+                this.rows = Some(rows);
+            },
+        );
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
+        let Some((mut sheet, rows)) = Sheet::open(frame, area, theme, "crashed files", &self.rows) else { return };
+        let (names, width) = (words::count(rows.len(), "name"), sheet.width());
+        let head = format!("{names}, {} unlike what the program had at that moment", self.differing);
+        sheet.top([Line::styled(head, theme.heading), Line::default()]);
+        let detail = rows.get(self.list.selected).map_or(String::new(), detail);
+        sheet.bottom(parts::exactly(2, parts::wrapped(&detail, width, theme.quiet)));
+        self.list.fill(&mut sheet, theme, |at| row(&rows[at], width, theme));
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+        let (Action::Own("next-changed-file"), Some(rows)) = (action, ready(&self.rows)) else {
+            return self.list.act(action);
+        };
+        match parts::seek(self.list.selected, rows.len(), action, |at| rows[at].difference.is_some()) {
+            Some(row) => self.list.selected = row,
+            None => context.notice("no entry differs"),
+        }
+        true
+    }
+
+    fn click(&mut self, at: Position, _: &mut Context) {
+        self.list.click(at);
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        vec![("next-changed-file", "next difference"), ("next-red", "next red"), ("output", "output")]
+    }
+}
+
+fn row(row: &FileRow, width: usize, theme: &Theme) -> Vec<Span<'static>> {
+    let (suffix, size) = match &row.shape {
+        FileShape::File { size } => (String::new(), grouped(&(*size).into())),
+        FileShape::Directory => ("/".into(), String::new()),
+        FileShape::Symlink { target } => (format!(" -> {target}"), String::new()),
+    };
+    let (sign, difference) = match (&row.difference, &row.shape) {
+        (None, _) => (' ', String::new()),
+        (Some(FileDifference::Missing), _) => ('-', "missing".into()),
+        (Some(FileDifference::Extra), _) => ('+', "should be gone".into()),
+        (Some(FileDifference::InPlaceOf(other)), _) => ('~', format!("should be {}", shape(other))),
+        (Some(FileDifference::Contents { all_zeros: true, .. }), _) => ('~', "all zeros".into()),
+        (Some(FileDifference::Contents { crash_free_size, first, .. }), FileShape::File { size })
+            if size == crash_free_size =>
+        {
+            ('~', format!("differs from {first:#x}"))
+        }
+        (Some(FileDifference::Contents { crash_free_size, .. }), _) => {
+            ('~', format!("should be {}", words::count(*crash_free_size, "byte")))
+        }
+    };
+    let style = if row.difference.is_some() { theme.changed } else { theme.plain };
+    let name_width = (width * 2 / 5).min(56);
+    let name = format!("{}{}{suffix}", "  ".repeat(row.depth.min(name_width / 4)), row.name);
+    let difference = theme.clip(&difference, width.saturating_sub(name_width + SIZE_WIDTH + 6));
+    vec![Span::styled(format!("{sign} {}{size:>SIZE_WIDTH$}  {difference}", theme.clip(&name, name_width)), style)]
+}
+
+fn detail(FileRow { name, shape: own, difference, .. }: &FileRow) -> String {
+    let own = shape(own);
+    match difference {
+        None => format!("{name} is {own}, as with no crash."),
+        Some(FileDifference::Missing) => format!("{name} is missing. With no crash it is {own}."),
+        Some(FileDifference::Extra) => format!("{name} is {own}. With no crash it is not there."),
+        Some(FileDifference::InPlaceOf(other)) => format!("{name} is {own}. With no crash it is {}.", shape(other)),
+        Some(FileDifference::Contents { crash_free_size, first, .. }) => {
+            let size = words::count(*crash_free_size, "byte");
+            format!("{name} is {own}. With no crash it has {size}. They first differ at {first:#x}.")
+        }
+    }
+}
+
+fn shape(shape: &FileShape) -> String {
+    match shape {
+        FileShape::File { size } => format!("a file of {}", words::count(*size, "byte")),
+        FileShape::Directory => "a directory".into(),
+        FileShape::Symlink { target } => format!("a link to {target}"),
+    }
+}

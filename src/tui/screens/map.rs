@@ -1,0 +1,187 @@
+//! The segment as a grid of cells, each shaded by its share of red states.
+
+use super::parts::{self, Loaded, Sheet, ready};
+use crate::{
+    app::{
+        Standing,
+        views::{Split, StateMap},
+    },
+    model::{Count, decimal},
+    tui::{Action, Context, Lane, Screen, Sign, Theme},
+};
+use ratatui::{
+    Frame,
+    layout::{Position, Rect},
+    text::{Line, Span},
+};
+
+/// The columns before the grid, and those kept after it for each row's share of red.
+const MARGINS: [usize; 2] = [2, 10];
+
+#[derive(Default)]
+pub struct Map {
+    cursor: Option<Count>,
+    /// A state of the selected cell.
+    focus: Count,
+    depth: usize,
+    map: Loaded<StateMap>,
+    /// Where each cell was last drawn.
+    places: Vec<Rect>,
+}
+
+impl Map {
+    /// With `to_worst`, the selection moves to a cell that is as bad as any, so zooming leads to red.
+    fn ask(&self, to_worst: bool, context: &mut Context) {
+        let (focus, depth) = (self.focus.clone(), self.depth);
+        context.ask(
+            Lane::Read,
+            move |opened, _| opened.state_map(&focus, depth),
+            move |this: &mut Self, map, _| {
+                if let Ok(map) = &map {
+                    this.depth = map.depth;
+                    let cells = map.cell_of(&this.focus).into_iter().chain(0..map.cells.len());
+                    let mut worst = cells.filter(|at| map.cells[*at].split.standing() == map.whole.standing());
+                    if let Some(cell) = worst.next().filter(|_| to_worst).map(|at| &map.cells[at].states)
+                        && !cell.contains(&this.focus)
+                    {
+                        this.focus = cell.start.clone();
+                    }
+                }
+                this.map = Some(map);
+            },
+        );
+    }
+
+    fn select(&mut self, cell: usize) {
+        let Some(states) = ready(&self.map).and_then(|map| map.cells.get(cell)).map(|cell| &cell.states) else { return };
+        self.focus = self.cursor.as_ref().filter(|cursor| states.contains(cursor)).unwrap_or(&states.start).clone();
+    }
+}
+
+impl Screen for Map {
+    fn name(&self) -> &'static str {
+        "map"
+    }
+
+    fn title(&self) -> String {
+        "map".into()
+    }
+
+    fn load(&mut self, context: &mut Context) {
+        if self.cursor.as_ref() != Some(&context.state) {
+            (self.cursor, self.focus, self.map) = (Some(context.state.clone()), context.state.clone(), None);
+        }
+        self.ask(false, context);
+    }
+
+    fn progress(&mut self, context: &mut Context) {
+        self.ask(false, context);
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
+        let title = format!("state map, zoom {}", ready(&self.map).map_or(0, |map| map.depth));
+        let Some((mut sheet, map)) = Sheet::open(frame, area, theme, &title, &self.map) else { return };
+        let selected = map.cell_of(&self.focus).unwrap_or(0);
+        sheet.top([Line::styled(summary(map), theme.heading), Line::default()]);
+        sheet.bottom(details(map, selected, sheet.width(), theme));
+
+        let rows = map.cells.len().div_ceil(map.columns);
+        let wide = (sheet.width().saturating_sub(MARGINS[0] + MARGINS[1]) / map.columns).clamp(1, 8);
+        let tall = (sheet.height().saturating_sub(1) / rows).clamp(1, wide.div_ceil(2).max(2));
+        let place = |at: usize| {
+            let (x, y) = (MARGINS[0] + at % map.columns * wide, at / map.columns * tall);
+            Rect::new(sheet.rest.x + x as u16, sheet.rest.y + y as u16, wide as u16, tall as u16)
+        };
+        self.places = (0..map.cells.len()).map(place).collect();
+        for (row, cells) in map.cells.chunks(map.columns).enumerate() {
+            let here = row == selected / map.columns;
+            let mut spans = vec![Span::raw(if here { format!("{} ", theme.sign(Sign::Selected)) } else { "  ".into() })];
+            for (at, cell) in (row * map.columns..).zip(cells) {
+                let style = theme.conclusion(cell.split.standing().conclusion());
+                let style = if at == selected { style.patch(theme.selected) } else { style };
+                let gap = usize::from(wide > 2);
+                let sign = theme.sign(shade(&cell.split)).to_string();
+                spans.extend([Span::styled(sign.repeat(wide - gap), style), " ".repeat(gap).into()]);
+            }
+            let mut lines = vec![Line::from(spans); tall];
+            let red: Count = cells.iter().map(|cell| &cell.split.red).sum();
+            if red != Count::ZERO {
+                let share = parts::percent(&red, &cells.iter().map(|cell| cell.split.states()).sum());
+                let padding = (map.columns - cells.len()) * wide + 5;
+                lines[0].push_span(Span::styled(format!("{share:>padding$} red"), theme.quiet));
+            }
+            sheet.top(lines);
+        }
+        let indent = " ".repeat(MARGINS[0] + selected % map.columns * wide);
+        sheet.top([format!("{indent}{}", theme.sign(Sign::Pointer)).into()]);
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+        let Some(map) = ready(&self.map) else { return false };
+        let (at, cells) = (map.cell_of(&self.focus).unwrap_or(0), map.cells.len());
+        let is_red = |at: usize| map.cells[at].split.standing() == Standing::Red;
+        match action {
+            Action::Left => self.select(at.saturating_sub(1)),
+            Action::Right => self.select(at + 1),
+            Action::First => self.select(0),
+            Action::Last => self.select(cells - 1),
+            Action::Step(by) => {
+                let row = (at / map.columns).saturating_add_signed(by as isize).min((cells - 1) / map.columns);
+                self.select((row * map.columns + at % map.columns).min(cells - 1));
+            }
+            Action::NextRed | Action::PreviousRed => match parts::seek(at, cells, action, is_red) {
+                Some(cell) => self.select(cell),
+                None => return false,
+            },
+            Action::Deeper if map.is_finest() => parts::leave_for(self.focus.clone(), context),
+            Action::Deeper | Action::Own("zoom-in") => {
+                self.depth += 1;
+                self.ask(true, context);
+            }
+            Action::Own("zoom-out") => {
+                self.depth = self.depth.saturating_sub(1);
+                self.ask(false, context);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn click(&mut self, at: Position, _: &mut Context) {
+        self.places.iter().position(|place| place.contains(at)).into_iter().for_each(|cell| self.select(cell));
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        let open = if ready(&self.map).is_some_and(StateMap::is_finest) { "go there" } else { "zoom in" };
+        vec![("open", open), ("zoom-out", "zoom out"), ("next-red", "next red cell")]
+    }
+}
+
+fn shade(split: &Split) -> Sign {
+    match (split.standing(), decimal::share(&split.red, &split.states())) {
+        (Standing::Green, _) => Sign::Absent,
+        (Standing::Unjudged, _) => Sign::Unjudged,
+        _ if split.red == split.states() => Sign::Persisted,
+        (_, ..0.25) => Sign::Light,
+        (_, ..0.75) => Sign::Medium,
+        _ => Sign::Dark,
+    }
+}
+
+fn summary(map: &StateMap) -> String {
+    let states = map.whole.states();
+    let [red, unjudged] = [&map.whole.red, &map.whole.unjudged].map(|part| parts::percent(part, &states));
+    let each = map.cells.first().map_or(Count::ZERO, |cell| cell.split.states());
+    let noun = if states == Count::ONE { "state" } else { "states" };
+    format!("{} {noun}, {} to a cell: {red} red, {unjudged} unjudged", decimal::short(&states), decimal::short(&each))
+}
+
+fn details(map: &StateMap, selected: usize, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let (cell, room) = (&map.cells[selected], width.saturating_sub(18));
+    let number = |label: &str, count: &Count| Line::from(format!("{label:<17}{}", theme.number(count, room)));
+    let mut lines = vec![number("first state", &cell.states.start), number("last state", &(&cell.states.end - 1u32))];
+    lines.extend(parts::counts(&cell.split, room, theme));
+    let legend = "· all green  ░ ▒ ▓ some red  █ all red  ? no red, but not all judged";
+    lines.push(Line::styled(theme.ours(legend), theme.quiet));
+    lines
+}

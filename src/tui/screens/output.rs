@@ -1,0 +1,105 @@
+//! What the judge said of a state: its verdict, and what its commands printed.
+
+use super::parts::{self, Loaded, Sheet, ready};
+use crate::{
+    app::{Standing, StateView},
+    store::Status,
+    tui::{Action, Context, Lane, Page, Screen, Theme, text},
+};
+use ratatui::{Frame, layout::Rect, text::Line};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Output {
+    status: Option<Arc<Status>>,
+    view: Loaded<StateView>,
+    /// Only some red states have their output stored. For the rest the commands run now.
+    running: bool,
+    failure: Option<String>,
+    scroll: usize,
+}
+
+impl Output {
+    fn run(&mut self, mut view: StateView, context: &mut Context) {
+        self.running = true;
+        context.ask(
+            Lane::Judge,
+            move |opened, stop| opened.complete(&mut view, stop).map(|()| view),
+            |this: &mut Self, view, _| {
+                this.running = false;
+                match view {
+                    Ok(view) => this.view = Some(Ok(view)),
+                    Err(error) => this.failure = Some(format!("{error:#}")),
+                }
+            },
+        );
+    }
+}
+
+impl Screen for Output {
+    fn name(&self) -> &'static str {
+        "output"
+    }
+
+    fn title(&self) -> String {
+        "output".into()
+    }
+
+    fn load(&mut self, context: &mut Context) {
+        *self = Self { status: Some(context.status.clone()), ..Self::default() };
+        let state = context.state.clone();
+        context.ask(
+            Lane::Read,
+            move |opened, _| opened.state(&state).map(|view| (opened.is_partial(&view), view)),
+            |this: &mut Self, answer, context| {
+                if let Ok((true, view)) = &answer {
+                    this.run(view.clone(), context);
+                }
+                this.view = Some(answer.map(|(_, view)| view));
+            },
+        );
+    }
+
+    fn progress(&mut self, context: &mut Context) {
+        if ready(&self.view).is_some_and(|view| view.verdict.verdict == Standing::Unjudged) {
+            self.load(context);
+        }
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
+        let (Some(view), Some(status)) = (ready(&self.view), &self.status) else {
+            Sheet::open(frame, area, theme, "output", &self.view);
+            return;
+        };
+        let mut page = Page::new(theme, area);
+        page.lines.push(Line::from_iter(parts::standing(theme, view.verdict.verdict)));
+        parts::grounds(&view.verdict).iter().for_each(|ground| page.add("", ground, theme.plain));
+        for bit in &view.verdict.oracle_bits {
+            page.add("", &format!("{bit}: {}", status.entry.profile.meaning(bit)), theme.red);
+        }
+        page.blank();
+        self.failure.iter().for_each(|failure| page.add("", failure, theme.notice));
+        let none = match view.output.as_deref() {
+            Some("") => "The commands printed nothing.",
+            Some(output) => {
+                output.lines().for_each(|line| page.add("", line, theme.plain));
+                ""
+            }
+            None if self.running => "Running the commands on this state…",
+            None if status.entry.commands.is_none() => "The pool's judge runs no command, so there is no output.",
+            None => "No output is kept for this state.",
+        };
+        if !none.is_empty() {
+            page.add("", &theme.ours(none), theme.quiet);
+        }
+        page.draw(frame, "output", true, &mut self.scroll);
+    }
+
+    fn act(&mut self, action: Action, _: &mut Context) -> bool {
+        text::step(self.scroll, action, usize::MAX).map(|scroll| self.scroll = scroll).is_some()
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        vec![("next-red", "next red"), ("files", "files")]
+    }
+}

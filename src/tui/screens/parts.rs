@@ -1,0 +1,168 @@
+//! What the screens have in common: a panel that waits for its answer, a list, and a few phrases.
+
+use crate::{
+    app::{Standing, VerdictView, views::Split, words},
+    model::{Count, Fate, decimal},
+    tui::{Action, Context, Theme, text},
+};
+use anyhow::Result;
+use ratatui::{
+    Frame,
+    layout::{Position, Rect},
+    style::Style,
+    text::{Line, Span},
+    widgets::Paragraph,
+};
+
+/// Nothing yet, or the answer to a screen's question.
+pub type Loaded<T> = Option<Result<T>>;
+
+pub fn ready<T>(loaded: &Loaded<T>) -> Option<&T> {
+    loaded.as_ref()?.as_ref().ok()
+}
+
+/// The inside of a panel, which is used up from the top and the bottom.
+pub struct Sheet<'a, 'f> {
+    frame: &'a mut Frame<'f>,
+    pub rest: Rect,
+}
+
+impl<'a, 'f> Sheet<'a, 'f> {
+    /// Draws the panel. Without an answer it says why, and gives nothing to draw on.
+    pub fn open<'t, T>(
+        frame: &'a mut Frame<'f>,
+        area: Rect,
+        theme: &Theme,
+        title: &str,
+        loaded: &'t Loaded<T>,
+    ) -> Option<(Self, &'t T)> {
+        let panel = theme.panel(title, true);
+        let mut sheet = Self { rest: panel.inner(area), frame };
+        sheet.frame.render_widget(panel, area);
+        match loaded {
+            Some(Ok(answer)) => return Some((sheet, answer)),
+            Some(Err(error)) => sheet.top(wrapped(&format!("{error:#}"), sheet.width(), theme.notice)),
+            None => sheet.top([Line::styled(theme.ours("working…"), theme.quiet)]),
+        }
+        None
+    }
+
+    pub fn width(&self) -> usize {
+        self.rest.width.into()
+    }
+
+    pub fn height(&self) -> usize {
+        self.rest.height.into()
+    }
+
+    pub fn top(&mut self, lines: impl IntoIterator<Item = Line<'static>>) {
+        let lines: Vec<_> = lines.into_iter().take(self.height()).collect();
+        let part = Rect { height: lines.len() as u16, ..self.rest };
+        self.rest = Rect { y: part.bottom(), height: self.rest.height - part.height, ..self.rest };
+        self.frame.render_widget(Paragraph::new(lines), part);
+    }
+
+    pub fn bottom(&mut self, lines: impl IntoIterator<Item = Line<'static>>) {
+        let lines: Vec<_> = lines.into_iter().take(self.height()).collect();
+        self.rest.height -= lines.len() as u16;
+        let part = Rect { y: self.rest.bottom(), height: lines.len() as u16, ..self.rest };
+        self.frame.render_widget(Paragraph::new(lines), part);
+    }
+}
+
+/// A selection, and where its rows were last drawn.
+#[derive(Default)]
+pub struct List {
+    pub selected: usize,
+    length: usize,
+    first: usize,
+    area: Rect,
+}
+
+impl List {
+    pub fn set_length(&mut self, length: usize) {
+        (self.length, self.selected) = (length, self.selected.min(length.saturating_sub(1)));
+    }
+
+    /// Takes up to `height` lines from the top of the sheet. Only the rows that show are made.
+    pub fn draw(&mut self, sheet: &mut Sheet, height: usize, theme: &Theme, row: impl Fn(usize) -> Vec<Span<'static>>) {
+        let rows = text::window(self.selected, self.length, height.min(sheet.height()));
+        (self.first, self.area) = (rows.start, Rect { height: rows.len() as u16, ..sheet.rest });
+        sheet.top(rows.map(|at| theme.row(at == self.selected, row(at))));
+    }
+
+    pub fn fill(&mut self, sheet: &mut Sheet, theme: &Theme, row: impl Fn(usize) -> Vec<Span<'static>>) {
+        self.draw(sheet, usize::MAX, theme, row);
+    }
+
+    /// Returns whether the action is one that moves a selection.
+    pub fn act(&mut self, action: Action) -> bool {
+        text::step(self.selected, action, self.length.max(1)).map(|row| self.selected = row).is_some()
+    }
+
+    pub fn click(&mut self, at: Position) {
+        if self.area.contains(at) {
+            self.selected = self.first + usize::from(at.y - self.area.y);
+        }
+    }
+}
+
+/// The nearest wanted place after `from`, or before it for `PreviousRed`. It wraps around.
+pub fn seek(from: usize, length: usize, action: Action, wanted: impl Fn(usize) -> bool) -> Option<usize> {
+    let place = |step| if matches!(action, Action::PreviousRed) { from + length - step } else { from + step } % length;
+    (1..=length).map(place).find(|at| wanted(*at))
+}
+
+pub fn wrapped(words: &str, width: usize, style: Style) -> Vec<Line<'static>> {
+    text::wrap(words, width).into_iter().map(|line| Line::styled(line, style)).collect()
+}
+
+/// Exactly `height` lines, so that what follows them holds still.
+pub fn exactly(height: usize, lines: Vec<Line<'static>>) -> impl Iterator<Item = Line<'static>> {
+    lines.into_iter().chain(std::iter::repeat(Line::default())).take(height)
+}
+
+/// Only none is `0%`, and only all is `100%`.
+pub fn percent(part: &Count, whole: &Count) -> String {
+    match u32::try_from(part * 100u32 / whole.max(&Count::ONE)).unwrap_or(100) {
+        0 if *part != Count::ZERO => "<1%".into(),
+        percent => format!("{percent}%"),
+    }
+}
+
+/// Unlike a state number, a count that is too long keeps its size and loses its last digits.
+pub fn amount(count: &Count, room: usize) -> String {
+    Some(decimal::grouped(count)).filter(|exact| exact.len() <= room).unwrap_or_else(|| decimal::short(count))
+}
+
+pub fn standing(theme: &Theme, standing: Standing) -> [Span<'static>; 2] {
+    let sign = theme.standing(standing);
+    let word = Span::styled(format!(" {}", words::standing(standing).1), sign.style);
+    [sign, word]
+}
+
+/// The sign and the word, in twelve columns.
+pub fn fate(theme: &Theme, fate: Fate) -> [Span<'static>; 2] {
+    [theme.landing(fate), Span::styled(format!(" {:<10}", words::fate(fate).1), theme.fate(fate))]
+}
+
+/// What a verdict rests on, a sentence each.
+pub fn grounds(view: &VerdictView) -> Vec<String> {
+    let ran = view.recoveries.iter().filter(|it| view.verdict != Standing::Unjudged && it.outcome != "not run");
+    view.reason.iter().cloned().chain(ran.map(|it| format!("{}: {}", it.name, it.outcome))).collect()
+}
+
+/// Closes the screen, and shows a state.
+pub fn leave_for(state: Count, context: &mut Context) {
+    context.close();
+    context.go_to(state);
+}
+
+/// A line for each standing: seventeen columns of words, and the count in at most `room`.
+pub fn counts(split: &Split, room: usize, theme: &Theme) -> [Line<'static>; 3] {
+    let parts = [(Standing::Red, &split.red), (Standing::Green, &split.green), (Standing::Unjudged, &split.unjudged)];
+    parts.map(|(standing, count)| {
+        let (word, share) = (words::standing(standing).1, percent(count, &split.states()));
+        Line::from(vec![theme.standing(standing), format!(" {word:<9}{share:>4}  {}", amount(count, room)).into()])
+    })
+}

@@ -1,0 +1,115 @@
+//! For each pending operation, the share of red states under each of its fates.
+
+use super::parts::{self, List, Loaded, Sheet, ready};
+use crate::{
+    app::views::{Shares, Split},
+    model::{Count, decimal},
+    tui::{Action, Context, Lane, Screen, Sign, Theme},
+};
+use ratatui::{
+    Frame,
+    layout::{Position, Rect},
+    text::{Line, Span},
+};
+
+/// A sign, a percentage, a bar, and the sign of unjudged states.
+const COLUMN: usize = 11;
+
+#[derive(Default)]
+pub struct ByFate {
+    segment: usize,
+    shares: Loaded<Vec<(String, Shares)>>,
+    list: List,
+}
+
+impl Screen for ByFate {
+    fn name(&self) -> &'static str {
+        "shares"
+    }
+
+    fn title(&self) -> String {
+        "shares".into()
+    }
+
+    fn load(&mut self, context: &mut Context) {
+        if self.segment != context.segment {
+            *self = Self { segment: context.segment, ..Self::default() };
+        }
+        let state = context.state.clone();
+        context.ask(
+            Lane::Read,
+            move |opened, _| opened.shares(&state),
+            |this: &mut Self, shares, _| {
+                this.list.set_length(shares.as_ref().map_or(0, Vec::len));
+                this.shares = Some(shares);
+            },
+        );
+    }
+
+    fn progress(&mut self, context: &mut Context) {
+        self.load(context);
+    }
+
+    fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
+        let title = "share of red states, by each operation's fate";
+        let Some((mut sheet, all)) = Sheet::open(frame, area, theme, title, &self.shares) else { return };
+        let Some((_, selected)) = all.get(self.list.selected) else {
+            return sheet.top(["No operation is pending in this segment.".into()]);
+        };
+        let width = sheet.width();
+        let [absent, torn, persisted] = fates(selected).map(|(name, _)| name);
+        sheet.top([Line::styled(format!("{:6}{absent:COLUMN$}{torn:COLUMN$}{persisted:COLUMN$}", ""), theme.heading)]);
+        sheet.bottom(details(self.list.selected, selected, width, theme));
+        self.list.fill(&mut sheet, theme, |at| {
+            let (purpose, shares) = &all[at];
+            let mut spans = vec![Span::raw(format!("#{at:<4}"))];
+            spans.extend(fates(shares).into_iter().flat_map(|(_, split)| column(split, theme)));
+            spans.push(theme.clip(purpose, width.saturating_sub(3 * COLUMN + 7)).into());
+            spans
+        });
+    }
+
+    fn act(&mut self, action: Action, _: &mut Context) -> bool {
+        self.list.act(action)
+    }
+
+    fn click(&mut self, at: Position, _: &mut Context) {
+        self.list.click(at);
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        vec![("bytes", "bytes"), ("source", "source"), ("what-if", "what if")]
+    }
+
+    fn event(&self) -> Option<usize> {
+        Some(ready(&self.shares)?.get(self.list.selected)?.1.event)
+    }
+}
+
+fn fates(shares: &Shares) -> [(&'static str, &Split); 3] {
+    [("absent", &shares.absent), ("torn", &shares.torn), ("persisted", &shares.persisted)]
+}
+
+fn column(split: &Split, theme: &Theme) -> Vec<Span<'static>> {
+    let states = split.states();
+    if states == Count::ZERO {
+        return vec![Span::styled(format!("{:COLUMN$}", "-"), theme.quiet)];
+    }
+    let sign = theme.standing(split.standing());
+    let bar = if split.red == Count::ZERO { ' ' } else { theme.bar(decimal::share(&split.red, &states)) };
+    let doubt = if split.unjudged == Count::ZERO { "  ".into() } else { format!("+{}", theme.sign(Sign::Unjudged)) };
+    let share = Span::styled(format!("{:>5}{doubt}{bar}  ", parts::percent(&split.red, &states)), sign.style);
+    vec![sign, share]
+}
+
+fn details(at: usize, shares: &Shares, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let room = (width.saturating_sub(COLUMN) / 3).min(50);
+    let line = |label: &str, [red, green, unjudged]: [String; 3]| {
+        format!("{label:COLUMN$}{red:>room$}{green:>room$}{unjudged:>room$}")
+    };
+    let head = line(&format!("#{at}"), ["red", "green", "unjudged"].map(Into::into));
+    let counts = fates(shares).map(|(name, Split { red, green, unjudged })| {
+        line(name, [red, green, unjudged].map(|count| parts::amount(count, room.saturating_sub(2)))).into()
+    });
+    [Line::default(), Line::styled(head, theme.heading)].into_iter().chain(counts).collect()
+}
