@@ -74,8 +74,10 @@ impl Screen for Compare {
         let heads = [["pinned", "cursor"], titles.each_ref().map(String::as_str)];
         sheet.top(heads.map(|heads| theme.row(false, vec![Span::styled(columns(' ', "", heads), theme.heading)])));
         // The selected row is given whole, since the columns may cut it.
-        let whole = comparison.rows.get(self.list.selected).map(|row| format!("{}: {}", row.label, row.sides.join(" | ")));
-        let whole = text::wrap(&whole.unwrap_or_default(), width).into_iter().map(|line| Line::styled(line, theme.quiet));
+        let whole =
+            comparison.rows.get(self.list.selected).map(|row| format!("{}: {}", row.label, row.sides.join(" | ")));
+        let whole =
+            text::wrap(&whole.unwrap_or_default(), width).into_iter().map(|line| Line::styled(line, theme.quiet));
         sheet.bottom(parts::exactly(3, whole.collect()));
         self.list.set_length(comparison.rows.len());
         self.list.fill(&mut sheet, theme, |at| {

@@ -53,7 +53,9 @@ impl Map {
     }
 
     fn select(&mut self, cell: usize) {
-        let Some(states) = ready(&self.map).and_then(|map| map.cells.get(cell)).map(|cell| &cell.states) else { return };
+        let Some(states) = ready(&self.map).and_then(|map| map.cells.get(cell)).map(|cell| &cell.states) else {
+            return;
+        };
         self.focus = self.cursor.as_ref().filter(|cursor| states.contains(cursor)).unwrap_or(&states.start).clone();
     }
 }
@@ -95,7 +97,8 @@ impl Screen for Map {
         self.places = (0..map.cells.len()).map(place).collect();
         for (row, cells) in map.cells.chunks(map.columns).enumerate() {
             let here = row == selected / map.columns;
-            let mut spans = vec![Span::raw(if here { format!("{} ", theme.sign(Sign::Selected)) } else { "  ".into() })];
+            let mut spans =
+                vec![Span::raw(if here { format!("{} ", theme.sign(Sign::Selected)) } else { "  ".into() })];
             for (at, cell) in (row * map.columns..).zip(cells) {
                 let style = theme.conclusion(cell.split.standing().conclusion());
                 let style = if at == selected { style.patch(theme.selected) } else { style };

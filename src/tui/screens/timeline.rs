@@ -98,7 +98,10 @@ impl Screen for Events {
             Action::Deeper => {
                 let red = self.status.tallies[own].first_red.clone().unwrap_or_default();
                 let stays = segments[own].0 == timeline.crash;
-                parts::leave_for(if stays { self.cursor.clone() } else { red + &self.status.outlines[own].first }, context);
+                parts::leave_for(
+                    if stays { self.cursor.clone() } else { red + &self.status.outlines[own].first },
+                    context,
+                );
                 return true;
             }
             Action::Left => Some(own.saturating_sub(1)),
