@@ -22,7 +22,6 @@ pub struct WriteBytes {
     pub range: Range<u64>,
     /// None for a write that was issued after the crash.
     pub fate: Option<Fate>,
-    pub tear: Option<String>,
     pub pending: bool,
     /// The parts of it that reached the disk, in order. A later write may cover them.
     pub landed: Vec<Range<u64>>,
@@ -80,12 +79,12 @@ impl Opened {
         notable.or_else(nearest).context("this stream has no write")
     }
 
-    /// The rows of the write at `event` that lie around `row`.
-    pub fn write_bytes(&self, state: &Count, event: usize, row: usize) -> Result<WriteBytes> {
+    /// The rows of the write at `event` that lie around `row`, or else around its first difference.
+    pub fn write_bytes(&self, state: &Count, event: usize, row: Option<usize>) -> Result<WriteBytes> {
         let (scene, mask, versions) = self.versions(state, event)?;
         let (range, landing) = (versions.range.clone(), scene.landings.iter().find(|it| it.event == event));
         let issued = event < scene.segment().cut;
-        let (fate, tear) = landing.map_or((Fate::Persisted, None), |landing| landing.fate(&mask));
+        let fate = landing.map_or(Fate::Persisted, |landing| landing.fate(&mask).0);
         let mut landed = Vec::from_iter((issued && landing.is_none()).then(|| range.clone()));
         let own = |digit| landing.is_some_and(|landing| landing.digits.contains(&digit));
         for effect in scene.effects.iter().filter(|it| it.when.digit().is_some_and(own) && it.when.holds(&mask)) {
@@ -104,6 +103,7 @@ impl Opened {
             let [old, new, crashed] = versions.read(offset..offset + ROW_BYTES);
             ByteRow { offset, old, new, crashed }
         };
+        let row = row.or_else(|| versions.next_run(0, Agreement::Both)).unwrap_or(0);
         let is_write = |at: &usize| self.written(*at).is_some();
         Ok(WriteBytes {
             purpose: self.plan.stream.operation(event).purpose.clone(),
@@ -113,7 +113,6 @@ impl Opened {
             rows: Window::around(row, versions.rows(), |rows| rows.map(load).collect()),
             event,
             range,
-            tear,
             landed,
         })
     }

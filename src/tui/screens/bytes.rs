@@ -20,19 +20,19 @@ use std::ops::Range;
 pub struct Bytes {
     /// None until a write is chosen for the state.
     event: Option<usize>,
-    /// The first row that is shown.
-    row: usize,
+    /// The first row that is shown. None until it is known where the write first differs.
+    row: Option<usize>,
     write: Loaded<WriteBytes>,
 }
 
 impl Bytes {
     pub fn new(context: &Context) -> Self {
-        Self { event: context.event, row: 0, write: None }
+        Self { event: context.event, row: None, write: None }
     }
 
     fn take(&mut self, write: Result<WriteBytes>) {
         if let Ok(write) = &write {
-            (self.event, self.row) = (Some(write.event), write.rows.focus);
+            (self.event, self.row) = (Some(write.event), Some(write.rows.focus));
         }
         self.write = Some(write);
     }
@@ -46,13 +46,13 @@ impl Bytes {
         );
     }
 
-    fn find_difference(&self, event: usize, context: &mut Context) {
-        let (state, row) = (context.state.clone(), self.row);
+    fn find_difference(event: usize, row: usize, context: &mut Context) {
+        let state = context.state.clone();
         context.ask(
             Lane::Read,
             move |opened, _| {
                 let found = opened.next_difference(&state, event, row)?;
-                found.map(|row| opened.write_bytes(&state, event, row)).transpose()
+                found.map(|row| opened.write_bytes(&state, event, Some(row))).transpose()
             },
             |this: &mut Self, write, context| match write.transpose() {
                 Some(write) => this.take(write),
@@ -79,26 +79,27 @@ impl Screen for Bytes {
     fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
         let title = self.event.map_or("bytes".into(), |event| format!("bytes of event {event}"));
         let Some((mut sheet, write)) = Sheet::open(frame, area, theme, &title, &self.write) else { return };
-        sheet.top(heading(write, self.row, sheet.width(), theme));
+        let top = self.row.unwrap_or(write.rows.focus);
+        sheet.top(heading(write, top, sheet.width(), theme));
         let digits = format!("{:x}", write.range.end).len().max(6);
-        let rows = (self.row..).map_while(|row| write.rows.get(row));
+        let rows = (top..).map_while(|row| write.rows.get(row));
         sheet.top(rows.flat_map(|row| lines(row, write, digits, theme)));
     }
 
     fn act(&mut self, action: Action, context: &mut Context) -> bool {
-        let Some(write) = ready(&self.write) else { return false };
+        let (Some(write), Some(top)) = (ready(&self.write), self.row) else { return parts::swallows(action) };
         match action {
-            Action::Own("next-difference") => self.find_difference(write.event, context),
+            Action::Own("next-difference") => Self::find_difference(write.event, top, context),
             Action::Left | Action::Right => match write.neighbours[usize::from(matches!(action, Action::Right))] {
                 Some(event) => {
-                    (self.event, self.row) = (Some(event), 0);
+                    (self.event, self.row) = (Some(event), None);
                     self.ask(context);
                 }
                 None => context.notice("there is no further write"),
             },
             _ => {
-                let Some(row) = text::step(self.row, action, write.rows.length.max(1)) else { return false };
-                self.row = row;
+                let Some(row) = text::step(top, action, write.rows.length.max(1)) else { return false };
+                self.row = Some(row);
                 self.ask(context);
             }
         }
@@ -117,7 +118,7 @@ impl Screen for Bytes {
 fn heading(write: &WriteBytes, row: usize, width: usize, theme: &Theme) -> Vec<Line<'static>> {
     let Range { start, end } = write.range;
     let mut fate = write.fate.map_or(Vec::new(), |fate| parts::fate(theme, fate).into());
-    let landed: Vec<_> = write.landed.iter().map(|part| format!("{:#x}..{:#x}", part.start, part.end)).collect();
+    let landed: Vec<_> = write.landed.iter().take(width).map(|part| format!("{:#x}..{:#x}", part.start, part.end)).collect();
     let detail = match write.fate {
         None => "issued after the crash".into(),
         Some(_) if !write.pending => "durable before the crash".into(),

@@ -54,7 +54,10 @@ impl Screen for Compare {
                 let left = (other.as_ref().unwrap_or(opened), states.then_some(&pinned));
                 explain::compare(left, (opened, states.then_some(&cursor)))
             },
-            |this: &mut Self, comparison, _| this.comparison = Some(comparison),
+            |this: &mut Self, comparison, _| {
+                let first = comparison.iter().flat_map(|it| &it.rows).position(|row| row.differs);
+                (this.list.selected, this.comparison) = (first.unwrap_or(0), Some(comparison));
+            },
         );
     }
 
@@ -91,7 +94,7 @@ impl Screen for Compare {
         match action {
             Action::Own("pin") => Self::pin(context),
             Action::Own("states-or-streams") => {
-                (self.streams, self.list) = (self.streams.map(|streams| !streams), List::default());
+                self.streams = self.streams.map(|streams| !streams);
                 self.load(context);
             }
             _ => return self.list.act(action),
@@ -106,5 +109,14 @@ impl Screen for Compare {
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
         let other = if self.streams == Some(true) { "states" } else { "streams" };
         vec![("pin", "pin this one"), ("states-or-streams", other), ("next-red", "next red")]
+    }
+
+    fn command(&self, context: &Context) -> Option<Vec<String>> {
+        let (status, pinned) = context.pinned.as_ref()?;
+        let sides = [(status, pinned), (&context.status, &context.state)].map(|(status, state)| {
+            let id = status.entry.id.short();
+            if self.streams == Some(true) { id } else { format!("{id}:{state}") }
+        });
+        Some(["compare".into()].into_iter().chain(sides).collect())
     }
 }

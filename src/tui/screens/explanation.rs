@@ -2,7 +2,7 @@
 
 use super::parts::{self, List, Loaded, Sheet, ready};
 use crate::{
-    app::explain::{self, Explanation, Tone},
+    app::explain::{self, Explanation, Proof, Tone},
     model::Count,
     tui::{Action, Context, Lane, Screen, Theme, text},
 };
@@ -24,6 +24,10 @@ pub struct Explaining {
 }
 
 impl Explaining {
+    fn nearest_example(&self) -> Option<&Count> {
+        self.examples.iter().skip(self.list.selected).chain(self.examples.iter().rev()).flatten().next()
+    }
+
     fn prove(&mut self, context: &mut Context) {
         let Some(mut explanation) = ready(&self.explanation).filter(|it| it.needs_proof()).cloned() else { return };
         (self.proving, self.failure) = (true, None);
@@ -69,9 +73,15 @@ impl Screen for Explaining {
             return;
         };
         let width = sheet.width().saturating_sub(2);
-        if self.proving {
-            sheet.bottom([Line::styled(theme.ours("Judging the stream with the advised barriers…"), theme.notice)]);
-        }
+        // The proof's own lines come last, and so are often out of sight.
+        let proof = match &explanation.proof {
+            None => None,
+            _ if self.proving => Some(("Judging the stream with the advised barriers…", theme.notice)),
+            Some(Proof::Green(_)) => Some(("✓ With the advised barriers, every state is green.", theme.green)),
+            Some(Proof::Red(_)) => Some(("✗ With the advised barriers, some states are still red.", theme.red)),
+            Some(_) => Some(("? The advice is not proved.", theme.incomplete)),
+        };
+        sheet.bottom(proof.map(|(words, style)| Line::styled(theme.ours(words), style)));
         sheet.bottom(self.failure.iter().flat_map(|failure| parts::wrapped(failure, width, theme.notice)));
         let (mut rows, mut example) = (Vec::new(), None);
         self.examples.clear();
@@ -95,13 +105,10 @@ impl Screen for Explaining {
     fn act(&mut self, action: Action, context: &mut Context) -> bool {
         let (row, examples) = (self.list.selected, &self.examples);
         match action {
-            Action::Deeper => {
-                let mut nearest = examples.iter().skip(row).chain(examples.iter().rev()).flatten();
-                match nearest.next() {
-                    Some(state) => parts::leave_for(state.clone(), context),
-                    None => context.notice("there is no finding to go to"),
-                }
-            }
+            Action::Deeper => match self.nearest_example() {
+                Some(state) => parts::leave_for(state.clone(), context),
+                None => context.notice("there is no finding to go to"),
+            },
             Action::NextRed | Action::PreviousRed => {
                 let starts = |at: usize| examples[at].is_some() && (at == 0 || examples[at - 1] != examples[at]);
                 self.list.selected = parts::seek(row, examples.len(), action, starts).unwrap_or(row);
@@ -120,7 +127,13 @@ impl Screen for Explaining {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        vec![("open", "go to the example"), ("next-red", "next finding"), ("rejudge", "explain again")]
+        vec![("open", "example"), ("next-red", "next finding"), ("source", "source"), ("rejudge", "again")]
+    }
+
+    fn event(&self) -> Option<usize> {
+        let example = self.nearest_example()?;
+        let finding = ready(&self.explanation)?.findings.iter().find(|finding| finding.example == *example)?;
+        Some(finding.missing.last().or(finding.crash_after.as_ref())?.event)
     }
 
     fn command(&self, context: &Context) -> Option<Vec<String>> {

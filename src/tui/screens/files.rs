@@ -113,8 +113,9 @@ fn detail(FileRow { name, shape: own, difference, .. }: &FileRow) -> String {
         Some(FileDifference::Extra) => format!("{name} is {own}. With no crash it is not there."),
         Some(FileDifference::InPlaceOf(other)) => format!("{name} is {own}. With no crash it is {}.", shape(other)),
         Some(FileDifference::Contents { crash_free_size, first, .. }) => {
-            let size = words::count(*crash_free_size, "byte");
-            format!("{name} is {own}. With no crash it has {size}. They first differ at {first:#x}.")
+            let other = shape(&FileShape::File { size: *crash_free_size });
+            let other = if other == own { "one of that size".into() } else { other };
+            format!("{name} is {own}. With no crash it is {other}, and they first differ at {first:#x}.")
         }
     }
 }

@@ -120,7 +120,7 @@ impl Screen for Map {
     }
 
     fn act(&mut self, action: Action, context: &mut Context) -> bool {
-        let Some(map) = ready(&self.map) else { return false };
+        let Some(map) = ready(&self.map) else { return parts::swallows(action) };
         let (at, cells) = (map.cell_of(&self.focus).unwrap_or(0), map.cells.len());
         let is_red = |at: usize| map.cells[at].split.standing() == Standing::Red;
         match action {

@@ -21,10 +21,17 @@ pub fn ready<T>(loaded: &Loaded<T>) -> Option<&T> {
     loaded.as_ref()?.as_ref().ok()
 }
 
+/// For a screen with no answer yet. It has its own use for `Left`, which would otherwise close it.
+pub fn swallows(action: Action) -> bool {
+    matches!(action, Action::Left)
+}
+
 /// The inside of a panel, which is used up from the top and the bottom.
 pub struct Sheet<'a, 'f> {
     frame: &'a mut Frame<'f>,
     pub rest: Rect,
+    /// The bottom border, between its corners.
+    foot: Rect,
 }
 
 impl<'a, 'f> Sheet<'a, 'f> {
@@ -37,7 +44,8 @@ impl<'a, 'f> Sheet<'a, 'f> {
         loaded: &'t Loaded<T>,
     ) -> Option<(Self, &'t T)> {
         let panel = theme.panel(title, true);
-        let mut sheet = Self { rest: panel.inner(area), frame };
+        let rest = panel.inner(area);
+        let mut sheet = Self { rest, foot: Rect { y: rest.bottom(), height: 1, ..rest }.intersection(area), frame };
         sheet.frame.render_widget(panel, area);
         match loaded {
             Some(Ok(answer)) => return Some((sheet, answer)),
@@ -88,6 +96,10 @@ impl List {
     pub fn draw(&mut self, sheet: &mut Sheet, height: usize, theme: &Theme, row: impl Fn(usize) -> Vec<Span<'static>>) {
         let rows = text::window(self.selected, self.length, height.min(sheet.height()));
         (self.first, self.area) = (rows.start, Rect { height: rows.len() as u16, ..sheet.rest });
+        if rows.len() < self.length {
+            let place = Line::from(format!(" {} of {} ", self.selected + 1, self.length)).right_aligned();
+            sheet.frame.render_widget(place, sheet.foot);
+        }
         sheet.top(rows.map(|at| theme.row(at == self.selected, row(at))));
     }
 
@@ -100,10 +112,12 @@ impl List {
         text::step(self.selected, action, self.length.max(1)).map(|row| self.selected = row).is_some()
     }
 
-    pub fn click(&mut self, at: Position) {
-        if self.area.contains(at) {
+    /// Selects the row there, if there is one, and returns how far into it the click was.
+    pub fn click(&mut self, at: Position) -> Option<usize> {
+        self.area.contains(at).then(|| {
             self.selected = self.first + usize::from(at.y - self.area.y);
-        }
+            usize::from(at.x - self.area.x)
+        })
     }
 }
 

@@ -82,7 +82,7 @@ impl Screen for Source {
     }
 
     fn act(&mut self, action: Action, context: &mut Context) -> bool {
-        let (Some(origin), Some(event)) = (ready(&self.origin), self.event) else { return false };
+        let (Some(origin), Some(event)) = (ready(&self.origin), self.event) else { return parts::swallows(action) };
         match action {
             Action::Left => self.event = Some(event.saturating_sub(1)),
             Action::Right => self.event = Some((event + 1).min(origin.events - 1)),

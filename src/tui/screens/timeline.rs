@@ -91,7 +91,7 @@ impl Screen for Events {
     }
 
     fn act(&mut self, action: Action, context: &mut Context) -> bool {
-        let Some(timeline) = ready(&self.timeline) else { return false };
+        let Some(timeline) = ready(&self.timeline) else { return parts::swallows(action) };
         let (row, segments) = (self.list.selected, &timeline.segments);
         let (own, next) = (timeline.segment_at(row), timeline.segment_at(row + 1));
         let segment = match action {

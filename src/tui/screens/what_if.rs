@@ -17,6 +17,7 @@ use ratatui::{
 
 /// A sign for the fate and one for the verdict, with room for brackets.
 const CHOICE_WIDTH: usize = 4;
+const NUMBER_WIDTH: usize = 6;
 
 #[derive(Default)]
 pub struct WhatIf {
@@ -84,10 +85,9 @@ impl Screen for WhatIf {
         sheet.top([Line::from(head)]);
         let grounds = parts::grounds(&trial.verdict);
         sheet.top(parts::exactly(3, grounds.iter().flat_map(|it| parts::wrapped(it, width, theme.plain)).collect()));
-        let Some(selected) = trial.flips.get(self.list.selected) else {
-            return sheet.top((trial.flips.length == 0).then(|| "No operation is pending in this segment.".into()));
-        };
-        sheet.bottom(parts::exactly(3, legend(selected, width, theme)));
+        sheet.top((trial.flips.length == 0).then(|| "No operation is pending in this segment.".into()));
+        let legend = trial.flips.get(self.list.selected).map(|flip| legend(flip, width, theme));
+        sheet.bottom(parts::exactly(3, legend.unwrap_or_default()));
         let choices = trial.flips.rows.iter().map(|flip| flip.choices.len()).max().unwrap_or(0);
         let row = |at| trial.flips.get(at).map_or(Vec::new(), |flip| row(flip, &trial.mask, choices, width, theme));
         self.list.fill(&mut sheet, theme, row);
@@ -118,7 +118,12 @@ impl Screen for WhatIf {
     }
 
     fn click(&mut self, at: Position, context: &mut Context) {
-        self.list.click(at);
+        let place = self.list.click(at).and_then(|column| column.checked_sub(1 + NUMBER_WIDTH));
+        if let (Some(trial), Some(place)) = (ready(&self.trial), place)
+            && let Some(choice) = trial.flips.get(self.list.selected).and_then(|it| it.choices.get(place / CHOICE_WIDTH))
+        {
+            choice.apply(self.mask.get_or_insert_with(|| trial.mask.clone()));
+        }
         self.ask(context);
     }
 
@@ -137,7 +142,7 @@ impl Screen for WhatIf {
 
 fn row(flip: &Flip, mask: &[u32], most_choices: usize, width: usize, theme: &Theme) -> Vec<Span<'static>> {
     let number = if flip.sector.is_some() { String::new() } else { format!("#{}", flip.operation) };
-    let mut spans = vec![Span::raw(format!("{number:<5}"))];
+    let mut spans = vec![Span::raw(format!("{number:<NUMBER_WIDTH$}"))];
     for choice in &flip.choices {
         let [open, close] = if choice.is_in(mask) { ["[", "]"] } else { [" "; 2] };
         spans.extend([open.into(), theme.landing(choice.fate), theme.standing(choice.standing), close.into()]);
@@ -145,7 +150,7 @@ fn row(flip: &Flip, mask: &[u32], most_choices: usize, width: usize, theme: &The
     spans.push(" ".repeat((most_choices - flip.choices.len()) * CHOICE_WIDTH + 1).into());
     spans.extend(parts::fate(theme, flip.fate).into_iter().skip(1));
     let name = flip.sector.map_or_else(|| flip.purpose.clone(), |sector| format!("  sector {sector}"));
-    spans.push(theme.clip(&name, width.saturating_sub(most_choices * CHOICE_WIDTH + 19)).into());
+    spans.push(theme.clip(&name, width.saturating_sub(most_choices * CHOICE_WIDTH + NUMBER_WIDTH + 13)).into());
     spans
 }
 

@@ -85,7 +85,7 @@ fn the_crashed_bytes_are_those_that_extract_writes_and_the_tear_is_where_they_ch
         opened.extract(&state, &folder).unwrap();
         let file = fs::read(folder.join("f")).unwrap();
         for (event, (range, old, new)) in writes.iter().enumerate() {
-            let write = opened.write_bytes(&state, event, 0).unwrap();
+            let write = opened.write_bytes(&state, event, Some(0)).unwrap();
             let bytes = |side: fn(&ByteRow) -> &Vec<Option<u8>>| -> Vec<u8> {
                 write.rows.rows.iter().flat_map(side).flatten().copied().collect()
             };
@@ -107,7 +107,8 @@ fn a_large_write_loads_by_window_and_its_differences_are_found_across_it() {
     assert_eq!(opened.notable_write(&torn).unwrap(), 0);
     let next = |after| opened.next_difference(&torn, 0, after).unwrap();
     assert_eq!([next(0), next(62_500), next(187_500)], [62_500, 187_500, 62_500].map(Some));
-    let rows = opened.write_bytes(&torn, 0, 187_500).unwrap().rows;
+    assert_eq!(opened.write_bytes(&torn, 0, None).unwrap().rows.focus, 62_500);
+    let rows = opened.write_bytes(&torn, 0, Some(187_500)).unwrap().rows;
     assert!(rows.length == 1 << 18 && rows.rows.len() < 1000);
     let row = rows.get(187_500).unwrap();
     assert_eq!((row.offset, row.new[0], row.crashed[0]), (3_000_000, Some(b'x'), Some(0)));

@@ -28,7 +28,9 @@ fn what_if_shows_each_flips_verdict_and_goes_to_its_state() {
     driver.snapshot("what-if");
     driver.keys("Up Left Up Right");
     driver.shows("state 11, the first of the next segment: ✓ green");
-    driver.keys("u End Right Enter");
+    driver.keys("u");
+    driver.click(13, 10);
+    driver.keys("Enter");
     driver.shows("› state 6\\s");
     assert!(!driver.text().contains("what if"));
 }
