@@ -118,7 +118,8 @@ impl Screen for Bytes {
 fn heading(write: &WriteBytes, row: usize, width: usize, theme: &Theme) -> Vec<Line<'static>> {
     let Range { start, end } = write.range;
     let mut fate = write.fate.map_or(Vec::new(), |fate| parts::fate(theme, fate).into());
-    let landed: Vec<_> = write.landed.iter().take(width).map(|part| format!("{:#x}..{:#x}", part.start, part.end)).collect();
+    let landed: Vec<_> =
+        write.landed.iter().take(width).map(|part| format!("{:#x}..{:#x}", part.start, part.end)).collect();
     let detail = match write.fate {
         None => "issued after the crash".into(),
         Some(_) if !write.pending => "durable before the crash".into(),

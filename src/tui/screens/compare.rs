@@ -30,6 +30,12 @@ impl Compare {
     }
 }
 
+/// The row of the event at which two streams part, or else the first row that differs.
+fn first_difference(Comparison { rows, first_difference, .. }: &Comparison) -> Option<usize> {
+    let parting = first_difference.map(|event| format!("event {event}"));
+    rows.iter().position(|row| parting.as_ref().map_or(row.differs, |label| row.label == *label))
+}
+
 impl Screen for Compare {
     fn name(&self) -> &'static str {
         "compare"
@@ -55,7 +61,7 @@ impl Screen for Compare {
                 explain::compare(left, (opened, states.then_some(&cursor)))
             },
             |this: &mut Self, comparison, _| {
-                let first = comparison.iter().flat_map(|it| &it.rows).position(|row| row.differs);
+                let first = comparison.as_ref().ok().and_then(first_difference);
                 (this.list.selected, this.comparison) = (first.unwrap_or(0), Some(comparison));
             },
         );

@@ -120,7 +120,8 @@ impl Screen for WhatIf {
     fn click(&mut self, at: Position, context: &mut Context) {
         let place = self.list.click(at).and_then(|column| column.checked_sub(1 + NUMBER_WIDTH));
         if let (Some(trial), Some(place)) = (ready(&self.trial), place)
-            && let Some(choice) = trial.flips.get(self.list.selected).and_then(|it| it.choices.get(place / CHOICE_WIDTH))
+            && let Some(choice) =
+                trial.flips.get(self.list.selected).and_then(|it| it.choices.get(place / CHOICE_WIDTH))
         {
             choice.apply(self.mask.get_or_insert_with(|| trial.mask.clone()));
         }

@@ -71,6 +71,19 @@ fn the_map_zooms_down_to_a_red_state() {
 }
 
 #[test]
+fn states_that_a_bounded_search_left_out_never_look_green() {
+    let project = Project::new();
+    let mut driver = explore(&project, &format!("run --max-missing 1 --no-classes {REPLACE}"));
+    // At most one operation is missing in states 5, 7, 9 and 10 alone.
+    driver.keys("m");
+    driver.shows(r"▸ (\?+ ){5}·+ \?+ █+ \?+ █+ ·+ ");
+    driver.keys("s End");
+    driver.shows(r"#2 +\? +0%\+\? +- +✗ +40%\+\?");
+    driver.keys("w");
+    driver.shows(r"(?s)state 0, the cursor's: \? unjudged.*#2 +\[·\?\] █\?");
+}
+
+#[test]
 fn the_timeline_jumps_to_a_red_segment_and_lends_its_selection_to_bytes() {
     let project = Project::new();
     let line = "run --name unsynced --setup 'echo old > f' --dump 'cat f' -- sh -c 'echo new > t; sync t; mv t f'";
@@ -119,6 +132,8 @@ fn the_explanation_and_the_source_name_a_c_programs_line() {
     driver.snapshot("explanation");
     driver.keys("Enter S");
     driver.shows(r#"(?s)write t 0\+4.*▸ +8 +write\(file, "new"#);
+    driver.mask(r"\w*write (at|in) [^│]*", "LIBC");
+    driver.mask(r"/\S+/save\.c:[^│]*", "save.c");
     driver.snapshot("source");
     driver.keys("Down");
     driver.shows(r"▸ +\d+ +save\(\);");
@@ -129,7 +144,6 @@ fn a_pinned_state_is_compared_with_the_cursor_and_a_stream_with_another() {
     let project = Project::new();
     project.json("pool tiny --backend reference", 0);
     let mut driver = explore(&project, "pool tiny --fault early-mark --backend reference");
-    driver.mask(r"reference [0-9a-f]+", "reference");
     driver.keys("c");
     driver.shows("pinned");
     go_to(&mut driver, "1");
@@ -137,7 +151,7 @@ fn a_pinned_state_is_compared_with_the_cursor_and_a_stream_with_another() {
     driver.shows(r"(?s)They differ in 1 operation.*\* event 0 +absent: .*│ persisted: ");
     driver.snapshot("compare-states");
     driver.keys("Esc n c");
-    driver.shows(r"(?s)They first differ at event \d+.*\* verdict +green +│ red");
+    driver.shows(r"(?s)They first differ at event 9,.*▸\* event 9 ");
     driver.snapshot("compare-streams");
 }
 
