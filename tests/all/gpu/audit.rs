@@ -1,11 +1,7 @@
 //! The audit against deliberate errors. That it raises no false alarm, every other GPU test shows.
 
 use super::*;
-use tearline::{
-    judge::gpu::Slip,
-    model::{Count, Recovery},
-    pool::Bit,
-};
+use tearline::{judge::gpu::Slip, model::Count, pool::Bit};
 
 /// The first error in judging a scene with a slip, if there is one.
 fn error_under(slip: Slip, scene: &Arc<Scene>, promises: &Arc<Promises>) -> Option<JudgeError> {
@@ -31,25 +27,22 @@ fn a_corrupted_verdict_stops_the_run_at_its_state() {
     }
 }
 
+/// The damage is one pending write, so state 0 is healthy and state 1 has it.
+fn error_on_damage(damage: Bit, slip: Slip) -> Option<JudgeError> {
+    let (_, recording) = damaged_cases().into_iter().find(|(bit, _)| *bit == damage).unwrap();
+    let (scenes, promises) = planned(recording, Tear::Half);
+    error_under(slip, &scenes[0], &promises)
+}
+
 #[test]
-fn a_table_that_trusts_torn_payloads_stops_the_run_at_the_first_state_that_reads_one() {
-    let (scenes, promises) = planned(recorded("tiny", Some(Fault::MissingBarrier)), Tear::Half);
-    let found = scenes.iter().find_map(|scene| Some((scene, error_under(Slip::TrustPayloads, scene, &promises)?)));
-    let Some((scene, JudgeError::Fatal(message))) = found else { panic!("nothing was disputed") };
-    let state: Count = message.split("state ").nth(1).unwrap().split(':').next().unwrap().parse().unwrap();
-    let truth = judge_state(scene, &promises, &scene.radices.mask(&(state - &scene.segment().first)));
-    assert!(message.contains("no copy that verifies"), "{message}");
-    assert!(truth.bits.has(Bit::PayloadChecksum as usize));
-    assert!(truth.recoveries.iter().any(|recovery| matches!(recovery, Recovery::WalkFailed { .. })));
+fn a_table_that_trusts_a_damaged_payload_stops_the_run_at_the_state_that_reads_it() {
+    assert_disputed(error_on_damage(Bit::PayloadChecksum, Slip::TrustPayloads), 1u32.into(), "overlooks a copy");
 }
 
 #[test]
 fn a_verdict_that_overlooks_one_bad_copy_stops_the_run() {
-    let (_, recording) = damaged_cases().into_iter().find(|(bit, _)| *bit == Bit::MirrorsDiffer).unwrap();
-    let (scenes, promises) = planned(recording, Tear::Half);
-    let slip = Slip::Word { offset: 0, word: Bit::MirrorsDiffer as u32 / 32, value: 0 };
-    let scene = scenes.last().unwrap();
-    assert_disputed(error_under(slip, scene, &promises), scene.segment().first.clone(), "overlooks a copy");
+    let slip = Slip::Word { offset: 1, word: Bit::MirrorsDiffer as u32 / 32, value: 0 };
+    assert_disputed(error_on_damage(Bit::MirrorsDiffer, slip), 1u32.into(), "overlooks a copy");
 }
 
 #[test]
