@@ -6,6 +6,7 @@ use super::{
     states::States,
 };
 use crate::model::{Count, Diagram, Fate, Mask, Verdict};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Debug)]
 pub struct Cause {
@@ -43,7 +44,7 @@ pub struct Example {
     pub verdict: Verdict,
     /// The last operation or mark before the crash.
     pub crash_after: Option<usize>,
-    /// The operations before the crash that are not persisted.
+    /// The operations before the crash that are not persisted, but for those that follow another in a chain.
     pub missing: Vec<usize>,
     /// The persisted operations without any one of which the state is green.
     pub landed: Vec<usize>,
@@ -78,13 +79,19 @@ impl Example {
         let issued = pending.landings.iter().take_while(|landing| landing.event < point);
         let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|landing| landing.fate(&mask).0 == Fate::Persisted);
         let matters = |landing| verdicts.get(&pending.without(&mask, landing)).verdict().is_some_and(|it| !it.is_red());
+        // The links of a chain share a digit, and only those at the break matter: the rest follow from them.
+        let (mut broken, mut reached) = (BTreeSet::new(), BTreeSet::new());
+        let missing = missing.iter().filter(|landing| broken.insert(landing.digits.start));
+        let landed = landed.iter().rev().filter(|landing| matters(**landing) && reached.insert(landing.digits.start));
+        let mut landed: Vec<_> = landed.map(|landing| landing.event).collect();
+        landed.reverse();
         Some(Self {
             segment: pending.segment.index,
             state: pending.radices.offset(&mask) + &pending.segment.first,
             verdict: *verdicts.get(&mask).verdict()?,
             crash_after: point.checked_sub(1),
-            missing: missing.iter().map(|landing| landing.event).collect(),
-            landed: landed.iter().filter(|landing| matters(**landing)).map(|landing| landing.event).collect(),
+            missing: missing.map(|landing| landing.event).collect(),
+            landed,
             mask,
         })
     }

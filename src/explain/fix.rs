@@ -39,9 +39,9 @@ impl Fix {
         self.covers[self.covers.len() - 1]
     }
 
-    /// Whether it comes sooner than another, and still covers all that the other is to.
-    pub(super) fn does_for(&self, other: &Self) -> bool {
-        self.file == other.file && (other.after() + 1..other.before).contains(&self.before)
+    /// Whether it comes no later than another, and still covers all that the other is to.
+    pub fn does_for(&self, other: &Self) -> bool {
+        self.file == other.file && (other.after() + 1..=other.before).contains(&self.before)
     }
 
     /// The states of a segment that could no longer come about. None where it changes nothing.

@@ -60,7 +60,7 @@ impl Opened {
             };
             let (key, path) = ((target, self.shape(fix.before), alike), self.path_at(fix.file, fix.before));
             let at = keys.iter().position(|known| *known == key).unwrap_or(keys.len());
-            places.push(((fix.file, fix.before), at));
+            places.push((fix, at));
             if let Some(first) = advice.get_mut(at) {
                 first.repeats.push(Repeat { path, after: fix.after(), before: fix.before });
                 continue;
@@ -73,7 +73,8 @@ impl Opened {
             advice.push(Advice { sentence, target, path, after, before, repeats: Vec::new() });
         }
         for finding in findings {
-            let own = places.iter().filter(|(place, _)| finding.fixes.contains(place)).map(|(_, at)| *at);
+            let own = places.iter().filter(|(fix, _)| finding.fixes.iter().any(|own| fix.does_for(own)));
+            let own = own.map(|(_, at)| *at);
             finding.advice = own.collect::<BTreeSet<_>>().into_iter().collect();
         }
     }

@@ -144,7 +144,7 @@ impl Opened {
             failed,
             advice: Vec::new(),
             gone: (cause != Cause::MissingBarrier).then_some(false),
-            fixes: fixes.map(|at| (diagnosis.fixes[at].file, diagnosis.fixes[at].before)).collect(),
+            fixes: fixes.map(|at| diagnosis.fixes[at].clone()).collect(),
         };
         let broke = self.what_broke(&example.verdict, &finding.oracle_bits);
         finding.sentence = format!("{}, so {broke} ({}).", self.what_landed(&finding), finding.oracle_bits.join(", "));

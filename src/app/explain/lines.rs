@@ -8,7 +8,7 @@ use crate::{
 
 /// How many operations of a list are shown, and how many lines of the commands' output.
 const STEPS_SHOWN: usize = 4;
-const OUTPUT_SHOWN: usize = 3;
+const OUTPUT_SHOWN: usize = 6;
 
 /// Its text is neither wrapped nor made printable.
 #[derive(Clone, Debug)]
@@ -80,11 +80,11 @@ impl Explanation {
         lines.extend(proof.lines(&barriers));
         for (finding, number) in self.findings.iter().zip(1..) {
             let advice: Vec<_> = finding.advice.iter().map(|at| (at + 1).to_string()).collect();
-            let advice = advice.join(", ");
+            let by = if advice.is_empty() { "the advice".into() } else { format!("advice {}", advice.join(", ")) };
             lines.push(match finding.gone {
-                Some(true) => Tone::Green.line(format!("  ✓ Finding {number} is gone, by advice {advice}.")),
+                Some(true) => Tone::Green.line(format!("  ✓ Finding {number} is gone, by {by}.")),
                 Some(false) => Tone::Red.line(format!("  ✗ Finding {number} remains.")),
-                None => Tone::Unjudged.line(format!("  ? Finding {number} should go by advice {advice}.")),
+                None => Tone::Unjudged.line(format!("  ? Finding {number} should go by {by}.")),
             });
         }
         lines
@@ -120,7 +120,8 @@ impl Finding {
         let example = format!("  {:<11}state {}, in segment {}", "example", grouped(&self.example), self.segment);
         lines.push(Tone::Dim.line(example));
         let output = self.output.iter().flat_map(|it| it.lines()).skip_while(|it| Some(*it) != self.failed.as_deref());
-        let output = output.skip(1).filter(|it| !it.trim().is_empty()).take(OUTPUT_SHOWN).enumerate();
+        let output = output.skip(1).take_while(|it| !it.starts_with("--dump "));
+        let output = output.filter(|it| !it.trim().is_empty()).take(OUTPUT_SHOWN).enumerate();
         let label = |at| if at == 0 { "output" } else { "" };
         lines.extend(output.map(|(at, text)| Tone::Dim.line(format!("  {:<11}{}", label(at), clipped(text)))));
         lines.extend(match &self.rerun {

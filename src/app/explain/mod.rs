@@ -13,7 +13,7 @@ pub use steps::Step;
 use super::Standing;
 use crate::{
     explain::Fix,
-    model::{Conclusion, Count, CrashModel, FileId, decimal},
+    model::{Conclusion, Count, CrashModel, decimal},
 };
 use serde::Serialize;
 use std::time::Duration;
@@ -67,7 +67,7 @@ pub struct Finding {
     pub segment: usize,
     /// The example's last operation or mark before the crash.
     pub crash_after: Option<Step>,
-    /// All before the crash that is absent or torn.
+    /// What is absent or torn before the crash. Of names that land in order, only the first to be absent.
     pub missing: Vec<Step>,
     /// What landed, and without which the example is green.
     pub landed: Vec<Step>,
@@ -84,9 +84,9 @@ pub struct Finding {
     pub advice: Vec<usize>,
     /// Whether the advice is proved to remove it. None until that is known.
     pub gone: Option<bool>,
-    /// The barriers behind `advice`, by file and by the event that they precede.
+    /// The barriers that remove it. The proof may put earlier ones in their place.
     #[serde(skip)]
-    fixes: Vec<(FileId, usize)>,
+    fixes: Vec<Fix>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

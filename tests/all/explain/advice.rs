@@ -25,6 +25,17 @@ fn sed_needs_its_temporary_file_synced_before_the_rename_and_then_its_directory(
 }
 
 #[test]
+fn of_names_that_land_in_order_only_the_first_to_be_lost_is_blamed() {
+    let project = Project::new();
+    let program = "mkdir sub; echo new > tmp; sync; mv tmp file; : > sub/a; : > sub/b";
+    project.json(&format!("run --name chain --model ordered {OLD_FILE} -- sh -c '{program}'"), 1);
+    let explanation = explain(&project, "chain");
+    assert_eq!(each(&explanation["findings"][0]["missing"], "/what"), json!(["rename tmp -> file"]));
+    assert_eq!(each(&explanation["advice"], "/path"), json!(["."]));
+    assert_eq!(places(&explanation), json!([["directory", "rename", "mark"]]));
+}
+
+#[test]
 fn sqlite_full_needs_the_directory_sync_that_extra_has() {
     let project = Project::new();
     let insert = |sync: &str, status| {
