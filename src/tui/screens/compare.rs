@@ -91,7 +91,7 @@ impl Screen for Compare {
         self.list.set_length(comparison.rows.len());
         self.list.fill(&mut sheet, theme, |at| {
             let row = &comparison.rows[at];
-            let (mark, style) = if row.differs { ('*', theme.changed) } else { (' ', theme.plain) };
+            let (mark, style) = if row.differs { ('*', theme.plain) } else { (' ', theme.quiet) };
             vec![Span::styled(columns(mark, &row.label, row.sides.each_ref().map(String::as_str)), style)]
         });
     }

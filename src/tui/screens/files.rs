@@ -98,11 +98,11 @@ fn row(row: &FileRow, width: usize, theme: &Theme) -> Vec<Span<'static>> {
             ('~', format!("should be {}", words::count(*crash_free_size, "byte")))
         }
     };
-    let style = if row.difference.is_some() { theme.changed } else { theme.plain };
     let name_width = (width * 2 / 5).min(56);
     let name = format!("{}{}{suffix}", "  ".repeat(row.depth.min(name_width / 4)), row.name);
     let difference = theme.clip(&difference, width.saturating_sub(name_width + SIZE_WIDTH + 6));
-    vec![Span::styled(format!("{sign} {}{size:>SIZE_WIDTH$}  {difference}", theme.clip(&name, name_width)), style)]
+    let entry = format!("{sign} {}{size:>SIZE_WIDTH$}  ", theme.clip(&name, name_width));
+    vec![entry.into(), Span::styled(difference.trim_end().to_owned(), theme.changed)]
 }
 
 fn detail(FileRow { name, shape: own, difference, .. }: &FileRow) -> String {

@@ -101,9 +101,12 @@ impl Screen for Map {
                 vec![Span::raw(if here { format!("{} ", theme.sign(Sign::Selected)) } else { "  ".into() })];
             for (at, cell) in (row * map.columns..).zip(cells) {
                 let style = theme.conclusion(cell.split.standing().conclusion());
-                let style = if at == selected { style.patch(theme.selected) } else { style };
+                // Reversed, a full cell would look empty, so the selected one shows its verdict's sign.
+                let (sign, style) = match at == selected {
+                    true => (theme.standing(cell.split.standing()).content.into(), style.patch(theme.selected)),
+                    false => (theme.sign(shade(&cell.split)).to_string(), style),
+                };
                 let gap = usize::from(wide > 2);
-                let sign = theme.sign(shade(&cell.split)).to_string();
                 spans.extend([Span::styled(sign.repeat(wide - gap), style), " ".repeat(gap).into()]);
             }
             let mut lines = vec![Line::from(spans); tall];

@@ -109,7 +109,9 @@ impl List {
 
     /// Returns whether the action is one that moves a selection.
     pub fn act(&mut self, action: Action) -> bool {
-        text::step(self.selected, action, self.length.max(1)).map(|row| self.selected = row).is_some()
+        // Keys typed before the rows have come still count: the length bounds the selection once it is set.
+        let length = if self.length == 0 { usize::MAX } else { self.length };
+        text::step(self.selected, action, length).map(|row| self.selected = row).is_some()
     }
 
     /// Selects the row there, if there is one, and returns how far into it the click was.
