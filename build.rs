@@ -5,9 +5,9 @@ use std::{env, fs, io, path::Path};
 
 /// Each judge's version covers its own code and all that it calls.
 const JUDGES: [(&str, &[&str]); 3] = [
-    ("REFERENCE", &["src/model", "src/pool", "src/judge/reference"]),
-    ("GPU", &["src/model", "src/pool", "src/judge/gpu", "shaders"]),
-    ("COMMAND", &["src", "Cargo.toml"]),
+    ("REFERENCE", &["src/model", "src/pool", "src/judge/mod.rs", "src/judge/reference", "Cargo.lock"]),
+    ("GPU", &["src/model", "src/pool", "src/judge/mod.rs", "src/judge/gpu", "shaders", "Cargo.lock"]),
+    ("COMMAND", &["src", "Cargo.lock"]),
 ];
 
 fn main() -> io::Result<()> {

@@ -23,7 +23,8 @@ fn branch(streams: &[&Status], from: usize, indents: [&str; 2], lines: &mut Vec<
     let shared = |at: &usize| streams.iter().all(|status| key(status, *at) == key(streams[0], *at));
     let end = (from..streams[0].outlines.len()).find(|at| !shared(at)).unwrap_or(streams[0].outlines.len());
     let states: Count = streams[0].outlines[from..end].iter().map(|outline| &outline.states).sum();
-    let stretch = format!("{}, {} states", words::count(end - from, "segment"), decimal::short(&states));
+    let noun = if states == 1u32.into() { "state" } else { "states" };
+    let stretch = format!("{}, {} {noun}", words::count(end - from, "segment"), decimal::short(&states));
 
     let (ended, mut rest): (Vec<&Status>, Vec<_>) = streams.iter().partition(|status| status.outlines.len() == end);
     let names: Vec<_> = ended.iter().map(|status| status.entry.name.as_str()).collect();

@@ -5,13 +5,17 @@ use crate::{
     trace::Use,
 };
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
+
+const MOST_HASHED_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Evidence {
@@ -53,14 +57,26 @@ impl Outside {
 
 /// A directory's times change with every file made in it, so only a listing depends on its names.
 fn stamp(path: &Path, listed: bool) -> Digest {
-    let facts = fs::metadata(path).ok().map(|found| {
-        let times = [found.mtime(), found.mtime_nsec(), found.ctime(), found.ctime_nsec()];
-        (found.mode(), found.is_file().then_some((found.size(), times)))
-    });
+    let facts = fs::metadata(path).ok().map(|found| (found.mode(), found.is_file().then(|| contents(path, &found))));
     let entries = listed.then(|| fs::read_dir(path)).into_iter().flatten().flatten().flatten();
     Digest::of(&(
         facts,
         fs::read_link(path).ok().map(OsString::from),
         entries.map(|it| it.file_name()).collect::<BTreeSet<_>>(),
     ))
+}
+
+/// Equal on two machines that have the same file. A huge or unreadable one goes by its inode and times.
+fn contents(path: &Path, found: &fs::Metadata) -> Digest {
+    static HASHED: Mutex<BTreeMap<Digest, Digest>> = Mutex::new(BTreeMap::new());
+    let hashed = || HASHED.lock().unwrap_or_else(PoisonError::into_inner);
+    let times = [found.mtime(), found.mtime_nsec(), found.ctime(), found.ctime_nsec()];
+    let status = Digest::of(&(found.dev(), found.ino(), found.size(), times));
+    if let Some(known) = hashed().get(&status) {
+        return *known;
+    }
+    let bytes = (found.size() <= MOST_HASHED_BYTES).then(|| fs::read(path).ok()).flatten();
+    let digest = bytes.map_or(status, |bytes| Digest(Sha256::digest(bytes).into()));
+    hashed().insert(status, digest);
+    digest
 }

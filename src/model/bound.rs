@@ -1,6 +1,6 @@
 //! A stated smaller space, for a stream that is too large to search whole.
 
-use super::Segment;
+use super::{Cube, Diagram, Leaf, Mask, Missing, Plan, Segment};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -19,8 +19,49 @@ impl Bound {
         *self != Self::default()
     }
 
+    /// Whether any of a segment's states is within it.
     pub fn has(&self, segment: &Segment) -> bool {
-        (self.from_mark.unwrap_or(0)..self.to_mark.unwrap_or(usize::MAX)).contains(&segment.marks)
+        self.has_marks(segment.marks) || self.has_settled(segment)
+    }
+
+    pub fn portion(&self, plan: &Plan, segment: &Segment) -> Portion {
+        let (radices, landings) = plan.digits(&segment.pending);
+        Portion {
+            missing: Missing::new(&radices, &landings),
+            most_missing: self.has_marks(segment.marks).then_some(self.max_missing.unwrap_or(u32::MAX)),
+            has_first: self.has_settled(segment),
+        }
+    }
+
+    fn has_marks(&self, marks: usize) -> bool {
+        (self.from_mark.unwrap_or(0)..self.to_mark.unwrap_or(usize::MAX)).contains(&marks)
+    }
+
+    fn has_settled(&self, segment: &Segment) -> bool {
+        segment.settled_since.is_some_and(|since| (since..=segment.marks).any(|marks| self.has_marks(marks)))
+    }
+}
+
+/// The states of one segment that are within a bound.
+pub struct Portion {
+    missing: Missing,
+    /// None if the segment's own cut is outside the bound.
+    most_missing: Option<u32>,
+    /// State 0 stands for a moment within the bound at which nothing was pending, and so nothing missing.
+    has_first: bool,
+}
+
+impl Portion {
+    /// Of its states in a cube whose leaf is wanted, one with few operations missing.
+    pub fn find(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
+        let near = |most| diagram.least_missing(cube, &self.missing, &wanted).filter(|it| self.missing.of(it) <= most);
+        let first = || self.has_first.then(|| vec![0; diagram.radices().len()]);
+        self.most_missing.and_then(near).or_else(|| first().filter(|it| cube.holds(it) && wanted(diagram.get(it))))
+    }
+
+    /// Whether each of its states has a verdict.
+    pub fn is_covered(&self, diagram: &Diagram) -> bool {
+        self.find(diagram, &Cube::default(), |leaf| matches!(leaf, Leaf::Open | Leaf::Unjudged(_))).is_none()
     }
 }
 

@@ -18,7 +18,7 @@ mod stream;
 mod totals;
 mod verdict;
 
-pub use bound::Bound;
+pub use bound::{Bound, Portion};
 pub use contents::Contents;
 pub use cube::{Cube, Observation};
 pub use diagram::{Diagram, Leaf, NodeId};

@@ -32,6 +32,9 @@ pub struct Segment {
     pub pending: Vec<usize>,
     /// How many marks precede its cut.
     pub marks: usize,
+    /// Set if state 0 is also the disk at moments with nothing pending, which have no state of their own:
+    /// how many marks precede the earliest of them.
+    pub settled_since: Option<usize>,
     pub first: Count,
     pub states: Count,
     /// The all-persisted state is left out, being the next segment's state 0.
@@ -71,13 +74,17 @@ impl Plan {
         let mut plan =
             Self { stream, model, segments: Vec::new(), states: Count::ZERO, identity, extending, waypoints };
         let (mut pending, mut marks, mut at) = (Vec::new(), 0, 0);
+        let mut settled = None;
         while let Some(event) = plan.stream.events.get(at) {
+            if pending.is_empty() {
+                settled.get_or_insert(marks);
+            }
             let mut end = at + 1;
             match event {
                 Event::Operation(_) => pending.push(at),
                 Event::Mark(_) => {
                     charge(pending.len(), &plan.states)?;
-                    plan.cut(at, pending.clone(), marks, pending.is_empty())?;
+                    plan.cut(at, pending.clone(), (marks, &mut settled), pending.is_empty())?;
                     marks += 1;
                 }
                 Event::Barrier(_) => {
@@ -88,7 +95,7 @@ impl Plan {
                         plan.settle(barrier, &mut pending);
                         end += 1;
                     }
-                    plan.cut(at, before, marks, pending.is_empty())?;
+                    plan.cut(at, before, (marks, &mut settled), pending.is_empty())?;
                 }
             }
             for event in &plan.stream.events[at..end] {
@@ -99,7 +106,7 @@ impl Plan {
             }
             at = end;
         }
-        plan.cut(at, pending, marks, false)?;
+        plan.cut(at, pending, (marks, &mut settled), false)?;
         Ok(plan)
     }
 
@@ -125,7 +132,7 @@ impl Plan {
         &mut self,
         cut: usize,
         pending: Vec<usize>,
-        marks: usize,
+        (marks, settled): (usize, &mut Option<usize>),
         leaves_out_last: bool,
     ) -> Result<(), TooManyDigits> {
         let digits = pending.iter().map(|&event| match &self.stream.operation(event).change {
@@ -143,7 +150,18 @@ impl Plan {
             let first = self.states.clone();
             self.states += &states;
             let (index, identity) = (self.segments.len(), Digest::of(&(self.identity, leaves_out_last)));
-            self.segments.push(Segment { index, cut, pending, marks, first, states, leaves_out_last, identity });
+            let settled_since = settled.take();
+            self.segments.push(Segment {
+                index,
+                cut,
+                pending,
+                marks,
+                settled_since,
+                first,
+                states,
+                leaves_out_last,
+                identity,
+            });
         }
         Ok(())
     }

@@ -3,12 +3,11 @@
 //! The parts only guide the search. What is judged is what the diagram says, so a frontier can
 //! start again from the whole segment at any time.
 
-use crate::model::{Cube, Diagram, Leaf, Mask, Missing, Observation};
+use crate::model::{Cube, Diagram, Leaf, Mask, Observation, Portion};
 use std::{collections::BTreeMap, sync::Arc};
 
 pub struct Frontier {
-    missing: Missing,
-    most_missing: u32,
+    portion: Portion,
     /// Keyed by a lower bound on what their open states miss.
     waiting: BTreeMap<u32, Vec<Part>>,
     /// The classes so far, and their share of the search if each branch halved it.
@@ -41,9 +40,9 @@ impl Part {
 }
 
 impl Frontier {
-    pub fn new(missing: Missing, most_missing: Option<u32>) -> Self {
+    pub fn new(portion: Portion) -> Self {
         let waiting = [(0, vec![Part { of: None, share: 1.0 }])].into();
-        Self { missing, most_missing: most_missing.unwrap_or(u32::MAX), waiting, classes: 0.0, share: 0.0 }
+        Self { portion, waiting, classes: 0.0, share: 0.0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,7 +56,7 @@ impl Frontier {
             if fewest.get().is_empty() {
                 fewest.remove();
             }
-            match self.within_bound(diagram, &part.cube(), |leaf| *leaf == Leaf::Open) {
+            match self.portion.find(diagram, &part.cube(), |leaf| *leaf == Leaf::Open) {
                 Some(mask) => return Some((mask, part)),
                 None => self.share += part.share,
             }
@@ -94,10 +93,6 @@ impl Frontier {
 
     /// Whether every state within the bound has a verdict.
     pub fn is_covered(&self, diagram: &Diagram) -> bool {
-        self.within_bound(diagram, &Cube::default(), |leaf| matches!(leaf, Leaf::Open | Leaf::Unjudged(_))).is_none()
-    }
-
-    fn within_bound(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
-        diagram.least_missing(cube, &self.missing, wanted).filter(|mask| self.missing.of(mask) <= self.most_missing)
+        self.portion.is_covered(diagram)
     }
 }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     judge::{Evidence, FLAKY, Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop},
-    model::{Block, Cube, Diagram, Leaf, Mask, Missing, Observation, Plan, Scene},
+    model::{Block, Cube, Diagram, Leaf, Mask, Observation, Plan, Scene},
     store::{Effort, Outputs, Status, Store, StoreError},
 };
 use std::sync::{Arc, OnceLock};
@@ -76,12 +76,11 @@ impl OpenSegment {
             }),
             None => job.plan.blank_diagram(segment),
         };
-        let (radices, landings) = job.plan.digits(&segment.pending);
         let search = match job.judge.profile().grain {
             Grain::Class | Grain::Block(1) => {
-                Search::Classes(Frontier::new(Missing::new(&radices, &landings), job.limits.bound.max_missing))
+                Search::Classes(Frontier::new(job.limits.bound.portion(&job.plan, segment)))
             }
-            Grain::Block(_) | Grain::Segment => Search::Blocks(Some(vec![0; radices.len()])),
+            Grain::Block(_) | Grain::Segment => Search::Blocks(Some(vec![0; diagram.radices().len()])),
         };
         let judge = LazyJudge { judge: job.judge.clone(), plan: job.plan.clone(), index, opened: OnceLock::new() };
         let (evidence, outputs) = (status.tallies[index].evidence.clone(), store.outputs(outline)?);

@@ -26,7 +26,17 @@ pub fn record(script: &Script, fault: Option<Fault>) -> Result<Recording, Script
     let mut geometry = Geometry { pool: POOL, devices, roots, journal, slots };
     loop {
         let (line, error) = match attempt(script, fault, geometry) {
-            Ok(recording) => return Ok(recording),
+            Ok(mut recording) => {
+                let writes = |it: &Recording| Digest::of(&it.stream.events);
+                if let Some(fault) = fault
+                    && attempt(script, None, geometry).is_ok_and(|healthy| writes(&healthy) == writes(&recording))
+                {
+                    recording
+                        .notes
+                        .push(format!("This script never triggers the fault {}; `tiny` does.", fault.name()));
+                }
+                return Ok(recording);
+            }
             Err(failure) => failure,
         };
         let size = match error {

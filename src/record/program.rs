@@ -173,7 +173,12 @@ fn notes(recorded: &Recorded) -> Vec<String> {
     });
     let ended = list(recorded.ended.iter())
         .map(|names| format!("Still running {} s after the program's exit, and so ended: {names}.", GRACE.as_secs()));
-    about_paths.chain(crowded).chain(ended).collect()
+    let lost_marks = [
+        (recorded.unmatched, "No line of output matches --mark, so the exit is the only promise that was tested."),
+        (recorded.unfinished_line, "The last of the output has no line end, and so is no mark."),
+    ];
+    let lost_marks = lost_marks.into_iter().filter(|(holds, _)| *holds).map(|(_, sentence)| sentence.into());
+    about_paths.chain(crowded).chain(lost_marks).chain(ended).collect()
 }
 
 /// Nothing, if there is nothing to list.

@@ -132,7 +132,7 @@ fn commands_get_the_state_the_marks_so_far_and_the_root() {
     let bench = Bench::new(two_writes(), None, check);
     bench.outcomes();
     let seen = fs::read_to_string(bench.root.path().join("seen")).unwrap();
-    assert_eq!(seen, ".. disk []\na. disk [one]\nab disk [one]\n");
+    assert_eq!(seen, ".. disk []\na. disk [one]\na. disk []\nab disk [one]\n");
 }
 
 #[test]

@@ -128,3 +128,85 @@ fn extract_and_shell_give_the_crashed_files() {
     let ended = Ended::of(project.command("shell replace first-red").env("SHELL", "/bin/sh").stdin(typed));
     assert_eq!((ended.status, ended.stdout.as_str()), (7, "old\nexit\n"));
 }
+
+#[test]
+fn an_image_that_stays_on_disk_through_two_marks_is_judged_with_each() {
+    let check = r#"--check '[ "$(tail -1 $TEARLINE_MARKS)" != committed -o "$(cat f)" = new ]'"#;
+    let program = "-- sh -c 'echo committed; echo closing; echo new > g; sync g; mv g f; sync .'";
+    for flags in ["", "--no-classes"] {
+        let project = Project::new();
+        let report = project.json(&format!("run {flags} --setup 'echo old > f' {check} {program}"), 1);
+        assert_eq!([&report["red"], &report["first_red"]], ["1", "0"]);
+        let again = project.json("rejudge sh 0", 1);
+        assert!(again["agrees"] == true && again["output"].as_str().unwrap().contains("before mark 2"), "{again}");
+    }
+}
+
+#[test]
+fn a_bound_holds_an_image_that_was_wholly_durable_within_it() {
+    let put = |text| format!("echo {text} | dd of=f conv=notrunc,fsync status=none");
+    let judge = "--setup 'echo old > f' --check 'grep -q -e old -e new f'";
+    for bound in ["--to-mark 1", "--max-missing 0", "--max-missing 0 --to-mark 1"] {
+        let line = format!("run {bound} {judge} -- sh -c '{}; echo one; {}'", put("bad"), put("new"));
+        assert_eq!(Project::new().json(&line, 1)["first_red"], "1", "{bound}");
+    }
+}
+
+#[test]
+fn a_checker_behind_a_link_that_is_switched_judges_again() {
+    let checks = ["grep -q a f || { cd $TEARLINE_ROOT; sh now/c; }", "grep -q a f || sh $TEARLINE_ROOT/now/c"];
+    for check in checks {
+        let project = Project::new();
+        for (version, status) in [("v1", 0), ("v2", 1)] {
+            project.write(&format!("{version}/c"), format!("exit {status}"));
+            fs::remove_file(project.path("now")).ok();
+            std::os::unix::fs::symlink(version, project.path("now")).unwrap();
+            project.json(&format!("run --setup 'echo a > f' --check '{check}' -- sh -c 'echo aa > f'"), status);
+        }
+    }
+}
+
+#[test]
+fn what_only_recovery_reads_does_not_vouch_for_a_judge() {
+    let line = |judge| format!("run --setup 'printf a > f' --recover 'cat f' {judge} {OVERWRITE}");
+    Project::new().run(&line("--dump 'cat typo; true'")).is_refusal("reads nothing");
+    assert!(Project::new().json(&line("--check 'test ! -e typo'"), 0)["notes"].to_string().contains("Only --recover"));
+    assert!(!Project::new().json(&line("--check 'test -s f; cat f'"), 0)["notes"].to_string().contains("Only"));
+}
+
+#[test]
+fn an_ignored_file_that_no_sync_vouches_for_arrives_pending() {
+    let unsynced = [
+        "os.ftruncate(f, 4); m = mmap.mmap(f, 4); os.fsync(f); m[:] = b'new!'",
+        "os.write(f, b'new!')\ntry: os.fsync(os.open('f.tmp', os.O_PATH))\nexcept OSError: pass",
+    ];
+    for (steps, status) in
+        unsynced.map(|steps| (steps, 1)).into_iter().chain([("os.write(f, b'new!'); os.fsync(f)", 0)])
+    {
+        let project = Project::new();
+        let (start, end) =
+            ("f = os.open('f.tmp', os.O_RDWR | os.O_CREAT)", "os.rename('f.tmp', 'f'); os.fsync(os.open('.', 0))");
+        project.write("in/p.py", format!("import os, mmap\n{start}\n{steps}\n{end}\n"));
+        project.json(
+            "run --dir in --ignore '*.tmp' --setup 'echo old > f' --dump 'cat f' -- /usr/bin/python3 -S p.py",
+            status,
+        );
+    }
+}
+
+#[test]
+fn a_promise_that_may_have_gone_untested_gets_a_note() {
+    let save = "echo new > g; sync g; mv g f; sync .";
+    let cases = [
+        ("--mark NOPE", format!("{save}; echo saved"), "matches --mark"),
+        ("", format!("{save}; printf saved"), "no line end"),
+        ("", format!("echo saved; {save}"), "too early"),
+    ];
+    let notes = |flags, script: &str| {
+        Project::new().json(&format!("run {flags} --setup 'echo old > f' --dump 'cat f' -- sh -c '{script}'"), 0)["notes"].to_string()
+    };
+    let plain = notes("", &format!("{save}; echo saved"));
+    for (flags, script, note) in cases {
+        assert!(notes(flags, &script).contains(note) && !plain.contains(note), "{script}");
+    }
+}

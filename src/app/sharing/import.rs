@@ -143,7 +143,7 @@ fn merge(store: &Store, mut parcel: Parcel) -> Result<Merged> {
         let tally = verdicts::tally(&mine.0, plan, segment, entry.profile.bits.len(), allowance)?;
         adds |= tally.totals.judged() != judged_here;
         entry.totals.add(&tally.totals);
-        entry.bound_covered &= verdicts::covers(&mine.0, plan, segment, entry.bound);
+        entry.bound_covered &= entry.bound.portion(plan, segment).is_covered(&mine.0);
         outlines.push(outline);
         tallies.push(Arc::new(tally));
         *theirs = mine;

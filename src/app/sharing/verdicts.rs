@@ -6,9 +6,7 @@ use super::{
 };
 use crate::{
     judge::{Evidence, FLAKY},
-    model::{
-        Block, Bound, Change, Cube, Diagram, Leaf, Missing, Observation, Plan, Radices, Segment, Verdict, decimal,
-    },
+    model::{Block, Change, Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict, decimal},
     store::{Outputs, Tally},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -183,13 +181,4 @@ fn ensure_named(diagram: &Diagram, bits: usize) -> Result<()> {
     let are_named = diagram.leaves().filter_map(Leaf::verdict).all(|verdict| needed(verdict) <= bits);
     ensure!(are_named, "a verdict has an oracle bit that its judge does not name");
     Ok(())
-}
-
-/// Whether every state of a segment that is within a bound has a verdict.
-pub(super) fn covers(diagram: &Diagram, plan: &Plan, segment: &Segment, bound: Bound) -> bool {
-    let (radices, landings) = plan.digits(&segment.pending);
-    let missing = Missing::new(&radices, &landings);
-    let nearest =
-        diagram.least_missing(&Cube::default(), &missing, |leaf| matches!(leaf, Leaf::Open | Leaf::Unjudged(_)));
-    !bound.has(segment) || nearest.is_none_or(|mask| bound.max_missing.is_some_and(|most| missing.of(&mask) > most))
 }

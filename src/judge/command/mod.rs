@@ -98,7 +98,7 @@ impl CommandJudge {
     }
 
     fn trial<'a>(&'a self, image: Image, marks: &'a [u8], stop: &'a Stop) -> Trial<'a> {
-        Trial { runner: &self.runner, image, marks, stop, executions: 0 }
+        Trial { runner: &self.runner, image, marks, stop, timeout: self.runner.commands.timeout, executions: 0 }
     }
 
     /// Boils an execution down, and remembers it. A time-out might not be the same another time.

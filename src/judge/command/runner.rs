@@ -10,6 +10,7 @@ use std::{
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
     sync::{PoisonError, RwLock},
+    time::Duration,
 };
 
 pub(super) struct Runner {
@@ -71,6 +72,7 @@ pub(super) struct Trial<'a> {
     /// The contents of `$TEARLINE_MARKS`.
     pub marks: &'a [u8],
     pub stop: &'a Stop,
+    pub timeout: Duration,
     pub executions: u64,
 }
 
@@ -88,7 +90,7 @@ impl Trial<'_> {
         self.execute(from)
     }
 
-    fn execute(&mut self, from: Step) -> Result<Execution, TraceError> {
+    pub fn execute(&mut self, from: Step) -> Result<Execution, TraceError> {
         if self.stop.requested() {
             return Err(TraceError::Stopped);
         }
@@ -102,7 +104,7 @@ impl Trial<'_> {
         self.executions += 1;
         let mut steps = Vec::new();
         for (step, command) in commands.steps().filter(|(step, _)| *step >= from) {
-            let ran = job.run(command, &environment, commands.timeout, &|| self.stop.requested())?;
+            let ran = job.run(command, &environment, self.timeout, &|| self.stop.requested())?;
             let exit = ran.exit;
             steps.push((step, ran));
             if exit == Exit::TimedOut {

@@ -3,10 +3,10 @@
 use super::{CommandJudge, Known, runner::Trial, settings::Step};
 use crate::{
     judge::{
-        FLAKY, Grain, JudgeError, Ruling, SegmentJudge, Stop,
+        Evidence, FLAKY, Grain, JudgeError, Ruling, SegmentJudge, Stop,
         classes::{Asked, Resolver},
     },
-    model::{Block, Cube, Diagram, Leaf, Observation, Recovery, Scene, Verdict},
+    model::{Block, Cube, Diagram, Leaf, Observation, Query, Recovery, Scene, Verdict},
     trace::TraceError,
 };
 use std::sync::{Arc, atomic::Ordering};
@@ -30,6 +30,11 @@ pub struct Examination {
     pub class: Cube,
 }
 
+struct Earlier {
+    leaf: Leaf,
+    output: String,
+}
+
 impl Opened {
     pub fn new(judge: Arc<CommandJudge>, scene: Arc<Scene>) -> Self {
         let marks = scene.plan.stream.marks_file(scene.segment().marks);
@@ -39,10 +44,7 @@ impl Opened {
     /// Fails only with a leaf for this one state.
     fn rule(&self, mask: &[u32], trial: &mut Trial) -> Result<Ruling, TraceError> {
         let (judge, marks) = (&self.judge, self.scene.segment().marks);
-        let (known, queries) = match judge.memory.recall(&trial.image, marks) {
-            Some(recalled) => recalled,
-            None => judge.learn(&trial.unhurried(Step::Recover)?, &trial.image, marks),
-        };
+        let (known, queries) = judge.recall_or_run(trial, marks)?;
         let leaf = judge.confirmed(&known, marks, trial)?;
         let mut ruling = match judge.profile.grain {
             Grain::Class => self.class_of(mask, &queries, leaf),
@@ -50,6 +52,13 @@ impl Opened {
         };
         ruling.evidence = known.evidence.clone();
         ruling.output = ruling.verdicts.get(mask).is_red().then(|| known.output.clone());
+        let first = vec![0; mask.len()];
+        if ruling.verdicts.get(&first).verdict().is_some_and(|verdict| !verdict.is_red())
+            && let Some(earlier) = judge.earlier(&self.scene, &queries, trial, &mut ruling.evidence)?
+        {
+            let class = std::mem::replace(&mut ruling.verdicts, self.only(&first, earlier.leaf).verdicts);
+            ruling.verdicts.fill(&class);
+        }
         Ok(ruling)
     }
 
@@ -94,7 +103,18 @@ impl CommandJudge {
         let mut trial = self.trial(scene.image(mask), &file, stop);
         let execution = trial.unhurried(Step::Recover).map_err(unjudged)?;
         let (known, queries) = self.learn(&execution, &trial.image, marks);
-        let verdict = match self.confirmed(&known, marks, &mut trial).map_err(unjudged)? {
+        let (mut leaf, mut output) =
+            (self.confirmed(&known, marks, &mut trial).map_err(unjudged)?, execution.transcript());
+        let resolver = Resolver::new(scene.clone());
+        let mut observations: Vec<_> = queries.iter().flat_map(|(query, _)| resolver.observe(mask, query)).collect();
+        if mask.iter().all(|value| *value == 0)
+            && leaf.verdict().is_some_and(|verdict| !verdict.is_red())
+            && let Some(earlier) =
+                self.earlier(&scene, &queries, &mut trial, &mut Evidence::default()).map_err(unjudged)?
+        {
+            (leaf, output, observations) = (earlier.leaf, earlier.output, Observation::exactly(&scene.radices, mask));
+        }
+        let verdict = match leaf {
             Leaf::Judged(verdict) => verdict,
             Leaf::Unjudged(reason) => return Err(JudgeError::Unjudged(reason)),
             _ => unreachable!("an execution gives a verdict or a reason"),
@@ -103,10 +123,42 @@ impl CommandJudge {
             Some(_) => trial.unhurried(Step::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop)),
             None => Ok(verdict),
         };
-        let resolver = Resolver::new(scene);
-        let observations: Vec<_> = queries.iter().flat_map(|(query, _)| resolver.observe(mask, query)).collect();
         let (without_recover, class) = (bare.map_err(unjudged)?.recoveries[0], Cube::of(&observations));
-        Ok(Examination { verdict, without_recover, output: execution.transcript(), class })
+        Ok(Examination { verdict, without_recover, output, class })
+    }
+
+    fn recall_or_run(&self, trial: &mut Trial, marks: usize) -> Result<(Arc<Known>, Vec<Asked>), TraceError> {
+        match self.memory.recall(&trial.image, marks) {
+            Some(recalled) => Ok(recalled),
+            None => Ok(self.learn(&trial.unhurried(Step::Recover)?, &trial.image, marks)),
+        }
+    }
+
+    /// State 0 may have been on disk, with nothing pending, while marks were given. If a run on it asked for the
+    /// marks, it must also pass with each earlier set of them. Gives the first with which it does not.
+    fn earlier(
+        &self,
+        scene: &Scene,
+        queries: &[Asked],
+        own: &mut Trial,
+        evidence: &mut Evidence,
+    ) -> Result<Option<Earlier>, TraceError> {
+        let asked = queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
+        let Some(since) = scene.segment().settled_since.filter(|_| asked) else { return Ok(None) };
+        for marks in since..scene.segment().marks {
+            let file = self.plan.stream.marks_file(marks);
+            let mut trial = self.trial(scene.image(&vec![0; scene.radices.len()]), &file, own.stop);
+            let (known, _) = self.recall_or_run(&mut trial, marks)?;
+            let leaf = self.confirmed(&known, marks, &mut trial)?;
+            own.executions += trial.executions;
+            evidence.add(&known.evidence);
+            if leaf.verdict().is_none_or(Verdict::is_red) {
+                let output =
+                    format!("This image was on disk before mark {} too, and then:\n{}", marks + 1, known.output);
+                return Ok(Some(Earlier { leaf, output }));
+            }
+        }
+        Ok(None)
     }
 
     /// The leaf of an execution. If it is red, a second execution agreed; a time-out has already had one.

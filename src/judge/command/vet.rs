@@ -1,12 +1,17 @@
 //! Tries the commands on crash-free images, where a failure is the user's mistake and no verdict.
 
-use super::{CommandJudge, runner::Execution, settings::Step};
+use super::{
+    CommandJudge,
+    runner::{Execution, Trial},
+    settings::Step,
+};
 use crate::{
     judge::{JudgeError, Outside, Stop},
     model::{Digest, Exit, Query},
     trace::TraceError,
 };
 use rayon::prelude::*;
+use std::time::Instant;
 
 /// The shell's statuses for a command that it cannot execute, and for one that it cannot find.
 const NOT_EXECUTABLE: Exit = Exit::Code(126);
@@ -18,7 +23,9 @@ impl CommandJudge {
     pub fn vet(mut self, stop: &Stop) -> Result<Self, JudgeError> {
         let run = |judge: &Self, index| judge.run_version(index, stop).map_err(failure);
         let last = self.versions.last();
+        let started = Instant::now();
         let end = run(&self, last)?;
+        let took = started.elapsed();
         self.refuse_failure(&end)?;
         let dumps = self.runner.commands.dump.is_some();
         if dumps {
@@ -49,6 +56,24 @@ impl CommandJudge {
                 self.covered.entry(path).and_modify(|most| *most = used.max(*most)).or_insert(used);
             }
         }
+        if observed && self.runner.commands.recover.is_some() {
+            // A check that waits for a server which --recover starts would otherwise take its whole time-out.
+            let marks = self.plan.stream.marks_file(last);
+            let trial = self.trial(self.plan.crash_free(self.versions.events[last]), &marks, stop);
+            let bare = Trial { timeout: took * 2, ..trial }.execute(Step::Check).map_err(failure)?;
+            let (with, without) = (end.ending(), bare.ending());
+            if (&with.exits[1..], with.shown) == (&without.exits[1..], without.shown)
+                && !self.observes_an_operation(&bare)
+            {
+                // A check may be looking for a complaint that --recover leaves. A dump has to show contents.
+                observed = self.runner.commands.check.is_some();
+                self.notes.push(
+                    "Only --recover reads what the stream changes, and its exit status is not judged. \
+                     See that --check names the right files."
+                        .into(),
+                );
+            }
+        }
         if !observed {
             let written: Vec<_> = self.atlas.written_files().take(5).map(|file| self.atlas.path(file)).collect();
             return Err(JudgeError::Fatal(format!(
@@ -77,7 +102,14 @@ impl CommandJudge {
         let constant = versions.iter().all(|version| version.shown == versions[0].shown);
         let constant =
             constant.then(|| "--dump prints the same at every mark, so it cannot tell a lost change.".into());
-        self.notes.extend(failing.into_iter().chain(constant));
+        // The last mark is the program's exit, and the one before it the last line that it printed.
+        let early = matches!(&versions[..], [.., before, line, exit, _] if before.shown == line.shown && line.shown != exit.shown);
+        let early = early.then(|| {
+            "The dump changes after the last line of output, and not before it. If that line promises the change, \
+             it comes too early, which --dump cannot see; --check with $TEARLINE_MARKS can."
+                .into()
+        });
+        self.notes.extend(failing.into_iter().chain(constant).chain(early));
         Ok(())
     }
 

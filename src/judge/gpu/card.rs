@@ -20,6 +20,7 @@ const MAX_BATCH_STATES: u32 = 1 << 22;
 
 pub struct Gpu {
     pub(super) adapter: String,
+    pub(super) hardware: bool,
     pub(super) device: Device,
     pub(super) batch_states: u32,
     pub(super) reducer: Reducer,
@@ -77,6 +78,7 @@ impl Gpu {
         })?;
         Ok(Self {
             adapter: adapter.to_string(),
+            hardware: adapter.hardware,
             device,
             batch_states: tuning.batch_states.min(fitting).max(1),
             reducer,

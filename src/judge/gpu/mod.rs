@@ -85,7 +85,8 @@ impl GpuJudge {
         let profile = Profile {
             backend: "gpu".into(),
             adapter: gpu.adapter.clone(),
-            version: Digest::of(&env!("TEARLINE_GPU_SOURCE")),
+            // A report that names a card never rests on a software adapter's verdicts.
+            version: Digest::of(&(env!("TEARLINE_GPU_SOURCE"), gpu.hardware)),
             bits: bit_names(),
             grain: Grain::Block(batch_states),
             lanes: LANES,

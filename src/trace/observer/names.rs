@@ -60,7 +60,7 @@ impl Observer {
     }
 
     pub(super) fn walk(&mut self, task: Task, from: i32, text: &[u8], last: Last) -> io::Result<Place> {
-        let (mut in_state, mut missing) = (false, None);
+        let (mut in_state, mut missing, mut links) = (false, None, Vec::new());
         let resolved = task.resolve(from, text, last == Last::Follow, &mut |directory, name, found| {
             if let Some(Subject::Directory(directory)) = self.subject(&directory.status) {
                 in_state = true;
@@ -70,8 +70,13 @@ impl Observer {
                 }
             } else if found.is_none() {
                 missing = Some(directory.path().map(|path| path.join(OsStr::from_bytes(name))));
+            } else if let Some(link) = found.filter(|found| found.kind() == libc::S_IFLNK) {
+                links.push(link.path());
             }
         });
+        for link in links {
+            self.outside.passed(&link?);
+        }
         let Resolved { entry, found } = match resolved {
             Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES | Errno::ELOOP | Errno::ENAMETOOLONG) => {
                 Resolved { entry: None, found: None }
@@ -85,7 +90,6 @@ impl Observer {
             Some(node) => Some(node.path()?),
             None => missing.transpose()?.or_else(|| (!in_state).then(|| given.into())),
         };
-        // The path as it was given also notices a link on the way that is changed.
         let outside = real
             .filter(|real| self.outside.covers(real))
             .map(|real| (if !in_state && self.outside.covers(given) { given.into() } else { real.clone() }, real));

@@ -49,6 +49,13 @@ impl Outside {
         }
     }
 
+    /// A symbolic link on the way to something else.
+    pub fn passed(&mut self, link: &Path) {
+        if self.covers(link) {
+            self.record(link, link, Use::Looked);
+        }
+    }
+
     fn record(&mut self, given: &Path, real: &Path, how: Use) {
         if !self.is_own(real) {
             self.used.entry(given.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);

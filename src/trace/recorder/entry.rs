@@ -45,6 +45,8 @@ impl Scribe {
                 let (moving, exchange) = (from.key(), flags & libc::RENAME_EXCHANGE != 0);
                 alone(Pending::Rename { places: Box::new([from, to]), moving, exchange })
             }
+            // The call fails.
+            Request::SyncFile(descriptor) if task.position(descriptor)?.flags & libc::O_PATH != 0 => Ok(Entry::Run),
             Request::SyncFile(descriptor) => self.prepare_sync(&node(task, descriptor)?),
             Request::SyncAll(Some(descriptor)) if task.status(descriptor)?.st_dev != self.device => Ok(Entry::Run),
             Request::SyncAll(_) => {
@@ -153,7 +155,12 @@ impl Scribe {
                 self.mappings.busy = Some(file);
                 return Ok(Entry::Alone(Pending::Map(Target { file, node })));
             }
-            None if writable => self.note_outsider(&node)?,
+            None if task.position(descriptor)?.flags & libc::O_ACCMODE == libc::O_RDWR => {
+                self.outsiders.mapped.insert(Key::from(&node.status));
+                if writable {
+                    self.note_outsider(&node)?;
+                }
+            }
             _ => {}
         }
         Ok(Entry::Run)

@@ -8,11 +8,22 @@ pub(super) struct Lines {
     unfinished: Vec<u8>,
     /// How many writes held more than one mark.
     pub crowded_writes: u64,
+    matched: bool,
 }
 
 impl Lines {
     pub fn new(pattern: Option<Regex>) -> Self {
-        Self { pattern, unfinished: Vec::new(), crowded_writes: 0 }
+        Self { pattern, unfinished: Vec::new(), crowded_writes: 0, matched: false }
+    }
+
+    /// Whether there is a pattern, and no line has matched it.
+    pub fn match_nothing(&self) -> bool {
+        self.pattern.is_some() && !self.matched
+    }
+
+    /// Whether the output stops within a line.
+    pub fn end_unfinished(&self) -> bool {
+        !self.unfinished.is_empty()
     }
 
     /// The marks that one write completes, without their line ends.
@@ -29,6 +40,7 @@ impl Lines {
             }
         }
         self.crowded_writes += u64::from(marks.len() > 1);
+        self.matched |= !marks.is_empty();
         marks
     }
 }

@@ -99,6 +99,10 @@ pub struct Recorded {
     pub written_outside: BTreeSet<PathBuf>,
     /// How many writes held more than one mark.
     pub crowded_writes: u64,
+    /// No line matched the pattern for marks.
+    pub unmatched: bool,
+    /// The output ends within a line.
+    pub unfinished_line: bool,
     /// The names of the programs that outlasted the grace period.
     pub ended: BTreeSet<String>,
 }
@@ -154,6 +158,8 @@ impl Recorder {
             arrived: outsiders.arrived,
             written_outside,
             crowded_writes: lines.crowded_writes,
+            unmatched: lines.match_nothing(),
+            unfinished_line: lines.end_unfinished(),
             ended,
             stream: ledger.into_stream(sites),
         })

@@ -41,6 +41,8 @@ impl Place {
 pub(super) struct Outsiders {
     /// Those written since their last sync.
     pub unsynced: FxHashSet<Key>,
+    /// Those that can change with no call, so that no sync vouches for them.
+    pub mapped: FxHashSet<Key>,
     /// The paths at which some arrived.
     pub arrived: BTreeSet<PathBuf>,
 }
@@ -131,7 +133,9 @@ impl Names<'_> {
         }
         let (body, pending) = match scan::read_body(&place.real, &metadata).map_err(unreadable(&place.path))? {
             None => return Ok(None),
-            Some(Body::File(data)) if self.outsiders.unsynced.remove(&key) => (Body::File(Contents::default()), data),
+            Some(Body::File(data)) if self.outsiders.unsynced.remove(&key) | self.outsiders.mapped.remove(&key) => {
+                (Body::File(Contents::default()), data)
+            }
             Some(body) => (body, Contents::default()),
         };
         let file = self.ledger.add(key, Inode { permissions, body });

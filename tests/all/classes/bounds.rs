@@ -13,8 +13,8 @@ fn six_writes(check: &str, flags: &str) -> String {
     format!("run --setup 'printf ...... > a' --check '{check}' {flags} -- sh -c '{program}'")
 }
 
-/// Fails where three or more writes are missing.
-const AT_MOST_TWO_DOTS: &str = "test $(tr -d x < a | wc -c) -le 2";
+/// Fails where three to five writes are missing.
+const AT_MOST_TWO_DOTS: &str = "case $(tr -d x < a | wc -c) in [345]) false;; esac";
 
 fn missing(state: &StateView) -> usize {
     state.mask.iter().filter(|landed| landed.fate != Fate::Persisted).count()
@@ -23,13 +23,15 @@ fn missing(state: &StateView) -> usize {
 #[test]
 fn a_bound_judges_every_state_with_that_many_missing() {
     // A segment before the exit and one after it, each with 1, 6, 15 and 20 states by the number missing.
-    for (most, within, status, verdict) in [(0, 2, 0, "bounded"), (2, 44, 0, "bounded"), (3, 84, 1, "red")] {
+    // State 0 is within any bound, as the disk before the first write.
+    for (most, within, status, verdict) in [(0, 3, 0, "bounded"), (2, 45, 0, "bounded"), (3, 85, 1, "red")] {
         let project = Project::new();
         let report = project.json(&six_writes(AT_MOST_TWO_DOTS, &format!("--max-missing {most}")), status);
         assert_eq!((&report["verdict"], &report["states"]), (&verdict.into(), &"128".into()));
         assert_eq!(count(&report["unjudged"]), (128u32 - within).into());
         for state in stored_states(&project, ".tearline") {
             let expected = match missing(&state) {
+                _ if state.state == 0u32.into() => Standing::Green,
                 missing if missing > most => Standing::Unjudged,
                 0..=2 => Standing::Green,
                 _ => Standing::Red,
@@ -59,8 +61,8 @@ fn a_bounded_run_that_is_cut_short_is_incomplete_until_it_is_run_again() {
     project.write("gate", "");
     let cut = project.json(&six_writes(check, "--max-missing 2 --budget 1s"), 3);
     assert_eq!(cut["verdict"], "incomplete");
-    assert!(count(&cut["unjudged"]) >= (128u32 - 14).into(), "{cut}");
+    assert!(count(&cut["unjudged"]) >= (128u32 - 15).into(), "{cut}");
     std::fs::remove_file(project.path("gate")).expect("the gate");
     let whole = project.json(&six_writes(check, "--max-missing 2"), 0);
-    assert_eq!((&whole["verdict"], &whole["green"]), (&"bounded".into(), &"44".into()));
+    assert_eq!((&whole["verdict"], &whole["green"]), (&"bounded".into(), &"45".into()));
 }
