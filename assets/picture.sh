@@ -27,5 +27,5 @@ terminal new-session -d -x $columns -y $rows -c "$scratch" "$assets/../target/re
     -- sqlite3 db 'insert into t values (1)'
 wait_for 'states, done'
 terminal send-keys n e
-wait_for 'PROOF'
+wait_for 'Proved'
 terminal capture-pane -p -e -N | "$assets/svg.sh" $columns $rows >"$assets/explorer.svg"

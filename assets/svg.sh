@@ -47,7 +47,7 @@ put() {
         ;;
     esac
     ground=${ground:-$paper}
-    [[ $paper == "$ground" ]] || shapes+="<path d=\"M$x ${y}h${width}v${high}h-$width\" fill=\"$paper\"/>"$'\n'
+    [[ $paper == "$ground" ]] || shapes+="<path d=\"M$x ${y}h${width}v${high}h-$width\" fill=\"$paper\" shape-rendering=\"crispEdges\"/>"$'\n'
     [[ -z $line ]] || shapes+="<path d=\"$line\" stroke=\"$ink\" fill=\"none\"/>"$'\n'
     column=$((column + ${#1}))
 }

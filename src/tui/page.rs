@@ -9,13 +9,15 @@ pub struct Page<'a> {
     /// The columns inside the panel.
     pub width: usize,
     pub lines: Vec<Line<'static>>,
+    /// How to scroll, where the usual keys do something else.
+    pub scroll_key: Option<String>,
     area: Rect,
 }
 
 impl<'a> Page<'a> {
     /// `area` includes the panel's border.
     pub fn new(theme: &'a Theme, area: Rect) -> Self {
-        Self { theme, width: area.width.saturating_sub(2).into(), lines: Vec::new(), area }
+        Self { theme, width: area.width.saturating_sub(2).into(), lines: Vec::new(), scroll_key: None, area }
     }
 
     /// `text` wraps under itself, after `head`. The head is our own text, with its usual signs.
@@ -48,7 +50,8 @@ impl<'a> Page<'a> {
         *scroll = below.min(*scroll);
         let mut block = self.theme.panel(title, focused);
         if let more @ 1.. = below - *scroll {
-            block = block.title_bottom(Line::from(self.theme.ours(&format!(" ↓ {more} more "))).right_aligned());
+            let key = self.scroll_key.map(|key| format!("({key}) ")).unwrap_or_default();
+            block = block.title_bottom(Line::from(self.theme.ours(&format!(" ↓ {more} more ")) + &key).right_aligned());
         }
         let shown: Vec<_> = self.lines.into_iter().skip(*scroll).take(height).collect();
         frame.render_widget(Paragraph::new(shown).block(block), self.area);

@@ -22,6 +22,7 @@ const RELATIVES: usize = 24;
 pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
     let theme = &explorer.preferences.theme;
     let mut page = Page::new(theme, area);
+    page.scroll_key = Some(explorer.preferences.keymap.way("details-down"));
     let view = explorer.segment_sight().map(|sight| &sight.view);
     let title = match (explorer.status(), explorer.level) {
         (None, _) => {

@@ -2,10 +2,10 @@
 
 use crate::{
     app::words,
-    model::{Conclusion, decimal},
+    model::{Conclusion, Count, decimal},
     store::Place,
     tui::{
-        Explorer, Sign, Theme,
+        Explorer, Theme,
         explorer::{Level, Target},
         text,
     },
@@ -44,11 +44,11 @@ pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
         let (outline, totals) = (&status.outlines[at], &status.tallies[at].totals);
         let (operations, states) = (outline.operations, decimal::short(&outline.states));
         let tail = match totals.conclusion() {
-            Conclusion::Red => format!("{} red", decimal::short(&totals.red)),
+            Conclusion::Red => format!("{} red", share(&totals.red, &totals.states)),
             Conclusion::Incomplete => format!("{}%", words::percent_judged(totals)),
             _ => String::new(),
         };
-        let text = format!(" {:<TEXT_WIDTH$}", format!("{at:<3} {operations:>2} ops {states:>6} {tail}"));
+        let text = format!(" {:<TEXT_WIDTH$}", format!("{at:<3} {operations:>2} ops {states:>6} {tail:>9}"));
         let spans = vec![explorer.preferences.theme.verdict(totals.conclusion()), text.into()];
         (spans, Target::Row(Level::Segments, outline.first.clone()))
     })
@@ -60,13 +60,22 @@ pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
     let width = rows.last().map_or(0, |row| theme.number(&row.state, 14).width());
     List::of(explorer, Level::States, selected, rows.len()).draw(frame, area, |at| {
         let row = &rows[at];
-        let star = explorer.note_at(&Place::State(row.state.clone())).map_or(' ', |_| theme.sign(Sign::Bookmark));
+        let noted = explorer.note_at(&Place::State(row.state.clone())).is_some();
+        let star = if noted { Span::styled(theme.ours("★"), theme.mark) } else { " ".into() };
         let mask: String = row.fates.iter().take(TEXT_WIDTH).map(|fate| words::fate(*fate).0).collect();
         let mask = theme.clip(&theme.ours(&mask), TEXT_WIDTH - 1 - width);
         let text = format!("{:>width$} {mask}", theme.number(&row.state, 14));
-        let spans = vec![theme.standing(row.verdict), Span::styled(star.to_string(), theme.mark), text.into()];
+        let spans = vec![theme.standing(row.verdict), star, text.into()];
         (spans, Target::Row(Level::States, row.state.clone()))
     })
+}
+
+/// Rounded down, but never to nothing.
+fn share(part: &Count, whole: &Count) -> String {
+    match part * 100u32 / whole {
+        percent if percent == Count::ZERO => "<1%".into(),
+        percent => format!("{percent}%"),
+    }
 }
 
 pub struct List<'a> {

@@ -36,11 +36,11 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
             let choices = explorer.choices(&line.text());
             let area = clear(frame, low(choices.len()));
             list("palette", *at, choices.len()).draw(frame, area, |at| {
-                let (choice, keys) = (&choices[at], theme.clip(&keymap.way(&choices[at].name), 9));
-                let keys = if keys.starts_with(':') && choice.name != "palette" { " ".repeat(9) } else { keys };
+                let (choice, keys) = (&choices[at], keymap.keys(&choices[at].name));
                 let name = Span::styled(theme.clip(&choice.name, 19), theme.heading);
                 let meaning = theme.clip(&choice.meaning, width.saturating_sub(28));
-                (vec![name, meaning.into(), Span::styled(keys, theme.focus)], Target::Choice(at))
+                let rest = format!("{meaning} {}", theme.clip(keys.first().map_or("", String::as_str), 8));
+                (vec![name, rest.into()], Target::Choice(at))
             })
         }
         Mode::Bookmarks(at) => {

@@ -79,6 +79,7 @@ impl Explorer {
     /// A click selects a row, and a click on the selected row opens it.
     fn click(&mut self, target: Target, at: Position) {
         match target {
+            Target::Panel(Level::Details) if self.level < Level::States => {}
             Target::Panel(level) => self.enter(level),
             Target::Stream(at) if at == self.streams.at && self.level == Level::Streams => self.act(Action::Deeper),
             Target::Stream(at) if at < self.streams.shown.len() => {
@@ -130,6 +131,7 @@ impl Explorer {
             _ if self.status().is_none() => {}
             (Action::Step(_) | Action::First | Action::Last | Action::Deeper | Action::Right, _) if covered => {}
             (Action::Step(_) | Action::First | Action::Last, _) => self.step(self.level, action),
+            (Action::Scroll(by), _) => self.step(Level::Details, Action::Step(by)),
             (Action::Deeper | Action::Right, _) => self.enter(Level::ALL[(self.level as usize + 1).min(3)]),
             (Action::Back | Action::Left, _) => self.enter(Level::ALL[(self.level as usize).saturating_sub(1)]),
             (Action::NextRed, _) => self.find_red(Direction::Forward),

@@ -40,6 +40,16 @@ fn the_help_scrolls_through_every_action_at_80_by_24() {
 }
 
 #[test]
+fn the_details_scroll_while_a_list_has_the_focus() {
+    let project = two_pools();
+    let mut driver = drive(&project);
+    driver.keys("n J");
+    assert!(!driver.text().contains("journal consulted"));
+    driver.keys("K");
+    driver.shows("(?s)● states.*journal consulted");
+}
+
+#[test]
 fn a_filter_narrows_the_list_with_the_focus_until_it_is_cleared() {
     let project = two_pools();
     let mut driver = drive(&project);
