@@ -13,7 +13,7 @@ use crate::{
 use ratatui::{
     Frame,
     layout::{Margin, Rect},
-    text::{Line, Span},
+    text::Span,
     widgets::Paragraph,
 };
 use unicode_width::UnicodeWidthStr;
@@ -103,8 +103,11 @@ impl<'a> List<'a> {
         let (mut lines, mut targets) = (Vec::new(), vec![(area, self.behind)]);
         for (at, place) in text::window(self.selected, self.length, inside.height.into()).zip(inside.rows()) {
             let (spans, target) = row(at);
-            let line = theme.row(at == self.selected, spans);
-            lines.push(if self.focused { line } else { Line::from(line.spans) });
+            let mut line = theme.row(at == self.selected && self.focused, spans);
+            if at == self.selected {
+                line.spans[0] = theme.ours("▸").into();
+            }
+            lines.push(line);
             targets.push((place, target));
         }
         frame.render_widget(Paragraph::new(lines).block(theme.panel(&self.title, self.focused)), area);

@@ -15,7 +15,7 @@ use crate::{
 };
 use ratatui::{
     buffer::Buffer,
-    style::{Color, Style},
+    style::{Color, Modifier, Style},
     symbols::border,
     text::{Line, Span},
     widgets::Block,
@@ -122,7 +122,11 @@ impl Theme {
     }
 
     /// A row of a list. A sign marks the selection, for a terminal that shows no style.
-    pub fn row<'a>(&self, selected: bool, spans: Vec<Span<'a>>) -> Line<'a> {
+    pub fn row<'a>(&self, selected: bool, mut spans: Vec<Span<'a>>) -> Line<'a> {
+        // In reverse video each colour would become a patch of background.
+        if selected && self.selected.add_modifier.contains(Modifier::REVERSED) {
+            spans.iter_mut().for_each(|span| span.style = Style { fg: None, ..span.style }.not_dim());
+        }
         let sign = if selected { self.sign(Sign::Selected) } else { ' ' };
         let line: Line = std::iter::once(sign.to_string().into()).chain(spans).collect();
         line.style(if selected { self.selected } else { self.plain })
