@@ -97,6 +97,7 @@ fn scene(setup: &str, run: &str, scratch: &Path) -> Result<Scene> {
         setup: Some(setup.into()),
         ignore: Vec::new(),
         mark: None,
+        free_running: false,
         root: scratch.into(),
         store: scratch.join("store"),
     };

@@ -38,6 +38,7 @@ struct Settings {
     setup: Option<String>,
     ignore: Option<Words>,
     mark: Option<String>,
+    free_running: Option<bool>,
     blocklog: Option<PathBuf>,
     base: Option<PathBuf>,
     marks: Option<PathBuf>,
@@ -153,9 +154,10 @@ impl Settings {
                 };
                 let (dir, setup, mark) = (self.dir.take(), self.setup.take(), self.mark.take());
                 let (ignore, root, store) = (list(self.ignore.take()), root.to_owned(), store.into());
+                let free_running = self.free_running.take().unwrap_or(false);
                 Subject::Program {
                     commands: self.commands(&root)?,
-                    program: Program { arguments, dir, setup, ignore, mark, root, store },
+                    program: Program { arguments, dir, setup, ignore, mark, free_running, root, store },
                 }
             }
             (None, Some(log), None) => Subject::BlockLog {
@@ -208,8 +210,8 @@ impl Settings {
         macro_rules! first_set {
             ($($key:ident)*) => { [$(self.$key.as_ref().map(|_| stringify!($key))),*].into_iter().flatten().next() };
         }
-        match first_set!(dir setup ignore mark base marks fault backend recover check dump allow timeout) {
-            Some(key) => bail!("{key} does not apply to this kind of stream"),
+        match first_set!(dir setup ignore mark free_running base marks fault backend recover check dump allow timeout) {
+            Some(key) => bail!("{} does not apply to this kind of stream", key.replace('_', "-")),
             None => Ok(()),
         }
     }

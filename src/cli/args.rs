@@ -164,6 +164,9 @@ pub struct RunArgs {
     /// Only the lines of output that match are marks
     #[arg(long, value_name = "REGEX")]
     mark: Option<String>,
+    /// Record with no schedule: threads run as the kernel lets them, with the real time and real random numbers
+    #[arg(long)]
+    free_running: bool,
     /// How changes to names land
     #[arg(long, value_enum, default_value = "posix")]
     model: NameModel,
@@ -268,10 +271,13 @@ impl BlockLogArgs {
 
 impl RunArgs {
     pub fn request(self, store: PathBuf) -> Result<Request> {
-        let Self { dir, setup, ignore, mark, model, arguments, judge, judging } = self;
+        let Self { dir, setup, ignore, mark, free_running, model, arguments, judge, judging } = self;
         let mut request = judge.request(judging, |commands| {
             let root = commands.root.clone();
-            Subject::Program { program: Program { arguments, dir, setup, ignore, mark, root, store }, commands }
+            Subject::Program {
+                program: Program { arguments, dir, setup, ignore, mark, free_running, root, store },
+                commands,
+            }
         })?;
         request.model.names = model;
         Ok(request)

@@ -33,6 +33,8 @@ pub struct Program {
     pub ignore: Vec<String>,
     /// A regular expression that a line must match to be a mark.
     pub mark: Option<String>,
+    /// Its threads run as the kernel lets them, with the real time and real random numbers.
+    pub free_running: bool,
     /// Where tearline started, which commands know as `$TEARLINE_ROOT`.
     pub root: PathBuf,
     /// Never copied, if it lies in `dir`.

@@ -22,6 +22,7 @@ pub fn program(setup: &str, arguments: &[&str]) -> Program {
         setup: (!setup.is_empty()).then(|| setup.into()),
         ignore: Vec::new(),
         mark: None,
+        free_running: false,
         root: "/".into(),
         store: "/nonexistent".into(),
     }
