@@ -26,7 +26,7 @@ pub fn next_step(status: &Status, common: &Common) -> Vec<String> {
         let store = common.store.to_string_lossy();
         let store = shlex::try_quote(&store).ok().filter(|store| store != ".tearline");
         let option = store.map(|store| format!(" --store {store}")).unwrap_or_default();
-        lines.push(format!("To see why: tearline show {} first-red{option}", status.entry.id.short()));
+        lines.push(format!("To see why: tearline explain {}{option}", status.entry.id.short()));
     }
     let totals = &status.entry.totals;
     if totals.unjudged() > totals.by_reason.values().sum::<Count>() && !status.entry.bound_covered {

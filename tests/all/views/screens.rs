@@ -74,13 +74,13 @@ fn the_map_zooms_down_to_a_red_state() {
 fn states_that_a_bounded_search_left_out_never_look_green() {
     let project = Project::new();
     let mut driver = explore(&project, &format!("run --max-missing 1 --no-classes {REPLACE}"));
-    // At most one operation is missing in states 5, 7, 9 and 10 alone.
+    // At most one operation is missing in states 5, 7, 9 and 10 alone, and state 0 is the disk before any.
     driver.keys("m");
-    driver.shows(r"▸ (\?+ ){5}·+ \?+ █+ \?+ █+ ·+ ");
+    driver.shows(r"▸ ✓+ (\?+ ){4}·+ \?+ █+ \?+ █+ ·+ ");
     driver.keys("s End");
     driver.shows(r"#2 +\? +0%\+\? +- +✗ +40%\+\?");
     driver.keys("w");
-    driver.shows(r"(?s)state 0, the cursor's: \? unjudged.*#2 +\[·\?\] █\?");
+    driver.shows(r"(?s)state 0, the cursor's: ✓ green.*#2 +\[·✓\] █\?");
 }
 
 #[test]
