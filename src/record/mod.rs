@@ -3,6 +3,7 @@
 pub mod blocklog;
 pub mod pool;
 pub mod program;
+pub mod stage;
 
 use crate::{model::Stream, pool::Promises};
 use serde::{Deserialize, Serialize};

@@ -2,17 +2,18 @@
 
 use super::{Origin, Recording};
 use crate::{
-    model::{Event, Exit, Image, Inode},
+    model::{Event, Exit, Image, Inode, Sites},
     trace::{
-        Environment, Isolation, Job, Output, TraceError, ptrace_available,
+        Environment, Isolation, Job, Output, TraceError, inherited_environment, ptrace_available,
         recorder::{GRACE, Ignore, RecordError, Recorded, Recorder, quoted, read_tree},
+        scheduler::{Command, Ending, Options, Run, Schedule},
     },
 };
 use nix::unistd::{AccessFlags, access};
 use regex::bytes::Regex;
 use std::{
     env,
-    ffi::{CString, NulError, OsStr, OsString},
+    ffi::{OsStr, OsString},
     fs, io, iter,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -49,8 +50,6 @@ pub enum ProgramError {
     NotOnPath(PathBuf),
     #[error("cannot run {path}: {error}")]
     NotRunnable { path: PathBuf, error: io::Error },
-    #[error("an argument of the program holds a zero byte")]
-    ZeroByte(#[from] NulError),
     #[error("cannot copy the folder {path}: {error}")]
     Folder { path: PathBuf, error: io::Error },
     #[error("bad --ignore: {0}")]
@@ -59,6 +58,12 @@ pub enum ProgramError {
     Pattern(regex::Error),
     #[error("programs cannot be recorded here, for lack of ptrace: {0}")]
     NoPtrace(String),
+    #[error("programs cannot be scheduled here, for lack of namespaces: {0}")]
+    NoNamespaces(String),
+    #[error("the program {ending} under the scheduler. --free-running records it without a schedule{stacks}")]
+    Stuck { ending: Ending, stacks: String },
+    #[error("there is no step {step}: the run ends after {steps}")]
+    NoSuchStep { step: u64, steps: u64 },
     #[error("--setup {exit}{}", quoted(output))]
     Setup { exit: Exit, output: Output },
     #[error(
@@ -83,38 +88,103 @@ impl From<RecordError> for ProgramError {
 
 /// Runs the program once, in a private copy of its folder. A stop is [`TraceError::Stopped`].
 pub fn record(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Recording, ProgramError> {
-    let ignore = Ignore::new(&program.ignore).map_err(ProgramError::Glob)?;
-    let mark = program.mark.as_deref().map(Regex::new).transpose().map_err(ProgramError::Pattern)?;
-    let (name, rest) = program.arguments.split_first().ok_or(ProgramError::NoProgram)?;
+    record_run(program, &Options { steps: false, ..Options::default() }, stopped).map(|(recording, _)| recording)
+}
+
+/// The same, with the run if the program was scheduled. Without namespaces it runs freely, and a note says so.
+pub fn record_run(
+    program: &Program,
+    options: &Options,
+    stopped: &dyn Fn() -> bool,
+) -> Result<(Recording, Option<Run>), ProgramError> {
     ptrace_available().map_err(ProgramError::NoPtrace)?;
-
     let isolation = Isolation::in_namespaces();
-    let mut job = Job::unobserved(isolation.clone().unwrap_or(Isolation::Folder), &program.image()?)?;
-    let environment = program.environment(&job);
-    if let Some(setup) = &program.setup {
-        let ran = job.run(setup, &environment, Duration::MAX, stopped)?;
-        if ran.exit != Exit::SUCCESS {
-            return Err(ProgramError::Setup { exit: ran.exit, output: ran.output });
+    let (job, command) = program.set_up(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
+    let (recorded, run) = if program.free_running || isolation.is_err() {
+        (recorder(command)?.record(&job, stopped)?, None)
+    } else {
+        let (recorded, run) =
+            recorder(command)?.schedule(&job, (Schedule::default(), options.clone(), None), stopped)?;
+        match run.ending {
+            Ending::Exit(Exit::SUCCESS) => (recorded, Some(run)),
+            Ending::Exit(exit) => return Err(RecordError::Failed { exit, errors: run.stderr.text }.into()),
+            ending => {
+                return Err(ProgramError::Stuck {
+                    ending,
+                    stacks: stacks(&run, &recorded.stream.sites).iter().map(|line| format!("\n{line}")).collect(),
+                });
+            }
         }
-    }
-
-    // Only now, since the set-up may build it.
-    let executable = program.find(name)?;
-    let arguments = iter::once(executable.as_os_str()).chain(rest.iter().map(OsString::as_os_str));
-    let arguments = arguments.map(|argument| CString::new(argument.as_bytes())).collect::<Result<_, _>>()?;
-    let recorded = Recorder { arguments, environment, ignore, mark }.record(&job, stopped)?;
+    };
     if !recorded.stream.events.iter().any(|event| matches!(event, Event::Operation(_))) {
         let outside = list(recorded.written_outside.iter().map(|path| path.display()));
         return Err(ProgramError::NoOperation(outside.map(|paths| format!(", but wrote {paths}")).unwrap_or_default()));
     }
-    let mut notes = notes(&recorded);
-    notes.extend(
-        isolation.err().map(|why| format!("The program ran in a temporary folder, with no namespaces: {why}.")),
+    let mut recording = recording(recorded, run.as_ref());
+    recording.notes.extend(
+        isolation.err().map(|why| format!("The program ran freely in a temporary folder, with no namespaces: {why}.")),
     );
-    Ok(Recording { stream: recorded.stream, origin: Origin::Program, notes })
+    Ok((recording, run))
+}
+
+/// The threads that a run's ending is about, each with its stack, as lines that may hold any character.
+pub fn stacks(run: &Run, sites: &Sites) -> Vec<String> {
+    let mut lines = Vec::new();
+    for halted in &run.halted {
+        let name = run.thread(halted.thread).map_or("", |thread| &thread.name);
+        let site = halted.site.and_then(|site| sites.get(site));
+        let call = halted.call.as_ref().map(|call| format!(" in {call}")).unwrap_or_default();
+        let place = site.and_then(|site| site.place()).map(|place| format!(" at {place}")).unwrap_or_default();
+        lines.push(format!("thread {} ({name}){call}{place}", halted.thread));
+        lines.extend(site.iter().flat_map(|site| &site.frames).map(|frame| format!("    {frame}")));
+    }
+    lines
+}
+
+pub(super) fn recorder(command: Command) -> Result<Recorder, ProgramError> {
+    let (ignore, mark) = patterns(&command.ignore, command.mark.as_deref())?;
+    if command.arguments.is_empty() { Err(ProgramError::NoProgram) } else { Ok(Recorder { command, ignore, mark }) }
+}
+
+fn patterns(ignore: &[String], mark: Option<&str>) -> Result<(Ignore, Option<Regex>), ProgramError> {
+    Ok((
+        Ignore::new(ignore).map_err(ProgramError::Glob)?,
+        mark.map(Regex::new).transpose().map_err(ProgramError::Pattern)?,
+    ))
+}
+
+pub(super) fn recording(recorded: Recorded, run: Option<&Run>) -> Recording {
+    let mut notes = notes(&recorded);
+    if run.is_some_and(|run| run.met_outsider) {
+        notes.push(
+            "The program waited while a process outside the trace could answer, so its run may not repeat.".into(),
+        );
+    }
+    Recording { stream: recorded.stream, origin: Origin::Program, notes }
 }
 
 impl Program {
+    /// A job whose folder is ready, and what to run in it.
+    pub(super) fn set_up(
+        &self,
+        isolation: Isolation,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<(Job, Command), ProgramError> {
+        patterns(&self.ignore, self.mark.as_deref())?;
+        let (name, rest) = self.arguments.split_first().ok_or(ProgramError::NoProgram)?;
+        let mut job = Job::unobserved(isolation, &self.image()?)?;
+        let environment = self.environment(&job);
+        if let Some(setup) = &self.setup {
+            let ran = job.run(setup, &environment, Duration::MAX, stopped)?;
+            if ran.exit != Exit::SUCCESS {
+                return Err(ProgramError::Setup { exit: ran.exit, output: ran.output });
+            }
+        }
+        // Only now, since the set-up may build it.
+        let arguments = iter::once(self.find(name)?.into()).chain(rest.iter().cloned()).collect();
+        Ok((job, Command { arguments, environment, ignore: self.ignore.clone(), mark: self.mark.clone() }))
+    }
+
     fn image(&self) -> Result<Image, ProgramError> {
         let Some(path) = &self.dir else { return Ok(Image::new(Inode::devices(Vec::new()))) };
         let folder = fs::canonicalize(self.root.join(path)).and_then(|folder| fs::read_dir(&folder).map(|_| folder));
@@ -130,7 +200,7 @@ impl Program {
             ("PAGER", "cat".into()),
             ("GIT_PAGER", "cat".into()),
         ];
-        env::vars_os().chain(ours.map(|(name, value)| (name.into(), value))).collect()
+        inherited_environment().into_iter().chain(ours.map(|(name, value)| (name.into(), value))).collect()
     }
 
     /// Finds an executable as a shell in `root` would.

@@ -25,6 +25,15 @@ pub(super) enum Calls {
     AllBut(&'static [c_long]),
 }
 
+impl Calls {
+    pub fn has(self, number: c_long) -> bool {
+        match self {
+            Self::Only(listed) => listed.contains(&number),
+            Self::AllBut(listed) => !listed.contains(&number),
+        }
+    }
+}
+
 pub(super) struct Filter(Vec<sock_filter>);
 
 impl Filter {

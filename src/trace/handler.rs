@@ -5,7 +5,7 @@ use crate::model::Exit;
 use nix::errno::Errno;
 
 /// A system call of the x86-64 ABI.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Call {
     /// One of `libc::SYS_*`.
     pub number: libc::c_long,

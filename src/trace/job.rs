@@ -5,12 +5,11 @@ use super::{
     bench::Site,
     cannot,
     capture::Capture,
-    handler::Handler,
     keeper::{Keeper, STATE, c_path},
     observer::{Observer, Surroundings},
     ptrace_available,
-    spawn::{Launch, Process, step},
-    task::Task,
+    spawn::{Failure, Launch, Process, step},
+    task::{Activity, Task},
     tracer::Tracer,
     tree::Key,
 };
@@ -40,6 +39,16 @@ const MARKS: &str = "marks";
 const LOW_SPACE_BYTES: u64 = 1 << 20;
 
 pub type Environment = BTreeMap<OsString, OsString>;
+
+/// These differ between two shells of one user. Commands do not get them, so no verdict or run rests on them.
+const SHELL_VARIABLES: &str = "_ OLDPWD PWD SHLVL COLUMNS LINES WINDOWID WINDOW STY TMUX TMUX_PANE GPG_TTY \
+    SSH_AGENT_PID SSH_AUTH_SOCK SSH_CLIENT SSH_CONNECTION SSH_TTY TERM_SESSION_ID XDG_SESSION_ID \
+    GNOME_TERMINAL_SCREEN GNOME_TERMINAL_SERVICE INVOCATION_ID JOURNAL_STREAM";
+
+/// What commands get of our own environment.
+pub fn inherited_environment() -> Environment {
+    std::env::vars_os().filter(|(name, _)| !SHELL_VARIABLES.split(' ').any(|dropped| name == dropped)).collect()
+}
 
 /// What a command leaves running lives until the job is finished or dropped, and no longer.
 pub struct Job {
@@ -71,6 +80,8 @@ pub(super) struct Program<'a> {
     pub environment: &'a Environment,
     pub output: BorrowedFd<'a>,
     pub errors: BorrowedFd<'a>,
+    /// Runs in the child, as [`Launch::prepare`] does.
+    pub prepare: &'a dyn Fn() -> Result<(), Failure>,
 }
 
 impl Job {
@@ -135,7 +146,8 @@ impl Job {
         self.site.reusable = false;
         let [output, errors] = self.capture.open()?;
         let arguments = &[c"/bin/sh", c"-c", &command];
-        let program = Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd() };
+        let program =
+            Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare: &|| Ok(()) };
         let started = Instant::now();
         // Whether the command ended by itself.
         let mut wait = |done: BorrowedFd| loop {
@@ -183,8 +195,35 @@ impl Job {
     }
 
     /// Starts a program under the caller's own tracer, which must be dropped before the job.
-    pub(super) fn trace<H: Handler>(&self, tracer: &mut Tracer<H>, program: &Program) -> Result<Task, TraceError> {
+    pub(super) fn trace<H: Send + 'static>(
+        &self,
+        tracer: &mut Tracer<H>,
+        program: &Program,
+    ) -> Result<Task, TraceError> {
         launch(self.site.keeper(), program, |launch| tracer.start(launch))
+    }
+
+    /// Runs `body` in a child that has every right in the job's namespaces. It keeps to the rule of [`Launch::prepare`].
+    pub(super) fn within(&self, body: &dyn Fn() -> Result<(), Failure>) -> Result<(), TraceError> {
+        let null = File::open("/dev/null").map_err(cannot("open /dev/null"))?;
+        // SAFETY: `_exit` runs nothing of ours, and the child owns nothing.
+        let prepare = &|| body().map(|()| unsafe { libc::_exit(0) });
+        let program = Program {
+            arguments: &[],
+            environment: &Environment::new(),
+            output: null.as_fd(),
+            errors: null.as_fd(),
+            prepare,
+        };
+        launch(self.site.keeper(), &program, |launch| launch.start()).map(drop)
+    }
+
+    /// Whether an earlier command has left a process running. It is known only in namespaces.
+    pub(super) fn has_processes(&self) -> bool {
+        let entries = fs::read_dir(self.site.keeper().root().join("proc")).into_iter().flatten().flatten();
+        let mut processes =
+            entries.filter(|entry| entry.file_name().to_str().and_then(|id| id.parse().ok()) > Some(1u32));
+        processes.any(|process| Activity::read(&process.path().join("stat")).is_ok_and(|it| it.state != b'Z'))
     }
 
     /// Fails if the way in which a command ended may be our doing.
@@ -223,7 +262,7 @@ fn launch<T>(
         output: program.output,
         errors: program.errors,
         placement: keeper.placement(),
-        prepare: &|| step("enter the state's folder", chdir(state.as_c_str())),
+        prepare: &|| step("enter the state's folder", chdir(state.as_c_str())).and_then(|()| (program.prepare)()),
     })
 }
 

@@ -120,6 +120,11 @@ impl Keeper {
         Ok(Self { isolation, inside, outside, process, lifeline: Some(lifeline) })
     }
 
+    /// The root of the job's mounts, as we reach it.
+    pub fn root(&self) -> PathBuf {
+        format!("/proc/{}/root", self.process.id).into()
+    }
+
     /// Where the job's commands go.
     pub fn placement(&self) -> Placement<'_> {
         match self.isolation {

@@ -14,6 +14,7 @@ mod observer;
 mod output;
 mod path;
 pub mod recorder;
+pub mod scheduler;
 mod sight;
 pub mod sources;
 mod spawn;
@@ -26,7 +27,7 @@ mod tree;
 mod watch;
 
 pub use bench::Bench;
-pub use job::{Environment, Job, Ran};
+pub use job::{Environment, Job, Ran, inherited_environment};
 pub use keeper::Isolation;
 pub use output::Output;
 pub use sight::{Sight, Use};

@@ -1,5 +1,8 @@
 //! What a command printed, up to a limit.
 
+use super::scheduler::Printed;
+use crate::model::Digest;
+use sha2::{Digest as _, Sha256};
 use std::{collections::VecDeque, fmt};
 
 /// This much is kept of the start, and as much of the end, where the cause of a failure tends to be.
@@ -31,5 +34,23 @@ impl fmt::Display for Output {
         }
         bytes.extend(&self.tail);
         f.write_str(&String::from_utf8_lossy(&bytes))
+    }
+}
+
+/// Output, and a hash of all of it.
+#[derive(Default)]
+pub(super) struct Hashed {
+    pub output: Output,
+    hash: Sha256,
+}
+
+impl Hashed {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.output.push(bytes);
+        self.hash.update(bytes);
+    }
+
+    pub fn printed(&self) -> Printed {
+        Printed { digest: Digest(self.hash.clone().finalize().into()), text: self.output.to_string() }
     }
 }

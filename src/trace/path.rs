@@ -57,6 +57,11 @@ impl Node {
         Self::open(&self.handle, name, OFlag::O_NOFOLLOW)
     }
 
+    /// What a symbolic link holds.
+    pub fn target(&self) -> nix::Result<std::ffi::OsString> {
+        readlinkat(&self.handle, "")
+    }
+
     /// One of `libc::S_IF*`.
     pub fn kind(&self) -> libc::mode_t {
         self.status.st_mode & libc::S_IFMT
@@ -102,7 +107,7 @@ impl Task {
                 } else if in_proc && matches!(&name[..], b"self" | b"thread-self") {
                     found = Node::at(self.proc(""))?;
                 } else {
-                    let target = readlinkat(&found.handle, "")?;
+                    let target = found.target()?;
                     waiting.extend(components(target.as_bytes()));
                     if target.as_bytes().starts_with(b"/") {
                         (here, entry) = (Node::at(self.proc("root"))?, None);

@@ -4,6 +4,7 @@ use super::{
     filter::{NATIVE_ARCHITECTURE, X32_BIT},
     handler::{Call, Entry, Handler},
     task::Task,
+    tracer::Driver,
 };
 use crate::model::Exit;
 use libc::{c_int, c_uint};
@@ -46,7 +47,19 @@ impl Roster {
         living.tasks.iter().for_each(|task| _ = kill(task.0, Signal::SIGKILL));
     }
 
-    fn add(&self, task: Task) {
+    pub fn is_doomed(&self) -> bool {
+        self.lock().doomed
+    }
+
+    /// Its children are traced too.
+    pub fn seize(&self, task: Task, more: Options) -> nix::Result<()> {
+        let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
+        let calls = Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
+        let life = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
+        ptrace::seize(task.0, children | calls | life | more).map(|()| self.add(task))
+    }
+
+    pub fn add(&self, task: Task) {
         let mut living = self.lock();
         if living.tasks.insert(task) && living.doomed {
             let _ = kill(task.0, Signal::SIGKILL);
@@ -61,7 +74,7 @@ enum Awaited<Pending> {
 }
 
 pub(super) struct Stops<H: Handler> {
-    pub handler: H,
+    handler: H,
     roster: Roster,
     awaited: FxHashMap<Task, Awaited<H::Pending>>,
     /// The task whose call runs alone, and those that stopped at a call meanwhile.
@@ -69,34 +82,21 @@ pub(super) struct Stops<H: Handler> {
     held: VecDeque<Task>,
 }
 
-impl<H: Handler> Stops<H> {
-    pub fn new(handler: H, roster: Roster) -> Self {
-        Self { handler, roster, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
+impl<H: Handler> Driver for Stops<H> {
+    type Outcome = H;
+
+    fn seize(&mut self, task: Task) -> nix::Result<()> {
+        self.roster.seize(task, Options::PTRACE_O_TRACEEXIT)
     }
 
-    pub fn seize(&mut self, task: Task) -> nix::Result<()> {
-        let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
-        let calls = Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
-        let life = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_EXITKILL;
-        ptrace::seize(task.0, children | calls | life).map(|()| self.roster.add(task))
-    }
-
-    /// Traces until `first` ends, and gives its exit, or until no task is left.
-    pub fn follow(&mut self, first: Option<Task>) -> nix::Result<Option<Exit>> {
+    fn follow(&mut self, first: Option<Task>) -> nix::Result<Option<Exit>> {
         loop {
             while self.alone.is_none()
                 && let Some(task) = self.held.pop_front()
             {
                 unless_killed(self.enter(task))?;
             }
-            let mut status = 0;
-            // SAFETY: `status` outlives the call. nix's `waitpid` cannot report a real-time signal.
-            let id = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) };
-            let task = match Errno::result(id) {
-                Err(Errno::EINTR) => continue,
-                Err(Errno::ECHILD) => return Ok(None),
-                other => Task(Pid::from_raw(other?)),
-            };
+            let Some((task, status)) = next_report()? else { return Ok(None) };
             // A held task reports again only if it was killed.
             self.held.retain(|held| *held != task);
             if libc::WIFSTOPPED(status) {
@@ -104,10 +104,7 @@ impl<H: Handler> Stops<H> {
                 unless_killed(self.stopped(task, libc::WSTOPSIG(status), status >> 16))?;
                 continue;
             }
-            let exit = match libc::WIFEXITED(status) {
-                true => Exit::Code(libc::WEXITSTATUS(status)),
-                false => Exit::Signal(libc::WTERMSIG(status)),
-            };
+            let exit = exit_of(status);
             self.roster.lock().tasks.remove(&task);
             self.abandon(task);
             self.handler.ended(task, exit, first == Some(task));
@@ -115,6 +112,16 @@ impl<H: Handler> Stops<H> {
                 return Ok(Some(exit));
             }
         }
+    }
+
+    fn finish(self) -> H {
+        self.handler
+    }
+}
+
+impl<H: Handler> Stops<H> {
+    pub fn new(handler: H, roster: Roster) -> Self {
+        Self { handler, roster, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
     }
 
     fn stopped(&mut self, task: Task, signal: c_int, event: c_int) -> nix::Result<()> {
@@ -153,18 +160,10 @@ impl<H: Handler> Stops<H> {
     }
 
     fn enter(&mut self, task: Task) -> nix::Result<()> {
-        let info = call_info(task)?;
-        if info.op != libc::PTRACE_SYSCALL_INFO_SECCOMP {
-            // It was killed while held, and has another stop to report.
-            return Ok(());
-        }
-        // SAFETY: `op` says which member the kernel filled.
-        let entry = unsafe { info.u.seccomp };
-        if info.arch != NATIVE_ARCHITECTURE || entry.nr as u32 & X32_BIT != 0 {
+        let Some(call) = native_call(task)? else {
             self.handler.foreign(task);
             return self.resume(task, 0);
-        }
-        let call = Call { number: (entry.nr as i32).into(), arguments: entry.args };
+        };
         match self.handler.enter(task, &call) {
             Entry::Run => {}
             Entry::Refuse(errno) => {
@@ -192,14 +191,10 @@ impl<H: Handler> Stops<H> {
     fn exit(&mut self, task: Task) -> nix::Result<()> {
         let value = ptrace::getregs(task.0)?.rax as i64;
         self.alone.take_if(|alone| *alone == task);
-        let failed = (-MAX_ERRNO..0).contains(&value);
         match self.awaited.remove(&task) {
-            Some(Awaited::Call(call, pending)) => {
-                let result = if failed { Err(Errno::from_raw(-value as i32)) } else { Ok(value as u64) };
-                self.handler.exit(task, &call, pending, result);
-            }
+            Some(Awaited::Call(call, pending)) => self.handler.exit(task, &call, pending, outcome(value)),
             Some(Awaited::Replaced(own)) => {
-                let rax = if failed { value as u64 } else { own.rax };
+                let rax = if outcome(value).is_err() { value as u64 } else { own.rax };
                 ptrace::setregs(task.0, libc::user_regs_struct { rax, ..*own })?;
             }
             None => {}
@@ -224,9 +219,44 @@ fn unless_killed(result: nix::Result<()>) -> nix::Result<()> {
     if result == Err(Errno::ESRCH) { Ok(()) } else { result }
 }
 
-fn request(request: c_uint, task: Task, signal: c_int) -> nix::Result<()> {
+pub(super) fn request(request: c_uint, task: Task, signal: c_int) -> nix::Result<()> {
     // SAFETY: the requests that restart a task take no pointer.
     Errno::result(unsafe { libc::ptrace(request, task.0.as_raw(), 0usize, signal as usize) }).map(drop)
+}
+
+/// The next task of this thread's to stop or end, with its status. Nothing, if none is left.
+pub(super) fn next_report() -> nix::Result<Option<(Task, c_int)>> {
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` outlives the call. nix's `waitpid` cannot report a real-time signal.
+        match Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) }) {
+            Err(Errno::EINTR) => {}
+            Err(Errno::ECHILD) => return Ok(None),
+            id => return Ok(Some((Task(Pid::from_raw(id?)), status))),
+        }
+    }
+}
+
+pub(super) fn exit_of(status: c_int) -> Exit {
+    if libc::WIFEXITED(status) { Exit::Code(libc::WEXITSTATUS(status)) } else { Exit::Signal(libc::WTERMSIG(status)) }
+}
+
+/// What a call's return value means.
+pub(super) fn outcome(value: i64) -> Result<u64, Errno> {
+    if (-MAX_ERRNO..0).contains(&value) { Err(Errno::from_raw(-value as i32)) } else { Ok(value as u64) }
+}
+
+/// The call at whose entry a task has stopped, unless it is of another ABI.
+pub(super) fn native_call(task: Task) -> nix::Result<Option<Call>> {
+    let info = call_info(task)?;
+    if info.op != libc::PTRACE_SYSCALL_INFO_SECCOMP {
+        // It has been killed since, and has another stop to report.
+        return Err(Errno::ESRCH);
+    }
+    // SAFETY: `op` says which member the kernel filled.
+    let entry = unsafe { info.u.seccomp };
+    let is_native = info.arch == NATIVE_ARCHITECTURE && entry.nr as u32 & X32_BIT == 0;
+    Ok(is_native.then(|| Call { number: (entry.nr as i32).into(), arguments: entry.args }))
 }
 
 fn call_info(task: Task) -> nix::Result<libc::ptrace_syscall_info> {

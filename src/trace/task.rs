@@ -13,7 +13,9 @@ use std::{
     fs::{self, File},
     io::{self, IoSlice, IoSliceMut, Read},
     ops::Range,
-    path::PathBuf,
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
 pub(super) const PAGE_BYTES: u64 = 4096;
@@ -28,6 +30,41 @@ pub(super) struct Position {
     pub offset: u64,
     /// `O_*` flags.
     pub flags: i32,
+}
+
+pub(super) struct Activity {
+    /// The letter that `ps` shows.
+    pub state: u8,
+    pub user_time: Duration,
+}
+
+impl Activity {
+    /// From a `stat` file of `/proc`, whose times are in hundredths of a second.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let bytes = fs::read(path)?;
+        let after_name = String::from_utf8_lossy(bytes.rsplit(|byte| *byte == b')').next().unwrap_or_default());
+        let mut fields = after_name.split_whitespace();
+        let state = fields.next().and_then(|state| state.bytes().next());
+        let ticks = fields.nth(10).and_then(|ticks| ticks.parse::<u64>().ok());
+        let (state, ticks) = state.zip(ticks).ok_or(io::ErrorKind::InvalidData)?;
+        Ok(Self { state, user_time: Duration::from_millis(10 * ticks) })
+    }
+}
+
+/// Sets of signals, in which signal `n` is bit `n - 1`.
+pub(super) struct Signals {
+    pub pending: u64,
+    blocked: u64,
+    ignored: u64,
+    caught: u64,
+}
+
+impl Signals {
+    /// Whether one is pending that runs a handler, or ends or stops the process.
+    pub fn would_wake(&self) -> bool {
+        let harmless = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].map(|signal| 1u64 << (signal - 1));
+        self.pending & !self.blocked & !self.ignored & (self.caught | !harmless.iter().sum::<u64>()) != 0
+    }
 }
 
 impl Task {
@@ -103,6 +140,35 @@ impl Task {
         let flags = field("flags:").and_then(|text| i32::from_str_radix(text, 8).ok());
         let (offset, flags) = offset.zip(flags).ok_or(io::ErrorKind::InvalidData)?;
         Ok(Position { offset: offset as u64, flags })
+    }
+
+    /// A descriptor of our own for the same open file. The task must be the first of its process.
+    pub fn borrow_descriptor(self, descriptor: i32) -> nix::Result<OwnedFd> {
+        // SAFETY: no pointer is passed, and each call gives a new descriptor that nothing else owns.
+        unsafe {
+            let own = |result| Errno::result(result).map(|descriptor: i64| OwnedFd::from_raw_fd(descriptor as i32));
+            let process = own(libc::syscall(libc::SYS_pidfd_open, self.0.as_raw(), 0))?;
+            own(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0))
+        }
+    }
+
+    pub fn activity(self) -> io::Result<Activity> {
+        Activity::read(&self.proc(format_args!("task/{}/stat", self.0)))
+    }
+
+    pub fn signals(self) -> io::Result<Signals> {
+        let status = fs::read(self.proc("status"))?;
+        let status = String::from_utf8_lossy(&status);
+        let set = |name| {
+            let digits = status.lines().find_map(|line| line.strip_prefix(name));
+            digits.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok()).ok_or(io::ErrorKind::InvalidData)
+        };
+        Ok(Signals {
+            pending: set("SigPnd:")? | set("ShdPnd:")?,
+            blocked: set("SigBlk:")?,
+            ignored: set("SigIgn:")?,
+            caught: set("SigCgt:")?,
+        })
     }
 
     /// The name of its program, for a message.

@@ -39,6 +39,18 @@ enum Request {
     Linger,
 }
 
+/// What runs on the tracer's thread, and decides when each task goes on.
+pub(super) trait Driver {
+    type Outcome: Send + 'static;
+
+    fn seize(&mut self, task: Task) -> nix::Result<()>;
+
+    /// Traces until `first` ends, and gives its exit, or until no task is left.
+    fn follow(&mut self, first: Option<Task>) -> nix::Result<Option<Exit>>;
+
+    fn finish(self) -> Self::Outcome;
+}
+
 /// Dropping it kills every task.
 pub(super) struct Tracer<H> {
     filter: Filter,
@@ -50,28 +62,38 @@ pub(super) struct Tracer<H> {
 }
 
 impl<H: Handler> Tracer<H> {
+    /// Its tasks run freely between the calls that the handler asks for.
     pub fn new(handler: H) -> Result<Self, TraceError> {
+        Self::driven(H::CALLS, |roster| Stops::new(handler, roster))
+    }
+}
+
+impl<H: Send + 'static> Tracer<H> {
+    pub fn driven<D: Driver<Outcome = H>>(
+        calls: Calls,
+        make: impl FnOnce(Roster) -> D + Send + 'static,
+    ) -> Result<Self, TraceError> {
         let (bell, mut ring) = io::pipe().map_err(cannot("make a pipe"))?;
         let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
         let roster = Roster::default();
         let shared = roster.clone();
         let serve = move || {
-            let mut stops = Stops::new(handler, shared);
+            let mut driver = make(shared);
             for request in asked {
                 let first = match request {
-                    Request::Start(socket) => seize(&mut stops, socket).map(Some),
+                    Request::Start(socket) => seize(&mut driver, socket).map(Some),
                     Request::Linger => Ok(None),
                 };
                 // The owner keeps both other ends until it has joined this thread.
-                let _ = answer.send(first.and_then(|first| Ok(stops.follow(first)?)));
+                let _ = answer.send(first.and_then(|first| Ok(driver.follow(first)?)));
                 let _ = ring.write_all(&[0]);
             }
             // All were killed. If this fails, the kernel lets go of them as the thread ends.
-            let _ = stops.follow(None);
-            stops.handler
+            let _ = driver.follow(None);
+            driver.finish()
         };
         let thread = thread::Builder::new().name("tracer".into()).spawn(serve).map_err(cannot("start a thread"))?;
-        Ok(Self { filter: Filter::new(H::CALLS), roster, thread: Some((requests, thread)), answers, bell })
+        Ok(Self { filter: Filter::new(calls), roster, thread: Some((requests, thread)), answers, bell })
     }
 
     /// Starts a program, traced from its `execve` on. [`Self::answer`] then gives its exit.
@@ -142,11 +164,11 @@ impl<H> Tracer<H> {
     }
 }
 
-fn seize<H: Handler>(stops: &mut Stops<H>, mut socket: UnixStream) -> io::Result<Task> {
+fn seize(driver: &mut impl Driver, mut socket: UnixStream) -> io::Result<Task> {
     let mut id = [0; size_of::<i32>()];
     socket.read_exact(&mut id)?;
     let task = Task(Pid::from_raw(i32::from_ne_bytes(id)));
-    let seized = stops.seize(task);
+    let seized = driver.seize(task);
     // A child that cannot hear this has been killed, and its end is reported like any other.
     let _ = socket.write_all(&[seized.err().map_or(0, |errno| errno as u8)]);
     Ok(seized.map(|()| task)?)

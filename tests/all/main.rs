@@ -15,6 +15,7 @@ mod observe;
 mod pool;
 mod recorder;
 mod run;
+mod schedules;
 mod sharing;
 mod sites;
 mod store;

@@ -45,6 +45,7 @@ const PRELUDE: &str = r#"
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,7 +62,7 @@ const PRELUDE: &str = r#"
 "#;
 
 /// Compiles the body of `main`, and gives a program that names the binary by a relative path.
-fn compile(setup: &str, flags: &[&str], declarations: &str, body: &str) -> (tempfile::TempDir, Program) {
+pub fn compile(setup: &str, flags: &[&str], declarations: &str, body: &str) -> (tempfile::TempDir, Program) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("main.c"), format!("{PRELUDE}{declarations}\nint main() {{ {body} }}")).unwrap();
     let gcc = Command::new("gcc").args(["-w", "-pthread", "main.c"]).args(flags).current_dir(&folder).status();
@@ -89,7 +90,7 @@ fn text(image: &Image, path: &str) -> String {
 }
 
 /// A line an event. A barrier's file goes by the last name that it was given.
-fn story(stream: &Stream) -> Vec<String> {
+pub fn story(stream: &Stream) -> Vec<String> {
     let base = Image::new(stream.base.clone());
     let files = (0..stream.base.len() as u32).map(FileId);
     let mut names: Vec<_> = files.flat_map(|file| base.entries(file).clone()).collect();

@@ -1,7 +1,7 @@
 //! The program's standard output and standard error.
 
 use super::scan::Key;
-use crate::trace::{Output, TraceError, cannot};
+use crate::trace::{TraceError, cannot, output::Hashed};
 use nix::{
     errno::Errno,
     fcntl::{FcntlArg, OFlag, fcntl, open},
@@ -28,7 +28,7 @@ pub(super) struct Console {
     pub terminal: OwnedFd,
     pub terminal_key: Key,
     pub errors: PipeWriter,
-    pub printed_errors: Output,
+    pub printed_errors: Hashed,
     /// Only drained: marks are taken from the calls that write them.
     screen: PtyMaster,
     error_reader: PipeReader,
@@ -46,7 +46,7 @@ impl Console {
         let (error_reader, errors) = io::pipe()?;
         fcntl(&error_reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let terminal_key = Key::from(&fstat(&terminal)?);
-        Ok(Self { terminal, terminal_key, errors, printed_errors: Output::default(), screen, error_reader })
+        Ok(Self { terminal, terminal_key, errors, printed_errors: Hashed::default(), screen, error_reader })
     }
 
     /// Takes output for a tick at most, and says whether `done` was readable before it did.

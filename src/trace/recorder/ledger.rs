@@ -7,7 +7,8 @@ use super::{
     scan::{Key, Treatment, Tree, to_name},
 };
 use crate::model::{
-    Barrier, Binding, Body, Change, Contents, Data, Event, FileId, Inode, Name, Operation, Scope, SiteId, Sites, Stream,
+    Barrier, Binding, Body, Change, Contents, Data, Digest, Event, FileId, Inode, Name, Operation, Scope, SiteId,
+    Sites, Stream,
 };
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
@@ -69,6 +70,11 @@ impl Ledger {
             }
         }
         Ok(ledger)
+    }
+
+    /// Of the base, before any inode is created.
+    pub fn identity(&self) -> Digest {
+        Digest::of(&self.base)
     }
 
     pub fn body(&self, file: FileId) -> &Body {

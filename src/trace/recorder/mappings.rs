@@ -126,6 +126,11 @@ pub(super) fn windows(task: Task, address: u64, length: u64) -> io::Result<Vec<W
     Ok(String::from_utf8_lossy(&maps).lines().filter_map(|line| window(line, address..end)).collect())
 }
 
+/// The inode and the offset that an address stands for, if it is in a shared mapping.
+pub(in crate::trace) fn shared_offset(task: Task, address: u64) -> Option<(u64, u64)> {
+    windows(task, address, 1).ok()?.first().map(|window| (window.key.inode, window.offsets.start))
+}
+
 /// A line reads `7f00-7f20 rw-s 00001000 00:2a 17 /path`.
 fn window(line: &str, addresses: Range<u64>) -> Option<Window> {
     let hexadecimal = |text| u64::from_str_radix(text, 16).ok();

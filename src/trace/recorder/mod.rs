@@ -10,13 +10,17 @@ mod mappings;
 mod marks;
 mod names;
 mod scan;
+mod scheduled;
 mod scribe;
 
 pub use ignore::Ignore;
+pub(super) use mappings::shared_offset;
 
 use super::{
-    Environment, Job, Output, TraceError, cannot,
+    Job, TraceError, cannot,
     job::Program,
+    scheduler::Command,
+    spawn::Failure,
     stacks::{Scratch, Stacks},
     tracer::Tracer,
 };
@@ -32,7 +36,10 @@ use std::{
     collections::BTreeSet,
     ffi::CString,
     fs, io,
-    os::{fd::AsFd, unix::fs::MetadataExt},
+    os::{
+        fd::AsFd,
+        unix::{ffi::OsStrExt, fs::MetadataExt},
+    },
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -47,11 +54,13 @@ pub enum RecordError {
     #[error("cannot read {path}: {error}")]
     Unreadable { path: PathBuf, error: io::Error },
     #[error("the program {exit}{}", quoted(errors))]
-    Failed { exit: Exit, errors: Output },
+    Failed { exit: Exit, errors: String },
     #[error("cannot follow one of the program's system calls: {0}")]
     Call(io::Error),
     #[error("the program makes 32-bit system calls, which cannot be recorded")]
     ForeignCall,
+    #[error("the program cannot be scheduled: {0}. --free-running records it without a schedule")]
+    Unschedulable(String),
     #[error(
         "the recording is incomplete: {path} {how}. Something outside the trace may have changed it; \
          --ignore leaves it out"
@@ -72,7 +81,7 @@ impl From<Errno> for RecordError {
 }
 
 /// What a command printed, as the end of a message about it.
-pub fn quoted(output: &Output) -> String {
+pub fn quoted(output: &impl ToString) -> String {
     match output.to_string().trim_end() {
         "" => String::new(),
         text => format!(":\n{text}"),
@@ -80,9 +89,7 @@ pub fn quoted(output: &Output) -> String {
 }
 
 pub struct Recorder {
-    /// The first is the path of the executable.
-    pub arguments: Vec<CString>,
-    pub environment: Environment,
+    pub command: Command,
     pub ignore: Ignore,
     /// Only the lines that match it are marks.
     pub mark: Option<Regex>,
@@ -115,43 +122,67 @@ pub fn read_tree(folder: &Path, except: &Path) -> Result<Image, RecordError> {
 }
 
 impl Recorder {
-    /// The job's folder, as it is now, is the stream's base.
+    /// Lets the program run freely. The job's folder, as it is now, is the stream's base.
     pub fn record(self, job: &Job, stopped: &dyn Fn() -> bool) -> Result<Recorded, RecordError> {
-        let outside = job.state_from_outside();
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
-        let mut tracer = Tracer::new(Scribe {
-            folder: job.state(),
-            device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
-            terminal: console.terminal_key,
-            ledger: Ledger::open(&outside, self.ignore)?,
-            lines: Lines::new(self.mark),
-            mappings: Default::default(),
-            outsiders: Default::default(),
-            written_outside: BTreeSet::new(),
-            threads: Default::default(),
-            stacks: Some(Stacks::default()),
-            failure: None,
-        })?;
-        let arguments: Vec<_> = self.arguments.iter().map(CString::as_c_str).collect();
-        let (output, errors) = (console.terminal.as_fd(), console.errors.as_fd());
-        job.trace(&mut tracer, &Program { arguments: &arguments, environment: &self.environment, output, errors })?;
+        let mut tracer = Tracer::new(self.scribe(job, &console, true)?)?;
+        self.start(job, &mut tracer, &console, &|| Ok(()))?;
 
         wait(&tracer, &mut console, Duration::MAX, stopped)?;
         let exit = tracer.answer()?.ok_or_else(|| cannot("wait for the program")(Errno::ECHILD))?;
         job.vouch()?;
         if exit != Exit::SUCCESS {
-            return Err(RecordError::Failed { exit, errors: console.printed_errors });
+            return Err(RecordError::Failed { exit, errors: console.printed_errors.output.to_string() });
         }
         tracer.linger();
         wait(&tracer, &mut console, GRACE, stopped)?;
         let ended = tracer.survivors().into_iter().filter_map(|task| task.name().ok()).collect();
+        tracer.finish()?.conclude(job, ended)
+    }
 
-        let Scribe { mut ledger, lines, mappings, outsiders, written_outside, stacks, failure, .. } =
-            tracer.finish()?;
+    fn scribe(&self, job: &Job, console: &Console, attributes: bool) -> Result<Scribe, RecordError> {
+        let outside = job.state_from_outside();
+        Ok(Scribe {
+            folder: job.state(),
+            device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
+            terminal: console.terminal_key,
+            ledger: Ledger::open(&outside, self.ignore.clone())?,
+            lines: Lines::new(self.mark.clone()),
+            mappings: Default::default(),
+            outsiders: Default::default(),
+            written_outside: BTreeSet::new(),
+            threads: Default::default(),
+            stacks: Stacks::default(),
+            attributes,
+            printed: Default::default(),
+            failure: None,
+        })
+    }
+
+    fn start<T: Send + 'static>(
+        &self,
+        job: &Job,
+        tracer: &mut Tracer<T>,
+        console: &Console,
+        prepare: &dyn Fn() -> Result<(), Failure>,
+    ) -> Result<(), TraceError> {
+        let Command { arguments, environment, .. } = &self.command;
+        let arguments = arguments.iter().map(|argument| CString::new(argument.as_bytes()));
+        let arguments = arguments.collect::<Result<Vec<_>, _>>().map_err(cannot("pass the program's arguments"))?;
+        let arguments: &Vec<_> = &arguments.iter().map(CString::as_c_str).collect();
+        let (output, errors) = (console.terminal.as_fd(), console.errors.as_fd());
+        job.trace(tracer, &Program { arguments, environment, output, errors, prepare }).map(drop)
+    }
+}
+
+impl Scribe {
+    /// Checks the stream against the job's folder, once every task has ended.
+    fn conclude(self, job: &Job, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
+        let Self { mut ledger, lines, mappings, outsiders, written_outside, stacks, failure, .. } = self;
+        let outside = job.state_from_outside();
         failure.map_or(Ok(()), Err)?;
         audit::check(&mut ledger, &outside)?;
-        let scratch = Scratch { inside: &job.state(), outside: &outside };
-        let sites = stacks.map(|stacks| stacks.name(&scratch)).unwrap_or_default();
+        let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
         Ok(Recorded {
             mapped: mappings.written.iter().map(|&file| ledger.label(file).into()).collect(),
             ignored: std::mem::take(&mut ledger.ignored),
@@ -167,8 +198,8 @@ impl Recorder {
 }
 
 /// Returns once the tracer has an answer, or `limit` has passed.
-fn wait(
-    tracer: &Tracer<Scribe>,
+fn wait<T>(
+    tracer: &Tracer<T>,
     console: &mut Console,
     limit: Duration,
     stopped: &dyn Fn() -> bool,

@@ -14,6 +14,7 @@ use crate::{
     trace::{
         filter::Calls,
         handler::{Call, Entry, Handler},
+        output::Hashed,
         path::Node,
         stacks::Stacks,
         task::Task,
@@ -42,8 +43,10 @@ pub(super) struct Scribe {
     pub outsiders: Outsiders,
     pub written_outside: BTreeSet<PathBuf>,
     pub threads: Threads,
-    /// Without them, events have no sites.
-    pub stacks: Option<Stacks>,
+    pub stacks: Stacks,
+    /// Whether events get sites.
+    pub attributes: bool,
+    pub printed: Hashed,
     /// The first reason for which the stream cannot be trusted.
     pub failure: Option<RecordError>,
 }
@@ -103,7 +106,7 @@ impl Handler for Scribe {
             return Entry::Run;
         }
         if call.number == libc::SYS_mmap && call.int(2) & libc::PROT_EXEC != 0 {
-            self.code_changed();
+            self.stacks.code_changed();
         }
         self.threads.number(task);
         self.mappings.busy = None;
@@ -153,13 +156,13 @@ impl Handler for Scribe {
     }
 
     fn executed(&mut self, _: Task) {
-        self.code_changed();
+        self.stacks.code_changed();
         self.compare_mappings();
     }
 
     fn ended(&mut self, task: Task, _: Exit, first: bool) {
         self.threads.ended(task);
-        self.code_changed();
+        self.stacks.code_changed();
         self.mappings.tasks.remove(&task);
         self.compare_mappings();
         if first {
@@ -173,14 +176,10 @@ impl Scribe {
         self.failure = self.failure.take().or(result.err());
     }
 
-    fn code_changed(&mut self) {
-        self.stacks.iter_mut().for_each(Stacks::code_changed);
-    }
-
     /// The events from `first` on come from the call in which the task is stopped.
     fn attribute(&mut self, task: Task, first: usize) {
-        if let Some(stacks) = self.stacks.as_mut().filter(|_| first < self.ledger.position()) {
-            self.ledger.attribute(first, stacks.take(task, self.threads.number(task), true));
+        if self.attributes && first < self.ledger.position() {
+            self.ledger.attribute(first, self.stacks.take(task, self.threads.number(task), true));
         }
     }
 
@@ -236,7 +235,9 @@ impl Scribe {
                 scopes.iter().for_each(|scope| self.ledger.barrier(scope.clone(), *called_after));
             }
             Pending::Print(buffers) => {
-                for text in self.lines.push(&gather(task, buffers, value)?) {
+                let bytes = gather(task, buffers, value)?;
+                self.printed.push(&bytes);
+                for text in self.lines.push(&bytes) {
                     self.mappings.compare_all(&mut self.ledger)?;
                     self.ledger.mark(text);
                     self.attribute(task, self.ledger.position() - 1);

@@ -1,0 +1,103 @@
+//! A program that is set up once, and then run under any number of schedules.
+
+use super::{
+    Recording,
+    program::{Program, ProgramError, recorder, recording},
+};
+use crate::{
+    model::{Image, Stream},
+    trace::{
+        Isolation, Job, TraceError, ptrace_available,
+        recorder::read_tree,
+        scheduler::{Command, Debugger, Options, Run, Schedule},
+    },
+};
+use std::{
+    ffi::OsString,
+    os::unix::net::{UnixListener, UnixStream},
+    path::Path,
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    thread,
+};
+
+/// Any number of threads can run it at once.
+#[derive(Clone)]
+pub struct Stage {
+    pub command: Command,
+    base: Image,
+}
+
+pub struct Played {
+    /// Its stream holds the sites of the run's steps, and may have no operation.
+    pub recording: Recording,
+    pub run: Run,
+}
+
+impl Stage {
+    /// Runs the set-up. Only the files that it leaves are kept, and no process, socket or FIFO.
+    pub fn prepare(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Self, ProgramError> {
+        let (job, command) = program.set_up(isolation()?, stopped)?;
+        Ok(Self { command, base: read_tree(&job.state_from_outside(), Path::new(""))? })
+    }
+
+    /// The one on which a run was played.
+    pub fn of(run: &Run, stream: &Stream) -> Self {
+        Self { command: run.command.clone(), base: Image::new(stream.base.clone()) }
+    }
+
+    /// A stop is [`TraceError::Stopped`].
+    pub fn play(
+        &self,
+        schedule: &Schedule,
+        options: &Options,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<Played, ProgramError> {
+        let job = Job::unobserved(isolation()?, &self.base)?;
+        let (recorded, run) =
+            recorder(self.command.clone())?.schedule(&job, (schedule.clone(), options.clone(), None), stopped)?;
+        Ok(Played { recording: recording(recorded, Some(&run)), run })
+    }
+
+    /// Plays up to a step, and calls `attach` with the arguments that make gdb connect. The run ends when that returns.
+    pub fn debug<T>(
+        &self,
+        (schedule, options): (&Schedule, &Options),
+        step: u64,
+        attach: impl FnOnce(&[OsString]) -> T,
+    ) -> Result<T, ProgramError> {
+        let job = Job::unobserved(isolation()?, &self.base)?;
+        let system = |error| TraceError::System { doing: "make a socket for gdb", error };
+        let folder = tempfile::tempdir().map_err(system)?;
+        let (socket, (reached, arrival)) = (folder.path().join("gdb"), mpsc::channel());
+        let debugger = Debugger { step, listener: UnixListener::bind(&socket).map_err(system)?, reached };
+        let commands = [
+            format!("set substitute-path {} {}", job.state().display(), job.state_from_outside().display()),
+            format!("target remote {}", socket.display()),
+        ];
+        let arguments: Vec<OsString> =
+            commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
+
+        let (recorder, left) = (recorder(self.command.clone())?, &AtomicBool::new(false));
+        let direction = (schedule.clone(), Options { steps: false, stacks: false, ..options.clone() }, Some(debugger));
+        thread::scope(|scope| {
+            let playing = scope.spawn(move || recorder.schedule(&job, direction, &|| left.load(Ordering::Relaxed)));
+            if arrival.recv().is_err() {
+                let (_, run) = playing.join().map_err(|_| TraceError::Stopped)??;
+                return Err(ProgramError::NoSuchStep { step, steps: run.step_count });
+            }
+            let result = attach(&arguments);
+            left.store(true, Ordering::Relaxed);
+            // The run may still be waiting for a gdb that never came.
+            let _ = UnixStream::connect(&socket);
+            Ok(result)
+        })
+    }
+}
+
+fn isolation() -> Result<Isolation, ProgramError> {
+    ptrace_available().map_err(ProgramError::NoPtrace)?;
+    Isolation::in_namespaces().map_err(ProgramError::NoNamespaces)
+}

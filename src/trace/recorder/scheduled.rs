@@ -1,0 +1,83 @@
+//! Records a program under the scheduler.
+
+use super::{RecordError, Recorded, Recorder, console::Console, scribe::Scribe, wait};
+use crate::{
+    model::{Digest, SiteId},
+    trace::{
+        Job, TraceError, cannot,
+        scheduler::{self, Debugger, Failure, Options, Run, Schedule, Scheduler, Surroundings, Watchdog, Witness},
+        task::Task,
+        tracer::Tracer,
+        tree::Key,
+    },
+};
+use nix::sys::stat::fstat;
+use std::time::Duration;
+
+impl Witness for Scribe {
+    fn events(&self) -> usize {
+        self.ledger.position()
+    }
+
+    fn site(&mut self, task: Task, in_call: bool) -> Option<SiteId> {
+        self.stacks.take(task, self.threads.number(task), in_call)
+    }
+}
+
+impl Recorder {
+    /// The job must have namespaces. A program that fails has an ending like any other.
+    pub fn schedule(
+        self,
+        job: &Job,
+        (schedule, options, debugger): (Schedule, Options, Option<Debugger>),
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<(Recorded, Run), RecordError> {
+        let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
+        let scribe = self.scribe(job, &console, options.stacks)?;
+        let base = scribe.ledger.identity();
+        let surroundings = Surroundings {
+            scratch: job.state().parent().map(Into::into).unwrap_or_default(),
+            folder: job.state(),
+            device: scribe.device,
+            console: [Key::from(&fstat(&console.terminal)?), Key::from(&fstat(&console.errors)?)],
+            has_outsider: job.has_processes(),
+        };
+        scheduler::arrange(job, options.stand_ins.as_deref())?;
+        let watchdog = Watchdog::new(options.patience);
+        let watched = watchdog.clone();
+        let mut tracer = Tracer::driven(scheduler::CALLS, move |roster| {
+            Scheduler::new(scribe, (roster, watched), (schedule, options, debugger), surroundings)
+        })?;
+        self.start(job, &mut tracer, &console, &scheduler::prepare_child)?;
+        wait(&tracer, &mut console, Duration::MAX, &|| {
+            watchdog.check();
+            stopped()
+        })?;
+        tracer.answer()?;
+        job.vouch()?;
+
+        let (mut scribe, course) = tracer.finish()?;
+        scribe.failure.take().map_or(Ok(()), Err)?;
+        let ending = course.ending.map_err(|failure| match failure {
+            Failure::Unschedulable(why) => RecordError::Unschedulable(why),
+            Failure::Stopped => TraceError::Stopped.into(),
+            Failure::System(errno) => cannot("schedule the program")(errno).into(),
+        })?;
+        let run = Run {
+            id: Digest::of(&(&self.command, base, scheduler::identity(&course.inputs), &course.preemptions)),
+            command: self.command,
+            inputs: course.inputs,
+            preemptions: course.preemptions,
+            ending,
+            halted: course.halted,
+            threads: course.threads,
+            steps: course.steps,
+            step_count: course.step_count,
+            trace: course.trace,
+            stdout: scribe.printed.printed(),
+            stderr: console.printed_errors.printed(),
+            met_outsider: course.met_outsider,
+        };
+        Ok((scribe.conclude(job, course.ended)?, run))
+    }
+}

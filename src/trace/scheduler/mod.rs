@@ -1,0 +1,335 @@
+//! Runs a program one thread at a time, so that what it does is a function of its inputs and a schedule.
+//!
+//! Threads are switched only at system calls. No thread waits in the kernel behind our back: a wait is emulated, or
+//! the call is interrupted and tried again. So between two steps everything stands still, and it is known who can run.
+
+mod clock;
+mod control;
+mod dice;
+mod files;
+mod futex;
+mod gdb;
+mod inputs;
+mod journal;
+mod life;
+mod machine;
+mod retries;
+mod run;
+mod schedule;
+mod signatures;
+mod sockets;
+mod stand_ins;
+mod step;
+mod thread;
+mod timers;
+mod waits;
+mod watchdog;
+
+pub use gdb::Debugger;
+pub use run::{Command, Ending, Halted, Input, Inputs, Options, Phase, Printed, Run, StandIns, Step, ThreadName};
+pub use schedule::{Action, Policy, Preemption, Schedule, Search};
+pub(super) use {inputs::identity, machine::prepare_child, stand_ins::arrange, watchdog::Watchdog};
+
+use super::{filter::Calls, handler::Handler, recorder::GRACE, stops::Roster, task::Task, tracer::Driver, tree::Key};
+use crate::model::{Digest, Exit, SiteId};
+use clock::Time;
+use control::Control;
+use journal::Journal;
+use nix::{errno::Errno, sys::ptrace};
+use schedule::{Chooser, Turn};
+use std::{collections::BTreeSet, io, path::PathBuf, time::Duration};
+use thread::{State, Thread};
+
+/// After so many steps in a row a thread gives way, or one that polls would never see another's work.
+const SLICE_STEPS: u32 = 250;
+
+/// The calls that concern their own process alone, and give the same on every run, are no steps.
+#[rustfmt::skip]
+pub(super) const CALLS: Calls = Calls::AllBut(&[
+    libc::SYS_brk, libc::SYS_madvise, libc::SYS_rt_sigaction, libc::SYS_rt_sigprocmask, libc::SYS_rt_sigreturn,
+    libc::SYS_sigaltstack, libc::SYS_set_robust_list, libc::SYS_set_tid_address, libc::SYS_arch_prctl,
+]);
+
+/// A handler that makes a stream.
+pub(super) trait Witness: Handler {
+    fn events(&self) -> usize;
+
+    /// `in_call` says that the task stands just past the instruction of a system call.
+    fn site(&mut self, task: Task, in_call: bool) -> Option<SiteId>;
+}
+
+pub(super) struct Surroundings {
+    /// The scratch space and the working folder, as the program sees them, and their file system.
+    pub scratch: PathBuf,
+    pub folder: PathBuf,
+    pub device: u64,
+    /// Standard output and standard error, which the owner drains.
+    pub console: [Key; 2],
+    /// The set-up left a process running.
+    pub has_outsider: bool,
+}
+
+/// Why the run goes no further.
+enum Halt {
+    Deadlock,
+    Spin,
+    Endless,
+    Sleeps,
+    Unschedulable(String),
+    /// The owner or the debugger has had enough.
+    Stopped,
+    /// `ESRCH` is no reason to halt: the task in hand has died.
+    System(Errno),
+}
+
+pub(super) enum Failure {
+    Unschedulable(String),
+    Stopped,
+    System(Errno),
+}
+
+/// What the scheduler has of a [`Run`].
+pub(super) struct Course {
+    pub ending: Result<Ending, Failure>,
+    pub halted: Vec<Halted>,
+    pub threads: Vec<ThreadName>,
+    pub preemptions: Vec<Preemption>,
+    pub steps: Vec<Step>,
+    pub step_count: u64,
+    pub trace: Digest,
+    pub inputs: Inputs,
+    pub met_outsider: bool,
+    /// The names of the programs that outlasted the grace period.
+    pub ended: BTreeSet<String>,
+}
+
+pub(super) struct Scheduler<H: Witness> {
+    handler: H,
+    control: Control,
+    options: Options,
+    surroundings: Surroundings,
+    /// Every thread that there has been, by its number less one, and the indices of those not yet dead.
+    threads: Vec<Thread<H::Pending>>,
+    living: Vec<usize>,
+    chooser: Chooser,
+    preemptions: Vec<Preemption>,
+    /// The thread that ran last, and how many more steps it may take in a row.
+    current: usize,
+    slice: u32,
+    now: Time,
+    journal: Journal,
+    news: waits::News,
+    futex_tickets: u64,
+    timers: Vec<timers::Timer>,
+    files: files::Files,
+    inputs: inputs::Reader,
+    sockets: sockets::Sockets,
+    stub: Option<gdb::Stub>,
+    /// How the first process ended, and when.
+    exit: Option<(Exit, Time)>,
+    halt: Option<Halt>,
+    halted: Vec<Halted>,
+    met_outsider: bool,
+    ended: BTreeSet<String>,
+}
+
+impl Halt {
+    fn job_control() -> Self {
+        Self::Unschedulable("one of its processes is stopped by a signal".into())
+    }
+}
+
+impl From<Errno> for Halt {
+    fn from(errno: Errno) -> Self {
+        Self::System(errno)
+    }
+}
+
+/// These come from a task's folder in `/proc`, which goes when it does.
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::System(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
+    }
+}
+
+impl<H: Witness> Scheduler<H> {
+    pub fn new(
+        handler: H,
+        (roster, watchdog): (Roster, Watchdog),
+        (schedule, options, debugger): (Schedule, Options, Option<Debugger>),
+        surroundings: Surroundings,
+    ) -> Self {
+        Self {
+            handler,
+            control: Control::new(roster, watchdog),
+            threads: Vec::new(),
+            living: Vec::new(),
+            chooser: Chooser::new(schedule),
+            preemptions: Vec::new(),
+            current: 0,
+            slice: SLICE_STEPS,
+            now: Time::ZERO,
+            journal: Journal::default(),
+            news: waits::News::default(),
+            futex_tickets: 0,
+            timers: Vec::new(),
+            files: files::Files::default(),
+            inputs: inputs::Reader::new(surroundings.scratch.clone()),
+            sockets: sockets::Sockets::default(),
+            stub: debugger.map(gdb::Stub::new),
+            exit: None,
+            halt: None,
+            halted: Vec::new(),
+            met_outsider: false,
+            ended: BTreeSet::new(),
+            options,
+            surroundings,
+        }
+    }
+
+    fn play(&mut self, first: Task) -> Result<(), Halt> {
+        let mut result = self.begin(first);
+        loop {
+            result = match result {
+                Err(Halt::System(Errno::ESRCH)) => self.bury(),
+                Err(halt) => return Err(halt),
+                Ok(()) if self.control.roster.is_doomed() => return Err(Halt::Stopped),
+                Ok(()) if self.living.is_empty() || self.exit.is_some_and(|(_, at)| self.now > at + GRACE) => {
+                    return Ok(());
+                }
+                Ok(()) if Some(self.journal.count) == self.options.max_steps => return Err(Halt::Endless),
+                Ok(()) => self.turn(),
+            };
+        }
+    }
+
+    fn turn(&mut self) -> Result<(), Halt> {
+        self.settle()?;
+        match self.pick() {
+            Some(thread) => self.debug_before(thread).and_then(|()| self.step(thread)),
+            None => self.idle(),
+        }
+    }
+
+    fn pick(&mut self) -> Option<usize> {
+        loop {
+            // Those that can run, in the order of their turns.
+            let can_run =
+                |index: &usize| self.threads[*index].has_a_step() && self.threads[*index].stalled_until <= self.now;
+            let mut ready: Vec<_> = self.living.iter().copied().filter(can_run).collect();
+            let passed = ready.partition_point(|index| *index < self.current + usize::from(self.slice == 0));
+            ready.rotate_left(passed);
+            let (&usual, others) = ready.split_first()?;
+
+            let lineage = |index: &usize| self.threads[*index].lineage.as_str();
+            let turn = Turn {
+                run_step: self.journal.count,
+                usual: lineage(&usual),
+                step: self.threads[usual].steps,
+                others: &others.iter().map(lineage).collect::<Vec<_>>(),
+                polling: (self.slice == 0).then(|| lineage(&self.current)),
+            };
+            let action = if self.living.len() > 1 { self.chooser.choose(&turn) } else { None };
+            let preemption = |action| Preemption { thread: turn.usual.into(), step: turn.step, action };
+            let chosen = match (action, others.first()) {
+                (Some(Action::Stall(microseconds)), _) => {
+                    self.preemptions.push(preemption(Action::Stall(microseconds)));
+                    self.threads[usual].stalled_until = self.now.saturating_add(Duration::from_micros(microseconds));
+                    continue;
+                }
+                (Some(Action::SwitchTo(named)), Some(next)) => {
+                    let chosen = others.iter().find(|index| lineage(index) == named).unwrap_or(next);
+                    self.preemptions.push(preemption(Action::SwitchTo(lineage(chosen).into())));
+                    *chosen
+                }
+                _ => usual,
+            };
+            if chosen != self.current || self.slice == 0 {
+                (self.current, self.slice) = (chosen, SLICE_STEPS);
+            }
+            self.slice -= 1;
+            return Some(chosen);
+        }
+    }
+
+    /// Notes where the threads stand that a halt is about. What a program leaves behind cannot change its ending.
+    fn conclude(&mut self, halt: Halt) {
+        let concerned = match halt {
+            Halt::Deadlock | Halt::Endless | Halt::Spin if self.exit.is_some() => return,
+            Halt::Deadlock | Halt::Endless => self.living.clone(),
+            Halt::Spin => vec![self.current],
+            _ => Vec::new(),
+        };
+        self.halted = concerned.into_iter().filter_map(|index| self.standing(index)).collect();
+        self.debug_halt(&halt);
+        self.halt = Some(halt);
+    }
+
+    fn standing(&mut self, index: usize) -> Option<Halted> {
+        let thread = &self.threads[index];
+        let call = match thread.state {
+            State::Zombie | State::Dead => return None,
+            State::Calling(call) | State::Returning(call, _) => Some(call),
+            State::Waiting(wait) => Some(wait.call),
+            State::New | State::Running => None,
+        };
+        if thread.wait().is_some_and(|wait| matches!(wait.on, thread::On::Partner)) {
+            // Only a stopped task's registers can be read.
+            let _ = ptrace::interrupt(thread.task.0).and_then(|()| self.control.wait(thread.task));
+        }
+        let site = self.handler.site(thread.task, call.is_some());
+        Some(Halted { thread: index as u32 + 1, call: call.map(|call| signatures::name(call.number)), site })
+    }
+}
+
+impl<H: Witness> Driver for Scheduler<H> {
+    type Outcome = (H, Course);
+
+    fn seize(&mut self, task: Task) -> nix::Result<()> {
+        self.control.roster.seize(task, ptrace::Options::empty())
+    }
+
+    /// The first call is the whole run, with its grace period. The second comes once every task is killed.
+    fn follow(&mut self, first: Option<Task>) -> nix::Result<Option<Exit>> {
+        let Some(first) = first else { return self.reap_all().map(|()| None) };
+        if let Err(halt) = self.play(first) {
+            self.conclude(halt);
+        }
+        self.ended = self.living.iter().filter_map(|index| self.threads[*index].task.name().ok()).collect();
+        Ok(None)
+    }
+
+    fn finish(self) -> (H, Course) {
+        let ending = match self.halt {
+            None => self.exit.map(|(exit, _)| Ending::Exit(exit)).ok_or(Failure::Stopped),
+            Some(Halt::Deadlock) => Ok(Ending::Deadlock),
+            Some(Halt::Spin) => Ok(Ending::Spin),
+            Some(Halt::Endless) => Ok(Ending::Endless),
+            Some(Halt::Sleeps) => Err(Failure::Unschedulable(format!(
+                "it waits in {}, in a way that the scheduler cannot take over",
+                signatures::name(self.journal.last_call)
+            ))),
+            Some(Halt::Unschedulable(why)) => Err(Failure::Unschedulable(why)),
+            Some(Halt::Stopped) => Err(Failure::Stopped),
+            Some(Halt::System(errno)) => Err(Failure::System(errno)),
+        };
+        let name = |thread: Thread<_>| ThreadName {
+            lineage: thread.lineage,
+            name: thread.name,
+            process: thread.process as u32 + 1,
+        };
+        let course = Course {
+            halted: if matches!(ending, Ok(Ending::Exit(Exit::SUCCESS))) { Vec::new() } else { self.halted },
+            ending,
+            threads: self.threads.into_iter().map(name).collect(),
+            preemptions: self.preemptions,
+            step_count: self.journal.count,
+            trace: self.journal.trace(),
+            steps: self.journal.steps,
+            inputs: self.inputs.found,
+            met_outsider: self.met_outsider,
+            ended: self.ended,
+        };
+        (self.handler, course)
+    }
+}

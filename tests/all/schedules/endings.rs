@@ -1,0 +1,78 @@
+//! Runs that do not end well.
+
+use super::*;
+use std::time::Duration;
+use tearline::{
+    model::Exit,
+    record::program::{record, stacks},
+    trace::scheduler::Ending,
+};
+
+fn functions(Played { recording, run }: &Played) -> Vec<(u32, String)> {
+    let function = |site| recording.stream.sites.get(site)?.frame()?.function.clone();
+    run.halted.iter().map(|halted| (halted.thread, halted.site.and_then(function).unwrap())).collect()
+}
+
+#[test]
+fn a_deadlock_gives_every_thread_with_its_stack() {
+    let other =
+        "pthread_mutex_t a, b; void *backwards(void *_) { pthread_mutex_lock(&b); sleep(1); pthread_mutex_lock(&a); }";
+    let body = "pthread_t thread; pthread_create(&thread, 0, backwards, 0); pthread_mutex_lock(&a); sleep(1); pthread_mutex_lock(&b);";
+    let (_folder, program) = compile("", &["-g"], other, body);
+    let played = play_with(&stage(&program), &Schedule::default(), &bare());
+    assert_eq!(played.run.ending, Ending::Deadlock);
+    assert_eq!(functions(&played), [(1, "main".into()), (2, "backwards".into())]);
+    let message = record(&program, &|| false).unwrap_err().to_string();
+    assert!(
+        ["deadlocks", "--free-running", "thread 2 (a.out) in futex at main.c:"].iter().all(|it| message.contains(it)),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_spin_loop_is_stopped_and_named_and_runs_freely_when_asked() {
+    let other = "volatile int ready; void *set(void *_) { ready = 1; } void await(void) { while (!ready); }";
+    let (_folder, program) = compile(
+        "",
+        &["-g"],
+        other,
+        r#"pthread_t thread; pthread_create(&thread, 0, set, 0); await(); mkdir("d", 0755);"#,
+    );
+    let played =
+        play_with(&stage(&program), &Schedule::default(), &Options { patience: Duration::from_millis(100), ..bare() });
+    assert_eq!((played.run.ending, functions(&played)), (Ending::Spin, vec![(1, "await".into())]));
+    assert_eq!(
+        record(&Program { free_running: true, ..program }, &|| false).unwrap().stream.operation(0).purpose,
+        "mkdir d"
+    );
+}
+
+#[test]
+fn a_thread_that_polls_with_calls_lets_the_others_run() {
+    let other = "volatile int ready; void *set(void *_) { ready = 1; }";
+    let (_folder, stage) = c(other, "pthread_t thread; pthread_create(&thread, 0, set, 0); while (!ready) getppid();");
+    assert!((0..6).map(Schedule::searching).chain([Schedule::default()]).all(|it| play(&stage, &it).passed()));
+}
+
+#[test]
+fn a_fatal_signal_is_an_ending_with_a_place() {
+    let (_folder, stage) = c("void fall(void) { *(volatile int *)0 = 1; }", "fall();");
+    let played = play_with(&stage, &Schedule::default(), &bare());
+    assert_eq!(played.run.ending, Ending::Exit(Exit::Signal(libc::SIGSEGV)));
+    assert!(stacks(&played.run, &played.recording.stream.sites)[1].contains("fall at "));
+}
+
+#[test]
+fn a_run_ends_at_the_limit_of_steps() {
+    let options = Options { max_steps: Some(200), ..bare() };
+    let run = play_with(&c("", "for (;;) sleep(1);").1, &Schedule::default(), &options).run;
+    assert_eq!((run.ending, run.steps.len()), (Ending::Endless, 200));
+}
+
+#[test]
+fn a_program_that_cannot_be_scheduled_is_told_why_and_what_to_do() {
+    let stopping = program("", &["sh", "-c", "sleep 1 & kill -STOP $!; sleep 0.1; kill -CONT $!; mkdir a; kill $!"]);
+    let message = record(&stopping, &|| false).unwrap_err().to_string();
+    assert!(message.contains("stopped by a signal") && message.contains("--free-running"), "{message}");
+    assert!(record(&Program { free_running: true, ..stopping }, &|| false).is_ok());
+}
