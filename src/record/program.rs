@@ -155,6 +155,10 @@ fn patterns(ignore: &[String], mark: Option<&str>) -> Result<(Ignore, Option<Reg
 
 pub(super) fn recording(recorded: Recorded, run: Option<&Run>) -> Recording {
     let mut notes = notes(&recorded);
+    let has_threads = |run: &Run| (1..).zip(&run.threads).any(|(number, thread)| thread.process != number);
+    if run.is_some_and(|run| run.preemptions.is_empty() && has_threads(run)) {
+        notes.push("The program has threads, and this is one order of them. `tearline race` tries others.".into());
+    }
     if run.is_some_and(|run| run.met_outsider) {
         notes.push(
             "The program waited while a process outside the trace could answer, so its run may not repeat.".into(),

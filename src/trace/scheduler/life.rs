@@ -51,7 +51,6 @@ impl<H: Witness> Scheduler<H> {
         let thread = Thread::new(child, process, format!("{}.{}", parent.lineage, parent.children));
         self.threads.push(thread);
         self.living.push(born);
-        self.control.watchdog.set_alone(false);
         self.handler.spawned(task, child);
         self.control.wait(child)?;
         if self.options.steps && self.options.stacks {
@@ -167,7 +166,6 @@ impl<H: Witness> Scheduler<H> {
         }
         self.threads[index].state = State::Dead;
         self.living.retain(|living| *living != index);
-        self.control.watchdog.set_alone(self.living.len() == 1);
         self.news.signalled();
     }
 

@@ -205,10 +205,13 @@ impl<H: Witness> Scheduler<H> {
 
     fn turn(&mut self) -> Result<(), Halt> {
         self.settle()?;
-        match self.pick() {
-            Some(thread) => self.debug_before(thread).and_then(|()| self.step(thread)),
-            None => self.idle(),
-        }
+        let Some(index) = self.pick() else { return self.idle() };
+        let is_held_up =
+            |other: &Thread<_>| other.has_a_step() || other.wait().is_some_and(|wait| wait.deadline.is_some());
+        let holds_up = self.living.iter().any(|other| *other != index && is_held_up(&self.threads[*other]));
+        self.control.watchdog.set_alone(!holds_up && self.timers.iter().all(|timer| timer.due.is_none()));
+        self.debug_before(index)?;
+        self.step(index)
     }
 
     fn pick(&mut self) -> Option<usize> {

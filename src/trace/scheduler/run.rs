@@ -14,7 +14,7 @@ pub struct Options {
     pub steps: bool,
     /// Whether events, and steps if they are kept, get sites. An ending always has its own.
     pub stacks: bool,
-    /// The processor time that a thread may use with no system call. One that is alone gets six times as much.
+    /// The processor time that a thread may use with no system call. Six times that, if it holds none up.
     pub patience: Duration,
     pub max_steps: Option<u64>,
     pub stand_ins: Option<Arc<StandIns>>,

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A thread that is alone holds no other up, and may just have much to compute.
+/// A thread that holds no other up may just have much to compute.
 const ALONE_FACTOR: u32 = 6;
 
 #[derive(Clone, Copy)]

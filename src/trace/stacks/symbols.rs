@@ -25,6 +25,12 @@ pub(super) struct Symbols {
 impl Symbols {
     pub fn find(module: &Module, scratch: &Scratch) -> Self {
         let own = module.handle();
+        // The C library is in every stack, its lines help nobody, and its DWARF takes longer to load than most runs.
+        if (Frame { module: Some(module.path.clone()), ..Frame::default() }).is_runtime() {
+            let files = module.build_id.as_deref().and_then(installed).into_iter().chain([own]);
+            let functions = files.filter_map(|path| with_elf(&path, functions)).flatten().collect();
+            return Self { module: module.path.clone(), dwarf: None, functions };
+        }
         let has_dwarf = with_elf(&own, |elf| Some(elf.has_debug_symbols())) == Some(true);
         let separate = if has_dwarf { None } else { separate_file(module, scratch) };
         let functions = separate.iter().chain([&own]).filter_map(|path| with_elf(path, functions)).flatten().collect();

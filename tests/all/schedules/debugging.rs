@@ -56,7 +56,7 @@ fn gdb_sees_every_thread_and_continues_along_the_schedule() {
 fn gdb_stops_at_a_fault_which_then_takes_its_course() {
     let (_folder, stage) = c("void fall(void) { *(volatile int *)0 = 1; }", "fall();");
     let text = gdb(&stage, &Schedule::default(), 0, &["continue", "continue"]);
-    assert_in_order(&text, &["received signal SIGSEGV", "in fall (", "terminated with signal SIGSEGV"]);
+    assert_in_order(&text, &["received signal SIGSEGV", "fall () at", "terminated with signal SIGSEGV"]);
 }
 
 #[test]

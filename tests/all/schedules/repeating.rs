@@ -11,9 +11,9 @@ const AT_ONCE: usize = 5;
 /// Gives the run, which has at least so many threads.
 #[track_caller]
 fn assert_repeats(stage: &Stage, threads: usize) -> Run {
-    let first = play_with(stage, &Schedule::searching(3), &bare());
+    let mut searched = (0..30).map(|seed| play_with(stage, &Schedule::searching(seed), &bare()));
+    let first = searched.find(|played| played.run.preemptions.len() > 2).expect("a schedule with preemptions");
     assert!(first.run.passed() && first.run.threads.len() >= threads, "{} {}", first.run.ending, first.run.stderr.text);
-    assert!(!first.run.preemptions.is_empty());
     let summary = |Played { recording, run }: &Played| {
         (run.id, run.trace, run.stdout.digest, run.stderr.digest, Digest::of(&recording.stream.events))
     };
