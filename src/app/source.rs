@@ -4,7 +4,7 @@
 
 use super::{Opened, words::printable};
 use crate::{
-    model::{Frame, SiteId, Sites},
+    model::{Digest, Frame, SiteId, Sites},
     trace::sources,
 };
 use serde::Serialize;
@@ -77,6 +77,9 @@ fn excerpt(sites: &Sites, frame: &Frame, context: u32) -> Result<Vec<SourceLine>
             sources::find(file, build_id.map(String::as_str)).map_err(|why| format!("cannot read {file}: {why}"))?
         }
     };
+    if sites.digests.get(file).is_some_and(|recorded| *recorded != Digest::of(&text)) {
+        return Err(format!("{file} has changed since the recording, so its lines may have moved"));
+    }
     let near = (1..).zip(text.lines()).filter(|(number, _)| line.abs_diff(*number) <= context);
     let shown = |(number, text): (u32, &str)| SourceLine {
         number,

@@ -7,7 +7,7 @@ use crate::{
         command::{CommandJudge, Commands},
         reference::Reference,
     },
-    model::{Count, Plan, Totals},
+    model::{Count, Digest, Plan, Totals},
     pipeline::{Job, Limits, Run, Source},
     record::Origin,
     store::{Status, Store},
@@ -39,6 +39,8 @@ pub struct Proved {
     /// Every state is judged, and no barrier could remove any that is still red.
     pub settled: bool,
     pub executions: u64,
+    /// Of the judge that gave the totals, if it came to any state.
+    pub version: Option<Digest>,
 }
 
 impl Trial<'_> {
@@ -58,18 +60,19 @@ impl Trial<'_> {
                     totals: Totals::unjudged_only(plan.states.clone()),
                     settled: false,
                     executions,
+                    version: None,
                 });
             };
             executions += status.entry.effort.executions;
-            let totals = status.entry.totals.clone();
+            let (totals, version) = (status.entry.totals.clone(), Some(status.entry.profile.version));
             let more = match diagnose(&store, &status, &plan, None, self.stop) {
-                Err(ExplainError::Stopped) => return Ok(Proved { fixes, totals, settled: false, executions }),
+                Err(ExplainError::Stopped) => return Ok(Proved { fixes, totals, settled: false, executions, version }),
                 diagnosis => diagnosis?.fixes,
             };
             let whole = totals.unjudged() == Count::ZERO;
             let cut_short = fail_fast && !whole && totals.red != Count::ZERO;
             if self.is_over(deadline) || more.is_empty() && !cut_short {
-                return Ok(Proved { fixes, totals, settled: whole && more.is_empty(), executions });
+                return Ok(Proved { fixes, totals, settled: whole && more.is_empty(), executions, version });
             }
             fail_fast &= !more.is_empty();
             let more: Vec<_> = more.iter().map(|fix| mended.in_original(fix)).collect();

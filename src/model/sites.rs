@@ -18,6 +18,8 @@ pub struct Sites {
     pub build_ids: BTreeMap<String, String>,
     /// The sources that exist nowhere else afterwards, by a frame's `file`.
     pub texts: BTreeMap<String, String>,
+    /// What the other sources held when the stream was recorded.
+    pub digests: BTreeMap<String, super::Digest>,
 }
 
 /// A thread and its stack, or a line of a script.

@@ -1,12 +1,13 @@
 //! The missing barriers in a user's terms, and their proof.
 
-use super::{Advice, Explanation, Judged, Proof, Repeat, Target};
+use super::{Advice, Cause, Explanation, Judged, Proof, Repeat, Target};
 use crate::{
     app::Opened,
     explain::{Proved, Trial},
     judge::Stop,
     model::{Conclusion, Count, Event},
     record::Origin,
+    trace::recorder::MAPPED_WRITE,
 };
 use anyhow::Result;
 use std::{collections::BTreeSet, time::Duration};
@@ -21,7 +22,7 @@ impl Opened {
         let commands = if let Origin::Pool(_) = self.origin { None } else { Some(self.commands()?) };
         let partial = explanation.unjudged != Count::ZERO;
         let trial = Trial { plan: &self.plan, origin: &self.origin, commands, partial, budget, stop };
-        let Proved { fixes, totals, settled, executions } = match trial.prove(explanation.fixes.clone()) {
+        let Proved { fixes, totals, settled, executions, version } = match trial.prove(explanation.fixes.clone()) {
             Ok(proved) => proved,
             Err(error) => {
                 explanation.proof = Some(Proof::Unproved { reason: error.to_string() });
@@ -31,15 +32,38 @@ impl Opened {
         let (verdict, unjudged, reasons) =
             (totals.conclusion(), totals.unjudged(), totals.by_reason.into_keys().collect());
         let judged = Judged { states: totals.states, red: totals.red, unjudged, reasons, settled, executions };
+        let entry = &self.status.entry;
+        let same_judge =
+            version == Some(entry.profile.version) && self.status.tallies.iter().all(|it| it.evidence.holds());
+        let doubt = if fixes.iter().any(|fix| self.precedes_mapped_write(fix.before)) {
+            Some("a barrier stands ahead of a store to a shared mapping, and when that store was made is unknown")
+        } else {
+            (version.is_some() && !same_judge && trial.commands.is_some() && !entry.imported).then_some(
+                "the judge is not the one that judged the stream (another environment, outside file or build)",
+            )
+        };
+        let settled = settled && doubt.is_none();
         explanation.proof = Some(match verdict {
+            Conclusion::Green if let Some(doubt) = doubt => {
+                Proof::Unproved { reason: format!("with the barriers added every state is green, but {doubt}") }
+            }
             Conclusion::Green => Proof::Green(judged),
             Conclusion::Red => Proof::Red(judged),
             Conclusion::Bounded | Conclusion::Incomplete => Proof::Incomplete(judged),
         });
-        explanation.findings.iter_mut().for_each(|finding| finding.gone = finding.gone.or(settled.then_some(true)));
+        for finding in explanation.findings.iter_mut().filter(|finding| finding.cause == Cause::MissingBarrier) {
+            finding.gone = settled.then_some(true);
+        }
         explanation.fixes = fixes;
         self.advise(explanation);
         Ok(())
+    }
+
+    /// Whether a store to a mapping is recorded from this event on, before the next cut. It may have come earlier.
+    fn precedes_mapped_write(&self, event: usize) -> bool {
+        let events = self.plan.stream.events[event..].iter();
+        let mut operations = events.map_while(|event| if let Event::Operation(it) = event { Some(it) } else { None });
+        operations.any(|operation| operation.purpose.starts_with(MAPPED_WRITE))
     }
 
     /// Words the barriers, joining those that one change to the code would add, and tells each finding its own.

@@ -7,6 +7,7 @@ use crate::{
     judge::{FLAKY, Stop},
     model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Verdict},
     record::Origin,
+    trace::recorder::MAPPED_WRITE,
 };
 use anyhow::Result;
 
@@ -41,7 +42,9 @@ impl Opened {
         let flaky = findings.iter().any(|finding| matches!(finding.rerun, Rerun::Flaky(_)));
         let proof = match refusal {
             Some(refusal) => Proof::Unproved { reason: format!("{refusal:#}") },
-            None if flaky => Proof::Unproved { reason: format!("{FLAKY}, so its green would prove nothing") },
+            None if flaky => {
+                Proof::Unproved { reason: format!("{FLAKY}, or has changed, so its green would prove nothing") }
+            }
             None => Proof::Untried,
         };
         let mut explanation = Explanation {
@@ -127,8 +130,12 @@ impl Opened {
             _ => None,
         };
         let (rerun, output) = self.rerun(&example.state, stop);
+        let is_mapped = |event: &usize| self.plan.stream.operation(*event).purpose.starts_with(MAPPED_WRITE);
+        let order_unknown =
+            cause != Cause::TornWrite && self.plan.segments[example.segment].pending.iter().any(is_mapped);
         let mut finding = Finding {
             cause,
+            order_unknown,
             sentence: String::new(),
             red: causes().map(|cause| &cause.red).sum(),
             places: *places,
@@ -143,7 +150,7 @@ impl Opened {
             output,
             failed,
             advice: Vec::new(),
-            gone: (cause != Cause::MissingBarrier).then_some(false),
+            gone: (cause != Cause::MissingBarrier && !order_unknown).then_some(false),
             fixes: fixes.map(|at| diagnosis.fixes[at].clone()).collect(),
         };
         let broke = self.what_broke(&example.verdict, &finding.oracle_bits);

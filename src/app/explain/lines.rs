@@ -105,7 +105,12 @@ impl Finding {
             Line { state: Some(self.example.clone()), ..Tone::Heading.line(heading) },
             Tone::Plain.line(format!("  {}", self.sentence)),
         ];
-        lines.extend(verdict.map(|why| Tone::Red.line(format!("  No barrier can help: {why}."))));
+        lines.extend(match self.order_unknown {
+            true => Some(Tone::Unjudged.line(
+                "  ? The order of stores to a mapping is unknown. Put an msync between any two that must land in order.",
+            )),
+            false => verdict.map(|why| Tone::Red.line(format!("  No barrier can help: {why}."))),
+        });
         let point = self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
         lines.push(Tone::Dim.line(format!("  {:<11}{point}", "crash")));
         lines.extend(self.until.iter().map(|step| Tone::Dim.line(format!("  {:<11}{}", "until", step.brief()))));
@@ -163,6 +168,8 @@ impl Advice {
             let thread =
                 if threads { format!(", in thread {} ({})", site.thread, site.thread_name) } else { String::new() };
             lines.push(Tone::Dim.line(format!("     {word} {}{thread}", site.place)));
+            let unread = site.no_source.iter().filter(|_| site.frames[site.focus].line.is_some());
+            lines.extend(unread.map(|why| Tone::Dim.line(format!("       {why}"))));
             lines.extend(site.source.iter().map(|line| {
                 let (tone, sign) = if line.current { (Tone::Plain, '>') } else { (Tone::Dim, ' ') };
                 tone.line(format!("     {sign} {:>5} | {}", line.number, line.text))

@@ -74,6 +74,8 @@ pub struct Finding {
     /// Where the program passes through red states, the operation after which it is green again.
     pub until: Option<Step>,
     pub oracle_bits: Vec<String>,
+    /// Stores to a shared mapping are pending, whose true order is unknown, so the cause may be another.
+    pub order_unknown: bool,
     pub rerun: Rerun,
     /// What the commands printed on the example.
     pub output: Option<String>,

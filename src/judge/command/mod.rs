@@ -88,7 +88,7 @@ impl CommandJudge {
 
     /// Runs every state, and shares no verdict with a judge that uses classes.
     pub fn state_by_state(mut self) -> Self {
-        (self.profile.grain, self.profile.version) = (Grain::Block(1), Digest::of(&self.profile.version));
+        self.profile.grain = Grain::Block(1);
         self
     }
 
@@ -131,7 +131,7 @@ impl Judge for CommandJudge {
 
     /// The marks so far are already in a segment's identity.
     fn context(&self, segment: &Segment) -> Digest {
-        Digest::of(&(self.runner.is_device, self.versions.identity(segment.marks)))
+        Digest::of(&(self.runner.is_device, self.profile.grain, self.versions.identity(segment.marks)))
     }
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {

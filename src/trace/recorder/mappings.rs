@@ -19,6 +19,9 @@ use std::{
     path::Path,
 };
 
+/// How the purpose of such a write starts. Its place in the stream is where it was found, not where it was made.
+pub const MAPPED_WRITE: &str = "mapped write";
+
 #[derive(Default)]
 pub(super) struct Mappings {
     /// Files with a shared mapping that is or could be made writable. Each is held open, since it
@@ -91,7 +94,7 @@ impl Mappings {
         let Some(handle) = self.held.get(&file).filter(|_| self.watched.contains(&file)) else { return Ok(()) };
         let changes = changes(ledger, file, handle).map_err(unreadable(Path::new(&ledger.label(file))))?;
         for (offset, bytes) in changes {
-            ledger.write("mapped write", file, offset, Data::Bytes(bytes));
+            ledger.write(MAPPED_WRITE, file, offset, Data::Bytes(bytes));
             self.written.insert(file);
         }
         Ok(())

@@ -14,6 +14,7 @@ mod scheduled;
 mod scribe;
 
 pub use ignore::Ignore;
+pub use mappings::MAPPED_WRITE;
 pub(super) use mappings::shared_offset;
 
 use super::{

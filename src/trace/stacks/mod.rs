@@ -5,11 +5,12 @@ mod symbols;
 mod unwind;
 
 use super::{sources, task::Task};
-use crate::model::{Frame, Site, SiteId, Sites};
+use crate::model::{Digest, Frame, Site, SiteId, Sites};
 use module::Module;
 use nix::sys::ptrace;
 use rustc_hash::FxHashMap;
 use std::{
+    collections::BTreeSet,
     fs,
     ops::Range,
     path::{Path, PathBuf},
@@ -144,9 +145,10 @@ impl Stacks {
         }
         let used = symbols.keys().map(|index| &self.modules[*index]);
         sites.build_ids = used.filter_map(|module| Some((module.path.clone(), module.build_id.clone()?))).collect();
-        for file in named.values().flatten().filter_map(|frame| frame.file.as_ref()) {
-            if let Some(path) = scratch.holds(Path::new(file)).filter(|_| !sites.texts.contains_key(file)) {
-                sites.texts.extend(sources::read(&path).map(|text| (file.clone(), text)));
+        for file in named.values().flatten().filter_map(|frame| frame.file.as_ref()).collect::<BTreeSet<_>>() {
+            match scratch.holds(Path::new(file)) {
+                Some(path) => sites.texts.extend(sources::read(&path).map(|text| (file.clone(), text))),
+                None => sites.digests.extend(sources::read(Path::new(file)).map(|it| (file.clone(), Digest::of(&it)))),
             }
         }
         sites

@@ -90,3 +90,41 @@ fn a_proof_leaves_the_store_alone_and_needs_no_lock_on_it() {
     assert_eq!(project.json("ls", 0), before);
     assert_eq!(project.json("gate", 1)["verdict"], "red");
 }
+
+#[test]
+fn a_judge_that_has_changed_proves_nothing() {
+    let project = Project::new();
+    project.write("check", "test -s a -a -s b");
+    let judge = "--setup 'echo old > a; echo old > b' --check 'sh $TEARLINE_ROOT/check'";
+    project.json(&format!("run --name two --no-classes --tear none {judge} -- sh -c 'echo new > t; mv t b'"), 1);
+    assert_eq!(explain(&project, "two")["proof"]["verdict"], "green");
+    project.write("check", "test -s b");
+    let explanation = explain(&project, "two");
+    assert!(explanation["proof"]["reason"].as_str().unwrap().contains("not the one that judged"), "{explanation:#}");
+    assert_eq!(explanation["findings"][0]["gone"], json!(null));
+}
+
+/// The flag is stored first, so no barrier after the write of the data can help.
+#[test]
+fn a_barrier_ahead_of_a_store_to_a_mapping_proves_nothing_and_an_edited_source_is_withheld() {
+    let source = r#"#include <fcntl.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main() {
+            char *flag = mmap(0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, open("flag", O_RDWR), 0);
+            *flag = '1';
+            write(open("data", O_WRONLY), "n", 1);
+            return msync(flag, 1, MS_SYNC);
+        }"#;
+    let project = Project::new();
+    project.write("early.c", source);
+    let setup = "--setup 'cd $TEARLINE_ROOT; cc -w -g early.c -o early; cd -; printf 0 > flag; printf o > data'";
+    project.json(&format!("run {setup} --check '[ $(cat flag data) != 1o ]' -- ./early"), 1);
+    let explanation = explain(&project, "early");
+    assert!(explanation["proof"]["reason"].as_str().unwrap().contains("shared mapping"), "{explanation:#}");
+    assert_eq!(explanation["findings"][0]["order_unknown"], true);
+    assert!(project.run("explain early").stdout.contains("O_WRONLY"));
+    project.write("early.c", format!("\n{source}"));
+    let report = project.run("explain early").stdout;
+    assert!(report.contains("has changed since the recording") && !report.contains("O_WRONLY"), "{report}");
+}
