@@ -52,7 +52,7 @@ fn a_line_is_a_mark_where_it_is_completed() {
     let script = "printf on; mkdir a; echo e; echo noise >&2; mkdir b; echo $PAGER > /dev/stdout; cat; printf half";
     let recording = record(&shell("", script));
     assert_story(&recording, "mkdir a; mark one; mkdir b; mark cat");
-    assert_eq!(recording.notes, [""; 0]);
+    assert_eq!(recording.notes, ["The last of the output has no line end, and so is no mark."]);
 }
 
 #[test]
