@@ -19,6 +19,8 @@ pub mod pipeline;
 
 pub mod explain;
 
+pub mod race;
+
 pub mod app;
 
 pub mod tui;

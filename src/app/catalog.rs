@@ -2,15 +2,22 @@
 
 use crate::{
     model::{Conclusion, Digest},
-    store::{Problem, Status, Store},
+    store::{Problem, RaceEntry, Status, Store},
 };
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;
 
 pub struct Listed {
     pub status: Status,
     /// False once a later result has taken its name.
     pub latest: bool,
+}
+
+/// The latest result under each name, and the worst of them.
+pub struct Gate {
+    pub verdict: Conclusion,
+    pub streams: Vec<Status>,
+    pub races: Vec<RaceEntry>,
 }
 
 /// The latest stream under each name, and then those that were replaced.
@@ -32,39 +39,42 @@ pub fn list(store: &Store) -> Result<Vec<Listed>> {
     Ok(listed)
 }
 
-/// The latest result under each name, and the worst of them.
-pub fn gate(store: &Store) -> Result<(Conclusion, Vec<Status>)> {
+pub fn gate(store: &Store) -> Result<Gate> {
     let latest = store.names()?.into_iter().map(|(name, id)| named(store, name, id));
-    let latest = latest.collect::<Result<Vec<_>>>()?;
-    let worst = latest.iter().map(|status| status.entry.conclusion()).max();
-    Ok((worst.ok_or_else(|| store.fail(Problem::Empty))?, latest))
+    let (streams, races) = (latest.collect::<Result<Vec<_>>>()?, store.races()?);
+    let worst = streams.iter().map(|status| status.entry.conclusion()).chain(races.iter().map(|it| it.verdict)).max();
+    Ok(Gate { verdict: worst.ok_or_else(|| store.fail(Problem::Empty))?, streams, races })
+}
+
+pub fn find(store: &Store, wanted: &str) -> Result<Status> {
+    lookup(store, wanted)?.with_context(|| format!("no stream has the name or id {wanted:?}; `tearline ls` lists them"))
 }
 
 /// Takes a name, or else a unique prefix of an id, or else a name without its folders or its hash.
-pub fn find(store: &Store, wanted: &str) -> Result<Status> {
+pub fn lookup(store: &Store, wanted: &str) -> Result<Option<Status>> {
     let names = store.names()?;
     if let Some((name, id)) = names.iter().find(|(name, _)| name == wanted) {
-        return named(store, name.clone(), *id);
+        return named(store, name.clone(), *id).map(Some);
     }
     let prefix = wanted.to_lowercase();
     let entries = store.entries()?.into_iter().filter(|entry| entry.id.to_string().starts_with(&prefix));
     let mut found: Vec<_> = entries.filter(|_| !prefix.is_empty()).map(|entry| (entry.name, entry.id)).collect();
     if found.is_empty() {
-        found.extend(names.into_iter().filter(|(name, _)| {
-            name.ends_with(&format!("/{wanted}"))
-                || name
-                    .rsplit_once('-')
-                    .is_some_and(|(program, hash)| program == wanted && hash.len() == 6 && hex::decode(hash).is_ok())
-        }));
+        found.extend(names.into_iter().filter(|(name, _)| is_short_for(wanted, name)));
     }
     match &found[..] {
-        [] => bail!("no stream has the name or id {wanted:?}; `tearline ls` lists them"),
-        [(name, id)] => named(store, name.clone(), *id),
+        [] => Ok(None),
+        [(name, id)] => named(store, name.clone(), *id).map(Some),
         several => {
             let several: Vec<_> = several.iter().map(|(name, id)| format!("{} ({name})", id.short())).collect();
             bail!("{wanted:?} could be any of {}", several.join(", "))
         }
     }
+}
+
+pub(super) fn is_short_for(wanted: &str, name: &str) -> bool {
+    let is_hash = |hash: &str| hash.len() == 6 && hex::decode(hash).is_ok();
+    name.ends_with(&format!("/{wanted}")) || name.rsplit_once('-').is_some_and(|(it, hash)| it == wanted && is_hash(hash))
 }
 
 /// One stream can be the latest under several names.

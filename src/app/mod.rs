@@ -12,6 +12,7 @@ mod junit;
 mod prefixes;
 mod report;
 mod request;
+pub mod runs;
 mod session;
 pub mod sharing;
 pub mod source;
@@ -22,7 +23,7 @@ pub mod words;
 
 pub use backend::{Backend, PoolJudges};
 pub use bench::{Bench, bench};
-pub use catalog::{Listed, find, gate, list};
+pub use catalog::{Gate, Listed, find, gate, list, lookup};
 pub use inspect::{Direction, Opened, StateRow};
 pub use interrupt::interrupts;
 pub use junit::junit;

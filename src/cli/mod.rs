@@ -4,11 +4,12 @@ mod args;
 mod explain;
 mod judging;
 mod print;
+mod runs;
 mod sharing;
 
 use crate::{
-    app::{self, Opened, Report, doctor::Level},
-    model::Conclusion,
+    app::{self, Gate, Listed, Opened, Report, doctor::Level, runs::{Both, Found, OpenedRun}},
+    model::{Conclusion, Digest},
     pool::{BUILT_IN, Fault},
     store::{Problem, Store},
 };
@@ -56,6 +57,11 @@ fn exit_status(conclusion: Conclusion) -> u8 {
     }
 }
 
+/// Those that have lines, with an empty one between them.
+fn sections<const N: usize>(parts: [Vec<String>; N]) -> Vec<String> {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(&String::new())
+}
+
 impl Common {
     fn run(&self, command: Option<Command>) -> Result<u8> {
         match command {
@@ -66,13 +72,14 @@ impl Common {
             Some(Command::Run(args)) => judging::judge(self, &args.request(self.store.clone())?),
             Some(Command::Suite { file, junit }) => judging::suite(self, &file, junit.as_deref()),
             Some(Command::Extract { stream, state, dir }) => self.extract(&stream, &state, &dir),
-            Some(Command::Shell { stream, state }) => self.shell(&stream, &state),
+            Some(Command::Shell { stream, state, at }) => self.shell(&stream, state, at),
             Some(Command::Ls) => self.list(),
             Some(Command::Show { stream, state: None }) => self.show_stream(&stream),
             Some(Command::Show { stream, state: Some(state) }) => self.show_state(&stream, &state),
             Some(Command::Rejudge { stream, state }) => self.rejudge(&stream, &state),
             Some(Command::Explain(command)) => explain::run(self, command),
             Some(Command::Sharing(command)) => sharing::run(self, command),
+            Some(Command::Runs(command)) => runs::run(self, command),
             Some(Command::Gate) => self.gate(),
             Some(Command::Bench { script, fault }) => self.bench(script, fault),
             Some(Command::Doctor) => self.doctor(),
@@ -100,25 +107,60 @@ impl Common {
     }
 
     fn list(&self) -> Result<u8> {
-        let streams = match Store::read(&self.store) {
-            Err(error) if matches!(error.problem, Problem::Empty) => Vec::new(),
-            store => app::list(&store?)?,
+        let (streams, kept) = match Store::read(&self.store) {
+            Err(error) if matches!(error.problem, Problem::Empty) => Default::default(),
+            store => store.map_err(Into::into).and_then(|it| anyhow::Ok((app::list(&it)?, app::runs::list_runs(&it)?)))?,
         };
         #[derive(Serialize)]
-        struct Row {
-            #[serde(flatten)]
-            report: Report,
-            latest: bool,
+        #[serde(untagged)]
+        enum Row {
+            Stream {
+                #[serde(flatten)]
+                report: Box<Report>,
+                latest: bool,
+                runs: Vec<Digest>,
+            },
+            Run(serde_json::Value),
         }
-        let rows: Vec<_> = streams.iter().map(|it| Row { report: Report::of(&it.status), latest: it.latest }).collect();
-        self.print(&rows, || print::table(streams.iter().map(|listed| (&listed.status, listed.latest))))?;
+        let rows = streams.iter().map(|Listed { status, latest }| {
+            let runs = kept.iter().filter(|(run, _)| run.stream == Some(status.entry.id)).map(|(run, _)| run.id);
+            Row::Stream { report: Report::of(status).into(), latest: *latest, runs: runs.collect() }
+        });
+        let alone = kept.iter().filter(|(run, _)| run.stream.is_none()).map(|it| Row::Run(runs::row(it)));
+        self.print(&rows.chain(alone).collect::<Vec<_>>(), || {
+            let table = print::table(streams.iter().map(|listed| (&listed.status, listed.latest)));
+            sections([if streams.is_empty() && !kept.is_empty() { Vec::new() } else { table }, runs::table(&kept)])
+        })?;
         Ok(0)
     }
 
-    fn show_stream(&self, stream: &str) -> Result<u8> {
-        let status = app::find(&Store::read(&self.store)?, stream)?;
-        self.print(&Report::of(&status), || [print::stream(&status), print::segments(&status)].concat())?;
+    fn show_stream(&self, wanted: &str) -> Result<u8> {
+        let store = Arc::new(Store::read(&self.store)?);
+        let (run, status) = match app::runs::find_either(&store, wanted)? {
+            Found::Stream(status) => (store.run_of(status.entry.id)?, status),
+            Found::Run(entry) => return runs::show(self, &OpenedRun::new(store, *entry)?),
+        };
+        #[derive(Serialize)]
+        struct Shown<'a> {
+            #[serde(flatten)]
+            report: Report,
+            run: Option<Digest>,
+            command: Option<&'a str>,
+        }
+        let (id, command) = run.as_ref().map(|run| (run.id, run.command.as_str())).unzip();
+        self.print(&Shown { report: Report::of(&status), run: id, command }, || {
+            [print::stream(&status), run.iter().flat_map(runs::origin).collect(), print::segments(&status)].concat()
+        })?;
         Ok(exit_status(status.entry.conclusion()))
+    }
+
+    fn open_run(&self, run: &str) -> Result<OpenedRun> {
+        OpenedRun::find(Arc::new(Store::read(&self.store)?), run)
+    }
+
+    /// A stream with the run that gave it, or a run with its stream. Either may lack the other.
+    fn open_both(&self, wanted: &str) -> Result<Both> {
+        Both::find(Arc::new(Store::read(&self.store)?), wanted)
     }
 
     fn open(&self, stream: &str) -> Result<Opened> {
@@ -153,19 +195,27 @@ impl Common {
     }
 
     /// Signals are the shell's to handle, and the copy is removed after it.
-    fn shell(&self, stream: &str, state: &str) -> Result<u8> {
-        let (opened, _) = (self.open(stream)?, app::interrupts()?);
-        let state = opened.parse_state(state)?;
+    fn shell(&self, wanted: &str, place: Option<String>, at: Option<String>) -> Result<u8> {
+        let (is_step, place, _) = (at.is_some(), at.or(place).unwrap_or_default(), app::interrupts()?);
+        if is_step || matches!(app::runs::find_either(&Store::read(&self.store)?, wanted)?, Found::Run(_)) {
+            let run = self.open_run(wanted)?;
+            let step = run.parse_step(&place)?;
+            writeln!(io::stderr(), "This is a copy of the files before step {step}. Leaving the shell removes it.").ok();
+            return run.shell(step);
+        }
+        let opened = self.open(wanted)?;
+        let state = opened.parse_state(&place)?;
         writeln!(io::stderr(), "This is a copy of state {state}. Leaving the shell removes it.").ok();
         opened.shell(&state)
     }
 
     fn gate(&self) -> Result<u8> {
-        let (verdict, streams) = app::gate(&Store::read(&self.store)?)?;
+        let Gate { verdict, streams, races } = app::gate(&Store::read(&self.store)?)?;
         let reports: Vec<_> = streams.iter().map(Report::of).collect();
         let status = exit_status(verdict);
-        self.print(&json!({"verdict": verdict, "passed": status == 0, "streams": reports}), || {
-            let mut lines = print::table(streams.iter().map(|status| (status, true)));
+        self.print(&json!({"verdict": verdict, "passed": status == 0, "streams": reports, "races": races}), || {
+            let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
+            let mut lines = sections([table, runs::races(&races)]);
             let word = app::words::conclusion(verdict).1;
             lines.push(format!("gate {}: {word}", if status == 0 { "passed" } else { "failed" }));
             lines

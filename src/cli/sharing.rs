@@ -1,15 +1,17 @@
 //! `export`, `import`, consent and bookmarks.
 
-use super::{Common, print};
+use super::{Common, print, runs};
 use crate::{
     app::{
         Report,
-        sharing::{self, ImportOptions, Imported},
+        self,
+        runs::{Both, OpenedRun},
+        sharing::{self, Arrived, Carried, ImportOptions, Imported},
         words,
     },
-    store::Place,
+    store::{Bookmark, Place},
 };
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{builder::NonEmptyStringValueParser, value_parser};
 use serde::Serialize;
 use serde_json::json;
@@ -17,11 +19,11 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List a stream's bookmarks, or put one on a state
+    /// List the bookmarks of a stream or a run, or put one on a state or a step
     Bookmark {
         /// A name, or the start of an id
         stream: String,
-        /// A state number, or first-red
+        /// A state number or first-red; of a run, a step
         state: Option<String>,
         /// What to remember about it
         note: Option<String>,
@@ -29,11 +31,14 @@ pub enum Command {
         #[arg(long, requires = "state", conflicts_with = "note")]
         remove: bool,
     },
-    /// Write a stream with its verdicts and bookmarks to one file
+    /// Write a stream or a run, with its verdicts and bookmarks, to one file
     Export {
         /// A name, or the start of an id
         stream: String,
         file: PathBuf,
+        /// Also pack every file that the run read, so that replay and gdb work on another machine
+        #[arg(long)]
+        with_inputs: bool,
     },
     /// Merge exported streams into the store
     Import {
@@ -49,7 +54,7 @@ pub enum Command {
         #[arg(long, value_name = "MIB", default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
         limit: u32,
     },
-    /// Let an imported stream's commands run on this machine
+    /// Let an imported stream's commands, or a run's program, run on this machine
     Allow {
         /// A name, or the start of an id
         stream: String,
@@ -62,7 +67,7 @@ pub enum Command {
 pub fn run(common: &Common, command: Command) -> Result<u8> {
     match command {
         Command::Bookmark { stream, state, note, remove } => bookmark(common, &stream, state, note, remove),
-        Command::Export { stream, file } => export(common, &stream, &file),
+        Command::Export { stream, file, with_inputs } => export(common, &stream, &file, with_inputs),
         Command::Import { files, allow_commands, name, limit } => {
             import(common, &files, &ImportOptions { name, allow_commands, limit_mebibytes: limit })
         }
@@ -72,7 +77,10 @@ pub fn run(common: &Common, command: Command) -> Result<u8> {
 }
 
 fn bookmark(common: &Common, stream: &str, state: Option<String>, note: Option<String>, remove: bool) -> Result<()> {
-    let opened = common.open(stream)?;
+    let opened = match common.open_both(stream)? {
+        Both { run: Some(run), is_run: true, .. } => return bookmark_step(common, &run, state, note, remove),
+        both => both.stream.context("it is no stream")?,
+    };
     let name = &opened.status.entry.name;
     if let Some(state) = state {
         let place = Place::State(opened.parse_state(&state)?);
@@ -83,7 +91,23 @@ fn bookmark(common: &Common, stream: &str, state: Option<String>, note: Option<S
             None => opened.bookmark(place, "")?,
         }
     }
-    let bookmarks = opened.bookmarks()?;
+    print_bookmarks(common, name, opened.bookmarks()?)
+}
+
+fn bookmark_step(common: &Common, run: &OpenedRun, step: Option<String>, note: Option<String>, remove: bool) -> Result<()> {
+    if let Some(step) = step {
+        let step = run.parse_step(&step)?;
+        match note {
+            Some(note) => run.bookmark(step, &note)?,
+            None if remove => ensure!(run.unbookmark(step)?, "{} has no bookmark on step {step}", run.entry.name),
+            None if run.bookmarks()?.iter().any(|bookmark| bookmark.place == Place::Step(step)) => {}
+            None => run.bookmark(step, "")?,
+        }
+    }
+    print_bookmarks(common, &run.entry.name, run.bookmarks()?)
+}
+
+fn print_bookmarks(common: &Common, name: &str, bookmarks: Vec<Bookmark>) -> Result<()> {
     common.print(&bookmarks, || {
         let mut lines = vec![format!("{name} has {}", words::count(bookmarks.len(), "bookmark"))];
         for bookmark in &bookmarks {
@@ -94,11 +118,27 @@ fn bookmark(common: &Common, stream: &str, state: Option<String>, note: Option<S
     })
 }
 
-fn export(common: &Common, stream: &str, file: &Path) -> Result<()> {
-    let opened = common.open(stream)?;
-    let (bytes, entry) = (sharing::export(&opened, file)?, &opened.status.entry);
-    common.print(&json!({"stream": entry.id, "file": file.to_string_lossy(), "bytes": bytes}), || {
-        vec![format!("wrote {} to {}, {}", entry.name, file.display(), words::count(bytes, "byte"))]
+fn export(common: &Common, wanted: &str, file: &Path, with_inputs: bool) -> Result<()> {
+    let (Both { stream, run, .. }, stop) = (common.open_both(wanted)?, with_inputs.then(app::interrupts).transpose()?);
+    let (id, name) = stream.as_ref().map(|it| (it.status.entry.id, it.status.entry.name.clone())).unzip();
+    let name = name.or(run.as_ref().map(|run| run.entry.name.clone())).unwrap_or_default();
+    let Carried { bytes, runs, inputs, variables } = sharing::export(stream.as_ref(), run, stop.as_ref(), file)?;
+    let done = json!({
+        "stream": id, "file": file.to_string_lossy(), "bytes": bytes, "runs": runs, "inputs": inputs, "variables": variables
+    });
+    common.print(&done, || {
+        let mut lines = vec![format!("wrote {name} to {}, {}", file.display(), words::count(bytes, "byte"))];
+        if !runs.is_empty() {
+            let (runs, names) = (words::count(runs.len(), "run"), Vec::from_iter(variables.iter().cloned()).join(" "));
+            lines.push(format!("It carries {runs}: the command, its folder, its output and the paths that it used."));
+            lines.push(format!("Of the environment it has each variable's name and length, and the values of {names}."));
+            lines.push(match with_inputs {
+                true => format!("It has copies of {}:", words::count(inputs.len(), "input")),
+                false => "It has no copy of the program or its inputs; --with-inputs packs them.".into(),
+            });
+            lines.extend(inputs.iter().map(|path| format!("  {path}")));
+        }
+        lines
     })
 }
 
@@ -111,14 +151,15 @@ fn import(common: &Common, files: &[PathBuf], options: &ImportOptions) -> Result
         commands_allowed: bool,
         warnings: &'a [String],
     }
-    let streams = sharing::import(&common.store, files, options)?;
+    let Arrived { streams, runs } = sharing::import(&common.store, files, options)?;
     let rows = streams.iter().map(|Imported { status, bookmarks, may_run, warnings }| Row {
         report: Report::of(status),
         bookmarks: *bookmarks,
         commands_allowed: *may_run,
         warnings,
     });
-    common.print(&rows.collect::<Vec<_>>(), || {
+    let alone = runs.iter().filter(|run| run.entry.stream.is_none()).map(|run| serde_json::to_value(run.report()));
+    common.print(&rows.map(serde_json::to_value).chain(alone).collect::<Result<Vec<_>, _>>()?, || {
         let mut lines = Vec::new();
         for Imported { status, bookmarks, may_run, warnings } in &streams {
             let id = status.entry.id.short();
@@ -127,17 +168,27 @@ fn import(common: &Common, files: &[PathBuf], options: &ImportOptions) -> Result
             lines.extend((*bookmarks > 0).then(|| format!("It has {}.", words::count(*bookmarks, "bookmark"))));
             lines.extend((!may_run).then(|| format!("Its commands will not run until you agree: tearline allow {id}")));
         }
+        lines.extend(runs.iter().flat_map(|run| runs::describe(&run.report())));
         lines
     })
 }
 
-fn allow(common: &Common, stream: &str, allowed: bool) -> Result<()> {
-    let opened = common.open(stream)?;
-    opened.allow_commands(allowed)?;
-    let entry = &opened.status.entry;
-    let commands = sharing::command_lines(entry);
-    common.print(&json!({"stream": entry.id, "commands": commands, "commands_allowed": allowed}), || {
-        let head = format!("These commands of {} may {} run:", entry.name, if allowed { "now" } else { "no longer" });
-        std::iter::once(head).chain(commands.iter().map(|line| format!("  {line}"))).collect()
+fn allow(common: &Common, wanted: &str, allowed: bool) -> Result<()> {
+    let (Both { stream, run, .. }, mut commands) = (common.open_both(wanted)?, Vec::new());
+    let run = run.filter(|run| run.entry.imported || stream.is_none());
+    let stream = stream.filter(|stream| stream.status.entry.imported || run.is_none());
+    if let Some(stream) = &stream {
+        stream.allow_commands(allowed)?;
+        commands = sharing::command_lines(&stream.status.entry);
+    }
+    run.iter().try_for_each(|run| run.allow(allowed))?;
+    let program: Vec<_> = run.iter().flat_map(OpenedRun::command_lines).collect();
+    let (stream, stream_name) = stream.as_ref().map(|it| (it.status.entry.id, &it.status.entry.name)).unzip();
+    let (run, run_name) = run.as_ref().map(|it| (it.entry.id, &it.entry.name)).unzip();
+    let done = json!({"stream": stream, "run": run, "commands": commands, "program": program, "commands_allowed": allowed});
+    common.print(&done, || {
+        let name = stream_name.or(run_name).map_or(wanted, String::as_str);
+        let head = format!("These commands of {name} may {} run:", if allowed { "now" } else { "no longer" });
+        std::iter::once(head).chain(commands.iter().chain(&program).map(|line| format!("  {line}"))).collect()
     })
 }

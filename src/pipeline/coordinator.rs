@@ -9,7 +9,7 @@ use crate::{
     judge::{Evidence, Grain, Stop},
     model::{Count, Digest, Leaf, Segment, Totals},
     record::{Origin, Recording},
-    store::{Effort, Entry, Outline, Status, Tally},
+    store::{Effort, Entry, Outline, RunEntry, Status, Tally},
 };
 use std::{
     collections::{BTreeMap, btree_map},
@@ -79,7 +79,12 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         totals: Totals::default(),
         effort: Effort::default(),
     };
-    Ok(shared.store.admit(entry, outlines, &recording)?)
+    let status = shared.store.admit(entry, outlines, &recording)?;
+    if let Some((entry, run)) = job.run.as_deref() {
+        let entry = RunEntry { stream: Some(status.entry.id), recording: status.entry.recording, ..entry.clone() };
+        shared.store.keep_run(&entry, run, &recording)?;
+    }
+    Ok(status)
 }
 
 impl Coordinator<'_> {

@@ -12,7 +12,8 @@ use crate::{
     judge::{Judge, JudgeError, Stop, command::Commands},
     model::{Bound, Plan},
     record::Origin,
-    store::{Status, Store, StoreError},
+    store::{RunEntry, Status, Store, StoreError},
+    trace::scheduler,
 };
 use std::{sync::Arc, thread, time::Duration};
 use tokio::sync::{mpsc, watch};
@@ -28,6 +29,8 @@ pub struct Job {
     pub judge: Arc<dyn Judge>,
     pub commands: Option<Commands>,
     pub limits: Limits,
+    /// The scheduled run that gave the stream. Its entry has no stream or recording yet.
+    pub run: Option<Arc<(RunEntry, scheduler::Run)>>,
 }
 
 /// When to stop judging a stream that still has open states.

@@ -8,7 +8,7 @@ use std::{
     fs::{self, File, Permissions},
     io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,18 +23,21 @@ pub struct Bookmark {
 #[serde(rename_all = "lowercase")]
 pub enum Place {
     State(#[serde(with = "decimal")] Count),
+    /// Of a run.
+    Step(usize),
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::State(state) => write!(f, "state {}", decimal::grouped(state)),
+            Self::Step(step) => write!(f, "step {step}"),
         }
     }
 }
 
 impl Store {
-    /// A stream's bookmarks as they are now, in order of place.
+    /// A stream's or a run's bookmarks as they are now, in order of place.
     pub fn bookmarks(&self, stream: Digest) -> Result<Vec<Bookmark>> {
         let name = format!("bookmarks/{stream}.json");
         match fs::read(self.path.join(&name)) {
@@ -54,6 +57,29 @@ impl Store {
         bookmarks.sort_by(|a, b| a.place.cmp(&b.place));
         replace_file(&self.path.join(format!("bookmarks/{stream}.json")), &self.encode(&bookmarks)?).map_err(fail)?;
         Ok(result)
+    }
+
+    /// Adds a bookmark, or replaces its note.
+    pub fn put_bookmark(&self, on: Digest, place: Place, note: &str) -> Result<()> {
+        self.edit_bookmarks(on, |bookmarks| {
+            bookmarks.retain(|bookmark| bookmark.place != place);
+            bookmarks.push(Bookmark { place, note: note.into() });
+        })
+    }
+
+    /// Returns whether there was one.
+    pub fn remove_bookmark(&self, on: Digest, place: &Place) -> Result<bool> {
+        self.edit_bookmarks(on, |bookmarks| bookmarks.extract_if(.., |it| it.place == *place).count() > 0)
+    }
+
+    /// Where the copy of a run's input is. It is named for its contents, and never for the path that it had.
+    pub fn input_path(&self, contents: Digest) -> PathBuf {
+        self.path.join(format!("inputs/{contents}"))
+    }
+
+    pub fn keep_input(&self, contents: Digest, bytes: &[u8]) -> Result<()> {
+        let kept = self.subfolder("inputs").and_then(|_| replace_file(&self.input_path(contents), bytes));
+        kept.map_err(|error| self.other(format!("cannot keep an input: {error}")))
     }
 
     /// Whether the user has agreed to what this digest covers.

@@ -6,9 +6,11 @@
 mod database;
 mod entries;
 mod folder;
+mod runs;
 
 pub use entries::{Effort, Entry, Outline, Outputs, Status, Tally};
 pub use folder::{Bookmark, Place, replace_file};
+pub use runs::{RaceEntry, RunEntry};
 
 use crate::{
     model::{Diagram, Digest, Totals},

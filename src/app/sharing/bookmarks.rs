@@ -4,7 +4,7 @@ use crate::{
     app::Opened,
     store::{Bookmark, Place},
 };
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 impl Opened {
     /// In order of place.
@@ -14,18 +14,13 @@ impl Opened {
 
     /// Adds a bookmark, or replaces its note.
     pub fn bookmark(&self, place: Place, note: &str) -> Result<()> {
-        match &place {
-            Place::State(state) => self.locate(state)?,
-        };
-        Ok(self.store.edit_bookmarks(self.status.entry.id, |bookmarks| {
-            bookmarks.retain(|bookmark| bookmark.place != place);
-            bookmarks.push(Bookmark { place, note: note.into() });
-        })?)
+        let Place::State(state) = &place else { bail!("a stream has states, and no {place}") };
+        self.locate(state)?;
+        Ok(self.store.put_bookmark(self.status.entry.id, place, note)?)
     }
 
     /// Returns whether there was one.
     pub fn unbookmark(&self, place: &Place) -> Result<bool> {
-        let remove = |bookmarks: &mut Vec<Bookmark>| bookmarks.extract_if(.., |it| it.place == *place).count() > 0;
-        Ok(self.store.edit_bookmarks(self.status.entry.id, remove)?)
+        Ok(self.store.remove_bookmark(self.status.entry.id, place)?)
     }
 }

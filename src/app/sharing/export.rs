@@ -1,30 +1,51 @@
-//! Writes a stream, with its verdicts and bookmarks, to one file.
+//! Writes a stream with its verdicts, a run with its peer, or both, to one file. Bookmarks go with them.
 
 use super::{
     Sections,
     allowance::Allowance,
     container::MAGIC,
     parcel::{BOOKMARKS, Heading, OUTPUTS, RECORDING, STREAM, VERDICTS},
-    recordings,
+    recordings, runs,
 };
 use crate::{
-    app::Opened,
+    app::{Opened, runs::OpenedRun},
+    judge::Stop,
+    model::Digest,
     store::{Bookmark, Place, replace_file},
 };
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{ErrorKind, Read},
     path::Path,
 };
 
-/// Returns the file's size. The only file that it replaces is an export, or an empty one.
-pub fn export(opened: &Opened, path: &Path) -> Result<u64> {
+/// What an export gives away, besides what the program wrote and printed.
+#[derive(Default, Serialize)]
+pub struct Carried {
+    pub bytes: u64,
+    pub runs: Vec<Digest>,
+    /// The files whose contents it has.
+    pub inputs: BTreeSet<String>,
+    /// The variables whose values it has.
+    pub variables: BTreeSet<String>,
+}
+
+/// The only file that it replaces is an export, or an empty one. A stop is given where the inputs are wanted,
+/// since packing them replays the run.
+pub fn export(stream: Option<&Opened>, run: Option<OpenedRun>, inputs: Option<&Stop>, path: &Path) -> Result<Carried> {
     let fail = || format!("cannot export to {}", path.display());
-    let bytes = sections(opened)?.pack()?;
+    let (mut sections, mut carried) = (stream.map(sections).transpose()?.unwrap_or_default(), Carried::default());
+    match run {
+        Some(run) => runs::pack(run, stream, inputs, &mut sections, &mut carried).with_context(fail)?,
+        None => ensure!(inputs.is_none(), "{}: only a program that was scheduled has inputs to pack", fail()),
+    }
+    let bytes = sections.pack()?;
     ensure!(is_free(path).with_context(fail)?, "{}: it exists, and is not an export", fail());
     replace_file(path, &bytes).with_context(fail)?;
-    Ok(bytes.len() as u64)
+    Ok(Carried { bytes: bytes.len() as u64, ..carried })
 }
 
 fn is_free(path: &Path) -> Result<bool> {
@@ -43,7 +64,10 @@ fn sections(opened: &Opened) -> Result<Sections> {
     recordings::check(&recording, &Allowance::new(u32::MAX)).context("cannot export what an import would refuse")?;
     let diagrams = plan.segments.iter().map(|segment| opened.diagram(segment)).collect::<Result<Vec<_>>>()?;
     let outputs = status.outlines.iter().map(|outline| store.outputs(outline)).collect::<Result<Vec<_>, _>>()?;
-    let bookmarks = opened.bookmarks()?.into_iter().map(|Bookmark { place: Place::State(state), note }| (state, note));
+    let bookmarks = opened.bookmarks()?.into_iter().filter_map(|Bookmark { place, note }| match place {
+        Place::State(state) => Some((state, note)),
+        Place::Step(_) => None,
+    });
     let sections = [
         (STREAM, serde_json::to_vec(&Heading::of(status))?),
         (RECORDING, postcard::to_stdvec(&recording)?),

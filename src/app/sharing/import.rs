@@ -4,11 +4,15 @@
 //! and the stream's entry points there until the stream is next judged here.
 
 use super::{
+    Sections,
+    allowance::Allowance,
     consent::{needs_consent, terms},
-    parcel::Parcel,
+    parcel::{Parcel, STREAM},
+    runs::Runs,
     verdicts,
 };
 use crate::{
+    app::runs::OpenedRun,
     judge::command::Commands,
     model::{Diagram, Digest, Totals},
     store::{Arrival, Bookmark, Effort, Entry, Outline, Outputs, Status, Store},
@@ -16,6 +20,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use std::{
     collections::{BTreeMap, HashSet},
+    fs::File,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -26,6 +31,11 @@ pub struct ImportOptions {
     pub allow_commands: bool,
     /// The most that one file may unpack to. It limits the work on it as well.
     pub limit_mebibytes: u32,
+}
+
+pub struct Arrived {
+    pub streams: Vec<Imported>,
+    pub runs: Vec<OpenedRun>,
 }
 
 /// A stream as it stands after an import.
@@ -46,17 +56,19 @@ struct Merged {
 }
 
 /// Takes every file, or none.
-pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Result<Vec<Imported>> {
-    let mut parcels: Vec<(&PathBuf, Parcel)> = Vec::new();
+pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Result<Arrived> {
+    let (mut parcels, mut runs): (Vec<(&PathBuf, Parcel)>, _) = (Vec::new(), Vec::new());
     for file in files {
-        let parcel = Parcel::read(file, options.limit_mebibytes).with_context(|| cannot_import(file))?;
+        let (parcel, its_runs) = read(file, options.limit_mebibytes).with_context(|| cannot_import(file))?;
+        runs.push(its_runs);
+        let Some(parcel) = parcel else { continue };
         match parcels.iter_mut().find(|(_, known)| known.entry.id == parcel.entry.id) {
             Some((_, known)) => combine(known, parcel).with_context(|| cannot_import(file))?,
             None => parcels.push((file, parcel)),
         }
     }
-    ensure!(options.name.is_none() || parcels.len() == 1, "--name names one stream, and the files hold several");
-    let store = Store::open(store)?;
+    ensure!(options.name.is_none() || parcels.len() == 1, "--name names one stream, and the files hold {}", if parcels.is_empty() { "none" } else { "several" });
+    let store = Arc::new(Store::open(store)?);
     let mut names: BTreeMap<_, _> = store.names()?.into_iter().collect();
     let mut streams = Vec::new();
     for (file, parcel) in parcels {
@@ -78,7 +90,18 @@ pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Resul
         let may_run = !needs_consent(entry) || store.has_consent(terms(entry));
         Ok(Imported { status, bookmarks, may_run, warnings: parcel.warnings })
     };
-    streams.into_iter().map(finish).collect()
+    let streams = streams.into_iter().map(finish).collect::<Result<_>>()?;
+    let runs = runs.into_iter().map(|runs| runs.admit(&store, options.allow_commands)).collect::<Result<Vec<_>>>()?;
+    Ok(Arrived { streams, runs: runs.into_iter().flatten().collect() })
+}
+
+fn read(file: &Path, limit_mebibytes: u32) -> Result<(Option<Parcel>, Runs)> {
+    let (mut sections, allowance) = (Sections::unpack(File::open(file)?, limit_mebibytes)?, Allowance::new(limit_mebibytes));
+    let unchecked = Runs::take(&mut sections, &allowance)?;
+    let has_stream = sections.0.contains_key(STREAM) || unchecked.is_empty();
+    let parcel = has_stream.then(|| Parcel::read(sections, allowance)).transpose()?;
+    let runs = unchecked.check(parcel.as_ref())?;
+    Ok((parcel, runs))
 }
 
 fn cannot_import(file: &Path) -> String {
@@ -184,7 +207,7 @@ fn add_outputs(known: &mut Outputs, new: Outputs) {
 }
 
 /// Two notes on one place are both kept. Returns how many bookmarks there are then.
-fn add_bookmarks(known: &mut Vec<Bookmark>, new: Vec<Bookmark>) -> usize {
+pub(super) fn add_bookmarks(known: &mut Vec<Bookmark>, new: Vec<Bookmark>) -> usize {
     let mut notes: BTreeMap<_, _> = known.drain(..).map(|Bookmark { place, note }| (place, note)).collect();
     for Bookmark { place, note } in new {
         let kept = notes.entry(place).or_default();

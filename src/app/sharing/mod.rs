@@ -11,9 +11,10 @@ mod export;
 mod import;
 mod parcel;
 mod recordings;
+mod runs;
 mod verdicts;
 
 pub use consent::command_lines;
 pub use container::Sections;
-pub use export::export;
-pub use import::{ImportOptions, Imported, import};
+pub use export::{Carried, export};
+pub use import::{Arrived, ImportOptions, Imported, import};

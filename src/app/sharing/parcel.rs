@@ -9,7 +9,6 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::{fs::File, path::Path};
 
 pub(super) const STREAM: &str = "stream";
 pub(super) const RECORDING: &str = "recording";
@@ -72,9 +71,7 @@ impl Heading {
 }
 
 impl Parcel {
-    pub fn read(path: &Path, limit_mebibytes: u32) -> Result<Self> {
-        let mut sections = Sections::unpack(File::open(path)?, limit_mebibytes)?;
-        let allowance = Allowance::new(limit_mebibytes);
+    pub fn read(mut sections: Sections, allowance: Allowance) -> Result<Self> {
         let heading = sections.take(STREAM)?;
         allowance.keep(heading.len() as u64 / 2)?;
         let heading: Heading = serde_json::from_slice(&heading).context("its stream section is malformed")?;

@@ -1,0 +1,255 @@
+//! `race` and `fork`: search, shrink, replay both runs, and keep them.
+
+use super::{Blame, OpenedRun, RaceReport, crash_tests::CrashTests, recipe::command, replaying::Setting, opened::terms};
+use crate::{
+    app::{Request, Subject},
+    judge::{Stop, command::Commands},
+    model::Digest,
+    race::{self, Census, Outcome, Progress, Race, Trial},
+    record::stage::{Played, Stage},
+    store::{RaceEntry, RunEntry, Store},
+    trace::scheduler::{Ending, Options, Preemption, Run, Schedule},
+};
+use anyhow::{Result, bail, ensure};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+/// What a race's name has after its program's, so that `run` and `race` never hide each other's result.
+pub(super) const SUFFIX: &str = "+race";
+
+/// With no limit given, the first schedule may take this many steps, and the others a multiple of what it took.
+const FIRST_STEPS: u64 = 20_000_000;
+const STEPS_FACTOR: u64 = 50;
+const LEAST_STEPS: u64 = 500_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Search {
+    pub schedules: u64,
+    pub seed: u32,
+    pub jobs: usize,
+}
+
+pub struct RaceRequest {
+    /// A program. Its commands are all unset where there is no judge.
+    pub request: Request,
+    pub search: Search,
+    /// The one schedule to play, in place of a search.
+    pub schedule: Option<Vec<Preemption>>,
+    pub patience: Duration,
+    pub max_steps: Option<u64>,
+}
+
+/// A run to keep.
+struct Witness {
+    entry: RunEntry,
+    played: Played,
+    outcome: Outcome,
+    repeats: bool,
+}
+
+impl Search {
+    pub const USUAL_SCHEDULES: u64 = 200;
+
+    pub fn usual() -> Self {
+        Self { schedules: Self::USUAL_SCHEDULES, seed: 0, jobs: std::thread::available_parallelism().map_or(1, usize::from) }
+    }
+}
+
+impl RaceRequest {
+    fn name(&self) -> String {
+        let only = self.schedule.as_ref().map(|schedule| format!("@{}", &Digest::of(schedule).short()[..6]));
+        self.request.name.clone().unwrap_or_else(|| self.request.name() + only.as_deref().unwrap_or(SUFFIX))
+    }
+
+    fn command(&self, run: &Run) -> String {
+        let mut start = vec![format!("race --schedule {}", race::write_schedule(&run.preemptions))];
+        start.extend((self.patience != Options::default().patience).then(|| format!("--patience {}ms", self.patience.as_millis())));
+        start.extend((run.ending == Ending::Endless).then(|| format!("--max-steps {}", run.step_count)));
+        command(&start, &self.request)
+    }
+}
+
+/// The program and the judge are tried before the store is opened, so that bad input leaves the store as it was.
+pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) -> Result<RaceReport> {
+    let (started, name) = (Instant::now(), asked.name());
+    let request = Request { name: Some(name.clone()), ..asked.request.clone() };
+    let Subject::Program { program, commands } = &request.subject else { bail!("only a program can be raced") };
+    ensure!(!program.free_running, "a race needs the scheduler, so it cannot go with --free-running");
+    let Commands { recover, check, dump, allow_lost, .. } = commands;
+    let judged = recover.is_some() || check.is_some() || dump.is_some() || *allow_lost || request.limits.bound.is_set();
+    if judged {
+        commands.validate()?;
+    }
+    let (stage, tests) = (Stage::prepare(program, &|| stop.requested())?, CrashTests::new(&request, path, stop));
+    let mut race = Race {
+        stage: &stage,
+        options: Options { patience: asked.patience, max_steps: asked.max_steps.or(Some(FIRST_STEPS)), ..Options::default() },
+        kept: asked.schedule.clone().unwrap_or_default(),
+        from_step: 0,
+        jobs: asked.search.jobs,
+        crash_test: &|played| if judged { tests.test(&played.recording) } else { Outcome::Passed },
+        progress,
+        stop,
+    };
+    let (deadline, first) = (tests.start_budget(), race.play(&Schedule::of(race.kept.clone()))?);
+    let outcome = if judged && first.run.passed() { tests.first(&first.recording)? } else { race.outcome(&first) };
+    let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
+    let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
+    race.options.max_steps = asked.max_steps.or(Some(step_limit(&first.run)));
+    let (mut census, schedules) = (Census::default(), if asked.schedule.is_some() { 1 } else { asked.search.schedules });
+    census.add(0, Some(first), outcome);
+    let census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
+
+    let mut report = RaceReport::new(name.clone(), &census, schedules, asked.search.seed);
+    report.notes.extend(notes);
+    report.notes.extend((threads == 1).then(|| "The program has one thread, so every schedule gives the same run.".into()));
+    report.notes.extend((unused > 0).then(|| format!("{unused} of the schedule's preemptions had no effect.")));
+    if judged {
+        report.count_streams(tests.counts(), request.limits.bound);
+    }
+    store.keep_race(&report.entry())?;
+    tests.start_budget();
+    let mut witnesses = conclude(&race, &census, &mut report)?;
+    for Witness { entry, played, outcome, .. } in &mut witnesses {
+        entry.command = asked.command(&played.run);
+        // The failing run comes last, and so keeps the name.
+        if judged && played.run.passed() {
+            match tests.whole(&played.recording) {
+                Ok(status) => entry.stream = Some(status.entry.id),
+                Err(error) if *outcome == Outcome::Rejected => report.output = format!("{error:#}"),
+                Err(error) => report.notes.push(format!("The stream of {} is not kept: {error:#}", entry.name)),
+            }
+            report.red_stream = entry.stream.filter(|_| *outcome == Outcome::Red);
+        }
+        store.keep_run(entry, &played.run, &played.recording)?;
+    }
+    report.name_runs(witnesses.iter().map(|witness| &witness.entry));
+    store.keep_race(&report.entry())?;
+    Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
+}
+
+impl OpenedRun {
+    /// Keeps all before a step, varies what follows, and counts the endings. With a store to write to, it also
+    /// shrinks a failure, and keeps the runs.
+    pub fn fork(&self, step: usize, search: Search, keep: Option<&Path>, progress: &Progress, stop: &Stop) -> Result<RaceReport> {
+        let (started, Setting { stage, options, .. }) = (Instant::now(), self.verified(stop)?);
+        let race = Race {
+            stage: &stage,
+            options: Options { max_steps: options.max_steps.or(Some(step_limit(&self.run))), ..options },
+            kept: self.run.preemptions[..self.step(step)?.preemptions.start].into(),
+            from_step: step as u64,
+            jobs: search.jobs,
+            crash_test: &|_| Outcome::Passed,
+            progress,
+            stop,
+        };
+        let (mut census, first) = (Census::default(), race.play(&Schedule::of(race.kept.clone()))?);
+        let outcome = race.outcome(&first);
+        census.add(0, Some(first), outcome);
+        let census = race.search(census, search.schedules, search.seed, (None, false));
+        let mut report = RaceReport::new(format!("{}@{step}", self.entry.id.short()), &census, search.schedules, search.seed);
+        if self.entry.stream.is_some() {
+            report.notes.push("A fork counts how the program ends, and crash-tests nothing; `race` with a judge does.".into());
+        }
+        if let Some(path) = keep {
+            let (mut witnesses, store) = (conclude(&race, &census, &mut report)?, Store::open(path)?);
+            for Witness { entry, played, .. } in &mut witnesses {
+                let (id, Search { schedules, seed, .. }) = (self.entry.id.short(), search);
+                entry.command = format!("tearline fork {id} --at {step} --schedules {schedules} --seed {seed}");
+                (entry.imported, entry.packed) = (self.entry.imported, self.entry.packed);
+                if store.run_entry(entry.id)?.is_none() {
+                    store.keep_run(entry, &played.run, &played.recording)?;
+                    entry.imported.then(|| store.set_consent(terms(entry, &played.run), true)).transpose()?;
+                }
+            }
+            report.name_runs(witnesses.iter().map(|witness| &witness.entry));
+        }
+        Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
+    }
+}
+
+fn step_limit(run: &Run) -> u64 {
+    let further = run.step_count.saturating_mul(STEPS_FACTOR).max(LEAST_STEPS);
+    if run.ending == Ending::Endless { run.step_count } else { further }
+}
+
+/// Shrinks, and gives the passing run and then the failing one, as far as there are such and no stop comes.
+fn conclude(race: &Race, census: &Census, report: &mut RaceReport) -> Result<Vec<Witness>> {
+    let shrunk = race.failing(census);
+    shrunk.iter().for_each(|shrunk| report.set_failure(shrunk));
+    let failing = shrunk.map(|shrunk| shrunk.trial);
+    let (trials, mut witnesses) = ([race.passing(census, failing.as_ref()), failing], Vec::new());
+    for trial in trials.into_iter().flatten() {
+        match witness(race, trial, &report.name) {
+            Err(_) if race.stop.requested() => return Ok(Vec::new()),
+            witness => witnesses.push(witness?),
+        }
+    }
+    let repeats = witnesses.iter().all(|witness| witness.repeats);
+    if let [passing, failing] = &mut witnesses[..] {
+        (passing.entry.peer, failing.entry.peer) = (Some(failing.entry.id), Some(passing.entry.id));
+        report.blame = Blame::new(&passing.played, &failing.played).filter(|_| repeats);
+    }
+    witnesses.iter().filter(|it| it.entry.failed).for_each(|it| report.describe_failure(&it.played, it.repeats));
+    report.replayed = repeats && !witnesses.is_empty();
+    if !repeats {
+        report.notes.push("A run went otherwise when it was replayed, so no step is blamed: the program depends on \
+                           something that the scheduler does not fix.".into());
+    }
+    Ok(witnesses)
+}
+
+/// Plays a schedule with its steps, and replays it. The replay also shows which variables it needs.
+fn witness(race: &Race, Trial { preemptions, outcome }: Trial, name: &str) -> Result<Witness> {
+    let mut played = race.stage.play(&Schedule::of(preemptions), &race.options, &|| race.stop.requested())?;
+    let needed = race::needed(race.stage, (&played.run, &played.recording.stream), &race.options, race.stop);
+    ensure!(!race.stop.requested(), "stopped");
+    let repeats = needed.is_some() && race.outcome(&played) == outcome;
+    played.recording.notes.clear();
+    let withheld = race::withhold(&mut played.run.command.environment, needed.as_deref().unwrap_or_default());
+    let entry = RunEntry {
+        name: format!("{name}/{}", if outcome.is_failure() { "failing" } else { "passing" }),
+        outcome: if repeats { outcome.to_string() } else { format!("{}, and does not repeat", played.run.ending) },
+        failed: outcome.is_failure(),
+        patience: race.options.patience,
+        withheld: if needed.is_some() { Vec::new() } else { withheld },
+        recording: Digest::of(&played.recording),
+        ..new_entry(&played.run)
+    };
+    Ok(Witness { entry, played, outcome, repeats })
+}
+
+/// The run of `tearline run`. Its program is run only once, so no variable is known to be needed.
+pub(in crate::app) fn kept_by_run(request: &Request, mut run: Run) -> (RunEntry, Run) {
+    let withheld = race::withhold(&mut run.command.environment, &[]);
+    (RunEntry { name: request.name(), command: command(&["run".into()], request), withheld, ..new_entry(&run) }, run)
+}
+
+/// One with no name, command, stream or recording yet.
+fn new_entry(run: &Run) -> RunEntry {
+    RunEntry {
+        id: run.id,
+        name: String::new(),
+        outcome: run.ending.to_string(),
+        failed: !run.passed(),
+        steps: run.step_count,
+        preemptions: run.preemptions.len(),
+        command: String::new(),
+        patience: Options::default().patience,
+        withheld: Vec::new(),
+        stream: None,
+        peer: None,
+        recording: Digest([0; 32]),
+        imported: false,
+        packed: false,
+    }
+}
+
+impl RaceReport {
+    fn entry(&self) -> RaceEntry {
+        let Self { verdict, schedules, failing, passing_run, failing_run, .. } = *self;
+        RaceEntry { name: self.name.clone(), verdict, schedules, failing, passing_run, failing_run }
+    }
+}

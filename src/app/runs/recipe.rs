@@ -1,0 +1,53 @@
+//! The shell command that makes a run again.
+
+use crate::{
+    app::{Request, Subject, words::printable},
+    model::CrashModel,
+};
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+/// One word for a shell, in which nothing can steer a terminal.
+pub fn quote(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref();
+    let is_bare = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"@%+:,./_-".contains(&byte));
+    match word.to_str().filter(|text| printable(text) == *text) {
+        Some(text) if !text.is_empty() && is_bare(text) => text.into(),
+        Some(text) => format!("'{}'", text.replace('\'', r"'\''")),
+        None => format!("$'{}'", word.as_bytes().escape_ascii()),
+    }
+}
+
+/// `start` is the subcommand with any options of its own. Only what decides the run and its verdicts is given.
+pub(super) fn command(start: &[String], request: &Request) -> String {
+    let Subject::Program { program, commands } = &request.subject else { return String::new() };
+    let mut words = start.to_vec();
+    let mut option = |name: &str, value: Option<&OsStr>| match value {
+        // It would be taken for an option.
+        Some(value) if value.as_bytes().starts_with(b"-") => words.push(format!("--{name}={}", quote(value))),
+        value => words.extend(value.map(|value| format!("--{name} {}", quote(value)))),
+    };
+    option("dir", program.dir.as_deref().map(OsStr::new));
+    let (model, usual, bound) = (request.model, CrashModel::default(), request.limits.bound);
+    let lower = |name: String| name.to_lowercase();
+    let ignored = program.ignore.iter().map(|glob| ("ignore", Some(glob.clone())));
+    let timeout = Some(commands.timeout).filter(|timeout| *timeout != crate::judge::command::Commands::USUAL_TIMEOUT);
+    let rest = [
+        ("mark", program.mark.clone()),
+        ("recover", commands.recover.clone()),
+        ("check", commands.check.clone()),
+        ("dump", commands.dump.clone()),
+        ("allow", commands.allow_lost.then(|| "lost".into())),
+        ("timeout", timeout.map(|timeout| format!("{}ms", timeout.as_millis()))),
+        ("model", (model.names != usual.names).then(|| lower(format!("{:?}", model.names)))),
+        ("tear", (model.tear != usual.tear).then(|| lower(format!("{:?}", model.tear)))),
+        ("sector", (model.sector_bytes != usual.sector_bytes).then(|| model.sector_bytes.to_string())),
+        ("max-missing", bound.max_missing.map(|most| most.to_string())),
+        ("from-mark", bound.from_mark.map(|mark| mark.to_string())),
+        ("to-mark", bound.to_mark.map(|mark| mark.to_string())),
+    ];
+    for (name, value) in [("setup", program.setup.clone())].into_iter().chain(ignored).chain(rest) {
+        option(name, value.as_deref().map(OsStr::new));
+    }
+    let arguments: Vec<_> = program.arguments.iter().map(quote).collect();
+    format!("cd {} && tearline {} -- {}", quote(&program.root), words.join(" "), arguments.join(" "))
+}

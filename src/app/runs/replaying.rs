@@ -1,0 +1,170 @@
+//! Plays a stored run again: to verify it, under gdb, or to vary its end.
+
+use super::{OpenedRun, StepView};
+use crate::{
+    judge::Stop,
+    model::Digest,
+    race::{self, Divergence},
+    record::stage::Stage,
+    trace::scheduler::{Ending, Input, Options, Schedule, StandIns},
+};
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use std::{ffi::OsString, process::Command, sync::Arc};
+
+/// A report names this many inputs or variables, and counts the rest.
+const NAMED: usize = 12;
+
+#[derive(Serialize)]
+pub struct Replayed {
+    pub run: Digest,
+    pub same: bool,
+    pub steps: u64,
+    pub trace: Digest,
+    pub ending: String,
+    pub changed_inputs: Vec<ChangedInput>,
+    /// The first step that differs, as it was and as it is. One of them may have ended before it.
+    pub first_difference: Option<usize>,
+    pub recorded: Option<StepView>,
+    pub replayed: Option<StepView>,
+    /// What differs where no step does, or why the program could not be played.
+    pub problem: Option<String>,
+    /// Those whose values the store lacks, and that are unset here or of another length.
+    pub changed_variables: Vec<String>,
+    #[serde(skip)]
+    withholds: bool,
+}
+
+#[derive(Serialize)]
+pub struct ChangedInput {
+    pub path: String,
+    pub change: &'static str,
+}
+
+/// All that it takes to play a run again.
+pub(super) struct Setting {
+    pub stage: Stage,
+    pub options: Options,
+    changed_inputs: Vec<ChangedInput>,
+    changed_variables: Vec<OsString>,
+}
+
+impl Replayed {
+    /// What differs, a line each.
+    pub fn differences(&self) -> Vec<String> {
+        let inputs = self.changed_inputs.iter().take(NAMED).map(|it| format!("input {} {}", it.path, it.change));
+        let mut lines: Vec<_> = inputs.collect();
+        lines.extend((self.changed_inputs.len() > NAMED).then(|| format!("and {} more inputs", self.changed_inputs.len() - NAMED)));
+        if let Some(step) = self.first_difference {
+            let line = |view: &Option<StepView>| view.as_ref().map_or("nothing: it has ended".into(), StepView::line);
+            lines.push(format!("step {step} is the first that differs"));
+            lines.extend([format!("  recorded  {}", line(&self.recorded)), format!("  replayed  {}", line(&self.replayed))]);
+        }
+        lines.extend(self.problem.clone());
+        if !self.same && self.changed_inputs.is_empty() && self.withholds {
+            lines.push(match &self.changed_variables[..] {
+                [] => "the store keeps few values of the environment, so one of the others may have changed".into(),
+                names => format!("these variables are not set as they were: {}", names.join(" ")),
+            });
+        }
+        lines
+    }
+}
+
+impl OpenedRun {
+    /// Verifies every step, the ending, and the hashes of what the run printed and wrote.
+    pub fn replay(&self, stop: &Stop) -> Result<Replayed> {
+        let Setting { stage, options, changed_inputs, changed_variables } = self.setting()?;
+        let mut replayed = Replayed {
+            run: self.entry.id,
+            same: changed_inputs.is_empty(),
+            steps: self.run.step_count,
+            trace: self.run.trace,
+            ending: self.run.ending.to_string(),
+            changed_inputs,
+            first_difference: None,
+            recorded: None,
+            replayed: None,
+            problem: None,
+            changed_variables: changed_variables.iter().map(|name| name.to_string_lossy().into()).collect(),
+            withholds: !self.entry.withheld.is_empty(),
+        };
+        // One step more shows that it differs, and ends a replay that would never end.
+        let max_steps = options.max_steps.or(Some(self.run.step_count.saturating_add(1)));
+        let again = match stage.play(&self.schedule(), &Options { max_steps, ..options }, &|| stop.requested()) {
+            Err(error) if !replayed.same && !race::is_stop(&error) => {
+                return Ok(Replayed { problem: Some(error.to_string()), ..replayed });
+            }
+            again => again?,
+        };
+        match race::divergence(&self.run, &self.recording.stream, &again) {
+            None => return Ok(replayed),
+            Some(Divergence::Output(what)) => replayed.problem = Some(format!("each step is the same, but the {what} differs")),
+            Some(Divergence::Step(step)) => {
+                (replayed.first_difference, replayed.recorded) = (Some(step), self.view(step));
+                replayed.replayed = StepView::new(&again.run, &again.recording.stream.sites, step);
+            }
+        }
+        Ok(Replayed { same: false, ..replayed })
+    }
+
+    /// Holds a replay just before a step, and runs gdb on it. Returns gdb's exit status.
+    pub fn gdb(&self, step: usize, arguments: &[OsString], stop: &Stop) -> Result<u8> {
+        let Setting { stage, options, .. } = self.verified(stop)?;
+        let attach = |connect: &[OsString]| Command::new("gdb").arg("-q").args(connect).args(arguments).status();
+        let status = stage.debug((&self.schedule(), &options), step as u64, attach)?.context("cannot start gdb")?;
+        Ok(status.code().map_or(1, |code| code as u8))
+    }
+
+    /// Verifies the run, and gives it the values of just those withheld variables that it needs. The store is unchanged.
+    pub(in crate::app) fn settle_variables(&mut self, stop: &Stop) -> Result<()> {
+        let Setting { mut stage, options, .. } = self.verified(stop)?;
+        if !self.entry.withheld.is_empty() {
+            let needed = race::needed(&stage, (&self.run, &self.recording.stream), &options, stop);
+            race::withhold(&mut stage.command.environment, &needed.context("the run does not repeat")?);
+            (self.run.command, self.entry.withheld) = (stage.command, Vec::new());
+        }
+        Ok(())
+    }
+
+    /// The setting, once a replay in it has given the run.
+    pub(super) fn verified(&self, stop: &Stop) -> Result<Setting> {
+        let replayed = self.replay(stop)?;
+        ensure!(replayed.same, "{} does not replay here:\n{}", self.entry.name, replayed.differences().join("\n"));
+        self.setting()
+    }
+
+    fn schedule(&self) -> Schedule {
+        Schedule::of(self.run.preemptions.clone())
+    }
+
+    /// The only way to a stored run's program for running it.
+    fn setting(&self) -> Result<Setting> {
+        let (entry, id) = (&self.entry, self.entry.id.short());
+        ensure!(
+            self.may_run(),
+            "{} is imported, and its program runs only with your consent: \
+             `tearline show {id}` shows it, and `tearline allow {id}` gives it",
+            entry.name
+        );
+        let mut stage = Stage::of(&self.run, &self.recording.stream);
+        let changed_variables = race::restore(&mut stage.command.environment, &entry.withheld);
+        let changed = if entry.packed { Vec::new() } else { race::changed_inputs(&self.run) };
+        let copy = |input: &Input| match input {
+            Input::File { contents: Some(digest), .. } if entry.packed => Some((*digest, self.store.input_path(*digest))),
+            _ => None,
+        };
+        // Even with no copies, they give a file that was only touched its old time.
+        let stand_ins = changed.is_empty().then(|| {
+            Arc::new(StandIns { inputs: self.run.inputs.clone(), copies: self.run.inputs.values().filter_map(copy).collect() })
+        });
+        let max_steps = (self.run.ending == Ending::Endless).then_some(self.run.step_count);
+        let changed = changed.into_iter().map(|(path, change)| ChangedInput { path: path.display().to_string(), change });
+        Ok(Setting {
+            stage,
+            options: Options { patience: entry.patience, max_steps, stand_ins, ..Options::default() },
+            changed_inputs: changed.collect(),
+            changed_variables,
+        })
+    }
+}

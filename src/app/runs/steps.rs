@@ -1,0 +1,109 @@
+//! A run's steps as a front end shows them.
+
+use super::OpenedRun;
+use crate::{
+    app::source::SiteView,
+    model::{Site, Sites},
+    trace::scheduler::{Action, Phase, Preemption, Run, Step},
+};
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+/// Its texts may hold any character.
+#[derive(Clone, Debug, Serialize)]
+pub struct StepView {
+    pub step: usize,
+    pub thread: u32,
+    pub thread_name: String,
+    pub call: String,
+    /// The call, with its arguments and its result.
+    pub text: String,
+    /// Such as `save.c:12`.
+    pub place: Option<String>,
+    /// What the schedule did just before it, a sentence each.
+    pub preemptions: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Whereabouts {
+    pub run: String,
+    #[serde(flatten)]
+    pub step: StepView,
+    pub site: Option<SiteView>,
+}
+
+impl StepView {
+    pub(super) fn new(run: &Run, sites: &Sites, at: usize) -> Option<Self> {
+        let Step { thread, call, phase, detail, site, preemptions, .. } = run.steps.get(at)?;
+        let phase = match phase {
+            Phase::Whole => "",
+            Phase::Waits => " (waits)",
+            Phase::Returns => " (returns)",
+        };
+        let site = site.and_then(|site| sites.get(site));
+        let name = site.map(|site| &site.thread_name).or(run.thread(*thread).map(|thread| &thread.name));
+        let preemptions = run.preemptions.get(preemptions.clone()).unwrap_or_default();
+        Some(Self {
+            step: at,
+            thread: *thread,
+            thread_name: name.cloned().unwrap_or_default(),
+            call: call.clone(),
+            text: format!("{call}{phase} {detail}").trim_end().into(),
+            place: site.and_then(Site::place),
+            preemptions: preemptions.iter().map(|preemption| in_words(run, preemption)).collect(),
+        })
+    }
+
+    /// All but its number.
+    pub fn line(&self) -> String {
+        let place = self.place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
+        format!("thread {} ({}): {}{place}", self.thread, self.thread_name, self.text)
+    }
+}
+
+fn number_of(run: &Run, lineage: &str) -> u32 {
+    (1..).zip(&run.threads).find(|(_, thread)| thread.lineage == lineage).map_or(0, |(number, _)| number)
+}
+
+fn in_words(run: &Run, preemption: &Preemption) -> String {
+    let thread = number_of(run, &preemption.thread);
+    match &preemption.action {
+        Action::SwitchTo(other) => format!("thread {thread} gives way to thread {}", number_of(run, other)),
+        Action::Stall(microseconds) => format!("thread {thread} stalls for {} ms", *microseconds as f64 / 1000.0),
+    }
+}
+
+/// Each preemption in words, with the step that it put off.
+pub(super) fn preemptions_in_words(run: &Run, sites: &Sites) -> Vec<String> {
+    let made = run.steps.iter().enumerate().flat_map(|(at, step)| step.preemptions.clone().map(move |index| (at, index)));
+    let words = made.filter_map(|(at, index)| {
+        let preemption = run.preemptions.get(index)?;
+        let thread = number_of(run, &preemption.thread);
+        let next = (at..run.steps.len()).find(|at| run.steps[*at].thread == thread);
+        let put_off = next.and_then(|next| StepView::new(run, sites, next)).map(|StepView { call, place, .. }| {
+            format!(" before its {call}{}", place.map(|place| format!(" at {place}")).unwrap_or_default())
+        });
+        Some(format!("step {at}: {}{}", in_words(run, preemption), put_off.unwrap_or_default()))
+    });
+    words.collect()
+}
+
+impl OpenedRun {
+    pub(super) fn step(&self, at: usize) -> Result<&Step> {
+        self.run.steps.get(at).with_context(|| format!("there is no step {at}"))
+    }
+
+    pub fn view(&self, at: usize) -> Option<StepView> {
+        StepView::new(&self.run, &self.recording.stream.sites, at)
+    }
+
+    /// The stack at a step, with `context` lines of source around a frame. It reads files, and may ask a server.
+    pub fn site(&self, at: usize, frame: Option<usize>, context: u32) -> Option<SiteView> {
+        SiteView::new(&self.recording.stream.sites, self.run.steps.get(at)?.site?, frame, context)
+    }
+
+    pub fn whereabouts(&self, at: usize, context: u32) -> Result<Whereabouts> {
+        let step = self.view(at).with_context(|| format!("there is no step {at}"))?;
+        Ok(Whereabouts { run: self.entry.id.to_string(), step, site: self.site(at, None, context) })
+    }
+}

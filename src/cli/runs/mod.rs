@@ -1,0 +1,176 @@
+//! `race`, and the commands that take a run.
+
+mod lines;
+
+pub use lines::{describe, origin, races, row, table};
+
+use super::{Common, args::RunArgs, exit_status, judging};
+use crate::{
+    app::{
+        self,
+        runs::{self, OpenedRun, RaceReport, RaceRequest, Search},
+        words::{self, parse_duration},
+    },
+    race::{Progress, parse_schedule},
+    trace::scheduler::Preemption,
+};
+use anyhow::Result;
+use clap::{Args, value_parser};
+use indicatif::ProgressBar;
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    sync::{atomic::Ordering, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+/// The lines of source that `where` shows on each side.
+const CONTEXT: u32 = 4;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a program under many schedules, and shrink a failure; with a judge, crash-test each distinct stream
+    #[command(mut_arg("free_running", |arg| arg.hide(true)))]
+    #[command(mut_arg("budget", |arg| arg.help("Stop searching after this long [default: 10m]")))]
+    #[command(mut_arg("fail_fast", |arg| arg.help("Stop searching at the first failure")))]
+    #[command(mut_arg("jobs", |arg| arg.help("How many schedules or states to try at once [default: all cores]")))]
+    #[command(mut_arg("name", |arg| arg.help("The race's name in the store")))]
+    Race(Box<RaceArgs>),
+    /// Play a run again, and verify every step and all that it printed and wrote
+    Replay {
+        /// A run's or a stream's name, or the start of its id
+        run: String,
+    },
+    /// Keep all of a run before a step, vary what follows, and count the endings
+    Fork {
+        /// A run's or a stream's name, or the start of its id
+        run: String,
+        /// A step number, last or difference
+        #[arg(long, value_name = "STEP")]
+        at: String,
+        #[command(flatten)]
+        search: SearchArgs,
+    },
+    /// Show the thread, the stack and the source at a step of a run
+    Where {
+        /// A run's or a stream's name, or the start of its id
+        run: String,
+        /// A step number, last or difference
+        step: String,
+    },
+    /// Replay a run up to a step, and open gdb there
+    Gdb {
+        /// A run's or a stream's name, or the start of its id
+        run: String,
+        /// A step number, last or difference
+        step: String,
+        /// For gdb itself, such as -batch -ex bt
+        #[arg(last = true, value_name = "ARG")]
+        arguments: Vec<OsString>,
+    },
+}
+
+#[derive(Args)]
+pub struct SearchArgs {
+    /// How many schedules to try, the usual one among them
+    #[arg(long, value_name = "N", default_value_t = Search::USUAL_SCHEDULES, value_parser = value_parser!(u64).range(1..))]
+    schedules: u64,
+    /// Another seed tries other schedules
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u32,
+}
+
+#[derive(Args)]
+pub struct RaceArgs {
+    #[command(flatten)]
+    search: SearchArgs,
+    /// Play only this schedule, as a report or `show` gives it
+    #[arg(long, value_name = "PREEMPTIONS", conflicts_with_all = ["schedules", "seed"])]
+    #[arg(value_parser = |text: &str| parse_schedule(text).map(Only))]
+    schedule: Option<Only>,
+    /// The processor time that a thread may use with no system call, before it is taken to spin
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_duration)]
+    patience: Duration,
+    /// A run that takes more steps fails as endless [default: 50 times those of the usual schedule]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    max_steps: Option<u64>,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+#[derive(Clone)]
+struct Only(Vec<Preemption>);
+
+pub fn run(common: &Common, command: Command) -> Result<u8> {
+    match command {
+        Command::Race(args) => race(common, *args),
+        Command::Replay { run } => {
+            let (run, stop) = (common.open_run(&run)?, app::interrupts()?);
+            let replayed = run.replay(&stop)?;
+            common.print(&replayed, || lines::replayed(&run.entry.name, &replayed))?;
+            Ok(u8::from(!replayed.same))
+        }
+        Command::Fork { run, at, search: SearchArgs { schedules, seed } } => {
+            let (run, stop) = (common.open_run(&run)?, app::interrupts()?);
+            let (step, search) = (run.parse_step(&at)?, Search { schedules, seed, ..Search::usual() });
+            report(common, &watched(|progress| run.fork(step, search, Some(&common.store), progress, &stop))?)
+        }
+        Command::Where { run, step } => {
+            let run = common.open_run(&run)?;
+            let found = run.whereabouts(run.parse_step(&step)?, CONTEXT)?;
+            common.print(&found, || lines::whereabouts(&found)).map(|()| 0)
+        }
+        Command::Gdb { run, step, arguments } => {
+            let run = common.open_run(&run)?;
+            run.gdb(run.parse_step(&step)?, &arguments, &app::interrupts()?)
+        }
+    }
+}
+
+pub fn show(common: &Common, run: &OpenedRun) -> Result<u8> {
+    let report = run.report();
+    common.print(&report, || describe(&report))?;
+    Ok(u8::from(report.failed))
+}
+
+fn race(common: &Common, RaceArgs { search, schedule, patience, max_steps, run }: RaceArgs) -> Result<u8> {
+    let (request, stop, preferences) = (run.request(common.store.clone())?, app::interrupts()?, judging::preferences(common)?);
+    let search = Search { schedules: search.schedules, seed: search.seed, jobs: request.jobs };
+    let asked = RaceRequest { request, search, schedule: schedule.map(|only| only.0), patience, max_steps };
+    let found = watched(|progress| runs::race(&asked, &common.store, progress, &stop))?;
+    let explored = match (preferences, found.failing_run.or(found.passing_run)) {
+        (Some(preferences), Some(run)) if !stop.requested() => judging::explore_run(common, preferences, run, &found, &stop),
+        _ => Ok(()),
+    };
+    report(common, &found).and_then(|status| explored.map(|()| status))
+}
+
+fn report(common: &Common, report: &RaceReport) -> Result<u8> {
+    common.print(report, || lines::race(report, &common.store))?;
+    Ok(exit_status(report.verdict))
+}
+
+/// Shows the progress of a search on standard error.
+fn watched<T>(search: impl FnOnce(&Progress) -> T) -> T {
+    let (progress, (running, ended)) = (&Progress::default(), mpsc::channel::<()>());
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let (bar, mut logged) = (ProgressBar::new_spinner(), Instant::now());
+            while ended.recv_timeout(Duration::from_millis(100)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let Progress { schedules, failing, shrinks } = progress;
+                let [schedules, failing, shrinks] = [schedules, failing, shrinks].map(|it| it.load(Ordering::Relaxed));
+                let shrinking = if shrinks > 0 { format!(", {} to shrink one", words::count(shrinks, "run")) } else { String::new() };
+                let line = format!("{}, {failing} failing{shrinking}", words::count(schedules, "schedule"));
+                if bar.is_hidden() && logged.elapsed() >= judging::LOG_EVERY {
+                    writeln!(io::stderr(), "{line}").ok();
+                    logged = Instant::now();
+                }
+                bar.set_message(line);
+            }
+            bar.finish_and_clear();
+        });
+        let _running = running;
+        search(progress)
+    })
+}

@@ -1,0 +1,217 @@
+//! Plays many schedules, counts their outcomes, and shrinks a failure.
+
+use super::{is_stop, lanes, shrink::fewest};
+use crate::{
+    judge::Stop,
+    record::{
+        program::ProgramError,
+        stage::{Played, Stage},
+    },
+    trace::scheduler::{Ending, Options, Preemption, Schedule},
+};
+use rustc_hash::FxHashSet;
+use std::{
+    fmt,
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Instant,
+};
+
+/// Shrinking can stick at two preemptions where another failure gives one, so it starts from several.
+const FAILURES_SHRUNK: usize = 6;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    /// Neither a pass nor a failure, for this reason.
+    Unjudged(String),
+    /// In any other way than by exiting 0.
+    Ended(Ending),
+    /// A crash could leave a red state.
+    Red,
+    /// The judge fails on what the program leaves, with no crash.
+    Rejected,
+}
+
+/// Judges the stream of a run that exited 0.
+pub type CrashTest<'a> = dyn Fn(&Played) -> Outcome + Sync + 'a;
+
+/// A schedule, and what came of it.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub preemptions: Vec<Preemption>,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub schedules: AtomicU64,
+    pub failing: AtomicU64,
+    pub shrinks: AtomicU64,
+}
+
+pub struct Race<'a> {
+    pub stage: &'a Stage,
+    pub options: Options,
+    /// Every schedule starts with these, and varies only from `from_step` on.
+    pub kept: Vec<Preemption>,
+    pub from_step: u64,
+    pub jobs: usize,
+    pub crash_test: &'a CrashTest<'a>,
+    pub progress: &'a Progress,
+    pub stop: &'a Stop,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    pub endings: Vec<(Outcome, u64)>,
+    traces: FxHashSet<[u8; 32]>,
+    /// Those with the fewest preemptions, each with its number in the search.
+    failing: Vec<(u64, Trial)>,
+    passing: Option<(u64, Trial)>,
+}
+
+pub struct Shrunk {
+    pub trial: Trial,
+    /// Without any one of its preemptions it has another outcome.
+    pub is_least: bool,
+}
+
+impl Outcome {
+    pub fn is_failure(&self) -> bool {
+        !matches!(self, Self::Passed | Self::Unjudged(_))
+    }
+
+    /// Each such run takes as long as the limit that ended it.
+    pub fn is_slow(&self) -> bool {
+        matches!(self, Self::Ended(Ending::Spin | Ending::Endless))
+    }
+}
+
+/// It follows the words "the program".
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Passed => f.write_str("passes"),
+            Self::Unjudged(why) => write!(f, "is unjudged: {why}"),
+            Self::Ended(ending) => ending.fmt(f),
+            Self::Red => f.write_str("has a red crash state"),
+            Self::Rejected => f.write_str("fails the judge with no crash"),
+        }
+    }
+}
+
+impl Census {
+    pub fn count(&self, wanted: impl Fn(&Outcome) -> bool) -> u64 {
+        self.endings.iter().filter(|(outcome, _)| wanted(outcome)).map(|(_, count)| count).sum()
+    }
+
+    /// How many different traces there were.
+    pub fn distinct(&self) -> usize {
+        self.traces.len()
+    }
+
+    /// The first schedule is number 0.
+    pub fn add(&mut self, number: u64, played: Option<Played>, outcome: Outcome) {
+        match self.endings.iter_mut().find(|(known, _)| *known == outcome) {
+            Some((_, count)) => *count += 1,
+            None => self.endings.push((outcome.clone(), 1)),
+        }
+        self.endings.sort_by_cached_key(|(outcome, count)| (u64::MAX - count, outcome.to_string()));
+        let Some(Played { run, .. }) = played else { return };
+        self.traces.insert(run.trace.0);
+        let rank = |(number, trial): &(u64, Trial)| (trial.preemptions.len(), *number);
+        let new = (number, Trial { preemptions: run.preemptions, outcome });
+        if new.1.outcome.is_failure() {
+            self.failing.push(new);
+            self.failing.sort_by_key(rank);
+            self.failing.dedup_by(|one, other| one.1.preemptions == other.1.preemptions);
+            self.failing.truncate(FAILURES_SHRUNK);
+        } else if new.1.outcome == Outcome::Passed {
+            self.passing = self.passing.take().into_iter().chain([new]).min_by_key(rank);
+        }
+    }
+}
+
+impl Race<'_> {
+    /// Keeps no steps and no stacks, which only a run that is looked at needs.
+    pub fn play(&self, schedule: &Schedule) -> Result<Played, ProgramError> {
+        let options = Options { steps: false, stacks: false, ..self.options.clone() };
+        self.stage.play(schedule, &options, &|| self.stop.requested())
+    }
+
+    pub fn outcome(&self, played: &Played) -> Outcome {
+        if played.run.passed() { (self.crash_test)(played) } else { Outcome::Ended(played.run.ending) }
+    }
+
+    /// Adds schedules 1 up to `schedules` to a census that has schedule 0. It ends early at a stop, at the
+    /// deadline, at a failure that is slow to repeat, and with `fail_fast` at any failure.
+    pub fn search(&self, census: Census, schedules: u64, seed: u32, until: (Option<Instant>, bool)) -> Census {
+        let ((deadline, fail_fast), census) = (until, Mutex::new(census));
+        let lock = || census.lock().unwrap_or_else(PoisonError::into_inner);
+        lanes::first(schedules.saturating_sub(1), self.jobs, |at| {
+            let enough = lock().count(|outcome| outcome.is_slow() || fail_fast && outcome.is_failure()) > 0;
+            if enough || self.stop.requested() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Some(());
+            }
+            let schedule = Schedule::fork(self.kept.clone(), self.from_step, (u64::from(seed) << 32).wrapping_add(at));
+            let (outcome, played) = match self.play(&schedule) {
+                Ok(played) => (self.outcome(&played), Some(played)),
+                Err(error) if is_stop(&error) => return Some(()),
+                Err(error) => (Outcome::Unjudged(error.to_string()), None),
+            };
+            let mut census = lock();
+            census.add(at + 1, played, outcome);
+            self.progress.schedules.store(census.count(|_| true), Ordering::Relaxed);
+            self.progress.failing.store(census.count(Outcome::is_failure), Ordering::Relaxed);
+            None
+        });
+        std::mem::take(&mut lock())
+    }
+
+    /// The failure with the fewest preemptions that shrinking reaches.
+    pub fn failing(&self, census: &Census) -> Option<Shrunk> {
+        let mut best: Option<Shrunk> = None;
+        for (_, trial) in &census.failing {
+            let length = |shrunk: &Shrunk| shrunk.trial.preemptions.len();
+            if best.as_ref().is_some_and(|best| length(best) <= self.kept.len() + 1 || trial.outcome.is_slow()) {
+                break;
+            }
+            best = best.into_iter().chain([self.shrink(trial)]).min_by_key(length);
+        }
+        best
+    }
+
+    /// A passing schedule, as like the failing one as can be found.
+    pub fn passing(&self, census: &Census, failing: Option<&Trial>) -> Option<Trial> {
+        let varied = failing.filter(|trial| trial.preemptions.len() > self.kept.len() + 1);
+        let nearest = varied.and_then(|trial| self.attempt(trial.preemptions.split_last()?.1.into(), &Outcome::Passed));
+        let nearest = nearest.map(|preemptions| Trial { preemptions, outcome: Outcome::Passed });
+        nearest.or_else(|| census.passing.as_ref().map(|(_, trial)| self.shrink(trial).trial))
+    }
+
+    fn shrink(&self, Trial { preemptions, outcome }: &Trial) -> Shrunk {
+        let (kept, varied) = preemptions.split_at(self.kept.len().min(preemptions.len()));
+        let (varied, is_least) = fewest(varied.into(), self.jobs, |part| {
+            Some(self.attempt([kept, &part].concat(), outcome)?.strip_prefix(kept)?.into())
+        });
+        let trial = Trial { preemptions: [kept, &varied].concat(), outcome: outcome.clone() };
+        Shrunk { trial, is_least: is_least && !self.stop.requested() }
+    }
+
+    /// The preemptions that had an effect, if the schedule has that outcome.
+    fn attempt(&self, preemptions: Vec<Preemption>, wanted: &Outcome) -> Option<Vec<Preemption>> {
+        if self.stop.requested() {
+            return None;
+        }
+        self.progress.shrinks.fetch_add(1, Ordering::Relaxed);
+        let played = self.play(&Schedule::of(preemptions)).ok()?;
+        let has_it = match wanted {
+            Outcome::Ended(ending) => played.run.ending == *ending,
+            _ => self.outcome(&played) == *wanted,
+        };
+        has_it.then_some(played.run.preemptions)
+    }
+}
