@@ -1,6 +1,6 @@
 //! A stream that a user asks to have judged, and how it becomes a job for the pipeline.
 
-use super::{Backend, PoolJudges};
+use super::{Backend, PoolJudges, runs};
 use crate::{
     judge::{
         CrossCheck, Judge, Stop,
@@ -11,6 +11,7 @@ use crate::{
     pipeline::{Job, Limits, Source},
     pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES},
     record::{self, Origin, Recording, program::Program},
+    trace::scheduler::{Options, Run},
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
@@ -76,9 +77,14 @@ impl Request {
 
     /// Records the stream, and makes its judge. Nothing here touches a store.
     pub fn prepare(&self, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
-        let commands = self.commands();
-        commands.iter().try_for_each(|commands| commands.validate())?;
-        let Recording { stream, origin, mut notes } = self.record(stop)?;
+        self.commands().iter().try_for_each(|commands| commands.validate())?;
+        let (recording, run) = self.record(stop)?;
+        Ok(Job { run: run.map(|run| Arc::new(runs::kept_by_run(self, run))), ..self.job(recording, judges, stop)? })
+    }
+
+    /// Makes the judge of a recording.
+    pub(super) fn job(&self, recording: Recording, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
+        let (Recording { stream, origin, mut notes }, commands) = (recording, self.commands());
         let plan = Arc::new(Plan::new(stream, self.model)?);
         self.check_bound(&plan)?;
         let (judge, versions): (Arc<dyn Judge>, _) = match (&self.subject, &origin, commands) {
@@ -109,6 +115,7 @@ impl Request {
             judge,
             commands: commands.cloned(),
             limits: self.limits,
+            run: None,
         })
     }
 
@@ -137,7 +144,7 @@ impl Request {
         Ok(())
     }
 
-    fn record(&self, stop: &Stop) -> Result<Recording> {
+    fn record(&self, stop: &Stop) -> Result<(Recording, Option<Run>)> {
         match &self.subject {
             Subject::Pool { script, fault, .. } => {
                 let whole_sectors = (self.model.sector_bytes as usize).is_multiple_of(SECTOR_BYTES);
@@ -151,10 +158,10 @@ impl Request {
                         .notes
                         .push(format!("This is the built-in script; the file of that name is ./{}.", script.display()));
                 }
-                Ok(recording)
+                Ok((recording, None))
             }
-            Subject::BlockLog { log, base, marks, .. } => Ok(record::blocklog::record(log, base, marks.as_deref())?),
-            Subject::Program { program, .. } => Ok(record::program::record(program, &|| stop.requested())?),
+            Subject::BlockLog { log, base, marks, .. } => Ok((record::blocklog::record(log, base, marks.as_deref())?, None)),
+            Subject::Program { program, .. } => Ok(record::program::record_run(program, &Options::default(), &|| stop.requested())?),
         }
     }
 }

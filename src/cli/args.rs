@@ -88,17 +88,23 @@ pub enum Command {
         state: String,
         dir: PathBuf,
     },
-    /// Open a shell in a temporary copy of a state
+    /// Open a shell in a temporary copy of a state, or of a run's files at a step
     Shell {
         /// A name, or the start of an id
         stream: String,
-        /// A state number, or first-red
-        state: String,
+        /// A state number or first-red; of a run, a step
+        #[arg(required_unless_present = "at")]
+        state: Option<String>,
+        /// A step of the stream's run, in place of a state
+        #[arg(long, value_name = "STEP", conflicts_with = "state")]
+        at: Option<String>,
     },
     #[command(flatten)]
     Explain(super::explain::Command),
     #[command(flatten)]
     Sharing(super::sharing::Command),
+    #[command(flatten)]
+    Runs(super::runs::Command),
     /// Pass if the latest result under each name passed
     Gate,
     /// Time the GPU and the reference on the same states of the pool

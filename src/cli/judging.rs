@@ -2,9 +2,9 @@
 
 use super::{Common, ERROR, args, complain, exit_status, print};
 use crate::{
-    app::{self, PoolJudges, Report, Request, Session, words},
+    app::{self, PoolJudges, Report, Request, Session, runs::RaceReport, words},
     judge::Stop,
-    model::Conclusion,
+    model::{Conclusion, Digest},
     pipeline::{Run, Snapshot, Source},
     store::{Problem, Store},
     tui::{self, Explorer, Grammar, Preferences},
@@ -22,7 +22,7 @@ use std::{
 };
 
 /// How often a line of progress goes to a log, where it cannot be redrawn.
-const LOG_EVERY: Duration = Duration::from_secs(5);
+pub const LOG_EVERY: Duration = Duration::from_secs(5);
 
 /// The stream is recorded before the store is opened, so that bad input leaves the store as it was.
 pub fn judge(common: &Common, request: &Request) -> Result<u8> {
@@ -76,10 +76,14 @@ pub fn explore(common: &Common) -> Result<u8> {
         store => Some(store?),
     };
     if let Some(store) = stored
-        && !store.names()?.is_empty()
+        && let has_streams = !store.names()?.is_empty()
+        && (has_streams || !store.run_entries()?.is_empty())
     {
-        let (session, grammar) = (Session::new(common.store.clone()), grammar(common));
-        tui::explore(&mut Explorer::new(session, Arc::new(store), preferences, grammar), &interrupted)?;
+        let mut explorer = Explorer::new(Session::new(common.store.clone()), Arc::new(store), preferences, grammar(common));
+        if !has_streams {
+            explorer.open_runs(None);
+        }
+        tui::explore(&mut explorer, &interrupted)?;
         return Ok(0);
     }
     let judges = Arc::new(PoolJudges::default());
@@ -89,8 +93,18 @@ pub fn explore(common: &Common) -> Result<u8> {
     Ok(if finish(&snapshot) == ERROR { ERROR } else { 0 })
 }
 
+/// Opens the lanes of a race's run.
+pub fn explore_run(common: &Common, preferences: Preferences, run: Digest, race: &RaceReport, stop: &Stop) -> Result<()> {
+    let session = Session::new(common.store.clone());
+    let store = session.read()?;
+    let mut explorer = Explorer::new(session, store, preferences, grammar(common));
+    explorer.open_runs(Some(run));
+    explorer.tell(format!("{}; schedules are searched, not exhausted", race.headline()));
+    tui::explore(&mut explorer, stop)
+}
+
 /// `None` where the explorer is not wanted. They are read first, so that a slip in them costs no recording.
-fn preferences(common: &Common) -> Result<Option<Preferences>> {
+pub fn preferences(common: &Common) -> Result<Option<Preferences>> {
     let read = || {
         let mut preferences = Preferences::of_user(common.look.theme.as_deref())?;
         preferences.mouse &= !common.look.no_mouse;

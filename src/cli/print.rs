@@ -137,7 +137,7 @@ pub fn findings(findings: &[Finding]) -> Vec<String> {
 }
 
 /// The first `texts` columns are set left, and the numbers after them right.
-fn columns(heads: &[&str], texts: usize, rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+pub fn columns(heads: &[&str], texts: usize, rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     let rows: Vec<Vec<String>> = std::iter::once(heads.iter().map(ToString::to_string).collect()).chain(rows).collect();
     let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
     let widths: Vec<_> = (0..heads.len()).map(widest).collect();

@@ -106,6 +106,9 @@ pub enum JudgeError {
     /// The run cannot go on.
     #[error("{0}")]
     Fatal(String),
+    /// A command fails on the final image, with no crash.
+    #[error("{0}")]
+    Rejects(String),
 }
 
 /// Asks work in progress to end soon.

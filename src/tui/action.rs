@@ -18,6 +18,7 @@ pub enum Action {
     GoTo,
     Rejudge,
     Filter,
+    Runs,
     Start,
     Pause,
     Cancel,
@@ -97,6 +98,7 @@ const LOOKING: &[Binding] = &[
 ];
 
 const DOING: &[Binding] = &[
+    bind("runs", Action::Runs, "L", "Scheduled runs, and their threads' lanes"),
     bind("start", Action::Start, "a", "Start a run from a command line"),
     bind("pause", Action::Pause, "p", "Pause judging, or go on").hint("pause"),
     bind("cancel", Action::Cancel, "X", "Stop judging; what is judged is kept"),

@@ -32,9 +32,15 @@ pub enum Message {
 pub struct Question {
     pub serial: u64,
     pub store: Arc<Store>,
-    pub status: Arc<Status>,
-    pub work: Work,
+    pub work: Task,
 }
+
+pub enum Task {
+    OnStream(Arc<Status>, Work),
+    Alone(Box<Alone>),
+}
+
+type Alone = dyn FnOnce(Arc<Store>, &Stop) -> Answer + Send;
 
 pub type Then = Box<dyn FnOnce(&mut Explorer, Answer)>;
 
@@ -63,8 +69,11 @@ impl Worker {
             for () in rung {
                 let Ok(slot) = shared.lock().map(|mut slot| std::mem::take(&mut *slot)) else { return };
                 opened.take_if(|_| slot.stale);
-                if let Some((Question { serial, store, status, work }, stop)) = slot.question {
-                    let answer = guarded(|| work(open(&mut opened, store, status)?, &stop));
+                if let Some((Question { serial, store, work }, stop)) = slot.question {
+                    let answer = guarded(|| match work {
+                        Task::OnStream(status, work) => work(open(&mut opened, store, status)?, &stop),
+                        Task::Alone(work) => work(store, &stop),
+                    });
                     replies.send(Message::Answer(serial, answer)).ok();
                 }
             }

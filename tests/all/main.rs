@@ -13,6 +13,7 @@ mod harness;
 mod model;
 mod observe;
 mod pool;
+mod race;
 mod recorder;
 mod run;
 mod schedules;

@@ -22,6 +22,13 @@ pub struct Both {
     pub is_run: bool,
 }
 
+impl Opened {
+    /// The latest run that gave this stream.
+    pub fn run(&self) -> Result<Option<OpenedRun>> {
+        self.store.run_of(self.status.entry.id)?.map(|entry| OpenedRun::new(self.store.clone(), entry)).transpose()
+    }
+}
+
 impl Both {
     pub fn find(store: Arc<Store>, wanted: &str) -> Result<Self> {
         let (status, entry, is_run) = match find_either(&store, wanted)? {

@@ -19,7 +19,8 @@ const NOT_FOUND: Exit = Exit::Code(127);
 
 impl CommandJudge {
     /// Learns the legal versions, and takes the outside files that the commands use into the
-    /// judge's version. A usage error is [`JudgeError::Fatal`], and being stopped [`JudgeError::Unjudged`].
+    /// judge's version. A usage error is [`JudgeError::Fatal`] or [`JudgeError::Rejects`], and being stopped
+    /// [`JudgeError::Unjudged`].
     pub fn vet(mut self, stop: &Stop) -> Result<Self, JudgeError> {
         let run = |judge: &Self, index| judge.run_version(index, stop).map_err(failure);
         let last = self.versions.last();
@@ -130,7 +131,7 @@ impl CommandJudge {
                 }
                 _ => continue,
             };
-            return Err(JudgeError::Fatal(format!("{step} {problem}:\n{}", execution.transcript())));
+            return Err(JudgeError::Rejects(format!("{step} {problem}:\n{}", execution.transcript())));
         }
         Ok(())
     }

@@ -50,6 +50,9 @@ fn hints(frame: &mut Frame, mut area: Rect, explorer: &mut Explorer) {
     let (mut hints, last): (Vec<_>, &[_]) = match (&explorer.mode, explorer.screens.last()) {
         (Mode::Help(_), _) => (vec![("down", "scroll"), ("page-down", "a page")], &[("back", "close")]),
         (Mode::Bookmarks(_), _) => (vec![("open", "go there"), ("remove-bookmark", "remove")], &[("back", "close")]),
+        _ if explorer.runs.is_some() => {
+            (explorer.runs.iter().flat_map(|runs| runs.hints()).collect(), &[("back", "back"), ("help", "help")])
+        }
         (_, Some(screen)) => (screen.hints(), &[("back", "back"), ("help", "help")]),
         (_, None) => {
             let useful = bindings().filter(|it| it.screen.is_none() && (it.name != "pause" || explorer.run.is_some()));

@@ -2,15 +2,15 @@
 
 use crate::{
     app::words::{self, printable},
-    model::decimal,
+    model::{Conclusion, decimal},
     store::Entry,
-    tui::{Explorer, explorer::Level},
+    tui::{Explorer, Theme, explorer::Level, screens::runs::Runs},
 };
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
     text::{Line, Span},
-    widgets::LineGauge,
+    widgets::{LineGauge, Paragraph},
 };
 use unicode_width::UnicodeWidthStr;
 
@@ -21,6 +21,9 @@ const LEAST_NAME: usize = 12;
 
 pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let [place, speed, progress] = Layout::vertical([Constraint::Length(1); 3]).areas(area);
+    if let Some(runs) = &explorer.runs {
+        return frame.render_widget(Paragraph::new(of_runs(runs, &explorer.preferences.theme, area.width.into())), area);
+    }
     frame.render_widget(breadcrumbs(explorer, place.width.into()), place);
     let (theme, running) = (&explorer.preferences.theme, explorer.run.is_some());
     let Some(status) = (if running { explorer.snapshot.streams.last() } else { explorer.status() }) else {
@@ -42,6 +45,18 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let gauge = LineGauge::default().ratio(decimal::share(&totals.judged(), &totals.states)).label(label);
     let gauge = gauge.filled_symbol(&filled).unfilled_symbol(&unfilled);
     frame.render_widget(gauge.filled_style(theme.focus).unfilled_style(theme.quiet), progress);
+}
+
+fn of_runs(runs: &Runs, theme: &Theme, width: usize) -> Vec<Line<'static>> {
+    let (crumbs, entry) = runs.heading();
+    let crumbs = theme.fit(&crumbs.join(&theme.ours(" › ")), width.saturating_sub(TITLE.len()));
+    let about = entry.map(|entry| {
+        let (steps, preemptions) = (words::count(entry.steps, "step"), words::count(entry.preemptions, "preemption"));
+        let about = format!(" run {} {}; {steps}, {preemptions}", entry.id.short(), entry.outcome);
+        let verdict = theme.verdict(if entry.failed { Conclusion::Red } else { Conclusion::Green });
+        Line::from(vec![verdict, theme.clip(&about, width.saturating_sub(1)).into()])
+    });
+    [Line::from(vec![Span::styled(TITLE, theme.heading), crumbs.into()])].into_iter().chain(about).collect()
 }
 
 fn phase(explorer: &Explorer, entry: &Entry) -> String {

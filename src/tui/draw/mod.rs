@@ -21,16 +21,20 @@ const LIST_WIDTH: u16 = 32;
 const DETAILS_WIDTH: u16 = 56;
 
 pub fn all(frame: &mut Frame, explorer: &mut Explorer) {
-    let rows = [Constraint::Length(3), Constraint::Fill(1), Constraint::Length(1)];
+    let rows = [Constraint::Length(if explorer.runs.is_some() { 2 } else { 3 }), Constraint::Fill(1), Constraint::Length(1)];
     let [top, body, bottom] = Layout::vertical(rows).areas(frame.area());
     explorer.targets.clear();
     header::draw(frame, top, explorer);
-    match explorer.screens.last_mut() {
-        Some(screen) => {
+    match (&mut explorer.runs, explorer.screens.last_mut()) {
+        (Some(runs), _) => {
+            runs.draw(frame, body, &explorer.preferences.theme);
+            explorer.targets.push((body, Target::Runs));
+        }
+        (_, Some(screen)) => {
             screen.draw(frame, body, &explorer.preferences.theme);
             explorer.targets.push((body, Target::Screen));
         }
-        None => columns(frame, body, explorer),
+        _ => columns(frame, body, explorer),
     }
     overlays::draw(frame, body, explorer);
     bottom::draw(frame, bottom, explorer);

@@ -47,8 +47,11 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
             let bookmarks = explorer.bookmarks();
             let area = clear(frame, low(bookmarks.len()));
             list("bookmarks", *at, bookmarks.len()).draw(frame, area, |at| {
-                let (Place::State(state), note) = (&bookmarks[at].place, &bookmarks[at].note);
-                let place = Span::styled(format!("state {:<16}", theme.number(state, 15)), theme.mark);
+                let place = match &bookmarks[at].place {
+                    Place::State(state) => format!("state {:<16}", theme.number(state, 15)),
+                    other => other.to_string(),
+                };
+                let (place, note) = (Span::styled(place, theme.mark), &bookmarks[at].note);
                 (vec![place, theme.clip(note, width.saturating_sub(22)).into()], Target::Choice(at))
             })
         }

@@ -20,6 +20,7 @@ pub enum Target {
     /// A row of the segments or the states, by its first state.
     Row(Level, Count),
     Screen,
+    Runs,
     Hint(Action),
     /// A row of the palette or the bookmarks.
     Choice(usize),
@@ -91,6 +92,10 @@ impl Explorer {
                 self.level = level;
                 self.go(state);
             }
+            Target::Runs => {
+                self.runs.iter_mut().for_each(|runs| runs.click(at));
+                self.follow_playhead();
+            }
             Target::Screen => {
                 self.with_screen(|screen, context| screen.click(at, context));
             }
@@ -100,7 +105,7 @@ impl Explorer {
     }
 
     pub(super) fn act(&mut self, action: Action) {
-        if self.with_screen(|screen, context| screen.act(action, context)) == Some(true) {
+        if self.act_on_runs(action) || self.with_screen(|screen, context| screen.act(action, context)) == Some(true) {
             return;
         }
         let (covered, filter) = (!self.screens.is_empty(), self.level.min(Level::States) as usize);
@@ -123,6 +128,7 @@ impl Explorer {
             (Action::Cancel, Some(run)) => run.cancel(),
             (Action::Pause | Action::Cancel, None) => self.say("nothing is being judged"),
             (Action::Resume, Some(run)) if run.is_paused() => run.set_paused(false),
+            (Action::Runs, _) => self.open_streams_run(),
             (Action::Reload, _) => self.reload(),
             (Action::Back | Action::Left, _) if covered => self.close_screen(),
             (Action::Back, _) if self.level != Level::Details && !self.filters[filter].is_empty() => {

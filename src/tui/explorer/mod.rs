@@ -5,6 +5,7 @@ mod input;
 mod mode;
 mod notes;
 mod runs;
+mod schedules;
 mod stack;
 mod streams;
 
@@ -16,7 +17,8 @@ use super::{
     Preferences, Screen, draw,
     meter::Meter,
     screen::{self, Work},
-    worker::{Chores, Message, Question, Then, Worker},
+    screens::runs::Runs,
+    worker::{Chores, Message, Question, Task, Then, Worker},
 };
 use crate::{
     app::{Opened, Rejudged, Request, Session},
@@ -50,6 +52,7 @@ enum Desk {
     Judge,
     ScreenRead,
     ScreenJudge,
+    Runs,
 }
 
 pub struct Explorer {
@@ -73,6 +76,7 @@ pub struct Explorer {
     pinned: Option<(Arc<Status>, Count)>,
 
     pub(super) screens: Vec<Box<dyn Screen>>,
+    pub(super) runs: Option<Runs>,
     pub(super) mode: Mode,
     pub(super) notice: Option<String>,
     /// What a click reaches in the last frame, the topmost last.
@@ -95,7 +99,7 @@ pub struct Explorer {
     store: Arc<Store>,
     store_path: PathBuf,
     serial: u64,
-    workers: [Worker; 4],
+    workers: [Worker; 5],
     chores: Chores,
 }
 
@@ -115,6 +119,7 @@ impl Explorer {
             held: None,
             pinned: None,
             screens: Vec::new(),
+            runs: None,
             mode: Mode::Browsing,
             notice: None,
             targets: Vec::new(),
@@ -163,7 +168,7 @@ impl Explorer {
                 }
             }
         }
-        self.follow_run() || changed
+        self.follow_run() || self.is_checking() || changed
     }
 
     /// Whether an answer from the background is still to come.
@@ -200,8 +205,23 @@ impl Explorer {
 
     fn ask_boxed(&mut self, desk: Desk, work: Work, then: Then) {
         let Some(status) = self.status().cloned() else { return };
+        self.hand_out(desk, Task::OnStream(status, work), then);
+    }
+
+    /// Asks what needs no stream.
+    fn ask_alone<T: Send + 'static>(
+        &mut self,
+        desk: Desk,
+        work: impl FnOnce(Arc<Store>, &Stop) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&mut Self, Result<T>) + 'static,
+    ) {
+        let work = Task::Alone(Box::new(|store, stop| Ok(Box::new(work(store, stop)?))));
+        self.hand_out(desk, work, Box::new(|explorer, answer| then(explorer, screen::typed(answer))));
+    }
+
+    fn hand_out(&mut self, desk: Desk, work: Task, then: Then) {
         self.serial += 1;
-        let question = Question { serial: self.serial, store: self.store.clone(), status, work };
+        let question = Question { serial: self.serial, store: self.store.clone(), work };
         self.worker(desk).ask(question, then);
     }
 

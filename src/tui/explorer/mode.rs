@@ -1,6 +1,6 @@
 //! What has the keyboard when the lists and screens do not: the help, a typed line, the palette.
 
-use super::{Explorer, Level};
+use super::{Explorer, Level, schedules::Typed};
 use crate::{
     store::{Place, Status},
     tui::{Action, Binding, bindings, text, typing::Typing},
@@ -29,6 +29,8 @@ pub enum Purpose {
     Export(Arc<Status>),
     /// The top screen asks, with this label.
     Screen(String),
+    /// About the open run.
+    Run(Typed),
 }
 
 /// A row of the palette.
@@ -51,9 +53,10 @@ impl Purpose {
             Self::Filter(which) => ["filter streams:", "filter segments:", "filter operations:"][*which],
             Self::Start => "tearline",
             Self::Palette => ":",
-            Self::Note(..) => "note:",
+            Self::Run(Typed::Step) => "go to step:",
+            Self::Note(..) | Self::Run(Typed::Note) => "note:",
             Self::Consent(_) => "type yes to allow them, or no:",
-            Self::Export(_) => "export to file:",
+            Self::Export(_) | Self::Run(Typed::Export) => "export to file:",
             Self::Screen(label) => label,
         }
     }
@@ -160,6 +163,7 @@ impl Explorer {
             Purpose::Note(status, place) => self.bookmark(status, place, text),
             Purpose::Consent(status) => self.consent(status, &text),
             Purpose::Export(status) => self.export(status, text.trim().into()),
+            Purpose::Run(typed) => self.typed_on_runs(typed, text),
             Purpose::Screen(_) => {
                 self.with_screen(|screen, context| screen.typed(&text, context));
             }

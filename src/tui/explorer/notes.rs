@@ -67,7 +67,7 @@ impl Explorer {
 
     pub(super) fn export(&mut self, status: Arc<Status>, file: PathBuf) {
         let done = format!("exported to {}", file.display());
-        self.amend(status, &done, move |opened| sharing::export(opened, &file).map(|_bytes| ()));
+        self.amend(status, &done, move |opened| sharing::export(Some(opened), opened.run()?, None, &file).map(drop));
     }
 
     fn amend(&mut self, status: Arc<Status>, done: &str, change: impl FnOnce(&Opened) -> Result<()> + Send + 'static) {

@@ -21,7 +21,7 @@ impl Explorer {
     }
 
     pub(in crate::tui) fn screen_name(&self) -> Option<&'static str> {
-        self.screens.last().map(|screen| screen.name())
+        self.runs.as_ref().map(|_| "runs").or(self.screens.last().map(|screen| screen.name()))
     }
 
     /// Leaves `depth` screens open, with no question of theirs.
@@ -58,10 +58,14 @@ impl Explorer {
     /// The command line that prints what is in view.
     pub(super) fn command(&self) -> Option<String> {
         let context = self.context()?;
-        let mut words = self.screens.last().and_then(|screen| screen.command(&context)).unwrap_or_else(|| {
+        let words = self.screens.last().and_then(|screen| screen.command(&context)).unwrap_or_else(|| {
             let state = (self.level >= Level::States || !self.screens.is_empty()).then(|| self.state.to_string());
             ["show".into(), context.status.entry.id.short()].into_iter().chain(state).collect()
         });
+        self.command_line(words)
+    }
+
+    pub(super) fn command_line(&self, mut words: Vec<String>) -> Option<String> {
         if self.store_path.as_os_str() != USUAL_STORE {
             words.extend(["--store".into(), self.store_path.to_string_lossy().into()]);
         }

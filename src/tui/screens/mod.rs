@@ -7,10 +7,13 @@ mod files;
 mod map;
 mod output;
 mod parts;
+pub mod runs;
 mod shares;
 mod source;
 mod timeline;
 mod what_if;
+
+pub use parts::seek;
 
 use super::Binding;
 
@@ -34,4 +37,7 @@ pub const BINDINGS: &[Binding] = &[
     Binding::on("map", "zoom-out", "-", "Zoom out"),
     Binding::on("compare", "pin", "Space", "Pin the cursor's state instead"),
     Binding::on("compare", "states-or-streams", "Tab", "Compare the states, or their streams"),
+    Binding::on("runs", "side-by-side", "d", "The passing and the failing run, where they differ"),
+    Binding::on("runs", "other-run", "Tab", "Change to the passing run, or the failing one"),
+    Binding::on("runs", "check-from-here", "f", "Vary what follows this step, and count the endings"),
 ];

@@ -35,6 +35,13 @@ pub struct Sheet<'a, 'f> {
 }
 
 impl<'a, 'f> Sheet<'a, 'f> {
+    pub fn new(frame: &'a mut Frame<'f>, area: Rect, theme: &Theme, title: &str, focused: bool) -> Self {
+        let panel = theme.panel(title, focused);
+        let rest = panel.inner(area);
+        frame.render_widget(panel, area);
+        Self { rest, foot: Rect { y: rest.bottom(), height: 1, ..rest }.intersection(area), frame }
+    }
+
     /// Draws the panel. Without an answer it says why, and gives nothing to draw on.
     pub fn open<'t, T>(
         frame: &'a mut Frame<'f>,
@@ -43,10 +50,7 @@ impl<'a, 'f> Sheet<'a, 'f> {
         title: &str,
         loaded: &'t Loaded<T>,
     ) -> Option<(Self, &'t T)> {
-        let panel = theme.panel(title, true);
-        let rest = panel.inner(area);
-        let mut sheet = Self { rest, foot: Rect { y: rest.bottom(), height: 1, ..rest }.intersection(area), frame };
-        sheet.frame.render_widget(panel, area);
+        let mut sheet = Self::new(frame, area, theme, title, true);
         match loaded {
             Some(Ok(answer)) => return Some((sheet, answer)),
             Some(Err(error)) => sheet.top(wrapped(&format!("{error:#}"), sheet.width(), theme.notice)),

@@ -1,0 +1,228 @@
+//! Drives the screens of scheduled runs, which cover all else while they are open.
+
+use super::{Desk, Explorer, Purpose};
+use crate::{
+    app::{
+        runs::{self, OpenedRun, Search},
+        sharing,
+    },
+    judge::Stop,
+    model::Digest,
+    race::Progress,
+    store::{Place, Store},
+    tui::{
+        Action,
+        screens::runs::{Check, Runs, Trail, View},
+    },
+};
+use anyhow::{Context, Result, ensure};
+use std::{path::Path, sync::Arc};
+
+/// The lines of source that are read on each side.
+const CONTEXT: u32 = 40;
+
+/// What a typed line is for.
+#[derive(Clone, Copy)]
+pub enum Typed {
+    Step,
+    Note,
+    Export,
+}
+
+impl Explorer {
+    /// Opens a run's lanes, or else the list of runs.
+    pub fn open_runs(&mut self, run: Option<Digest>) {
+        self.close_screens(0);
+        self.runs = Some(Runs::default());
+        let list = |store: Arc<Store>, _: &Stop| runs::list_runs(&store);
+        self.ask_alone(Desk::Runs, list, move |this, all| {
+            let Some(runs) = &mut this.runs else { return };
+            let listed = all.as_deref().unwrap_or_default();
+            runs.rows.selected = listed.iter().position(|(entry, _)| Some(entry.id) == run).unwrap_or(0);
+            runs.rows.set_length(listed.len());
+            runs.all = Some(all);
+        });
+        run.into_iter().for_each(|id| self.open_trail(id, None, View::Lanes));
+    }
+
+    /// Shows a message until the next key.
+    pub fn tell(&mut self, text: String) {
+        self.say(text);
+    }
+
+    /// The lanes of the selected stream's run, if it has one.
+    pub(super) fn open_streams_run(&mut self) {
+        let stream = self.status().map(|status| status.entry.id);
+        let find = move |store: Arc<Store>, _: &Stop| Ok(stream.map(|id| store.run_of(id)).transpose()?.flatten());
+        self.ask_alone(Desk::Runs, find, |this, found| match found {
+            Ok(entry) => this.open_runs(entry.map(|entry| entry.id)),
+            Err(error) => this.complain(&error),
+        });
+    }
+
+    /// Returns false for an action that does the same here as anywhere.
+    pub(super) fn act_on_runs(&mut self, action: Action) -> bool {
+        use Action::{Cancel, Help, Mouse, NextTheme, Palette, Pause, Quit};
+        let Some(runs) = self.runs.as_mut().filter(|_| !matches!(action, Quit | Help | Palette | NextTheme | Mouse | Pause | Cancel))
+        else {
+            return false;
+        };
+        match (runs.view, action) {
+            _ if runs.act(action) => {}
+            (View::List, Action::Deeper | Action::Right) => {
+                runs.selected().map(|entry| entry.id).into_iter().for_each(|id| self.open_trail(id, None, View::Lanes));
+            }
+            (View::List, Action::Back | Action::Left) => self.runs = None,
+            (View::Lanes, Action::Back) | (_, Action::Runs) => runs.view = View::List,
+            (View::List, _) => {}
+            (_, Action::Back | Action::Left) => runs.view = View::Lanes,
+            _ => self.act_on_trail(action),
+        }
+        self.follow_playhead();
+        true
+    }
+
+    fn act_on_trail(&mut self, action: Action) {
+        let Some(runs) = &mut self.runs else { return };
+        let (view, chosen) = (runs.view, runs.notes.selected);
+        let Some(trail) = runs.open_trail() else { return };
+        let (run, mut step) = (trail.run.clone(), trail.playhead());
+        if let (View::Bookmarks, Some(Place::Step(marked))) = (view, trail.bookmarks.get(chosen).map(|it| &it.place)) {
+            step = *marked;
+        }
+        match (action, trail.peer.as_ref().map(|peer| peer.entry.id)) {
+            (Action::Deeper | Action::Right, _) if view == View::Bookmarks => {
+                trail.go(step);
+                runs.view = View::Lanes;
+            }
+            (Action::Deeper | Action::Open("source"), _) => runs.view = View::Source,
+            (Action::NextRed | Action::PreviousRed, _) => {
+                let steps = &run.run.steps;
+                match crate::tui::screens::seek(step, steps.len(), action, |at| !steps[at].preemptions.is_empty()) {
+                    Some(found) => trail.go(found),
+                    None => self.say("this run has no preemption"),
+                }
+            }
+            (Action::Own("side-by-side" | "other-run"), None) => self.say("no other run goes with this one"),
+            (Action::Own("side-by-side"), _) => {
+                trail.go(trail.difference.unwrap_or(step));
+                runs.view = View::Sides;
+            }
+            (Action::Own("other-run"), Some(peer)) => self.open_trail(peer, Some(step), if view == View::Sides { view } else { View::Lanes }),
+            (Action::Own("check-from-here"), _) => self.check_from(run, step),
+            (Action::GoTo, _) => self.prompt(Purpose::Run(Typed::Step), ""),
+            (Action::Export, _) => self.prompt(Purpose::Run(Typed::Export), ""),
+            (Action::Bookmark, _) => {
+                let note = trail.note_at(step).unwrap_or_default().to_owned();
+                trail.go(step);
+                self.prompt(Purpose::Run(Typed::Note), &note);
+            }
+            (Action::Bookmarks, _) if trail.bookmarks.is_empty() => {
+                self.say(format!("this run has no bookmark; {} adds one", self.preferences.keymap.way("bookmark")));
+            }
+            (Action::Bookmarks, _) => runs.view = View::Bookmarks,
+            (Action::Remove, _) => self.amend_run(run, "removed the bookmark".into(), move |run| {
+                ensure!(run.unbookmark(step)?, "there is no bookmark here");
+                Ok(())
+            }),
+            (Action::CopyState, _) => self.copy(step.to_string()),
+            (Action::CopyCommand, _) => {
+                let (id, step) = (run.entry.id.short(), step.to_string());
+                let words = if view == View::Check { vec!["fork".into(), id, "--at".into(), step] } else { vec!["where".into(), id, step] };
+                self.command_line(words).into_iter().for_each(|command| self.copy(command));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn typed_on_runs(&mut self, purpose: Typed, text: String) {
+        let Some(trail) = self.trail() else { return };
+        let (run, step) = (trail.run.clone(), trail.playhead());
+        match purpose {
+            Typed::Step | Typed::Export if text.trim().is_empty() => {}
+            Typed::Step => self.ask_alone(Desk::Runs, move |_, _| run.parse_step(&text), |this, step| {
+                match (step, this.trail()) {
+                    (Ok(step), trail) => trail.into_iter().for_each(|trail| trail.go(step)),
+                    (Err(error), _) => this.complain(&error),
+                }
+                this.follow_playhead();
+            }),
+            Typed::Note => self.amend_run(run, "bookmarked".into(), move |run| run.bookmark(step, text.trim())),
+            Typed::Export => {
+                let store = self.store.clone();
+                self.amend_run(run, format!("exported to {}, without its inputs", text.trim()), move |run| {
+                    let both = runs::Both::find(store, &run.entry.id.to_string())?;
+                    sharing::export(both.stream.as_ref(), both.run, None, Path::new(text.trim())).map(drop)
+                });
+            }
+        }
+    }
+
+    /// Asks for the source at the playhead, unless it is there. A check ends when its screen is left.
+    pub(super) fn follow_playhead(&mut self) {
+        if self.runs.as_ref().is_none_or(|runs| runs.view != View::Check) {
+            self.worker(Desk::ScreenJudge).cancel();
+        }
+        let Some(trail) = self.trail() else { return };
+        let (run, step) = (trail.run.clone(), trail.playhead());
+        let frame = match trail.site.as_ref().filter(|(known, _)| *known == step) {
+            Some((_, Some(site))) if site.focus != trail.frames.selected => Some(trail.frames.selected),
+            Some(_) => return,
+            None => None,
+        };
+        self.ask_alone(Desk::ScreenRead, move |_, _| Ok(run.site(step, frame, CONTEXT)), move |this, site| {
+            let (Some(trail), Ok(site)) = (this.trail(), site) else { return };
+            trail.frames.selected = site.as_ref().map_or(0, |site| site.focus);
+            trail.frames.set_length(site.as_ref().map_or(0, |site| site.frames.len()));
+            trail.site = Some((step, site));
+            this.follow_playhead();
+        });
+    }
+
+    pub(super) fn is_checking(&mut self) -> bool {
+        self.runs.is_some() && self.worker(Desk::ScreenJudge).is_busy()
+    }
+
+    fn trail(&mut self) -> Option<&mut Trail> {
+        self.runs.as_mut()?.open_trail()
+    }
+
+    fn open_trail(&mut self, id: Digest, step: Option<usize>, view: View) {
+        self.runs.iter_mut().for_each(|runs| (runs.view, runs.trail) = (view, None));
+        let open = move |store: Arc<Store>, _: &Stop| {
+            let entry = store.run_entry(id)?.context("the run is not in the store")?;
+            Trail::open(OpenedRun::new(store, entry)?, step)
+        };
+        self.ask_alone(Desk::ScreenRead, open, |this, trail| {
+            this.runs.as_mut().into_iter().zip([trail]).for_each(|(runs, trail)| runs.trail = Some(trail));
+            this.follow_playhead();
+        });
+    }
+
+    fn check_from(&mut self, run: Arc<OpenedRun>, step: usize) {
+        let progress = Arc::<Progress>::default();
+        self.trail().into_iter().for_each(|it| it.check = Some(Check { step, progress: progress.clone(), report: None }));
+        self.runs.iter_mut().for_each(|runs| runs.view = View::Check);
+        self.ask_alone(Desk::ScreenJudge, move |_, stop| run.fork(step, Search::usual(), None, &progress, stop), |this, report| {
+            if let Some(check) = this.trail().and_then(|trail| trail.check.as_mut()) {
+                check.report = Some(report);
+            }
+        });
+    }
+
+    fn amend_run(&mut self, run: Arc<OpenedRun>, done: String, change: impl FnOnce(&OpenedRun) -> Result<()> + Send + 'static) {
+        let id = run.entry.id;
+        self.chores.add(
+            move |_| change(&run).and_then(|()| run.bookmarks()),
+            move |this, bookmarks| match bookmarks {
+                Ok(bookmarks) => {
+                    this.say(done);
+                    if let Some(trail) = this.trail().filter(|trail| trail.run.entry.id == id) {
+                        trail.bookmarks = bookmarks;
+                    }
+                }
+                Err(error) => this.complain(&error),
+            },
+        );
+    }
+}
