@@ -74,7 +74,8 @@ pub fn lookup(store: &Store, wanted: &str) -> Result<Option<Status>> {
 
 pub(super) fn is_short_for(wanted: &str, name: &str) -> bool {
     let is_hash = |hash: &str| hash.len() == 6 && hex::decode(hash).is_ok();
-    name.ends_with(&format!("/{wanted}")) || name.rsplit_once('-').is_some_and(|(it, hash)| it == wanted && is_hash(hash))
+    name.ends_with(&format!("/{wanted}"))
+        || name.rsplit_once('-').is_some_and(|(it, hash)| it == wanted && is_hash(hash))
 }
 
 /// One stream can be the latest under several names.

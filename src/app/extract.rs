@@ -32,15 +32,15 @@ impl Opened {
 }
 
 pub(super) fn shell_in(image: &Image, marks: &[u8], is_device: bool) -> Result<u8> {
-        let scratch = tempfile::Builder::new().prefix("tearline-shell-").tempdir()?;
-        let (tree, marks_path) = (scratch.path().join("state"), scratch.path().join("marks"));
-        write_tree(image, &tree).and_then(|()| fs::write(&marks_path, marks)).context("cannot write the state")?;
-        let program = env::var_os("SHELL").unwrap_or("/bin/sh".into());
-        let mut shell = Command::new(&program);
-        shell.current_dir(&tree).env("TEARLINE_MARKS", marks_path).env("TEARLINE_ROOT", env::current_dir()?);
-        if let (true, Some(name)) = (is_device, image.entries(FileId::ROOT).keys().next()) {
-            shell.env("TEARLINE_IMAGE", tree.join(OsStr::from_bytes(name)));
-        }
-        let status = shell.status().with_context(|| format!("cannot start {}", program.display()))?;
-        Ok(status.code().map_or(1, |code| code as u8))
+    let scratch = tempfile::Builder::new().prefix("tearline-shell-").tempdir()?;
+    let (tree, marks_path) = (scratch.path().join("state"), scratch.path().join("marks"));
+    write_tree(image, &tree).and_then(|()| fs::write(&marks_path, marks)).context("cannot write the state")?;
+    let program = env::var_os("SHELL").unwrap_or("/bin/sh".into());
+    let mut shell = Command::new(&program);
+    shell.current_dir(&tree).env("TEARLINE_MARKS", marks_path).env("TEARLINE_ROOT", env::current_dir()?);
+    if let (true, Some(name)) = (is_device, image.entries(FileId::ROOT).keys().next()) {
+        shell.env("TEARLINE_IMAGE", tree.join(OsStr::from_bytes(name)));
+    }
+    let status = shell.status().with_context(|| format!("cannot start {}", program.display()))?;
+    Ok(status.code().map_or(1, |code| code as u8))
 }

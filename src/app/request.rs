@@ -160,8 +160,12 @@ impl Request {
                 }
                 Ok((recording, None))
             }
-            Subject::BlockLog { log, base, marks, .. } => Ok((record::blocklog::record(log, base, marks.as_deref())?, None)),
-            Subject::Program { program, .. } => Ok(record::program::record_run(program, &Options::default(), &|| stop.requested())?),
+            Subject::BlockLog { log, base, marks, .. } => {
+                Ok((record::blocklog::record(log, base, marks.as_deref())?, None))
+            }
+            Subject::Program { program, .. } => {
+                Ok(record::program::record_run(program, &Options::default(), &|| stop.requested())?)
+            }
         }
     }
 }

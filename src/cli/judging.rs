@@ -79,7 +79,8 @@ pub fn explore(common: &Common) -> Result<u8> {
         && let has_streams = !store.names()?.is_empty()
         && (has_streams || !store.run_entries()?.is_empty())
     {
-        let mut explorer = Explorer::new(Session::new(common.store.clone()), Arc::new(store), preferences, grammar(common));
+        let mut explorer =
+            Explorer::new(Session::new(common.store.clone()), Arc::new(store), preferences, grammar(common));
         if !has_streams {
             explorer.open_runs(None);
         }
@@ -94,7 +95,13 @@ pub fn explore(common: &Common) -> Result<u8> {
 }
 
 /// Opens the lanes of a race's run.
-pub fn explore_run(common: &Common, preferences: Preferences, run: Digest, race: &RaceReport, stop: &Stop) -> Result<()> {
+pub fn explore_run(
+    common: &Common,
+    preferences: Preferences,
+    run: Digest,
+    race: &RaceReport,
+    stop: &Stop,
+) -> Result<()> {
     let session = Session::new(common.store.clone());
     let store = session.read()?;
     let mut explorer = Explorer::new(session, store, preferences, grammar(common));

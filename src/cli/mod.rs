@@ -8,7 +8,11 @@ mod runs;
 mod sharing;
 
 use crate::{
-    app::{self, Gate, Listed, Opened, Report, doctor::Level, runs::{Both, Found, OpenedRun}},
+    app::{
+        self, Gate, Listed, Opened, Report,
+        doctor::Level,
+        runs::{Both, Found, OpenedRun},
+    },
     model::{Conclusion, Digest},
     pool::{BUILT_IN, Fault},
     store::{Problem, Store},
@@ -109,7 +113,9 @@ impl Common {
     fn list(&self) -> Result<u8> {
         let (streams, kept) = match Store::read(&self.store) {
             Err(error) if matches!(error.problem, Problem::Empty) => Default::default(),
-            store => store.map_err(Into::into).and_then(|it| anyhow::Ok((app::list(&it)?, app::runs::list_runs(&it)?)))?,
+            store => {
+                store.map_err(Into::into).and_then(|it| anyhow::Ok((app::list(&it)?, app::runs::list_runs(&it)?)))?
+            }
         };
         #[derive(Serialize)]
         #[serde(untagged)]
@@ -200,7 +206,8 @@ impl Common {
         if is_step || matches!(app::runs::find_either(&Store::read(&self.store)?, wanted)?, Found::Run(_)) {
             let run = self.open_run(wanted)?;
             let step = run.parse_step(&place)?;
-            writeln!(io::stderr(), "This is a copy of the files before step {step}. Leaving the shell removes it.").ok();
+            writeln!(io::stderr(), "This is a copy of the files before step {step}. Leaving the shell removes it.")
+                .ok();
             return run.shell(step);
         }
         let opened = self.open(wanted)?;

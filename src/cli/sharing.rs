@@ -3,8 +3,7 @@
 use super::{Common, print, runs};
 use crate::{
     app::{
-        Report,
-        self,
+        self, Report,
         runs::{Both, OpenedRun},
         sharing::{self, Arrived, Carried, ImportOptions, Imported},
         words,
@@ -94,7 +93,13 @@ fn bookmark(common: &Common, stream: &str, state: Option<String>, note: Option<S
     print_bookmarks(common, name, opened.bookmarks()?)
 }
 
-fn bookmark_step(common: &Common, run: &OpenedRun, step: Option<String>, note: Option<String>, remove: bool) -> Result<()> {
+fn bookmark_step(
+    common: &Common,
+    run: &OpenedRun,
+    step: Option<String>,
+    note: Option<String>,
+    remove: bool,
+) -> Result<()> {
     if let Some(step) = step {
         let step = run.parse_step(&step)?;
         match note {
@@ -131,7 +136,8 @@ fn export(common: &Common, wanted: &str, file: &Path, with_inputs: bool) -> Resu
         if !runs.is_empty() {
             let (runs, names) = (words::count(runs.len(), "run"), Vec::from_iter(variables.iter().cloned()).join(" "));
             lines.push(format!("It carries {runs}: the command, its folder, its output and the paths that it used."));
-            lines.push(format!("Of the environment it has each variable's name and length, and the values of {names}."));
+            lines
+                .push(format!("Of the environment it has each variable's name and length, and the values of {names}."));
             lines.push(match with_inputs {
                 true => format!("It has copies of {}:", words::count(inputs.len(), "input")),
                 false => "It has no copy of the program or its inputs; --with-inputs packs them.".into(),
@@ -185,7 +191,8 @@ fn allow(common: &Common, wanted: &str, allowed: bool) -> Result<()> {
     let program: Vec<_> = run.iter().flat_map(OpenedRun::command_lines).collect();
     let (stream, stream_name) = stream.as_ref().map(|it| (it.status.entry.id, &it.status.entry.name)).unzip();
     let (run, run_name) = run.as_ref().map(|it| (it.entry.id, &it.entry.name)).unzip();
-    let done = json!({"stream": stream, "run": run, "commands": commands, "program": program, "commands_allowed": allowed});
+    let done =
+        json!({"stream": stream, "run": run, "commands": commands, "program": program, "commands_allowed": allowed});
     common.print(&done, || {
         let name = stream_name.or(run_name).map_or(wanted, String::as_str);
         let head = format!("These commands of {name} may {} run:", if allowed { "now" } else { "no longer" });

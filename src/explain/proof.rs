@@ -108,6 +108,7 @@ impl Trial<'_> {
             };
             let (name, notes, versions) = Default::default();
             Ok(Job {
+                run: None,
                 name,
                 plan,
                 origin,

@@ -2,7 +2,10 @@
 
 use super::OpenedRun;
 use crate::{
-    app::{Opened, catalog::{is_short_for, lookup}},
+    app::{
+        Opened,
+        catalog::{is_short_for, lookup},
+    },
     model::Digest,
     store::{RunEntry, Status, Store},
 };
@@ -55,7 +58,8 @@ pub fn list_runs(store: &Store) -> Result<Vec<(RunEntry, bool)>> {
     for (_, stream) in store.names()? {
         latest.extend(store.run_of(stream)?.map(|entry| entry.id));
     }
-    let mut runs: Vec<_> = store.run_entries()?.into_iter().map(|entry| (entry.clone(), latest.contains(&entry.id))).collect();
+    let mut runs: Vec<_> =
+        store.run_entries()?.into_iter().map(|entry| (entry.clone(), latest.contains(&entry.id))).collect();
     runs.sort_by_cached_key(|(entry, latest)| (!latest, entry.name.clone()));
     Ok(runs)
 }
@@ -101,7 +105,11 @@ pub(super) fn require_run(store: &Store, wanted: &str) -> Result<RunEntry> {
 /// A race's own name stands for its failing run, if it has one.
 fn names(store: &Store) -> Result<Vec<(String, Digest)>> {
     let names = store.races()?.into_iter().flat_map(|race| {
-        let ids = [("", race.failing_run.or(race.passing_run)), ("/failing", race.failing_run), ("/passing", race.passing_run)];
+        let ids = [
+            ("", race.failing_run.or(race.passing_run)),
+            ("/failing", race.failing_run),
+            ("/passing", race.passing_run),
+        ];
         ids.into_iter().filter_map(move |(role, id)| Some((format!("{}{role}", race.name), id?)))
     });
     Ok(names.collect())

@@ -92,7 +92,14 @@ impl<'a> CrashTests<'a> {
             return Ok(store.clone());
         }
         let (store, name, verdict) = (Store::open(self.path)?, self.request.name(), Conclusion::Incomplete);
-        store.keep_race(&RaceEntry { name, verdict, schedules: 0, failing: 0, passing_run: None, failing_run: None })?;
+        store.keep_race(&RaceEntry {
+            name,
+            verdict,
+            schedules: 0,
+            failing: 0,
+            passing_run: None,
+            failing_run: None,
+        })?;
         Ok(seen.store.insert(Arc::new(store)).clone())
     }
 

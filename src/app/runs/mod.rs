@@ -11,9 +11,9 @@ mod steps;
 
 pub use catalog::{Both, Found, find_either, list_runs};
 pub use opened::OpenedRun;
+pub(super) use racing::kept_by_run;
 pub use racing::{RaceRequest, Search, race};
 pub use recipe::quote;
 pub use replaying::Replayed;
 pub use report::{Blame, RaceReport, RunReport};
 pub use steps::{StepView, Whereabouts};
-pub(super) use racing::kept_by_run;

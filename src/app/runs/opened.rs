@@ -45,7 +45,8 @@ impl OpenedRun {
                 step.with_context(|| format!("{name} has no other run to differ from"))?.min(steps.saturating_sub(1))
             }
             _ => {
-                let step = decimal::parse(text).with_context(|| format!("{text:?} is not a step number, last or difference"))?;
+                let step = decimal::parse(text)
+                    .with_context(|| format!("{text:?} is not a step number, last or difference"))?;
                 step.try_into().unwrap_or(usize::MAX)
             }
         };
@@ -56,7 +57,8 @@ impl OpenedRun {
     /// Runs `$SHELL` in a temporary copy of the working folder as it was just before a step.
     pub fn shell(&self, step: usize) -> Result<u8> {
         let (stream, events) = (&self.recording.stream, self.step(step)?.events);
-        let marks = stream.events[..events].iter().filter(|event| matches!(event, crate::model::Event::Mark(_))).count();
+        let marks =
+            stream.events[..events].iter().filter(|event| matches!(event, crate::model::Event::Mark(_))).count();
         let image = Plan::new(stream.clone(), CrashModel::default())?.crash_free(events);
         shell_in(&image, &stream.marks_file(marks), false)
     }
@@ -80,7 +82,8 @@ impl OpenedRun {
     /// What a replay starts: the variables that have values, and then the program.
     pub fn command_lines(&self) -> Vec<String> {
         let command = &self.run.command;
-        let variables = shown_variables(&command.environment).map(|(name, value)| format!("{}={}", quote(name), quote(value)));
+        let variables =
+            shown_variables(&command.environment).map(|(name, value)| format!("{}={}", quote(name), quote(value)));
         variables.chain([command.arguments.iter().map(quote).collect::<Vec<_>>().join(" ")]).collect()
     }
 

@@ -1,6 +1,8 @@
 //! `race` and `fork`: search, shrink, replay both runs, and keep them.
 
-use super::{Blame, OpenedRun, RaceReport, crash_tests::CrashTests, recipe::command, replaying::Setting, opened::terms};
+use super::{
+    Blame, OpenedRun, RaceReport, crash_tests::CrashTests, opened::terms, recipe::command, replaying::Setting,
+};
 use crate::{
     app::{Request, Subject},
     judge::{Stop, command::Commands},
@@ -53,7 +55,11 @@ impl Search {
     pub const USUAL_SCHEDULES: u64 = 200;
 
     pub fn usual() -> Self {
-        Self { schedules: Self::USUAL_SCHEDULES, seed: 0, jobs: std::thread::available_parallelism().map_or(1, usize::from) }
+        Self {
+            schedules: Self::USUAL_SCHEDULES,
+            seed: 0,
+            jobs: std::thread::available_parallelism().map_or(1, usize::from),
+        }
     }
 }
 
@@ -65,7 +71,10 @@ impl RaceRequest {
 
     fn command(&self, run: &Run) -> String {
         let mut start = vec![format!("race --schedule {}", race::write_schedule(&run.preemptions))];
-        start.extend((self.patience != Options::default().patience).then(|| format!("--patience {}ms", self.patience.as_millis())));
+        start.extend(
+            (self.patience != Options::default().patience)
+                .then(|| format!("--patience {}ms", self.patience.as_millis())),
+        );
         start.extend((run.ending == Ending::Endless).then(|| format!("--max-steps {}", run.step_count)));
         command(&start, &self.request)
     }
@@ -85,7 +94,11 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     let (stage, tests) = (Stage::prepare(program, &|| stop.requested())?, CrashTests::new(&request, path, stop));
     let mut race = Race {
         stage: &stage,
-        options: Options { patience: asked.patience, max_steps: asked.max_steps.or(Some(FIRST_STEPS)), ..Options::default() },
+        options: Options {
+            patience: asked.patience,
+            max_steps: asked.max_steps.or(Some(FIRST_STEPS)),
+            ..Options::default()
+        },
         kept: asked.schedule.clone().unwrap_or_default(),
         from_step: 0,
         jobs: asked.search.jobs,
@@ -98,13 +111,16 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
     let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
     race.options.max_steps = asked.max_steps.or(Some(step_limit(&first.run)));
-    let (mut census, schedules) = (Census::default(), if asked.schedule.is_some() { 1 } else { asked.search.schedules });
+    let (mut census, schedules) =
+        (Census::default(), if asked.schedule.is_some() { 1 } else { asked.search.schedules });
     census.add(0, Some(first), outcome);
     let census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
 
     let mut report = RaceReport::new(name.clone(), &census, schedules, asked.search.seed);
     report.notes.extend(notes);
-    report.notes.extend((threads == 1).then(|| "The program has one thread, so every schedule gives the same run.".into()));
+    report
+        .notes
+        .extend((threads == 1).then(|| "The program has one thread, so every schedule gives the same run.".into()));
     report.notes.extend((unused > 0).then(|| format!("{unused} of the schedule's preemptions had no effect.")));
     if judged {
         report.count_streams(tests.counts(), request.limits.bound);
@@ -133,7 +149,14 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
 impl OpenedRun {
     /// Keeps all before a step, varies what follows, and counts the endings. With a store to write to, it also
     /// shrinks a failure, and keeps the runs.
-    pub fn fork(&self, step: usize, search: Search, keep: Option<&Path>, progress: &Progress, stop: &Stop) -> Result<RaceReport> {
+    pub fn fork(
+        &self,
+        step: usize,
+        search: Search,
+        keep: Option<&Path>,
+        progress: &Progress,
+        stop: &Stop,
+    ) -> Result<RaceReport> {
         let (started, Setting { stage, options, .. }) = (Instant::now(), self.verified(stop)?);
         let race = Race {
             stage: &stage,
@@ -149,9 +172,12 @@ impl OpenedRun {
         let outcome = race.outcome(&first);
         census.add(0, Some(first), outcome);
         let census = race.search(census, search.schedules, search.seed, (None, false));
-        let mut report = RaceReport::new(format!("{}@{step}", self.entry.id.short()), &census, search.schedules, search.seed);
+        let mut report =
+            RaceReport::new(format!("{}@{step}", self.entry.id.short()), &census, search.schedules, search.seed);
         if self.entry.stream.is_some() {
-            report.notes.push("A fork counts how the program ends, and crash-tests nothing; `race` with a judge does.".into());
+            report
+                .notes
+                .push("A fork counts how the program ends, and crash-tests nothing; `race` with a judge does.".into());
         }
         if let Some(path) = keep {
             let (mut witnesses, store) = (conclude(&race, &census, &mut report)?, Store::open(path)?);
@@ -195,8 +221,11 @@ fn conclude(race: &Race, census: &Census, report: &mut RaceReport) -> Result<Vec
     witnesses.iter().filter(|it| it.entry.failed).for_each(|it| report.describe_failure(&it.played, it.repeats));
     report.replayed = repeats && !witnesses.is_empty();
     if !repeats {
-        report.notes.push("A run went otherwise when it was replayed, so no step is blamed: the program depends on \
-                           something that the scheduler does not fix.".into());
+        report.notes.push(
+            "A run went otherwise when it was replayed, so no step is blamed: the program depends on \
+                           something that the scheduler does not fix."
+                .into(),
+        );
     }
     Ok(witnesses)
 }

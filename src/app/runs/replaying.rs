@@ -54,11 +54,17 @@ impl Replayed {
     pub fn differences(&self) -> Vec<String> {
         let inputs = self.changed_inputs.iter().take(NAMED).map(|it| format!("input {} {}", it.path, it.change));
         let mut lines: Vec<_> = inputs.collect();
-        lines.extend((self.changed_inputs.len() > NAMED).then(|| format!("and {} more inputs", self.changed_inputs.len() - NAMED)));
+        lines.extend(
+            (self.changed_inputs.len() > NAMED)
+                .then(|| format!("and {} more inputs", self.changed_inputs.len() - NAMED)),
+        );
         if let Some(step) = self.first_difference {
             let line = |view: &Option<StepView>| view.as_ref().map_or("nothing: it has ended".into(), StepView::line);
             lines.push(format!("step {step} is the first that differs"));
-            lines.extend([format!("  recorded  {}", line(&self.recorded)), format!("  replayed  {}", line(&self.replayed))]);
+            lines.extend([
+                format!("  recorded  {}", line(&self.recorded)),
+                format!("  replayed  {}", line(&self.replayed)),
+            ]);
         }
         lines.extend(self.problem.clone());
         if !self.same && self.changed_inputs.is_empty() && self.withholds {
@@ -99,7 +105,9 @@ impl OpenedRun {
         };
         match race::divergence(&self.run, &self.recording.stream, &again) {
             None => return Ok(replayed),
-            Some(Divergence::Output(what)) => replayed.problem = Some(format!("each step is the same, but the {what} differs")),
+            Some(Divergence::Output(what)) => {
+                replayed.problem = Some(format!("each step is the same, but the {what} differs"))
+            }
             Some(Divergence::Step(step)) => {
                 (replayed.first_difference, replayed.recorded) = (Some(step), self.view(step));
                 replayed.replayed = StepView::new(&again.run, &again.recording.stream.sites, step);
@@ -151,15 +159,21 @@ impl OpenedRun {
         let changed_variables = race::restore(&mut stage.command.environment, &entry.withheld);
         let changed = if entry.packed { Vec::new() } else { race::changed_inputs(&self.run) };
         let copy = |input: &Input| match input {
-            Input::File { contents: Some(digest), .. } if entry.packed => Some((*digest, self.store.input_path(*digest))),
+            Input::File { contents: Some(digest), .. } if entry.packed => {
+                Some((*digest, self.store.input_path(*digest)))
+            }
             _ => None,
         };
         // Even with no copies, they give a file that was only touched its old time.
         let stand_ins = changed.is_empty().then(|| {
-            Arc::new(StandIns { inputs: self.run.inputs.clone(), copies: self.run.inputs.values().filter_map(copy).collect() })
+            Arc::new(StandIns {
+                inputs: self.run.inputs.clone(),
+                copies: self.run.inputs.values().filter_map(copy).collect(),
+            })
         });
         let max_steps = (self.run.ending == Ending::Endless).then_some(self.run.step_count);
-        let changed = changed.into_iter().map(|(path, change)| ChangedInput { path: path.display().to_string(), change });
+        let changed =
+            changed.into_iter().map(|(path, change)| ChangedInput { path: path.display().to_string(), change });
         Ok(Setting {
             stage,
             options: Options { patience: entry.patience, max_steps, stand_ins, ..Options::default() },

@@ -85,7 +85,8 @@ impl RaceReport {
         };
         let endings: Vec<_> = census.endings.iter().map(ending).collect();
         let least = if schedules < asked { Conclusion::Incomplete } else { Conclusion::Bounded };
-        let early = (schedules < asked).then(|| format!("The search stopped after {schedules} of {}.", count(asked, "schedule")));
+        let early = (schedules < asked)
+            .then(|| format!("The search stopped after {schedules} of {}.", count(asked, "schedule")));
         Self {
             name,
             verdict: endings.iter().map(|ending| ending.verdict).fold(least, Conclusion::max),
@@ -187,7 +188,9 @@ impl OpenedRun {
     pub fn report(&self) -> RunReport {
         let (entry, run, stream) = (&self.entry, &self.run, &self.recording.stream);
         let inputs = run.inputs.iter().filter_map(|(path, input)| match input {
-            Input::File { contents, .. } => Some(InputFile { path: path.to_string_lossy().into(), sha256: (*contents)? }),
+            Input::File { contents, .. } => {
+                Some(InputFile { path: path.to_string_lossy().into(), sha256: (*contents)? })
+            }
             _ => None,
         });
         RunReport {

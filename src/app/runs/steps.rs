@@ -75,7 +75,8 @@ fn in_words(run: &Run, preemption: &Preemption) -> String {
 
 /// Each preemption in words, with the step that it put off.
 pub(super) fn preemptions_in_words(run: &Run, sites: &Sites) -> Vec<String> {
-    let made = run.steps.iter().enumerate().flat_map(|(at, step)| step.preemptions.clone().map(move |index| (at, index)));
+    let made =
+        run.steps.iter().enumerate().flat_map(|(at, step)| step.preemptions.clone().map(move |index| (at, index)));
     let words = made.filter_map(|(at, index)| {
         let preemption = run.preemptions.get(index)?;
         let thread = number_of(run, &preemption.thread);

@@ -67,7 +67,11 @@ pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Resul
             None => parcels.push((file, parcel)),
         }
     }
-    ensure!(options.name.is_none() || parcels.len() == 1, "--name names one stream, and the files hold {}", if parcels.is_empty() { "none" } else { "several" });
+    ensure!(
+        options.name.is_none() || parcels.len() == 1,
+        "--name names one stream, and the files hold {}",
+        if parcels.is_empty() { "none" } else { "several" }
+    );
     let store = Arc::new(Store::open(store)?);
     let mut names: BTreeMap<_, _> = store.names()?.into_iter().collect();
     let mut streams = Vec::new();
@@ -96,7 +100,8 @@ pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Resul
 }
 
 fn read(file: &Path, limit_mebibytes: u32) -> Result<(Option<Parcel>, Runs)> {
-    let (mut sections, allowance) = (Sections::unpack(File::open(file)?, limit_mebibytes)?, Allowance::new(limit_mebibytes));
+    let (mut sections, allowance) =
+        (Sections::unpack(File::open(file)?, limit_mebibytes)?, Allowance::new(limit_mebibytes));
     let unchecked = Runs::take(&mut sections, &allowance)?;
     let has_stream = sections.0.contains_key(STREAM) || unchecked.is_empty();
     let parcel = has_stream.then(|| Parcel::read(sections, allowance)).transpose()?;

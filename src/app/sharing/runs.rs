@@ -79,7 +79,12 @@ pub(super) fn pack(
         carried.runs.push(entry.id);
         let recording = stream.is_none_or(|stream| stream.recording != entry.recording).then_some(recording);
         let stream = stream.map(|stream| stream.id).filter(|_| packed.runs.is_empty());
-        packed.runs.push(Packed { entry: RunEntry { packed: inputs.is_some(), stream, ..entry }, run, recording, bookmarks });
+        packed.runs.push(Packed {
+            entry: RunEntry { packed: inputs.is_some(), stream, ..entry },
+            run,
+            recording,
+            bookmarks,
+        });
     }
     sections.0.insert(RUNS.into(), postcard::to_stdvec(&packed.runs)?);
     if inputs.is_some() {
@@ -93,7 +98,8 @@ impl Runs {
         let Some(runs) = sections.0.remove(RUNS) else { return Ok(Self::default()) };
         let runs: Vec<Packed> = allowance.decode(RUNS, &runs)?;
         runs.iter().flat_map(|packed| &packed.recording).try_for_each(|it| recordings::check(it, allowance))?;
-        let copies: Vec<Bytes> = sections.0.remove(INPUTS).map_or(Ok(Vec::new()), |it| allowance.decode(INPUTS, &it))?;
+        let copies: Vec<Bytes> =
+            sections.0.remove(INPUTS).map_or(Ok(Vec::new()), |it| allowance.decode(INPUTS, &it))?;
         Ok(Self { runs, copies: copies.into_iter().map(|bytes| (hash(&bytes), bytes)).collect() })
     }
 
@@ -111,7 +117,8 @@ impl Runs {
                 let has_preemptions = run.preemptions.get(step.preemptions.clone()).is_some();
                 has_preemptions && run.thread(step.thread).is_some() && step.events <= recording.stream.events.len()
             });
-            let is_whole = entry.id == run.id && run.steps.len() as u64 == run.step_count && entry.patience.as_secs() < 1 << 32;
+            let is_whole =
+                entry.id == run.id && run.steps.len() as u64 == run.step_count && entry.patience.as_secs() < 1 << 32;
             ensure!(are_sound && is_whole && matches!(recording.origin, Origin::Program), "a run is malformed");
             ensure!(bookmarks.iter().all(|(step, _)| *step < run.steps.len()), "a bookmark is on no step of its run");
             for (path, contents) in files(run).filter(|_| entry.packed) {

@@ -30,7 +30,10 @@ fn sign(failed: bool) -> &'static str {
 }
 
 pub fn race(report: &RaceReport, store: &Path) -> Vec<String> {
-    let endings = report.endings.iter().map(|it| format!("{} {:>5}  {}", words::conclusion(it.verdict).0, it.schedules, it.ending));
+    let endings = report
+        .endings
+        .iter()
+        .map(|it| format!("{} {:>5}  {}", words::conclusion(it.verdict).0, it.schedules, it.ending));
     let streams = report.streams.zip(report.unjudged_streams).map(|(streams, unjudged)| {
         format!("{} crash-tested, {unjudged} left unjudged", count(streams - unjudged, "distinct stream"))
     });
@@ -39,16 +42,26 @@ pub fn race(report: &RaceReport, store: &Path) -> Vec<String> {
     });
     let runs = [("failing", report.failing_run), ("passing", report.passing_run)];
     let runs: Vec<_> = runs.iter().filter_map(|(role, id)| Some(format!("{role} {}", id.as_ref()?.short()))).collect();
-    let runs = (!runs.is_empty()).then(|| runs.join(", ") + if report.replayed { "; replayed to the same trace" } else { "" });
+    let runs =
+        (!runs.is_empty()).then(|| runs.join(", ") + if report.replayed { "; replayed to the same trace" } else { "" });
     let line = |view: &Option<StepView>| view.as_ref().map_or("it has ended".into(), StepView::line);
     let blame = report.blame.iter().flat_map(|it| {
-        [format!("first at step {}", it.step), format!("passing  {}", line(&it.passing)), format!("failing  {}", line(&it.failing))]
+        [
+            format!("first at step {}", it.step),
+            format!("passing  {}", line(&it.passing)),
+            format!("failing  {}", line(&it.failing)),
+        ]
     });
     let option = if store == Path::new(".tearline") { String::new() } else { format!(" --store {}", quote(store)) };
     let step = report.blame.as_ref().filter(|it| it.failing.is_some()).map_or("last".into(), |it| it.step.to_string());
     let stream = report.red_stream.map(|id| format!("To see why: tearline explain {}{option}", id.short()));
     let debug = report.failing_run.map(|id| format!("To look: tearline gdb {} {step}{option}", id.short()));
-    let searched = format!("{} from seed {}, in {:.2} s", count(report.distinct_traces, "distinct trace"), report.seed, report.seconds);
+    let searched = format!(
+        "{} from seed {}, in {:.2} s",
+        count(report.distinct_traces, "distinct trace"),
+        report.seed,
+        report.seconds
+    );
     [
         vec![format!("{} {}: {}", words::conclusion(report.verdict).0, report.name, report.headline())],
         field("endings", endings),
@@ -68,8 +81,10 @@ pub fn race(report: &RaceReport, store: &Path) -> Vec<String> {
 pub fn describe(report: &RunReport) -> Vec<String> {
     let (id, short) = (report.run.short(), |id: &Option<Digest>| id.as_ref().map(Digest::short));
     let size = format!("{id}: {}, {}", count(report.steps, "step"), count(report.threads, "thread"));
-    let inputs = count(report.inputs.len(), "file") + if report.inputs_packed { ", with copies in the store" } else { "" };
-    let refused = (!report.commands_allowed).then(|| format!("Its program will not run until you agree: tearline allow {id}"));
+    let inputs =
+        count(report.inputs.len(), "file") + if report.inputs_packed { ", with copies in the store" } else { "" };
+    let refused =
+        (!report.commands_allowed).then(|| format!("Its program will not run until you agree: tearline allow {id}"));
     [
         vec![format!("{} {}: {}", sign(report.failed), report.name, report.ending)],
         field("run", [size]),
@@ -95,7 +110,10 @@ pub fn origin(run: &RunEntry) -> Vec<String> {
 pub fn replayed(name: &str, replayed: &Replayed) -> Vec<String> {
     let (steps, trace) = (count(replayed.steps, "step"), replayed.trace.short());
     let head = match replayed.same {
-        true => format!("{name} replays: the same {steps} (trace {trace}) and the same output; the program {}", replayed.ending),
+        true => format!(
+            "{name} replays: the same {steps} (trace {trace}) and the same output; the program {}",
+            replayed.ending
+        ),
         false => format!("{name} does not replay"),
     };
     let differences = replayed.differences().into_iter().map(|line| format!("  {line}"));
@@ -107,7 +125,9 @@ pub fn whereabouts(Whereabouts { step, site, .. }: &Whereabouts) -> Vec<String> 
     lines.extend(step.preemptions.iter().map(|words| format!("  just before it, {words}")));
     let Some(site) = site else { return [lines, vec!["  it has no stack".into()]].concat() };
     let pointer = |here: bool| if here { '>' } else { ' ' };
-    lines.extend(site.frames.iter().enumerate().map(|(at, frame)| format!("{} #{at:<2} {frame}", pointer(at == site.focus))));
+    lines.extend(
+        site.frames.iter().enumerate().map(|(at, frame)| format!("{} #{at:<2} {frame}", pointer(at == site.focus))),
+    );
     lines.push(String::new());
     lines.extend(site.source.iter().map(|line| format!("{} {:>5}  {}", pointer(line.current), line.number, line.text)));
     lines.extend(site.no_source.clone());
@@ -128,14 +148,23 @@ pub fn table(runs: &[(RunEntry, bool)]) -> Vec<String> {
         let stream = run.stream.map(|id| id.short()).unwrap_or_default();
         vec![run.id.short(), name, ending, stream, run.steps.to_string(), run.preemptions.to_string()]
     });
-    if runs.is_empty() { Vec::new() } else { columns(&["run", "name", "ending", "stream", "steps", "preemptions"], 4, rows) }
+    if runs.is_empty() {
+        Vec::new()
+    } else {
+        columns(&["run", "name", "ending", "stream", "steps", "preemptions"], 4, rows)
+    }
 }
 
 /// Nothing, where there is no race.
 pub fn races(races: &[RaceEntry]) -> Vec<String> {
     let rows = races.iter().map(|race| {
         let (sign, word) = words::conclusion(race.verdict);
-        vec![words::printable(&race.name), format!("{sign} {word}"), race.schedules.to_string(), race.failing.to_string()]
+        vec![
+            words::printable(&race.name),
+            format!("{sign} {word}"),
+            race.schedules.to_string(),
+            race.failing.to_string(),
+        ]
     });
     if races.is_empty() { Vec::new() } else { columns(&["race", "verdict", "schedules", "failing"], 2, rows) }
 }

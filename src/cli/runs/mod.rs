@@ -135,12 +135,15 @@ pub fn show(common: &Common, run: &OpenedRun) -> Result<u8> {
 }
 
 fn race(common: &Common, RaceArgs { search, schedule, patience, max_steps, run }: RaceArgs) -> Result<u8> {
-    let (request, stop, preferences) = (run.request(common.store.clone())?, app::interrupts()?, judging::preferences(common)?);
+    let (request, stop, preferences) =
+        (run.request(common.store.clone())?, app::interrupts()?, judging::preferences(common)?);
     let search = Search { schedules: search.schedules, seed: search.seed, jobs: request.jobs };
     let asked = RaceRequest { request, search, schedule: schedule.map(|only| only.0), patience, max_steps };
     let found = watched(|progress| runs::race(&asked, &common.store, progress, &stop))?;
     let explored = match (preferences, found.failing_run.or(found.passing_run)) {
-        (Some(preferences), Some(run)) if !stop.requested() => judging::explore_run(common, preferences, run, &found, &stop),
+        (Some(preferences), Some(run)) if !stop.requested() => {
+            judging::explore_run(common, preferences, run, &found, &stop)
+        }
         _ => Ok(()),
     };
     report(common, &found).and_then(|status| explored.map(|()| status))
@@ -160,7 +163,11 @@ fn watched<T>(search: impl FnOnce(&Progress) -> T) -> T {
             while ended.recv_timeout(Duration::from_millis(100)) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let Progress { schedules, failing, shrinks } = progress;
                 let [schedules, failing, shrinks] = [schedules, failing, shrinks].map(|it| it.load(Ordering::Relaxed));
-                let shrinking = if shrinks > 0 { format!(", {} to shrink one", words::count(shrinks, "run")) } else { String::new() };
+                let shrinking = if shrinks > 0 {
+                    format!(", {} to shrink one", words::count(shrinks, "run"))
+                } else {
+                    String::new()
+                };
                 let line = format!("{}, {failing} failing{shrinking}", words::count(schedules, "schedule"));
                 if bar.is_hidden() && logged.elapsed() >= judging::LOG_EVERY {
                     writeln!(io::stderr(), "{line}").ok();

@@ -22,7 +22,8 @@ const LEAST_NAME: usize = 12;
 pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let [place, speed, progress] = Layout::vertical([Constraint::Length(1); 3]).areas(area);
     if let Some(runs) = &explorer.runs {
-        return frame.render_widget(Paragraph::new(of_runs(runs, &explorer.preferences.theme, area.width.into())), area);
+        return frame
+            .render_widget(Paragraph::new(of_runs(runs, &explorer.preferences.theme, area.width.into())), area);
     }
     frame.render_widget(breadcrumbs(explorer, place.width.into()), place);
     let (theme, running) = (&explorer.preferences.theme, explorer.run.is_some());

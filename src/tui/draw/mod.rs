@@ -21,7 +21,8 @@ const LIST_WIDTH: u16 = 32;
 const DETAILS_WIDTH: u16 = 56;
 
 pub fn all(frame: &mut Frame, explorer: &mut Explorer) {
-    let rows = [Constraint::Length(if explorer.runs.is_some() { 2 } else { 3 }), Constraint::Fill(1), Constraint::Length(1)];
+    let rows =
+        [Constraint::Length(if explorer.runs.is_some() { 2 } else { 3 }), Constraint::Fill(1), Constraint::Length(1)];
     let [top, body, bottom] = Layout::vertical(rows).areas(frame.area());
     explorer.targets.clear();
     header::draw(frame, top, explorer);

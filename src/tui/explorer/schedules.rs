@@ -63,7 +63,10 @@ impl Explorer {
     /// Returns false for an action that does the same here as anywhere.
     pub(super) fn act_on_runs(&mut self, action: Action) -> bool {
         use Action::{Cancel, Help, Mouse, NextTheme, Palette, Pause, Quit};
-        let Some(runs) = self.runs.as_mut().filter(|_| !matches!(action, Quit | Help | Palette | NextTheme | Mouse | Pause | Cancel))
+        let Some(runs) = self
+            .runs
+            .as_mut()
+            .filter(|_| !matches!(action, Quit | Help | Palette | NextTheme | Mouse | Pause | Cancel))
         else {
             return false;
         };
@@ -108,7 +111,9 @@ impl Explorer {
                 trail.go(trail.difference.unwrap_or(step));
                 runs.view = View::Sides;
             }
-            (Action::Own("other-run"), Some(peer)) => self.open_trail(peer, Some(step), if view == View::Sides { view } else { View::Lanes }),
+            (Action::Own("other-run"), Some(peer)) => {
+                self.open_trail(peer, Some(step), if view == View::Sides { view } else { View::Lanes })
+            }
             (Action::Own("check-from-here"), _) => self.check_from(run, step),
             (Action::GoTo, _) => self.prompt(Purpose::Run(Typed::Step), ""),
             (Action::Export, _) => self.prompt(Purpose::Run(Typed::Export), ""),
@@ -128,7 +133,11 @@ impl Explorer {
             (Action::CopyState, _) => self.copy(step.to_string()),
             (Action::CopyCommand, _) => {
                 let (id, step) = (run.entry.id.short(), step.to_string());
-                let words = if view == View::Check { vec!["fork".into(), id, "--at".into(), step] } else { vec!["where".into(), id, step] };
+                let words = if view == View::Check {
+                    vec!["fork".into(), id, "--at".into(), step]
+                } else {
+                    vec!["where".into(), id, step]
+                };
                 self.command_line(words).into_iter().for_each(|command| self.copy(command));
             }
             _ => {}
@@ -140,13 +149,17 @@ impl Explorer {
         let (run, step) = (trail.run.clone(), trail.playhead());
         match purpose {
             Typed::Step | Typed::Export if text.trim().is_empty() => {}
-            Typed::Step => self.ask_alone(Desk::Runs, move |_, _| run.parse_step(&text), |this, step| {
-                match (step, this.trail()) {
-                    (Ok(step), trail) => trail.into_iter().for_each(|trail| trail.go(step)),
-                    (Err(error), _) => this.complain(&error),
-                }
-                this.follow_playhead();
-            }),
+            Typed::Step => self.ask_alone(
+                Desk::Runs,
+                move |_, _| run.parse_step(&text),
+                |this, step| {
+                    match (step, this.trail()) {
+                        (Ok(step), trail) => trail.into_iter().for_each(|trail| trail.go(step)),
+                        (Err(error), _) => this.complain(&error),
+                    }
+                    this.follow_playhead();
+                },
+            ),
             Typed::Note => self.amend_run(run, "bookmarked".into(), move |run| run.bookmark(step, text.trim())),
             Typed::Export => {
                 let store = self.store.clone();
@@ -170,13 +183,17 @@ impl Explorer {
             Some(_) => return,
             None => None,
         };
-        self.ask_alone(Desk::ScreenRead, move |_, _| Ok(run.site(step, frame, CONTEXT)), move |this, site| {
-            let (Some(trail), Ok(site)) = (this.trail(), site) else { return };
-            trail.frames.selected = site.as_ref().map_or(0, |site| site.focus);
-            trail.frames.set_length(site.as_ref().map_or(0, |site| site.frames.len()));
-            trail.site = Some((step, site));
-            this.follow_playhead();
-        });
+        self.ask_alone(
+            Desk::ScreenRead,
+            move |_, _| Ok(run.site(step, frame, CONTEXT)),
+            move |this, site| {
+                let (Some(trail), Ok(site)) = (this.trail(), site) else { return };
+                trail.frames.selected = site.as_ref().map_or(0, |site| site.focus);
+                trail.frames.set_length(site.as_ref().map_or(0, |site| site.frames.len()));
+                trail.site = Some((step, site));
+                this.follow_playhead();
+            },
+        );
     }
 
     pub(super) fn is_checking(&mut self) -> bool {
@@ -201,16 +218,27 @@ impl Explorer {
 
     fn check_from(&mut self, run: Arc<OpenedRun>, step: usize) {
         let progress = Arc::<Progress>::default();
-        self.trail().into_iter().for_each(|it| it.check = Some(Check { step, progress: progress.clone(), report: None }));
+        self.trail()
+            .into_iter()
+            .for_each(|it| it.check = Some(Check { step, progress: progress.clone(), report: None }));
         self.runs.iter_mut().for_each(|runs| runs.view = View::Check);
-        self.ask_alone(Desk::ScreenJudge, move |_, stop| run.fork(step, Search::usual(), None, &progress, stop), |this, report| {
-            if let Some(check) = this.trail().and_then(|trail| trail.check.as_mut()) {
-                check.report = Some(report);
-            }
-        });
+        self.ask_alone(
+            Desk::ScreenJudge,
+            move |_, stop| run.fork(step, Search::usual(), None, &progress, stop),
+            |this, report| {
+                if let Some(check) = this.trail().and_then(|trail| trail.check.as_mut()) {
+                    check.report = Some(report);
+                }
+            },
+        );
     }
 
-    fn amend_run(&mut self, run: Arc<OpenedRun>, done: String, change: impl FnOnce(&OpenedRun) -> Result<()> + Send + 'static) {
+    fn amend_run(
+        &mut self,
+        run: Arc<OpenedRun>,
+        done: String,
+        change: impl FnOnce(&OpenedRun) -> Result<()> + Send + 'static,
+    ) {
         let id = run.entry.id;
         self.chores.add(
             move |_| change(&run).and_then(|()| run.bookmarks()),

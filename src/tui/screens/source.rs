@@ -95,21 +95,21 @@ impl Screen for Source {
 
 pub fn stack_and_source(sheet: &mut Sheet, site: &SiteView, frames: &mut List, theme: &Theme) {
     let width = sheet.width();
-        if site.thread > 0 {
-            let thread = format!("thread {} ({})", site.thread, site.thread_name);
-            sheet.top([Line::styled(theme.clip(&thread, width), theme.quiet)]);
-        }
-        let height = if site.source.is_empty() { sheet.height().saturating_sub(4) } else { sheet.height() / 3 };
-        frames.draw(sheet, height, theme, |at| {
-            let frame = &site.frames[at];
-            let whole = frame.to_string();
-            let brief = frame.function.iter().filter(|_| frame.line.is_some()).map(|name| format!("{name} at "));
-            let text = if whole.len() + 2 <= width { whole } else { brief.chain([frame.place()]).collect() };
-            let style = if frame.is_runtime() { theme.quiet } else { theme.plain };
-            vec![Span::styled(theme.fit(&text, width.saturating_sub(2)), style)]
-        });
-        sheet.top([Line::styled(theme.sign(Sign::Horizontal).to_string().repeat(width), theme.quiet)]);
-        sheet.top(excerpt(site, width, sheet.height(), theme));
+    if site.thread > 0 {
+        let thread = format!("thread {} ({})", site.thread, site.thread_name);
+        sheet.top([Line::styled(theme.clip(&thread, width), theme.quiet)]);
+    }
+    let height = if site.source.is_empty() { sheet.height().saturating_sub(4) } else { sheet.height() / 3 };
+    frames.draw(sheet, height, theme, |at| {
+        let frame = &site.frames[at];
+        let whole = frame.to_string();
+        let brief = frame.function.iter().filter(|_| frame.line.is_some()).map(|name| format!("{name} at "));
+        let text = if whole.len() + 2 <= width { whole } else { brief.chain([frame.place()]).collect() };
+        let style = if frame.is_runtime() { theme.quiet } else { theme.plain };
+        vec![Span::styled(theme.fit(&text, width.saturating_sub(2)), style)]
+    });
+    sheet.top([Line::styled(theme.sign(Sign::Horizontal).to_string().repeat(width), theme.quiet)]);
+    sheet.top(excerpt(site, width, sheet.height(), theme));
 }
 
 fn excerpt(site: &SiteView, width: usize, height: usize, theme: &Theme) -> Vec<Line<'static>> {

@@ -97,10 +97,13 @@ fn steps(mut sheet: Sheet, theme: &Theme, trail: &mut Trail) {
     let preemptions = trail.run.view(playhead).map(|view| view.preemptions).unwrap_or_default();
     let remarks = trail.note_at(playhead).map(|note| (theme.ours("★ ") + note, theme.mark));
     let remarks = preemptions.iter().map(|words| (theme.ours("◆ ") + words, theme.red)).chain(remarks);
-    let mut remarks: Vec<_> = remarks.map(|(words, style)| Span::styled(theme.clip(&words, width).trim_end().to_owned() + "  ", style)).collect();
+    let mut remarks: Vec<_> = remarks
+        .map(|(words, style)| Span::styled(theme.clip(&words, width).trim_end().to_owned() + "  ", style))
+        .collect();
     remarks.truncate(3);
     let site = trail.site.as_ref().filter(|(step, _)| *step == playhead).and_then(|(_, site)| site.as_ref());
-    let line = site.and_then(|site| Some(format!("{}  {}", site.place, site.source.iter().find(|it| it.current)?.text.trim())));
+    let line = site
+        .and_then(|site| Some(format!("{}  {}", site.place, site.source.iter().find(|it| it.current)?.text.trim())));
     let rule = Line::styled(theme.sign(Sign::Horizontal).to_string().repeat(width), theme.quiet);
     sheet.bottom([rule, remarks.into(), theme.clip(&line.unwrap_or_default(), width).into()]);
     let mut list = std::mem::take(&mut trail.steps);

@@ -21,7 +21,11 @@ pub fn runs(frame: &mut Frame, area: Rect, theme: &Theme, all: &Loaded<Vec<(RunE
     let Some((mut sheet, runs)) = Sheet::open(frame, area, theme, "runs", all) else { return };
     let (width, half) = (sheet.width(), sheet.width().saturating_sub(18) / 2);
     if runs.is_empty() {
-        return sheet.top(parts::wrapped("There is no run yet. `tearline run` and `tearline race` make them.", width, theme.quiet));
+        return sheet.top(parts::wrapped(
+            "There is no run yet. `tearline run` and `tearline race` make them.",
+            width,
+            theme.quiet,
+        ));
     }
     rows.fill(&mut sheet, theme, |at| {
         let (entry, latest) = &runs[at];
@@ -41,17 +45,27 @@ pub fn bookmarks(frame: &mut Frame, area: Rect, theme: &Theme, trail: &Trail, no
     notes.set_length(trail.bookmarks.len());
     notes.fill(&mut sheet, theme, |at| {
         let bookmark = &trail.bookmarks[at];
-        vec![Span::styled(format!("{:<13}", bookmark.place.to_string()), theme.mark), theme.clip(&bookmark.note, room).into()]
+        vec![
+            Span::styled(format!("{:<13}", bookmark.place.to_string()), theme.mark),
+            theme.clip(&bookmark.note, room).into(),
+        ]
     });
 }
 
 pub fn check(frame: &mut Frame, area: Rect, theme: &Theme, Check { step, progress, report }: &Check) {
-    let so_far = report.is_none().then(|| format!(": {}", count(progress.schedules.load(Ordering::Relaxed), "schedule")));
+    let so_far =
+        report.is_none().then(|| format!(": {}", count(progress.schedules.load(Ordering::Relaxed), "schedule")));
     let title = format!("check from step {step}{}", so_far.unwrap_or_default());
     let Some((mut sheet, report)) = Sheet::open(frame, area, theme, &title, report) else { return };
     let width = sheet.width();
-    sheet.top([vec![theme.verdict(report.verdict), Span::styled(format!(" {}", report.headline()), theme.heading)].into()]);
-    sheet.top(parts::wrapped(&format!("Each has this run's steps before step {step}, and varies the rest."), width, theme.quiet));
+    sheet.top([
+        vec![theme.verdict(report.verdict), Span::styled(format!(" {}", report.headline()), theme.heading)].into()
+    ]);
+    sheet.top(parts::wrapped(
+        &format!("Each has this run's steps before step {step}, and varies the rest."),
+        width,
+        theme.quiet,
+    ));
     sheet.top([Line::default()]);
     sheet.top(report.endings.iter().map(|it| {
         let bar = theme.ours("█").repeat((it.schedules * 20).div_ceil(report.schedules) as usize);

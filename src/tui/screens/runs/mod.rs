@@ -86,7 +86,10 @@ impl Trail {
     }
 
     pub fn note_at(&self, step: usize) -> Option<&str> {
-        self.bookmarks.iter().find(|bookmark| bookmark.place == Place::Step(step)).map(|bookmark| bookmark.note.as_str())
+        self.bookmarks
+            .iter()
+            .find(|bookmark| bookmark.place == Place::Step(step))
+            .map(|bookmark| bookmark.note.as_str())
     }
 
     /// The nearest step before or after the playhead that another thread takes.
@@ -108,7 +111,9 @@ impl Runs {
 
     /// Its part of the breadcrumbs, and a line on the open run.
     pub fn heading(&self) -> (Vec<String>, Option<&RunEntry>) {
-        let Some(trail) = ready(&self.trail).filter(|_| self.view != View::List) else { return (vec!["runs".into()], None) };
+        let Some(trail) = ready(&self.trail).filter(|_| self.view != View::List) else {
+            return (vec!["runs".into()], None);
+        };
         let view = ["", "lanes", "side by side", "source", "bookmarks", "check"][self.view as usize];
         (vec![trail.run.entry.name.clone(), format!("step {}", trail.playhead()), view.into()], Some(&trail.run.entry))
     }
@@ -117,7 +122,13 @@ impl Runs {
         match self.view {
             View::List => vec![("open", "lanes")],
             View::Lanes => {
-                vec![("side-by-side", "differ"), ("source", "source"), ("check-from-here", "check"), ("bookmark", "mark"), ("next-red", "preemption")]
+                vec![
+                    ("side-by-side", "differ"),
+                    ("source", "source"),
+                    ("check-from-here", "check"),
+                    ("bookmark", "mark"),
+                    ("next-red", "preemption"),
+                ]
             }
             View::Sides => vec![("down", "later"), ("other-run", "other run"), ("side-by-side", "first difference")],
             View::Source => vec![("down", "caller"), ("left", "earlier"), ("right", "later")],
@@ -128,7 +139,9 @@ impl Runs {
 
     /// Does what only moves a selection. Returns whether the action is such a one.
     pub fn act(&mut self, action: Action) -> bool {
-        let Some(Ok(trail)) = self.trail.as_mut().filter(|_| self.view != View::List) else { return self.rows.act(action) };
+        let Some(Ok(trail)) = self.trail.as_mut().filter(|_| self.view != View::List) else {
+            return self.rows.act(action);
+        };
         match (self.view, action) {
             (View::Bookmarks, _) => return self.notes.act(action),
             (View::Check, _) => return false,
@@ -142,7 +155,10 @@ impl Runs {
     }
 
     pub fn click(&mut self, at: Position) {
-        let Some(Ok(trail)) = self.trail.as_mut().filter(|_| self.view != View::List) else { return _ = self.rows.click(at) };
+        let Some(Ok(trail)) = self.trail.as_mut().filter(|_| self.view != View::List) else {
+            self.rows.click(at);
+            return;
+        };
         match (self.view, trail.strip) {
             (View::Lanes, (area, first)) if area.contains(at) => trail.go(first + usize::from(at.x - area.x)),
             (View::Lanes | View::Sides, _) => _ = trail.steps.click(at).map(|_| trail.go(trail.playhead())),
@@ -159,7 +175,9 @@ impl Runs {
             (View::Sides, Some(Ok(trail))) => sides::draw(frame, area, theme, trail),
             (View::Source, Some(Ok(trail))) => lanes::source(frame, area, theme, trail, true),
             (View::Bookmarks, Some(Ok(trail))) => lists::bookmarks(frame, area, theme, trail, &mut self.notes),
-            (View::Check, Some(Ok(trail))) => trail.check.iter().for_each(|check| lists::check(frame, area, theme, check)),
+            (View::Check, Some(Ok(trail))) => {
+                trail.check.iter().for_each(|check| lists::check(frame, area, theme, check))
+            }
             (_, trail) => _ = Sheet::open(frame, area, theme, "lanes", trail),
         }
     }

@@ -16,13 +16,16 @@ const NUMBER_WIDTH: usize = 8;
 
 pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail) {
     let (Some(peer), playhead) = (&trail.peer, trail.playhead()) else { return };
-    let title = trail.difference.map_or("the runs have the same steps".into(), |at| format!("the runs first differ at step {at}"));
+    let title = trail
+        .difference
+        .map_or("the runs have the same steps".into(), |at| format!("the runs first differ at step {at}"));
     let mut sheet = Sheet::new(frame, area, theme, &title, true);
     let sides: [&OpenedRun; 2] = if trail.run.entry.failed { [peer, &trail.run] } else { [&trail.run, peer] };
     let (width, half) = (sheet.width(), sheet.width().saturating_sub(NUMBER_WIDTH + 1) / 2);
     let heads = sides.map(|side| {
         let (entry, verdict) = (&side.entry, if side.entry.failed { Conclusion::Red } else { Conclusion::Green });
-        let head = format!(" {} {}, {}", entry.id.short(), entry.outcome, words::count(entry.preemptions, "preemption"));
+        let head =
+            format!(" {} {}, {}", entry.id.short(), entry.outcome, words::count(entry.preemptions, "preemption"));
         [theme.verdict(verdict), Span::styled(theme.clip(&head, half), theme.heading)]
     });
     sheet.top([std::iter::once(" ".repeat(NUMBER_WIDTH).into()).chain(heads.concat()).collect()]);
@@ -45,7 +48,8 @@ pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail) {
             let [call, place] = lanes::cells(theme, side.view(at), half.saturating_sub(1));
             [lanes::preempted(theme, side, at), call.style(if parted { theme.plain } else { theme.quiet }), place]
         };
-        let between = if parted { Span::styled(theme.ours("┃"), theme.changed) } else { Span::styled("=", theme.quiet) };
+        let between =
+            if parted { Span::styled(theme.ours("┃"), theme.changed) } else { Span::styled("=", theme.quiet) };
         [&[Span::styled(format!("{at:>6} "), theme.quiet)][..], &side(sides[0]), &[between], &side(sides[1])].concat()
     });
     trail.go(playhead);
