@@ -50,7 +50,7 @@ impl StepView {
             call: call.clone(),
             text: format!("{call}{phase} {detail}").trim_end().into(),
             place: site.and_then(Site::place),
-            preemptions: preemptions.iter().map(|preemption| in_words(run, preemption)).collect(),
+            preemptions: preemptions.iter().map(|preemption| in_words(run, sites, at, preemption)).collect(),
         })
     }
 
@@ -65,28 +65,27 @@ fn number_of(run: &Run, lineage: &str) -> u32 {
     (1..).zip(&run.threads).find(|(_, thread)| thread.lineage == lineage).map_or(0, |(number, _)| number)
 }
 
-fn in_words(run: &Run, preemption: &Preemption) -> String {
+/// One that was made just before step `at`, with the call that it put off.
+fn in_words(run: &Run, sites: &Sites, at: usize, preemption: &Preemption) -> String {
     let thread = number_of(run, &preemption.thread);
-    match &preemption.action {
-        Action::SwitchTo(other) => format!("thread {thread} gives way to thread {}", number_of(run, other)),
-        Action::Stall(microseconds) => format!("thread {thread} stalls for {} ms", *microseconds as f64 / 1000.0),
-    }
+    let put_off = run.steps[at..].iter().find(|step| step.thread == thread).map(|step| {
+        let place = step.site.and_then(|site| sites.get(site)?.place()).map(|place| format!(" at {place}"));
+        let returning = if step.phase == Phase::Returns { "return from " } else { "" };
+        format!(" before its {returning}{}{}", step.call, place.unwrap_or_default())
+    });
+    let action = match &preemption.action {
+        Action::SwitchTo(other) => format!("gives way to thread {}", number_of(run, other)),
+        Action::Stall(microseconds) => format!("stalls for {} ms", *microseconds as f64 / 1000.0),
+    };
+    format!("thread {thread} {action}{}", put_off.unwrap_or_default())
 }
 
-/// Each preemption in words, with the step that it put off.
 pub(super) fn preemptions_in_words(run: &Run, sites: &Sites) -> Vec<String> {
-    let made =
-        run.steps.iter().enumerate().flat_map(|(at, step)| step.preemptions.clone().map(move |index| (at, index)));
-    let words = made.filter_map(|(at, index)| {
-        let preemption = run.preemptions.get(index)?;
-        let thread = number_of(run, &preemption.thread);
-        let next = (at..run.steps.len()).find(|at| run.steps[*at].thread == thread);
-        let put_off = next.and_then(|next| StepView::new(run, sites, next)).map(|StepView { call, place, .. }| {
-            format!(" before its {call}{}", place.map(|place| format!(" at {place}")).unwrap_or_default())
-        });
-        Some(format!("step {at}: {}{}", in_words(run, preemption), put_off.unwrap_or_default()))
-    });
-    words.collect()
+    let preempted = (0..run.steps.len()).filter(|at| !run.steps[*at].preemptions.is_empty());
+    let views = preempted.filter_map(|at| StepView::new(run, sites, at));
+    views
+        .flat_map(|view| view.preemptions.into_iter().map(move |words| format!("step {}: {words}", view.step)))
+        .collect()
 }
 
 impl OpenedRun {
