@@ -47,7 +47,7 @@ fn restore(project: &Project, files: &Files) {
 #[test]
 fn no_damage_to_any_file_brings_an_older_green_back() {
     let project = Project::new();
-    let gate = || Some(app::gate(&Store::read(&project.path(".tearline")).ok()?).ok()?.0);
+    let gate = || Some(app::gate(&Store::read(&project.path(".tearline")).ok()?).ok()?.verdict);
     for sound in green_then_red(&project) {
         restore(&project, &sound);
         assert_eq!(gate(), Some(Conclusion::Red));
