@@ -4,9 +4,10 @@ use sha2::{Digest, Sha256};
 use std::{env, fs, io, path::Path};
 
 /// Each judge's version covers its own code and all that it calls.
-const JUDGES: [(&str, &[&str]); 3] = [
+const JUDGES: [(&str, &[&str]); 4] = [
     ("REFERENCE", &["src/model", "src/pool", "src/judge/mod.rs", "src/judge/reference", "Cargo.lock"]),
     ("GPU", &["src/model", "src/pool", "src/judge/mod.rs", "src/judge/gpu", "shaders", "Cargo.lock"]),
+    ("SHADER", &["src/model", "src/judge", "shaders", "Cargo.lock"]),
     ("COMMAND", &["src", "Cargo.lock"]),
 ];
 

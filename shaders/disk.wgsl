@@ -26,16 +26,9 @@
 @group(1) @binding(16) var<storage, read_write> gathered: Gathered;
 @group(1) @binding(17) var<storage, read_write> memo: Memo;
 
-@group(2) @binding(0) var<uniform> batch: Batch;
-@group(2) @binding(1) var<storage> digits: array<Digit>;
-@group(2) @binding(2) var<storage, read_write> words: array<u32>;
-@group(2) @binding(3) var<storage, read_write> report: Report;
-
 const NO_BITS = BitSet();
 
 var<private> thread_number: u32;
-// The values of this thread's free digits, as bit fields.
-var<private> packed_digits: u32;
 // Whether anything read so far can differ between states. Work that leaves it false holds in all.
 var<private> read_varying: bool;
 var<private> look_ups: u32;
@@ -52,16 +45,6 @@ fn same_key(one: Key, other: Key) -> bool {
     return one.major == other.major && one.minor == other.minor;
 }
 
-fn decode_state(offset: u32) {
-    var rest = offset;
-    for (var at = 0u; at < batch.free_digits; at++) {
-        let digit = digits[at];
-        let above = rest / digit.radix;
-        packed_digits |= (rest - above * digit.radix) << digit.shift;
-        rest = above;
-    }
-}
-
 // What a location holds in this state, as an index into the table of its kind.
 fn item_at(location: u32) -> u32 {
     look_ups++;
@@ -73,8 +56,7 @@ fn item_at(location: u32) -> u32 {
     var choice = place.first;
     for (var at = 0u; at < place.terms; at++) {
         let term = terms[place.first_term + at];
-        let digit = digits[term.digit];
-        choice += term.stride * (digit.base + ((packed_digits >> digit.shift) & digit.mask));
+        choice += term.stride * digit_value(term.digit);
     }
     return choices[choice];
 }

@@ -17,11 +17,16 @@ fn loops_are_whole(canary: u32) -> bool {
     return steps == 13u;
 }
 
-// How many of the workgroup's threads had work and finished it. Every thread must call this, last.
-fn count_finished(worked: bool, canary: u32) -> u32 {
-    if worked && loops_are_whole(canary) {
+// How many of the workgroup's threads count. Every thread must call this, last.
+fn count_threads(counts: bool) -> u32 {
+    if counts {
         atomicAdd(&finished_here, 1u);
     }
     workgroupBarrier();
     return atomicLoad(&finished_here);
+}
+
+// The same for threads that had work and finished it.
+fn count_finished(worked: bool, canary: u32) -> u32 {
+    return count_threads(worked && loops_are_whole(canary));
 }

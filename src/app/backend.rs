@@ -3,15 +3,14 @@
 use crate::{
     judge::{
         Judge,
-        gpu::{self, Fleet, Gpu},
+        gpu::{self, Cards, Fleet, Gpu},
         reference::Reference,
     },
     model::{Count, Plan},
     pool::Promises,
 };
-use anyhow::{Context, Result};
-use rayon::prelude::*;
-use std::sync::{Arc, OnceLock};
+use anyhow::Result;
+use std::sync::Arc;
 
 /// A card enumerates this many states in some minutes. Past it, classes are the quicker way.
 const MOST_TO_ENUMERATE: u64 = 1 << 38;
@@ -31,8 +30,7 @@ pub enum Backend {
 /// Opens the GPUs once, for every stream of a run.
 #[derive(Default)]
 pub struct PoolJudges {
-    adapters: OnceLock<Vec<gpu::Adapter>>,
-    gpus: OnceLock<Vec<Result<Arc<Gpu>, crate::judge::JudgeError>>>,
+    cards: Cards,
 }
 
 impl PoolJudges {
@@ -66,26 +64,14 @@ impl PoolJudges {
     }
 
     pub(super) fn adapters(&self) -> &[gpu::Adapter] {
-        self.adapters.get_or_init(gpu::adapters)
+        self.cards.adapters()
     }
 
     pub(super) fn has_hardware(&self) -> bool {
         self.adapters().iter().any(|adapter| adapter.hardware)
     }
 
-    /// Every hardware adapter that opens, or else one software adapter. Adds a note for each that does not open.
     pub(super) fn gpus(&self, notes: &mut Vec<String>) -> Result<Vec<Arc<Gpu>>> {
-        let opened = self.gpus.get_or_init(|| {
-            let wanted = self.adapters().iter().enumerate().filter(|(rank, adapter)| adapter.hardware || *rank == 0);
-            wanted.collect::<Vec<_>>().par_iter().map(|(_, adapter)| Gpu::new(adapter).map(Arc::new)).collect()
-        });
-        let first = opened.first().context("no Vulkan adapter was found; `tearline doctor` says more")?;
-        let gpus: Vec<_> = opened.iter().flatten().cloned().collect();
-        if gpus.is_empty() {
-            first.clone()?;
-        }
-        let failures = opened.iter().filter_map(|gpu| gpu.as_ref().err());
-        notes.extend(failures.map(|error| format!("One adapter is left out: {error}.")));
-        Ok(gpus)
+        Ok(self.cards.gpus(notes)?)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Landed, Rejudged, Standing, StateView, VerdictView};
 use crate::{
-    judge::{Judge, JudgeError, Stop, command::CommandJudge, reference},
+    judge::{Judge, JudgeError, Stop, command::CommandJudge, reference, shader::ShaderJudge},
     model::{BitName, Count, Cube, Diagram, Fate, Frame, Image, Leaf, Mask, Plan, Scene, Segment, Site, decimal},
     pool,
     record::{Origin, Recording},
@@ -96,7 +96,8 @@ impl Opened {
 
     /// Whether [`Self::complete`] has anything to add to a state.
     pub fn is_partial(&self, view: &StateView) -> bool {
-        self.status.entry.commands.is_some() && view.verdict.verdict != Standing::Unjudged && self.may_run()
+        let by_commands = self.status.entry.commands.as_ref().is_some_and(|commands| commands.shader.is_none());
+        by_commands && view.verdict.verdict != Standing::Unjudged && self.may_run()
     }
 
     /// Runs a command judge for what is not stored: the class, and the outcome without recovery.
@@ -152,7 +153,7 @@ impl Opened {
         Ok(None)
     }
 
-    /// Judges that very state anew: on the CPU reference, or with the stream's commands.
+    /// Judges that very state anew: on the CPU reference, with the stream's commands, or else with its shader.
     pub fn rejudge(&self, state: &Count, stop: &Stop) -> Result<Rejudged> {
         let (segment, diagram, mask) = self.look_up(state)?;
         let Fresh { leaf, whole, bits, output, class } = self.judge(segment, &mask, stop)?;
@@ -166,9 +167,16 @@ impl Opened {
                 landed.decides = class.narrowed().any(|digit| landing.digits.contains(&digit));
             }
         }
+        let (judge, was) =
+            (entry.commands.as_ref().map(|it| (it.can_judge(), it.shader.is_some())), diagram.get(&mask));
+        let alike = match judge {
+            // A shader and a real tool share only red and green.
+            Some((true, true)) => Standing::of(&leaf) == Standing::of(was),
+            _ => leaf == *was && bits == entry.profile.bits,
+        };
         Ok(Rejudged {
-            agrees: leaf.verdict().is_some() && leaf == *diagram.get(&mask) && bits == entry.profile.bits,
-            judge: if entry.commands.is_some() { "command" } else { "reference" },
+            agrees: leaf.verdict().is_some() && alike,
+            judge: judge.map_or("reference", |(commands, _)| if commands { "command" } else { "shader" }),
             stored: stored.verdict,
             fresh,
         })
@@ -181,6 +189,11 @@ impl Opened {
             return Ok(Fresh { whole: leaf.clone(), leaf, bits: pool::bit_names(), output: None, class: None });
         }
         let commands = self.commands()?;
+        if let Some(shader) = commands.shader.as_ref().filter(|_| !commands.can_judge()) {
+            let judge = ShaderJudge::new(shader, &self.plan)?;
+            let (leaf, bits) = (judge.examine(Arc::new(scene), mask, stop)?, judge.profile().bits.clone());
+            return Ok(Fresh { whole: leaf.clone(), leaf, bits, output: None, class: None });
+        }
         let judge = CommandJudge::new(commands, self.plan.clone(), &self.origin, 1)?;
         let bits = judge.profile().bits.clone();
         match judge.examine(Arc::new(scene), mask, stop) {

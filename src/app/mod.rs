@@ -22,7 +22,7 @@ pub mod views;
 pub mod words;
 
 pub use backend::{Backend, PoolJudges};
-pub use bench::{Bench, bench};
+pub use bench::{Bench, LogBench, bench, bench_log};
 pub use catalog::{Gate, Listed, find, gate, list, lookup};
 pub use inspect::{Direction, Opened, StateRow};
 pub use interrupt::interrupts;

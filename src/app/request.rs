@@ -2,11 +2,7 @@
 
 use super::{Backend, PoolJudges, runs};
 use crate::{
-    judge::{
-        CrossCheck, Judge, Stop,
-        command::{CommandJudge, Commands},
-        reference::Reference,
-    },
+    judge::{CrossCheck, Judge, Stop, command::Commands, reference::Reference},
     model::{CrashModel, Digest, Plan, Tear},
     pipeline::{Job, Limits, Source},
     pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES},
@@ -98,11 +94,9 @@ impl Request {
                 (judges.choose(*backend, self, &plan, Arc::new(promises.clone()), &mut notes)?, Vec::new())
             }
             (.., Some(commands)) => {
-                let judge = CommandJudge::new(commands.clone(), plan.clone(), &origin, self.jobs)?;
-                let judge = if self.classes { judge } else { judge.state_by_state() }.vet(stop)?;
-                notes.extend(judge.notes());
-                let versions = judge.legal_versions();
-                (Arc::new(judge), versions)
+                let vetted = commands.vetted(&plan, &origin, self.jobs, self.classes, stop)?;
+                notes.extend(vetted.notes);
+                (vetted.judge, vetted.versions)
             }
             _ => unreachable!("a script's recording has promises, and any other has commands"),
         };
@@ -137,6 +131,8 @@ impl Request {
     fn check_bound(&self, plan: &Plan) -> Result<()> {
         let (bound, marks) = (self.limits.bound, plan.stream.marks().count());
         ensure!(!bound.is_set() || self.commands().is_some(), "the pool is always judged whole, with no bound");
+        let has_shader = self.commands().is_some_and(|commands| commands.shader.is_some());
+        ensure!(!bound.is_set() || !has_shader, "a shader judges every state, with no bound");
         let by_sector = bound.max_missing.is_some() && self.model.tear == Tear::Sectors;
         ensure!(!by_sector, "--max-missing counts whole operations, so it cannot go with --tear sectors");
         let known = bound.from_mark.max(bound.to_mark) <= Some(marks) && plan.segments.iter().any(|it| bound.has(it));

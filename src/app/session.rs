@@ -2,7 +2,7 @@
 
 use super::{Backend, Opened, PoolJudges, Request, Subject};
 use crate::{
-    judge::{Evidence, Grain, Judge, Stop, command::CommandJudge},
+    judge::{Evidence, Grain, Judge, Stop},
     pipeline::{Job, Limits, Run, Source},
     record::Origin,
     store::Store,
@@ -73,8 +73,8 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
             judges.choose(backend, &request, &plan, Arc::new(promises.clone()), &mut Vec::new())?
         }
         origin => {
-            let judge = CommandJudge::new(opened.commands()?, plan.clone(), origin, request.jobs)?;
-            Arc::new(if request.classes { judge } else { judge.state_by_state() }.vet(stop)?)
+            let commands = opened.commands()?;
+            commands.vetted(&plan, origin, request.jobs, request.classes || commands.shader.is_some(), stop)?.judge
         }
     };
     let changed = "its judge is not the same here and now (another build, environment or outside file, or a \

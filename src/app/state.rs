@@ -73,7 +73,7 @@ pub struct Rejudged {
     pub fresh: StateView,
     pub judge: &'static str,
     pub stored: VerdictView,
-    /// Both are verdicts, and they are equal in every part.
+    /// Both are verdicts, and they are equal in every part, or in colour where a shader is held to commands.
     pub agrees: bool,
 }
 
@@ -105,7 +105,7 @@ impl VerdictView {
         let recoveries = match &entry.commands {
             None => [outcome("journal consulted", first), outcome("journal ignored", second)],
             Some(commands) => {
-                let second = if commands.recover.is_some() { second } else { first };
+                let second = if commands.recover.is_some() || commands.shader.is_some() { second } else { first };
                 [outcome("with recovery", first), outcome("without recovery", second)]
             }
         };

@@ -48,6 +48,9 @@ struct Settings {
     recover: Option<String>,
     check: Option<String>,
     dump: Option<String>,
+    shader: Option<PathBuf>,
+    shader_file: Option<String>,
+    cross_check: Option<bool>,
     allow: Option<Words>,
     timeout: Option<String>,
     max_missing: Option<u32>,
@@ -192,15 +195,15 @@ impl Settings {
 
     fn commands(&mut self, root: &Path) -> Result<Commands> {
         let allow = list(self.allow.take());
-        ensure!(allow.iter().all(|what| what.eq_ignore_ascii_case("lost")), "allow takes only \"lost\"");
         let commands = Commands {
             recover: self.recover.take(),
             check: self.check.take(),
             dump: self.dump.take(),
-            allow_lost: !allow.is_empty(),
             timeout: time("timeout", self.timeout.take())?.unwrap_or(Commands::USUAL_TIMEOUT),
-            root: root.into(),
+            ..Commands::new(root.into())
         };
+        let (shader, cross_check) = (self.shader.take(), self.cross_check.take().unwrap_or(false));
+        let commands = commands.with_shader(shader.as_deref(), self.shader_file.take(), cross_check, &allow)?;
         commands.validate()?;
         Ok(commands)
     }
@@ -210,7 +213,9 @@ impl Settings {
         macro_rules! first_set {
             ($($key:ident)*) => { [$(self.$key.as_ref().map(|_| stringify!($key))),*].into_iter().flatten().next() };
         }
-        match first_set!(dir setup ignore mark free_running base marks fault backend recover check dump allow timeout) {
+        match first_set!(dir setup ignore mark free_running base marks fault backend recover check dump allow timeout
+            shader shader_file cross_check)
+        {
             Some(key) => bail!("{} does not apply to this kind of stream", key.replace('_', "-")),
             None => Ok(()),
         }

@@ -52,7 +52,7 @@ pub struct Look {
 pub enum Command {
     /// Judge a script on the built-in copy-on-write pool
     Pool(PoolArgs),
-    /// Judge a dm-log-writes log with your own commands
+    /// Judge a dm-log-writes log with your own commands or shader
     Blocklog(BlockLogArgs),
     /// Record a Linux program, and judge every state that a crash could leave of its files
     Run(RunArgs),
@@ -107,15 +107,8 @@ pub enum Command {
     Runs(super::runs::Command),
     /// Pass if the latest result under each name passed
     Gate,
-    /// Time the GPU and the reference on the same states of the pool
-    Bench {
-        /// A built-in script or a file
-        #[arg(default_value = "full")]
-        script: PathBuf,
-        /// Put a bug in the writer
-        #[arg(long, value_name = "NAME", ignore_case = true, hide_possible_values = true)]
-        fault: Option<Fault>,
-    },
+    /// Time the GPU beside the reference on the pool, or a shader beside a command on a block log
+    Bench(super::bench::BenchArgs),
     /// Say what this machine offers and lacks
     Doctor,
 }
@@ -197,9 +190,18 @@ struct JudgeArgs {
     /// Runs last, and prints the logical contents; they must be those at the last mark or the next
     #[arg(long, value_name = "CMD")]
     dump: Option<String>,
-    /// Accept an older version, for a program that promises only atomicity
-    #[arg(long, value_name = "WHAT", value_parser = ["lost"])]
-    allow: Option<String>,
+    /// Judge every state on the GPU with this WGSL file, or with the built-in qcow2
+    #[arg(long, value_name = "FILE.wgsl")]
+    shader: Option<PathBuf>,
+    /// The file of the state that the shader judges [default: the only one written]
+    #[arg(long, value_name = "PATH")]
+    shader_file: Option<String>,
+    /// Settle every state with the commands too; the shader must agree on red or green
+    #[arg(long)]
+    cross_check: bool,
+    /// Show this, and do not count it as red: lost, for a program that promises only atomicity, or a shader's bit
+    #[arg(long, value_name = "WHAT")]
+    allow: Vec<String>,
     /// Judge only the states with at most K operations not persisted
     #[arg(long, value_name = "K")]
     max_missing: Option<u32>,
@@ -292,10 +294,23 @@ impl RunArgs {
 
 impl JudgeArgs {
     fn request(self, judging: Judging, subject: impl FnOnce(Commands) -> Subject) -> Result<Request> {
-        let Self { recover, check, dump, allow, max_missing, from_mark, to_mark, timeout } = self;
+        let Self {
+            recover,
+            check,
+            dump,
+            shader,
+            shader_file,
+            cross_check,
+            allow,
+            max_missing,
+            from_mark,
+            to_mark,
+            timeout,
+        } = self;
         let root = env::current_dir().context("cannot find the current folder")?;
+        let commands = Commands { recover, check, dump, timeout, ..Commands::new(root) };
         let mut request =
-            judging.request(subject(Commands { recover, check, dump, allow_lost: allow.is_some(), timeout, root }));
+            judging.request(subject(commands.with_shader(shader.as_deref(), shader_file, cross_check, &allow)?));
         request.limits.bound = Bound { max_missing, from_mark, to_mark };
         Ok(request)
     }

@@ -1,6 +1,7 @@
 //! The command line: it parses, calls `app`, prints, and gives the exit status.
 
 mod args;
+mod bench;
 mod explain;
 mod judging;
 mod print;
@@ -85,7 +86,7 @@ impl Common {
             Some(Command::Sharing(command)) => sharing::run(self, command),
             Some(Command::Runs(command)) => runs::run(self, command),
             Some(Command::Gate) => self.gate(),
-            Some(Command::Bench { script, fault }) => self.bench(script, fault),
+            Some(Command::Bench(args)) => self.bench(args),
             Some(Command::Doctor) => self.doctor(),
         }
     }
@@ -228,12 +229,6 @@ impl Common {
             lines
         })?;
         Ok(status)
-    }
-
-    fn bench(&self, script: PathBuf, fault: Option<Fault>) -> Result<u8> {
-        let bench = app::bench(script, fault, &app::interrupts()?)?;
-        self.print(&bench, || print::bench(&bench))?;
-        Ok(0)
     }
 
     fn doctor(&self) -> Result<u8> {

@@ -2,11 +2,7 @@
 
 use super::{ExplainError, Fix, diagnose, fix::Mended};
 use crate::{
-    judge::{
-        Judge, Stop,
-        command::{CommandJudge, Commands},
-        reference::Reference,
-    },
+    judge::{Judge, Stop, command::Commands, reference::Reference},
     model::{Count, Digest, Plan, Totals},
     pipeline::{Job, Limits, Run, Source},
     record::Origin,
@@ -101,8 +97,8 @@ impl Trial<'_> {
             let judge: Arc<dyn Judge> = match (&origin, commands.clone()) {
                 (Origin::Pool(promises), _) => Arc::new(Reference::new(Arc::new(promises.clone()), true, jobs)),
                 (_, Some(commands)) => {
-                    let judge = CommandJudge::new(commands, plan.clone(), &origin, jobs);
-                    Arc::new(judge.and_then(|judge| judge.vet(stop)).map_err(|error| error.to_string())?)
+                    let vetted = commands.vetted(&plan, &origin, jobs, true, stop);
+                    vetted.map_err(|error| error.to_string())?.judge
                 }
                 (_, None) => return Err("the stream has no judge".into()),
             };

@@ -5,10 +5,13 @@ pub mod command;
 mod cross_check;
 mod evidence;
 pub mod gpu;
+mod own;
 pub mod reference;
+pub mod shader;
 
 pub use cross_check::CrossCheck;
 pub use evidence::{Evidence, Outside};
+pub use own::Vetted;
 
 use crate::model::{BitName, Block, Diagram, Digest, Observation, Scene, Segment};
 use serde::{Deserialize, Serialize};
@@ -47,7 +50,7 @@ pub trait SegmentJudge: Send + Sync {
 /// What a judge is, and how it likes its work.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Profile {
-    /// `gpu`, `reference` or `command`.
+    /// `gpu`, `reference`, `shader` or `command`.
     pub backend: String,
     /// What it runs on, in words.
     pub adapter: String,

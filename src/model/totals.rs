@@ -49,6 +49,9 @@ impl Totals {
                     for bit in (0..128).filter(|&bit| verdict.bits.has(bit) || verdict.allowed.has(bit)) {
                         *totals.by_bit.entry(bit).or_default() += &count;
                     }
+                    if let Recovery::Shader { outcome } = verdict.recoveries[0] {
+                        *totals.by_status.entry(outcome.to_string()).or_default() += &count;
+                    }
                     if let Recovery::Commands { check, dump, .. } = verdict.recoveries[0]
                         && let Some(exit) = check.or(dump)
                     {

@@ -93,6 +93,10 @@ pub enum Recovery {
         dump: Option<Exit>,
         version: Option<u32>,
     },
+    /// What a user's shader returned.
+    Shader {
+        outcome: u8,
+    },
 }
 
 /// How a command ended.
@@ -130,6 +134,7 @@ impl fmt::Display for Recovery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::NotRun => f.write_str("not run"),
+            Self::Shader { outcome } => write!(f, "outcome {outcome}"),
             Self::NoRoot => f.write_str("no root"),
             Self::WalkFailed { root } => write!(f, "root {root}, walk fails"),
             Self::Walked { root, files, contents } => {

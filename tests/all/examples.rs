@@ -22,12 +22,11 @@ fn suite(file: &str, status: i32) -> Reports {
 }
 
 /// Judges a copy of a suite, beside the logs that it names.
-fn log_suite(file: &str, logs: &[&str]) -> Reports {
-    let project = Project::new();
+fn log_suite(project: &Project, file: &str, logs: &[&str]) -> Reports {
     project.write(file, fs::read(format!("{EXAMPLES}/blocklogs/{file}")).expect("a suite"));
     std::os::unix::fs::symlink(".", project.path("logs")).expect("a link");
     logs.iter().for_each(|log| project.unpack(log));
-    judge(&project, file, 1)
+    judge(project, file, 1)
 }
 
 /// One corrupt state settles the answer. The other answers are claims about every state.
@@ -109,7 +108,7 @@ fn redis_keeps_an_answered_write_only_if_it_always_syncs() {
 
 #[test]
 fn ext4_needs_its_journal() {
-    let reports = log_suite("ext4.toml", &["ext4-small", "ext4-busy", "ext4-nojournal"]);
+    let reports = log_suite(&Project::new(), "ext4.toml", &["ext4-small", "ext4-busy", "ext4-nojournal"]);
     let counts = |name: &str| json!(["states", "green", "red"].map(|key| &reports[name][key]));
     assert_eq!(counts("ext4-small"), json!(["70", "70", "0"]));
     assert_eq!(counts("ext4-busy"), json!(["71303177", "71303177", "0"]));
@@ -118,8 +117,10 @@ fn ext4_needs_its_journal() {
 }
 
 #[test]
-fn qcow2_only_leaks_unless_it_never_flushes() {
-    let reports = log_suite("qcow2.toml", &["qcow2-writeback", "qcow2-unsafe"]);
+fn qcow2_only_leaks_unless_it_never_flushes_and_the_shader_agrees_on_every_state() {
+    let (project, logs) = (Project::new(), ["qcow2-writeback", "qcow2-unsafe", "qcow2-512", "qcow2-2m"]);
+    let reports = log_suite(&project, "qcow2.toml", &logs);
     assert_eq!(reports["qcow2-writeback"]["by_status"], json!({"0": "16", "3": "10"}));
     assert_eq!(reports["qcow2-unsafe"]["by_status"], json!({"0": "34436", "3": "158597", "2": "69111"}));
+    logs.iter().for_each(|log| crate::shader::assert_same_statuses(&project, log, &format!("{log}-shader")));
 }

@@ -17,6 +17,7 @@ mod race;
 mod recorder;
 mod run;
 mod schedules;
+mod shader;
 mod sharing;
 mod sites;
 mod store;

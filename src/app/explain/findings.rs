@@ -76,6 +76,7 @@ impl Opened {
             };
             let breakage = match example.verdict.recoveries[0] {
                 Recovery::Commands { check, .. } => Some((example.verdict.bits, check)),
+                Recovery::Shader { .. } => Some((example.verdict.bits, None)),
                 _ => None,
             };
             let last = example.crash_after.map(|event| self.shape(event));

@@ -48,6 +48,12 @@ pub(super) fn command(start: &[String], request: &Request) -> String {
     for (name, value) in [("setup", program.setup.clone())].into_iter().chain(ignored).chain(rest) {
         option(name, value.as_deref().map(OsStr::new));
     }
+    if let Some(shader) = &commands.shader {
+        option("shader", Some(OsStr::new(&shader.name)));
+        option("shader-file", shader.file.as_deref().map(OsStr::new));
+        shader.allow.iter().for_each(|bit| option("allow", Some(OsStr::new(bit))));
+        words.extend(shader.cross_check.then(|| "--cross-check".into()));
+    }
     let arguments: Vec<_> = program.arguments.iter().map(quote).collect();
     format!("cd {} && tearline {} -- {}", quote(&program.root), words.join(" "), arguments.join(" "))
 }

@@ -45,9 +45,13 @@ pub(super) fn terms(entry: &Entry) -> Digest {
 
 /// A stream's commands as the options that would give them, a line each.
 pub fn command_lines(entry: &Entry) -> Vec<String> {
-    let Some(Commands { recover, check, dump, .. }) = &entry.commands else { return Vec::new() };
+    let Some(Commands { recover, check, dump, shader, .. }) = &entry.commands else { return Vec::new() };
     let line = |(option, command): (&str, &Option<String>)| {
         Some(format!("{option} '{}'", command.as_ref()?.replace('\'', r"'\''")))
     };
-    [("--recover", recover), ("--check", check), ("--dump", dump)].into_iter().filter_map(line).collect()
+    let shader = shader.as_ref().map(|shader| shader.name.clone());
+    [("--recover", recover), ("--check", check), ("--dump", dump), ("--shader", &shader)]
+        .into_iter()
+        .filter_map(line)
+        .collect()
 }

@@ -57,6 +57,7 @@ struct Known {
 impl CommandJudge {
     /// A judge that can examine states. To judge a stream it must first be [vetted](Self::vet).
     pub fn new(commands: Commands, plan: Arc<Plan>, origin: &Origin, jobs: usize) -> Result<Self, JudgeError> {
+        let commands = Commands { shader: None, ..commands };
         commands.validate()?;
         let mut notes = Vec::new();
         let isolation = Isolation::in_namespaces().unwrap_or_else(|why| {

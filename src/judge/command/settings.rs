@@ -1,6 +1,6 @@
-//! The user's commands, and their options.
+//! The user's own judge: commands, a shader or both, and their options.
 
-use crate::judge::JudgeError;
+use crate::judge::{JudgeError, shader::Shader};
 use serde::{Deserialize, Serialize};
 use std::{fmt, path::PathBuf, time::Duration};
 
@@ -17,6 +17,9 @@ pub struct Commands {
     pub timeout: Duration,
     /// The folder that tearline was started in, as an absolute path.
     pub root: PathBuf,
+    /// If there is one it judges the states, and the commands are its second opinion.
+    #[serde(default)]
+    pub shader: Option<Shader>,
 }
 
 /// The commands, in the order in which they run.
@@ -38,14 +41,33 @@ impl Commands {
 
     /// No command yet.
     pub fn new(root: PathBuf) -> Self {
-        Self { recover: None, check: None, dump: None, allow_lost: false, timeout: Self::USUAL_TIMEOUT, root }
+        Self {
+            recover: None,
+            check: None,
+            dump: None,
+            allow_lost: false,
+            timeout: Self::USUAL_TIMEOUT,
+            root,
+            shader: None,
+        }
+    }
+
+    /// Whether the commands give a verdict with no shader.
+    pub fn can_judge(&self) -> bool {
+        self.check.is_some() || self.dump.is_some()
     }
 
     pub fn validate(&self) -> Result<(), JudgeError> {
         let problem = match self.steps().find(|(_, command)| command.trim().is_empty()) {
             Some((step, _)) => format!("{step} is empty"),
-            None if self.check.is_none() && self.dump.is_none() => {
-                "nothing would judge the states: give --check or --dump a command".into()
+            None if !self.can_judge() && self.shader.is_none() => {
+                "nothing would judge the states: give --check or --dump a command, or --shader a file".into()
+            }
+            None if !self.can_judge() && self.shader.as_ref().is_some_and(|shader| shader.cross_check) => {
+                "--cross-check needs --check or --dump beside --shader".into()
+            }
+            None if !self.can_judge() && self.recover.is_some() => {
+                "--recover needs --check or --dump: a shader sees the state as the crash left it".into()
             }
             None if self.allow_lost && self.dump.is_none() => "--allow lost needs --dump".into(),
             None if self.timeout.is_zero() => "--timeout must be more than zero".into(),

@@ -3,22 +3,17 @@
 use super::Commands;
 use crate::{
     model::Digest,
-    trace::{Environment, Isolation, ptrace_available},
+    trace::{Environment, Isolation, inherited_environment, ptrace_available},
 };
-use std::{env, ffi::OsStr, path::Path, time::SystemTime};
-
-/// These differ between two shells of one user. Commands do not get them, so no verdict rests on them.
-const SHELL_VARIABLES: &str = "_ OLDPWD PWD SHLVL COLUMNS LINES WINDOWID WINDOW STY TMUX TMUX_PANE GPG_TTY \
-    SSH_AGENT_PID SSH_AUTH_SOCK SSH_CLIENT SSH_CONNECTION SSH_TTY TERM_SESSION_ID XDG_SESSION_ID \
-    GNOME_TERMINAL_SCREEN GNOME_TERMINAL_SERVICE INVOCATION_ID JOURNAL_STREAM";
+use std::{ffi::OsStr, path::Path, time::SystemTime};
 
 /// These are set for each job, and never inherited.
 const JOB_VARIABLES: [&str; 3] = ["TEARLINE_IMAGE", "TEARLINE_MARKS", "TEARLINE_JOB"];
 
 /// The environment that every command starts from.
 pub(super) fn environment(root: &Path) -> Environment {
-    let mut environment: Environment = env::vars_os().collect();
-    for name in SHELL_VARIABLES.split(' ').chain(JOB_VARIABLES) {
+    let mut environment = inherited_environment();
+    for name in JOB_VARIABLES {
         environment.remove(OsStr::new(name));
     }
     environment.insert("TEARLINE_ROOT".into(), root.into());

@@ -19,13 +19,13 @@ use wgpu::{BindGroupLayout, ComputePipeline};
 const MAX_BATCH_STATES: u32 = 1 << 22;
 
 pub struct Gpu {
-    pub(super) adapter: String,
-    pub(super) hardware: bool,
-    pub(super) device: Device,
-    pub(super) batch_states: u32,
+    pub(in crate::judge) adapter: String,
+    pub(in crate::judge) hardware: bool,
+    pub(in crate::judge) device: Device,
+    pub(in crate::judge) batch_states: u32,
     pub(super) reducer: Reducer,
     pub(super) auditor: Auditor,
-    pub(super) layouts: Layouts,
+    pub(in crate::judge) layouts: Layouts,
     spent: Mutex<Spent>,
     kernels: Mutex<FxHashMap<Sets, Arc<Kernels>>>,
     idle_lanes: Mutex<Vec<Lane>>,
@@ -39,8 +39,8 @@ pub struct Tuning {
     pub ids: u32,
 }
 
-/// The three groups of bindings in shaders/disk.wgsl.
-pub(super) struct Layouts {
+/// The three groups of bindings in shaders/disk.wgsl and shaders/batch.wgsl.
+pub(in crate::judge) struct Layouts {
     pub promises: BindGroupLayout,
     pub segment: BindGroupLayout,
     pub batch: BindGroupLayout,
@@ -53,7 +53,7 @@ pub(super) struct Kernels {
     pub judge: ComputePipeline,
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(in crate::judge) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -95,7 +95,7 @@ impl Gpu {
         std::mem::take(&mut lock(&self.spent))
     }
 
-    pub(super) fn spend(&self, more: Spent) {
+    pub(in crate::judge) fn spend(&self, more: Spent) {
         lock(&self.spent).add(more);
     }
 
@@ -126,7 +126,7 @@ impl Gpu {
     }
 
     /// Lends `work` the memory for a batch. After an error that memory is in no known state, and is dropped.
-    pub(super) fn with_lane<T>(
+    pub(in crate::judge) fn with_lane<T>(
         &self,
         states: u32,
         work: impl FnOnce(&mut Lane) -> Result<T, JudgeError>,

@@ -38,7 +38,7 @@ impl Device {
     pub fn open(adapter: &Adapter) -> Result<Self, JudgeError> {
         let descriptor = wgpu::DeviceDescriptor {
             required_limits: adapter.handle.limits(),
-            required_features: adapter.handle.features() & TIMESTAMPS,
+            required_features: adapter.handle.features() & (TIMESTAMPS | wgpu::Features::SHADER_INT64),
             ..Default::default()
         };
         let (device, queue) = pollster::block_on(adapter.handle.request_device(&descriptor))
@@ -52,6 +52,10 @@ impl Device {
 
     pub fn is_broken(&self) -> bool {
         self.broken.get().is_some()
+    }
+
+    pub fn has_wide_integers(&self) -> bool {
+        self.device.features().contains(wgpu::Features::SHADER_INT64)
     }
 
     pub fn destroy(&self) {

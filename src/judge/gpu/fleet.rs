@@ -1,6 +1,6 @@
 //! One judge over several adapters. A block goes to the least busy, and to another if that one is lost.
 
-use super::{Gpu, GpuJudge, card::lock, device::unjudged, segment::OpenSegment};
+use super::{Gpu, GpuJudge, card::lock, device::unjudged};
 use crate::{
     judge::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop},
     model::{Block, Digest, Scene, Segment},
@@ -10,30 +10,40 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub struct Fleet {
     /// Never empty.
-    members: Vec<Arc<GpuJudge>>,
+    members: Vec<Member>,
     /// How many blocks each member has in hand, over all segments.
     busy: Mutex<Vec<usize>>,
     profile: Profile,
 }
 
+struct Member {
+    gpu: Arc<Gpu>,
+    judge: Arc<dyn Judge>,
+}
+
 impl Fleet {
-    /// Leaves out the adapters that are already lost, and fails if that is all of them.
+    /// The pool's judge on each adapter.
     pub fn new(gpus: &[Arc<Gpu>], promises: &Arc<Promises>) -> Result<Self, JudgeError> {
+        Self::of(gpus, |gpu| Ok(Arc::new(GpuJudge::new(gpu, promises.clone())?)))
+    }
+
+    /// Leaves out the adapters that are already lost, and fails if that is all of them.
+    pub fn of(
+        gpus: &[Arc<Gpu>],
+        judge_on: impl Fn(Arc<Gpu>) -> Result<Arc<dyn Judge>, JudgeError>,
+    ) -> Result<Self, JudgeError> {
         let (mut members, mut loss) = (Vec::new(), unjudged("there is no adapter"));
         for gpu in gpus {
-            match GpuJudge::new(gpu.clone(), promises.clone()) {
-                Ok(member) => members.push(Arc::new(member)),
+            match judge_on(gpu.clone()) {
+                Ok(judge) => members.push(Member { gpu: gpu.clone(), judge }),
                 Err(error) if gpu.device.is_broken() => loss = error,
                 Err(error) => return Err(error),
             }
         }
-        let smallest = members.iter().min_by_key(|member| member.batch_states).ok_or(loss)?;
-        let profile = Profile {
-            adapter: names(&members),
-            grain: Grain::Block(smallest.batch_states),
-            lanes: members.iter().map(|member| member.profile.lanes).sum(),
-            ..smallest.profile.clone()
-        };
+        let profiles = || members.iter().map(|member| member.judge.profile());
+        let states = |profile: &&Profile| if let Grain::Block(states) = profile.grain { states } else { 1 };
+        let smallest = profiles().min_by_key(states).ok_or(loss)?.clone();
+        let profile = Profile { adapter: names(&members), lanes: profiles().map(|it| it.lanes).sum(), ..smallest };
         Ok(Self { busy: Mutex::new(vec![0; members.len()]), members, profile })
     }
 
@@ -58,8 +68,8 @@ impl Fleet {
     }
 }
 
-fn names(members: &[Arc<GpuJudge>]) -> String {
-    let mut names: Vec<_> = members.iter().map(|member| member.profile.adapter.as_str()).collect();
+fn names(members: &[Member]) -> String {
+    let mut names: Vec<_> = members.iter().map(|member| member.gpu.adapter.as_str()).collect();
     names.sort_unstable();
     let counted = |alike: &[&str]| match alike {
         [only] => (*only).to_owned(),
@@ -74,7 +84,7 @@ impl Judge for Fleet {
     }
 
     fn context(&self, segment: &Segment) -> Digest {
-        self.members[0].context(segment)
+        self.members[0].judge.context(segment)
     }
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
@@ -89,13 +99,13 @@ impl Judge for Fleet {
 struct Shared {
     fleet: Arc<Fleet>,
     scene: Arc<Scene>,
-    opened: Vec<OnceLock<Result<OpenSegment, JudgeError>>>,
+    opened: Vec<OnceLock<Result<Box<dyn SegmentJudge>, JudgeError>>>,
 }
 
 impl Shared {
-    fn on(&self, member: usize) -> Result<&OpenSegment, JudgeError> {
-        let open = || OpenSegment::new(self.fleet.members[member].clone(), self.scene.clone());
-        self.opened[member].get_or_init(open).as_ref().map_err(Clone::clone)
+    fn on(&self, member: usize) -> Result<&dyn SegmentJudge, JudgeError> {
+        let open = || self.fleet.members[member].judge.clone().open(self.scene.clone());
+        self.opened[member].get_or_init(open).as_deref().map_err(Clone::clone)
     }
 }
 

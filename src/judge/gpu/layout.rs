@@ -32,6 +32,13 @@ pub struct Layout {
     pub fields: &'static [(&'static str, &'static str, usize)],
 }
 
+impl Layout {
+    pub fn wgsl(&self) -> String {
+        let fields: String = self.fields.iter().map(|(name, kind, _)| format!("{name}: {kind}, ")).collect();
+        format!("struct {} {{ {fields}}}\n", self.name)
+    }
+}
+
 macro_rules! describe {
     ($($name:ident { $($field:ident: $type:ident),* })*) => {
         &[$(Layout {
@@ -48,6 +55,8 @@ macro_rules! shared {
         const OWN: &[Layout] = describe! { $($name { $($field: $type),* })* };
     };
 }
+
+pub(in crate::judge) use {describe, shared};
 
 const FORMAT: &[Layout] = describe! {
     Geometry { pool: u32, devices: u32, roots: u32, journal: u32, slots: u32 }

@@ -4,20 +4,23 @@
 
 mod adapter;
 mod audit;
-mod card;
-mod device;
+pub(super) mod batch;
+pub(super) mod card;
+mod cards;
+pub(super) mod device;
 mod fleet;
-mod layout;
+pub(super) mod layout;
 mod promised;
-mod reduce;
+pub(super) mod reduce;
 mod segment;
-mod source;
+pub(super) mod source;
 mod spent;
 mod tables;
-mod versions;
+pub(super) mod versions;
 
 pub use adapter::{Adapter, adapters};
 pub use card::{Gpu, Tuning};
+pub use cards::Cards;
 pub use fleet::Fleet;
 pub use layout::{Layout, layouts};
 pub use source::{Sets, judge as shader_source};
@@ -35,7 +38,7 @@ use std::sync::Arc;
 /// The room for the sets of slots of a large pool's walks. Every Vulkan device can bind this much.
 const SCRATCH_BYTES: u32 = 1 << 27;
 /// One batch runs while another is read back and a third is set up.
-const LANES: usize = 3;
+pub(super) const LANES: usize = 3;
 
 pub struct GpuJudge {
     gpu: Arc<Gpu>,

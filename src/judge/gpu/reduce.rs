@@ -14,7 +14,8 @@ use crate::{
 use rustc_hash::FxHashMap;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, CommandEncoder, ComputePipeline};
 
-const ROW_WORDS: u32 = size_of::<Row>() as u32 / 4;
+/// The widest row, which is the pool's.
+pub const ROW_WORDS: u32 = size_of::<Row>() as u32 / 4;
 /// A state's row, its id, and its share of the ids of later levels, which at least halve.
 pub const STATE_BYTES: u64 = (ROW_WORDS as u64 + 2) * 4;
 /// A level joins digits until its groups would be wider than this.
@@ -76,8 +77,9 @@ impl Reducer {
         encoder: &mut CommandEncoder,
         radices: &Radices,
         block: &Block,
+        row_words: u32,
     ) -> Vec<Step> {
-        let steps = self.steps(radices, block);
+        let steps = self.steps(radices, block, row_words);
         while lane.levels.len() < steps.len() {
             let level = device.uniform(steps[0].level);
             let group = device.bind(&self.layout, &[&level, &lane.words, &lane.owners, &lane.report]);
@@ -91,15 +93,15 @@ impl Reducer {
         steps
     }
 
-    fn steps(&self, radices: &Radices, block: &Block) -> Vec<Step> {
+    fn steps(&self, radices: &Radices, block: &Block, row_words: u32) -> Vec<Step> {
         let mut level = Level {
             number: 0,
             groups: block.states,
-            width: ROW_WORDS,
+            width: row_words,
             input: 0,
             group_stride: 1,
             word_stride: block.states,
-            output: ROW_WORDS * block.states,
+            output: row_words * block.states,
             ids: self.ids,
             canary: CANARY,
         };
@@ -126,24 +128,35 @@ impl Reducer {
 }
 
 /// The block's node, or none if its rows were too varied for the tables.
-pub fn node(steps: &[Step], tally: Tally, log: &[u32], diagram: &mut Diagram) -> Result<Option<NodeId>, JudgeError> {
+pub fn node(
+    steps: &[Step],
+    tally: Tally,
+    log: &[u32],
+    diagram: &mut Diagram,
+    leaf: impl Fn(&[u32]) -> Option<Leaf>,
+) -> Result<Option<NodeId>, JudgeError> {
     if tally.overflowed != 0 {
         return Ok(None);
     }
     let whole = tally.reduced == steps.iter().map(|step| step.level.groups).sum::<u32>();
-    let node = log.get(..tally.logged as usize).filter(|_| whole).and_then(|log| build(steps, log, diagram));
+    let node = log.get(..tally.logged as usize).filter(|_| whole).and_then(|log| build(steps, log, diagram, leaf));
     node.map(Some).ok_or_else(|| unjudged("a batch's reduction is incomplete"))
 }
 
 /// The node of the last level's one group, or none if the log lacks anything that it rests on.
-fn build(steps: &[Step], mut log: &[u32], diagram: &mut Diagram) -> Option<NodeId> {
+fn build(
+    steps: &[Step],
+    mut log: &[u32],
+    diagram: &mut Diagram,
+    leaf: impl Fn(&[u32]) -> Option<Leaf>,
+) -> Option<NodeId> {
     let mut nodes: FxHashMap<(u32, u32), NodeId> = FxHashMap::default();
     while let [number, id, rest @ ..] = log {
         let step = steps.get(*number as usize)?;
         let words;
         (words, log) = rest.split_at_checked(step.level.width as usize)?;
         let node = match number.checked_sub(1) {
-            None => diagram.leaf(Leaf::Judged(bytemuck::cast_slice::<u32, Row>(words)[0].verdict()?)),
+            None => diagram.leaf(leaf(words)?),
             Some(below) => {
                 let children = words.iter().map(|child| nodes.get(&(below, *child)).copied());
                 diagram.fold(step.digit, children.collect::<Option<_>>()?)

@@ -2,19 +2,20 @@
 
 use super::{
     GpuJudge, Slip, Spent,
-    audit::{Audit, FINDINGS_BYTES},
-    device::{dispatch, unjudged},
-    layout::{self, Anchor, Batch, Digit, Gathered, JournalSlot, Memo, Tally, Walk},
-    reduce::{self, Lane, REPORT_BYTES, Step},
+    audit::Audit,
+    batch::{Batches, Stages},
+    device::dispatch,
+    layout::{self, Anchor, Gathered, JournalSlot, Memo, Row, Walk},
+    reduce::{self, Lane},
     source::CANARY,
     tables::Tables,
 };
 use crate::{
     judge::{JudgeError, Ruling, SegmentJudge, Stop},
-    model::{Block, Diagram, Leaf, NodeId, Scene},
+    model::{Block, Leaf, Scene},
 };
 use std::{sync::Arc, time::Instant};
-use wgpu::BindGroup;
+use wgpu::{BindGroup, CommandEncoder};
 
 pub struct OpenSegment {
     judge: Arc<GpuJudge>,
@@ -70,7 +71,7 @@ impl OpenSegment {
             let audit = Audit::new(&gpu.auditor, device, &mut encoder, scene.clone(), geometry)?;
             let open = Self { tables: device.bind(&gpu.layouts.segment, &buffers.each_ref()), audit, judge, scene };
             let any_state = Block { first: vec![0; open.scene.radices.len()], free_digits: 0, states: 1 };
-            let (batch, kernels) = (open.bind_batch(&any_state, lane), &open.judge.kernels);
+            let (batch, kernels) = (gpu.bind_batch(&open.scene.radices, &any_state, lane), &open.judge.kernels);
             let groups = [&open.judge.promised, &open.tables, &batch];
             dispatch(&mut encoder, &kernels.prepare_walks, &groups, segment.subjects);
             dispatch(&mut encoder, &kernels.prepare_scan, &groups, roots.max(geometry.journal).max(geometry.slots));
@@ -80,109 +81,41 @@ impl OpenSegment {
             Ok(open)
         })
     }
+}
 
-    fn bind_batch(&self, block: &Block, lane: &Lane) -> BindGroup {
-        let (gpu, mut next_shift) = (&self.judge.gpu, 0);
-        let digit = |(at, (&radix, &base)): (usize, (&u32, &u32))| {
-            let bits = if at < block.free_digits { radix.next_power_of_two().ilog2() } else { 0 };
-            next_shift += bits;
-            Digit { base, shift: next_shift - bits, mask: (1 << bits) - 1, radix }
-        };
-        let digits: Vec<_> = self.scene.radices.iter().zip(&block.first).enumerate().map(digit).collect();
-        let batch = gpu.device.uniform(Batch { states: block.states, free_digits: block.free_digits as u32 });
-        gpu.device.bind(&gpu.layouts.batch, &[&batch, &gpu.device.upload(&digits), &lane.words, &lane.report])
-    }
+impl Stages for OpenSegment {
+    const ROW_WORDS: u32 = reduce::ROW_WORDS;
 
-    /// Judges a block in one batch. Gives no node if the reduction overflowed.
-    fn batch(&self, block: &Block, diagram: &mut Diagram) -> Result<Option<NodeId>, JudgeError> {
-        let gpu = &self.judge.gpu;
-        gpu.with_lane(block.states, |lane| {
-            let (device, mut encoder) = (&gpu.device, gpu.device.encoder());
-            let groups = [&self.judge.promised, &self.tables, &self.bind_batch(block, lane)];
-            lane.stopwatch.mark(&mut encoder, 0);
-            dispatch(&mut encoder, &self.judge.kernels.judge, &groups, block.states);
-            if let Some(Slip::Word { offset, word, value }) = self.judge.slip
-                && offset < block.states
-            {
-                let at = u64::from(word * block.states + offset) * 4;
-                encoder.copy_buffer_to_buffer(&device.upload(&[value]), 0, &lane.words, at, 4);
-            }
-            lane.stopwatch.mark(&mut encoder, 1);
-            if !matches!(self.judge.slip, Some(Slip::LostAudit)) {
-                self.audit.encode(&gpu.auditor, device, &mut encoder, block, [&lane.words, &lane.findings]);
-            }
-            lane.stopwatch.mark(&mut encoder, 2);
-            let steps = gpu.reducer.encode(device, lane, &mut encoder, &self.scene.radices, block);
-            lane.stopwatch.mark(&mut encoder, 3);
-            encoder.copy_buffer_to_buffer(&lane.report, 0, &lane.readback, 0, REPORT_BYTES);
-            encoder.copy_buffer_to_buffer(&lane.findings, 0, &lane.readback, REPORT_BYTES, FINDINGS_BYTES);
-            encoder.clear_buffer(&lane.report, 0, Some(size_of::<Tally>() as u64));
-            encoder.clear_buffer(&lane.findings, 0, None);
-            lane.stopwatch.copy(&mut encoder, &lane.readback, REPORT_BYTES + FINDINGS_BYTES);
-            device.finish(encoder, &lane.readback, |words| self.read(block, lane, &steps, words, diagram))?
-        })
-    }
-
-    fn read(
-        &self,
-        block: &Block,
-        lane: &Lane,
-        steps: &[Step],
-        words: &[u32],
-        diagram: &mut Diagram,
-    ) -> Result<Option<NodeId>, JudgeError> {
-        let (gpu, started) = (&self.judge.gpu, Instant::now());
-        let (report, rest) = words.split_at(REPORT_BYTES as usize / 4);
-        let (findings, readings) = rest.split_at(FINDINGS_BYTES as usize / 4);
-        let (tally, log) = report.split_at(size_of::<Tally>() / 4);
-        let tally: Tally = bytemuck::cast_slice(tally)[0];
-        if tally.judged != block.states {
-            return Err(unjudged(format!("a batch finished {} of its {} states", tally.judged, block.states)));
-        }
-        let audited = self.audit.conclude(block, findings)?;
-        let node = reduce::node(steps, tally, log, diagram)?;
-        gpu.spend(Spent {
-            audited: node.map_or(0, |_| audited.into()),
-            sampled: tally.sampled.into(),
-            look_ups: tally.look_ups.into(),
-            kernels: lane.stopwatch.laps(&gpu.device, readings),
-            read_back: started.elapsed().as_secs_f64(),
-            ..Spent::default()
-        });
-        Ok(node)
-    }
-
-    /// Judges a block whole if it can, and otherwise once for each value of its top free digit.
-    fn node(&self, block: &Block, diagram: &mut Diagram, stop: &Stop) -> Result<NodeId, JudgeError> {
-        if stop.requested() {
-            return Ok(diagram.leaf(Leaf::Open));
-        }
-        if block.states <= self.judge.batch_states
-            && let Some(node) = self.batch(block, diagram)?
+    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, lane: &Lane) {
+        dispatch(encoder, &self.judge.kernels.judge, &[&self.judge.promised, &self.tables, batch], block.states);
+        if let Some(Slip::Word { offset, word, value }) = self.judge.slip
+            && offset < block.states
         {
-            return Ok(node);
+            let at = u64::from(word * block.states + offset) * 4;
+            encoder.copy_buffer_to_buffer(&self.judge.gpu.device.upload(&[value]), 0, &lane.words, at, 4);
         }
-        let top = block.free_digits.checked_sub(1).ok_or_else(|| unjudged("one state overflowed the reduction"))?;
-        let radix = self.scene.radices[top];
-        let mut part = Block { first: block.first.clone(), free_digits: top, states: block.states / radix };
-        let child = |value| {
-            part.first[top] = value;
-            self.node(&part, diagram, stop)
-        };
-        let children = (0..radix).map(child).collect::<Result<_, _>>()?;
-        Ok(diagram.fold(top, children))
+    }
+
+    fn audit(&self, encoder: &mut CommandEncoder, block: &Block, lane: &Lane) {
+        let gpu = &self.judge.gpu;
+        if !matches!(self.judge.slip, Some(Slip::LostAudit)) {
+            self.audit.encode(&gpu.auditor, &gpu.device, encoder, block, [&lane.words, &lane.findings]);
+        }
+    }
+
+    fn audited(&self, block: &Block, findings: &[u32]) -> Result<u32, JudgeError> {
+        self.audit.conclude(block, findings)
+    }
+
+    fn leaf(&self, row: &[u32]) -> Option<Leaf> {
+        bytemuck::cast_slice::<u32, Row>(row)[0].verdict().map(Leaf::Judged)
     }
 }
 
 impl SegmentJudge for OpenSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
-        let mut failure = None;
-        let verdicts = Diagram::of_block(&self.scene.radices, block, |diagram| {
-            self.node(block, diagram, stop).unwrap_or_else(|error| {
-                failure = Some(error);
-                diagram.leaf(Leaf::Open)
-            })
-        });
-        failure.map_or(Ok(Ruling::new(verdicts, 0)), Err)
+        let (gpu, most_states) = (&*self.judge.gpu, self.judge.batch_states);
+        let batches = Batches { gpu, stages: self, radices: &self.scene.radices, most_states };
+        Ok(Ruling::new(batches.verdicts(block, stop)?, 0))
     }
 }

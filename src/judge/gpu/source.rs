@@ -15,6 +15,7 @@ const MAX_PROBES: u32 = 64;
 pub const SETS: u32 = 3;
 
 const REPORT: &str = include_str!("../../../shaders/report.wgsl");
+const BATCH: &str = include_str!("../../../shaders/batch.wgsl");
 const REDUCE: &str = include_str!("../../../shaders/reduce.wgsl");
 const SETS_NARROW: &str = include_str!("../../../shaders/sets_narrow.wgsl");
 const SETS_WIDE: &str = include_str!("../../../shaders/sets_wide.wgsl");
@@ -31,6 +32,14 @@ const JUDGE: [&str; 8] = [
 
 pub fn reducer() -> String {
     [&prelude(), REPORT, REDUCE].concat()
+}
+
+/// What any kernel needs to decode a state and to report.
+pub fn batch() -> String {
+    let structures = layouts().filter(|layout| ["Batch", "Digit", "Tally"].contains(&layout.name));
+    let constants = format!("const GROUP_THREADS = {GROUP_THREADS}u;\nconst LOG_WORDS = {LOG_WORDS}u;\n");
+    [&constants, "alias Counter = atomic<u32>;\n", &structures.map(Layout::wgsl).collect::<String>(), REPORT, BATCH]
+        .concat()
 }
 
 /// Where a walk keeps its sets of slots.
@@ -53,7 +62,7 @@ pub fn judge(sets: Sets) -> String {
         Sets::Narrow(words) => format!("const SET_WORDS = {words}u;\n{SETS_NARROW}"),
         Sets::Wide => SETS_WIDE.into(),
     };
-    [&prelude(), REPORT, &sets, &JUDGE.concat()].concat()
+    [&prelude(), REPORT, BATCH, &sets, &JUDGE.concat()].concat()
 }
 
 fn prelude() -> String {
@@ -74,9 +83,6 @@ fn prelude() -> String {
         let [a, b, c, d]: BitSet = bytemuck::cast(bit.when(true).0);
         format!("const {} = BitSet({a}u, {b}u, {c}u, {d}u);\n", name.to_uppercase().replace('-', "_"))
     });
-    let structures = layouts().map(|layout| {
-        let fields: String = layout.fields.iter().map(|(name, kind, _)| format!("{name}: {kind}, ")).collect();
-        format!("struct {} {{ {fields}}}\n", layout.name)
-    });
+    let structures = layouts().map(Layout::wgsl);
     constants.chain(bits).chain(structures).chain([layout::ALIASES.into()]).collect()
 }

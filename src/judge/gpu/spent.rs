@@ -34,7 +34,7 @@ impl Spent {
 }
 
 /// Timestamps around a batch's three stages. It does nothing on an adapter that has none.
-pub(super) struct Stopwatch(Option<(QuerySet, Buffer)>);
+pub struct Stopwatch(Option<(QuerySet, Buffer)>);
 
 impl Stopwatch {
     const MARKS: u32 = 4;

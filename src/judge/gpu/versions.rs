@@ -18,7 +18,7 @@ pub struct Versions {
 }
 
 /// The bytes that an effect changes. Growth changes none, since zeros are read past the end too.
-fn changed(action: &Action) -> Range<u64> {
+pub fn changed(action: &Action) -> Range<u64> {
     match action {
         Action::Put { offset, data } => *offset..offset + data.len() as u64,
         Action::Clear(range) => range.clone(),

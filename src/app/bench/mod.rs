@@ -1,5 +1,9 @@
 //! The GPU and the reference side by side on the same states, and where a whole stream's time goes.
 
+mod log;
+
+pub use log::{LogBench, bench_log};
+
 use super::{Backend, PoolJudges, Request, Subject};
 use crate::{
     judge::{
@@ -157,6 +161,21 @@ fn judge_range(judge: &Arc<dyn Judge>, scene: &Arc<Scene>, range: &Block, stop: 
     Ok((verdicts, seconds))
 }
 
+/// Takes one job through the pipeline.
+fn run(store: &Arc<Store>, job: Job, stop: &Stop) -> Result<Arc<Status>> {
+    let run = Run::start(store.clone(), vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])?;
+    while !run.snapshot().finished && !stop.requested() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    run.cancel();
+    let mut snapshot = run.finish();
+    if let Some((_, message)) = snapshot.errors.first() {
+        bail!("{message}");
+    }
+    ensure!(!stop.requested(), "interrupted");
+    snapshot.streams.pop().context("the stream was not judged")
+}
+
 fn whole_stream(job: Job, kind: &'static str, gpus: &[Arc<Gpu>], record: f64, stop: &Stop) -> Result<WholeStream> {
     let take_spent = || {
         let mut spent = Spent::default();
@@ -167,17 +186,7 @@ fn whole_stream(job: Job, kind: &'static str, gpus: &[Arc<Gpu>], record: f64, st
     let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
     let folder = tempfile::tempdir().context("cannot make a temporary store")?;
     let store = Arc::new(Store::open(&folder.path().join("judged"))?);
-    let run = Run::start(store.clone(), vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])?;
-    while !run.snapshot().finished && !stop.requested() {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    run.cancel();
-    let snapshot = run.finish();
-    if let Some((_, message)) = snapshot.errors.first() {
-        bail!("{message}");
-    }
-    ensure!(!stop.requested(), "interrupted");
-    let status = snapshot.streams.first().context("the stream was not judged")?;
+    let status = &run(&store, job, stop)?;
     let (totals, spent) = (&status.entry.totals, take_spent());
     let reason = totals.by_reason.keys().next().map(|reason| format!(": {reason}")).unwrap_or_default();
     ensure!(totals.unjudged() == Count::ZERO, "{} states are unjudged{reason}", totals.unjudged());

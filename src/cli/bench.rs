@@ -1,0 +1,83 @@
+//! `tearline bench`, for the pool and for a block log.
+
+use super::{Common, print};
+use crate::{
+    app::{self, LogBench, Request, Subject, words::parse_duration},
+    judge::command::Commands,
+    model::{Count, Tear, decimal::grouped},
+    pool::Fault,
+};
+use anyhow::{Context, Result};
+use clap::{Args, value_parser};
+use std::{env, path::PathBuf, time::Duration};
+
+#[derive(Args)]
+pub struct BenchArgs {
+    /// A built-in script or a file; with --base, a block log
+    #[arg(default_value = "full", value_name = "SCRIPT|LOG")]
+    source: PathBuf,
+    /// Put a bug in the writer
+    #[arg(long, value_name = "NAME", ignore_case = true, hide_possible_values = true, conflicts_with = "base")]
+    fault: Option<Fault>,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Block log")]
+struct LogArgs {
+    /// The image that the log starts from
+    #[arg(long, value_name = "IMAGE", requires = "shader")]
+    base: Option<PathBuf>,
+    /// A WGSL file, or the built-in qcow2
+    #[arg(long, value_name = "FILE.wgsl", requires = "base")]
+    shader: Option<PathBuf>,
+    /// The real tool, to time beside the shader
+    #[arg(long, value_name = "CMD", requires = "base")]
+    check: Option<String>,
+    /// A bit of the shader that does not count as red
+    #[arg(long, value_name = "BIT", requires = "base")]
+    allow: Vec<String>,
+    /// How a write of several sectors can land
+    #[arg(long, value_enum, default_value = "half", requires = "base")]
+    tear: Tear,
+    /// How many states at most the tool judges one by one
+    #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u32).range(1..=1 << 20), requires = "base")]
+    sample: u32,
+    /// How long the shader may take, and the tool by classes
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = parse_duration, requires = "base")]
+    budget: Duration,
+}
+
+impl Common {
+    pub(super) fn bench(&self, BenchArgs { source, fault, log }: BenchArgs) -> Result<u8> {
+        let (LogArgs { base, shader, check, allow, tear, sample, budget }, stop) = (log, app::interrupts()?);
+        let Some(base) = base else {
+            let bench = app::bench(source, fault, &stop)?;
+            return self.print(&bench, || print::bench(&bench)).map(|()| 0);
+        };
+        let commands =
+            Commands { check, ..Commands::new(env::current_dir().context("cannot find the current folder")?) };
+        let commands = commands.with_shader(shader.as_deref(), None, false, &allow)?;
+        let mut request = Request::new(Subject::BlockLog { log: source, base, marks: None, commands });
+        (request.model.tear, request.limits.budget) = (tear, Some(budget));
+        let bench = app::bench_log(&request, sample, &stop)?;
+        self.print(&bench, || lines(&bench)).map(|()| 0)
+    }
+}
+
+fn lines(bench: &LogBench) -> Vec<String> {
+    let rows = bench.judges.iter().map(|way| {
+        vec![
+            way.kind.into(),
+            way.adapter.clone(),
+            grouped(&way.judged),
+            grouped(&way.red),
+            way.executions.filter(|count| *count > 0).map(|count| grouped(&count.into())).unwrap_or_default(),
+            format!("{:.3}", way.seconds),
+            grouped(&Count::from(way.states_per_second as u128)),
+        ]
+    });
+    let table = print::columns(&["judge", "on", "judged", "red", "executions", "seconds", "states/s"], 2, rows);
+    [vec![format!("{}: {} states", bench.name, grouped(&bench.states))], table, bench.notes.clone()].concat()
+}

@@ -1,0 +1,48 @@
+//! Makes the judge that a user's own commands and shader describe.
+
+use super::{
+    Judge, JudgeError, Stop,
+    command::{CommandJudge, Commands},
+    shader::{Confirmed, ShaderJudge},
+};
+use crate::{model::Plan, record::Origin};
+use std::sync::Arc;
+
+/// A judge that has been tried on the crash-free images.
+pub struct Vetted {
+    pub judge: Arc<dyn Judge>,
+    /// What a reader of the verdicts should know, a sentence each.
+    pub notes: Vec<String>,
+    /// The legal versions of a dump, a line each.
+    pub versions: Vec<String>,
+}
+
+impl Commands {
+    pub fn vetted(
+        &self,
+        plan: &Arc<Plan>,
+        origin: &Origin,
+        jobs: usize,
+        classes: bool,
+        stop: &Stop,
+    ) -> Result<Vetted, JudgeError> {
+        let commands = || {
+            let judge = CommandJudge::new(self.clone(), plan.clone(), origin, jobs)?;
+            let judge = if classes { judge } else { judge.state_by_state() }.vet(stop)?;
+            Ok(Vetted { notes: judge.notes(), versions: judge.legal_versions(), judge: Arc::new(judge) })
+        };
+        let Some(shader) = &self.shader else { return commands() };
+        let judge = ShaderJudge::new(shader, plan)?.vet(plan)?;
+        let (mut notes, judge) = (judge.notes(), Arc::new(judge));
+        if !shader.cross_check {
+            let idle = "The shader alone judged the states. The commands are kept for rejudge, and --cross-check would \
+                        run them too.";
+            notes.extend(self.can_judge().then(|| idle.into()));
+            return Ok(Vetted { judge, notes, versions: Vec::new() });
+        }
+        let tool = commands()?;
+        notes.extend(tool.notes);
+        notes.push("The shader and the commands agree on red or green for each judged state.".into());
+        Ok(Vetted { judge: Arc::new(Confirmed::new(judge, tool.judge)?), notes, versions: tool.versions })
+    }
+}

@@ -1,0 +1,119 @@
+//! Holds a shader to a real tool, which settles the same states by classes. They must agree on red or green.
+
+use crate::{
+    judge::{Evidence, FLAKY, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop, gpu::card::lock},
+    model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, Scene, Segment, Verdict, decimal},
+};
+use rayon::prelude::*;
+use std::sync::{Arc, Mutex};
+
+pub struct Confirmed {
+    shader: Arc<dyn Judge>,
+    tool: Arc<dyn Judge>,
+    tool_lanes: rayon::ThreadPool,
+    profile: Profile,
+}
+
+struct Opened {
+    judge: Arc<Confirmed>,
+    scene: Arc<Scene>,
+    shader: Box<dyn SegmentJudge>,
+    tool: Box<dyn SegmentJudge>,
+    /// The tool's verdicts so far. A class reaches beyond the block that found it.
+    opinion: Mutex<Diagram>,
+}
+
+impl Confirmed {
+    /// It takes one block at a time, so the difference that it reports is the first of its segment.
+    pub fn new(shader: Arc<dyn Judge>, tool: Arc<dyn Judge>) -> Result<Self, JudgeError> {
+        let version = Digest::of(&(shader.profile().version, tool.profile().version));
+        let tool_lanes = rayon::ThreadPoolBuilder::new().num_threads(tool.profile().lanes).build();
+        let tool_lanes = tool_lanes.map_err(|error| JudgeError::Fatal(error.to_string()))?;
+        Ok(Self { profile: Profile { version, lanes: 1, ..shader.profile().clone() }, shader, tool, tool_lanes })
+    }
+}
+
+impl Judge for Confirmed {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn context(&self, segment: &Segment) -> Digest {
+        Digest::of(&(self.shader.context(segment), self.tool.context(segment)))
+    }
+
+    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        let (shader, tool) = (self.shader.clone().open(scene.clone())?, self.tool.clone().open(scene.clone())?);
+        let opinion = Mutex::new(scene.plan.blank_diagram(scene.segment()));
+        Ok(Box::new(Opened { judge: self, scene, shader, tool, opinion }))
+    }
+
+    fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {
+        self.tool.remarks(evidence, whole)
+    }
+}
+
+impl Opened {
+    /// Runs the tool until no state of the block is open. Each lane looks from its own part of the block.
+    fn settle(&self, opinion: &mut Diagram, block: &Block, ruling: &mut Ruling, stop: &Stop) -> Result<(), JudgeError> {
+        let (radices, lanes) = (&self.scene.radices, self.judge.tool.profile().lanes as u64);
+        let first = radices.offset(&block.first);
+        let start = |lane| radices.mask(&(&first + Count::from(u64::from(block.states) * lane / lanes)));
+        let starts: Vec<_> = (0..lanes).map(start).collect();
+        while !stop.requested() {
+            let open = starts.iter().filter_map(|start| opinion.next(start, |leaf| *leaf == Leaf::Open));
+            let mut open: Vec<_> =
+                open.filter(|mask| mask[block.free_digits..] == block.first[block.free_digits..]).collect();
+            open.dedup();
+            if open.is_empty() {
+                break;
+            }
+            let classes = open.into_par_iter().map(|mask| self.tool.judge(&radices.block_around(mask, 1), stop));
+            for class in self.judge.tool_lanes.install(|| classes.collect::<Result<Vec<_>, _>>())? {
+                opinion.fill(&class.verdicts);
+                ruling.executions += class.executions;
+                ruling.evidence.add(&class.evidence);
+            }
+            *opinion = opinion.mapped(Leaf::clone);
+        }
+        Ok(())
+    }
+}
+
+impl SegmentJudge for Opened {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
+        let (mut ruling, mut opinion) = (self.shader.judge(block, stop)?, lock(&self.opinion));
+        self.settle(&mut opinion, block, &mut ruling, stop)?;
+        if let Some(mask) = first_dispute(&ruling.verdicts, &opinion) {
+            let state = decimal::grouped(&(self.scene.radices.offset(&mask) + &self.scene.segment().first));
+            let shader = describe(ruling.verdicts.get(&mask), self.judge.shader.profile());
+            let tool = describe(opinion.get(&mask), self.judge.tool.profile());
+            return Err(JudgeError::Fatal(format!(
+                "the cross-check fails at state {state}: the shader gives {shader}, and the commands {tool}"
+            )));
+        }
+        ruling.verdicts.join(&opinion.mapped(|leaf| match leaf {
+            Leaf::Judged(_) => Leaf::Open,
+            Leaf::Unjudged(reason) if reason.starts_with(FLAKY) => leaf.clone(),
+            Leaf::Unjudged(reason) => Leaf::Unjudged(format!("not cross-checked: {reason}")),
+            Leaf::Open | Leaf::LeftOut => Leaf::Unjudged("not cross-checked: stopped first".into()),
+        }));
+        Ok(ruling)
+    }
+}
+
+/// The first mask that is red in one diagram and green in the other.
+pub fn first_dispute(one: &Diagram, other: &Diagram) -> Option<Mask> {
+    let colour = |leaf: &Leaf| match leaf.verdict() {
+        Some(verdict) => Leaf::Judged(Verdict::of_bits(Bits(verdict.is_red().into()))),
+        None => Leaf::Open,
+    };
+    one.mapped(colour).first_difference(&other.mapped(colour))
+}
+
+fn describe(leaf: &Leaf, profile: &Profile) -> String {
+    let Some(verdict) = leaf.verdict() else { return "nothing".into() };
+    let set = profile.bits.iter().enumerate().filter(|(at, _)| (verdict.bits | verdict.allowed).has(*at));
+    let names: String = set.map(|(_, bit)| format!(", {}", bit.name)).collect();
+    format!("{} ({}{names})", if verdict.is_red() { "red" } else { "green" }, verdict.recoveries[0])
+}

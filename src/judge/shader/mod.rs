@@ -1,0 +1,105 @@
+//! Judges the states of one file with a user's own WGSL function. docs/shaders.md is its manual.
+
+mod confirm;
+mod declarations;
+mod file;
+mod guards;
+mod kernel;
+mod program;
+mod settings;
+mod sums;
+mod tables;
+
+pub use confirm::{Confirmed, first_dispute};
+pub use settings::Shader;
+
+use super::{
+    Judge, JudgeError, Profile, SegmentJudge, Stop,
+    gpu::{Cards, Fleet},
+};
+use crate::model::{Digest, Leaf, Plan, Scene, Segment};
+use file::Subject;
+use kernel::Kernel;
+use program::Program;
+use std::sync::{Arc, OnceLock};
+
+pub struct ShaderJudge {
+    fleet: Arc<Fleet>,
+    /// The first adapter's, for single images.
+    kernel: Arc<Kernel>,
+    notes: Vec<String>,
+    /// Held so that a suite's streams share the open adapters.
+    _cards: Arc<Cards>,
+}
+
+impl ShaderJudge {
+    /// A judge that can examine states. To judge a stream it must first be [vetted](Self::vet).
+    pub fn new(shader: &Shader, plan: &Plan) -> Result<Self, JudgeError> {
+        let program = Arc::new(Program::new(shader).map_err(JudgeError::Fatal)?);
+        let subject = Arc::new(Subject::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?);
+        let (cards, first, mut notes) = (Cards::shared(), OnceLock::new(), Vec::from_iter(subject.note()));
+        let fleet = Fleet::of(&cards.gpus(&mut notes)?, |gpu| {
+            let kernel = Arc::new(Kernel::new(gpu, program.clone(), subject.clone())?);
+            first.get_or_init(|| kernel.clone());
+            Ok(kernel)
+        })?;
+        let Some(kernel) = first.into_inner() else { unreachable!("a fleet has a member") };
+        Ok(Self { fleet: Arc::new(fleet), kernel, notes, _cards: cards })
+    }
+
+    /// Tries the shader on the first and last crash-free images, where red is the user's mistake and no verdict.
+    pub fn vet(mut self, plan: &Plan) -> Result<Self, JudgeError> {
+        let (name, events, marks) = (&self.kernel.program.name, plan.stream.events.len(), plan.stream.marks().count());
+        let (last, mut observed) = self.kernel.try_image(&plan.crash_free(events), marks)?;
+        match last {
+            Leaf::Judged(verdict) if verdict.is_red() => {
+                let set = self.profile().bits.iter().enumerate().filter(|(at, _)| verdict.bits.has(*at));
+                let names = set.map(|(_, bit)| bit.name.as_str()).collect::<Vec<_>>().join(", ");
+                return Err(JudgeError::Fatal(format!(
+                    "{name} is red ({names}) on the final image, with no crash, so it cannot tell what a crash broke"
+                )));
+            }
+            Leaf::Unjudged(reason) => {
+                self.notes.push(format!("Even the final image, with no crash, is unjudged: {reason}."));
+                return Ok(self);
+            }
+            _ => observed = observed || self.kernel.try_image(&plan.crash_free(0), 0)?.1,
+        }
+        if !observed {
+            let file = &self.kernel.subject;
+            return Err(JudgeError::Fatal(format!(
+                "{name} reads nothing that the stream changes in {file}, so every state would pass"
+            )));
+        }
+        Ok(self)
+    }
+
+    /// Judges that very state.
+    pub fn examine(&self, scene: Arc<Scene>, mask: &[u32], stop: &Stop) -> Result<Leaf, JudgeError> {
+        let block = scene.radices.block_around(mask.to_vec(), 1);
+        match self.fleet.clone().open(scene).and_then(|open| open.judge(&block, stop)) {
+            Ok(ruling) => Ok(ruling.verdicts.get(mask).clone()),
+            Err(JudgeError::Unjudged(reason)) => Ok(Leaf::Unjudged(reason)),
+            Err(fatal) => Err(fatal),
+        }
+    }
+
+    /// What a reader of the verdicts should know about the judge, a sentence each.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.clone()
+    }
+}
+
+impl Judge for ShaderJudge {
+    fn profile(&self) -> &Profile {
+        self.fleet.profile()
+    }
+
+    fn context(&self, segment: &Segment) -> Digest {
+        self.fleet.context(segment)
+    }
+
+    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        self.fleet.clone().open(scene)
+    }
+}
