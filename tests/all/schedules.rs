@@ -103,6 +103,16 @@ fn every_policy_gives_back_the_list_that_repeats_it_and_a_mutex_survives_them_al
 }
 
 #[test]
+fn a_search_hands_a_lock_over_between_two_holds_of_it() {
+    let other = "pthread_mutex_t m; int shared; void *meddle(void *_) { pthread_mutex_lock(&m); shared = 1; pthread_mutex_unlock(&m); }";
+    let body = "pthread_t thread; pthread_mutex_lock(&m); pthread_create(&thread, 0, meddle, 0); usleep(1000);
+        pthread_mutex_unlock(&m); pthread_mutex_lock(&m); return shared;";
+    let (_folder, stage) = c(other, body);
+    assert!(play(&stage, &Schedule::default()).passed());
+    assert!((0..100).any(|seed| !play(&stage, &Schedule::searching(seed)).passed()));
+}
+
+#[test]
 fn a_fork_keeps_every_step_before_its_own() {
     let (_folder, stage) = tellers(false);
     let run = losing_run(&stage);

@@ -123,10 +123,6 @@ impl<H: Witness> Scheduler<H> {
                 let span = read_span(task, third, Unit::Timespec)?;
                 sleep(after(self.now, if call.int(1) & libc::TIMER_ABSTIME != 0 { self.until(span) } else { span }))
             }
-            libc::SYS_sched_yield => {
-                self.slice = 0;
-                value(0)
-            }
             _ => Ok(None),
         }
     }

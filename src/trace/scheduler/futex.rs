@@ -11,6 +11,9 @@ use nix::errno::Errno;
 
 const ANY_BITS: u32 = u32::MAX;
 
+/// At one wake in so many a thread gives way, so that it cannot starve another of a lock.
+const WAKES_A_TURN: u64 = 16;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Word {
     Private { process: usize, address: u64 },
@@ -79,6 +82,15 @@ impl<H: Witness> Scheduler<H> {
                 value(woken + if also { self.wake(word(other), ANY_BITS, other_count.max(1)) } else { 0 })
             }
             _ => Ok(None),
+        }
+    }
+
+    /// A wake is two steps, so that the woken thread can get a lock before its waker takes that again.
+    pub(super) fn pause_after_wake(&mut self, index: usize, call: &Call, woken: i64) {
+        let thread = &mut self.threads[index];
+        (thread.state, thread.wakes) = (State::Returning(*call, woken), thread.wakes + 1);
+        if thread.wakes.is_multiple_of(WAKES_A_TURN) {
+            self.slice = 0;
         }
     }
 

@@ -37,11 +37,12 @@ use control::Control;
 use journal::Journal;
 use nix::{errno::Errno, sys::ptrace};
 use schedule::{Chooser, Turn};
-use std::{collections::BTreeSet, io, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, io, ops::Range, path::PathBuf, time::Duration};
 use thread::{State, Thread};
 
-/// After so many steps in a row a thread gives way, or one that polls would never see another's work.
-const SLICE_STEPS: u32 = 250;
+/// After so many steps in a row a thread gives way, or one that polls would never see another's work. The number
+/// varies, or a loop could be cut at the same place each time, with the same lock held.
+const SLICE_STEPS: Range<u64> = 200..300;
 
 /// The calls that concern their own process alone, and give the same on every run, are no steps.
 #[rustfmt::skip]
@@ -115,7 +116,7 @@ pub(super) struct Scheduler<H: Witness> {
     preemptions: Vec<Preemption>,
     /// The thread that ran last, and how many more steps it may take in a row.
     current: usize,
-    slice: u32,
+    slice: u64,
     now: Time,
     journal: Journal,
     news: waits::News,
@@ -167,7 +168,7 @@ impl<H: Witness> Scheduler<H> {
             chooser: Chooser::new(schedule),
             preemptions: Vec::new(),
             current: 0,
-            slice: SLICE_STEPS,
+            slice: SLICE_STEPS.start,
             now: Time::ZERO,
             journal: Journal::default(),
             news: waits::News::default(),
@@ -248,7 +249,8 @@ impl<H: Witness> Scheduler<H> {
                 _ => usual,
             };
             if chosen != self.current || self.slice == 0 {
-                (self.current, self.slice) = (chosen, SLICE_STEPS);
+                let extra = dice::Dice(self.threads[chosen].steps).below(SLICE_STEPS.end - SLICE_STEPS.start);
+                (self.current, self.slice) = (chosen, SLICE_STEPS.start + extra);
             }
             self.slice -= 1;
             return Some(chosen);

@@ -114,8 +114,7 @@ impl<H: Witness> Scheduler<H> {
         if matches!(limit, Some(Err(_))) || limit == Some(Ok(Some(self.now))) {
             // It cannot wait. A thread that polls like this and finds nothing gives way.
             let value = self.attempt(index, call, call, false)?;
-            self.slice = if value <= 0 { 0 } else { self.slice };
-            return Ok(Some(value));
+            return Ok(if value > 0 { Some(value) } else { self.give_way(index, call, value) });
         }
         let mut done = 0;
         if let Some(value) = self.try_call(index, call, &mut done)? {

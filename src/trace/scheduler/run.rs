@@ -136,7 +136,7 @@ pub struct Step {
     pub preemptions: std::ops::Range<usize>,
 }
 
-/// A sync, or a call that has to wait, is two steps, between which other threads may run.
+/// A sync, a yield, a wake and a call that has to wait are two steps, between which other threads may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     Whole,

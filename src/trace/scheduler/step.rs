@@ -62,6 +62,11 @@ impl<H: Witness> Scheduler<H> {
         match emulators.iter().find_map(|emulate| emulate(self, index, call).transpose()) {
             Some(Err(Errno::ESRCH)) => return Err(Errno::ESRCH.into()),
             Some(Err(errno)) => return Ok(control::skip(task, failure(errno)).map(|()| Some(failure(errno)))?),
+            Some(Ok(Answer::Value(woken @ 1..))) if call.number == libc::SYS_futex => {
+                control::skip(task, woken)?;
+                self.pause_after_wake(index, call, woken);
+                return Ok(None);
+            }
             Some(Ok(Answer::Value(value))) => return Ok(control::skip(task, value).map(|()| Some(value))?),
             Some(Ok(Answer::Wait(wait))) => {
                 self.control.perform(task, call, &Call { number: libc::SYS_pause, ..*call }, true)?;
@@ -76,11 +81,15 @@ impl<H: Witness> Scheduler<H> {
             libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_vfork => self.spawn_call(index, call),
             libc::SYS_execve | libc::SYS_execveat => self.exec_call(index).map(Some),
             libc::SYS_getdents64 => self.list_call(index, call).map(Some),
-            libc::SYS_fsync | libc::SYS_fdatasync | libc::SYS_sync | libc::SYS_syncfs | libc::SYS_msync => {
-                // The handler hears of its return in the next step, so it covers nothing that others do meanwhile.
+            libc::SYS_fsync
+            | libc::SYS_fdatasync
+            | libc::SYS_sync
+            | libc::SYS_syncfs
+            | libc::SYS_msync
+            | libc::SYS_sched_yield => {
+                // The handler hears of a sync's return in the next step, so it covers nothing that others do meanwhile.
                 let value = self.attempt(index, call, call, false)?;
-                (self.threads[index].state, self.slice) = (State::Returning(*call, value), 0);
-                Ok(None)
+                Ok(self.give_way(index, call, value))
             }
             libc::SYS_futex => self.inheriting_futex_call(index, call),
             _ if opens_fifo => self.meet(index, call),
@@ -91,6 +100,12 @@ impl<H: Witness> Scheduler<H> {
                 self.amend(index, call, value).map(|()| Some(value))
             }
         }
+    }
+
+    /// Others run before the call returns. After it, the thread might take back the very lock that they wait for.
+    pub(super) fn give_way(&mut self, index: usize, call: &Call, value: i64) -> Option<i64> {
+        (self.threads[index].state, self.slice) = (State::Returning(*call, value), 0);
+        None
     }
 
     /// Tells the handler of a call, and makes `with` in its place.

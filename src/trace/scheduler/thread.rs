@@ -16,6 +16,7 @@ pub(super) struct Thread<Pending> {
     pub name: String,
     pub children: u32,
     pub steps: u64,
+    pub wakes: u64,
     pub state: State,
     pub stalled_until: Time,
     /// Its own random bytes, which no other thread's use can shift.
@@ -74,6 +75,7 @@ impl<Pending> Thread<Pending> {
             name: task.name().unwrap_or_default(),
             children: 0,
             steps: 0,
+            wakes: 0,
             state: State::New,
             stalled_until: Time::ZERO,
             pending: None,

@@ -58,6 +58,9 @@ impl<H: Witness> Scheduler<H> {
     /// Makes a thread wait, unless a signal is there for it already.
     pub(super) fn park(&mut self, index: usize, wait: Wait) -> Result<(), Halt> {
         self.threads[index].state = State::Waiting(wait);
+        if wait.deadline == Some(self.now) {
+            self.slice = 0;
+        }
         self.take_signal(index)
     }
 

@@ -122,3 +122,12 @@ fn names_come_sorted_even_while_they_are_removed_and_times_follow_changes() {
         printf("%d %ld %ld %ld", seen, after.st_mtime - before.st_mtime, time(0) - after.st_mtime, sysconf(_SC_NPROCESSORS_ONLN));"#;
     assert_prints("", body, "300 5 0 4", 0);
 }
+
+#[test]
+fn a_pool_of_python_processes_finishes() {
+    let script = "import multiprocessing\nwith multiprocessing.Pool(3) as pool: print(sum(pool.map(abs, range(9))))";
+    let stage = stage(&program("", &["/usr/bin/python3", "-IBS", "-c", script]));
+    let run = play_with(&stage, &Schedule::default(), &Options { max_steps: Some(50_000), ..bare() }).run;
+    assert_eq!(run.stdout.text, "36\n");
+    assert!(run.passed());
+}

@@ -55,6 +55,20 @@ fn a_thread_that_polls_with_calls_lets_the_others_run() {
 }
 
 #[test]
+fn a_loop_that_drops_a_lock_only_briefly_starves_nobody() {
+    let other = "pthread_mutex_t m; int ready; void *set(void *_) { pthread_mutex_lock(&m); ready = 1; pthread_mutex_unlock(&m); }";
+    for (locked, unlocked) in [("", "sched_yield()"), ("", "usleep(0)"), ("getppid()", "")] {
+        let body = format!(
+            "pthread_t thread; pthread_mutex_lock(&m); pthread_create(&thread, 0, set, 0);
+             while (!ready) {{ {locked}; pthread_mutex_unlock(&m); {unlocked}; pthread_mutex_lock(&m); }}"
+        );
+        let options = Options { max_steps: Some(20_000), ..bare() };
+        let run = play_with(&c(other, &body).1, &Schedule::default(), &options).run;
+        assert!(run.passed(), "{locked}{unlocked}: {}", run.ending);
+    }
+}
+
+#[test]
 fn a_fatal_signal_is_an_ending_with_a_place() {
     let (_folder, stage) = c("void fall(void) { *(volatile int *)0 = 1; }", "fall();");
     let played = play_with(&stage, &Schedule::default(), &bare());
