@@ -68,7 +68,10 @@ fn printable_frame(frame: &Frame) -> Frame {
 fn excerpt(sites: &Sites, frame: &Frame, context: u32) -> Result<Vec<SourceLine>, String> {
     let (Some(file), Some(line)) = (&frame.file, frame.line) else {
         let module = frame.module.as_deref().unwrap_or("this code");
-        return Err(format!("{module} has no line numbers; build it with -g, or install its debug symbols"));
+        return Err(match frame.is_runtime() {
+            true => format!("{module} is part of the runtime, whose lines are not kept"),
+            false => format!("{module} has no line numbers; build it with -g, or install its debug symbols"),
+        });
     };
     let build_id = frame.module.as_ref().and_then(|module| sites.build_ids.get(module));
     let text = match sites.texts.get(file) {

@@ -124,6 +124,12 @@ pub fn record_run(
     recording.notes.extend(
         isolation.err().map(|why| format!("The program ran freely in a temporary folder, with no namespaces: {why}.")),
     );
+    let has_threads = |run: &Run| (1..).zip(&run.threads).any(|(number, thread)| thread.process != number);
+    if run.as_ref().is_some_and(has_threads) {
+        recording
+            .notes
+            .push("The program has threads, and this is one order of them. `tearline race` tries others.".into());
+    }
     Ok((recording, run))
 }
 
@@ -155,10 +161,6 @@ fn patterns(ignore: &[String], mark: Option<&str>) -> Result<(Ignore, Option<Reg
 
 pub(super) fn recording(recorded: Recorded, run: Option<&Run>) -> Recording {
     let mut notes = notes(&recorded);
-    let has_threads = |run: &Run| (1..).zip(&run.threads).any(|(number, thread)| thread.process != number);
-    if run.is_some_and(|run| run.preemptions.is_empty() && has_threads(run)) {
-        notes.push("The program has threads, and this is one order of them. `tearline race` tries others.".into());
-    }
     if run.is_some_and(|run| run.met_outsider) {
         notes.push(
             "The program waited while a process outside the trace could answer, so its run may not repeat.".into(),

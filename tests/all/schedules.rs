@@ -113,6 +113,14 @@ fn a_search_hands_a_lock_over_between_two_holds_of_it() {
 }
 
 #[test]
+fn a_recording_of_threads_says_that_it_is_one_order_of_them() {
+    let (_folder, threaded) = compile("", &[], &TELLERS.replace("UNLOCK", "").replace("LOCK", ""), BANK);
+    let notes = |program| tearline::record::program::record(&program, &|| false).unwrap().notes.concat();
+    assert!(notes(threaded).contains("one order"));
+    assert_eq!(notes(program("", &["sh", "-c", "mkdir a; mkdir b"])), "");
+}
+
+#[test]
 fn a_fork_keeps_every_step_before_its_own() {
     let (_folder, stage) = tellers(false);
     let run = losing_run(&stage);
