@@ -39,9 +39,12 @@ fn adapters() -> (Level, String) {
     let names = adapters.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     match adapters.first() {
         Some(best) if best.hardware => (Level::Ok, names),
-        Some(_) => (Level::Warning, format!("only {names}, so `--backend auto` uses the CPU reference")),
+        Some(_) => (
+            Level::Warning,
+            format!("only {names}, so `--backend auto` uses the CPU reference, and `--shader` is slow"),
+        ),
         None => {
-            let advice = "no Vulkan adapter, so `--backend auto` uses the CPU reference; \
+            let advice = "no Vulkan adapter, so `--backend auto` uses the CPU reference and `--shader` cannot run; \
                           install libvulkan1 and the card's Vulkan driver";
             (Level::Warning, advice.into())
         }
