@@ -1,6 +1,11 @@
 //! What a program learns of files besides their contents: inode numbers, times and the order of names.
 
-use super::{Halt, Input, Scheduler, Witness, clock::EPOCH, control, step::failure};
+use super::{
+    Halt, Input, Scheduler, Witness,
+    clock::EPOCH,
+    control,
+    step::{Emulated, failure},
+};
 use crate::trace::{handler::Call, task::Task, tree::Key};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
@@ -92,6 +97,18 @@ impl<H: Witness> Scheduler<H> {
         };
         self.files.changed.extend(task.status(changed).map(|status| (Key::from(&status), now)));
         Ok(())
+    }
+
+    /// An input is on another file system, even where its stand-in is not.
+    pub(super) fn copy_call(&mut self, index: usize, call: &Call) -> Emulated {
+        let source = match call.number {
+            libc::SYS_copy_file_range => call.int(0),
+            libc::SYS_ioctl if matches!((call.int(1) as u32).into(), libc::FICLONE) => call.int(2),
+            _ => return Ok(None),
+        };
+        let status = self.threads[index].task.status(source);
+        let is_input = status.is_ok_and(|status| self.inputs.modified.contains_key(&Key::from(&status)));
+        if is_input { Err(Errno::EXDEV) } else { Ok(None) }
     }
 
     /// A time that the program chose stays.

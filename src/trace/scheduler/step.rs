@@ -58,7 +58,14 @@ impl<H: Witness> Scheduler<H> {
     /// Gives the result, unless the thread has been left in another state.
     fn call(&mut self, index: usize, call: &Call) -> Result<Option<i64>, Halt> {
         let task = self.threads[index].task;
-        let emulators = [Self::clock_call, Self::futex_call, Self::machine_call, Self::timer_call, Self::socket_call];
+        let emulators = [
+            Self::clock_call,
+            Self::futex_call,
+            Self::machine_call,
+            Self::timer_call,
+            Self::socket_call,
+            Self::copy_call,
+        ];
         match emulators.iter().find_map(|emulate| emulate(self, index, call).transpose()) {
             Some(Err(Errno::ESRCH)) => return Err(Errno::ESRCH.into()),
             Some(Err(errno)) => return Ok(control::skip(task, failure(errno)).map(|()| Some(failure(errno)))?),

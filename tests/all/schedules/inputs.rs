@@ -38,8 +38,8 @@ fn the_id_follows_what_was_read_and_nothing_else() {
 
 #[test]
 fn stand_ins_replay_a_run_whose_program_and_files_are_gone_or_changed() {
-    let body = r#"char text[9] = ""; chdir(getenv("TEARLINE_ROOT")); read(open("link/deep/a", O_RDONLY), text, 3);
-        read(open("b", O_RDONLY), text + 3, 3); printf("%s %d\n", text, access("absent", F_OK)); fflush(stdout); system("ls real");"#;
+    let body = r#"char text[9] = ""; setenv("FOLDER", getcwd(0, 0), 1); chdir(getenv("TEARLINE_ROOT")); read(open("link/deep/a", O_RDONLY), text, 3);
+        read(open("b", O_RDONLY), text + 3, 3); printf("%s %d\n", text, access("absent", F_OK)); fflush(stdout); system("ls real; cat b > $FOLDER/copy");"#;
     let (folder, stage) = c("", body);
     let at = |name| folder.path().join(name);
     fs::create_dir_all(at("real/deep")).and(symlink("real", at("link"))).unwrap();
