@@ -46,7 +46,7 @@ fn the_lanes_show_the_preemption_with_both_runs_the_source_and_a_check() {
     driver.snapshot("runs");
     driver.keys("Enter");
     driver.shows("◆ thread 2 gives way to thread 3 before its write at bank.c:6");
-    driver.shows(r"(?s)2 bank +█─+█.*3 bank +█+ ");
+    driver.shows(r"(?s)2 bank +█│─+██.*3 bank +███ .*from 0 +◆");
     driver.snapshot("lanes");
     driver.keys("d");
     driver.shows(r"2 write stdout.*┃◆ 3 start");

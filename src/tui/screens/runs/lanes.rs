@@ -63,7 +63,7 @@ fn strip(mut sheet: Sheet, theme: &Theme, trail: &mut Trail, lanes: usize) {
         sheet.top([std::iter::once(label).chain(cells).collect()]);
     }
     let marks = columns.clone().map(|at| match flag(theme, trail, at) {
-        _ if at == playhead => sign(Sign::Pointer, theme.focus),
+        flag if at == playhead && flag.content == " " => sign(Sign::Pointer, theme.focus),
         flag => flag,
     });
     let from = Span::styled(theme.clip(&format!("   from {}", columns.start), LABEL_WIDTH), theme.quiet);
