@@ -1,5 +1,7 @@
 //! `race`, and what can be done with a run.
 
+#![cfg(test)]
+
 mod judged;
 mod runs;
 mod screens;

@@ -67,6 +67,10 @@ fn a_section_of_a_later_tearline_is_named_and_left_out() {
 #[test]
 fn a_small_file_that_stands_for_much_memory_is_refused() {
     let (project, (_, export)) = (Project::new(), exported(RED_RUN, 1));
+    // The steps of its run would use up the limit by themselves.
+    let mut stream_alone = tearline::app::sharing::Sections::unpack(&export[..], 100).unwrap();
+    stream_alone.0.remove("runs");
+    let export = stream_alone.pack().unwrap();
     let long = altered(&export, "padding", |bytes| bytes.resize(2 << 20, 0));
     let many = edited(&export, "recording", |it: &mut Recording| (0..100_000).for_each(|_| it.stream.mark("")));
     let square = edited(&export, "recording", |it: &mut Recording| {
