@@ -8,6 +8,8 @@ mod frontier;
 mod segment;
 mod turns;
 
+pub use frontier::{Frontier, Part};
+
 use crate::{
     judge::{Judge, JudgeError, Stop, command::Commands},
     model::{Bound, Plan},

@@ -7,7 +7,7 @@ use crate::{
         program::ProgramError,
         stage::{Played, Stage},
     },
-    trace::scheduler::{Ending, Options, Preemption, Schedule},
+    trace::scheduler::{Action, Ending, Options, Preemption, Schedule},
 };
 use rustc_hash::FxHashSet;
 use std::{
@@ -21,6 +21,9 @@ use std::{
 
 /// Shrinking can stick at two preemptions where another failure gives one, so it starts from several.
 const FAILURES_SHRUNK: usize = 6;
+
+const FEW_PREEMPTIONS: usize = 6;
+const LONG_STALL: Action = Action::Stall(1_000_000);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -197,8 +200,20 @@ impl Race<'_> {
         let (varied, is_least) = fewest(varied.into(), self.jobs, |part| {
             Some(self.attempt([kept, &part].concat(), outcome)?.strip_prefix(kept)?.into())
         });
+        let varied = self.single(kept, &varied, outcome).unwrap_or(varied);
         let trial = Trial { preemptions: [kept, &varied].concat(), outcome: outcome.clone() };
         Shrunk { trial, is_least: is_least && !self.stop.requested() }
+    }
+
+    /// Several preemptions that are all needed may only serve to hold one thread back, which one can do alone.
+    fn single(&self, kept: &[Preemption], varied: &[Preemption], wanted: &Outcome) -> Option<Vec<Preemption>> {
+        let few = Some(varied).filter(|varied| (2..=FEW_PREEMPTIONS).contains(&varied.len()))?;
+        let actions = few.iter().map(|preemption| preemption.action.clone()).chain([LONG_STALL]);
+        let at_each = |action: Action| few.iter().map(move |it| Preemption { action: action.clone(), ..it.clone() });
+        let singles: Vec<_> = actions.flat_map(at_each).collect();
+        lanes::first(singles.len() as u64, self.jobs, |at| {
+            Some(self.attempt([kept, &singles[at as usize..][..1]].concat(), wanted)?.strip_prefix(kept)?.into())
+        })
     }
 
     /// The preemptions that had an effect, if the schedule has that outcome.

@@ -79,7 +79,7 @@ impl Bench {
 
     fn usage_error(&self) -> String {
         match self.judge().vet(&Stop::default()).map(drop) {
-            Err(JudgeError::Fatal(message)) => message,
+            Err(JudgeError::Fatal(message) | JudgeError::Rejects(message)) => message,
             other => panic!("no usage error: {other:?}"),
         }
     }

@@ -38,14 +38,14 @@ void _start(void) {
 fn the_lanes_show_the_preemption_with_both_runs_the_source_and_a_check() {
     let project = Project::new();
     build(&project, "bank", BARE, &["-nostdlib", "-static", "-fno-stack-protector"]);
-    project.json("race --name bank --schedules 40 -- ./bank", 1);
+    project.json("race --name bank -- ./bank", 1);
     let mut driver = Driver::on(&project.path(".tearline"));
     driver.mask(r"/\S*/bank\.c", "bank.c");
     driver.keys("L");
     driver.shows(r"✗ \w+ bank/failing +exits 1");
     driver.snapshot("runs");
     driver.keys("Enter");
-    driver.shows("◆ thread 2 gives way to thread 3 before its write at bank.c:6");
+    driver.shows("◆ thread 2 .* before its write at bank.c:6");
     driver.shows(r"(?s)2 bank +█│─+██.*3 bank +███ .*from 0 +◆");
     driver.snapshot("lanes");
     driver.keys("d");
