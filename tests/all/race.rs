@@ -136,9 +136,9 @@ fn a_program_that_always_fails_needs_no_preemption_and_an_endless_one_is_ended()
         (&report["failing"], &report["schedule"], &report["passing_run"]),
         (&3.into(), &"usual".into(), &Value::Null)
     );
-    let report = project.json("race --max-steps 300 -- yes", 1);
+    let report = project.json("race --max-steps 300 -- sh -c 'while :; do cd .; done'", 1);
     assert!(text(&report["failure"]).contains("does not end"));
-    assert_eq!(project.json("replay yes", 0)["steps"], 300);
+    assert_eq!(project.json("replay sh", 0)["steps"], 300);
 }
 
 #[test]

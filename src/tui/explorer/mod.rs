@@ -53,6 +53,8 @@ enum Desk {
     ScreenRead,
     ScreenJudge,
     Runs,
+    Trail,
+    Check,
 }
 
 pub struct Explorer {
@@ -99,7 +101,7 @@ pub struct Explorer {
     store: Arc<Store>,
     store_path: PathBuf,
     serial: u64,
-    workers: [Worker; 5],
+    workers: [Worker; 7],
     chores: Chores,
 }
 

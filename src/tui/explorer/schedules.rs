@@ -174,7 +174,7 @@ impl Explorer {
     /// Asks for the source at the playhead, unless it is there. A check ends when its screen is left.
     pub(super) fn follow_playhead(&mut self) {
         if self.runs.as_ref().is_none_or(|runs| runs.view != View::Check) {
-            self.worker(Desk::ScreenJudge).cancel();
+            self.worker(Desk::Check).cancel();
         }
         let Some(trail) = self.trail() else { return };
         let (run, step) = (trail.run.clone(), trail.playhead());
@@ -184,7 +184,7 @@ impl Explorer {
             None => None,
         };
         self.ask_alone(
-            Desk::ScreenRead,
+            Desk::Trail,
             move |_, _| Ok(run.site(step, frame, CONTEXT)),
             move |this, site| {
                 let (Some(trail), Ok(site)) = (this.trail(), site) else { return };
@@ -197,7 +197,7 @@ impl Explorer {
     }
 
     pub(super) fn is_checking(&mut self) -> bool {
-        self.runs.is_some() && self.worker(Desk::ScreenJudge).is_busy()
+        self.runs.is_some() && self.worker(Desk::Check).is_busy()
     }
 
     fn trail(&mut self) -> Option<&mut Trail> {
@@ -210,7 +210,7 @@ impl Explorer {
             let entry = store.run_entry(id)?.context("the run is not in the store")?;
             Trail::open(OpenedRun::new(store, entry)?, step)
         };
-        self.ask_alone(Desk::ScreenRead, open, |this, trail| {
+        self.ask_alone(Desk::Trail, open, |this, trail| {
             this.runs.as_mut().into_iter().zip([trail]).for_each(|(runs, trail)| runs.trail = Some(trail));
             this.follow_playhead();
         });
@@ -223,7 +223,7 @@ impl Explorer {
             .for_each(|it| it.check = Some(Check { step, progress: progress.clone(), report: None }));
         self.runs.iter_mut().for_each(|runs| runs.view = View::Check);
         self.ask_alone(
-            Desk::ScreenJudge,
+            Desk::Check,
             move |_, stop| run.fork(step, Search::usual(), None, &progress, stop),
             |this, report| {
                 if let Some(check) = this.trail().and_then(|trail| trail.check.as_mut()) {
