@@ -1,8 +1,9 @@
 //! What a command judge costs: one execution against the bare command, and a long run of commits.
-//! The benchmarks of the store and the explorer are in this binary too.
+//! The benchmarks of the store, the explorer and the cluster are in this binary too.
 //!
-//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=store` or `ARGS=explorer` runs one part.
+//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=store`, `ARGS=explorer` or `ARGS=cluster` runs one part.
 
+mod cluster;
 mod explorer;
 mod store;
 
@@ -21,7 +22,7 @@ use tearline::{
     trace::{Bench, Isolation, Job, write_tree},
 };
 
-const PARTS: [&str; 4] = ["commits", "executions", "store", "explorer"];
+const PARTS: [&str; 5] = ["commits", "executions", "store", "explorer", "cluster"];
 
 /// The figures of an execution are medians of this many.
 const ROUNDS: usize = 51;
@@ -45,6 +46,9 @@ fn main() -> Result<()> {
     }
     if wanted("store") {
         store::run()?;
+    }
+    if wanted("cluster") {
+        cluster::run(scratch.path())?;
     }
     if wanted("explorer") {
         explorer::run(scratch.path())?;

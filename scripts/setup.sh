@@ -18,7 +18,8 @@ PATH=$PATH:/usr/sbin:/sbin
 install_packages() {
     if ! has apt-get || ! has dpkg-query; then
         say "this is not Debian, so nothing is installed; tearline needs libclang, a C++ compiler and a Vulkan" \
-            "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, sqlite3 and Mesa's lavapipe"
+            "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, sqlite3," \
+            "nats-server, openssl and Mesa's lavapipe"
         return
     fi
     set --
@@ -33,7 +34,7 @@ install_packages() {
         has qemu-img || set -- "$@" qemu-utils
         has gdbmtool || set -- "$@" gdbmtool
         has redis-server || set -- "$@" redis-server
-        for tool in debuginfod gdb git python3 sqlite3; do
+        for tool in debuginfod gdb git openssl python3 sqlite3; do
             has "$tool" || set -- "$@" "$tool"
         done
     fi
@@ -53,6 +54,25 @@ install_packages() {
     fi
     $as_root apt-get update >&2 || say "apt-get update failed; trying the lists that are here"
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@" >&2
+}
+
+# Installing Debian's package would start a server that is open to the network, so it is only unpacked.
+find_nats() {
+    prefix=${XDG_CACHE_HOME:-$HOME/.cache}/tearline/nats
+    export PATH="$PATH:$prefix/usr/sbin"
+    if has nats-server || ! has apt-get; then
+        return
+    fi
+    say "unpacking Debian's nats-server in $prefix"
+    mkdir -p "$prefix/lists/partial"
+    (
+        cd "$prefix"
+        # Package lists of its own need no root.
+        set -- -o "Dir::State::Lists=$prefix/lists" -o "Dir::Cache=$prefix/lists"
+        apt-get download nats-server || { apt-get "$@" update && apt-get "$@" download nats-server; }
+        dpkg-deb --extract nats-server_*.deb .
+        rm -r nats-server_*.deb lists
+    ) >&2
 }
 
 # The version is the one that the rocksdb crate bundles, whose headers its bindings are made from.
@@ -77,6 +97,7 @@ find_rocksdb() {
 }
 
 install_packages
+[ "$purpose" != test ] || find_nats
 [ -n "${ROCKSDB_LIB_DIR:-}" ] || find_rocksdb
 # No test may ask a real server for symbols.
 [ "$purpose" != test ] || unset DEBUGINFOD_URLS

@@ -17,6 +17,8 @@ pub mod store;
 
 pub mod pipeline;
 
+pub mod cluster;
+
 pub mod explain;
 
 pub mod race;

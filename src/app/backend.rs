@@ -3,7 +3,7 @@
 use crate::{
     judge::{
         Judge,
-        gpu::{self, Cards, Fleet, Gpu},
+        gpu::{self, Cards, Fleet, Gpu, GpuJudge},
         reference::Reference,
     },
     model::{Count, Plan},
@@ -50,13 +50,19 @@ impl PoolJudges {
                 notes.push("Too many states to enumerate, so the CPU reference judges them by classes.".into());
                 false
             }
+            Backend::Auto if request.spread.access.url.is_some() => {
+                notes.push("The workers judge with the CPU reference; --backend gpu would take their GPUs.".into());
+                false
+            }
             Backend::Auto if !self.has_hardware() => {
                 notes.push("No hardware GPU was found, so the CPU reference judges instead.".into());
                 false
             }
             Backend::Auto => true,
         };
-        Ok(if on_gpu {
+        Ok(if on_gpu && let Some(hardware) = request.spread.hardware_elsewhere() {
+            Arc::new(GpuJudge::absent(promises, hardware))
+        } else if on_gpu {
             Arc::new(Fleet::new(&self.gpus(notes)?, &promises)?)
         } else {
             Arc::new(Reference::new(promises, request.classes, request.jobs))

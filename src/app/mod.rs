@@ -3,6 +3,7 @@
 mod backend;
 mod bench;
 mod catalog;
+pub mod cluster;
 pub mod doctor;
 pub mod explain;
 mod extract;

@@ -1,8 +1,9 @@
 //! A stream's result, with the keys that `--json` promises. Counts are decimal strings.
 
+use super::cluster::WorkerReport;
 use crate::{
     model::{Bound, Conclusion, Count, NameModel, Tear},
-    store::Status,
+    store::{ShardEffort, Status},
 };
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -34,6 +35,10 @@ pub struct Report {
     seconds: f64,
     first_red: Option<String>,
     notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workers: Option<Vec<WorkerReport>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shard: Option<ShardEffort>,
     segments: Vec<SegmentReport>,
 }
 
@@ -113,6 +118,8 @@ impl Report {
             seconds: entry.effort.seconds,
             first_red: status.first_red().as_ref().map(Count::to_string),
             notes: status.notes(),
+            workers: entry.effort.workers.as_ref().map(|workers| workers.iter().map(WorkerReport::of).collect()),
+            shard: entry.effort.shard,
             segments: segments.collect(),
         }
     }

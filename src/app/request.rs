@@ -1,7 +1,12 @@
 //! A stream that a user asks to have judged, and how it becomes a job for the pipeline.
 
-use super::{Backend, PoolJudges, runs};
+use super::{
+    Backend, PoolJudges,
+    cluster::{self, Spread},
+    runs,
+};
 use crate::{
+    cluster::Server,
     judge::{CrossCheck, Judge, Stop, command::Commands, reference::Reference},
     model::{CrashModel, Digest, Plan, Tear},
     pipeline::{Job, Limits, Source},
@@ -30,6 +35,7 @@ pub struct Request {
     pub cross_check: bool,
     pub jobs: usize,
     pub limits: Limits,
+    pub spread: Spread,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +63,16 @@ impl Request {
         let jobs = thread::available_parallelism().map_or(1, usize::from);
         let budget = (!matches!(subject, Subject::Pool { .. })).then_some(COMMAND_BUDGET);
         let limits = Limits { budget, ..Limits::default() };
-        Self { name: None, subject, model: CrashModel::default(), classes: true, cross_check: false, jobs, limits }
+        Self {
+            name: None,
+            subject,
+            model: CrashModel::default(),
+            classes: true,
+            cross_check: false,
+            jobs,
+            limits,
+            spread: Spread::default(),
+        }
     }
 
     /// A file's folder is part of the name, so that two files' results never hide each other.
@@ -74,14 +89,29 @@ impl Request {
     /// Records the stream, and makes its judge. Nothing here touches a store.
     pub fn prepare(&self, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         self.commands().iter().try_for_each(|commands| commands.validate())?;
+        let access = &self.spread.access;
+        let server = access.url.is_some().then(|| Server::connect(access)).transpose()?;
         let (recording, run) = self.record(stop)?;
-        Ok(Job { run: run.map(|run| Arc::new(runs::kept_by_run(self, run))), ..self.job(recording, judges, stop)? })
+        let job = self.job(recording, judges, stop)?;
+        let executor = server.map(|server| cluster::publish(server, self, &job)).transpose()?;
+        Ok(Job { run: run.map(|run| Arc::new(runs::kept_by_run(self, run))), executor, ..job })
     }
 
     /// Makes the judge of a recording.
     pub(super) fn job(&self, recording: Recording, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
-        let (Recording { stream, origin, mut notes }, commands) = (recording, self.commands());
-        let plan = Arc::new(Plan::new(stream, self.model)?);
+        let Recording { stream, origin, notes } = recording;
+        self.job_of(Arc::new(Plan::new(stream, self.model)?), origin, notes, judges, stop)
+    }
+
+    pub(super) fn job_of(
+        &self,
+        plan: Arc<Plan>,
+        origin: Origin,
+        mut notes: Vec<String>,
+        judges: &PoolJudges,
+        stop: &Stop,
+    ) -> Result<Job> {
+        let commands = self.commands();
         self.check_bound(&plan)?;
         let (judge, versions): (Arc<dyn Judge>, _) = match (&self.subject, &origin, commands) {
             (Subject::Pool { backend, .. }, Origin::Pool(promises), _) if self.cross_check => {
@@ -94,7 +124,14 @@ impl Request {
                 (judges.choose(*backend, self, &plan, Arc::new(promises.clone()), &mut notes)?, Vec::new())
             }
             (.., Some(commands)) => {
-                let vetted = commands.vetted(&plan, &origin, self.jobs, self.classes, stop)?;
+                let vetted = commands.vetted_for(
+                    self.spread.hardware_elsewhere(),
+                    &plan,
+                    &origin,
+                    self.jobs,
+                    self.classes,
+                    stop,
+                )?;
                 notes.extend(vetted.notes);
                 (vetted.judge, vetted.versions)
             }
@@ -109,6 +146,7 @@ impl Request {
             judge,
             commands: commands.cloned(),
             limits: self.limits,
+            executor: None,
             run: None,
         })
     }

@@ -94,6 +94,7 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         judge,
         commands: entry.commands.clone(),
         limits: Limits { bound: entry.bound, ..Limits::default() },
+        executor: None,
         run: None,
     })
 }

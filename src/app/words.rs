@@ -69,6 +69,9 @@ pub fn live_rate(entry: &Entry, per_second: f64) -> String {
 
 /// What is left of a run that settles states at a rate.
 pub fn left(Entry { totals, effort, .. }: &Entry, per_second: f64) -> String {
+    if let Some(waiting) = super::cluster::waiting(effort) {
+        return waiting;
+    }
     match effort.executions_left {
         Some(left) => {
             let time = time_left(left * effort.seconds / effort.executions as f64);
@@ -105,6 +108,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         ("green", grouped(&totals.green)),
         ("red", grouped(&totals.red)),
     ];
+    lines.splice(3..3, super::cluster::summary(entry));
     if entry.imported {
         let origin = ("imported", "its verdicts come from an export; `tearline rejudge` checks one here".into());
         let commands = super::sharing::command_lines(entry).into_iter().map(|line| ("command", line));

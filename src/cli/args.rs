@@ -1,7 +1,7 @@
 //! The command line's grammar.
 
 use crate::{
-    app::{Backend, Request, Subject, read_suite, words::parse_duration},
+    app::{Backend, Request, Subject, cluster::Spread, read_suite, words::parse_duration},
     judge::command::Commands,
     model::{Bound, CrashModel, NameModel, Tear},
     pipeline::Limits,
@@ -63,7 +63,11 @@ pub enum Command {
         /// Also write the results as JUnit XML
         #[arg(long, value_name = "FILE")]
         junit: Option<PathBuf>,
+        #[command(flatten)]
+        spread: Spread,
     },
+    /// Judge pieces for every command that is given the same --nats URL
+    Worker(super::worker::WorkerArgs),
     /// List the streams in the store
     Ls,
     /// Show a stream's result, or one of its states
@@ -240,6 +244,12 @@ struct Judging {
     /// The stream's name in the store
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
+    #[command(flatten)]
+    spread: Spread,
+}
+
+pub fn suite(file: &Path, store: &Path, spread: &Spread) -> Result<Vec<Request>> {
+    read_suite(file, store)?.into_iter().map(|request| spread.apply(request)).collect()
 }
 
 /// What a line that is typed in the explorer asks to have judged. It is split as a shell would, and not expanded.
@@ -255,18 +265,18 @@ pub fn requests(line: &str, store: &Path) -> Result<Vec<Request>> {
     let same_store = cli.store == store || matches.value_source("store") != Some(ValueSource::CommandLine);
     ensure!(same_store, "a run from here goes to the open store, {}", store.display());
     Ok(match cli.command {
-        Some(Command::Pool(args)) if !args.list => vec![args.request()],
+        Some(Command::Pool(args)) if !args.list => vec![args.request()?],
         Some(Command::Blocklog(args)) => vec![args.request()?],
         Some(Command::Run(args)) => vec![args.request(store.into())?],
-        Some(Command::Suite { file, junit: None }) => read_suite(&file, store)?,
+        Some(Command::Suite { file, junit: None, spread }) => suite(&file, store, &spread)?,
         _ => bail!("only pool, blocklog, run and suite start from here, and without --list or --junit"),
     })
 }
 
 impl PoolArgs {
-    pub fn request(self) -> Request {
+    pub fn request(self) -> Result<Request> {
         let subject = Subject::Pool { script: self.script, fault: self.fault, backend: self.backend };
-        Request { cross_check: self.cross_check, ..self.judging.request(subject) }
+        Ok(Request { cross_check: self.cross_check, ..self.judging.request(subject)? })
     }
 }
 
@@ -310,22 +320,22 @@ impl JudgeArgs {
         let root = env::current_dir().context("cannot find the current folder")?;
         let commands = Commands { recover, check, dump, timeout, ..Commands::new(root) };
         let mut request =
-            judging.request(subject(commands.with_shader(shader.as_deref(), shader_file, cross_check, &allow)?));
+            judging.request(subject(commands.with_shader(shader.as_deref(), shader_file, cross_check, &allow)?))?;
         request.limits.bound = Bound { max_missing, from_mark, to_mark };
         Ok(request)
     }
 }
 
 impl Judging {
-    fn request(self, subject: Subject) -> Request {
+    fn request(self, subject: Subject) -> Result<Request> {
         let usual = Request::new(subject);
-        Request {
+        self.spread.apply(Request {
             name: self.name,
             model: CrashModel { tear: self.tear, sector_bytes: self.sector, ..usual.model },
             classes: !self.no_classes,
             jobs: self.jobs.map_or(usual.jobs, usize::from),
             limits: Limits { budget: self.budget.or(usual.limits.budget), fail_fast: self.fail_fast, ..usual.limits },
             ..usual
-        }
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Common, ERROR, args, complain, exit_status, print};
 use crate::{
-    app::{self, PoolJudges, Report, Request, Session, runs::RaceReport, words},
+    app::{self, PoolJudges, Report, Request, Session, cluster::Spread, runs::RaceReport, words},
     judge::Stop,
     model::{Conclusion, Digest},
     pipeline::{Run, Snapshot, Source},
@@ -39,8 +39,8 @@ pub fn judge(common: &Common, request: &Request) -> Result<u8> {
 }
 
 /// A stream that fails is reported, and the others are still judged.
-pub fn suite(common: &Common, file: &Path, junit: Option<&Path>) -> Result<u8> {
-    let (interrupted, requests) = (app::interrupts()?, app::read_suite(file, &common.store)?);
+pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &Spread) -> Result<u8> {
+    let (interrupted, requests) = (app::interrupts()?, args::suite(file, &common.store, spread)?);
     let preferences = preferences(common)?;
     let names: Vec<_> = requests.iter().map(Request::name).collect();
     let write_junit = |snapshot: &Snapshot| {

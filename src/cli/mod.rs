@@ -7,6 +7,7 @@ mod judging;
 mod print;
 mod runs;
 mod sharing;
+mod worker;
 
 use crate::{
     app::{
@@ -72,10 +73,11 @@ impl Common {
         match command {
             None => judging::explore(self),
             Some(Command::Pool(args)) if args.list => self.list_pool(),
-            Some(Command::Pool(args)) => judging::judge(self, &args.request()),
+            Some(Command::Pool(args)) => judging::judge(self, &args.request()?),
             Some(Command::Blocklog(args)) => judging::judge(self, &args.request()?),
             Some(Command::Run(args)) => judging::judge(self, &args.request(self.store.clone())?),
-            Some(Command::Suite { file, junit }) => judging::suite(self, &file, junit.as_deref()),
+            Some(Command::Suite { file, junit, spread }) => judging::suite(self, &file, junit.as_deref(), &spread),
+            Some(Command::Worker(args)) => worker::run(args),
             Some(Command::Extract { stream, state, dir }) => self.extract(&stream, &state, &dir),
             Some(Command::Shell { stream, state, at }) => self.shell(&stream, state, at),
             Some(Command::Ls) => self.list(),

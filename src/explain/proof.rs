@@ -104,6 +104,7 @@ impl Trial<'_> {
             };
             let (name, notes, versions) = Default::default();
             Ok(Job {
+                executor: None,
                 run: None,
                 name,
                 plan,

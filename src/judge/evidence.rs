@@ -44,7 +44,24 @@ impl Evidence {
 
     /// False once an outside file has changed, and the verdicts with it may have.
     pub fn holds(&self) -> bool {
-        self.outside.iter().all(|file| file.stamp == stamp(Path::new(&file.path), file.listed))
+        self.changed().is_none()
+    }
+
+    /// An outside file that is not as the runs found it.
+    pub fn changed(&self) -> Option<&Path> {
+        let changed = self.outside.iter().find(|file| file.stamp != stamp(Path::new(&file.path), file.listed));
+        changed.map(|file| Path::new(&file.path))
+    }
+
+    /// As a machine with another `$TEARLINE_ROOT` can take it.
+    pub fn relative_to(self, root: &Path) -> Self {
+        Self { outside: self.outside.into_iter().filter_map(|file| file.relative_to(root)).collect(), ..self }
+    }
+
+    /// The reverse of [`Self::relative_to`].
+    pub fn under(self, root: &Path) -> Self {
+        let placed = |file: Outside| Outside { path: root.join(&file.path).into(), ..file };
+        Self { outside: self.outside.into_iter().map(placed).collect(), ..self }
     }
 }
 
@@ -52,6 +69,20 @@ impl Outside {
     pub fn now(path: PathBuf, used: Use) -> Self {
         let listed = used == Use::Listed;
         Self { stamp: stamp(&path, listed), path: path.into(), listed }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        Path::new(&self.path)
+    }
+
+    /// The same wherever `root` is. None for a folder that is only on the way to it.
+    pub(super) fn relative_to(self, root: &Path) -> Option<Self> {
+        match self.path().strip_prefix(root) {
+            _ if !self.listed && root.starts_with(self.path()) => None,
+            // Everything is below the top folder, whether or not it was reached as `$TEARLINE_ROOT`.
+            Ok(below) if root.parent().is_some() => Some(Self { path: below.into(), ..self }),
+            _ => Some(self),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Judges. Each takes work and returns results, and knows nothing of the store or the schedule.
 
+mod absent;
 pub mod classes;
 pub mod command;
 mod cross_check;
@@ -9,15 +10,19 @@ mod own;
 pub mod reference;
 pub mod shader;
 
+pub use absent::Absent;
 pub use cross_check::CrossCheck;
 pub use evidence::{Evidence, Outside};
 pub use own::Vetted;
 
 use crate::model::{BitName, Block, Diagram, Digest, Observation, Scene, Segment};
 use serde::{Deserialize, Serialize};
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 /// How a reason starts when a red did not repeat. Such states are not tried again, or enough tries would make them green.
@@ -37,6 +42,11 @@ pub trait Judge: Send + Sync {
     /// Only a run that judged all that it was asked to shows what the judge never reads.
     fn remarks(&self, _: &Evidence, _whole: bool) -> Vec<String> {
         Vec::new()
+    }
+
+    /// What its version takes from this machine, by name.
+    fn parts(&self) -> BTreeMap<String, Digest> {
+        BTreeMap::new()
     }
 }
 

@@ -26,14 +26,32 @@ impl Commands {
         classes: bool,
         stop: &Stop,
     ) -> Result<Vetted, JudgeError> {
+        self.vetted_for(None, plan, origin, jobs, classes, stop)
+    }
+
+    /// `elsewhere` is set if a shader is to run on workers, and says whether on hardware.
+    pub fn vetted_for(
+        &self,
+        elsewhere: Option<bool>,
+        plan: &Arc<Plan>,
+        origin: &Origin,
+        jobs: usize,
+        classes: bool,
+        stop: &Stop,
+    ) -> Result<Vetted, JudgeError> {
         let commands = || {
             let judge = CommandJudge::new(self.clone(), plan.clone(), origin, jobs)?;
             let judge = if classes { judge } else { judge.state_by_state() }.vet(stop)?;
             Ok(Vetted { notes: judge.notes(), versions: judge.legal_versions(), judge: Arc::new(judge) })
         };
         let Some(shader) = &self.shader else { return commands() };
-        let judge = ShaderJudge::new(shader, plan)?.vet(plan)?;
-        let (mut notes, judge) = (judge.notes(), Arc::new(judge));
+        let (mut notes, judge): (_, Arc<dyn Judge>) = if let Some(hardware) = elsewhere {
+            let (judge, notes) = ShaderJudge::absent(shader, plan, hardware)?;
+            (notes, Arc::new(judge))
+        } else {
+            let judge = ShaderJudge::new(shader, plan)?.vet(plan)?;
+            (judge.notes(), Arc::new(judge))
+        };
         if !shader.cross_check {
             let idle = "The shader alone judged the states. The commands are kept for rejudge, and --cross-check would \
                         run them too.";

@@ -1,15 +1,17 @@
-//! Judges one stream: hands work to the judge's lanes, folds the results in, and stores them.
+//! Judges one stream: hands work to the judge's lanes or to an executor, folds the results in, and stores them.
 
 use super::{
-    Job, PipelineError, Shared,
+    Failure, Findings, Job, PipelineError, Shared,
+    pieces::{Handed, RangeSize},
     segment::{Done, OpenSegment},
+    shard::Share,
     turns::Turns,
 };
 use crate::{
-    judge::{Evidence, Grain, Stop},
+    judge::{Evidence, Grain, Judge, Stop},
     model::{Count, Digest, Leaf, Segment, Totals},
     record::{Origin, Recording},
-    store::{Effort, Entry, Outline, RunEntry, Status, Tally},
+    store::{Effort, Entry, Outline, RunEntry, ShardEffort, Status, Tally},
 };
 use std::{
     collections::{BTreeMap, btree_map},
@@ -21,6 +23,11 @@ use tokio::task::JoinSet;
 /// How often results are stored and shown. A stop that gives no warning loses this much work.
 const CHECKPOINT: Duration = Duration::from_millis(200);
 
+enum Ended {
+    Here(Done),
+    Elsewhere(Handed, Result<Findings, Failure>),
+}
+
 struct Coordinator<'a> {
     shared: &'a Shared,
     job: Job,
@@ -31,7 +38,11 @@ struct Coordinator<'a> {
     uncovered: usize,
     /// How many segments this run has opened.
     opened: usize,
-    lanes: JoinSet<Done>,
+    share: Option<Share>,
+    /// As `uncovered`, but of the shard's own states.
+    unshared: usize,
+    range_size: RangeSize,
+    lanes: JoinSet<Ended>,
     stop: Stop,
     started: Instant,
     paused_for: Duration,
@@ -48,18 +59,41 @@ pub(super) async fn judge(shared: &Shared, job: Job) -> Result<(), PipelineError
     let mut order: Vec<_> = within.filter(|at| status.tallies[*at].totals.unjudged() != Count::ZERO).collect();
     order.sort_by_key(|at| &status.outlines[*at].states);
     let (uncovered, turns) = (order.len(), Turns::new(status.outlines.len(), order));
-    let (open, opened, lanes, stop, paused_for) = Default::default();
-    let mut coordinator =
-        Coordinator { shared, job, status, turns, open, uncovered, opened, lanes, stop, started, paused_for };
+    let share = job.limits.shard.map(|shard| Share::new(shard, &job.plan, job.judge.profile().grain));
+    let (open, opened, range_size, lanes, stop, paused_for) = Default::default();
+    let mut coordinator = Coordinator {
+        shared,
+        job,
+        status,
+        turns,
+        open,
+        uncovered,
+        opened,
+        share,
+        unshared: uncovered,
+        range_size,
+        lanes,
+        stop,
+        started,
+        paused_for,
+    };
     let result = coordinator.run().await;
     coordinator.stop.request();
     coordinator.lanes.shutdown().await;
     result.and(coordinator.checkpoint(true))
 }
 
+/// Where a segment's verdicts from a judge are kept.
+pub fn key_of(judge: &dyn Judge, segment: &Segment) -> Digest {
+    Digest::of(&(segment.identity, judge.profile().version, judge.context(segment)))
+}
+
 fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
-    let profile = job.judge.profile().clone();
-    let key = |segment: &Segment| Digest::of(&(segment.identity, profile.version, job.judge.context(segment)));
+    let mut profile = job.judge.profile().clone();
+    if job.executor.is_some() {
+        profile.adapter = "workers".into();
+    }
+    let key = |segment: &Segment| key_of(&*job.judge, segment);
     let outlines: Arc<[Outline]> = job.plan.segments.iter().map(|segment| Outline::of(segment, key(segment))).collect();
     let keys: Vec<_> = outlines.iter().map(|outline| outline.key).collect();
     let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
@@ -77,7 +111,11 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         bound_covered: false,
         imported: false,
         totals: Totals::default(),
-        effort: Effort::default(),
+        effort: Effort {
+            workers: job.executor.as_ref().map(|executor| executor.workers()),
+            shard: job.limits.shard.map(|shard| ShardEffort { shard, done: false }),
+            ..Effort::default()
+        },
     };
     let status = shared.store.admit(entry, outlines, &recording)?;
     if let Some((entry, run)) = job.run.as_deref() {
@@ -100,7 +138,11 @@ impl Coordinator<'_> {
             if !paused && !self.stop.requested() {
                 self.dispatch()?;
             }
-            if !self.lanes.is_empty() {
+            self.compare_duplicates()?;
+            // A piece that is out may never come back, so a stop does not wait for it.
+            if self.job.executor.is_some() && self.stop.requested() {
+                return Ok(());
+            } else if !self.lanes.is_empty() {
                 if let Ok(Some(done)) = tokio::time::timeout_at(due.into(), self.lanes.join_next()).await {
                     self.take(done?)?;
                 }
@@ -120,19 +162,28 @@ impl Coordinator<'_> {
     }
 
     fn dispatch(&mut self) -> Result<(), PipelineError> {
-        while self.lanes.len() < self.job.judge.profile().lanes
+        let profile = self.job.judge.profile();
+        let room = self.job.executor.as_ref().map_or(profile.lanes, |executor| executor.room());
+        while self.lanes.len() < room
             && let Some(index) = self.turns.take()
         {
             let segment = match self.open.entry(index) {
                 btree_map::Entry::Occupied(open) => open.into_mut(),
                 btree_map::Entry::Vacant(place) => {
                     self.opened += 1;
-                    place.insert(OpenSegment::load(&self.shared.store, &self.job, &self.status, index)?)
+                    let segment = place.insert(OpenSegment::load(&self.shared.store, &self.job, &self.status, index)?);
+                    self.share.iter().for_each(|share| segment.keep_to(share));
+                    segment
                 }
             };
-            if let Some(work) = segment.next_work() {
+            if let Some(executor) = &self.job.executor {
+                if let Some(handed) = segment.next_piece(index, profile.grain, &self.range_size) {
+                    let result = executor.judge(handed.piece.clone());
+                    self.lanes.spawn(async move { Ended::Elsewhere(handed, result.await) });
+                }
+            } else if let Some(work) = segment.next_work() {
                 let stop = self.stop.clone();
-                self.lanes.spawn_blocking(move || work.run(&stop));
+                self.lanes.spawn_blocking(move || Ended::Here(work.run(&stop)));
             }
             if segment.has_work() {
                 self.turns.offer(index);
@@ -141,10 +192,34 @@ impl Coordinator<'_> {
         Ok(())
     }
 
-    fn take(&mut self, done: Done) -> Result<(), PipelineError> {
-        let index = done.segment();
+    fn compare_duplicates(&mut self) -> Result<(), PipelineError> {
+        for (index, verdicts) in self.job.executor.iter().flat_map(|executor| executor.duplicates()) {
+            let segment = &self.job.plan.segments[index];
+            if let Some(open) = self.open.get_mut(&index) {
+                open.compare(&verdicts, segment)?;
+                continue;
+            }
+            let mut stored = OpenSegment::load(&self.shared.store, &self.job, &self.status, index)?;
+            if let Err(dispute) = stored.compare(&verdicts, segment) {
+                self.open.insert(index, stored);
+                (self.uncovered, self.unshared) = (self.uncovered + 1, self.unshared + 1);
+                return Err(dispute.into());
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, ended: Ended) -> Result<(), PipelineError> {
+        let index = match &ended {
+            Ended::Here(done) => done.segment(),
+            Ended::Elsewhere(handed, _) => handed.piece.segment,
+        };
         let Some(segment) = self.open.get_mut(&index) else { return Ok(()) };
-        let red = segment.take(done, self.stop.requested(), &mut self.status.entry.effort)?;
+        let effort = &mut self.status.entry.effort;
+        let red = match ended {
+            Ended::Here(done) => segment.take(done, self.stop.requested(), effort)?,
+            Ended::Elsewhere(handed, result) => segment.take_piece(handed, result, &mut self.range_size, effort)?,
+        };
         if segment.has_work() {
             self.turns.offer(index);
         }
@@ -162,9 +237,15 @@ impl Coordinator<'_> {
             let tally = Tally::of(&segment.diagram, plan, &plan.segments[*index], segment.evidence.clone());
             self.status.set_tally(*index, tally);
         }
-        self.uncovered -= self.open.values().filter(|it| (last || it.is_finished()) && it.is_covered()).count();
+        let closing = || self.open.values().filter(|it| last || it.is_finished());
+        self.uncovered -= closing().filter(|it| it.is_covered()).count();
+        if let Some(shard) = &mut self.status.entry.effort.shard {
+            self.unshared -= closing().filter(|it| it.has_judged_its_share(self.job.limits.bound)).count();
+            shard.done = self.unshared == 0;
+        }
         self.status.entry.bound_covered = self.uncovered == 0;
-        self.count_effort(self.status.entry.totals.judged() - before);
+        // A dispute takes verdicts away.
+        self.count_effort(self.status.entry.totals.judged().max(before.clone()) - before);
         if last {
             let mut evidence = Evidence::default();
             self.status.tallies.iter().for_each(|tally| evidence.add(&tally.evidence));
@@ -188,6 +269,7 @@ impl Coordinator<'_> {
         let (seconds, grain) = (self.elapsed().as_secs_f64(), self.job.judge.profile().grain);
         let effort = &mut self.status.entry.effort;
         effort.seconds = seconds;
+        effort.workers = self.job.executor.as_ref().map(|executor| executor.workers());
         match grain {
             Grain::Block(_) => effort.enumerated += settled,
             Grain::Class | Grain::Segment => effort.by_class += settled,

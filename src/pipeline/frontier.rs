@@ -28,7 +28,7 @@ struct Split {
 }
 
 impl Part {
-    fn cube(&self) -> Cube {
+    pub fn cube(&self) -> Cube {
         let (mut observations, mut part) = (Vec::new(), self);
         while let Some((split, at)) = &part.of {
             observations.extend_from_slice(&split.observations[..*at]);
@@ -79,6 +79,11 @@ impl Frontier {
         self.classes += 1.0;
         self.share += share;
         branched
+    }
+
+    /// Counts classes that were found without it.
+    pub fn count(&mut self, classes: u64) {
+        self.classes += classes as f64;
     }
 
     /// A rough estimate, from how the search has branched so far.

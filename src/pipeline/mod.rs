@@ -5,8 +5,14 @@
 
 mod coordinator;
 mod frontier;
+mod piece;
+mod pieces;
 mod segment;
+mod shard;
 mod turns;
+
+pub use coordinator::key_of;
+pub use piece::{Executor, Failure, Findings, Piece, SLICE};
 
 pub use frontier::{Frontier, Part};
 
@@ -14,7 +20,7 @@ use crate::{
     judge::{Judge, JudgeError, Stop, command::Commands},
     model::{Bound, Plan},
     record::Origin,
-    store::{RunEntry, Status, Store, StoreError},
+    store::{RunEntry, Shard, Status, Store, StoreError},
     trace::scheduler,
 };
 use std::{sync::Arc, thread, time::Duration};
@@ -31,6 +37,8 @@ pub struct Job {
     pub judge: Arc<dyn Judge>,
     pub commands: Option<Commands>,
     pub limits: Limits,
+    /// Set if other machines judge. The judge here then only says what they must be.
+    pub executor: Option<Arc<dyn Executor>>,
     /// The scheduled run that gave the stream. Its entry has no stream or recording yet.
     pub run: Option<Arc<(RunEntry, scheduler::Run)>>,
 }
@@ -41,6 +49,7 @@ pub struct Limits {
     pub budget: Option<Duration>,
     pub fail_fast: bool,
     pub bound: Bound,
+    pub shard: Option<Shard>,
 }
 
 /// Records a stream, when its turn comes. Its error is the message for the user.

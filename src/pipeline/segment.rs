@@ -3,10 +3,12 @@
 use super::{
     Job,
     frontier::{Frontier, Part},
+    pieces::Span,
+    shard::{ELSEWHERE, Share},
 };
 use crate::{
     judge::{Evidence, FLAKY, Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop},
-    model::{Block, Cube, Diagram, Leaf, Mask, Observation, Plan, Scene},
+    model::{Block, Bound, Cube, Diagram, Leaf, Mask, Observation, Plan, Scene},
     store::{Effort, Outputs, Status, Store, StoreError},
 };
 use std::sync::{Arc, OnceLock};
@@ -20,14 +22,16 @@ pub struct OpenSegment {
     pub outputs: Outputs,
     /// It has changed since it was stored.
     pub dirty: bool,
-    in_flight: usize,
-    search: Search,
+    pub in_flight: usize,
+    pub search: Search,
     judge: Arc<LazyJudge>,
 }
 
-enum Search {
+pub enum Search {
     /// In number order. Every open state before the cursor has been handed out, and with no cursor all have.
     Blocks(Option<Mask>),
+    /// The same for an executor, whose pieces may come back in part.
+    Spans(Vec<Span>),
     Classes(Frontier),
 }
 
@@ -80,11 +84,24 @@ impl OpenSegment {
             Grain::Class | Grain::Block(1) => {
                 Search::Classes(Frontier::new(job.limits.bound.portion(&job.plan, segment)))
             }
+            _ if job.executor.is_some() => Search::Spans(vec![Span::whole(diagram.radices().len())]),
             Grain::Block(_) | Grain::Segment => Search::Blocks(Some(vec![0; diagram.radices().len()])),
         };
         let judge = LazyJudge { judge: job.judge.clone(), plan: job.plan.clone(), index, opened: OnceLock::new() };
         let (evidence, outputs) = (status.tallies[index].evidence.clone(), store.outputs(outline)?);
         Ok(Self { diagram, evidence, outputs, dirty: false, in_flight: 0, search, judge: Arc::new(judge) })
+    }
+
+    /// Closes the open states that belong to other shards.
+    pub fn keep_to(&mut self, share: &Share) {
+        self.diagram.fill(&share.fence(&self.judge.plan, self.judge.index, self.diagram.radices()));
+        self.dirty = true;
+    }
+
+    pub fn has_judged_its_share(&self, bound: Bound) -> bool {
+        let LazyJudge { plan, index, .. } = &*self.judge;
+        let is_owed = |leaf: &Leaf| *leaf == Leaf::Open || matches!(leaf, Leaf::Unjudged(why) if why != ELSEWHERE);
+        bound.portion(plan, &plan.segments[*index]).find(&self.diagram, &Cube::default(), is_owed).is_none()
     }
 
     pub fn next_work(&mut self) -> Option<Work> {
@@ -101,6 +118,7 @@ impl OpenSegment {
                 *cursor = (grain != Grain::Segment && radices.step(&mut after, block.free_digits)).then_some(after);
                 (block, None)
             }
+            Search::Spans(_) => unreachable!("only a job with an executor is searched by spans"),
         };
         self.in_flight += 1;
         Some(Work { judge: self.judge.clone(), block, part })
@@ -109,6 +127,7 @@ impl OpenSegment {
     pub fn has_work(&self) -> bool {
         match &self.search {
             Search::Blocks(cursor) => cursor.is_some(),
+            Search::Spans(spans) => !spans.is_empty(),
             Search::Classes(frontier) => !frontier.is_empty(),
         }
     }
@@ -150,9 +169,7 @@ impl OpenSegment {
                 *effort.branches.entry(cause.to_string()).or_default() += 1;
             }
         }
-        let kept: usize = self.outputs.iter().map(|(_, output)| output.len() + size_of::<Cube>()).sum();
-        self.outputs
-            .extend(ruling.output.filter(|_| kept < OUTPUT_BYTES).map(|it| (Cube::of(&ruling.observations), it)));
+        keep_output(&mut self.outputs, ruling.output.map(|it| (Cube::of(&ruling.observations), it)));
         Ok(ruling.verdicts.leaves().any(Leaf::is_red))
     }
 
@@ -165,4 +182,9 @@ impl OpenSegment {
         let verdicts = Diagram::of_block(radices, block, |diagram| diagram.leaf(leaf));
         Ruling { observations: Observation::exactly(radices, &block.first), ..Ruling::new(verdicts, 0) }
     }
+}
+
+pub fn keep_output(outputs: &mut Outputs, new: Option<(Cube, String)>) {
+    let kept: usize = outputs.iter().map(|(_, output)| output.len() + size_of::<Cube>()).sum();
+    outputs.extend(new.filter(|_| kept < OUTPUT_BYTES));
 }

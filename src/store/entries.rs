@@ -74,6 +74,46 @@ pub struct Effort {
     /// How often the search branched, by call and file.
     #[serde(default)]
     pub branches: BTreeMap<String, u64>,
+    /// Set for a run through a server.
+    pub workers: Option<Vec<Worker>>,
+    pub shard: Option<ShardEffort>,
+}
+
+/// What one worker did in a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Worker {
+    pub name: String,
+    pub adapter: String,
+    pub pieces: u64,
+    #[serde(with = "decimal")]
+    pub states: Count,
+    pub executions: u64,
+    /// From its joining to its last result.
+    pub seconds: f64,
+    pub refused: Option<String>,
+    /// It has not been heard from lately.
+    pub silent: bool,
+}
+
+impl Worker {
+    pub fn is_working(&self) -> bool {
+        self.refused.is_none() && !self.silent
+    }
+}
+
+/// One of `count` shares of a stream's states, counting from 1.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: u32,
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ShardEffort {
+    #[serde(flatten)]
+    pub shard: Shard,
+    /// Every state of its share, within the bound, has a verdict.
+    pub done: bool,
 }
 
 /// A segment's place in its stream, and the key of its verdicts, which streams share.

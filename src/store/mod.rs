@@ -8,7 +8,7 @@ mod entries;
 mod folder;
 mod runs;
 
-pub use entries::{Effort, Entry, Outline, Outputs, Status, Tally};
+pub use entries::{Effort, Entry, Outline, Outputs, Shard, ShardEffort, Status, Tally, Worker};
 pub use folder::{Bookmark, Place, replace_file};
 pub use runs::{RaceEntry, RunEntry};
 

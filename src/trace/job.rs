@@ -21,7 +21,7 @@ use nix::{
 };
 use std::{
     collections::BTreeMap,
-    ffi::{CStr, CString, OsString},
+    ffi::{CStr, CString, OsStr, OsString},
     fs::{self, File},
     os::{
         fd::{AsFd, BorrowedFd},
@@ -47,7 +47,13 @@ const SHELL_VARIABLES: &str = "_ OLDPWD PWD SHLVL COLUMNS LINES WINDOWID WINDOW 
 
 /// What commands get of our own environment.
 pub fn inherited_environment() -> Environment {
-    std::env::vars_os().filter(|(name, _)| !SHELL_VARIABLES.split(' ').any(|dropped| name == dropped)).collect()
+    let is_dropped = |name: &OsStr| is_secret_of_ours(name) || SHELL_VARIABLES.split(' ').any(|it| name == it);
+    std::env::vars_os().filter(|(name, _)| !is_dropped(name)).collect()
+}
+
+/// Whether a variable is one of those that let tearline into a NATS server.
+pub fn is_secret_of_ours(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b"TEARLINE_NATS_")
 }
 
 /// What a command leaves running lives until the job is finished or dropped, and no longer.

@@ -27,7 +27,7 @@ mod tree;
 mod watch;
 
 pub use bench::Bench;
-pub use job::{Environment, Job, Ran, inherited_environment};
+pub use job::{Environment, Job, Ran, inherited_environment, is_secret_of_ours};
 pub use keeper::Isolation;
 pub use output::Output;
 pub use sight::{Sight, Use};

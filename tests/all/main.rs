@@ -3,6 +3,7 @@
 mod blocklog;
 mod classes;
 mod cli;
+mod cluster;
 mod command;
 mod cross_check;
 mod examples;

@@ -86,6 +86,7 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     let request = Request { name: Some(name.clone()), ..asked.request.clone() };
     let Subject::Program { program, commands } = &request.subject else { bail!("only a program can be raced") };
     ensure!(!program.free_running, "a race needs the scheduler, so it cannot go with --free-running");
+    ensure!(!request.spread.is_set(), "a race runs on one machine, with no --nats, --shard or --env");
     ensure!(commands.shader.is_none(), "a race takes commands as its judge, and no --shader");
     let Commands { recover, check, dump, allow_lost, .. } = commands;
     let judged = recover.is_some() || check.is_some() || dump.is_some() || *allow_lost || request.limits.bound.is_set();

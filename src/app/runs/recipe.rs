@@ -48,6 +48,7 @@ pub(super) fn command(start: &[String], request: &Request) -> String {
     for (name, value) in [("setup", program.setup.clone())].into_iter().chain(ignored).chain(rest) {
         option(name, value.as_deref().map(OsStr::new));
     }
+    commands.variables.iter().flatten().for_each(|name| option("env", Some(OsStr::new(name))));
     if let Some(shader) = &commands.shader {
         option("shader", Some(OsStr::new(&shader.name)));
         option("shader-file", shader.file.as_deref().map(OsStr::new));

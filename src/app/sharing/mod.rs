@@ -18,3 +18,5 @@ pub use consent::command_lines;
 pub use container::Sections;
 pub use export::{Carried, export};
 pub use import::{Arrived, ImportOptions, Imported, import};
+pub(super) use parcel::read_plan;
+pub(super) use verdicts::read_diagram;

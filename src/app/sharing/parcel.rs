@@ -3,7 +3,7 @@
 use super::{Sections, allowance::Allowance, recordings, verdicts};
 use crate::{
     judge::{Grain, Profile, command::Commands},
-    model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Totals},
+    model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Stream, Totals},
     record::{Origin, Recording},
     store::{Bookmark, Effort, Entry, Outputs, Place, Status},
 };
@@ -58,7 +58,6 @@ impl Heading {
 
     fn check(&self, origin: &Origin) -> Result<()> {
         ensure!((1..=MAX_NAME_BYTES).contains(&self.name.len()), "its name is empty or too long");
-        ensure!(self.model.sector_bytes > 0, "its sectors have no size");
         ensure!(self.profile.bits.len() <= u128::BITS as usize, "its judge has too many oracle bits");
         ensure!(self.profile.grain != Grain::Block(0), "its judge takes no states");
         ensure!(self.commands.is_none() == matches!(origin, Origin::Pool(_)), "its judge does not fit its recording");
@@ -80,11 +79,7 @@ impl Parcel {
         recordings::check(&recording, &allowance)?;
 
         let Heading { id, name, model, bound, commands, profile, notes, versions, keys } = heading;
-        let plan = Plan::metered(recording.stream.clone(), model, |pending, states| {
-            // Each segment keeps its pending operations and its first state, whose arithmetic is quadratic.
-            allowance.keep(1 + pending as u64 / 4 + states.bits() / 64)?;
-            allowance.pass(pending as u64 * 8 + (states.bits() / 64).pow(2))
-        })?;
+        let plan = plan(recording.stream.clone(), model, &allowance)?;
         let is_its_id = keys.len() == plan.segments.len() && id == Entry::id_of(&plan, &keys, bound);
         ensure!(is_its_id, "its id is not that of its stream");
         ensure!(plan.segments.iter().any(|segment| bound.has(segment)), "its bound holds no state");
@@ -116,4 +111,21 @@ impl Parcel {
         };
         Ok(Self { entry, keys, recording, plan, verdicts, bookmarks: bookmarks.collect(), warnings, allowance })
     }
+}
+
+/// The plan of a recording that a coordinator has published.
+pub(in crate::app) fn read_plan(bytes: &[u8], model: CrashModel, limit_mebibytes: u32) -> Result<(Plan, Origin)> {
+    let allowance = Allowance::new(limit_mebibytes);
+    let recording: Recording = allowance.decode(RECORDING, bytes)?;
+    recordings::check(&recording, &allowance)?;
+    Ok((plan(recording.stream, model, &allowance)?, recording.origin))
+}
+
+fn plan(stream: Stream, model: CrashModel, allowance: &Allowance) -> Result<Plan> {
+    ensure!(model.sector_bytes > 0, "its sectors have no size");
+    Plan::metered(stream, model, |pending, states| {
+        // Each segment keeps its pending operations and its first state, whose arithmetic is quadratic.
+        allowance.keep(1 + pending as u64 / 4 + states.bits() / 64)?;
+        allowance.pass(pending as u64 * 8 + (states.bits() / 64).pow(2))
+    })
 }

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use std::collections::{BTreeMap, HashSet};
 
 const MAX_REASON_BYTES: usize = 1 << 16;
+const DIAGRAM_MEBIBYTES: u32 = 4096;
 
 /// A [`Diagram`] as it is encoded, with none of its invariants.
 #[derive(Deserialize)]
@@ -58,6 +59,17 @@ pub(super) fn read(
     segments
         .map(|((it, table), outputs)| read(it, table, outputs).with_context(|| format!("segment {}", it.index)))
         .collect()
+}
+
+/// One diagram from a worker or a coordinator.
+pub(in crate::app) fn read_diagram(bytes: &[u8], radices: &Radices, bits: usize) -> Result<Diagram, String> {
+    let read = || {
+        let table: Table = Allowance::new(DIAGRAM_MEBIBYTES).decode(VERDICTS, bytes)?;
+        ensure!(table.radices == *radices, "its verdicts are over other digits");
+        let diagram = table.build()?;
+        ensure_named(&diagram, bits).map(|()| diagram)
+    };
+    read().map_err(|error| error.to_string())
 }
 
 impl Table {

@@ -37,6 +37,7 @@ pub struct CommandJudge {
     runner: Runner,
     plan: Arc<Plan>,
     profile: Profile,
+    parts: version::Parts,
     notes: Vec<String>,
     atlas: Atlas,
     versions: Versions,
@@ -67,7 +68,8 @@ impl CommandJudge {
             ));
             Isolation::Folder
         });
-        let (environment, lanes) = (version::environment(&commands.root), jobs.max(1));
+        let (environment, lanes) = (version::environment(&commands), jobs.max(1));
+        let parts = version::parts(&commands, &environment, isolation);
         let place = if isolation == Isolation::Folder { "temporary folders" } else { "namespaces" };
         let bits = [
             ("corrupt", "The check fails, the dump shows no version ever promised, or a command times out even alone"),
@@ -76,7 +78,7 @@ impl CommandJudge {
         let profile = Profile {
             backend: "command".into(),
             adapter: format!("{lanes} job{} in {place}", if lanes == 1 { "" } else { "s" }),
-            version: version::version(&commands, &environment, isolation),
+            version: Digest::of(&parts),
             bits: bits.map(|(name, meaning)| BitName { name: name.into(), meaning: meaning.into() }).into(),
             grain: Grain::Class,
             lanes,
@@ -84,7 +86,17 @@ impl CommandJudge {
         let (is_device, bench) = (matches!(origin, Origin::BlockLog), Bench::new(isolation));
         let runner = Runner { commands, environment, bench, is_device, machine: RwLock::new(()) };
         let (atlas, versions) = (Atlas::new(&plan.stream), Versions::new(&plan.stream));
-        Ok(Self { runner, plan, profile, notes, atlas, versions, memory: Memory::default(), covered: BTreeMap::new() })
+        Ok(Self {
+            runner,
+            plan,
+            profile,
+            parts,
+            notes,
+            atlas,
+            versions,
+            memory: Memory::default(),
+            covered: BTreeMap::new(),
+        })
     }
 
     /// Runs every state, and shares no verdict with a judge that uses classes.
@@ -137,6 +149,10 @@ impl Judge for CommandJudge {
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
         Ok(Box::new(segment::Opened::new(self, scene)))
+    }
+
+    fn parts(&self) -> version::Parts {
+        self.parts.clone()
     }
 
     fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {

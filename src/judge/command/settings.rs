@@ -2,7 +2,7 @@
 
 use crate::judge::{JudgeError, shader::Shader};
 use serde::{Deserialize, Serialize};
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, fmt, path::PathBuf, time::Duration};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Commands {
@@ -20,6 +20,9 @@ pub struct Commands {
     /// If there is one it judges the states, and the commands are its second opinion.
     #[serde(default)]
     pub shader: Option<Shader>,
+    /// If set, the commands get a fixed environment and these variables, so that other machines can have the same judge.
+    #[serde(default)]
+    pub variables: Option<BTreeSet<String>>,
 }
 
 /// The commands, in the order in which they run.
@@ -49,6 +52,7 @@ impl Commands {
             timeout: Self::USUAL_TIMEOUT,
             root,
             shader: None,
+            variables: None,
         }
     }
 

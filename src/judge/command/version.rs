@@ -2,26 +2,57 @@
 
 use super::Commands;
 use crate::{
+    judge::Outside,
     model::Digest,
     trace::{Environment, Isolation, inherited_environment, ptrace_available},
 };
-use std::{ffi::OsStr, path::Path, time::SystemTime};
+use std::{collections::BTreeMap, ffi::OsStr, path::Path, time::SystemTime};
 
 /// These are set for each job, and never inherited.
 const JOB_VARIABLES: [&str; 3] = ["TEARLINE_IMAGE", "TEARLINE_MARKS", "TEARLINE_JOB"];
 
+/// Every machine has this environment to give.
+const MINIMAL: [(&str, &str); 2] =
+    [("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"), ("HOME", "/nonexistent")];
+
+/// A version is the hash of these. Each has the name by which a user is told that it differs.
+pub(super) type Parts = BTreeMap<String, Digest>;
+
 /// The environment that every command starts from.
-pub(super) fn environment(root: &Path) -> Environment {
+pub(super) fn environment(commands: &Commands) -> Environment {
     let mut environment = inherited_environment();
+    if let Some(names) = &commands.variables {
+        environment.retain(|name, _| name.to_str().is_some_and(|name| names.contains(name)));
+        environment = MINIMAL.map(|(name, value)| (name.into(), value.into())).into_iter().chain(environment).collect();
+    }
     for name in JOB_VARIABLES {
         environment.remove(OsStr::new(name));
     }
-    environment.insert("TEARLINE_ROOT".into(), root.into());
+    environment.insert("TEARLINE_ROOT".into(), commands.root.clone().into());
     environment
 }
 
-pub(super) fn version(commands: &Commands, environment: &Environment, isolation: Isolation) -> Digest {
+/// With a fixed environment, the starting folder counts by the files that are used in it, and not by its path.
+pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: Isolation) -> Parts {
+    let (mut commands, mut environment) = (commands.clone(), environment.clone());
+    if commands.variables.is_some() {
+        commands.root.clear();
+        environment.remove(OsStr::new("TEARLINE_ROOT"));
+    }
     // Untraced commands may have read any file, so their verdicts serve one run only.
     let once = ptrace_available().is_err().then(SystemTime::now);
-    Digest::of(&(env!("TEARLINE_COMMAND_SOURCE"), commands, environment, isolation, once))
+    let parts = [
+        ("tearline's build", Digest::of(&env!("TEARLINE_COMMAND_SOURCE"))),
+        ("the commands", Digest::of(&commands)),
+        ("the values of the --env variables", Digest::of(&environment)),
+        ("the kind of namespaces (root's, a user's or none)", Digest::of(&isolation)),
+        ("ptrace, without which no two judges are the same", Digest::of(&once)),
+    ];
+    parts.map(|(name, digest)| (name.into(), digest)).into()
+}
+
+/// An outside file as a part, unless it only leads to the starting folder.
+pub(super) fn file_part(commands: &Commands, file: Outside) -> Option<(String, Digest)> {
+    let file = if commands.variables.is_some() { file.relative_to(&commands.root)? } else { file };
+    Some((format!("the file {:?}", Path::new("$TEARLINE_ROOT").join(file.path())), Digest::of(&file)))
 }

@@ -85,8 +85,9 @@ impl CommandJudge {
         if dumps {
             self.note_odd_versions(stop).map_err(failure)?;
         }
-        let outside: Vec<_> = self.covered.iter().map(|(path, used)| Outside::now(path.clone(), *used)).collect();
-        self.profile.version = Digest::of(&(self.profile.version, outside));
+        let outside = self.covered.iter().map(|(path, used)| Outside::now(path.clone(), *used));
+        self.parts.extend(outside.filter_map(|file| super::version::file_part(&self.runner.commands, file)));
+        self.profile.version = Digest::of(&self.parts);
         Ok(self)
     }
 

@@ -26,7 +26,7 @@ pub use layout::{Layout, layouts};
 pub use source::{Sets, judge as shader_source};
 pub use spent::Spent;
 
-use super::{Grain, Judge, JudgeError, Profile, SegmentJudge};
+use super::{Absent, Grain, Judge, JudgeError, Profile, SegmentJudge};
 use crate::{
     model::{Digest, Scene, Segment},
     pool::{MAX_SLOTS, Promises, bit_names, format::Geometry},
@@ -63,7 +63,17 @@ pub enum Slip {
     LostAudit,
 }
 
+/// A report that names a card never rests on a software adapter's verdicts.
+fn version(hardware: bool) -> Digest {
+    Digest::of(&(env!("TEARLINE_GPU_SOURCE"), hardware))
+}
+
 impl GpuJudge {
+    /// The same judge on other machines' adapters.
+    pub fn absent(promises: Arc<Promises>, hardware: bool) -> Absent {
+        Absent::new("gpu", version(hardware), bit_names(), move |segment| promises.standing(segment).identity())
+    }
+
     /// Fails with [`JudgeError::Unjudged`] if the pool is more than the kernels can hold.
     pub fn new(gpu: Arc<Gpu>, promises: Arc<Promises>) -> Result<Self, JudgeError> {
         let Geometry { slots, devices, roots, .. } = promises.geometry;
@@ -88,8 +98,7 @@ impl GpuJudge {
         let profile = Profile {
             backend: "gpu".into(),
             adapter: gpu.adapter.clone(),
-            // A report that names a card never rests on a software adapter's verdicts.
-            version: Digest::of(&(env!("TEARLINE_GPU_SOURCE"), gpu.hardware)),
+            version: version(gpu.hardware),
             bits: bit_names(),
             grain: Grain::Block(batch_states),
             lanes: LANES,

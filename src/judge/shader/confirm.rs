@@ -5,7 +5,10 @@ use crate::{
     model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, Scene, Segment, Verdict, decimal},
 };
 use rayon::prelude::*;
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 pub struct Confirmed {
     shader: Arc<dyn Judge>,
@@ -46,6 +49,10 @@ impl Judge for Confirmed {
         let (shader, tool) = (self.shader.clone().open(scene.clone())?, self.tool.clone().open(scene.clone())?);
         let opinion = Mutex::new(scene.plan.blank_diagram(scene.segment()));
         Ok(Box::new(Opened { judge: self, scene, shader, tool, opinion }))
+    }
+
+    fn parts(&self) -> BTreeMap<String, Digest> {
+        self.tool.parts()
     }
 
     fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {

@@ -58,6 +58,15 @@ struct Pass<'a> {
     observed: Cell<bool>,
 }
 
+pub fn version(program: &Program, subject: &Subject, hardware: bool) -> Digest {
+    Digest::of(&(program.version, &subject.path, hardware))
+}
+
+/// The marks so far are already in a segment's identity.
+pub fn context(_: &Segment) -> Digest {
+    Digest::of(&())
+}
+
 impl Kernel {
     pub fn new(gpu: Arc<Gpu>, program: Arc<Program>, subject: Arc<Subject>) -> Result<Self, JudgeError> {
         let device = &gpu.device;
@@ -74,7 +83,7 @@ impl Kernel {
         let profile = Profile {
             backend: "shader".into(),
             adapter: gpu.adapter.clone(),
-            version: Digest::of(&(program.version, &subject.path, gpu.hardware)),
+            version: version(&program, &subject, gpu.hardware),
             bits: program.declared.bits.clone(),
             grain: Grain::Block(batch_states),
             lanes: LANES,
@@ -191,9 +200,8 @@ impl Judge for Kernel {
         &self.profile
     }
 
-    /// The marks so far are already in a segment's identity.
-    fn context(&self, _: &Segment) -> Digest {
-        Digest::of(&())
+    fn context(&self, segment: &Segment) -> Digest {
+        context(segment)
     }
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {

@@ -14,7 +14,7 @@ pub use confirm::{Confirmed, first_dispute};
 pub use settings::Shader;
 
 use super::{
-    Judge, JudgeError, Profile, SegmentJudge, Stop,
+    Absent, Judge, JudgeError, Profile, SegmentJudge, Stop,
     gpu::{Cards, Fleet},
 };
 use crate::model::{Digest, Leaf, Plan, Scene, Segment};
@@ -45,6 +45,14 @@ impl ShaderJudge {
         })?;
         let Some(kernel) = first.into_inner() else { unreachable!("a fleet has a member") };
         Ok(Self { fleet: Arc::new(fleet), kernel, notes, _cards: cards })
+    }
+
+    /// The same judge on other machines' adapters, where it is vetted too, with its notes.
+    pub fn absent(shader: &Shader, plan: &Plan, hardware: bool) -> Result<(Absent, Vec<String>), JudgeError> {
+        let program = Program::new(shader).map_err(JudgeError::Fatal)?;
+        let subject = Subject::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?;
+        let (version, bits) = (kernel::version(&program, &subject, hardware), program.declared.bits.clone());
+        Ok((Absent::new("shader", version, bits, kernel::context), Vec::from_iter(subject.note())))
     }
 
     /// Tries the shader on the first and last crash-free images, where red is the user's mistake and no verdict.

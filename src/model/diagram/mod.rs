@@ -131,6 +131,14 @@ impl Diagram {
         });
     }
 
+    /// Leaves unjudged each state that is judged here, and in `other` is neither open nor judged alike.
+    pub fn withdraw(&mut self, other: &Self, reason: &str) {
+        self.merge(other, false, |mine, theirs| match mine {
+            Leaf::Judged(_) if mine != theirs => Leaf::Unjudged(reason.into()),
+            _ => mine.clone(),
+        });
+    }
+
     /// The first mask at which two diagrams have different leaves, open states aside.
     pub fn first_difference(&self, other: &Self) -> Option<Mask> {
         let mut marked = self.clone();

@@ -1,0 +1,61 @@
+//! What a coordinator publishes of a stream: its recording, and how to make its judge.
+
+use crate::{
+    app::{
+        Request,
+        sharing::{Sections, read_diagram},
+    },
+    cluster::{Case, Coordinator, Server},
+    judge::{Grain, command::Commands},
+    model::{Bound, CrashModel, Digest},
+    pipeline::{Executor, Job},
+    record::Recording,
+};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+pub(super) const JUDGE: &str = "judge";
+pub(super) const RECORDING: &str = "recording";
+
+/// It has the names of the commands' variables and a hash of their values, and never the values.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub model: CrashModel,
+    pub bound: Bound,
+    pub commands: Option<Commands>,
+    pub on_gpu: bool,
+    pub hardware: bool,
+    pub classes: bool,
+    pub cross_check: bool,
+    pub version: Digest,
+    /// What a command judge's version is made of, so that a worker can say where it differs.
+    pub parts: BTreeMap<String, Digest>,
+    pub identity: Digest,
+}
+
+pub(super) fn case(job: &Job) -> Case {
+    let root = job.commands.as_ref().map(|commands| commands.root.clone()).unwrap_or_default();
+    Case { plan: job.plan.clone(), judge: job.judge.clone(), bound: job.limits.bound, root, read_diagram }
+}
+
+/// The executor that has a job judged by a server's workers.
+pub fn publish(server: Server, request: &Request, job: &Job) -> Result<Arc<dyn Executor>> {
+    let (case, profile) = (case(job), job.judge.profile());
+    let terms = Terms {
+        model: job.plan.model,
+        bound: job.limits.bound,
+        commands: job.commands.clone().map(|commands| Commands { root: PathBuf::new(), ..commands }),
+        on_gpu: matches!(profile.backend.as_str(), "gpu" | "shader"),
+        hardware: request.spread.hardware_elsewhere() == Some(true),
+        classes: if job.commands.is_some() { request.classes } else { profile.grain == Grain::Segment },
+        cross_check: request.cross_check,
+        version: profile.version,
+        parts: job.judge.parts(),
+        identity: case.identity(),
+    };
+    let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
+    let sections = [(JUDGE, serde_json::to_vec(&terms)?), (RECORDING, postcard::to_stdvec(&recording)?)];
+    let object = Sections(sections.map(|(name, bytes)| (name.into(), bytes)).into()).pack()?;
+    Ok(Arc::new(Coordinator::start(server, job.name.clone(), case, object)?))
+}

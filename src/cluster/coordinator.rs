@@ -1,0 +1,223 @@
+//! The pipeline's executor: publishes a stream and its pieces, and takes the workers' results.
+
+use super::{
+    Case, Result, Server, cannot,
+    ledger::{Ledger, Outcome},
+    server::QUEUE,
+    wire::{self, Answer, Card, NOTICE_EVERY, NOTICES, Notice, Order},
+};
+use crate::{
+    model::{Diagram, Digest},
+    pipeline::{Executor, Failure, Piece},
+    store::Worker,
+};
+use async_nats::Subscriber;
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, future::BoxFuture};
+use std::{
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+/// How often the coordinator sees that the server still has what it published.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+
+/// A piece that fails this many times ends unjudged.
+const TRIES: u32 = 5;
+
+/// One run on a server. Dropping it sends the workers away, and removes the run.
+pub struct Coordinator {
+    run: Arc<Run>,
+    numbers: AtomicU64,
+    tasks: Mutex<JoinSet<()>>,
+}
+
+struct Run {
+    server: Server,
+    case: Case,
+    notice: Notice,
+    object: Vec<u8>,
+    ledger: Mutex<Ledger>,
+}
+
+impl Coordinator {
+    /// `object` is all that a worker needs to make the same case.
+    pub fn start(server: Server, name: String, case: Case, object: Vec<u8>) -> Result<Self> {
+        let (id, runtime) = (Digest::of(&server.client.new_inbox()), server.runtime);
+        let notice = Notice { run: id, protocol: wire::protocol(), name, object: Digest::of(&object), ended: false };
+        let run = Arc::new(Run { server, case, notice, object, ledger: Mutex::default() });
+        let tasks = runtime.block_on(async {
+            let listen = |kind| run.server.client.subscribe(wire::subject(kind, id));
+            let cards = listen("workers").await.map_err(cannot("listen for workers"))?;
+            let answers = listen("results").await.map_err(cannot("listen for results"))?;
+            run.furnish().await?;
+            let mut tasks = JoinSet::new();
+            tasks.spawn(run.clone().call_workers());
+            tasks.spawn(run.clone().keep_furnished());
+            tasks.spawn(run.clone().take_cards(cards));
+            tasks.spawn(run.clone().take_answers(answers));
+            Ok(tasks)
+        })?;
+        Ok(Self { run, numbers: AtomicU64::new(0), tasks: Mutex::new(tasks) })
+    }
+}
+
+impl Executor for Coordinator {
+    fn room(&self) -> usize {
+        self.run.ledger().room()
+    }
+
+    fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, Outcome> {
+        let (run, number) = (self.run.clone(), self.numbers.fetch_add(1, Ordering::Relaxed));
+        // A set ends its task when it is dropped.
+        let mut task = JoinSet::new();
+        task.spawn_on(run.see_through(number, piece), self.run.server.runtime.handle());
+        let lost = || Err(Failure::Fatal("the task that waits for a piece failed".into()));
+        async move { task.join_next().await.and_then(|joined| joined.ok()).unwrap_or_else(lost) }.boxed()
+    }
+
+    fn duplicates(&self) -> Vec<(usize, Diagram)> {
+        std::mem::take(&mut self.run.ledger().duplicates)
+    }
+
+    fn workers(&self) -> Vec<Worker> {
+        self.run.ledger().workers()
+    }
+}
+
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        let mut tasks = std::mem::take(self.tasks.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let run = self.run.clone();
+        self.run.server.finish(async move {
+            tasks.shutdown().await;
+            run.clear().await;
+        });
+    }
+}
+
+impl Run {
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn furnish(&self) -> Result<()> {
+        let name = self.notice.run.to_string();
+        self.server.furnish().await?;
+        self.server.make_consumer(self.notice.run).await?;
+        if !self.server.bucket().await?.info(&name).await.is_ok_and(|info| !info.deleted) {
+            self.server.put(&name, &self.object).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_furnished(self: Arc<Self>) {
+        loop {
+            sleep(CHECK_EVERY).await;
+            // The server may be away, and the next round tries again.
+            self.furnish().await.ok();
+        }
+    }
+
+    /// What cannot be removed now expires.
+    async fn clear(&self) {
+        let (jetstream, id) = (&self.server.jetstream, self.notice.run);
+        self.announce(true).await;
+        jetstream.delete_consumer_from_stream(id.to_string(), QUEUE).await.ok();
+        if let Ok(queue) = jetstream.get_stream_no_info(QUEUE).await {
+            queue.purge().filter(wire::subject("pieces", id)).await.ok();
+        }
+        if let Ok(bucket) = self.server.bucket().await {
+            bucket.delete(id.to_string()).await.ok();
+        }
+    }
+
+    async fn announce(&self, ended: bool) {
+        let notice = serde_json::to_vec(&Notice { ended, ..self.notice.clone() }).unwrap_or_default();
+        self.server.client.publish(NOTICES, notice.into()).await.ok();
+    }
+
+    async fn call_workers(self: Arc<Self>) {
+        loop {
+            self.announce(false).await;
+            sleep(NOTICE_EVERY).await;
+        }
+    }
+
+    async fn take_cards(self: Arc<Self>, mut cards: Subscriber) {
+        while let Some(message) = cards.next().await {
+            serde_json::from_slice(&message.payload).into_iter().for_each(|card| self.ledger().hear(card));
+        }
+    }
+
+    /// The reply is empty, or says why the worker is refused. An answer that cannot be read gets none.
+    async fn take_answers(self: Arc<Self>, answers: Subscriber) {
+        let take = async |message: async_nats::Message| {
+            let answer = wire::decode(&self.server.unwrap(&message.payload).await.ok()?).ok()?;
+            let refusal = self.enter(answer).err().unwrap_or_default();
+            self.server.client.publish(message.reply?, refusal.into()).await.ok()
+        };
+        answers.for_each_concurrent(16, |message| take(message).map(drop)).await;
+    }
+
+    fn enter(&self, answer: Answer) -> std::result::Result<(), String> {
+        let (card, number, segment) = (answer.worker.clone(), answer.number, answer.segment);
+        let checked = self.case.check(answer);
+        let mut ledger = self.ledger();
+        ledger.hear(card.clone());
+        let entered = checked.and_then(|outcome| ledger.enter(card.id, number, segment, outcome));
+        ledger.hear(Card { refused: entered.clone().err(), ..card });
+        entered
+    }
+
+    /// Publishes a piece whenever it has no result and the queue does not have it.
+    async fn see_through(self: Arc<Self>, number: u64, piece: Arc<Piece>) -> Outcome {
+        let (order, (sender, mut outcomes)) = (wire::encode(&Order::of(number, &piece)), mpsc::unbounded_channel());
+        self.ledger().out.insert(number, (piece, sender));
+        let mut tries = 0;
+        loop {
+            let outcome = tokio::select! {
+                Some(outcome) = outcomes.recv() => outcome,
+                () = self.keep_queued(&order) => continue,
+            };
+            tries += 1;
+            if tries == TRIES || !matches!(outcome, Err(Failure::Piece(_) | Failure::Segment(_))) {
+                self.ledger().out.remove(&number);
+                // A result may have come right behind the last failure.
+                let late = std::iter::from_fn(|| outcomes.try_recv().ok()).find(Outcome::is_ok);
+                return late.unwrap_or(outcome);
+            }
+        }
+    }
+
+    /// Returns once the piece is not known to be in the queue.
+    async fn keep_queued(&self, order: &[u8]) {
+        let published = self.publish(order).await;
+        loop {
+            sleep(CHECK_EVERY).await;
+            let Ok((sequence, message)) = &published else { return };
+            let Ok(queue) = self.server.jetstream.get_stream_no_info(QUEUE).await else { return };
+            // No answer in time says nothing about the queue. A new one may have the same numbers.
+            let found = timeout(CHECK_EVERY, queue.get_raw_message(*sequence)).await;
+            let subject = wire::subject("pieces", self.notice.run);
+            if found.is_ok_and(|it| !it.is_ok_and(|it| it.payload == message && it.subject.as_str() == subject)) {
+                return;
+            }
+        }
+    }
+
+    async fn publish(&self, order: &[u8]) -> Result<(u64, Bytes)> {
+        let message = self.server.wrap(self.notice.run, order).await?;
+        let sent = self.server.jetstream.publish(wire::subject("pieces", self.notice.run), message.clone()).await;
+        let stored = sent.map_err(cannot("publish a piece"))?.await.map_err(cannot("publish a piece"))?;
+        Ok((stored.sequence, message))
+    }
+}

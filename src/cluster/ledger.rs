@@ -1,0 +1,77 @@
+//! The coordinator's account of the pieces that are out, and of who has answered.
+
+use super::wire::Card;
+use crate::{
+    model::{Count, Diagram, Digest, Totals},
+    pipeline::{Failure, Findings, Piece},
+    store::Worker,
+};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+use tokio::sync::mpsc;
+
+/// A worker that is not heard from for this long is shown as silent.
+const SILENCE: Duration = Duration::from_secs(3);
+
+pub(super) type Outcome = Result<Findings, Failure>;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub out: BTreeMap<u64, (Arc<Piece>, mpsc::UnboundedSender<Outcome>)>,
+    pub duplicates: Vec<(usize, Diagram)>,
+    workers: BTreeMap<Digest, Heard>,
+}
+
+struct Heard {
+    shown: Worker,
+    lanes: usize,
+    first: Instant,
+    last: Instant,
+}
+
+impl Ledger {
+    /// A refusal stays.
+    pub fn hear(&mut self, card: Card) {
+        let (now, Card { id, name, adapter, lanes, refused }) = (Instant::now(), card);
+        let shown = Worker { name, adapter, ..Worker::default() };
+        let heard = self.workers.entry(id).or_insert(Heard { shown, lanes: lanes.into(), first: now, last: now });
+        heard.last = now;
+        heard.shown.refused = heard.shown.refused.take().or(refused);
+    }
+
+    /// Passes a checked result to whoever waits for its piece. Fails if it is not of that piece.
+    pub fn enter(&mut self, worker: Digest, number: u64, segment: usize, outcome: Outcome) -> Result<(), String> {
+        let Some((piece, waiting)) = self.out.get(&number).cloned() else {
+            self.duplicates.extend(outcome.ok().map(|found| (segment, found.verdicts)));
+            return Ok(());
+        };
+        if piece.segment != segment || outcome.as_ref().is_ok_and(|found| !piece.admits(&found.verdicts)) {
+            return Err("its verdicts are not those of its piece".into());
+        }
+        if let (Ok(found), Some(Heard { shown, first, .. })) = (&outcome, self.workers.get_mut(&worker)) {
+            shown.pieces += 1;
+            shown.states += Totals::of(&found.verdicts).judged();
+            shown.executions += found.executions;
+            shown.seconds = first.elapsed().as_secs_f64();
+            self.out.remove(&number);
+        }
+        waiting.send(outcome).ok();
+        Ok(())
+    }
+
+    /// Two for each lane, so that a worker finds its next piece waiting.
+    pub fn room(&self) -> usize {
+        let working = self.workers.values().filter(|it| it.shown.refused.is_none() && it.last.elapsed() < SILENCE);
+        2 + 2 * working.map(|heard| heard.lanes).sum::<usize>()
+    }
+
+    pub fn workers(&self) -> Vec<Worker> {
+        let shown = |heard: &Heard| Worker { silent: heard.last.elapsed() >= SILENCE, ..heard.shown.clone() };
+        let mut workers: Vec<_> = self.workers.values().map(shown).collect();
+        workers.sort_by_key(|worker| (worker.states == Count::ZERO, worker.name.clone()));
+        workers
+    }
+}

@@ -1,0 +1,235 @@
+//! The connection to a NATS server, and what tearline keeps there.
+
+use super::{ClusterError, Result, cannot};
+use crate::model::Digest;
+use async_nats::{
+    Client, ConnectErrorKind, ConnectOptions, ServerAddr,
+    jetstream::{
+        self,
+        consumer::{PullConsumer, pull},
+        object_store::{self, ObjectStore},
+        stream::{self, RetentionPolicy},
+    },
+};
+use bytes::Bytes;
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    sync::{LazyLock, mpsc},
+    time::Duration,
+};
+use tokio::{io::AsyncReadExt, runtime::Runtime};
+
+pub(super) const QUEUE: &str = "TEARLINE_PIECES";
+const BUCKET: &str = "tearline";
+
+/// A piece goes to another worker when its own has been silent for this long.
+pub(super) const ACK_WAIT: Duration = Duration::from_secs(3);
+
+/// What a killed coordinator leaves behind is gone after this long. A live one publishes it again.
+const EXPIRY: Duration = Duration::from_secs(3600);
+
+const MOST_OBJECT_BYTES: u64 = 4 << 30;
+
+/// How a message starts: its contents follow, or the name of the object that has them.
+const INLINE: u8 = 0;
+const STORED: u8 = 1;
+
+/// Where a server is, and how to be let in. It holds no secret, only the names of files.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "NATS")]
+pub struct Access {
+    /// The server, as nats://HOST:PORT or tls://HOST:PORT
+    #[arg(long = "nats", id = "nats", value_name = "URL")]
+    pub url: Option<String>,
+    /// A file with the token [or the token in $TEARLINE_NATS_TOKEN]
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_token_file: Option<PathBuf>,
+    /// The user [or $TEARLINE_NATS_USER]
+    #[arg(long, value_name = "NAME", requires = "nats")]
+    nats_user: Option<String>,
+    /// A file with the user's password [or the password in $TEARLINE_NATS_PASSWORD]
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_password_file: Option<PathBuf>,
+    /// A .creds file [or $TEARLINE_NATS_CREDS]
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_creds: Option<PathBuf>,
+    /// A file with an nkey seed [or $TEARLINE_NATS_NKEY]
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_nkey: Option<PathBuf>,
+    /// Require TLS, and trust this authority [or $TEARLINE_NATS_CA]
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_ca: Option<PathBuf>,
+    /// A client certificate [or $TEARLINE_NATS_CERT]
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_cert: Option<PathBuf>,
+    /// Its private key [or $TEARLINE_NATS_KEY]
+    #[arg(long, value_name = "FILE", requires = "nats")]
+    nats_key: Option<PathBuf>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(format!("TEARLINE_NATS_{name}")).ok().filter(|value| !value.is_empty())
+}
+
+fn secret(file: &Path) -> Result<String> {
+    let bytes = fs::read(file).map_err(cannot(&format!("read {}", file.display())))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.trim_end_matches(['\r', '\n']).into())
+}
+
+impl Access {
+    fn options(&self) -> Result<ConnectOptions> {
+        let path = |given: &Option<PathBuf>, name| given.clone().or_else(|| variable(name).map(Into::into));
+        let value =
+            |file: &Option<PathBuf>, name| file.as_deref().map_or(Ok(variable(name)), |it| secret(it).map(Some));
+        let mut options = ConnectOptions::new().name("tearline").max_reconnects(None);
+        if let Some(token) = value(&self.nats_token_file, "TOKEN")? {
+            options = options.token(token);
+        }
+        match (self.nats_user.clone().or_else(|| variable("USER")), value(&self.nats_password_file, "PASSWORD")?) {
+            (Some(user), Some(password)) => options = options.user_and_password(user, password),
+            (None, None) => {}
+            _ => return Err(ClusterError("a NATS user and a password go together".into())),
+        }
+        if let Some(file) = path(&self.nats_creds, "CREDS") {
+            options = options.credentials(&secret(&file)?).map_err(cannot(&format!("use {}", file.display())))?;
+        }
+        if let Some(file) = path(&self.nats_nkey, "NKEY") {
+            options = options.nkey(secret(&file)?.trim().into());
+        }
+        if let Some(file) = path(&self.nats_ca, "CA") {
+            secret(&file)?;
+            options = options.add_root_certificates(file).require_tls(true);
+        }
+        match (path(&self.nats_cert, "CERT"), path(&self.nats_key, "KEY")) {
+            (Some(certificate), Some(key)) => {
+                secret(&certificate).and(secret(&key))?;
+                Ok(options.add_client_certificate(certificate, key).require_tls(true))
+            }
+            (None, None) => Ok(options),
+            _ => Err(ClusterError("--nats-cert and --nats-key go together".into())),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub(super) client: Client,
+    pub(super) jetstream: jetstream::Context,
+    pub(super) runtime: &'static Runtime,
+    /// Its host and port.
+    pub address: String,
+}
+
+impl Server {
+    /// Once connected, it connects again for as long as it takes.
+    pub fn connect(access: &Access) -> Result<Self> {
+        // It outlives its users, since a runtime cannot be dropped by a task of the pipeline's.
+        static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+            LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());
+        let runtime = RUNTIME.as_ref().map_err(cannot("start the network's threads"))?;
+        let url = access.url.as_deref().ok_or_else(|| ClusterError("give the server with --nats URL".into()))?;
+        if url.contains('@') {
+            let problem = "the --nats URL has credentials, which other users could read in the list of processes; \
+                           give them as $TEARLINE_NATS_TOKEN, or $TEARLINE_NATS_USER and $TEARLINE_NATS_PASSWORD";
+            return Err(ClusterError(problem.into()));
+        }
+        let place: ServerAddr = url.parse().map_err(cannot("use --nats"))?;
+        if place.host().is_empty() {
+            return Err(ClusterError("the --nats URL names no host".into()));
+        }
+        let (address, options) = (format!("{}:{}", place.host(), place.port()), access.options()?);
+        runtime.block_on(async {
+            let client = options.connect(place).await.map_err(|error| match error.kind() {
+                ConnectErrorKind::AuthorizationViolation => ClusterError(format!(
+                    "the NATS server at {address} refuses the credentials: the token, password or key is wrong or missing"
+                )),
+                _ => cannot(&format!("connect to the NATS server at {address}"))(error),
+            })?;
+            let server = Self { jetstream: jetstream::new(client.clone()), client, runtime, address };
+            server.furnish().await?;
+            Ok(server)
+        })
+    }
+
+    /// Makes the queue and the bucket, unless they are there.
+    pub(super) async fn furnish(&self) -> Result<()> {
+        let doing = format!("use JetStream at {} (nats-server needs -js)", self.address);
+        let queue = stream::Config {
+            name: QUEUE.into(),
+            subjects: vec![super::wire::subject("pieces", "*")],
+            retention: RetentionPolicy::WorkQueue,
+            max_age: EXPIRY,
+            ..Default::default()
+        };
+        self.jetstream.get_or_create_stream(queue).await.map_err(cannot(&doing))?;
+        if self.bucket().await.is_err() {
+            let bucket = object_store::Config { bucket: BUCKET.into(), max_age: EXPIRY, ..Default::default() };
+            self.jetstream.create_object_store(bucket).await.map_err(cannot(&doing))?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn bucket(&self) -> Result<ObjectStore> {
+        self.jetstream.get_object_store(BUCKET).await.map_err(cannot("open the object store"))
+    }
+
+    /// Each run has a consumer of its own, from which only the workers that fit it pull.
+    pub(super) async fn make_consumer(&self, run: Digest) -> Result<PullConsumer> {
+        let config = pull::Config {
+            durable_name: Some(run.to_string()),
+            filter_subject: super::wire::subject("pieces", run),
+            ack_wait: ACK_WAIT,
+            max_ack_pending: -1,
+            max_waiting: 1 << 16,
+            inactive_threshold: EXPIRY,
+            ..Default::default()
+        };
+        self.jetstream.create_consumer_on_stream(config, QUEUE).await.map_err(cannot("make the run's consumer"))
+    }
+
+    pub(super) async fn put(&self, name: &str, mut bytes: &[u8]) -> Result<()> {
+        self.bucket().await?.put(name, &mut bytes).await.map(drop).map_err(cannot("publish to the object store"))
+    }
+
+    pub(super) async fn get(&self, name: &str) -> Result<Vec<u8>> {
+        let (object, mut bytes) = (self.bucket().await?.get(name).await.map_err(cannot("find an object"))?, Vec::new());
+        let (mut object, patience) = (object.take(MOST_OBJECT_BYTES), Duration::from_secs(30));
+        // A server that restarts in the middle sends no more.
+        while tokio::time::timeout(patience, object.read_buf(&mut bytes))
+            .await
+            .map_err(cannot("read an object"))?
+            .map_err(cannot("read an object"))?
+            > 0
+        {}
+        Ok(bytes)
+    }
+
+    /// A message for some bytes. Those that pass the server's limit go through the object store.
+    pub(super) async fn wrap(&self, run: Digest, bytes: &[u8]) -> Result<Bytes> {
+        if bytes.len() < self.client.server_info().max_payload / 2 {
+            return Ok([&[INLINE], bytes].concat().into());
+        }
+        let name = format!("{run}-{}", Digest::of(&bytes));
+        self.put(&name, bytes).await?;
+        Ok([&[STORED], name.as_bytes()].concat().into())
+    }
+
+    pub(super) async fn unwrap(&self, message: &[u8]) -> Result<Vec<u8>> {
+        match message {
+            [INLINE, bytes @ ..] => Ok(bytes.into()),
+            [STORED, name @ ..] => self.get(&String::from_utf8_lossy(name)).await,
+            _ => Err(ClusterError("a message is malformed".into())),
+        }
+    }
+
+    /// Waits a little for a task, from any thread.
+    pub(super) fn finish(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let (done, wait) = mpsc::channel();
+        self.runtime.spawn(async move {
+            task.await;
+            done.send(()).ok();
+        });
+        wait.recv_timeout(Duration::from_secs(2)).ok();
+    }
+}
