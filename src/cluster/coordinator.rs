@@ -13,7 +13,10 @@ use crate::{
 };
 use async_nats::Subscriber;
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt, future::BoxFuture};
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, join_all},
+};
 use std::{
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -85,7 +88,7 @@ impl Executor for Coordinator {
     }
 
     fn duplicates(&self) -> Vec<(usize, Diagram)> {
-        std::mem::take(&mut self.run.ledger().duplicates)
+        self.run.ledger().duplicates()
     }
 
     fn workers(&self) -> Vec<Worker> {
@@ -135,9 +138,11 @@ impl Run {
         if let Ok(queue) = jetstream.get_stream_no_info(QUEUE).await {
             queue.purge().filter(wire::subject("pieces", id)).await.ok();
         }
-        if let Ok(bucket) = self.server.bucket().await {
-            bucket.delete(id.to_string()).await.ok();
-        }
+        let Ok(bucket) = self.server.bucket().await else { return };
+        bucket.delete(id.to_string()).await.ok();
+        let Ok(objects) = bucket.list().await else { return };
+        let names: Vec<_> = objects.filter_map(async |object| Some(object.ok()?.name)).collect().await;
+        join_all(names.iter().filter(|name| name.starts_with(&id.to_string())).map(|name| bucket.delete(name))).await;
     }
 
     async fn announce(&self, ended: bool) {

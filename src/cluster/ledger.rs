@@ -8,7 +8,7 @@ use crate::{
 };
 use std::{
     collections::BTreeMap,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 use tokio::sync::mpsc;
@@ -21,7 +21,9 @@ pub(super) type Outcome = Result<Findings, Failure>;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub out: BTreeMap<u64, (Arc<Piece>, mpsc::UnboundedSender<Outcome>)>,
-    pub duplicates: Vec<(usize, Diagram)>,
+    /// Pieces that have a result, for as long as the pipeline has not folded it in.
+    answered: BTreeMap<u64, Weak<Piece>>,
+    duplicates: Vec<(u64, usize, Diagram)>,
     workers: BTreeMap<Digest, Heard>,
 }
 
@@ -45,7 +47,7 @@ impl Ledger {
     /// Passes a checked result to whoever waits for its piece. Fails if it is not of that piece.
     pub fn enter(&mut self, worker: Digest, number: u64, segment: usize, outcome: Outcome) -> Result<(), String> {
         let Some((piece, waiting)) = self.out.get(&number).cloned() else {
-            self.duplicates.extend(outcome.ok().map(|found| (segment, found.verdicts)));
+            self.duplicates.extend(outcome.ok().map(|found| (number, segment, found.verdicts)));
             return Ok(());
         };
         if piece.segment != segment || outcome.as_ref().is_ok_and(|found| !piece.admits(&found.verdicts)) {
@@ -57,9 +59,17 @@ impl Ledger {
             shown.executions += found.executions;
             shown.seconds = first.elapsed().as_secs_f64();
             self.out.remove(&number);
+            self.answered.insert(number, Arc::downgrade(&piece));
         }
         waiting.send(outcome).ok();
         Ok(())
+    }
+
+    /// Takes the second results whose first ones are there to be compared with.
+    pub fn duplicates(&mut self) -> Vec<(usize, Diagram)> {
+        self.answered.retain(|_, piece| piece.strong_count() > 0);
+        let ready = self.duplicates.extract_if(.., |(number, ..)| !self.answered.contains_key(number));
+        ready.map(|(_, segment, verdicts)| (segment, verdicts)).collect()
     }
 
     /// Two for each lane, so that a worker finds its next piece waiting.

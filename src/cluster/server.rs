@@ -7,7 +7,7 @@ use async_nats::{
     jetstream::{
         self,
         consumer::{PullConsumer, pull},
-        object_store::{self, ObjectStore},
+        object_store::{self, ObjectMetadata, ObjectStore},
         stream::{self, RetentionPolicy},
     },
 };
@@ -30,6 +30,7 @@ pub(super) const ACK_WAIT: Duration = Duration::from_secs(3);
 const EXPIRY: Duration = Duration::from_secs(3600);
 
 const MOST_OBJECT_BYTES: u64 = 4 << 30;
+const CHUNK_BYTES: usize = 128 << 10;
 
 /// How a message starts: its contents follow, or the name of the object that has them.
 const INLINE: u8 = 0;
@@ -189,7 +190,9 @@ impl Server {
     }
 
     pub(super) async fn put(&self, name: &str, mut bytes: &[u8]) -> Result<()> {
-        self.bucket().await?.put(name, &mut bytes).await.map(drop).map_err(cannot("publish to the object store"))
+        let chunk_size = Some(self.most_inline_bytes().min(CHUNK_BYTES));
+        let object = ObjectMetadata { chunk_size, ..name.into() };
+        self.bucket().await?.put(object, &mut bytes).await.map(drop).map_err(cannot("publish to the object store"))
     }
 
     pub(super) async fn get(&self, name: &str) -> Result<Vec<u8>> {
@@ -205,9 +208,13 @@ impl Server {
         Ok(bytes)
     }
 
+    fn most_inline_bytes(&self) -> usize {
+        self.client.server_info().max_payload / 2
+    }
+
     /// A message for some bytes. Those that pass the server's limit go through the object store.
     pub(super) async fn wrap(&self, run: Digest, bytes: &[u8]) -> Result<Bytes> {
-        if bytes.len() < self.client.server_info().max_payload / 2 {
+        if bytes.len() < self.most_inline_bytes() {
             return Ok([&[INLINE], bytes].concat().into());
         }
         let name = format!("{run}-{}", Digest::of(&bytes));

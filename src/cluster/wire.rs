@@ -76,7 +76,6 @@ struct Found {
     classes: u32,
     observations: Choices,
     causes: Vec<Arc<str>>,
-    /// Its paths below the worker's folder are relative.
     evidence: Evidence,
     outputs: Vec<(Choices, String)>,
     seconds: f64,
@@ -132,7 +131,7 @@ impl Case {
                 classes: found.classes.try_into().unwrap_or(u32::MAX),
                 observations: found.observations.into_iter().map(|it| (it.digit, it.same)).collect(),
                 causes: found.causes,
-                evidence: found.evidence.relative_to(&self.root),
+                evidence: found.evidence,
                 outputs: found.outputs.into_iter().map(|(class, output)| (choices(&class), output)).collect(),
                 seconds: found.seconds,
             }
@@ -159,8 +158,7 @@ impl Case {
             Ok::<Vec<_>, String>(observations.into_iter().map(|(digit, same)| Observation { digit, same }).collect())
         };
         // The verdicts will be kept with these files as they are here, so they must have been the same there.
-        let evidence = found.evidence.under(&self.root);
-        if let Some(file) = evidence.changed() {
+        if let Some(file) = found.evidence.changed(&self.root) {
             return Err(format!("its commands used {}, which differs from the coordinator's", file.display()));
         }
         let outputs = found.outputs.into_iter().map(|(class, output)| Ok((Cube::of(&observe(class)?), output)));
@@ -171,7 +169,7 @@ impl Case {
             outputs: outputs.collect::<Result<_, String>>()?,
             observations: observe(found.observations)?,
             causes: found.causes,
-            evidence,
+            evidence: found.evidence,
             seconds: found.seconds,
         }))
     }

@@ -30,6 +30,7 @@ pub struct Evidence {
 /// A file outside the state, as it was when a run used it or failed to find it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Outside {
+    /// From `$TEARLINE_ROOT`, where the judge is the same in any starting folder.
     path: OsString,
     listed: bool,
     stamp: Digest,
@@ -42,26 +43,14 @@ impl Evidence {
         self.outside.extend(other.outside.iter().cloned());
     }
 
-    /// False once an outside file has changed, and the verdicts with it may have.
-    pub fn holds(&self) -> bool {
-        self.changed().is_none()
+    /// False once an outside file has changed, and the verdicts with it may have. `root` is `$TEARLINE_ROOT`.
+    pub fn holds(&self, root: &Path) -> bool {
+        self.changed(root).is_none()
     }
 
     /// An outside file that is not as the runs found it.
-    pub fn changed(&self) -> Option<&Path> {
-        let changed = self.outside.iter().find(|file| file.stamp != stamp(Path::new(&file.path), file.listed));
-        changed.map(|file| Path::new(&file.path))
-    }
-
-    /// As a machine with another `$TEARLINE_ROOT` can take it.
-    pub fn relative_to(self, root: &Path) -> Self {
-        Self { outside: self.outside.into_iter().filter_map(|file| file.relative_to(root)).collect(), ..self }
-    }
-
-    /// The reverse of [`Self::relative_to`].
-    pub fn under(self, root: &Path) -> Self {
-        let placed = |file: Outside| Outside { path: root.join(&file.path).into(), ..file };
-        Self { outside: self.outside.into_iter().map(placed).collect(), ..self }
+    pub fn changed(&self, root: &Path) -> Option<&Path> {
+        self.outside.iter().find(|file| file.stamp != stamp(&root.join(&file.path), file.listed)).map(Outside::path)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     },
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 /// What the commands printed in some of a segment's red classes.
 pub type Outputs = Vec<(Cube, String)>;
@@ -46,6 +46,11 @@ impl Entry {
     /// `keys` are the segments' verdict keys, which cover the judge.
     pub fn id_of(plan: &Plan, keys: &[Digest], bound: Bound) -> Digest {
         Digest::of(&(plan.identity, keys, bound))
+    }
+
+    /// The folder that its commands were started from.
+    pub fn root(&self) -> &Path {
+        self.commands.as_ref().map_or(Path::new(""), |commands| &commands.root)
     }
 
     /// A bounded search is never green, even where its classes happen to cover everything.

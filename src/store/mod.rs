@@ -103,7 +103,7 @@ impl Store {
         self.put_recording(&mut batch, entry.recording, recording)?;
         let mut status = add_up(entry, outlines.clone(), |outline| self.tally(outline))?;
         for (index, outline) in outlines.iter().enumerate() {
-            if !status.tallies[index].evidence.holds() {
+            if !status.tallies[index].evidence.holds(status.entry.root()) {
                 ["verdicts", "tally", "output"].iter().for_each(|kind| batch.delete(outline.place(kind)));
                 status.set_tally(index, blank_tally(outline));
             }

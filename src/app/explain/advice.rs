@@ -33,8 +33,8 @@ impl Opened {
             (totals.conclusion(), totals.unjudged(), totals.by_reason.into_keys().collect());
         let judged = Judged { states: totals.states, red: totals.red, unjudged, reasons, settled, executions };
         let entry = &self.status.entry;
-        let same_judge =
-            version == Some(entry.profile.version) && self.status.tallies.iter().all(|it| it.evidence.holds());
+        let same_judge = version == Some(entry.profile.version)
+            && self.status.tallies.iter().all(|it| it.evidence.holds(entry.root()));
         let doubt = if fixes.iter().any(|fix| self.precedes_mapped_write(fix.before)) {
             Some("a barrier stands ahead of a store to a shared mapping, and when that store was made is unknown")
         } else {

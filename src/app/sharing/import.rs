@@ -156,7 +156,7 @@ fn merge(store: &Store, mut parcel: Parcel) -> Result<Merged> {
             Outline { imported: Some(Digest::of(&("imported", entry.id, judge, segment.index))), ..local.clone() };
         let mut mine: (Diagram, Outputs) = (plan.blank_diagram(segment), Vec::new());
         // Another stream may have judged this segment here, against outside files that have changed since.
-        if (is_own || store.tally(&local)?.is_some_and(|tally| tally.evidence.holds()))
+        if (is_own || store.tally(&local)?.is_some_and(|tally| tally.evidence.holds(entry.root())))
             && let Some(diagram) = store.diagram(&local)?
         {
             verdicts::merge(&mut mine.0, &diagram, segment, allowance)?;

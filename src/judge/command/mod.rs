@@ -11,7 +11,7 @@ pub use segment::Examination;
 pub use settings::Commands;
 
 use super::{
-    Evidence, Grain, Judge, JudgeError, Outside, Profile, SegmentJudge, Stop,
+    Evidence, Grain, Judge, JudgeError, Profile, SegmentJudge, Stop,
     classes::{Asked, Atlas, Memory},
 };
 use crate::{
@@ -123,7 +123,7 @@ impl CommandJudge {
             _ => Vec::new(),
         });
         let beyond = sight.outside.iter().filter(|(path, used)| self.covered.get(*path) < Some(used));
-        let outside = beyond.map(|(path, used)| Outside::now(path.clone(), *used)).collect();
+        let outside = beyond.filter_map(|(path, used)| version::outside(&self.runner.commands, path, *used)).collect();
         let known = Arc::new(Known {
             ending: execution.ending(),
             output: execution.transcript().chars().take(KEPT_OUTPUT).collect(),

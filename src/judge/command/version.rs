@@ -4,7 +4,7 @@ use super::Commands;
 use crate::{
     judge::Outside,
     model::Digest,
-    trace::{Environment, Isolation, inherited_environment, ptrace_available},
+    trace::{Environment, Isolation, Use, inherited_environment, ptrace_available},
 };
 use std::{collections::BTreeMap, ffi::OsStr, path::Path, time::SystemTime};
 
@@ -51,8 +51,12 @@ pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: I
     parts.map(|(name, digest)| (name.into(), digest)).into()
 }
 
-/// An outside file as a part, unless it only leads to the starting folder.
-pub(super) fn file_part(commands: &Commands, file: Outside) -> Option<(String, Digest)> {
-    let file = if commands.variables.is_some() { file.relative_to(&commands.root)? } else { file };
-    Some((format!("the file {:?}", Path::new("$TEARLINE_ROOT").join(file.path())), Digest::of(&file)))
+/// An outside file as verdicts rest on it, unless it only leads to a starting folder that may be anywhere.
+pub(super) fn outside(commands: &Commands, path: &Path, used: Use) -> Option<Outside> {
+    let file = Outside::now(path.into(), used);
+    if commands.variables.is_some() { file.relative_to(&commands.root) } else { Some(file) }
+}
+
+pub(super) fn file_part(file: Outside) -> (String, Digest) {
+    (format!("the file {:?}", Path::new("$TEARLINE_ROOT").join(file.path())), Digest::of(&file))
 }

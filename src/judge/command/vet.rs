@@ -4,9 +4,10 @@ use super::{
     CommandJudge,
     runner::{Execution, Trial},
     settings::Step,
+    version,
 };
 use crate::{
-    judge::{JudgeError, Outside, Stop},
+    judge::{JudgeError, Stop},
     model::{Digest, Exit, Query},
     trace::TraceError,
 };
@@ -85,8 +86,9 @@ impl CommandJudge {
         if dumps {
             self.note_odd_versions(stop).map_err(failure)?;
         }
-        let outside = self.covered.iter().map(|(path, used)| Outside::now(path.clone(), *used));
-        self.parts.extend(outside.filter_map(|file| super::version::file_part(&self.runner.commands, file)));
+        let outside =
+            self.covered.iter().filter_map(|(path, used)| version::outside(&self.runner.commands, path, *used));
+        self.parts.extend(outside.map(version::file_part));
         self.profile.version = Digest::of(&self.parts);
         Ok(self)
     }

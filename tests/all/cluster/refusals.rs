@@ -59,8 +59,10 @@ fn a_file_that_only_workers_read_must_be_the_coordinators_and_is_checked_before_
 
     let local = format!("{PROGRAM} --env PATH {WRITES}");
     assert_eq!(here.json(&local, 1)["reused"], "32");
-    here.write("rare.sh", "true");
-    assert_eq!(here.json(&local, 0)["reused"], "0");
+    // The same judge from another folder, where the file differs.
+    let elsewhere =
+        other.json(&format!("{PROGRAM} --env PATH --store {} {WRITES}", here.path(".tearline").display()), 0);
+    assert_eq!((&elsewhere["stream"], &elsewhere["reused"]), (&report["stream"], &"0".into()));
 }
 
 #[test]

@@ -1,13 +1,12 @@
 //! Shares that are judged apart, and merged by import.
 
-use super::{POOL, PROGRAM, WRITES, project, rig};
+use super::{BYTES, POOL, PROGRAM, SHADED, WRITES, project, rig};
 use crate::harness::{Ended, Project, count};
 use serde_json::Value;
 
 /// Judges a share in a folder and an environment of its own, and exports it to `into`.
 fn shard(line: &str, rest: &str, index: u32, of: u32, into: &Project) -> Value {
     let there = project();
-    there.write("order.wgsl", rig::SHADER);
     let mut command = there.command(&format!("{line} --json --name it --shard {index}/{of} {rest}"));
     command
         .env("HOSTNAME", format!("node{index}"))
@@ -21,15 +20,11 @@ fn shard(line: &str, rest: &str, index: u32, of: u32, into: &Project) -> Value {
 
 #[test]
 fn shards_are_disjoint_and_merge_to_a_local_runs_verdicts() {
-    let shader =
-        "run --tear none --setup 'printf 00 > f' --shader order.wgsl --cross-check --check 'test $(cat f) != 01'";
-    let writes = "-- sh -c 'for at in 0 1; do printf 1 | dd of=f bs=1 seek=$at conv=notrunc status=none; done'";
-    let by_classes = "pool tiny --fault missing-barrier --backend reference";
+    let by_classes = "pool small --fault missing-barrier --backend reference";
     for (line, rest, is_even) in
-        [(POOL, "", true), (by_classes, "", false), (PROGRAM, WRITES, true), (shader, writes, true)]
+        [(POOL, "", true), (by_classes, "", false), (PROGRAM, WRITES, true), (SHADED, BYTES, true)]
     {
         let (here, line) = (project(), format!("{line} --env PATH"));
-        here.write("order.wgsl", rig::SHADER);
         let local = here.json(&format!("{line} --store one {rest}"), 1);
         let shares = [1, 2, 3].map(|index| {
             let report = shard(&line, rest, index, 3, &here);
