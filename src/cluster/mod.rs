@@ -3,14 +3,16 @@
 //! The server holds nothing that cannot be published again, and no verdict depends on who is heard
 //! from: the coordinator's diagrams alone say what is open.
 
+mod access;
 mod coordinator;
 mod ledger;
 mod server;
 mod wire;
 mod worker;
 
+pub use access::Access;
 pub use coordinator::Coordinator;
-pub use server::{Access, Server};
+pub use server::Server;
 pub use wire::Case;
 pub use worker::{Host, serve};
 

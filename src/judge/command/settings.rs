@@ -1,8 +1,16 @@
 //! The user's own judge: commands, a shader or both, and their options.
 
 use crate::judge::{JudgeError, shader::Shader};
-use serde::{Deserialize, Serialize};
-use std::{collections::BTreeSet, fmt, path::PathBuf, time::Duration};
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    fmt,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Commands {
@@ -16,6 +24,7 @@ pub struct Commands {
     /// For each command on its own.
     pub timeout: Duration,
     /// The folder that tearline was started in, as an absolute path.
+    #[serde(serialize_with = "write_path", deserialize_with = "read_path")]
     pub root: PathBuf,
     /// If there is one it judges the states, and the commands are its second opinion.
     #[serde(default)]
@@ -23,6 +32,18 @@ pub struct Commands {
     /// If set, the commands get a fixed environment and these variables, so that other machines can have the same judge.
     #[serde(default)]
     pub variables: Option<BTreeSet<String>>,
+}
+
+/// serde refuses a path that is not UTF-8, so such a one goes as bytes.
+fn write_path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    match path.to_str() {
+        Some(text) => to.serialize_str(text),
+        None => to.serialize_bytes(path.as_os_str().as_bytes()),
+    }
+}
+
+fn read_path<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+    Ok(OsStr::from_bytes(&Bytes::deserialize(from)?).into())
 }
 
 /// The commands, in the order in which they run.
