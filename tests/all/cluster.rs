@@ -1,5 +1,7 @@
 //! Many machines, as processes of this one around a real nats-server on loopback.
 
+#![expect(clippy::unwrap_used, reason = "a helper fails its test as the test would")]
+
 mod access;
 mod faults;
 mod judges;

@@ -111,7 +111,8 @@ impl Server {
         if !keeps_its_data {
             fs::remove_dir_all(self.folder.path("data")).unwrap();
         }
-        self.listen(&self.url.rsplit(':').next().unwrap().to_owned());
+        let url = self.url.clone();
+        self.listen(url.rsplit(':').next().unwrap());
     }
 
     pub fn worker_command(&self, folder: &Project, options: &str) -> Command {
