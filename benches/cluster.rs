@@ -114,9 +114,12 @@ pub fn run(scratch: &Path) -> Result<()> {
 
     // Two runs that differ in their number of pieces, so that starting cancels out. Each piece here is a
     // segment, whose recording and storing count too, so the cost errs on the high side.
-    let [few, many] = [20, 220].map(|commits| {
+    let [few, many] = [10, 70].map(|commits| {
         let file = scratch.join(format!("{commits}.pool"));
-        fs::write(&file, format!("pool devices=1\ncreate a\n{}", "write a 1\ncommit\ntruncate a 0\n".repeat(commits)))?;
+        fs::write(
+            &file,
+            format!("pool devices=1\ncreate a\nwrite a 1\n{}", "overwrite a 0 1\ncommit\n".repeat(commits)),
+        )?;
         judge(&[&file.to_string_lossy()])
     });
     let (few, many) = (few?, many?);
