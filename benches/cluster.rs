@@ -104,9 +104,11 @@ pub fn run(scratch: &Path) -> Result<()> {
     let speed_up = one.seconds / two.seconds;
     println!("two workers are {speed_up:.2} times one; the target is {TARGET}{}", missed(speed_up < TARGET));
     let of = |name: &str, key: &str| mixed.workers.iter().find(|it| it["name"] == name).and_then(|it| it[key].as_f64());
-    let [quick_end, slow_end, slow_pieces] = [("first", "seconds"), ("slow", "seconds"), ("slow", "pieces")]
-        .map(|(name, key)| of(name, key).context("a worker took no part"));
-    let (delay, piece) = (mixed.seconds - quick_end?, slow_end? / slow_pieces?);
+    let [quick_end, slow_end, slow_pieces] =
+        [("first", "seconds"), ("slow", "seconds"), ("slow", "pieces")].map(|(name, key)| {
+            of(name, key).filter(|it| *it > 0.0).context("a worker had no piece; the script is too small")
+        });
+    let (delay, piece) = ((mixed.seconds - quick_end?).max(0.0), slow_end? / slow_pieces?);
     println!(
         "the run ends {delay:.2} s after the quick worker's last result; the slow one's mean piece takes {piece:.2} s{}",
         missed(delay > piece)
