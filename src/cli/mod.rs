@@ -146,7 +146,7 @@ impl Common {
     fn show_stream(&self, wanted: &str) -> Result<u8> {
         let store = Arc::new(Store::read(&self.store)?);
         let (run, status) = match app::runs::find_either(&store, wanted)? {
-            Found::Stream(status) => (store.run_of(status.entry.id)?, status),
+            Found::Stream(status) => (store.run_under(&status.entry)?, status),
             Found::Run(entry) => return runs::show(self, &OpenedRun::new(store, *entry)?),
         };
         #[derive(Serialize)]

@@ -174,6 +174,17 @@ impl Race<'_> {
         std::mem::take(&mut lock())
     }
 
+    /// Plays one more schedule, and counts it unless it passes.
+    pub fn retry(&self, census: &mut Census, preemptions: Vec<Preemption>) {
+        let (outcome, played) = match self.play(&Schedule::of(preemptions)) {
+            Ok(played) => (self.outcome(&played), Some(played)),
+            Err(error) => (Outcome::Unjudged(error.to_string()), None),
+        };
+        if outcome != Outcome::Passed {
+            census.add(census.count(|_| true), played, outcome);
+        }
+    }
+
     /// The failure with the fewest preemptions that shrinking reaches.
     pub fn failing(&self, census: &Census) -> Option<Shrunk> {
         let mut best: Option<Shrunk> = None;

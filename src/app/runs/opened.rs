@@ -31,7 +31,9 @@ impl OpenedRun {
 
     /// The passing run of a failing one, and the reverse.
     pub fn peer(&self) -> Result<Option<Self>> {
-        let entry = self.entry.peer.map(|id| self.store.run_entry(id)).transpose()?.flatten();
+        let role = if self.entry.failed { "passing" } else { "failing" };
+        let name = format!("{}/{role}", self.entry.race_name().unwrap_or_default());
+        let entry = self.entry.peer.map(|id| self.store.run_as(id, &name)).transpose()?.flatten();
         entry.map(|entry| Self::new(self.store.clone(), entry)).transpose()
     }
 

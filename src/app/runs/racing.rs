@@ -6,8 +6,8 @@ use super::{
 use crate::{
     app::{Request, Subject},
     judge::{Stop, command::Commands},
-    model::Digest,
-    race::{self, Census, Outcome, Progress, Race, Trial},
+    model::{Conclusion, Digest},
+    race::{self, Census, Outcome, Progress, Race, Shrunk, Trial},
     record::stage::{Played, Stage},
     store::{RaceEntry, RunEntry, Store},
     trace::scheduler::{Ending, Options, Preemption, Run, Schedule},
@@ -20,6 +20,9 @@ use std::{
 
 /// What a race's name has after its program's, so that `run` and `race` never hide each other's result.
 pub(super) const SUFFIX: &str = "+race";
+
+/// What a fork says in the place of "passes", of a program that has a judge.
+const UNTESTED: &str = "exits 0, not crash-tested";
 
 /// With no limit given, the first schedule may take this many steps, and the others a multiple of what it took.
 const FIRST_STEPS: u64 = 20_000_000;
@@ -116,7 +119,14 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     let (mut census, schedules) =
         (Census::default(), if asked.schedule.is_some() { 1 } else { asked.search.schedules });
     census.add(0, Some(first), outcome);
-    let census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
+    let mut census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
+    // A search that misses a known failure must not replace it with a pass.
+    let known = store.run_named(&format!("{name}/failing"))?.filter(|_| census.count(Outcome::is_failure) == 0);
+    let known = known.map(|entry| store.run(entry.id)).transpose()?.map(|run| run.preemptions);
+    if let Some(preemptions) = &known {
+        tests.start_budget();
+        race.retry(&mut census, preemptions.clone());
+    }
 
     let mut report = RaceReport::new(name.clone(), &census, schedules, asked.search.seed);
     report.notes.extend(notes);
@@ -124,10 +134,13 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
         .notes
         .extend((threads == 1).then(|| "The program has one thread, so every schedule gives the same run.".into()));
     report.notes.extend((unused > 0).then(|| format!("{unused} of the schedule's preemptions had no effect.")));
+    report.notes.extend(known.map(|preemptions| {
+        format!("The schedule that last failed under this name was tried too: {}", race::write_schedule(&preemptions))
+    }));
     if judged {
         report.count_streams(tests.counts(), request.limits.bound);
     }
-    store.keep_race(&report.entry())?;
+    store.keep_race(&RaceEntry { verdict: report.verdict.max(Conclusion::Incomplete), ..report.entry() })?;
     tests.start_budget();
     let mut witnesses = conclude(&race, &census, &mut report)?;
     for Witness { entry, played, outcome, .. } in &mut witnesses {
@@ -176,7 +189,12 @@ impl OpenedRun {
         let census = race.search(census, search.schedules, search.seed, (None, false));
         let mut report =
             RaceReport::new(format!("{}@{step}", self.entry.id.short()), &census, search.schedules, search.seed);
-        if self.entry.stream.is_some() {
+        let stream = self.entry.stream.map(|id| self.store.entry(id)).transpose()?.flatten();
+        let is_red = self.entry.failed && self.run.passed()
+            || stream.as_ref().is_some_and(|stream| stream.conclusion() == Conclusion::Red);
+        let has_judge = is_red || stream.is_some() || self.entry.outcome == UNTESTED;
+        if has_judge {
+            report.reword_passes(UNTESTED, if is_red { Conclusion::Incomplete } else { Conclusion::Bounded });
             report
                 .notes
                 .push("A fork counts how the program ends, and crash-tests nothing; `race` with a judge does.".into());
@@ -187,12 +205,15 @@ impl OpenedRun {
                 let (id, Search { schedules, seed, .. }) = (self.entry.id.short(), search);
                 entry.command = format!("tearline fork {id} --at {step} --schedules {schedules} --seed {seed}");
                 (entry.imported, entry.packed) = (self.entry.imported, self.entry.packed);
+                if has_judge && entry.outcome == Outcome::Passed.to_string() {
+                    entry.outcome = UNTESTED.into();
+                }
                 if store.run_entry(entry.id)?.is_none() {
-                    store.keep_run(entry, &played.run, &played.recording)?;
+                    store.adopt_run(entry, &played.run, &played.recording)?;
                     entry.imported.then(|| store.set_consent(terms(entry, &played.run), true)).transpose()?;
                 }
             }
-            report.name_runs(witnesses.iter().map(|witness| &witness.entry));
+            report.name_runs(witnesses.iter().map(|witness| &witness.entry).filter(|entry| entry.failed || !is_red));
         }
         Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
     }
@@ -211,11 +232,23 @@ fn conclude(race: &Race, census: &Census, report: &mut RaceReport) -> Result<Vec
     let (trials, mut witnesses) = ([race.passing(census, failing.as_ref()), failing], Vec::new());
     for trial in trials.into_iter().flatten() {
         match witness(race, trial, &report.name) {
-            Err(_) if race.stop.requested() => return Ok(Vec::new()),
+            Err(_) if race.stop.requested() => {
+                report.verdict = report.verdict.max(Conclusion::Incomplete);
+                return Ok(Vec::new());
+            }
             witness => witnesses.push(witness?),
         }
     }
     let repeats = witnesses.iter().all(|witness| witness.repeats);
+    // The schedule that passed may have failed when it was played again.
+    match &witnesses[..] {
+        [first, _] if first.entry.failed => drop(witnesses.remove(0)),
+        [Witness { entry, played, outcome, .. }] if entry.failed && report.failure.is_none() => {
+            let trial = Trial { preemptions: played.run.preemptions.clone(), outcome: outcome.clone() };
+            report.overturn_pass(&Shrunk { trial, is_least: true });
+        }
+        _ => {}
+    }
     if let [passing, failing] = &mut witnesses[..] {
         (passing.entry.peer, failing.entry.peer) = (Some(failing.entry.id), Some(passing.entry.id));
         report.blame = Blame::new(&passing.played, &failing.played).filter(|_| repeats);
@@ -223,6 +256,7 @@ fn conclude(race: &Race, census: &Census, report: &mut RaceReport) -> Result<Vec
     witnesses.iter().filter(|it| it.entry.failed).for_each(|it| report.describe_failure(&it.played, it.repeats));
     report.replayed = repeats && !witnesses.is_empty();
     if !repeats {
+        report.verdict = report.verdict.max(Conclusion::Incomplete);
         report.notes.push(
             "A run went otherwise when it was replayed, so no step is blamed: the program depends on \
                            something that the scheduler does not fix."
@@ -237,12 +271,16 @@ fn witness(race: &Race, Trial { preemptions, outcome }: Trial, name: &str) -> Re
     let mut played = race.stage.play(&Schedule::of(preemptions), &race.options, &|| race.stop.requested())?;
     let needed = race::needed(race.stage, (&played.run, &played.recording.stream), &race.options, race.stop);
     ensure!(!race.stop.requested(), "stopped");
-    let repeats = needed.is_some() && race.outcome(&played) == outcome;
+    let again = race.outcome(&played);
+    let repeats = needed.is_some() && again == outcome;
+    let is_failure_kept = again.is_failure();
+    let outcome = if is_failure_kept { again } else { outcome };
+    let ending = if is_failure_kept { outcome.to_string() } else { played.run.ending.to_string() };
     played.recording.notes.clear();
     let withheld = race::withhold(&mut played.run.command.environment, needed.as_deref().unwrap_or_default());
     let entry = RunEntry {
         name: format!("{name}/{}", if outcome.is_failure() { "failing" } else { "passing" }),
-        outcome: if repeats { outcome.to_string() } else { format!("{}, and does not repeat", played.run.ending) },
+        outcome: if repeats { outcome.to_string() } else { format!("{ending}, and does not repeat") },
         failed: outcome.is_failure(),
         patience: race.options.patience,
         withheld: if needed.is_some() { Vec::new() } else { withheld },

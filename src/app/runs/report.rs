@@ -135,6 +135,24 @@ impl RaceReport {
         self.notes.extend((!is_least).then(|| "Shrinking stopped early, so fewer preemptions may do.".into()));
     }
 
+    /// Counts a schedule that passed, and then failed when it was played again, as a failure.
+    pub(super) fn overturn_pass(&mut self, shrunk: &Shrunk) {
+        let ending = shrunk.trial.outcome.to_string();
+        // A fork of a red run has its passes as incomplete.
+        let passed = self.endings.iter_mut().min_by_key(|it| it.verdict);
+        passed.into_iter().for_each(|it| it.schedules -= 1);
+        self.endings.retain(|it| it.schedules > 0);
+        (self.verdict, self.failing) = (Conclusion::Red, self.failing + 1);
+        self.endings.push(EndingCount { ending, verdict: self.verdict, schedules: 1 });
+        self.set_failure(shrunk);
+    }
+
+    pub(super) fn reword_passes(&mut self, words: &str, verdict: Conclusion) {
+        for ending in self.endings.iter_mut().filter(|it| it.verdict == Conclusion::Green) {
+            (ending.ending, ending.verdict, self.verdict) = (words.into(), verdict, self.verdict.max(verdict));
+        }
+    }
+
     pub(super) fn describe_failure(&mut self, Played { run, recording }: &Played, repeats: bool) {
         let sites = &recording.stream.sites;
         (self.stacks, self.output) = (stacks(run, sites), format!("{}{}", run.stdout.text, run.stderr.text));

@@ -152,7 +152,7 @@ impl Runs {
             opened.entry.packed |= has_copies && !self.copies.is_empty();
             let own = opened.entry.stream.map(|id| store.run_of(id)).transpose()?.flatten().filter(|it| !it.imported);
             opened.entry.stream.take_if(|_| opened.entry.imported && own.is_some());
-            store.keep_run(&opened.entry, &opened.run, &opened.recording)?;
+            store.adopt_run(&opened.entry, &opened.run, &opened.recording)?;
             let bookmarks = bookmarks.into_iter().filter(|(step, _)| *step < opened.run.steps.len());
             let bookmarks = bookmarks.map(|(step, note)| Bookmark { place: Place::Step(step), note });
             store.edit_bookmarks(opened.entry.id, |known| add_bookmarks(known, bookmarks.collect()))?;

@@ -52,8 +52,9 @@ impl Explorer {
 
     /// The lanes of the selected stream's run, if it has one.
     pub(super) fn open_streams_run(&mut self) {
-        let stream = self.status().map(|status| status.entry.id);
-        let find = move |store: Arc<Store>, _: &Stop| Ok(stream.map(|id| store.run_of(id)).transpose()?.flatten());
+        let stream = self.status().map(|status| status.entry.clone());
+        let find =
+            move |store: Arc<Store>, _: &Stop| Ok(stream.map(|entry| store.run_under(&entry)).transpose()?.flatten());
         self.ask_alone(Desk::Runs, find, |this, found| match found {
             Ok(entry) => this.open_runs(entry.map(|entry| entry.id)),
             Err(error) => this.complain(&error),
