@@ -6,12 +6,13 @@ use crate::{
     trace::{
         Environment, Isolation, Job, Output, TraceError, inherited_environment, ptrace_available,
         recorder::{GRACE, Ignore, RecordError, Recorded, Recorder, quoted, read_tree},
-        scheduler::{Command, Ending, Options, Run, Schedule},
+        scheduler::{Command, Dating, Ending, Options, Run, Schedule},
     },
 };
 use nix::unistd::{AccessFlags, access};
 use regex::bytes::Regex;
 use std::{
+    collections::BTreeSet,
     env,
     ffi::{OsStr, OsString},
     fs, io, iter,
@@ -103,8 +104,8 @@ pub fn record_run(
     let (recorded, run) = if program.free_running || isolation.is_err() {
         (recorder(command)?.record(&job, stopped)?, None)
     } else {
-        let (recorded, run) =
-            recorder(command)?.schedule(&job, (Schedule::default(), options.clone(), None), stopped)?;
+        let options = command.options(options);
+        let (recorded, run) = recorder(command)?.schedule(&job, (Schedule::default(), options, None), stopped)?;
         match run.ending {
             Ending::Exit(Exit::SUCCESS) => (recorded, Some(run)),
             Ending::Exit(exit) => return Err(RecordError::Failed { exit, errors: run.stderr.text }.into()),
@@ -166,6 +167,11 @@ pub(super) fn recording(recorded: Recorded, run: Option<&Run>) -> Recording {
             "The program waited while a process outside the trace could answer, so its run may not repeat.".into(),
         );
     }
+    let killed = run.filter(|run| run.passed()).into_iter().flat_map(|run| {
+        run.halted.iter().filter_map(|halted| Some(format!("{} {}", run.thread(halted.thread)?.name, halted.killed?)))
+    });
+    let killed = list(killed.collect::<BTreeSet<_>>().iter());
+    notes.extend(killed.map(|killed| format!("The program exits 0, but among its processes {killed}.")));
     Recording { stream: recorded.stream, origin: Origin::Program, notes }
 }
 
@@ -180,15 +186,19 @@ impl Program {
         let (name, rest) = self.arguments.split_first().ok_or(ProgramError::NoProgram)?;
         let mut job = Job::unobserved(isolation, &self.image()?)?;
         let environment = self.environment(&job);
+        let undated = |error| TraceError::System { doing: "keep the times of the folder's files", error };
+        let original = self.dir.as_ref().map(|dir| self.root.join(dir));
+        let dating = Dating::begin(job.state_from_outside(), original.as_deref()).map_err(undated)?;
         if let Some(setup) = &self.setup {
             let ran = job.run(setup, &environment, Duration::MAX, stopped)?;
             if ran.exit != Exit::SUCCESS {
                 return Err(ProgramError::Setup { exit: ran.exit, output: ran.output });
             }
         }
+        let times = dating.end().map_err(undated)?;
         // Only now, since the set-up may build it.
         let arguments = iter::once(self.find(name)?.into()).chain(rest.iter().cloned()).collect();
-        Ok((job, Command { arguments, environment, ignore: self.ignore.clone(), mark: self.mark.clone() }))
+        Ok((job, Command { arguments, environment, ignore: self.ignore.clone(), mark: self.mark.clone(), times }))
     }
 
     fn image(&self) -> Result<Image, ProgramError> {

@@ -13,10 +13,12 @@ use crate::{
     },
 };
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     os::unix::net::{UnixListener, UnixStream},
     path::Path,
     sync::{
+        OnceLock,
         atomic::{AtomicBool, Ordering},
         mpsc,
     },
@@ -28,6 +30,8 @@ use std::{
 pub struct Stage {
     pub command: Command,
     base: Image,
+    /// Those of the usual schedule, once they have been needed.
+    usual_loose_ends: OnceLock<BTreeSet<String>>,
 }
 
 pub struct Played {
@@ -40,12 +44,16 @@ impl Stage {
     /// Runs the set-up. Only the files that it leaves are kept, and no process, socket or FIFO.
     pub fn prepare(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Self, ProgramError> {
         let (job, command) = program.set_up(isolation()?, stopped)?;
-        Ok(Self { command, base: read_tree(&job.state_from_outside(), Path::new(""))? })
+        Ok(Self {
+            command,
+            base: read_tree(&job.state_from_outside(), Path::new(""))?,
+            usual_loose_ends: OnceLock::new(),
+        })
     }
 
     /// The one on which a run was played.
     pub fn of(run: &Run, stream: &Stream) -> Self {
-        Self { command: run.command.clone(), base: Image::new(stream.base.clone()) }
+        Self { command: run.command.clone(), base: Image::new(stream.base.clone()), usual_loose_ends: OnceLock::new() }
     }
 
     /// A stop is [`TraceError::Stopped`].
@@ -56,9 +64,24 @@ impl Stage {
         stopped: &dyn Fn() -> bool,
     ) -> Result<Played, ProgramError> {
         let job = Job::unobserved(isolation()?, &self.base)?;
-        let (recorded, run) =
-            recorder(self.command.clone())?.schedule(&job, (schedule.clone(), options.clone(), None), stopped)?;
+        let (recorded, run) = recorder(self.command.clone())?.schedule(
+            &job,
+            (schedule.clone(), self.command.options(options), None),
+            stopped,
+        )?;
         Ok(Played { recording: recording(recorded, Some(&run)), run })
+    }
+
+    /// Why a run that exits 0 is no pass: a fault killed one of its processes, or one had to be ended, and the usual
+    /// schedule has no such thing.
+    pub fn doubt(&self, run: &Run, options: &Options, stopped: &dyn Fn() -> bool) -> Option<String> {
+        let usual = || {
+            let options = Options { steps: false, stacks: false, ..options.clone() };
+            self.play(&Schedule::default(), &options, stopped).map(|it| it.run.loose_ends()).unwrap_or_default()
+        };
+        let mut loose_ends = run.loose_ends().into_iter().filter(|_| !run.preemptions.is_empty());
+        let unusual = loose_ends.find(|end| !self.usual_loose_ends.get_or_init(usual).contains(end))?;
+        Some(format!("{unusual}, which is not so under the usual schedule"))
     }
 
     /// Plays up to a step, and calls `attach` with the arguments that make gdb connect. The run ends when that returns.
@@ -81,7 +104,11 @@ impl Stage {
             commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
 
         let (recorder, left) = (recorder(self.command.clone())?, &AtomicBool::new(false));
-        let direction = (schedule.clone(), Options { steps: false, stacks: false, ..options.clone() }, Some(debugger));
+        let direction = (
+            schedule.clone(),
+            Options { steps: false, stacks: false, ..self.command.options(options) },
+            Some(debugger),
+        );
         thread::scope(|scope| {
             let playing = scope.spawn(move || recorder.schedule(&job, direction, &|| left.load(Ordering::Relaxed)));
             if arrival.recv().is_err() {

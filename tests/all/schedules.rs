@@ -7,6 +7,7 @@ mod debugging;
 mod endings;
 mod inputs;
 mod repeating;
+mod times;
 
 use crate::recorder::{compile, program};
 use tearline::{

@@ -31,7 +31,7 @@ const TERMINALS: std::ops::Range<u32> = 136..144;
 pub(super) struct Files {
     /// Inodes are numbered as they are first seen.
     numbers: FxHashMap<Key, u64>,
-    /// When the program last changed each file, and any name, since 1970.
+    /// When each file was last changed, and when the program last changed any name, since 1970.
     changed: FxHashMap<Key, Duration>,
     names_changed: Option<Duration>,
     /// A directory's offset `n` stands for the place after the `n`th of these, whatever has been added or removed.
@@ -53,6 +53,12 @@ struct Shown {
 }
 
 impl<H: Witness> Scheduler<H> {
+    /// The first task stands in the folder, and has done nothing yet.
+    pub(super) fn date_files(&mut self, first: Task) {
+        let key = |path| nix::sys::stat::lstat(&first.proc("cwd").join(path)).ok().map(|status| Key::from(&status));
+        self.files.changed.extend(self.options.times.iter().filter_map(|(path, time)| Some((key(path)?, *time))));
+    }
+
     fn shown(&mut self, key: Key, mode: u32) -> Shown {
         let outside = self.inputs.modified.get(&key).copied();
         let is_ours = key.device == self.surroundings.device && outside.is_none();

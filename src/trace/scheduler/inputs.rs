@@ -220,5 +220,5 @@ impl Input {
 }
 
 pub(in crate::trace) fn identity(inputs: &Inputs) -> Digest {
-    Digest::of(&inputs.iter().map(|(path, input)| (path, input.timeless())).collect::<Vec<_>>())
+    Digest::of(inputs)
 }

@@ -1,8 +1,9 @@
 //! Threads' births, new programs and deaths. Each is seen through to its end within one step.
 
 use super::{
-    Halt, Scheduler, Witness,
+    Halt, Halted, Scheduler, Witness,
     control::{self, Stop},
+    step::FAULTS,
     thread::{On, State, Thread, Wait},
 };
 use crate::{
@@ -32,6 +33,7 @@ impl<H: Witness> Scheduler<H> {
             stop =
                 self.control.run(first, libc::PTRACE_CONT, if let Stop::Signal(signal) = stop { signal } else { 0 })?;
         }
+        self.date_files(first);
         self.executed(0)
     }
 
@@ -137,6 +139,11 @@ impl<H: Witness> Scheduler<H> {
             }
             if !self.has_siblings(index) {
                 self.timers.retain(|timer| timer.process != process);
+                if process != 0 && matches!(exit, Exit::Signal(signal) if FAULTS.contains(&signal)) {
+                    let taker = self.halted.iter().find(|it| self.threads[it.thread as usize - 1].process == process);
+                    let (thread, site) = taker.map_or((process as u32 + 1, None), |it| (it.thread, it.site));
+                    self.loose.push(Halted { thread, call: None, site, killed: Some(exit) });
+                }
                 self.debug_exit(process, exit)?;
             }
             self.wake_changed_futexes();

@@ -22,12 +22,14 @@ mod stand_ins;
 mod step;
 mod thread;
 mod timers;
+mod times;
 mod waits;
 mod watchdog;
 
 pub use gdb::Debugger;
 pub use run::{Command, Ending, Halted, Input, Inputs, Options, Phase, Printed, Run, StandIns, Step, ThreadName};
 pub use schedule::{Action, Policy, Preemption, Schedule, Search};
+pub use times::{Dating, Times};
 pub(super) use {inputs::identity, machine::prepare_child, stand_ins::arrange, watchdog::Watchdog};
 
 use super::{filter::Calls, handler::Handler, recorder::GRACE, stops::Roster, task::Task, tracer::Driver, tree::Key};
@@ -130,6 +132,8 @@ pub(super) struct Scheduler<H: Witness> {
     exit: Option<(Exit, Time)>,
     halt: Option<Halt>,
     halted: Vec<Halted>,
+    /// What [`Run::halted`] holds if the run passes.
+    loose: Vec<Halted>,
     met_outsider: bool,
     ended: BTreeSet<String>,
 }
@@ -181,6 +185,7 @@ impl<H: Witness> Scheduler<H> {
             exit: None,
             halt: None,
             halted: Vec::new(),
+            loose: Vec::new(),
             met_outsider: false,
             ended: BTreeSet::new(),
             options,
@@ -257,9 +262,16 @@ impl<H: Witness> Scheduler<H> {
         }
     }
 
-    /// Notes where the threads stand that a halt is about. What a program leaves behind cannot change its ending.
+    /// Notes where the threads stand that a halt is about. What a program leaves behind changes a good ending only
+    /// if it is stuck on its own locks: a process that waits for anything else may be a server with no client.
     fn conclude(&mut self, halt: Halt) {
+        let waits = || self.living.iter().filter_map(|index| self.threads[*index].wait());
+        let locks =
+            |wait: thread::Wait| matches!(wait.call.number, libc::SYS_futex | libc::SYS_flock | libc::SYS_fcntl);
+        let is_locked = waits().any(locks)
+            && waits().all(|wait| locks(wait) || matches!(wait.call.number, libc::SYS_wait4 | libc::SYS_waitid));
         let concerned = match halt {
+            Halt::Deadlock if is_locked && matches!(self.exit, Some((Exit::SUCCESS, _))) => self.living.clone(),
             Halt::Deadlock | Halt::Endless | Halt::Spin if self.exit.is_some() => return,
             Halt::Deadlock | Halt::Endless => self.living.clone(),
             Halt::Spin => vec![self.current],
@@ -283,7 +295,12 @@ impl<H: Witness> Scheduler<H> {
             let _ = ptrace::interrupt(thread.task.0).and_then(|()| self.control.wait(thread.task));
         }
         let site = self.handler.site(thread.task, call.is_some());
-        Some(Halted { thread: index as u32 + 1, call: call.map(|call| signatures::name(call.number)), site })
+        Some(Halted {
+            thread: index as u32 + 1,
+            call: call.map(|call| signatures::name(call.number)),
+            site,
+            killed: None,
+        })
     }
 }
 
@@ -300,7 +317,11 @@ impl<H: Witness> Driver for Scheduler<H> {
         if let Err(halt) = self.play(first) {
             self.conclude(halt);
         }
-        self.ended = self.living.iter().filter_map(|index| self.threads[*index].task.name().ok()).collect();
+        if self.halt.is_none() {
+            self.ended = self.living.iter().filter_map(|index| self.threads[*index].task.name().ok()).collect();
+            let survivors: Vec<_> = self.living.clone().into_iter().filter_map(|index| self.standing(index)).collect();
+            self.loose.extend(survivors);
+        }
         Ok(None)
     }
 
@@ -324,7 +345,7 @@ impl<H: Witness> Driver for Scheduler<H> {
             process: thread.process as u32 + 1,
         };
         let course = Course {
-            halted: if matches!(ending, Ok(Ending::Exit(Exit::SUCCESS))) { Vec::new() } else { self.halted },
+            halted: if matches!(ending, Ok(Ending::Exit(Exit::SUCCESS))) { self.loose } else { self.halted },
             ending,
             threads: self.threads.into_iter().map(name).collect(),
             preemptions: self.preemptions,

@@ -10,9 +10,15 @@ use super::{
 use crate::trace::{handler::Call, task::Task, tree::Key};
 use nix::{
     errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl},
     poll::{PollFd, PollFlags, poll},
 };
-use std::{ops::Range, os::fd::AsFd, time::Duration};
+use std::{
+    io::IsTerminal,
+    ops::Range,
+    os::fd::{AsFd, OwnedFd},
+    time::Duration,
+};
 
 /// `/dev/null`, `/dev/zero` and `/dev/urandom`, which never wait but would cut a read short.
 const MEMORY_DEVICES: u32 = 1;
@@ -165,6 +171,26 @@ impl<H: Witness> Scheduler<H> {
         (!waits || flags as u32 & libc::SPLICE_F_NONBLOCK != 0).then_some(short)
     }
 
+    fn terminal_written(&self, index: usize, call: &Call) -> Option<OwnedFd> {
+        let process = self.threads[self.threads[index].process].task;
+        let is_device = || process.status(call.int(0)).is_ok_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFCHR);
+        let writes = matches!(call.number, libc::SYS_write | libc::SYS_writev | libc::SYS_pwritev2) && is_device();
+        writes.then(|| process.borrow_descriptor(call.int(0)).ok()).flatten().filter(IsTerminal::is_terminal)
+    }
+
+    /// A terminal takes nothing from an interrupted call. So it is made non-blocking for this one, which no other thread
+    /// can notice, and the interruption comes afterwards.
+    fn write_terminal(&mut self, index: usize, call: &Call, with: &Call, terminal: &OwnedFd) -> Result<i64, Halt> {
+        let flags = OFlag::from_bits_retain(fcntl(terminal, FcntlArg::F_GETFL)?);
+        fcntl(terminal, FcntlArg::F_SETFL(flags | OFlag::O_NONBLOCK))?;
+        let value = self.attempt(index, call, with, false);
+        fcntl(terminal, FcntlArg::F_SETFL(flags))?;
+        let value = value?;
+        nix::sys::ptrace::interrupt(self.threads[index].task.0)?;
+        self.news.typed |= value > 0;
+        Ok(if value == failure(Errno::EAGAIN) && !flags.contains(OFlag::O_NONBLOCK) { RESTART } else { value })
+    }
+
     /// Takes a thread from the call's entry to its exit, and gives the result unless it has to wait.
     fn try_call(&mut self, index: usize, call: &Call, done: &mut u64) -> Result<Option<i64>, Halt> {
         let task = self.threads[index].task;
@@ -172,9 +198,12 @@ impl<H: Witness> Scheduler<H> {
         if let Some((argument, unit)) = time_limit(call) {
             with.arguments[argument] = if unit == Unit::Milliseconds { u64::MAX } else { 0 };
         }
-        let ready = self.ready_copy(index, call);
+        let (ready, terminal) = (self.ready_copy(index, call), self.terminal_written(index, call));
         let value = loop {
-            let value = self.attempt(index, call, ready.as_ref().unwrap_or(&with), ready.is_none())?;
+            let value = match &terminal {
+                Some(terminal) => self.write_terminal(index, call, &with, terminal)?,
+                None => self.attempt(index, call, ready.as_ref().unwrap_or(&with), ready.is_none())?,
+            };
             self.hear(index, value);
             if [RESTART, RESTART_UNLESS_HANDLED, RESTART_BY_BLOCK, failure(Errno::EINTR)].contains(&value) {
                 return Ok(None);

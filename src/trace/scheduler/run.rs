@@ -1,12 +1,19 @@
 //! What a scheduled run was given, what it did and how it ended. Stored by position, like a stream.
 
-use super::Preemption;
+use super::{Preemption, Times};
 use crate::{
     model::{Digest, Exit, SiteId},
     trace::Environment,
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    fmt,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 /// What to keep of a run, and when to give up on it. Only the limits can change its course.
 #[derive(Clone, Debug)]
@@ -18,11 +25,20 @@ pub struct Options {
     pub patience: Duration,
     pub max_steps: Option<u64>,
     pub stand_ins: Option<Arc<StandIns>>,
+    /// Always the command's, which [`Command::options`] puts here.
+    pub times: Times,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { steps: true, stacks: true, patience: Duration::from_secs(5), max_steps: None, stand_ins: None }
+        Self {
+            steps: true,
+            stacks: true,
+            patience: Duration::from_secs(5),
+            max_steps: None,
+            stand_ins: None,
+            times: Times::new(),
+        }
     }
 }
 
@@ -45,7 +61,7 @@ pub enum Input {
         contents: Option<Digest>,
         size: u64,
         permissions: u32,
-        /// Seconds since 1970. The program sees it, but no id depends on it.
+        /// Seconds since 1970.
         modified: i64,
     },
     /// With its names and their `DT_*` types, if it was listed.
@@ -61,6 +77,13 @@ pub struct Command {
     pub environment: Environment,
     pub ignore: Vec<String>,
     pub mark: Option<String>,
+    pub times: Times,
+}
+
+impl Command {
+    pub fn options(&self, options: &Options) -> Options {
+        Options { times: self.times.clone(), ..options.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,7 +95,8 @@ pub struct Run {
     /// Those that had an effect. As a schedule they give this run again.
     pub preemptions: Vec<Preemption>,
     pub ending: Ending,
-    /// Every thread of a deadlock, or the one that span or took a fatal signal.
+    /// Every thread of a deadlock, or the one that span or took a fatal signal. In a run that passed, those that a
+    /// fault killed, and those that had to be ended.
     pub halted: Vec<Halted>,
     /// Thread number `n` is at `n - 1`.
     pub threads: Vec<ThreadName>,
@@ -105,6 +129,8 @@ pub struct Halted {
     pub call: Option<String>,
     /// Among the stream's sites.
     pub site: Option<SiteId>,
+    /// How its process ended, if a fault or an abort killed it and it is not the first.
+    pub killed: Option<Exit>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,6 +181,18 @@ pub struct Printed {
 impl Run {
     pub fn passed(&self) -> bool {
         self.ending == Ending::Exit(Exit::SUCCESS)
+    }
+
+    /// What befell the other processes of a run that passed, a clause each.
+    pub fn loose_ends(&self) -> BTreeSet<String> {
+        let clause = |halted: &Halted| {
+            let name = &self.thread(self.thread(halted.thread)?.process)?.name;
+            Some(match halted.killed {
+                Some(exit) => format!("its process {name} {exit}"),
+                None => format!("its process {name} has to be ended"),
+            })
+        };
+        self.halted.iter().filter(|_| self.passed()).filter_map(clause).collect()
     }
 
     /// The first step at which two runs differ, or at which only one goes on. Both must have kept their steps.

@@ -11,6 +11,8 @@ use crate::trace::{
 };
 use nix::errno::Errno;
 
+pub(super) const FAULTS: [i32; 5] = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+
 /// What the scheduler makes of a call that it answers itself.
 pub(super) enum Answer {
     Value(i64),
@@ -167,7 +169,7 @@ impl<H: Witness> Scheduler<H> {
                 }
                 Stop::Signal(libc::SIGSEGV) if self.read_time_stamp(task)? => {}
                 Stop::Signal(delivered) => {
-                    if [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&delivered) {
+                    if FAULTS.contains(&delivered) {
                         self.halted = self.standing(index).into_iter().collect();
                         if !self.debug_signal(index, delivered)? {
                             continue;

@@ -22,6 +22,8 @@ pub(super) struct Timer {
     name: Name,
     pub due: Option<Time>,
     pub period: Duration,
+    /// It measures processor time, which passes with steps and not while every thread waits.
+    pub counts_work: bool,
     notice: Notice,
 }
 
@@ -42,7 +44,6 @@ enum Notice {
         thread: Option<i32>,
     },
     Ticks(i32),
-    /// Processor time does not pass for a timer.
     Nothing,
 }
 
@@ -68,7 +69,7 @@ impl<H: Witness> Scheduler<H> {
             _ => return Ok(None),
         };
         let at = self.timer(index, name)?;
-        let Timer { due, period, .. } = self.timers[at];
+        let Timer { due, period, counts_work, .. } = self.timers[at];
         let left = due.map_or(Duration::ZERO, |due| due.saturating_sub(self.now));
         let setting = match call.number {
             libc::SYS_alarm => Some((Duration::ZERO, Duration::from_secs((call.int(0) as u32).into()))),
@@ -79,7 +80,11 @@ impl<H: Witness> Scheduler<H> {
             write_span(task, old, period, unit).and(write_span(task, old + 16, left, unit))?;
         }
         if let Some((period, first)) = setting {
-            let span = if unit == Unit::Moment { self.until(first) } else { first };
+            let span = match unit {
+                Unit::Moment if counts_work => first.saturating_sub(self.now),
+                Unit::Moment => self.until(first),
+                _ => first,
+            };
             self.timers[at].due = clock::after(self.now, span).filter(|_| !first.is_zero());
             self.timers[at].period = period;
             if let Name::Descriptor(descriptor) = name {
@@ -96,15 +101,17 @@ impl<H: Witness> Scheduler<H> {
         }
         let notice = match name {
             Name::Interval(libc::ITIMER_REAL) => Notice::Signal { signal: libc::SIGALRM, value: 0, thread: None },
-            Name::Interval(_) => Notice::Nothing,
+            Name::Interval(libc::ITIMER_VIRTUAL) => Notice::Signal { signal: libc::SIGVTALRM, value: 0, thread: None },
+            Name::Interval(libc::ITIMER_PROF) => Notice::Signal { signal: libc::SIGPROF, value: 0, thread: None },
             Name::Descriptor(descriptor)
                 if task.path(descriptor).is_ok_and(|path| path.ends_with("anon_inode:[timerfd]")) =>
             {
                 Notice::Ticks(descriptor)
             }
-            Name::Descriptor(_) | Name::Posix(_) => return Err(Errno::EINVAL),
+            _ => return Err(Errno::EINVAL),
         };
-        self.timers.push(Timer { process, name, due: None, period: Duration::ZERO, notice });
+        let counts_work = matches!(name, Name::Interval(libc::ITIMER_VIRTUAL | libc::ITIMER_PROF));
+        self.timers.push(Timer { process, name, due: None, period: Duration::ZERO, counts_work, notice });
         Ok(self.timers.len() - 1)
     }
 
@@ -115,14 +122,9 @@ impl<H: Witness> Scheduler<H> {
             libc::SYS_timer_delete => Name::Posix(call.int(0)),
             libc::SYS_timer_create => {
                 let id: i32 = bytemuck::pod_read_unaligned(&task.read(call.arguments[2], 4)?);
+                let counts_work =
+                    matches!(call.int(0), ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID);
                 let notice = match call.arguments[1] {
-                    _ if matches!(
-                        call.int(0),
-                        ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID
-                    ) =>
-                    {
-                        Notice::Nothing
-                    }
                     0 => Notice::Signal { signal: libc::SIGALRM, value: id as u64, thread: None },
                     event => {
                         let value = task.read_word(event)?;
@@ -134,7 +136,14 @@ impl<H: Witness> Scheduler<H> {
                         }
                     }
                 };
-                self.timers.push(Timer { process, name: Name::Posix(id), due: None, period: Duration::ZERO, notice });
+                self.timers.push(Timer {
+                    process,
+                    name: Name::Posix(id),
+                    due: None,
+                    period: Duration::ZERO,
+                    counts_work,
+                    notice,
+                });
                 return Ok(());
             }
             _ => return Ok(()),

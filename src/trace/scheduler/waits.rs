@@ -20,6 +20,9 @@ const FRUITLESS_ROUNDS: u32 = 1000;
 /// With no deadline, a process outside the trace is waited for so many real ticks.
 const OUTSIDER_ROUNDS: u32 = 60_000;
 
+/// The real time that a terminal gets to pass on what was written, before the run's clock jumps.
+const TERMINAL_DELAY: Duration = Duration::from_millis(20);
+
 /// What has happened since the waiting threads were last looked at.
 #[derive(Default)]
 pub(super) struct News {
@@ -30,6 +33,8 @@ pub(super) struct News {
     /// A signal or a death.
     signalled: bool,
     pub idle_rounds: u32,
+    /// A write to a terminal, which the kernel passes on and echoes in its own time.
+    pub typed: bool,
 }
 
 impl News {
@@ -72,7 +77,7 @@ impl<H: Witness> Scheduler<H> {
                 self.bury()?;
             }
             let News { signalled, .. } = self.news;
-            self.news = News { idle_rounds: self.news.idle_rounds, ..News::default() };
+            self.news = News { idle_rounds: self.news.idle_rounds, typed: self.news.typed, ..News::default() };
             self.living.clone().into_iter().try_for_each(|index| self.look_at(index, signalled))?;
         }
         for index in self.living.clone() {
@@ -143,25 +148,36 @@ impl<H: Witness> Scheduler<H> {
             self.news.stir();
             return Ok(());
         }
+        if std::mem::take(&mut self.news.typed) {
+            thread::sleep(TERMINAL_DELAY);
+            self.news.stir();
+            return Ok(());
+        }
         self.news.idle_rounds += 1;
         let threads = || self.living.iter().map(|index| &self.threads[*index]);
         let deadlines = threads().filter_map(|thread| match thread.wait() {
             Some(wait) => wait.deadline,
             None => thread.has_a_step().then_some(thread.stalled_until),
         });
-        let timers =
-            self.timers.iter().filter(|timer| timer.period.is_zero() || self.news.idle_rounds < FRUITLESS_ROUNDS);
+        let timers = self
+            .timers
+            .iter()
+            .filter(|timer| !timer.counts_work && (timer.period.is_zero() || self.news.idle_rounds < FRUITLESS_ROUNDS));
         let next: Option<Time> = deadlines.chain(timers.filter_map(|timer| timer.due)).min();
         let listens = threads().filter_map(|thread| thread.wait()).any(|wait| {
             matches!(wait.on, On::Retry { .. } | On::Partner)
                 && !matches!(wait.call.number, libc::SYS_wait4 | libc::SYS_waitid)
         });
+        let before = self.now;
         if self.surroundings.has_outsider && listens && (next.is_some() || self.news.idle_rounds < OUTSIDER_ROUNDS) {
             thread::sleep(REAL_TICK);
             (self.now, self.met_outsider) = (self.now + REAL_TICK, true);
             self.news.stir();
         } else {
             self.now = self.now.max(next.ok_or(Halt::Deadlock)?);
+        }
+        for timer in self.timers.iter_mut().filter(|timer| timer.counts_work) {
+            timer.due = timer.due.map(|due| due + (self.now - before));
         }
         Ok(())
     }

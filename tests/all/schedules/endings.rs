@@ -90,3 +90,62 @@ fn a_program_that_cannot_be_scheduled_is_told_why_and_what_to_do() {
     assert!(message.contains("stopped by a signal") && message.contains("--free-running"), "{message}");
     assert!(record(&Program { free_running: true, ..stopping }, &|| false).is_ok());
 }
+
+#[test]
+fn a_deadlock_among_the_survivors_is_one_and_an_idle_server_is_none() {
+    let left = |wait| {
+        let body = format!("if (!fork()) {{ {wait}; }}");
+        let (_folder, stage) = c("pthread_mutex_t m;", &body);
+        play_with(&stage, &Schedule::default(), &bare())
+    };
+    let (locked, idle) = (left("pthread_mutex_lock(&m); pthread_mutex_lock(&m)"), left("pause()"));
+    assert_eq!((locked.run.ending, locked.run.halted[0].thread), (Ending::Deadlock, 2));
+    assert!(idle.run.passed() && idle.recording.notes.concat().contains("Still running"));
+}
+
+#[test]
+fn a_child_that_falls_or_is_left_only_under_some_schedules_puts_those_in_doubt() {
+    for (fate, said) in [("*(volatile int *)0 = 1", "among its processes a.out"), ("pause()", "Still running")] {
+        let body = format!(r#"if (!fork()) {{ if (access("ready", F_OK)) {fate}; _exit(0); }} mkdir("ready", 0755);"#);
+        let (_folder, stage) = c("", &body);
+        assert!(play(&stage, &Schedule::default()).loose_ends().is_empty());
+        let mut searched = (0..300).map(|seed| play_with(&stage, &Schedule::searching(seed), &bare()));
+        let Played { run, .. } = searched.find(|played| played.recording.notes.concat().contains(said)).unwrap();
+        assert!(stage.doubt(&run, &bare(), &|| false).unwrap().contains("its process a.out"));
+    }
+    let (_folder, server) = c("", "if (!fork()) pause(); getppid();");
+    let mut searched = (0..300).map(|seed| play(&server, &Schedule::searching(seed)));
+    let run = searched.find(|run| !run.preemptions.is_empty()).unwrap();
+    assert_eq!((run.loose_ends().len(), server.doubt(&run, &bare(), &|| false)), (1, None));
+}
+
+#[test]
+fn a_program_that_never_exits_is_not_said_to_have_left_anything() {
+    let (_folder, stage) = c("", "pause();");
+    let Played { recording, run } = play_with(&stage, &Schedule::default(), &bare());
+    assert_eq!((run.ending, recording.notes), (Ending::Deadlock, Vec::new()));
+}
+
+#[test]
+fn a_terminal_of_the_programs_own_carries_lines_echoes_and_more_than_it_holds() {
+    let body = r#"int m, s; static char b[100000]; OK(openpty(&m, &s, 0, 0, 0)); write(m, "hi\n", 3);
+        int echoed = 0; while (echoed < 4) echoed += read(m, b, 9); printf("%d %d ", echoed, read(s, b, 9));
+        if (!fork()) _exit(write(s, b + 9, 99000) != 99000);
+        int total = 0, status; while (total < 99000) total += read(m, b, 5000); wait(&status); printf("%d %d", total, status);"#;
+    let (_folder, stage) = c("#include <pty.h>\n#include <sys/wait.h>", body);
+    assert_eq!(printed(&stage), "4 3 99000 0");
+}
+
+#[test]
+fn timers_of_processor_time_fire_with_work_and_not_in_a_sleep() {
+    let handler =
+        "#include <signal.h>\n#include <sys/time.h>\nvolatile int got; void note(int signal) { got = signal; }";
+    let body = r#"signal(SIGPROF, note); signal(SIGVTALRM, note); struct itimerval soon = {{0, 0}, {0, 500}};
+        for (int which = ITIMER_VIRTUAL; which <= ITIMER_PROF; which++) {
+            got = 0; setitimer(which, &soon, 0); sleep(9); printf("%d ", got);
+            for (int i = 0; i < 200 && !got; i++) access("x", 0);
+            printf("%d ", got);
+        }"#;
+    let (_folder, stage) = c(handler, body);
+    assert_eq!(printed(&stage), format!("0 {} 0 {} ", libc::SIGVTALRM, libc::SIGPROF));
+}

@@ -22,6 +22,7 @@ fn the_id_follows_what_was_read_and_nothing_else() {
     });
     let after = |path: &Path, text| {
         fs::write(path, text).unwrap();
+        fs::File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
         play(&stage, &Schedule::default())
     };
     let first = after(&read, "one");
