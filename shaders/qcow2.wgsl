@@ -18,6 +18,8 @@ const IS_COMPRESSED = 0x4000000000000000lu;
 const READS_AS_ZEROS = 1lu;
 // The one incompatible feature that changes no table.
 const COMPRESSION_TYPE = 8lu;
+const ZSTD = 1lu;
+const LONGEST_BACKING_NAME = 1023lu;
 
 struct Header {
     version: u32,
@@ -66,7 +68,9 @@ fn entry_at(at: u64) -> u64 {
 }
 
 fn next_entry(at: u64, end: u64) -> u64 {
-    return skip_zeros(at, end) & ~7lu;
+    let present = min(end, file_size());
+    let found = skip_zeros(at, present);
+    return select(end, found & ~7lu, found < present);
 }
 
 fn read_header() -> bool {
@@ -88,8 +92,17 @@ fn read_header() -> bool {
         if header.refcount_order > 6u || length < 104lu || length > cluster_bytes() {
             return false;
         }
-        if (be64(72) & ~COMPRESSION_TYPE) != 0lu {
+        let features = be64(72);
+        if (features & ~COMPRESSION_TYPE) != 0lu {
             give_up(FEATURES);
+        }
+        // The type is 0, for deflate, unless its feature bit says otherwise.
+        var compression = 0lu;
+        if length > 104lu {
+            compression = entry_at(104) >> 56u;
+        }
+        if compression != select(0lu, ZSTD, (features & COMPRESSION_TYPE) != 0lu) {
+            return false;
         }
         if (be32(92) & 1u) != 0u {
             give_up(BITMAPS);
@@ -100,6 +113,10 @@ fn read_header() -> bool {
     }
     if be32(60) != 0u {
         give_up(SNAPSHOTS);
+    }
+    let snapshots = be64(64);
+    if !is_aligned(snapshots) || (snapshots >> 63u) != 0lu {
+        return false;
     }
     let size = be64(24);
     let l2_bits = 2u * header.cluster_bits - 3u;
@@ -113,6 +130,9 @@ fn extensions_fit(start: u64) -> bool {
     let backing = be64(8);
     let end = select(cluster_bytes(), backing, backing != 0lu);
     if end > cluster_bytes() {
+        return false;
+    }
+    if backing != 0lu && u64(be32(16)) > min(LONGEST_BACKING_NAME, cluster_bytes() - backing) {
         return false;
     }
     for (var at = start; at < end; ) {

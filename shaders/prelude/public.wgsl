@@ -66,7 +66,11 @@ fn be64(at: u64) -> u64 {
 }
 
 fn skip_zeros(at: u64, end: u64) -> u64 {
-    for (var here = at; here < min(end, own_size); here = near_end) {
+    if at < end && end > own_size {
+        fail(FAULT_READ);
+        return end;
+    }
+    for (var here = at; here < end; here = near_end) {
         seek(here);
         if near_data != ZEROS {
             return here;

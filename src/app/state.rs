@@ -58,6 +58,9 @@ pub struct VerdictView {
     pub recoveries: [Outcome; 2],
     pub oracle_bits: Vec<String>,
     pub allowed_bits: Vec<String>,
+    /// Each of `oracle_bits` with its meaning, from the judge that set it.
+    #[serde(skip)]
+    pub meanings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -115,7 +118,9 @@ impl VerdictView {
             Leaf::Open | Leaf::LeftOut => Some("no judge has come to it yet".into()),
         };
         let (oracle_bits, allowed_bits) = (names(verdict.bits), names(verdict.allowed));
-        Self { verdict: Standing::of(leaf), reason, recoveries, oracle_bits, allowed_bits }
+        let red = bits.iter().enumerate().filter(|(at, _)| verdict.bits.has(*at));
+        let meanings = red.map(|(_, bit)| format!("{}: {}", bit.name, bit.meaning)).collect();
+        Self { verdict: Standing::of(leaf), reason, recoveries, oracle_bits, allowed_bits, meanings }
     }
 }
 

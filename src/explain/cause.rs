@@ -6,13 +6,15 @@ use super::{
     states::States,
 };
 use crate::model::{Count, Diagram, Fate, Mask, Verdict};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug)]
 pub struct Cause {
     pub kind: Kind,
     /// The red states that it accounts for, and no earlier cause does.
     pub red: Count,
+    /// How many of those states have each red bit.
+    pub by_bit: BTreeMap<usize, Count>,
     /// One at its earliest crash point, with the fewest operations missing.
     pub example: Example,
 }

@@ -15,7 +15,7 @@ use crate::{
     model::{Count, Diagram, Plan},
     store::{Status, Store},
 };
-use std::cmp::Ordering;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
@@ -103,6 +103,9 @@ impl Sorter<'_> {
         let taken = self.left.and(&shown);
         self.left = self.left.without(&shown);
         cause.red += taken.count();
+        for (bit, count) in taken.by_bit(self.verdicts) {
+            *cause.by_bit.entry(bit).or_default() += count;
+        }
         if let Kind::Overtaken { .. } = cause.kind {
             self.overtaken = taken.clone().or(&self.overtaken);
         }
@@ -117,7 +120,7 @@ impl Sorter<'_> {
     }
 
     fn add(&mut self, kind: Kind, example: Example) -> Result<(), ExplainError> {
-        self.diagnosis.causes.push(Cause { kind, red: Count::ZERO, example });
+        self.diagnosis.causes.push(Cause { kind, red: Count::ZERO, by_bit: BTreeMap::new(), example });
         self.assign(self.diagnosis.causes.len() - 1)
     }
 

@@ -1,6 +1,7 @@
 //! Sets of one segment's states, as decision diagrams with two leaves.
 
 use crate::model::{Count, Cube, Diagram, Leaf, Mask, Missing, Radices};
+use std::collections::BTreeMap;
 
 /// Members have this leaf and all others are open, so that filling one diagram from another is a union.
 const MEMBER: Leaf = Leaf::LeftOut;
@@ -48,6 +49,18 @@ impl States {
 
     pub fn count(&self) -> Count {
         self.0.counts().into_iter().filter(|(leaf, _)| **leaf == MEMBER).map(|(_, count)| count).sum()
+    }
+
+    /// How many members have each red bit.
+    pub fn by_bit(&self, verdicts: &Diagram) -> BTreeMap<usize, Count> {
+        let (mut own, mut by_bit) = (self.complement().0, BTreeMap::<_, Count>::new());
+        own.fill(verdicts);
+        for (leaf, count) in own.counts() {
+            for bit in (0..128).filter(|bit| leaf.verdict().is_some_and(|verdict| verdict.bits.has(*bit))) {
+                *by_bit.entry(bit).or_default() += &count;
+            }
+        }
+        by_bit
     }
 
     /// A member within a cube that has the fewest operations missing.

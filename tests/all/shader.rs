@@ -124,6 +124,33 @@ fn a_cross_check_passes_where_the_tool_agrees_and_names_a_state_where_not() {
 }
 
 #[test]
+fn a_bit_named_lost_is_allowed_beside_a_dump() {
+    let project = writeback();
+    project.write(
+        "s.wgsl",
+        include_str!("../../shaders/qcow2.wgsl").replace("red leak", "red lost").replace("LEAK", "LOST"),
+    );
+    let report = project.json(&format!("blocklog {WRITEBACK} --shader s.wgsl --dump true --allow lost"), 0);
+    assert_eq!([&report["green"], &report["by_oracle_bit"]["lost"]], ["26", "10"]);
+}
+
+#[test]
+fn a_finding_counts_the_bits_that_its_example_lacks() {
+    let project = Project::new();
+    // The first write is red with no crash, and the second makes it worse.
+    let body = "if be32(0) == 0x6d6c640au { flag(MILD); } if be32(0) == 0x6261640au { flag(GRAVE); } return 0u;";
+    project.write("s.wgsl", format!("//! red mild: Mild\n//! red grave: Grave\nfn judge() -> u32 {{ {body} }}"));
+    let program = "sh -c 'for word in mld bad new; do echo $word 1<> f; done; sync f'";
+    project.json(&format!("run --name w --tear none --setup 'echo old > f' --shader s.wgsl -- {program}"), 1);
+    // With the last write absent, the second shows whatever became of the first.
+    let finding = &project.json("explain w", 1)["findings"][0];
+    assert_eq!(finding["oracle_bits"], json!(["mild"]));
+    assert_eq!(finding["by_oracle_bit"], json!({"grave": "2", "mild": "1"}));
+    let text = project.run("explain w").stdout;
+    assert!(text.contains("2 grave, 1 mild") && text.contains("--allow mild"), "{text}");
+}
+
+#[test]
 fn a_state_that_only_one_side_of_a_cross_check_judged_is_unjudged() {
     let project = writeback();
     let shy = include_str!("../../shaders/qcow2.wgsl").replace("flag(LEAK)", "give_up(ALIASED)");
@@ -141,7 +168,10 @@ fn a_state_that_only_one_side_of_a_cross_check_judged_is_unjudged() {
 fn a_missing_file_is_unjudged_unless_the_shader_asks() {
     let project = Project::new();
     let line = "run --tear none --shader s.wgsl -- sh -c 'echo new > f'";
-    project.write("s.wgsl", "//! red odd: Odd\nfn judge() -> u32 { return u32(file_size()); }");
+    project.write(
+        "s.wgsl",
+        "//! red odd: Odd\nfn judge() -> u32 { if marks() > 9u { flag(ODD); } return u32(file_size()); }",
+    );
     let report = project.json(line, 3);
     let reasons = report["unjudged_by_reason"].as_object().unwrap();
     assert_eq!(Vec::from_iter(reasons.keys()), ["f is missing, and the shader did not ask exists()"]);

@@ -5,11 +5,12 @@ use crate::{
     app::{Opened, Standing, VerdictView, words},
     explain::{self, Diagnosis, Example, Kind},
     judge::{FLAKY, Stop},
-    model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Verdict},
+    model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Verdict, decimal::grouped},
     record::Origin,
     trace::recorder::MAPPED_WRITE,
 };
 use anyhow::Result;
+use std::collections::BTreeMap;
 
 /// How many operations of a list a sentence names.
 const NAMED: usize = 2;
@@ -134,6 +135,10 @@ impl Opened {
         let is_mapped = |event: &usize| self.plan.stream.operation(*event).purpose.starts_with(MAPPED_WRITE);
         let order_unknown =
             cause != Cause::TornWrite && self.plan.segments[example.segment].pending.iter().any(is_mapped);
+        let mut by_bit = BTreeMap::<_, Count>::new();
+        for (bit, count) in causes().flat_map(|cause| &cause.by_bit) {
+            *by_bit.entry(entry.profile.bits[*bit].name.clone()).or_default() += count;
+        }
         let mut finding = Finding {
             cause,
             order_unknown,
@@ -146,6 +151,8 @@ impl Opened {
             missing: example.missing.iter().map(step).collect(),
             landed: example.landed.iter().map(step).collect(),
             oracle_bits: VerdictView::new(&Leaf::Judged(example.verdict), entry, &entry.profile.bits).oracle_bits,
+            by_oracle_bit: by_bit.iter().map(|(name, count)| (name.clone(), count.to_string())).collect(),
+            mixed: Vec::new(),
             until: until.map(|event| self.step(event)),
             rerun,
             output,
@@ -156,6 +163,9 @@ impl Opened {
         };
         let broke = self.what_broke(&example.verdict, &finding.oracle_bits);
         finding.sentence = format!("{}, so {broke} ({}).", self.what_landed(&finding), finding.oracle_bits.join(", "));
+        if let Recovery::Shader { .. } = example.verdict.recoveries[0] {
+            finding.mixed = mixed(&finding, &by_bit);
+        }
         finding
     }
 
@@ -218,6 +228,20 @@ impl Opened {
             (.., Some(_)) => "the dump shows an older version than was promised".into(),
         }
     }
+}
+
+/// A cause is found among all red states, so a mild bit in its example could hide a grave one.
+fn mixed(Finding { red, oracle_bits, .. }: &Finding, by_bit: &BTreeMap<String, Count>) -> Vec<String> {
+    if by_bit.values().all(|count| count == red) {
+        return Vec::new();
+    }
+    let counts: Vec<_> = by_bit.iter().map(|(name, count)| format!("{} {name}", grouped(count))).collect();
+    let hides = by_bit.keys().any(|name| !oracle_bits.contains(name));
+    let allow = if hides { oracle_bits.join(" --allow ") } else { "BIT".into() };
+    vec![
+        format!("Its states are not all red for the same reason: {}.", counts.join(", ")),
+        format!("Other bits may have other causes and cures. To explain them alone, judge with --allow {allow}."),
+    ]
 }
 
 fn failure(exit: Option<Exit>) -> Option<Exit> {

@@ -111,6 +111,7 @@ impl Finding {
             )),
             false => verdict.map(|why| Tone::Red.line(format!("  No barrier can help: {why}."))),
         });
+        lines.extend(self.mixed.iter().map(|sentence| Tone::Red.line(format!("  {sentence}"))));
         let point = self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
         lines.push(Tone::Dim.line(format!("  {:<11}{point}", "crash")));
         lines.extend(self.until.iter().map(|step| Tone::Dim.line(format!("  {:<11}{}", "until", step.brief()))));

@@ -16,7 +16,7 @@ use crate::{
     model::{Conclusion, Count, CrashModel, decimal},
 };
 use serde::Serialize;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 pub const PROOF_BUDGET: Duration = Duration::from_secs(600);
 
@@ -74,6 +74,11 @@ pub struct Finding {
     /// Where the program passes through red states, the operation after which it is green again.
     pub until: Option<Step>,
     pub oracle_bits: Vec<String>,
+    /// How many of its states have each red bit, in decimal. The example's bits may be only some of them.
+    pub by_oracle_bit: BTreeMap<String, String>,
+    /// Where a shader's bits differ between its states, sentences that say so.
+    #[serde(skip)]
+    mixed: Vec<String>,
     /// Stores to a shared mapping are pending, whose true order is unknown, so the cause may be another.
     pub order_unknown: bool,
     pub rerun: Rerun,

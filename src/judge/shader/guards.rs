@@ -1,9 +1,12 @@
-//! Rewrites a user's code so that every loop counts its turns, and every index is checked.
+//! Rewrites a user's code so that every loop counts its turns, and every index, divisor and shift is checked.
 //!
-//! WGSL would let a loop run on, and quietly clamp an index. Either could pass for green.
+//! WGSL would let a loop run on, and quietly put a harmless value in place of a bad one. Either could pass for green.
 
-use super::program::{PREFIX, pattern};
-use std::collections::BTreeMap;
+use super::{
+    operands::Guard,
+    program::{PREFIX, pattern},
+};
+use std::collections::{BTreeMap, BTreeSet};
 use wgpu::naga::{AddressSpace, ArraySize, Expression, Handle, Module, Span, TypeInner, valid::ModuleInfo};
 
 pub fn line(text: &str, at: usize) -> usize {
@@ -47,26 +50,41 @@ pub fn add(code: &str, module: &Module, info: &ModuleInfo) -> Result<String, Str
         return Err(format!("{}: {problem}", line(code, at)));
     }
 
-    let mut insertions = BTreeMap::new();
+    // An inner expression comes before the one around it, so their guards close in order where they end together.
+    let (mut insertions, mut functions) = (BTreeMap::<_, String>::new(), BTreeSet::new());
+    let mut insert = |at: usize, text: String| insertions.entry(at).or_default().push_str(&text);
     // No expression holds a brace, so the first after the keyword opens the body.
     for head in pattern(r"\b(loop|for|while)\b[^{]*\{").find_iter(code) {
-        insertions.insert(head.end(), format!(" if {PREFIX}out_of_steps() {{ break; }}"));
+        insert(head.end(), format!(" if {PREFIX}out_of_steps() {{ break; }}"));
     }
     for (handle, function) in module.functions.iter().filter(|(it, _)| own(module.functions.get_span(*it)).is_some()) {
         for (access, expression) in function.expressions.iter() {
-            let Expression::Access { base, index } = *expression else { continue };
             let type_of = |expression: Handle<Expression>| info[handle][expression].ty.inner_with(&module.types);
             let span = function.expressions.get_span(access).to_range().unwrap_or_default();
+            if let Expression::Binary { op, left, right } = *expression
+                && let Some(guard) = Guard::of(module, function, op, [left, right].map(type_of), right)
+            {
+                let start = span.start.min(code.len());
+                let operand = guard.operand(code, span);
+                let operand =
+                    operand.ok_or_else(|| format!("{}: this operand cannot be checked", line(code, start)))?;
+                insert(operand.start, guard.call);
+                insert(operand.end, "))".into());
+                functions.insert(guard.function);
+                continue;
+            }
+            let Expression::Access { base, index } = *expression else { continue };
             let (Some((open, close)), Some(length)) = (brackets(code, span.end), length(module, type_of(base))) else {
                 return Err(format!("{}: this index cannot be checked", line(code, span.start.min(code.len()))));
             };
             let narrow = if type_of(index).scalar_width() == Some(8) { "" } else { "u32" };
-            insertions.insert(open + 1, format!("{PREFIX}checked_index(u64({narrow}("));
-            insertions.insert(close, format!(")), {length}u)"));
+            insert(open + 1, format!("{PREFIX}checked_index(u64({narrow}("));
+            insert(close, format!(")), {length}u)"));
         }
     }
     let mut guarded = code.to_owned();
     insertions.iter().rev().for_each(|(at, text)| guarded.insert_str(*at, text));
+    guarded.extend(functions);
     Ok(guarded)
 }
 

@@ -151,6 +151,8 @@ impl Kernel {
             FAULT_CUT => "the adapter cut the shader's loops short, as lavapipe does after 65,535 steps".into(),
             FAULT_MISSING => format!("{} is missing, and the shader did not ask exists()", self.subject),
             FAULT_OUTCOME => "the shader gave an outcome above 255".into(),
+            FAULT_DIVISOR => "the shader divided an integer by zero".into(),
+            FAULT_SHIFT => "the shader shifted an integer by its width or more".into(),
             own => {
                 let reason = declared.reasons.get(own.checked_sub(FAULT_OWN)? as usize)?;
                 format!("not covered by the shader: {}", reason.meaning)

@@ -5,6 +5,7 @@ mod declarations;
 mod file;
 mod guards;
 mod kernel;
+mod operands;
 mod program;
 mod settings;
 mod sums;

@@ -29,7 +29,9 @@ pub const FAULT_STEPS: u32 = 4;
 pub const FAULT_CUT: u32 = 5;
 pub const FAULT_MISSING: u32 = 6;
 pub const FAULT_OUTCOME: u32 = 7;
-pub const FAULT_OWN: u32 = 8;
+pub const FAULT_DIVISOR: u32 = 8;
+pub const FAULT_SHIFT: u32 = 9;
+pub const FAULT_OWN: u32 = 10;
 
 pub struct Program {
     pub name: String,
@@ -57,9 +59,13 @@ impl Program {
             return Err(format!("{name} has no `fn judge() -> u32`"));
         }
         let prelude = prelude(&declared);
+        own_names(&code, &prelude).map_err(|problem| format!("{name}:{problem}"))?;
         let (module, info) = check(name, text, &prelude)?;
         let guarded = guards::add(&code, &module, &info).map_err(|problem| format!("{name}:{problem}"))?;
         check(name, &guarded, &prelude)?;
+        if !can_flag(&module, &info) {
+            return Err(format!("judge() in {name} never calls flag, so every state would pass; no outcome is red"));
+        }
         let names = |function: &str| pattern(&format!(r"\b{function}\b")).is_match(&code);
         Ok(Self {
             name: name.clone(),
@@ -70,6 +76,34 @@ impl Program {
             declared,
         })
     }
+}
+
+/// A name declared outside functions reaches the prelude too, where it would replace a built-in.
+/// An error starts with its line.
+fn own_names(code: &str, prelude: &str) -> Result<(), String> {
+    for found in pattern(r"\b(fn|const|struct|alias|override|var)\b\s*(?:<[^>]*>\s*)?(\w+)").captures_iter(code) {
+        let (at, name) = (found.get_match().start(), &found[2]);
+        if code[..at].matches('{').count() > code[..at].matches('}').count() {
+            continue;
+        }
+        let line = guards::line(code, at);
+        if &found[1] == "override" {
+            return Err(format!("{line}: nothing can set an override; make {name} a const"));
+        }
+        let used = format!(r"(?m)(^const |^struct |: |-> |<){name}(?-u:\b)|[^@0-9A-Za-z_]{name}[(<]");
+        if name != "judge" && pattern(&used).is_match(prelude) {
+            return Err(format!("{line}: the prelude uses the name {name}; choose another"));
+        }
+    }
+    Ok(())
+}
+
+/// Whether `flag` is called by `judge`, or by a function that it reaches.
+fn can_flag(module: &Module, info: &ModuleInfo) -> bool {
+    let flagged = format!("{PREFIX}flagged");
+    let judge = module.functions.iter().find(|(_, it)| it.name.as_deref() == Some("judge"));
+    let flagged = module.global_variables.iter().find(|(_, it)| it.name.as_ref() == Some(&flagged));
+    judge.zip(flagged).is_some_and(|((judge, _), (flagged, _))| !info[judge][flagged].is_empty())
 }
 
 fn check(name: &str, text: &str, prelude: &str) -> Result<(Module, ModuleInfo), String> {
@@ -94,8 +128,8 @@ fn prelude(declared: &Declarations) -> String {
         ($($name:ident)*) => { [$(format!("const {} = {}u;\n", stringify!($name), $name)),*].concat() };
     }
     let constants = named! {
-        NO_FAULT FAULT_READ FAULT_INDEX FAULT_STEPS FAULT_CUT FAULT_MISSING FAULT_OUTCOME FAULT_OWN
-        ZEROS NOWHERE FILE_SHIFT SHIFT_WORDS
+        NO_FAULT FAULT_READ FAULT_INDEX FAULT_STEPS FAULT_CUT FAULT_MISSING FAULT_OUTCOME FAULT_DIVISOR FAULT_SHIFT
+        FAULT_OWN ZEROS NOWHERE FILE_SHIFT SHIFT_WORDS
     };
     let steps = format!("const MOST_STEPS = {}u;\n", declared.steps);
     let private = [source::batch(), tables::wgsl(), constants, steps, PRIVATE.concat()].concat();

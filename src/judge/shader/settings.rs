@@ -1,6 +1,6 @@
 //! A user's shader and its options, as they are stored with a stream.
 
-use super::program::Program;
+use super::{declarations::Declarations, program::Program};
 use crate::judge::{JudgeError, command::Commands};
 use serde::{Deserialize, Serialize};
 use std::{fs, path::Path};
@@ -50,12 +50,17 @@ impl Commands {
         allow: &[String],
     ) -> Result<Self, JudgeError> {
         let mut allow: Vec<_> = allow.iter().map(|word| word.trim().to_lowercase()).collect();
+        let shader = shader.map(|given| Shader::read(given, &self.root)).transpose()?;
         if shader.is_none() || self.dump.is_some() {
-            self.allow_lost = allow.extract_if(.., |word| word == "lost").count() > 0;
+            self.allow_lost = allow.iter().any(|word| word == "lost");
+            let declared = shader.as_ref().map(Declarations::of).transpose().map_err(JudgeError::Fatal)?;
+            if !declared.is_some_and(|declared| declared.bits.iter().any(|bit| bit.name == "lost")) {
+                allow.retain(|word| word != "lost");
+            }
         }
         let problem = match shader {
-            Some(given) => {
-                let shader = Shader { file, allow, cross_check, ..Shader::read(given, &self.root)? };
+            Some(shader) => {
+                let shader = Shader { file, allow, cross_check, ..shader };
                 Program::new(&shader).map_err(JudgeError::Fatal)?;
                 return Ok(Self { shader: Some(shader), ..self });
             }
@@ -65,5 +70,13 @@ impl Commands {
             None => return Ok(self),
         };
         Err(JudgeError::Fatal(problem.into()))
+    }
+
+    /// Whether this bit of the stream's judge leaves a state green.
+    pub fn only_shows(&self, name: &str) -> bool {
+        let Some(shader) = &self.shader else { return self.allow_lost && name == "lost" };
+        Declarations::of(shader).is_ok_and(|declared| {
+            declared.bits.iter().enumerate().any(|(at, bit)| bit.name == name && declared.red >> at & 1 == 0)
+        })
     }
 }

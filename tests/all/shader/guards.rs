@@ -19,6 +19,10 @@ fn a_mistake_is_reported_at_the_users_own_line() {
         ("return 0u;", "s.wgsl:4:", "expected"),
         ("return 0u; }\n//! rde worse: Worse", "s.wgsl:5:", "starts with red"),
         ("return 0u; }\nvar<workgroup> tally: u32;", "s.wgsl:5:", "only var<private>"),
+        ("return 0u; }\nconst max = 4u;", "s.wgsl:5:", "the prelude uses the name max"),
+        ("return 0u; }\nfn min(a: u32) {}", "s.wgsl:5:", "the prelude uses the name min"),
+        ("return 0u; }\nfn crc32() {}", "s.wgsl:5:", "the prelude uses the name crc32"),
+        ("return 0u; }\noverride N: u32;", "s.wgsl:5:", "make N a const"),
         ("tearline_fault = 1u; return 0u; }", "s.wgsl:4:", "the prelude's own"),
     ] {
         let ended = run(&project, &format!("\u{feff}//! red bad: Bad\r\n\r\nfn judge() -> u32 {{\r\n{body}"));
@@ -33,18 +37,21 @@ fn a_shader_that_cannot_tell_states_apart_is_a_usage_error() {
     let project = writeback();
     let text = |body| format!("//! red bad: Bad\nfn judge() -> u32 {{ {body} }}");
     run(&project, &text("flag(BAD); return 0u;")).is_refusal("is red (bad) on the final image");
-    run(&project, &text("return 0u;")).is_refusal("reads nothing that the stream changes");
-    run(&project, &text("return byte_at(7);")).is_refusal("reads nothing that the stream changes");
+    run(&project, &text("return byte_at(12295);")).is_refusal("never calls flag");
+    run(&project, &text("return byte_at(12295); } fn unused() { flag(BAD);")).is_refusal("never calls flag");
+    run(&project, &text("if byte_at(7) == 9u { flag(BAD); } return 0u;"))
+        .is_refusal("reads nothing that the stream changes");
 }
 
 #[test]
-fn a_bad_read_a_bad_index_and_an_endless_loop_are_unjudged() {
+fn a_bad_read_index_or_operand_and_an_endless_loop_are_unjudged() {
     let project = writeback();
     // Each body goes wrong only where `wrong` is 1, which is in the states that have the first L1 entry.
     let judge = |steps: u32, body: &str| {
         let text = format!(
             "//! red bad: Bad\n//! steps {steps}\nconst TABLE = array(1u, 2u); var<private> digits: array<vec2u, 2>;
-             fn judge() -> u32 {{ let wrong = u32(be64(12288) != 0lu); var sum = 0u; /* loop /* {{ */ [ */ {body} return sum; }}"
+             fn judge() -> u32 {{ let wrong = u32(be64(12288) != 0lu); var sum = 0u; /* loop /* {{ */ [ */ {body}
+             const max = 1u; if wrong > max {{ flag(BAD); }} return sum; }}"
         );
         let ended = run(&project, &text);
         serde_json::from_str::<serde_json::Value>(&ended.stdout).unwrap_or_else(|_| panic!("{ended:?}"))
@@ -61,6 +68,15 @@ fn a_bad_read_a_bad_index_and_an_endless_loop_are_unjudged() {
         (9, "let at = &digits[TABLE[wrong]]; sum = (*at).x;", "out of bounds"),
         (9, "for (var at = 0u; at < 9u + wrong; at++) { continue; }", "limit of 9 steps"),
         (900, "while wrong == 1u { loop { sum++; } }", "limit of 900 steps"),
+        (9, "sum = u32(skip_zeros(file_size() - 1lu, file_size() + u64(wrong)) & 1lu);", "past the end"),
+        (9, "sum = TABLE[2u * 3u % (1u - wrong)];", "by zero"),
+        (9, "let less = i64(wrong) - 1; sum = u32(7 / 7 / -less);", "by zero"),
+        (9, "var pair = vec2u(4u); pair /= 1u - wrong; sum = pair.y;", "by zero"),
+        (9, "for (var at = 1u; at > 0u; at %= 2u / 2u - wrong) {}", "by zero"),
+        (9, "sum = 1u >> (31u + wrong);", "by its width"),
+        (9, "sum = 1u >> ((31u + wrong) % 33u);", "by its width"),
+        (9, "var wide = 2lu; wide <<= 63u + wrong; sum = u32(wide);", "by its width"),
+        (9, "sum = (vec2u(1u) >> vec2(0u, 31u + wrong)).x;", "by its width"),
         (9, "sum = 255u + wrong;", "above 255"),
     ] {
         let report = judge(steps, body);

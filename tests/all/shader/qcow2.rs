@@ -66,6 +66,29 @@ fn damage_gets_the_status_of_qemu_img_at_every_refcount_width() {
 }
 
 #[test]
+fn a_header_that_qemu_img_refuses_is_red() {
+    let project = Project::new();
+    assert_eq!(sh(&project, "truncate -s 4M back"), 0);
+    // The compression type and its feature bit, the snapshot table's place, and the length of the backing file's name.
+    for (options, damage) in [
+        ("compat=1.1", &[(104, 1), (104, 8), (79, 8), (71, 8), (64, 0x80)][..]),
+        ("compression_type=zstd", &[(104, 0), (104, 2), (79, 0)]),
+        ("backing_file=back,backing_fmt=raw", &[(18, 4)]),
+        ("backing_file=back,backing_fmt=raw,cluster_size=512", &[(18, 2)]),
+    ] {
+        let image = image(&project, options, "true");
+        let leaves = leaves(&image, damage);
+        assert!(leaves[0].verdict().is_some_and(|verdict| !verdict.is_red()), "{options}: {leaves:?}");
+        for (&(at, byte), leaf) in damage.iter().zip(&leaves[1..]) {
+            project.write("damaged", [&image[..at], &[byte], &image[at + 1..]].concat());
+            assert_eq!(sh(&project, "qemu-img check -f qcow2 damaged"), 1, "{options}, byte {at}");
+            let found = leaf.verdict().map(|verdict| (verdict.recoveries[0], verdict.is_red()));
+            assert_eq!(found, Some((Recovery::Shader { outcome: 1 }, true)), "{options}, byte {at}");
+        }
+    }
+}
+
+#[test]
 fn features_that_it_does_not_cover_are_unjudged() {
     let project = Project::new();
     for (options, then, feature) in [
