@@ -3,6 +3,8 @@
 //!
 //! A module imports only from those listed before it.
 
+pub mod spelling;
+
 pub mod model;
 
 pub mod pool;

@@ -6,8 +6,9 @@ use crate::{
     model::{Bound, NameModel, Tear},
     pool::Fault,
     record::program::Program,
+    spelling::{plain, suggestion, unknown},
 };
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use regex::{Captures, Regex};
 use serde::Deserialize;
@@ -16,21 +17,15 @@ use std::{
     fs,
     num::{NonZeroU16, NonZeroU32},
     path::{Path, PathBuf},
+    time::Duration,
 };
 use toml::{Spanned, Table, Value};
 
 /// More streams than this from one matrix is a mistake.
 const MAX_COMBINATIONS: usize = 10_000;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    #[serde(default)]
-    stream: Vec<Spanned<Table>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Settings {
     name: String,
     run: Option<Words>,
@@ -43,8 +38,8 @@ struct Settings {
     base: Option<PathBuf>,
     marks: Option<PathBuf>,
     pool: Option<PathBuf>,
-    fault: Option<String>,
-    backend: Option<String>,
+    fault: Option<Choice<Fault>>,
+    backend: Option<Choice<Backend>>,
     recover: Option<String>,
     check: Option<String>,
     dump: Option<String>,
@@ -52,18 +47,16 @@ struct Settings {
     shader_file: Option<String>,
     cross_check: Option<bool>,
     allow: Option<Words>,
-    timeout: Option<String>,
+    timeout: Option<Time>,
     max_missing: Option<u32>,
     from_mark: Option<usize>,
     to_mark: Option<usize>,
-    tear: Option<String>,
+    tear: Option<Choice<Tear>>,
     sector: Option<NonZeroU32>,
-    model: Option<String>,
-    budget: Option<String>,
+    model: Option<Choice<NameModel>>,
+    budget: Option<Time>,
     jobs: Option<NonZeroU16>,
-    #[serde(default)]
     fail_fast: bool,
-    #[serde(default)]
     no_classes: bool,
 }
 
@@ -73,6 +66,14 @@ enum Words {
     One(String),
     Many(Vec<String>),
 }
+
+#[derive(Deserialize)]
+#[serde(try_from = "String", bound = "T: ValueEnum")]
+struct Choice<T>(T);
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Time(Duration);
 
 /// Paths in the file, and `$TEARLINE_ROOT`, start from the file's own folder.
 pub fn read_suite(path: &Path, store: &Path) -> Result<Vec<Request>> {
@@ -85,13 +86,30 @@ pub fn read_suite(path: &Path, store: &Path) -> Result<Vec<Request>> {
 fn parse(text: &str, root: &Path, store: &Path) -> Result<Vec<Request>> {
     // Commands keep no carriage return from a file saved on Windows.
     let text = text.replace("\r\n", "\n");
-    let file: File = toml::from_str(&text)?;
-    ensure!(!file.stream.is_empty(), "it has no [[stream]]");
+    let line_at = |offset: usize| text[..offset].matches('\n').count() + 1;
+    for key in toml::from_str::<BTreeMap<Spanned<String>, Value>>(&text)?.keys() {
+        let (line, key) = (line_at(key.span().start), key.get_ref());
+        ensure!(plain(key) == "stream", "line {line}: unknown key {key:?}; every setting goes under a [[stream]]");
+    }
+    let file: BTreeMap<String, Vec<Spanned<BTreeMap<Spanned<String>, Value>>>> = toml::from_str(&text)?;
+    let mut streams: Vec<_> = file.into_values().flatten().collect();
+    ensure!(!streams.is_empty(), "it has no [[stream]]");
+    streams.sort_by_key(|stream| stream.span().start);
     let (mut requests, mut names) = (Vec::new(), BTreeSet::new());
-    for table in file.stream {
-        let line = text[..table.span().start].matches('\n').count() + 1;
+    for stream in streams {
+        let line = line_at(stream.span().start);
         let add = || {
-            for table in expand(table.into_inner())? {
+            let (mut table, mut lines) = (Table::new(), BTreeMap::new());
+            for (key, value) in stream.into_inner() {
+                let (line, key) = (line_at(key.span().start), plain(key.get_ref()));
+                ensure!(table.insert(key.clone(), value).is_none(), "line {line}: {key} is given twice");
+                lines.insert(key, line);
+            }
+            for table in expand(table)? {
+                // One at a time, so that a mistake has the line of its key.
+                for (key, value) in &table {
+                    check(key, value).with_context(|| format!("line {}", lines[key]))?;
+                }
                 let request = table.try_into::<Settings>()?.request(root, store)?;
                 ensure!(names.insert(request.name()), "another stream is also named {:?}", request.name());
                 requests.push(request);
@@ -101,6 +119,15 @@ fn parse(text: &str, root: &Path, store: &Path) -> Result<Vec<Request>> {
         add().with_context(|| format!("the stream at line {line}"))?;
     }
     Ok(requests)
+}
+
+fn check(key: &str, value: &Value) -> Result<()> {
+    let Err(error) = Table::from_iter([(key.into(), value.clone())]).try_into::<Settings>() else { return Ok(()) };
+    // serde gives the names of the fields only in this message, each between backquotes.
+    match error.message().strip_prefix(&format!("unknown field `{key}`")) {
+        Some(known) => bail!(unknown("key", key, known.split('`').skip(1).step_by(2).chain(["matrix"]))),
+        None => bail!("{key}: {}", error.message()),
+    }
 }
 
 /// A table for each combination of the matrix, with `{key}` replaced, and with a name of its own.
@@ -148,7 +175,7 @@ fn substitute(value: &Value, placeholder: &Regex, chosen: &BTreeMap<&String, &Va
 
 impl Settings {
     fn request(mut self, root: &Path, store: &Path) -> Result<Request> {
-        ensure!(!self.name.trim().is_empty(), "name is empty");
+        ensure!(!self.name.trim().is_empty(), "it needs a name");
         let subject = match (self.run.take(), self.blocklog.take(), self.pool.take()) {
             (Some(run), None, None) => {
                 let arguments = match run {
@@ -175,17 +202,17 @@ impl Settings {
                 } else {
                     root.join(script)
                 },
-                fault: choice::<Fault>("fault", self.fault.take())?,
-                backend: choice::<Backend>("backend", self.backend.take())?.unwrap_or_default(),
+                fault: self.fault.take().map(|it| it.0),
+                backend: self.backend.take().map(|it| it.0).unwrap_or_default(),
             },
             _ => bail!("give exactly one of run, blocklog and pool"),
         };
         self.refuse_leftovers()?;
         let mut request = Request::new(subject);
-        request.model.tear = choice::<Tear>("tear", self.tear)?.unwrap_or(request.model.tear);
-        request.model.names = choice::<NameModel>("model", self.model)?.unwrap_or(request.model.names);
+        request.model.tear = self.tear.map_or(request.model.tear, |it| it.0);
+        request.model.names = self.model.map_or(request.model.names, |it| it.0);
         request.model.sector_bytes = self.sector.map_or(request.model.sector_bytes, u32::from);
-        request.limits.budget = time("budget", self.budget)?.or(request.limits.budget);
+        request.limits.budget = self.budget.map(|it| it.0).or(request.limits.budget);
         request.limits.fail_fast = self.fail_fast;
         request.limits.bound =
             Bound { max_missing: self.max_missing, from_mark: self.from_mark, to_mark: self.to_mark };
@@ -199,7 +226,7 @@ impl Settings {
             recover: self.recover.take(),
             check: self.check.take(),
             dump: self.dump.take(),
-            timeout: time("timeout", self.timeout.take())?.unwrap_or(Commands::USUAL_TIMEOUT),
+            timeout: self.timeout.take().map_or(Commands::USUAL_TIMEOUT, |it| it.0),
             ..Commands::new(root.into())
         };
         let (shader, cross_check) = (self.shader.take(), self.cross_check.take().unwrap_or(false));
@@ -230,16 +257,22 @@ fn list(words: Option<Words>) -> Vec<String> {
     }
 }
 
-fn choice<T: ValueEnum>(key: &str, text: Option<String>) -> Result<Option<T>> {
-    let parse = |text: String| {
-        T::from_str(text.trim(), true).ok().with_context(|| {
-            let names = T::value_variants().iter().filter_map(T::to_possible_value).map(|it| it.get_name().to_owned());
-            format!("{key} is one of {}, and not {text:?}", names.collect::<Vec<_>>().join(", "))
+impl<T: ValueEnum> TryFrom<String> for Choice<T> {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        T::from_str(&plain(text.trim()), true).map(Self).map_err(|_| {
+            let values: Vec<_> = T::value_variants().iter().filter_map(T::to_possible_value).collect();
+            let names: Vec<_> = values.iter().map(|it| it.get_name()).collect();
+            format!("it is one of {}, and not {text:?}{}", names.join(", "), suggestion(&text, names.clone()))
         })
-    };
-    text.map(parse).transpose()
+    }
 }
 
-fn time(key: &'static str, text: Option<String>) -> Result<Option<std::time::Duration>> {
-    text.map(|text| parse_duration(&text).map_err(Error::msg).context(key)).transpose()
+impl TryFrom<String> for Time {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_duration(&text).map(Self)
+    }
 }

@@ -1,6 +1,7 @@
 //! The script language: plain text, a step a line.
 
 use super::format::{NAME_BYTES, RECORD_UNITS};
+use crate::spelling::unknown;
 use std::ops::RangeInclusive;
 
 /// The largest file. One commit of more would pass the limit on pending writes.
@@ -131,7 +132,7 @@ impl Script {
                 let verbs = USAGE.map(|usage| usage.split(' ').next().unwrap_or(usage));
                 return Err(match verbs.iter().position(|known| *known == verb) {
                     Some(at) => format!("expected `{}`", USAGE[at]),
-                    None => format!("unknown step {verb:?}; the steps are {}", verbs.join(", ")),
+                    None => format!("{} of {}", unknown("step", verb, verbs), verbs.join(", ")),
                 });
             }
         };
@@ -151,9 +152,8 @@ impl Options {
             "fanout" => (&mut self.fanout, 4..=60),
             "record" => (&mut self.record, 1..=RECORD_UNITS as u32),
             _ => {
-                return Err(format!(
-                    "unknown option {name:?}; there are devices, roots, journal, slots, fanout, record"
-                ));
+                let known = ["devices", "roots", "journal", "slots", "fanout", "record"];
+                return Err(format!("{} of {}", unknown("option", name, known), known.join(", ")));
             }
         };
         let value = value.parse().ok().filter(|value| range.contains(value));

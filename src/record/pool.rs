@@ -12,6 +12,7 @@ use crate::{
         format::{Geometry, Location, PAYLOAD_BYTES, UNIT_BYTES, Version},
         recover::Medium,
     },
+    spelling::suggestion,
 };
 use bytes::Bytes;
 use std::collections::{BTreeMap, HashMap};
@@ -245,11 +246,14 @@ impl Run {
     }
 
     fn file(&mut self, name: &str) -> Result<&mut File, PoolError> {
-        self.files.get_mut(name).ok_or_else(|| refused(format!("there is no file {name:?}")))
+        let known = self.files.keys().map(String::as_str);
+        let hint = if self.files.contains_key(name) { String::new() } else { suggestion(name, known) };
+        self.files.get_mut(name).ok_or_else(|| refused(format!("there is no file {name:?}{hint}")))
     }
 
     fn label(&self, name: &str) -> Result<&(u32, Files), PoolError> {
-        self.labels.get(name).ok_or_else(|| refused(format!("there is no label {name:?}")))
+        let hint = || suggestion(name, self.labels.keys().map(String::as_str));
+        self.labels.get(name).ok_or_else(|| refused(format!("there is no label {name:?}{}", hint())))
     }
 
     fn require_committed(&self, verb: &str) -> Result<(), PoolError> {

@@ -1,5 +1,6 @@
 //! Reads a theme or configuration file as a list of settings, each of which knows its line.
 
+use crate::spelling::{self, plain};
 use anyhow::{Context, Error, Result, anyhow};
 use std::{fs, path::Path};
 use toml::de::{DeTable, DeValue};
@@ -58,14 +59,8 @@ pub fn parse(text: &str, file: &str, sections: &[&str]) -> Result<Vec<Setting>> 
     Ok(settings.collect())
 }
 
-pub fn plain(name: &str) -> String {
-    name.to_lowercase().replace('_', "-")
-}
-
 pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
-    let distance = |known: &&str| strsim::damerau_levenshtein(&plain(name), &plain(known));
-    let nearest = known.into_iter().min_by_key(distance).unwrap_or_default();
-    anyhow!("unknown {kind} {name:?}; the nearest is {nearest:?}")
+    Error::msg(spelling::unknown(kind, name, known))
 }
 
 impl Setting {

@@ -1,7 +1,10 @@
 //! Finds and reads theme files. docs/themes.md gives the format.
 
 use super::{SIGNS, Theme};
-use crate::tui::settings::{self, Setting, plain, unknown};
+use crate::{
+    spelling::plain,
+    tui::settings::{self, Setting, unknown},
+};
 use anyhow::{Context, Result, anyhow, bail};
 use ratatui::style::{Color, Modifier, Style};
 use std::{
