@@ -77,7 +77,7 @@ impl Request {
 
     /// A file's folder is part of the name, so that two files' results never hide each other.
     pub fn name(&self) -> String {
-        let of = |path: &Path| path.strip_prefix(".").unwrap_or(path).to_string_lossy().into_owned();
+        let of = |path: &Path| spelled_out(path.strip_prefix(".").unwrap_or(path));
         self.name.clone().unwrap_or_else(|| match &self.subject {
             Subject::Pool { script, fault: None, .. } => of(script),
             Subject::Pool { script, fault: Some(fault), .. } => format!("{}+{}", of(script), fault.name()),
@@ -117,7 +117,7 @@ impl Request {
             (Subject::Pool { backend, .. }, Origin::Pool(promises), _) if self.cross_check => {
                 let (promises, enumerating) = (Arc::new(promises.clone()), Self { classes: false, ..self.clone() });
                 let first = judges.choose(*backend, &enumerating, &plan, promises.clone(), &mut notes)?;
-                notes.push("Each judged state has the same whole verdict from the reference by classes.".into());
+                notes.push("A state counts as judged only if the reference by classes gives the same verdict.".into());
                 (Arc::new(CrossCheck::new(first, Arc::new(Reference::new(promises, true, self.jobs)))), Vec::new())
             }
             (Subject::Pool { backend, .. }, Origin::Pool(promises), _) => {
@@ -202,6 +202,12 @@ impl Request {
             }
         }
     }
+}
+
+/// Bytes that are not UTF-8 stay distinct, and can be typed.
+fn spelled_out(path: &Path) -> String {
+    let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 /// Two uses of one program get two names, so that the result of one never hides the other's.

@@ -5,6 +5,7 @@ use crate::{
     app::{
         Bench, Rejudged, StateView, VerdictView,
         doctor::{Finding, Level},
+        runs::quote,
         words,
     },
     model::{Count, decimal::grouped},
@@ -12,6 +13,7 @@ use crate::{
     store::{Entry, Status},
 };
 use clap::ValueEnum;
+use std::path::Path;
 use unicode_width::UnicodeWidthStr;
 
 pub fn stream(status: &Status) -> Vec<String> {
@@ -20,12 +22,19 @@ pub fn stream(status: &Status) -> Vec<String> {
     std::iter::once(format!("{sign} {}: {word}", status.entry.name)).chain(lines).collect()
 }
 
+/// What a printed command needs to find the same store.
+pub fn store_option(store: &Path) -> String {
+    match quote(store) {
+        _ if store == Path::new(".tearline") => String::new(),
+        word if store.as_os_str().as_encoded_bytes().starts_with(b"-") => format!(" --store={word}"),
+        word => format!(" --store {word}"),
+    }
+}
+
 pub fn next_step(status: &Status, common: &Common) -> Vec<String> {
     let mut lines = Vec::new();
     if status.first_red().is_some() {
-        let store = common.store.to_string_lossy();
-        let store = shlex::try_quote(&store).ok().filter(|store| store != ".tearline");
-        let option = store.map(|store| format!(" --store {store}")).unwrap_or_default();
+        let option = store_option(&common.store);
         lines.push(format!("To see why: tearline explain {}{option}", status.entry.id.short()));
     }
     let totals = &status.entry.totals;

@@ -168,13 +168,15 @@ fn import(common: &Common, files: &[PathBuf], options: &ImportOptions) -> Result
     common.print(&rows.map(serde_json::to_value).chain(alone).collect::<Result<Vec<_>, _>>()?, || {
         let mut lines = Vec::new();
         for Imported { status, bookmarks, may_run, warnings } in &streams {
-            let id = status.entry.id.short();
+            let (id, option) = (status.entry.id.short(), print::store_option(&common.store));
             lines.extend(print::stream(status));
             lines.extend(warnings.iter().cloned());
             lines.extend((*bookmarks > 0).then(|| format!("It has {}.", words::count(*bookmarks, "bookmark"))));
-            lines.extend((!may_run).then(|| format!("Its commands will not run until you agree: tearline allow {id}")));
+            lines.extend(
+                (!may_run).then(|| format!("Its commands will not run until you agree: tearline allow {id}{option}")),
+            );
         }
-        lines.extend(runs.iter().flat_map(|run| runs::describe(&run.report())));
+        lines.extend(runs.iter().flat_map(|run| runs::describe(&run.report(), &common.store)));
         lines
     })
 }

@@ -2,10 +2,10 @@
 
 use crate::{
     app::{
-        runs::{RaceReport, Replayed, RunReport, StepView, Whereabouts, quote},
+        runs::{RaceReport, Replayed, RunReport, StepView, Whereabouts},
         words::{self, count},
     },
-    cli::print::columns,
+    cli::print::{columns, store_option},
     model::{Conclusion, Digest},
     store::{RaceEntry, RunEntry},
 };
@@ -52,7 +52,7 @@ pub fn race(report: &RaceReport, store: &Path) -> Vec<String> {
             format!("failing  {}", line(&it.failing)),
         ]
     });
-    let option = if store == Path::new(".tearline") { String::new() } else { format!(" --store {}", quote(store)) };
+    let option = store_option(store);
     let step = report.blame.as_ref().filter(|it| it.failing.is_some()).map_or("last".into(), |it| it.step.to_string());
     let stream = report.red_stream.map(|id| format!("To see why: tearline explain {}{option}", id.short()));
     let debug = report.failing_run.map(|id| format!("To look: tearline gdb {} {step}{option}", id.short()));
@@ -78,13 +78,13 @@ pub fn race(report: &RaceReport, store: &Path) -> Vec<String> {
 }
 
 /// A run, for `show`.
-pub fn describe(report: &RunReport) -> Vec<String> {
+pub fn describe(report: &RunReport, store: &Path) -> Vec<String> {
     let (id, short) = (report.run.short(), |id: &Option<Digest>| id.as_ref().map(Digest::short));
     let size = format!("{id}: {}, {}", count(report.steps, "step"), count(report.threads, "thread"));
     let inputs =
         count(report.inputs.len(), "file") + if report.inputs_packed { ", with copies in the store" } else { "" };
-    let refused =
-        (!report.commands_allowed).then(|| format!("Its program will not run until you agree: tearline allow {id}"));
+    let refused = (!report.commands_allowed)
+        .then(|| format!("Its program will not run until you agree: tearline allow {id}{}", store_option(store)));
     [
         vec![format!("{} {}: {}", sign(report.failed), report.name, report.ending)],
         field("run", [size]),
@@ -111,7 +111,7 @@ pub fn replayed(name: &str, replayed: &Replayed) -> Vec<String> {
     let (steps, trace) = (count(replayed.steps, "step"), replayed.trace.short());
     let head = match replayed.same {
         true => format!(
-            "{name} replays: the same {steps} (trace {trace}) and the same output; the program {}",
+            "{name} replays: the same {steps} (trace {trace}) and the same printed output and stream; the program {}",
             replayed.ending
         ),
         false => format!("{name} does not replay"),

@@ -130,7 +130,7 @@ pub fn run(common: &Common, command: Command) -> Result<u8> {
 
 pub fn show(common: &Common, run: &OpenedRun) -> Result<u8> {
     let report = run.report();
-    common.print(&report, || describe(&report))?;
+    common.print(&report, || describe(&report, &common.store))?;
     Ok(u8::from(report.failed))
 }
 

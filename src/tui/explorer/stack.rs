@@ -1,7 +1,10 @@
 //! The screens that are open over the lists. Only the top one draws, acts and asks.
 
 use super::{Desk, Explorer, Level, Purpose};
-use crate::tui::{Context, Lane, Screen, action, screen::Wish};
+use crate::{
+    app::runs::quote,
+    tui::{Context, Lane, Screen, action, screen::Wish},
+};
 
 /// The store that a command uses when it names none.
 const USUAL_STORE: &str = ".tearline";
@@ -65,11 +68,11 @@ impl Explorer {
         self.command_line(words)
     }
 
-    pub(super) fn command_line(&self, mut words: Vec<String>) -> Option<String> {
-        if self.store_path.as_os_str() != USUAL_STORE {
-            words.extend(["--store".into(), self.store_path.to_string_lossy().into()]);
-        }
-        Some(format!("tearline {}", shlex::try_join(words.iter().map(String::as_str)).ok()?))
+    pub(super) fn command_line(&self, words: Vec<String>) -> Option<String> {
+        let words = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+        let store =
+            (self.store_path.as_os_str() != USUAL_STORE).then(|| format!(" --store {}", quote(&self.store_path)));
+        Some(format!("tearline {words}{}", store.unwrap_or_default()))
     }
 
     fn context(&self) -> Option<Context> {
