@@ -3,7 +3,7 @@
 # Debian keeps e2fsck in /usr/sbin, which is not on an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build run test bench lint
+.PHONY: build run test bench lint install fuzz
 
 build:
 	scripts/setup.sh build cargo build --release --locked
@@ -17,7 +17,15 @@ test:
 bench:
 	scripts/setup.sh test cargo bench --locked --bench commands -- $(ARGS)
 
+PREFIX = $(HOME)/.local
+
+install:
+	scripts/setup.sh build scripts/install.sh '$(PREFIX)' --path . $(ARGS)
+
+fuzz:
+	scripts/setup.sh test scripts/fuzz.sh $(ARGS)
+
 lint:
 	cargo fmt --check
-	scripts/setup.sh lint shellcheck scripts/*.sh assets/*.sh examples/*/*.sh .ci/run
+	scripts/setup.sh lint shellcheck scripts/*.sh assets/*.sh fuzz/*.sh examples/*/*.sh .ci/run
 	scripts/setup.sh lint cargo clippy --release --locked --all-targets -- -D warnings

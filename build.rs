@@ -14,7 +14,8 @@ const JUDGES: [(&str, &[&str]); 4] = [
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=ROCKSDB_LIB_DIR");
     if let Ok(folder) = env::var("ROCKSDB_LIB_DIR") {
-        println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
+        // The first place lets an installed binary outlive the cache, and serve users who cannot read it.
+        println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN/../lib/tearline:{folder}");
     }
     for (judge, paths) in JUDGES {
         let mut sha = Sha256::new();

@@ -6,7 +6,13 @@ use crate::{
     trace,
 };
 use serde::Serialize;
-use std::path::Path;
+use std::{env, fs, path::Path};
+
+/// Each tells the Vulkan loader which drivers to use.
+const DRIVER_VARIABLES: [&str; 4] =
+    ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_LOADER_DRIVERS_SELECT", "VK_LOADER_DRIVERS_DISABLE"];
+const INSTALL_VULKAN: &str = "Install libvulkan1 and the card's Vulkan driver; mesa-vulkan-drivers has AMD's, \
+                              Intel's and a slow one that needs no card";
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -44,25 +50,76 @@ fn adapters() -> (Level, String) {
             format!("only {names}, so `--backend auto` uses the CPU reference, and `--shader` is slow"),
         ),
         None => {
-            let advice = "no Vulkan adapter, so `--backend auto` uses the CPU reference and `--shader` cannot run; \
-                          install libvulkan1 and the card's Vulkan driver";
-            (Level::Warning, advice.into())
+            let chooser = DRIVER_VARIABLES.into_iter().find(|name| env::var_os(name).is_some());
+            let advice = chooser.map_or(INSTALL_VULKAN.into(), |name| {
+                format!("${name} limits the drivers; unset it. {INSTALL_VULKAN}")
+            });
+            let loss = "so `--backend auto` uses the CPU reference and `--shader` cannot run";
+            (Level::Warning, format!("no Vulkan adapter, {loss}. {advice}."))
         }
     }
 }
 
 fn namespaces() -> (Level, String) {
-    match trace::namespaces_available() {
-        Ok(()) => (Level::Ok, "commands run isolated, at one fixed path".into()),
-        Err(why) => (Level::Warning, format!("{why}; commands run in a temporary folder and share the network")),
-    }
+    let Err(why) = trace::namespaces_available() else {
+        return (Level::Ok, "commands run isolated, at one fixed path".into());
+    };
+    let limits =
+        ["user", "mnt", "pid", "net"].map(|kind| setting(&format!("user.max_{kind}_namespaces"), "0", "15000"));
+    let others = [
+        setting("kernel.unprivileged_userns_clone", "0", "1"),
+        setting("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+        filter("clone and mount"),
+    ];
+    let advice = advice(limits.into_iter().chain(others));
+    (Level::Warning, format!("{why}; commands run in a temporary folder and share the network. {advice}."))
 }
 
 fn ptrace() -> (Level, String) {
-    match trace::ptrace_available() {
-        Ok(()) => (Level::Ok, "programs can be recorded, and checks observed".into()),
-        Err(why) => (Level::Warning, format!("{why}; `run` cannot work, and block logs are judged state by state")),
+    let Err(why) = trace::ptrace_available() else {
+        return (Level::Ok, "programs can be recorded, and checks observed".into());
+    };
+    let advice = advice([
+        setting("kernel.yama.ptrace_scope", "2", "1"),
+        is_set("kernel.yama.ptrace_scope", "3")
+            .then(|| "kernel.yama.ptrace_scope is 3, which lasts until a reboot; boot with it at 1".into()),
+        status_has("TracerPid")
+            .then(|| "tearline is itself being traced; run it outside the debugger or strace".into()),
+        filter("ptrace"),
+    ]);
+    (Level::Warning, format!("{why}; `run` cannot work, and block logs are judged state by state. {advice}."))
+}
+
+/// Every likely cause that was found, since removing one may leave another.
+fn advice(causes: impl IntoIterator<Item = Option<String>>) -> String {
+    let causes: Vec<_> = causes.into_iter().flatten().collect();
+    match causes.is_empty() {
+        true => "No kernel setting or filter explains it; look for an AppArmor or SELinux denial in `dmesg`".into(),
+        false => causes.join(". "),
     }
+}
+
+fn is_set(name: &str, refusing: &str) -> bool {
+    fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).is_ok_and(|it| it.trim() == refusing)
+}
+
+fn setting(name: &str, refusing: &str, allowing: &str) -> Option<String> {
+    is_set(name, refusing).then(|| format!("A kernel setting forbids it; as root, run `sysctl {name}={allowing}`"))
+}
+
+fn filter(calls: &str) -> Option<String> {
+    status_has("Seccomp").then(|| {
+        format!(
+            "A seccomp filter is in force, as in a container or a hardened service; allow {calls} in it \
+             (Docker: `--security-opt seccomp=unconfined`)"
+        )
+    })
+}
+
+/// Whether a field of this process's status is other than zero.
+fn status_has(field: &str) -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.lines().filter_map(|line| line.split_once(':')).any(|(name, value)| name == field && value.trim() != "0")
 }
 
 fn store_health(path: &Path) -> (Level, String) {

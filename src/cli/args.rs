@@ -115,6 +115,8 @@ pub enum Command {
     Bench(super::bench::BenchArgs),
     /// Say what this machine offers and lacks
     Doctor,
+    #[command(flatten)]
+    Manual(super::manual::Command),
 }
 
 #[derive(Args)]

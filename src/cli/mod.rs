@@ -4,6 +4,7 @@ mod args;
 mod bench;
 mod explain;
 mod judging;
+mod manual;
 mod print;
 mod runs;
 mod sharing;
@@ -90,6 +91,7 @@ impl Common {
             Some(Command::Gate) => self.gate(),
             Some(Command::Bench(args)) => self.bench(args),
             Some(Command::Doctor) => self.doctor(),
+            Some(Command::Manual(command)) => manual::run(self, command),
         }
     }
 

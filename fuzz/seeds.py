@@ -1,0 +1,52 @@
+"""seeds.py TARGET FOLDER TEARLINE writes sound inputs for a target to start from."""
+
+import gzip, pathlib, struct, subprocess, sys, tempfile
+
+target, folder, tearline = sys.argv[1], pathlib.Path(sys.argv[2]), sys.argv[3]
+
+
+def log(sector):
+    def entry(at, sectors, flags, text=b""):
+        header = (struct.pack("<4Q", at, sectors, flags, len(text)) + text).ljust(sector, b"\0")
+        return header + (b"" if flags & 4 else b"x" * sectors * sector)
+
+    entries = [entry(0, 2, 0), entry(1, 1, 2), entry(0, 0, 1), entry(0, 0, 8, b"m"), entry(3, 9, 4), entry(20, 1, 17)]
+    return struct.pack("<3QI", 0x6A736677736872, 1, len(entries), sector).ljust(sector, b"\0") + b"".join(entries)
+
+
+def export(line):
+    with tempfile.TemporaryDirectory() as work:
+        files = {"log": log(64), "base": bytes(2048), "script": b"pool devices=1 slots=32 journal=4 roots=3\ncommit"}
+        for name, contents in files.items():
+            pathlib.Path(work, name).write_bytes(contents)
+        commands = f'"$0" {line} >/dev/null; "$0" export s export'
+        subprocess.run(["sh", "-c", commands, tearline], cwd=work, check=True, env={"PATH": "/usr/bin:/bin"})
+        body = gzip.decompress(pathlib.Path(work, "export").read_bytes().split(b"\n", 1)[1][:-32])
+    parts = []
+    while body:
+        name, body = body[1 : 1 + body[0]], body[1 + body[0] :]
+        end = 8 + int.from_bytes(body[:8], "little")
+        parts, body = parts + [name, body[8:end]], body[end:]
+    return b"\n--8<--\n".join(parts)
+
+
+SCRIPT = b"""pool slots=32 fanout=4 record=2 roots=3 journal=4 devices=1
+create a\nwrite a 2k\ncommit\nlabel x\ncreate 'b c'\noverwrite a 9 1,000\ntruncate a 5\ncommit
+rollback x\nremount\ndelete a\nfloor\ncommit\nunmount # the end
+"""
+SAVE = "--setup 'echo old > f; mkdir d' --dump 'cat f' -- sh -c 'echo new > t; mv t f; mv d e; ln -s f l'"
+seeds = {
+    "log": lambda: [bytes([tear]) + log(sector) for tear in range(3) for sector in (64, 512)],
+    "marks": lambda: [b"0\tstart\n3 one\n\n12\tthe end\n"],
+    "script": lambda: [b"\0" + SCRIPT, b"\x80" + SCRIPT, b"\0create a\nwrite a 1\ncommit"],
+    "export": lambda: [
+        export("pool script --name s --backend reference --fault missing-barrier"),
+        export("blocklog log --base base --name s --check 'cksum $TEARLINE_IMAGE'"),
+        export("run --name s --free-running " + SAVE),
+        export("run --name s --check 'test ! -e f -o -s f' -- sh -c 'echo new > f'"),
+    ],
+    "pool": lambda: [bytes([at, word, 1, 1, 0, 0, 0]) for at in range(0, 64, 3) for word in (2, 9, 18)],
+}
+folder.mkdir(parents=True, exist_ok=True)
+for index, seed in enumerate(seeds[target]()):
+    (folder / f"seed-{index}").write_bytes(seed)

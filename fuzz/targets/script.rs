@@ -1,0 +1,38 @@
+//! Pool scripts, and through them the pool's writer.
+
+use clap::ValueEnum;
+use std::sync::Arc;
+use tearline::{
+    judge::reference::judge_state,
+    model::{CrashModel, Plan, Scene},
+    pool::{Fault, Script, Step},
+    record::{Origin, pool::record},
+};
+
+/// A larger script is parsed, and not run.
+const MOST_BYTES: u32 = 20_000;
+const MOST_SLOTS: u32 = 256;
+
+/// The first byte chooses a fault or none, and a state. With no fault, that state is green.
+pub fn script(input: &[u8]) -> bool {
+    let Some((&choice, text)) = input.split_first() else { return false };
+    let Ok(script) = Script::parse(&String::from_utf8_lossy(text)) else { return false };
+    let bytes = script.steps.iter().map(|(_, step)| match step {
+        Step::Write { bytes, .. } | Step::Truncate { size: bytes, .. } => *bytes,
+        Step::Overwrite { offset, bytes, .. } => offset + bytes,
+        _ => 0,
+    });
+    if bytes.fold(0, u32::saturating_add) > MOST_BYTES || script.options.slots.max(script.options.journal) > MOST_SLOTS
+    {
+        return true;
+    }
+    let fault = choice.checked_sub(128).map(|at| Fault::value_variants()[at as usize % Fault::value_variants().len()]);
+    let Ok(recording) = record(&script, fault) else { return false };
+    let Origin::Pool(promises) = &recording.origin else { panic!("a script's recording has promises") };
+    let plan = Arc::new(Plan::new(recording.stream, CrashModel::default()).expect("a small script has a plan"));
+    let scene = Scene::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
+    let mask = scene.radices.mask(&(&scene.segment().states * (choice % 7) / 7u32));
+    let verdict = judge_state(&scene, promises, &mask);
+    assert!(fault.is_some() || !verdict.is_red(), "a healthy pool is red: {verdict:?}");
+    true
+}
