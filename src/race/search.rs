@@ -146,7 +146,16 @@ impl Race<'_> {
     }
 
     pub fn outcome(&self, played: &Played) -> Outcome {
-        if played.run.passed() { (self.crash_test)(played) } else { Outcome::Ended(played.run.ending) }
+        if !played.run.passed() {
+            return Outcome::Ended(played.run.ending);
+        }
+        match (self.crash_test)(played) {
+            Outcome::Passed => {
+                let doubt = self.stage.doubt(&played.run, &self.options, &|| self.stop.requested());
+                doubt.map_or(Outcome::Passed, Outcome::Unjudged)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Adds schedules 1 up to `schedules` to a census that has schedule 0. It ends early at a stop, at the

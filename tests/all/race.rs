@@ -168,6 +168,21 @@ fn a_run_that_does_not_repeat_never_passes() {
 }
 
 #[test]
+fn a_child_that_faults_under_only_some_schedules_is_no_pass() {
+    let project = Project::new();
+    let source = "#include <pthread.h>\n#include <sys/wait.h>\n#include <unistd.h>\n\
+                  int cell, *volatile at = &cell;\n\
+                  void *clear(void *it) { at = 0; getppid(); at = &cell; return 0; }\n\
+                  void *use(void *it) { getppid(); *at = 1; return 0; }\n\
+                  int main() { if (fork()) { wait(0); return 0; } pthread_t t, u; pthread_create(&t, 0, clear, 0);\n\
+                  pthread_create(&u, 0, use, 0); pthread_join(t, 0); pthread_join(u, 0); }\n";
+    build(&project, "child", source, &[]);
+    let report = project.json("race --schedules 40 -- ./child", 3);
+    assert!((1..40).contains(&report["unjudged"].as_u64().unwrap()), "{report:#}");
+    project.json("gate", 3);
+}
+
+#[test]
 fn a_short_search_does_not_clear_a_failure_that_is_still_there() {
     let (project, report) = raced_tellers();
     let again = project.json("race --name bank --schedules 1 -- ./tellers", 1);

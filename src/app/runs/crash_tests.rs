@@ -57,11 +57,11 @@ impl<'a> CrashTests<'a> {
     }
 
     /// For the first schedule, where a judge that cannot work is the user's mistake.
-    pub fn first(&self, recording: &Recording) -> Result<Outcome> {
+    pub fn first(&self, recording: &Recording) -> Result<()> {
         let (mut seen, digest) = (self.seen(), files_digest(&recording.stream));
         let outcome = self.until_red(&mut seen, recording)?;
-        seen.streams.insert(digest, outcome.clone());
-        Ok(outcome)
+        seen.streams.insert(digest, outcome);
+        Ok(())
     }
 
     pub fn test(&self, recording: &Recording) -> Outcome {

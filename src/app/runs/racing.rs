@@ -112,7 +112,10 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
         stop,
     };
     let (deadline, first) = (tests.start_budget(), race.play(&Schedule::of(race.kept.clone()))?);
-    let outcome = if judged && first.run.passed() { tests.first(&first.recording)? } else { race.outcome(&first) };
+    if judged && first.run.passed() {
+        tests.first(&first.recording)?;
+    }
+    let outcome = race.outcome(&first);
     let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
     let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
     race.options.max_steps = asked.max_steps.or(Some(step_limit(&first.run)));

@@ -237,10 +237,12 @@ impl Scribe {
             Pending::Print(buffers) => {
                 let bytes = gather(task, buffers, value)?;
                 self.printed.push(&bytes);
-                for text in self.lines.push(&bytes) {
+                let marks = self.lines.push(&bytes);
+                if !marks.is_empty() {
                     self.mappings.compare_all(&mut self.ledger)?;
-                    self.ledger.mark(text);
-                    self.attribute(task, self.ledger.position() - 1);
+                    let first = self.ledger.position();
+                    marks.into_iter().for_each(|text| self.ledger.mark(text));
+                    self.attribute(task, first);
                 }
             }
             Pending::Unmap => self.mappings.retire_unmapped(&mut self.ledger)?,
