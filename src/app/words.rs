@@ -114,8 +114,11 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         let commands = super::sharing::command_lines(entry).into_iter().map(|line| ("command", line));
         lines.splice(3..3, std::iter::once(origin).chain(commands));
     }
-    let bits = totals.by_bit.iter();
-    lines.extend(bits.map(|(bit, states)| ("", format!("{} {}", grouped(states), entry.profile.bits[*bit].name))));
+    lines.extend(totals.by_bit.iter().map(|(bit, states)| {
+        let name = &entry.profile.bits[*bit].name;
+        let is_shown = entry.commands.as_ref().is_some_and(|commands| commands.only_shows(name));
+        ("", format!("{} {name}{}", grouped(states), if is_shown { " (only shown, not red)" } else { "" }))
+    }));
     lines.push(("unjudged", grouped(&totals.unjudged())));
     lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", grouped(states)))));
     lines.extend(

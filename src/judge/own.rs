@@ -60,7 +60,7 @@ impl Commands {
         }
         let tool = commands()?;
         notes.extend(tool.notes);
-        notes.push("The shader and the commands agree on red or green for each judged state.".into());
+        notes.push("A state counts as judged only if the shader and the commands agree on red or green.".into());
         Ok(Vetted { judge: Arc::new(Confirmed::new(judge, tool.judge)?), notes, versions: tool.versions })
     }
 }

@@ -132,6 +132,8 @@ fn a_bit_named_lost_is_allowed_beside_a_dump() {
     );
     let report = project.json(&format!("blocklog {WRITEBACK} --shader s.wgsl --dump true --allow lost"), 0);
     assert_eq!([&report["green"], &report["by_oracle_bit"]["lost"]], ["26", "10"]);
+    let text = project.run("show qcow2-writeback").stdout;
+    assert!(text.contains("10 lost (only shown, not red)"), "{text}");
 }
 
 #[test]
