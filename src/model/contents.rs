@@ -21,11 +21,6 @@ impl Contents {
         self.size
     }
 
-    /// The offset after the last byte that is not in a hole.
-    pub fn written_end(&self) -> u64 {
-        self.extents.last_key_value().map_or(0, |(start, data)| start + data.len() as u64)
-    }
-
     /// The extents that touch `range`, cut to it, in order.
     pub fn extents(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Bytes)> {
         let from = self.extents.range(..=range.start).next_back().map_or(range.start, |(at, _)| *at);

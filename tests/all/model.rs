@@ -1,9 +1,15 @@
 //! The crash model: state numbers, the images that they name, and diagrams of verdicts.
 
+mod bounds;
+mod census;
 mod diagrams;
+mod images;
+mod merging;
+mod plans;
 mod simulator;
+mod totals;
+mod words;
 
-use crate::blocklog::untorn;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use simulator::{Call, Disk, Simulator};
 use std::{collections::BTreeSet, sync::Arc};
@@ -29,7 +35,7 @@ fn flushed_groups(groups: &[u64]) -> Arc<Plan> {
         }
         stream.barrier(Scope::File(file));
     }
-    untorn(stream)
+    Arc::new(Plan::new(stream, CrashModel { tear: Tear::None, ..CrashModel::default() }).expect("few digits"))
 }
 
 #[test]

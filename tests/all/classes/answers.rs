@@ -20,7 +20,7 @@ const NAMES: [&str; 4] = ["a", "b", "d", "e"];
 const MAX_STATES: u32 = 1500;
 
 /// The root holds the file `a` and the directory `d`, which holds the file `b`. The rest have no name yet.
-fn base() -> Arc<[Inode]> {
+pub fn base() -> Arc<[Inode]> {
     let directory = |entries: &[(&'static str, u32)]| {
         Body::Directory(entries.iter().map(|it| (it.0.into(), FileId(it.1))).collect())
     };

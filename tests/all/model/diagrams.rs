@@ -6,24 +6,24 @@ use std::collections::HashMap;
 use tearline::model::{Bits, Count, Cube, Diagram, Leaf, Mask, Missing, Observation, Radices, Verdict};
 
 /// A digit, and its values as bits.
-type Seen = (Index, u8);
+pub type Seen = (Index, u8);
 
 #[derive(Clone, Debug)]
-enum Patch {
+pub enum Patch {
     State(Index, Leaf),
     Cube(Vec<Seen>, Leaf),
     Block(Index, u32, Vec<Leaf>),
 }
 
-fn radices() -> impl Strategy<Value = Radices> {
+pub fn radices() -> impl Strategy<Value = Radices> {
     vec(2..5u32, 1..6).prop_map(Radices)
 }
 
-fn seen() -> impl Strategy<Value = Vec<Seen>> {
+pub fn seen() -> impl Strategy<Value = Vec<Seen>> {
     vec(any::<Seen>(), 0..4)
 }
 
-fn patch() -> impl Strategy<Value = Patch> {
+pub fn patch() -> impl Strategy<Value = Patch> {
     let judged = |bits| Leaf::Judged(Verdict::of_bits(Bits(bits)));
     let leaf = prop::sample::select(vec![judged(0), judged(1), judged(2), Leaf::Unjudged("why".into()), Leaf::Open]);
     prop_oneof![
@@ -34,14 +34,14 @@ fn patch() -> impl Strategy<Value = Patch> {
 }
 
 /// Every mask, in number order.
-fn masks(radices: &Radices) -> Vec<Mask> {
+pub fn masks(radices: &Radices) -> Vec<Mask> {
     radices.iter().fold(vec![Vec::new()], |lower, radix| {
         (0..*radix).flat_map(|value| lower.iter().map(move |mask| [mask, &[value][..]].concat())).collect()
     })
 }
 
 /// Observations that a run on `witness` could have made.
-fn observations(radices: &Radices, seen: &[Seen], witness: &[u32]) -> Vec<Observation> {
+pub fn observations(radices: &Radices, seen: &[Seen], witness: &[u32]) -> Vec<Observation> {
     let observation = |(digit, values): &Seen| {
         let digit = digit.index(radices.len());
         Observation::new(radices, digit, |value| values >> value & 1 == 1 || value == witness[digit])
@@ -49,11 +49,11 @@ fn observations(radices: &Radices, seen: &[Seen], witness: &[u32]) -> Vec<Observ
     seen.iter().map(observation).collect()
 }
 
-fn agrees(mask: &[u32], observations: &[Observation]) -> bool {
+pub fn agrees(mask: &[u32], observations: &[Observation]) -> bool {
     observations.iter().all(|observation| observation.same[mask[observation.digit] as usize])
 }
 
-fn filled(radices: &Radices, patches: &[Patch]) -> (Diagram, Vec<Leaf>) {
+pub fn filled(radices: &Radices, patches: &[Patch]) -> (Diagram, Vec<Leaf>) {
     let masks = masks(radices);
     let (mut diagram, mut plain) = (Diagram::new(radices), vec![Leaf::Open; masks.len()]);
     for (turn, patch) in patches.iter().enumerate() {
