@@ -141,3 +141,10 @@ fn runs_that_ask_in_either_order_are_both_recalled() {
     assert_eq!(memory.recall(&grown(B), 0), Some(("b", orders[1].clone())));
     assert_eq!(memory.recall(&start, 0), None);
 }
+
+#[test]
+fn a_run_of_a_million_queries_is_not_remembered() {
+    let (memory, image) = (Memory::default(), Image::new(base()));
+    memory.remember(&image, 0, &vec![(Query::Marks, "read"); 1 << 20], ());
+    assert!(memory.recall(&image, 0).is_none());
+}
