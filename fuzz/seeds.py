@@ -45,7 +45,8 @@ seeds = {
         export("run --name s --free-running " + SAVE),
         export("run --name s --check 'test ! -e f -o -s f' -- sh -c 'echo new > f'"),
     ],
-    "pool": lambda: [bytes([at, word, 1, 1, 0, 0, 0]) for at in range(0, 64, 3) for word in (2, 9, 18)],
+    # The first words of each structure in turn, at their largest.
+    "pool": lambda: [bytes([at, word, 0]) + b"\xff" * 4 for at in range(48) for word in range(1, 24)],
 }
 folder.mkdir(parents=True, exist_ok=True)
 for index, seed in enumerate(seeds[target]()):
