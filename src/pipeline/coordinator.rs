@@ -109,6 +109,7 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         versions: job.versions.clone(),
         bound: job.limits.bound,
         bound_covered: false,
+        outside: Default::default(),
         imported: false,
         totals: Totals::default(),
         effort: Effort {

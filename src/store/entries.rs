@@ -9,7 +9,11 @@ use crate::{
     },
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
 
 /// What the commands printed in some of a segment's red classes.
 pub type Outputs = Vec<(Cube, String)>;
@@ -38,6 +42,9 @@ pub struct Entry {
     /// Some of its verdicts came from an export, and were not judged here.
     #[serde(default)]
     pub imported: bool,
+    /// Of an imported stream: the [hashes](crate::judge::Outside::hashes) of the outside files that its shares used.
+    #[serde(default)]
+    pub outside: BTreeSet<(Digest, Digest)>,
     pub totals: Totals,
     pub effort: Effort,
 }
@@ -188,6 +195,12 @@ pub struct Status {
 impl Status {
     pub fn segments(&self) -> impl DoubleEndedIterator<Item = (&Outline, &Arc<Tally>)> + ExactSizeIterator {
         self.outlines.iter().zip(&self.tallies)
+    }
+
+    /// The hashes of the outside files that its verdicts rest on, beyond those in its judge's version.
+    pub fn outside(&self) -> BTreeSet<(Digest, Digest)> {
+        let own = self.tallies.iter().flat_map(|tally| &tally.evidence.outside).map(|file| file.hashes());
+        own.chain(self.entry.outside.iter().copied()).collect()
     }
 
     pub fn first_red(&self) -> Option<Count> {

@@ -210,3 +210,16 @@ fn a_promise_that_may_have_gone_untested_gets_a_note() {
         assert!(notes(flags, &script).contains(note) && !plain.contains(note), "{script}");
     }
 }
+
+#[test]
+fn verdicts_from_a_checker_that_was_edited_during_the_run_are_not_reused() {
+    let project = Project::new();
+    // The first state with an empty file swaps the check for a lenient one, as an update might.
+    let check = "test -s f || (cd $TEARLINE_ROOT; rm once && echo true >> check); . $TEARLINE_ROOT/check";
+    let line = format!("run --jobs 1 --tear none --setup 'echo a > f' --check '{check}' -- sh -c 'echo b > f'");
+    project.write("once", "");
+    for status in [0, 1] {
+        project.write("check", "test -s f\n");
+        project.json(&line, status);
+    }
+}

@@ -19,7 +19,7 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs::File,
     path::{Path, PathBuf},
     sync::Arc,
@@ -124,9 +124,19 @@ fn ensure_same_judge(known: &Entry, new: &Entry) -> Result<()> {
     Ok(())
 }
 
+/// Shares can have one judge's version and yet differ in a file that only some crash states lead to.
+fn join_outside(mut known: BTreeSet<(Digest, Digest)>, new: &Entry) -> Result<BTreeSet<(Digest, Digest)>> {
+    let files: BTreeSet<_> = known.iter().map(|(file, _)| *file).collect();
+    let agrees = new.outside.iter().all(|used| known.contains(used) || !files.contains(&used.0));
+    ensure!(agrees, "its commands used an outside file that differs from the one behind the rest of {}", new.name);
+    known.extend(&new.outside);
+    Ok(known)
+}
+
 /// Adds a file to an earlier one of the same stream.
 fn combine(known: &mut Parcel, new: Parcel) -> Result<()> {
     ensure_same_judge(&known.entry, &new.entry)?;
+    known.entry.outside = join_outside(known.entry.outside.clone(), &new.entry)?;
     for ((segment, mine), theirs) in known.plan.segments.iter().zip(&mut known.verdicts).zip(new.verdicts) {
         verdicts::merge(&mut mine.0, &theirs.0, segment, &new.allowance)?;
         add_outputs(&mut mine.1, theirs.1);
@@ -146,7 +156,8 @@ fn merge(store: &Store, mut parcel: Parcel) -> Result<Merged> {
     if let Some(known) = known {
         ensure_same_judge(&known, entry)?;
         *recording = store.recording(known.recording)?;
-        *entry = Entry { name: entry.name.clone(), imported: true, effort: Effort::default(), ..known };
+        let outside = join_outside(store.status(known.id)?.outside(), entry)?;
+        *entry = Entry { name: entry.name.clone(), outside, imported: true, effort: Effort::default(), ..known };
     }
     let (mut outlines, mut tallies, mut adds, judge) = (Vec::new(), Vec::new(), false, judge_of(entry));
     (entry.totals, entry.bound_covered) = (Totals::default(), true);

@@ -9,6 +9,7 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 pub(super) const STREAM: &str = "stream";
 pub(super) const RECORDING: &str = "recording";
@@ -31,6 +32,8 @@ pub(super) struct Heading {
     versions: Vec<String>,
     /// Each segment's verdict key where it was judged.
     keys: Vec<Digest>,
+    #[serde(default)]
+    outside: BTreeSet<(Digest, Digest)>,
 }
 
 /// A sound export.
@@ -53,7 +56,7 @@ impl Heading {
         let Entry { id, name, model, bound, commands, profile, notes, versions, .. } = status.entry.clone();
         let commands = commands.map(|commands| Commands { root: Default::default(), ..commands });
         let keys = status.outlines.iter().map(|outline| outline.key).collect();
-        Self { id, name, model, bound, commands, profile, notes, versions, keys }
+        Self { id, name, model, bound, commands, profile, notes, versions, keys, outside: status.outside() }
     }
 
     fn check(&self, origin: &Origin) -> Result<()> {
@@ -78,7 +81,7 @@ impl Parcel {
         heading.check(&recording.origin)?;
         recordings::check(&recording, &allowance)?;
 
-        let Heading { id, name, model, bound, commands, profile, notes, versions, keys } = heading;
+        let Heading { id, name, model, bound, commands, profile, notes, versions, keys, outside } = heading;
         let plan = plan(recording.stream.clone(), model, &allowance)?;
         let is_its_id = keys.len() == plan.segments.len() && id == Entry::id_of(&plan, &keys, bound);
         ensure!(is_its_id, "its id is not that of its stream");
@@ -106,6 +109,7 @@ impl Parcel {
             bound,
             bound_covered: false,
             imported: true,
+            outside,
             totals: Totals::default(),
             effort: Effort::default(),
         };

@@ -44,6 +44,8 @@ pub struct CommandJudge {
     memory: Memory<Arc<Known>>,
     /// The outside files that the version covers.
     covered: BTreeMap<PathBuf, Use>,
+    /// The same as they were then. A run that finds one otherwise keeps it as evidence.
+    vetted: BTreeMap<PathBuf, super::Outside>,
 }
 
 /// An execution, as it is remembered for other states that would give the same.
@@ -96,6 +98,7 @@ impl CommandJudge {
             versions,
             memory: Memory::default(),
             covered: BTreeMap::new(),
+            vetted: BTreeMap::new(),
         })
     }
 
@@ -122,7 +125,8 @@ impl CommandJudge {
             Query::Everything => self.atlas.written_files().collect(),
             _ => Vec::new(),
         });
-        let beyond = sight.outside.iter().filter(|(path, used)| self.covered.get(*path) < Some(used));
+        let edited = |path: &PathBuf| self.vetted.get(path).is_some_and(|file| !file.is_current());
+        let beyond = sight.outside.iter().filter(|(path, used)| self.covered.get(*path) < Some(used) || edited(path));
         let outside = beyond.filter_map(|(path, used)| version::outside(&self.runner.commands, path, *used)).collect();
         let known = Arc::new(Known {
             ending: execution.ending(),

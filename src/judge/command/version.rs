@@ -6,7 +6,7 @@ use crate::{
     model::Digest,
     trace::{Environment, Isolation, Use, inherited_environment, ptrace_available},
 };
-use std::{collections::BTreeMap, ffi::OsStr, path::Path, time::SystemTime};
+use std::{collections::BTreeMap, ffi::OsStr, fs, path::Path, time::SystemTime};
 
 /// These are set for each job, and never inherited.
 const JOB_VARIABLES: [&str; 3] = ["TEARLINE_IMAGE", "TEARLINE_MARKS", "TEARLINE_JOB"];
@@ -41,7 +41,11 @@ pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: I
     }
     // Untraced commands may have read any file, so their verdicts serve one run only.
     let once = ptrace_available().is_err().then(SystemTime::now);
+    // The call that reads it also sets it.
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let umask = status.lines().find(|line| line.starts_with("Umask:"));
     let parts = [
+        ("the umask", Digest::of(&umask)),
         ("tearline's build", Digest::of(&env!("TEARLINE_COMMAND_SOURCE"))),
         ("the commands", Digest::of(&commands)),
         ("the values of the --env variables", Digest::of(&environment)),

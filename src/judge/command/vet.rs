@@ -7,7 +7,7 @@ use super::{
     version,
 };
 use crate::{
-    judge::{JudgeError, Stop},
+    judge::{JudgeError, Outside, Stop},
     model::{Digest, Exit, Query},
     trace::TraceError,
 };
@@ -86,6 +86,8 @@ impl CommandJudge {
         if dumps {
             self.note_odd_versions(stop).map_err(failure)?;
         }
+        self.vetted =
+            self.covered.iter().map(|(path, used)| (path.clone(), Outside::now(path.clone(), *used))).collect();
         let outside =
             self.covered.iter().filter_map(|(path, used)| version::outside(&self.runner.commands, path, *used));
         self.parts.extend(outside.map(version::file_part));

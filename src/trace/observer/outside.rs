@@ -24,7 +24,8 @@ impl Outside {
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        path.is_absolute() && !path.starts_with(&self.scratch) && !VOLATILE.iter().any(|top| path.starts_with(top))
+        let volatile = VOLATILE.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm");
+        path.is_absolute() && !path.starts_with(&self.scratch) && !volatile
     }
 
     fn is_own(&self, real: &Path) -> bool {

@@ -73,3 +73,20 @@ fn a_suite_takes_a_shard_and_the_same_store_can_judge_the_rest() {
     }
     here.run("race --shard 1/2 -- true").is_refusal("one machine");
 }
+
+#[test]
+fn shards_that_differ_in_a_file_which_only_crash_states_lead_to_do_not_merge() {
+    let line = "run --name it --tear none --setup 'printf old > f' --check 'test -s f || . $TEARLINE_ROOT/helper'";
+    let here = Project::new();
+    for (index, helper, file) in [(1, "true", "1"), (2, "true", "same"), (2, ": another", "other")] {
+        let there = Project::new();
+        there.write("helper", helper);
+        there.json(&format!("{line} --shard {index}/2 -- sh -c 'printf new > f; printf x > g'"), 3);
+        there.json(&format!("export it {}", here.path(file).display()), 0);
+    }
+    here.run("import 1 other").is_refusal("outside file that differs");
+    here.json("import 1", 0);
+    here.run("import other").is_refusal("outside file that differs");
+    here.json("import same", 0);
+    here.json("gate", 0);
+}
