@@ -14,6 +14,7 @@ mod gpu;
 mod harness;
 mod input;
 mod install;
+mod manual;
 mod model;
 mod observe;
 mod pool;

@@ -30,7 +30,8 @@ fn the_readmes_commands_work_in_order() {
         .status();
     assert!(copied.unwrap().success());
     let readme = text("README.md").replace("\\\n", "");
-    let commands = readme.lines().filter_map(|line| line.strip_prefix("    ")).filter(|line| !line.starts_with("make "));
+    let commands =
+        readme.lines().filter_map(|line| line.strip_prefix("    ")).filter(|line| !line.starts_with("make "));
     let script: String = commands.map(|command| format!("{command}\necho status=$?\n")).collect();
     let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), env::var("PATH").unwrap());
     let ended = Ended::of(Command::new("sh").args(["-c", &script]).env("PATH", path).current_dir(project.path("")));
@@ -61,12 +62,15 @@ fn a_module_imports_only_from_those_above_it() {
     let rows = table.lines().filter_map(|line| line.strip_prefix("| `")?.split(" | ").next());
     let order: Vec<_> = rows.flat_map(|names| names.split(['`', ',', ' '])).filter(|name| !name.is_empty()).collect();
     // A path from the crate's root, or the start of a line in a `use crate::{` group as rustfmt lays it out.
-    let (groups, start) = (Regex::new(r"(?s)use crate::\{(.*?)\};").unwrap(), Regex::new(r"(?m)(?:^ {0,4}|, )(\w+)::").unwrap());
+    let (groups, start) =
+        (Regex::new(r"(?s)use crate::\{(.*?)\};").unwrap(), Regex::new(r"(?m)(?:^ {0,4}|, )(\w+)::").unwrap());
     let (direct, mut imports) = (Regex::new(r"crate::(\w+)").unwrap(), 0);
     for (rank, module) in order.iter().enumerate() {
         for file in files(&Path::new(ROOT).join("src").join(module)) {
-            let code: String = text(&file).split_inclusive('\n').filter(|line| !line.trim().starts_with("//")).collect();
-            let grouped = groups.captures_iter(&code).flat_map(|group| start.captures_iter(group.get(1).unwrap().as_str()));
+            let code: String =
+                text(&file).split_inclusive('\n').filter(|line| !line.trim().starts_with("//")).collect();
+            let grouped =
+                groups.captures_iter(&code).flat_map(|group| start.captures_iter(group.get(1).unwrap().as_str()));
             for used in grouped.chain(direct.captures_iter(&code)) {
                 assert!(!order[rank + 1..].contains(&&used[1]), "{file:?} imports {}", &used[1]);
                 imports += 1;
