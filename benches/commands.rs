@@ -1,10 +1,11 @@
 //! What a command judge costs: one execution against the bare command, and a long run of commits.
 //! The benchmarks of the store, the explorer and the cluster are in this binary too.
 //!
-//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=store`, `ARGS=explorer` or `ARGS=cluster` runs one part.
+//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=store`, `ARGS=explorer`, `ARGS=scale` or `ARGS=cluster` runs one part.
 
 mod cluster;
 mod explorer;
+mod scale;
 mod store;
 
 use anyhow::{Context, Result, ensure};
@@ -22,7 +23,7 @@ use tearline::{
     trace::{Bench, Isolation, Job, write_tree},
 };
 
-const PARTS: [&str; 5] = ["commits", "executions", "store", "explorer", "cluster"];
+const PARTS: [&str; 6] = ["commits", "executions", "store", "explorer", "cluster", "scale"];
 
 /// The figures of an execution are medians of this many.
 const ROUNDS: usize = 51;
@@ -46,6 +47,9 @@ fn main() -> Result<()> {
     }
     if wanted("store") {
         store::run()?;
+    }
+    if wanted("scale") {
+        scale::run()?;
     }
     if wanted("cluster") {
         cluster::run(scratch.path())?;

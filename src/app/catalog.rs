@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Conclusion, Digest},
-    store::{Problem, RaceEntry, Status, Store},
+    store::{Displaced, Problem, RaceEntry, Status, Store},
 };
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;
@@ -18,6 +18,7 @@ pub struct Gate {
     pub verdict: Conclusion,
     pub streams: Vec<Status>,
     pub races: Vec<RaceEntry>,
+    pub displaced: Vec<Displaced>,
 }
 
 /// The latest stream under each name, and then those that were replaced.
@@ -43,7 +44,12 @@ pub fn gate(store: &Store) -> Result<Gate> {
     let latest = store.names()?.into_iter().map(|(name, id)| named(store, name, id));
     let (streams, races) = (latest.collect::<Result<Vec<_>>>()?, store.races()?);
     let worst = streams.iter().map(|status| status.entry.conclusion()).chain(races.iter().map(|it| it.verdict)).max();
-    Ok(Gate { verdict: worst.ok_or_else(|| store.fail(Problem::Empty))?, streams, races })
+    Ok(Gate {
+        verdict: worst.ok_or_else(|| store.fail(Problem::Empty))?,
+        streams,
+        races,
+        displaced: store.displaced()?,
+    })
 }
 
 pub fn find(store: &Store, wanted: &str) -> Result<Status> {

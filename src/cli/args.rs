@@ -111,6 +111,12 @@ pub enum Command {
     Runs(super::runs::Command),
     /// Pass if the latest result under each name passed
     Gate,
+    /// Free replaced streams and runs, and all else that nothing refers to
+    Gc {
+        /// List what would go, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Time the GPU beside the reference on the pool, or a shader beside a command on a block log
     Bench(super::bench::BenchArgs),
     /// Say what this machine offers and lacks

@@ -3,6 +3,7 @@
 mod args;
 mod bench;
 mod explain;
+mod gc;
 mod judging;
 mod manual;
 mod print;
@@ -18,7 +19,7 @@ use crate::{
     },
     model::{Conclusion, Digest},
     pool::{BUILT_IN, Fault},
-    store::{Problem, Store},
+    store::{Displaced, Problem, Store},
 };
 use anyhow::Result;
 use args::{Cli, Command};
@@ -89,6 +90,7 @@ impl Common {
             Some(Command::Sharing(command)) => sharing::run(self, command),
             Some(Command::Runs(command)) => runs::run(self, command),
             Some(Command::Gate) => self.gate(),
+            Some(Command::Gc { dry_run }) => self.gc(dry_run),
             Some(Command::Bench(args)) => self.bench(args),
             Some(Command::Doctor) => self.doctor(),
             Some(Command::Manual(command)) => manual::run(self, command),
@@ -222,14 +224,20 @@ impl Common {
     }
 
     fn gate(&self) -> Result<u8> {
-        let Gate { verdict, streams, races } = app::gate(&Store::read(&self.store)?)?;
+        let Gate { verdict, streams, races, displaced } = app::gate(&Store::read(&self.store)?)?;
         let reports: Vec<_> = streams.iter().map(Report::of).collect();
         let status = exit_status(verdict);
-        self.print(&json!({"verdict": verdict, "passed": status == 0, "streams": reports, "races": races}), || {
+        let passed = status == 0;
+        let all =
+            json!({"verdict": verdict, "passed": passed, "streams": reports, "races": races, "displaced": displaced});
+        self.print(&all, || {
             let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
             let mut lines = sections([table, runs::races(&races)]);
+            lines.extend(displaced.iter().map(|Displaced { name, stream, model }| {
+                format!("note: {name} replaced {}, which was red under another crash model: {model}", stream.short())
+            }));
             let word = app::words::conclusion(verdict).1;
-            lines.push(format!("gate {}: {word}", if status == 0 { "passed" } else { "failed" }));
+            lines.push(format!("gate {}: {word}", if passed { "passed" } else { "failed" }));
             lines
         })?;
         Ok(status)

@@ -16,7 +16,7 @@ pub use difference::{Difference, paths, same_event};
 pub use fix::Fix;
 pub use proof::{Proved, Trial};
 
-use crate::{model::TooManyDigits, store::StoreError};
+use crate::{model::TooLarge, store::StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExplainError {
@@ -25,7 +25,7 @@ pub enum ExplainError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
-    Plan(#[from] TooManyDigits),
+    Plan(#[from] TooLarge),
     #[error("there is no room to work in: {0}")]
     Scratch(#[from] std::io::Error),
     #[error("{0}")]

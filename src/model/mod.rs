@@ -26,7 +26,7 @@ pub use digest::Digest;
 pub use digits::{Action, Effect, Fate, Landing, When};
 pub use image::{Body, FileId, Image, Inode, Name};
 pub use mask::{Block, Mask, Radices};
-pub use plan::{Plan, Segment, TooManyDigits};
+pub use plan::{MAX_EVENTS, Plan, Segment, TooLarge};
 pub use query::Query;
 pub use reach::Missing;
 pub use scene::Scene;

@@ -9,17 +9,30 @@ use std::collections::BTreeSet;
 /// A segment with more digits than this is refused: its counts alone would take minutes.
 const MAX_DIGITS: u64 = 1 << 16;
 
+/// The most operations, barriers and marks in a stream.
+pub const MAX_EVENTS: usize = 4_000_000;
+
+/// The most pending operations, summed over all barriers and marks. Each segment lists its own, so a long
+/// stream that never syncs costs the square of its length.
+const MAX_CARRIED: usize = 20_000_000;
+
 /// How many crash-free images are kept along the stream, so that a scene starts near its segment.
 const WAYPOINTS: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{digits} writes or sectors are pending at once before event {event}, and the limit is {MAX_DIGITS}; \
-     a coarser --tear or a larger --sector gives fewer"
-)]
-pub struct TooManyDigits {
-    event: usize,
-    digits: u64,
+pub enum TooLarge {
+    #[error(
+        "{digits} writes or sectors are pending at once before event {event}, and the limit is {MAX_DIGITS}; \
+         a coarser --tear or a larger --sector gives fewer"
+    )]
+    Digits { event: usize, digits: u64 },
+    #[error("the stream has more than {MAX_EVENTS} operations, barriers and marks, which is the limit")]
+    Events,
+    #[error(
+        "by event {event}, operations that are never synced have been carried past barriers and marks more than \
+         {MAX_CARRIED} times, which is the limit; --ignore such files, or narrow the marks with --mark"
+    )]
+    Carried { event: usize },
 }
 
 /// The operations pending just before a cut. A cut that leaves no state of its own has no segment.
@@ -58,21 +71,23 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(stream: Stream, model: CrashModel) -> Result<Self, TooManyDigits> {
+    pub fn new(stream: Stream, model: CrashModel) -> Result<Self, TooLarge> {
         Self::metered(stream, model, |_, _| Ok(()))
     }
 
     /// Before each barrier and mark, `charge` is told how many operations are pending and how many
     /// states there are so far, and may refuse to go on.
-    pub fn metered<E: From<TooManyDigits>>(
+    pub fn metered<E: From<TooLarge>>(
         stream: Stream,
         model: CrashModel,
         mut charge: impl FnMut(usize, &Count) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let (extending, waypoints) = replay(&stream);
-        let identity = Digest::of(&(&stream.base, model));
+        let (extending, waypoints, identity) = (BTreeSet::new(), Vec::new(), Digest([0; 32]));
         let mut plan =
             Self { stream, model, segments: Vec::new(), states: Count::ZERO, identity, extending, waypoints };
+        plan.refuse_excess()?;
+        (plan.extending, plan.waypoints) = replay(&plan.stream);
+        plan.identity = Digest::of(&(&plan.stream.base, model));
         let (mut pending, mut marks, mut at) = (Vec::new(), 0, 0);
         let mut settled = None;
         while let Some(event) = plan.stream.events.get(at) {
@@ -84,7 +99,7 @@ impl Plan {
                 Event::Operation(_) => pending.push(at),
                 Event::Mark(_) => {
                     charge(pending.len(), &plan.states)?;
-                    plan.cut(at, pending.clone(), (marks, &mut settled), pending.is_empty())?;
+                    plan.cut(at, pending.clone(), (marks, &mut settled), pending.is_empty());
                     marks += 1;
                 }
                 Event::Barrier(_) => {
@@ -95,7 +110,7 @@ impl Plan {
                         plan.settle(barrier, &mut pending);
                         end += 1;
                     }
-                    plan.cut(at, before, (marks, &mut settled), pending.is_empty())?;
+                    plan.cut(at, before, (marks, &mut settled), pending.is_empty());
                 }
             }
             for event in &plan.stream.events[at..end] {
@@ -106,7 +121,7 @@ impl Plan {
             }
             at = end;
         }
-        plan.cut(at, pending, (marks, &mut settled), false)?;
+        plan.cut(at, pending, (marks, &mut settled), false);
         Ok(plan)
     }
 
@@ -128,23 +143,44 @@ impl Plan {
         digits::assign(&self.stream, self.model, &self.extending, pending)
     }
 
+    /// Only counts, so that a refusal comes before any hashing or large arithmetic.
+    fn refuse_excess(&self) -> Result<(), TooLarge> {
+        if self.stream.events.len() > MAX_EVENTS {
+            return Err(TooLarge::Events);
+        }
+        let digits_of = |&event: &usize| match &self.stream.operation(event).change {
+            Change::Write { data, .. } if self.model.tear == Tear::Sectors => {
+                data.length().div_ceil(self.model.sector_bytes.into())
+            }
+            _ => 1,
+        };
+        let (mut pending, mut digits, mut carried) = (Vec::new(), 0u64, 0);
+        for (at, event) in self.stream.events.iter().map(Some).chain([None]).enumerate() {
+            if let Some(Event::Operation(_)) = event {
+                pending.push(at);
+                digits = digits.saturating_add(digits_of(&at));
+                continue;
+            }
+            carried += pending.len();
+            if digits > MAX_DIGITS {
+                return Err(TooLarge::Digits { event: at, digits });
+            } else if carried > MAX_CARRIED {
+                return Err(TooLarge::Carried { event: at });
+            } else if let Some(Event::Barrier(barrier)) = event {
+                self.settle(barrier, &mut pending);
+                digits = pending.iter().map(digits_of).sum();
+            }
+        }
+        Ok(())
+    }
+
     fn cut(
         &mut self,
         cut: usize,
         pending: Vec<usize>,
         (marks, settled): (usize, &mut Option<usize>),
         leaves_out_last: bool,
-    ) -> Result<(), TooManyDigits> {
-        let digits = pending.iter().map(|&event| match &self.stream.operation(event).change {
-            Change::Write { data, .. } if self.model.tear == Tear::Sectors => {
-                data.length().div_ceil(self.model.sector_bytes.into())
-            }
-            _ => 1,
-        });
-        let digits = digits.fold(0, u64::saturating_add);
-        if digits > MAX_DIGITS {
-            return Err(TooManyDigits { event: cut, digits });
-        }
+    ) {
         let states = self.digits(&pending).0.product() - u32::from(leaves_out_last);
         if states != Count::ZERO {
             let first = self.states.clone();
@@ -163,7 +199,6 @@ impl Plan {
                 identity,
             });
         }
-        Ok(())
     }
 
     /// Removes from `pending` what a barrier makes durable.

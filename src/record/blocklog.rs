@@ -4,7 +4,10 @@
 //! entry is a header sector and then its data. Only the entry count says where the log ends.
 
 use super::{Origin, Recording};
-use crate::model::{Change, Contents, Data, Event, FileId, Inode, Scope, Stream};
+use crate::{
+    model::{Change, Contents, Data, Event, FileId, Inode, MAX_EVENTS, Scope, Stream, TooLarge},
+    trace::recorder::{NoRoom, Room},
+};
 use bytes::{Buf, Bytes};
 use nix::{
     errno::Errno,
@@ -51,6 +54,10 @@ pub struct BlockLogError {
 pub enum Cause {
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
     #[error("it is compressed with gzip; gunzip it first")]
     Gzip,
     #[error("not a dm-log-writes log: it does not start with the magic number {MAGIC:#x}")]
@@ -169,7 +176,45 @@ fn read_up_to(reader: &mut impl Read, count: u64) -> io::Result<Bytes> {
 fn read_log(path: &Path) -> Result<Vec<Entry>, Cause> {
     let mut log = BufReader::new(File::open(path)?);
     let (entries, sector_bytes) = read_superblock(&mut log)?;
-    (1..=entries).map(|entry| read_entry(&mut log, sector_bytes, entry, entries)).collect()
+    let room = Room::here()?;
+    if let Ok(start) = log.stream_position() {
+        survey(log.get_ref(), start, (entries, sector_bytes), room)?;
+    }
+    // A pipe cannot be surveyed.
+    let mut data_bytes = 0;
+    let read = |number| {
+        let entry = read_entry(&mut log, sector_bytes, number, entries)?;
+        if let Some(Data::Bytes(bytes)) = &entry.data {
+            data_bytes += bytes.len() as u64;
+        }
+        admit(number, data_bytes, room).map(|()| entry)
+    };
+    (1..=entries).map(read).collect()
+}
+
+fn admit(entries: u64, data_bytes: u64, room: Room) -> Result<(), Cause> {
+    if entries > MAX_EVENTS as u64 { Err(TooLarge::Events.into()) } else { Ok(room.admit("it holds", data_bytes)?) }
+}
+
+/// Refuses too large a log from its headers alone. A damaged one is left for the reading to report.
+fn survey(log: &File, mut at: u64, (entries, sector_bytes): (u64, u64), room: Room) -> Result<(), Cause> {
+    let (mut header, mut data_bytes) = ([0; HEADER_BYTES as usize], 0);
+    for entry in 1..=entries {
+        if log.read_exact_at(&mut header, at).is_err() {
+            break;
+        }
+        let mut fields = &header[..];
+        let [sector, sectors, flags] = [(); 3].map(|()| fields.get_u64_le());
+        let length = if flags & DISCARD == 0 { sectors.saturating_mul(sector_bytes) } else { 0 };
+        at = at.saturating_add(sector_bytes).saturating_add(length);
+        data_bytes = length.saturating_add(data_bytes);
+        if [sector, sectors, flags] == [0; 3] {
+            break;
+        } else if let Err(excess) = admit(entry, data_bytes, room) {
+            return if log.read_exact_at(&mut [0], at - 1).is_ok() { Err(excess) } else { Ok(()) };
+        }
+    }
+    Ok(())
 }
 
 /// Gives the entry count and the sector size.
@@ -242,6 +287,7 @@ fn read_base(path: &Path) -> Result<Contents, Cause> {
     // A block device's metadata gives no size.
     let size = file.seek(SeekFrom::End(0))?;
     let (mut contents, mut buffer, mut at) = (Contents::zeros(size), vec![0; CHUNK_BYTES], 0);
+    let (room, mut data_bytes) = (Room::here()?, 0);
     while at < size {
         let data = match lseek(&file, at as libc::off_t, Whence::SeekData) {
             Ok(data) => data as u64,
@@ -254,6 +300,8 @@ fn read_base(path: &Path) -> Result<Contents, Cause> {
         let chunk = &mut buffer[..size.saturating_sub(at).min(CHUNK_BYTES as u64) as usize];
         file.read_exact_at(chunk, at)?;
         for run in nonzero_runs(chunk) {
+            data_bytes += run.len() as u64;
+            room.admit("it holds", data_bytes)?;
             contents.write(at + run.start as u64, Bytes::copy_from_slice(&chunk[run]));
         }
         at += CHUNK_BYTES as u64;

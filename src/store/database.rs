@@ -4,14 +4,17 @@
 //! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
 //! seal is written after the write that it vouches for, and so is never ahead of a sound database.
 
-use super::{FORMAT, Problem, replace_file};
-use rocksdb::{DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions};
+use super::{FORMAT, Problem, mend::Mend, replace_file};
+use nix::fcntl::{FcntlArg, fcntl};
+use rocksdb::{
+    BottommostLevelCompaction, CompactOptions, DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions,
+};
 use std::{
     collections::BTreeMap,
     ffi::OsString,
     fs::{self, File},
     io,
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::Path,
     sync::{Mutex, PoisonError},
 };
@@ -53,7 +56,12 @@ impl Database {
             Ok(_) | Err(Problem::Empty) => {}
             Err(problem) => return Err(problem),
         }
-        fs::create_dir_all(path).map_err(other)?;
+        if Seal::read(path)?.is_none() {
+            found(path).map_err(other)?;
+        }
+        if Mend::of(path).is_some() || is_stillborn(path) {
+            mend(path)?;
+        }
         let db = DB::open(&options(), path).map_err(|error| match error.to_string() {
             text if text.contains("While lock file") || text.contains("lock hold by") => Problem::Busy,
             text => Problem::Other(text),
@@ -89,9 +97,11 @@ impl Database {
 
     fn read_once(path: &Path) -> Result<Self, Problem> {
         let seal = Seal::read(path)?;
-        if !path.join("CURRENT").exists() {
+        if !path.join("CURRENT").exists() || is_stillborn(path) {
             return Err(if seal.is_some() { Problem::Damaged("CURRENT".into()) } else { Problem::Empty });
         }
+        let view = Mend::of(path).map(|mend| mend.view(path)).transpose().map_err(other)?;
+        let path = view.as_ref().map_or(path, |view| view.path());
         let db = DB::open_for_read_only(&options(), path, false).map_err(failure)?;
         verify(&db, seal)?;
         Ok(Self { db, writer: None })
@@ -110,6 +120,18 @@ impl Database {
         // It lies within one sector, so it is old or new after a crash.
         let seal = Seal { sequence: self.db.latest_sequence_number(), turns: *turns };
         file.write_all_at(&seal.bytes(), 0).and_then(|()| file.sync_data()).map_err(other)
+    }
+
+    /// Gives the space of deleted and superseded values back.
+    pub fn compact(&self) -> Result<(), Problem> {
+        self.db.flush().map_err(failure)?;
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
+        self.db.compact_range_opt(None::<&[u8]>, None::<&[u8]>, &options);
+        match self.db.property_int_value("rocksdb.background-errors").map_err(failure)? {
+            None | Some(0) => Ok(()),
+            Some(_) => Err(other("it could not be compacted, which takes as much free space as stays in it")),
+        }
     }
 }
 
@@ -182,7 +204,37 @@ fn files(path: &Path) -> BTreeMap<OsString, Option<u64>> {
     entries.map(|entry| (entry.file_name(), entry.metadata().ok().map(|found| found.len()))).collect()
 }
 
-/// RocksDB makes LOCK before CURRENT, so a store that was cut off while being made has only that.
+/// Makes the folder, with a LOCK that tells it from a foreign one, and makes the names that lead to it durable.
+fn found(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)?;
+    if !path.join("LOCK").exists() {
+        File::create(path.join("LOCK"))?;
+    }
+    let (path, device) = (fs::canonicalize(path)?, fs::metadata(path)?.dev());
+    // A folder that we may not read is none that we made.
+    let folders = path.ancestors().map_while(|folder| File::open(folder).ok());
+    folders.take_while(|it| it.metadata().is_ok_and(|it| it.dev() == device)).try_for_each(|it| it.sync_all())
+}
+
+/// It was cut off before it had a manifest, and so before it held anything.
+fn is_stillborn(path: &Path) -> bool {
+    let shows_life =
+        |name: &str| name == SEAL || name.starts_with("MANIFEST") || name.ends_with(".sst") || name.ends_with(".log");
+    path.join("CURRENT").exists() && !files(path).keys().any(|name| shows_life(&name.to_string_lossy()))
+}
+
+/// Holds RocksDB's own lock meanwhile, since a manifest that is being written looks torn too.
+fn mend(path: &Path) -> Result<(), Problem> {
+    let lock = File::options().append(true).create(true).open(path.join("LOCK")).map_err(other)?;
+    let whole = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    fcntl(&lock, FcntlArg::F_OFD_SETLK(&whole)).map_err(|_| Problem::Busy)?;
+    match Mend::of(path) {
+        Some(mend) => mend.apply(path).map_err(other),
+        None if is_stillborn(path) => fs::remove_file(path.join("CURRENT")).map_err(other),
+        None => Ok(()),
+    }
+}
+
 fn is_store(path: &Path) -> bool {
     ["CURRENT", "LOCK", SEAL].iter().any(|name| path.join(name).exists())
 }

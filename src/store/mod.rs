@@ -3,17 +3,21 @@
 //! Verdicts and the totals that count them change in one atomic write, and a stream is entered
 //! with its states unjudged before any is judged, so no stop can leave a false green.
 
+mod chunks;
 mod database;
 mod entries;
 mod folder;
+mod mend;
 mod runs;
+mod sweep;
 
-pub use entries::{Effort, Entry, Outline, Outputs, Shard, ShardEffort, Status, Tally, Worker};
+pub use entries::{Displaced, Effort, Entry, Outline, Outputs, Shard, ShardEffort, Status, Tally, Worker};
 pub use folder::{Bookmark, Place, replace_file};
 pub use runs::{RaceEntry, RunEntry};
+pub use sweep::{Kept, bytes_in};
 
 use crate::{
-    model::{Diagram, Digest, Totals},
+    model::{Count, Diagram, Digest, Totals},
     record::Recording,
 };
 use database::{Database, Write, failure};
@@ -28,9 +32,6 @@ use std::{
 };
 
 const FORMAT: &str = "1";
-
-/// A recording is cut into values of this size, since RocksDB holds a value in memory whole.
-const CHUNK_BYTES: usize = 4 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("store {}: {problem}", path.display())]
@@ -108,10 +109,10 @@ impl Store {
                 status.set_tally(index, blank_tally(outline));
             }
         }
-        let Entry { id, name, .. } = &status.entry;
+        let id = status.entry.id;
         batch.put(format!("segments/{id}"), self.pack(&status.outlines)?);
         batch.put(format!("stream/{id}"), self.encode(&status.entry)?);
-        batch.put(format!("name/{name}"), self.encode(id)?);
+        self.put_name(&mut batch, &status.entry)?;
         self.write(batch, Write::Turn)?;
         Ok(status)
     }
@@ -131,7 +132,7 @@ impl Store {
     pub fn import<'a>(&self, arrivals: impl IntoIterator<Item = Arrival<'a>>) -> Result<()> {
         let mut batch = WriteBatch::default();
         for Arrival { status, recording, verdicts } in arrivals {
-            let Entry { id, name, .. } = &status.entry;
+            let id = status.entry.id;
             if let Some(verdicts) = verdicts {
                 let apart = status.entry.imported && status.outlines.iter().all(|outline| outline.imported.is_some());
                 assert!(apart, "imported verdicts are kept where no judging run looks");
@@ -139,7 +140,7 @@ impl Store {
                 batch.put(format!("segments/{id}"), self.pack(&status.outlines)?);
                 self.put_verdicts(&mut batch, status, verdicts.iter().enumerate().map(|(at, it)| (at, &it.0, &it.1)))?;
             }
-            batch.put(format!("name/{name}"), self.encode(id)?);
+            self.put_name(&mut batch, &status.entry)?;
         }
         self.write(batch, Write::Turn)
     }
@@ -147,6 +148,11 @@ impl Store {
     /// Each name, in order, with the latest stream under it.
     pub fn names(&self) -> Result<Vec<(String, Digest)>> {
         self.scan("name/")?.into_iter().map(|(name, value)| Ok((name.clone(), self.decode(&name, &value)?))).collect()
+    }
+
+    /// In order of name.
+    pub fn displaced(&self) -> Result<Vec<Displaced>> {
+        self.scan("displaced/")?.iter().map(|(name, value)| self.decode(name, value)).collect()
     }
 
     pub fn entries(&self) -> Result<Vec<Entry>> {
@@ -194,8 +200,7 @@ impl Store {
     }
 
     pub fn recording(&self, id: Digest) -> Result<Recording> {
-        let bytes: Vec<u8> = self.scan(&format!("recording/{id}/"))?.into_iter().flat_map(|(_, chunk)| chunk).collect();
-        postcard::from_bytes(&bytes).map_err(|_| self.fail(Problem::Damaged(format!("recording {id}"))))
+        self.unpack_chunks("recording", id)
     }
 
     pub fn diagram(&self, segment: &Outline) -> Result<Option<Diagram>> {
@@ -215,12 +220,22 @@ impl Store {
         self.unpack(key.clone())?.ok_or_else(|| self.fail(Problem::Damaged(key)))
     }
 
-    fn put_recording(&self, batch: &mut WriteBatch, id: Digest, recording: &Recording) -> Result<()> {
-        if self.get(&format!("recording/{id}/{:08}", 0))?.is_none() {
-            for (at, chunk) in self.pack(recording)?.chunks(CHUNK_BYTES).enumerate() {
-                batch.put(format!("recording/{id}/{at:08}"), chunk);
-            }
+    /// Points a name at a stream. A red result is remembered until its own crash model is judged again.
+    fn put_name(&self, batch: &mut WriteBatch, Entry { id, name, model, .. }: &Entry) -> Result<()> {
+        let (key, note) = (format!("name/{name}"), format!("displaced/{name}"));
+        if let Some(bytes) = self.get(&note)?
+            && self.decode::<Displaced>(&note, &bytes)?.model == *model
+        {
+            batch.delete(&note);
         }
+        if let Some(bytes) = self.get(&key)?
+            && let Some(old) = self.entry(self.decode(&key, &bytes)?)?
+            && old.model != *model
+            && old.totals.red != Count::ZERO
+        {
+            batch.put(note, self.encode(&Displaced { name: name.clone(), stream: old.id, model: old.model })?);
+        }
+        batch.put(key, self.encode(id)?);
         Ok(())
     }
 

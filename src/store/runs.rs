@@ -1,6 +1,6 @@
 //! Scheduled runs, and the results of races.
 
-use super::{CHUNK_BYTES, Problem, Result, Store, database::Write};
+use super::{Result, Store, chunks::CHUNK_BYTES, database::Write};
 use crate::{
     model::{Conclusion, Digest},
     record::Recording,
@@ -146,8 +146,7 @@ impl Store {
     }
 
     pub fn run(&self, id: Digest) -> Result<Run> {
-        let bytes: Vec<u8> = self.scan(&format!("steps/{id}/"))?.into_iter().flat_map(|(_, chunk)| chunk).collect();
-        postcard::from_bytes(&bytes).map_err(|_| self.fail(Problem::Damaged(format!("run {id}"))))
+        self.unpack_chunks("steps", id)
     }
 
     pub fn keep_race(&self, race: &RaceEntry) -> Result<()> {

@@ -11,6 +11,7 @@ mod steps;
 
 pub use catalog::{Both, Found, find_either, list_runs};
 pub use opened::OpenedRun;
+pub(super) use opened::terms;
 pub(super) use racing::kept_by_run;
 pub use racing::{RaceRequest, Search, race};
 pub use recipe::quote;

@@ -103,6 +103,6 @@ impl OpenedRun {
 }
 
 /// What consent is to. It covers the inputs and the folder, which hold the program.
-pub(super) fn terms(entry: &RunEntry, run: &Run) -> Digest {
+pub(in crate::app) fn terms(entry: &RunEntry, run: &Run) -> Digest {
     Digest::of(&("run", entry.id, entry.recording, &run.command, &run.inputs, &entry.withheld))
 }

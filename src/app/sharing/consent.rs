@@ -39,7 +39,7 @@ pub(super) fn needs_consent(entry: &Entry) -> bool {
 }
 
 /// What consent is to. It covers the recording too, since a command may run one of a state's files.
-pub(super) fn terms(entry: &Entry) -> Digest {
+pub(in crate::app) fn terms(entry: &Entry) -> Digest {
     Digest::of(&(entry.id, entry.recording, command_lines(entry)))
 }
 

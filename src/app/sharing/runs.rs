@@ -38,7 +38,7 @@ pub(super) struct Runs {
     copies: BTreeMap<Digest, Bytes>,
 }
 
-fn files(run: &Run) -> impl Iterator<Item = (&OsStr, Digest)> {
+pub(in crate::app) fn files(run: &Run) -> impl Iterator<Item = (&OsStr, Digest)> {
     run.inputs.iter().filter_map(|(path, input)| match input {
         Input::File { contents, .. } => Some((path.as_os_str(), (*contents)?)),
         _ => None,

@@ -23,6 +23,8 @@ pub(super) struct Ledger {
     pub ignore: Ignore,
     /// The ignored paths that were met.
     pub ignored: BTreeSet<PathBuf>,
+    /// How many bytes the writes and marks hold.
+    pub data_bytes: u64,
     base: Vec<Inode>,
     now: Vec<Body>,
     /// The inodes from here on were created by the stream.
@@ -55,6 +57,7 @@ impl Ledger {
         let mut ledger = Self {
             ignore,
             ignored: BTreeSet::new(),
+            data_bytes: 0,
             now: tree.inodes.iter().map(|inode| inode.body.clone()).collect(),
             first_created: tree.inodes.len(),
             base: tree.inodes,
@@ -168,6 +171,9 @@ impl Ledger {
     /// Appends a write, and returns its index among the events.
     pub fn write(&mut self, verb: &str, file: FileId, offset: u64, data: Data) -> usize {
         let purpose = format!("{verb} {} {offset}+{}", self.label(file), data.length());
+        if let Data::Bytes(bytes) = &data {
+            self.data_bytes += bytes.len() as u64;
+        }
         if let Body::File(contents) = &mut self.now[file.0 as usize] {
             contents.resize(contents.size().max(offset + data.length()));
             match &data {
@@ -225,6 +231,7 @@ impl Ledger {
     }
 
     pub fn mark(&mut self, text: Bytes) {
+        self.data_bytes += text.len() as u64;
         self.events.push(Event::Mark(text));
     }
 

@@ -21,9 +21,9 @@ impl Lines {
         self.pattern.is_some() && !self.matched
     }
 
-    /// Whether the output stops within a line.
-    pub fn end_unfinished(&self) -> bool {
-        !self.unfinished.is_empty()
+    /// How far into a line the output stops.
+    pub fn unfinished_bytes(&self) -> u64 {
+        self.unfinished.len() as u64
     }
 
     /// The marks that one write completes, without their line ends.

@@ -4,11 +4,13 @@ mod audit;
 mod calls;
 mod console;
 mod entry;
+mod excess;
 mod ignore;
 mod ledger;
 mod mappings;
 mod marks;
 mod names;
+mod room;
 mod scan;
 mod scheduled;
 mod scribe;
@@ -16,6 +18,7 @@ mod scribe;
 pub use ignore::Ignore;
 pub use mappings::MAPPED_WRITE;
 pub(super) use mappings::shared_offset;
+pub use room::{NoRoom, Room};
 
 use super::{
     Job, TraceError, cannot,
@@ -25,8 +28,9 @@ use super::{
     stacks::{Scratch, Stacks},
     tracer::Tracer,
 };
-use crate::model::{Exit, Image, Stream};
+use crate::model::{Exit, Image, Stream, TooLarge};
 use console::Console;
+use excess::Excess;
 use ledger::Ledger;
 use marks::Lines;
 use nix::errno::Errno;
@@ -52,6 +56,10 @@ pub const GRACE: Duration = Duration::from_secs(2);
 pub enum RecordError {
     #[error(transparent)]
     Trace(#[from] TraceError),
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
     #[error("cannot read {path}: {error}")]
     Unreadable { path: PathBuf, error: io::Error },
     #[error("the program {exit}{}", quoted(errors))]
@@ -126,10 +134,11 @@ impl Recorder {
     /// Lets the program run freely. The job's folder, as it is now, is the stream's base.
     pub fn record(self, job: &Job, stopped: &dyn Fn() -> bool) -> Result<Recorded, RecordError> {
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
-        let mut tracer = Tracer::new(self.scribe(job, &console, true)?)?;
+        let scribe = self.scribe(job, &console, true)?;
+        let (excess, mut tracer) = (scribe.excess.clone(), Tracer::new(scribe)?);
         self.start(job, &mut tracer, &console, &|| Ok(()))?;
 
-        wait(&tracer, &mut console, Duration::MAX, stopped)?;
+        excess.guard(|exceeded| wait(&tracer, &mut console, Duration::MAX, &|| exceeded() || stopped()))?;
         let exit = tracer.answer()?.ok_or_else(|| cannot("wait for the program")(Errno::ECHILD))?;
         job.vouch()?;
         if exit != Exit::SUCCESS {
@@ -157,6 +166,7 @@ impl Recorder {
             attributes,
             printed: Default::default(),
             failure: None,
+            excess: Excess::new(Room::here()?),
         })
     }
 
@@ -191,7 +201,7 @@ impl Scribe {
             written_outside,
             crowded_writes: lines.crowded_writes,
             unmatched: lines.match_nothing(),
-            unfinished_line: lines.end_unfinished(),
+            unfinished_line: lines.unfinished_bytes() > 0,
             ended,
             stream: ledger.into_stream(sites),
         })

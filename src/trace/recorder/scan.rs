@@ -1,6 +1,6 @@
 //! Reads real files into inodes.
 
-use super::RecordError;
+use super::{RecordError, Room};
 use crate::model::{Body, Contents, FileId, Inode, Name};
 use nix::{
     errno::Errno,
@@ -65,7 +65,7 @@ pub(super) enum Treatment {
 impl Tree {
     pub fn read(root: &Path, treat: &dyn Fn(&Path, Key) -> Treatment) -> Result<Self, RecordError> {
         let mut tree = Self { inodes: Vec::new(), origins: Vec::new() };
-        let mut seen = FxHashMap::default();
+        let (mut seen, room, mut data_bytes) = (FxHashMap::default(), Room::here()?, 0);
         let mut waiting = vec![(None, PathBuf::new())];
         while let Some((parent, path)) = waiting.pop() {
             let (real, unreadable) = (root.join(&path), || unreadable(&path));
@@ -77,7 +77,15 @@ impl Tree {
                 _ => next,
             };
             if file == next {
-                let Some(body) = read_body(&real, &metadata).map_err(unreadable())? else { continue };
+                let body = if metadata.is_file() {
+                    let ranges = File::open(&real).and_then(|file| data_ranges(&file, metadata.len()));
+                    data_bytes += ranges.map_err(unreadable())?.iter().map(|it| it.end - it.start).sum::<u64>();
+                    room.admit("the working folder holds", data_bytes)?;
+                    Some(Body::File(Contents::default()))
+                } else {
+                    read_body(&real, &metadata).map_err(unreadable())?
+                };
+                let Some(body) = body else { continue };
                 if metadata.is_dir() {
                     let names = names(&real).map_err(unreadable())?;
                     waiting.extend(names.iter().rev().map(|name| (Some(file), path.join(name))));
@@ -89,6 +97,13 @@ impl Tree {
                 && let Body::Directory(entries) = &mut tree.inodes[parent as usize].body
             {
                 entries.insert(to_name(name), file);
+            }
+        }
+        // Only now, so that too much is refused before any of it is read.
+        for (inode, (_, path)) in tree.inodes.iter_mut().zip(&tree.origins) {
+            if let Body::File(contents) = &mut inode.body {
+                let real = root.join(path);
+                *contents = File::open(real).and_then(|file| read_contents(&file)).map_err(unreadable(path))?;
             }
         }
         Ok(tree)

@@ -34,7 +34,7 @@ impl Recorder {
     ) -> Result<(Recorded, Run), RecordError> {
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
         let scribe = self.scribe(job, &console, options.stacks)?;
-        let base = scribe.ledger.identity();
+        let (base, excess) = (scribe.ledger.identity(), scribe.excess.clone());
         let surroundings = Surroundings {
             scratch: job.state().parent().map(Into::into).unwrap_or_default(),
             folder: job.state(),
@@ -49,9 +49,11 @@ impl Recorder {
             Scheduler::new(scribe, (roster, watched), (schedule, options, debugger), surroundings)
         })?;
         self.start(job, &mut tracer, &console, &scheduler::prepare_child)?;
-        wait(&tracer, &mut console, Duration::MAX, &|| {
-            watchdog.check();
-            stopped()
+        excess.guard(|exceeded| {
+            wait(&tracer, &mut console, Duration::MAX, &|| {
+                watchdog.check();
+                exceeded() || stopped()
+            })
         })?;
         tracer.answer()?;
         job.vouch()?;

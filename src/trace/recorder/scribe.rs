@@ -3,6 +3,7 @@
 use super::{
     RecordError,
     calls::{self, Source},
+    excess::Excess,
     ledger::Ledger,
     mappings::{self, Mappings},
     marks::Lines,
@@ -49,6 +50,7 @@ pub(super) struct Scribe {
     pub printed: Hashed,
     /// The first reason for which the stream cannot be trusted.
     pub failure: Option<RecordError>,
+    pub excess: Excess,
 }
 
 /// A regular file of the model.
@@ -173,6 +175,8 @@ impl Handler for Scribe {
 
 impl Scribe {
     fn attempt(&mut self, result: Result<(), RecordError>) {
+        let data_bytes = self.ledger.data_bytes + self.lines.unfinished_bytes();
+        let result = result.and_then(|()| self.excess.weigh(self.ledger.position(), data_bytes));
         self.failure = self.failure.take().or(result.err());
     }
 

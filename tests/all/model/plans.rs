@@ -3,7 +3,7 @@
 use super::{Call, flushed_groups, stream};
 use std::sync::Arc;
 use tearline::model::{
-    Change, Count, CrashModel, Data, Event, Fate, FileId, Leaf, NameModel, Plan, Scene, Stream, Tear, TooManyDigits,
+    Change, Count, CrashModel, Data, Event, Fate, FileId, Leaf, NameModel, Plan, Scene, Stream, Tear, TooLarge,
 };
 
 /// Inode 2 has five bytes to start with, and inode 3 none.
@@ -71,7 +71,7 @@ fn planning_is_charged_before_each_barrier_and_mark() {
     let (calls, mut charges) = ([write(2, 0, 1), write(2, 1, 1), Call::Mark, SYNC, SYNC], Vec::new());
     let charge = |pending, states: &Count| {
         charges.push((pending, u32::try_from(states).unwrap()));
-        Ok::<_, TooManyDigits>(())
+        Ok::<_, TooLarge>(())
     };
     Plan::metered(stream(&calls), model(Tear::None), charge).unwrap();
     assert_eq!(charges, [(2, 0), (2, 4), (0, 4)]);

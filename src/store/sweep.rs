@@ -1,0 +1,76 @@
+//! Removes what nothing refers to.
+//!
+//! Keys go in one atomic write, and files only after it, so a stop leaves nothing that names what is gone.
+
+use super::{Result, RunEntry, Store, database::Write};
+use crate::model::Digest;
+use rocksdb::WriteBatch;
+use std::{collections::BTreeSet, fs, io, path::Path};
+
+/// What is to stay. The verdicts and recordings of these stay with them.
+#[derive(Default)]
+pub struct Kept {
+    pub streams: BTreeSet<Digest>,
+    pub runs: BTreeSet<Digest>,
+    pub consent: BTreeSet<Digest>,
+    pub inputs: BTreeSet<Digest>,
+}
+
+impl Store {
+    pub fn sweep(&self, kept: &Kept) -> Result<()> {
+        let (mut recordings, mut shelves, mut ran) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        for entry in self.entries()?.iter().filter(|entry| kept.streams.contains(&entry.id)) {
+            recordings.insert(entry.recording);
+            shelves.extend(self.outlines(entry.id)?.iter().map(|outline| outline.shelf()));
+            ran.extend(self.run_of(entry.id)?.filter(|run| kept.runs.contains(&run.id)).map(|_| entry.id));
+        }
+        recordings.extend(self.run_entries()?.iter().filter(|it| kept.runs.contains(&it.id)).map(|it| it.recording));
+        let kinds = [
+            (&["stream/", "segments/"][..], &kept.streams),
+            (&["verdicts/", "tally/", "output/"], &shelves),
+            (&["run/", "steps/"], &kept.runs),
+            (&["ran/"], &ran),
+            (&["recording/"], &recordings),
+        ];
+        let mut batch = WriteBatch::default();
+        for (prefix, wanted) in kinds.iter().flat_map(|(kinds, wanted)| kinds.iter().map(move |it| (it, wanted))) {
+            self.visit(prefix, |key, _| {
+                if is_unwanted(&key[prefix.len()..], wanted) {
+                    batch.delete(key);
+                }
+                Ok(())
+            })?;
+        }
+        for (name, value) in self.scan("label/")? {
+            let RunEntry { id, stream, .. } = self.decode(&name, &value)?;
+            if !kept.runs.contains(&id) || stream.is_some_and(|stream| !kept.streams.contains(&stream)) {
+                batch.delete(format!("label/{name}"));
+            }
+        }
+        self.write(batch, Write::Turn)?;
+        for (name, wanted) in [("consent", &kept.consent), ("inputs", &kept.inputs)] {
+            for file in fs::read_dir(self.path.join(name)).into_iter().flatten().flatten() {
+                if is_unwanted(file.file_name().as_encoded_bytes(), wanted) {
+                    fs::remove_file(file.path())
+                        .map_err(|error| self.other(format!("cannot clear {name}: {error}")))?;
+                }
+            }
+        }
+        self.database.compact().map_err(|problem| self.fail(problem))
+    }
+}
+
+/// Only what starts with a digest is ours to remove.
+fn is_unwanted(name: &[u8], wanted: &BTreeSet<Digest>) -> bool {
+    let mut id = Digest([0; 32]);
+    name.get(..64).is_some_and(|digits| hex::decode_to_slice(digits, &mut id.0).is_ok()) && !wanted.contains(&id)
+}
+
+/// The length of all the files in a store's folder.
+pub fn bytes_in(folder: &Path) -> io::Result<u64> {
+    let size = |entry: fs::DirEntry| match entry.metadata()? {
+        found if found.is_dir() => bytes_in(&entry.path()),
+        found => Ok(found.len()),
+    };
+    fs::read_dir(folder)?.map(|entry| size(entry?)).sum()
+}
