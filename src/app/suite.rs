@@ -24,6 +24,9 @@ use toml::{Spanned, Table, Value};
 /// More streams than this from one matrix is a mistake.
 const MAX_COMBINATIONS: usize = 10_000;
 
+/// A table whose keys know where they are in the file.
+type PlacedTable = BTreeMap<Spanned<String>, Value>;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Settings {
@@ -87,11 +90,11 @@ fn parse(text: &str, root: &Path, store: &Path) -> Result<Vec<Request>> {
     // Commands keep no carriage return from a file saved on Windows.
     let text = text.replace("\r\n", "\n");
     let line_at = |offset: usize| text[..offset].matches('\n').count() + 1;
-    for key in toml::from_str::<BTreeMap<Spanned<String>, Value>>(&text)?.keys() {
+    for key in toml::from_str::<PlacedTable>(&text)?.keys() {
         let (line, key) = (line_at(key.span().start), key.get_ref());
         ensure!(plain(key) == "stream", "line {line}: unknown key {key:?}; every setting goes under a [[stream]]");
     }
-    let file: BTreeMap<String, Vec<Spanned<BTreeMap<Spanned<String>, Value>>>> = toml::from_str(&text)?;
+    let file: BTreeMap<String, Vec<Spanned<PlacedTable>>> = toml::from_str(&text)?;
     let mut streams: Vec<_> = file.into_values().flatten().collect();
     ensure!(!streams.is_empty(), "it has no [[stream]]");
     streams.sort_by_key(|stream| stream.span().start);
