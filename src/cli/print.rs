@@ -74,7 +74,7 @@ pub fn state(entry: &Entry, view: &StateView) -> Vec<String> {
     let mut lines = vec![format!("{}, segment {}, state {}", entry.name, view.segment, grouped(&view.state))];
     lines.push(format!("  {}", entry.model));
     lines.extend(view.last_mark.iter().map(|mark| format!("  last mark: {mark}")));
-    lines.extend(verdict(entry, "verdict", &view.verdict));
+    lines.extend(verdict("verdict", &view.verdict));
     lines.extend(view.class_states.iter().map(|states| format!("states in its class: {states}")));
     lines.push(format!("{} (* decides the verdict)", words::count(view.mask.len(), "pending operation")));
     lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {
@@ -92,17 +92,17 @@ pub fn state(entry: &Entry, view: &StateView) -> Vec<String> {
 
 pub fn rejudged(entry: &Entry, rejudged: &Rejudged) -> Vec<String> {
     let mut lines = state(entry, &rejudged.fresh);
-    lines.extend(verdict(entry, &format!("stored verdict ({})", entry.profile.backend), &rejudged.stored));
+    lines.extend(verdict(&format!("stored verdict ({})", entry.profile.backend), &rejudged.stored));
     lines.push(format!("re-judged by the {} judge: {}", rejudged.judge, rejudged.agreement()));
     lines
 }
 
-fn verdict(entry: &Entry, title: &str, view: &VerdictView) -> Vec<String> {
+fn verdict(title: &str, view: &VerdictView) -> Vec<String> {
     let (sign, word) = words::standing(view.verdict);
     let mut lines = vec![format!("{title}: {sign} {word}")];
     lines.extend(view.reason.iter().map(|reason| format!("  {reason}")));
     lines.extend(view.recoveries.iter().map(|recovery| format!("  {}: {}", recovery.name, recovery.outcome)));
-    lines.extend(view.oracle_bits.iter().map(|name| format!("  ✗ {name}: {}", entry.profile.meaning(name))));
+    lines.extend(view.meanings.iter().map(|meaning| format!("  ✗ {meaning}")));
     lines.extend(view.allowed_bits.iter().map(|name| format!("  {name}, which is allowed")));
     lines
 }

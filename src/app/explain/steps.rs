@@ -1,10 +1,11 @@
 //! Single events in words, and which of them come from the same code.
 
 use crate::{
+    app::views::Describer,
     app::{Opened, source::SiteView},
     explain::paths,
     judge::classes::Atlas,
-    model::{Body, Digest, Event, Fate, FileId, Scope},
+    model::{Body, Digest, Event, Fate, FileId},
     record::Origin,
 };
 use serde::Serialize;
@@ -32,16 +33,7 @@ impl Opened {
     pub(super) fn in_words(&self, event: usize) -> String {
         match &self.plan.stream.events[event] {
             Event::Operation(operation) => operation.purpose.clone(),
-            Event::Mark(text) => format!("mark \"{}\"", String::from_utf8_lossy(text)),
-            Event::Barrier(barrier) => match (&barrier.scope, &self.origin) {
-                (Scope::File(file), Origin::Program) => format!("sync {}", self.path_at(*file, event)),
-                (Scope::File(file), _) => format!("flush {}", self.path_at(*file, event)),
-                (Scope::Range(file, range), _) => {
-                    format!("sync {} from {} to {}", self.path_at(*file, event), range.start, range.end)
-                }
-                (Scope::Operation(only), _) => format!("event {only} is written through"),
-                (Scope::Everything, _) => "sync everything".into(),
-            },
+            _ => Describer::of(self).describe(event).1,
         }
     }
 

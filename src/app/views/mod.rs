@@ -13,6 +13,7 @@ pub use files::{FileDifference, FileRow, FileShape};
 pub use map::{MapCell, StateMap};
 pub use origin::EventOrigin;
 pub use shares::Shares;
+pub(super) use timeline::Describer;
 pub use timeline::{EventKind, Moment, Timeline};
 pub use what_if::{Choice, Flip, Trial};
 

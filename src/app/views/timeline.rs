@@ -67,7 +67,7 @@ impl Opened {
 }
 
 /// Puts events in words, moving forward through a stream with each inode's latest name.
-pub(super) struct Describer<'a> {
+pub(in crate::app) struct Describer<'a> {
     events: &'a [Event],
     verb: &'static str,
     passed: usize,
