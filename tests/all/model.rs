@@ -198,3 +198,10 @@ fn a_write_carried_over_hundreds_of_barriers_stays_pending() {
     calls.extend((1..=150).map(|byte| write(2 + usize::from(byte % 2), byte, true)));
     assert_simulated(&calls, CrashModel { tear: Tear::None, ..CrashModel::default() });
 }
+
+#[test]
+fn syncing_a_directory_rename_makes_the_earlier_ones_durable() {
+    let rename = |from, to| Call::Rename { from, to, target: 1 };
+    let calls = [rename((0, b'b'), (0, b'c')), rename((0, b'c'), (1, b'd')), Call::Fsync { inode: 1, lag: 0 }];
+    assert_simulated(&calls, CrashModel::default());
+}

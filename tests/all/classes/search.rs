@@ -105,3 +105,14 @@ fn a_part_that_an_earlier_run_judged_counts_as_progress() {
     // Two runs have settled three sixteenths, and the other thirteen are taken to go at that rate.
     assert!((frontier.classes_left() - 2.0 * 13.0 / 3.0).abs() < 1e-9, "{}", frontier.classes_left());
 }
+
+#[test]
+fn classes_that_were_found_elsewhere_raise_the_estimate_while_parts_wait() {
+    let (mut frontier, mut diagram) = start(1, None);
+    run_next(&mut frontier, &mut diagram).unwrap();
+    // Half of the search held five classes.
+    frontier.count(4);
+    assert_eq!(frontier.classes_left(), 5.0);
+    assert!(frontier.next(&diagram).is_some());
+    assert_eq!(frontier.classes_left(), 0.0);
+}

@@ -30,6 +30,18 @@ proptest! {
     }
 
     #[test]
+    fn a_verdict_that_another_contradicts_is_withdrawn(
+        radices in radices(), [mine, theirs] in [vec(patch(), 0..8), vec(patch(), 0..8)],
+    ) {
+        let ((mut diagram, mine), (other, theirs)) = (filled(&radices, &mine), filled(&radices, &theirs));
+        diagram.withdraw(&other, "flaky");
+        for ((mask, mine), theirs) in masks(&radices).iter().zip(mine).zip(theirs) {
+            let stands = !matches!(mine, Leaf::Judged(_)) || theirs == Leaf::Open || theirs == mine;
+            prop_assert_eq!(diagram.get(mask), &if stands { mine } else { Leaf::Unjudged("flaky".into()) });
+        }
+    }
+
+    #[test]
     fn the_first_difference_is_between_states_that_both_have_settled(
         radices in radices(), [mine, theirs] in [vec(patch(), 0..8), vec(patch(), 0..8)],
     ) {

@@ -55,6 +55,19 @@ fn one_write(length: u64, tear_is_absence: bool) -> Stream {
 fn only_half_takes_a_sources_word_that_a_tear_is_absence() {
     let states = |tear| Plan::new(one_write(4, true), model(tear)).unwrap().states;
     assert_eq!([Tear::Half, Tear::Sectors].map(states), [2u8, 4].map(Count::from));
+    let scene = Scene::new(Arc::new(Plan::new(one_write(4, true), model(Tear::Half)).unwrap()), 0);
+    assert_eq!(scene.image(&[1]).contents(FileId(2)).unwrap().read(0..5), b"\0\0\0\0!");
+}
+
+#[test]
+fn a_synchronous_write_commits_no_name_under_the_ordered_model() {
+    let link = Call::Link { name: (0, b'b'), target: Some(3) };
+    let landings_after = |barrier| {
+        let plan = Plan::new(stream(&[link.clone(), barrier]), CrashModel::default()).unwrap();
+        plan.ordered_cubes(plan.segments.last().unwrap()).unwrap().count()
+    };
+    assert_eq!(landings_after(Call::Write { file: 2, offset: 0, bytes: vec![1], synchronous: true }), 2);
+    assert_eq!(landings_after(Call::Fsync { inode: 2, lag: 0 }), 1);
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn only_a_segment_whose_every_state_is_green_is_green() {
 #[test]
 fn parts_add_up_and_one_can_be_exchanged() {
     let (kept, old) = (&mixed()[..4], &mixed()[1..]);
-    let new = [(17, judged(Recovery::Shader { outcome: 2 }, 0b100, 0)), (19, judged(Recovery::NotRun, 0, 0))];
+    let new = [(17, judged(Recovery::Shader { outcome: 2 }, 0b100, 0)), (29, judged(Recovery::NotRun, 0, 0))];
     let mut sum = totals(kept);
     sum.add(&totals(old));
     assert_eq!(sum, totals(&[kept, old].concat()));
@@ -85,4 +85,11 @@ fn joined_verdicts_have_the_bits_and_recoveries_of_both() {
     let mut bits = Bits(0b0011);
     bits |= Bits(0b0110);
     assert_eq!((bits, Bits::only(3)), (Bits(0b0111), Bits(0b1000)));
+}
+
+#[test]
+fn a_leaf_is_red_only_with_a_bit_that_is_not_allowed() {
+    let found: Vec<_> = mixed().iter().map(|(_, leaf)| (leaf.verdict().is_some(), leaf.is_red())).collect();
+    let (none, green, red) = ((false, false), (true, false), (true, true));
+    assert_eq!(found, [none, none, green, red, red, green, none]);
 }
