@@ -147,3 +147,11 @@ fn the_marks_file_has_a_line_for_each_mark_so_far() {
     assert_eq!(stream.marks_file(2), b"one\ntwo\n");
     assert_eq!(stream.operate(Change::Extend { file: FileId(2), size: 9 }, String::new()), 4);
 }
+
+#[test]
+fn operations_may_be_carried_20_million_times_and_no_more() {
+    let calls = [vec![write(2, 0, 1); 5000], vec![Call::Mark; 4001]].concat();
+    // The 4,001st mark is the first to pass the limit.
+    let refusal = Plan::new(stream(&calls), model(Tear::None)).unwrap_err();
+    assert!(matches!(refusal, TooLarge::Carried { event: 9000 }), "{refusal}");
+}
