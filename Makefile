@@ -11,8 +11,9 @@ build:
 run:
 	scripts/setup.sh build cargo run --release --locked -- $(ARGS)
 
+# Many tests wait on other processes, so two run on each core.
 test:
-	scripts/setup.sh test cargo test --release --locked -- $(ARGS)
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$(($$(nproc) * 2))} scripts/setup.sh test cargo test --release --locked -- $(ARGS)
 
 bench:
 	scripts/setup.sh test cargo bench --locked --bench commands -- $(ARGS)
@@ -27,5 +28,7 @@ fuzz:
 
 lint:
 	cargo fmt --check
-	scripts/setup.sh lint shellcheck scripts/*.sh assets/*.sh fuzz/*.sh examples/*/*.sh .ci/run
+	scripts/setup.sh lint shellcheck scripts/*.sh assets/*.sh fuzz/*.sh examples/*/*.sh tests/data/*.sh .ci/run
+	scripts/setup.sh lint flake8 --max-line-length 120 --extend-ignore E203 examples/*/*.py fuzz/*.py
+	scripts/setup.sh lint mypy --strict --cache-dir /dev/null examples/*/*.py fuzz/*.py
 	scripts/setup.sh lint cargo clippy --release --locked --all-targets -- -D warnings

@@ -1,12 +1,17 @@
 """seeds.py TARGET FOLDER TEARLINE writes sound inputs for a target to start from."""
 
-import gzip, pathlib, struct, subprocess, sys, tempfile
+import gzip
+import pathlib
+import struct
+import subprocess
+import sys
+import tempfile
 
 target, folder, tearline = sys.argv[1], pathlib.Path(sys.argv[2]), sys.argv[3]
 
 
-def log(sector):
-    def entry(at, sectors, flags, text=b""):
+def log(sector: int) -> bytes:
+    def entry(at: int, sectors: int, flags: int, text: bytes = b"") -> bytes:
         header = (struct.pack("<4Q", at, sectors, flags, len(text)) + text).ljust(sector, b"\0")
         return header + (b"" if flags & 4 else b"x" * sectors * sector)
 
@@ -14,7 +19,7 @@ def log(sector):
     return struct.pack("<3QI", 0x6A736677736872, 1, len(entries), sector).ljust(sector, b"\0") + b"".join(entries)
 
 
-def export(line):
+def export(line: str) -> bytes:
     with tempfile.TemporaryDirectory() as work:
         files = {"log": log(64), "base": bytes(2048), "script": b"pool devices=1 slots=32 journal=4 roots=3\ncommit"}
         for name, contents in files.items():
@@ -22,7 +27,7 @@ def export(line):
         commands = f'"$0" {line} >/dev/null; "$0" export s export'
         subprocess.run(["sh", "-c", commands, tearline], cwd=work, check=True, env={"PATH": "/usr/bin:/bin"})
         body = gzip.decompress(pathlib.Path(work, "export").read_bytes().split(b"\n", 1)[1][:-32])
-    parts = []
+    parts: list[bytes] = []
     while body:
         name, body = body[1 : 1 + body[0]], body[1 + body[0] :]
         end = 8 + int.from_bytes(body[:8], "little")

@@ -39,7 +39,9 @@ install_packages() {
         done
     fi
     if [ "$purpose" = lint ]; then
-        has shellcheck || set -- "$@" shellcheck
+        for tool in flake8 mypy shellcheck; do
+            has "$tool" || set -- "$@" "$tool"
+        done
     fi
     [ $# -gt 0 ] || return 0
 

@@ -13,7 +13,7 @@ log = os.open("log", os.O_RDWR | os.O_CREAT, 0o644)
 records = b""
 
 
-def write_header(count):
+def write_header(count: int) -> None:
     header = struct.pack("<4s4I", b"TLOG", 1, count, len(records), zlib.crc32(records))
     os.pwrite(log, header.ljust(512, b"\0"), 0)
     os.fsync(log)

@@ -66,7 +66,8 @@ fn a_module_imports_only_from_those_above_it() {
         (Regex::new(r"(?s)use crate::\{(.*?)\};").unwrap(), Regex::new(r"(?m)(?:^ {0,4}|, )(\w+)::").unwrap());
     let (direct, mut imports) = (Regex::new(r"crate::(\w+)").unwrap(), 0);
     for (rank, module) in order.iter().enumerate() {
-        for file in files(&Path::new(ROOT).join("src").join(module)) {
+        let folder = Path::new(ROOT).join("src").join(module);
+        for file in if folder.is_dir() { files(&folder) } else { vec![folder.with_extension("rs")] } {
             let code: String =
                 text(&file).split_inclusive('\n').filter(|line| !line.trim().starts_with("//")).collect();
             let grouped =
