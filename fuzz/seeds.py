@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 
 target, folder, tearline = sys.argv[1], pathlib.Path(sys.argv[2]), sys.argv[3]
 
@@ -29,9 +30,9 @@ def export(line: str) -> bytes:
         body = gzip.decompress(pathlib.Path(work, "export").read_bytes().split(b"\n", 1)[1][:-32])
     parts: list[bytes] = []
     while body:
-        name, body = body[1 : 1 + body[0]], body[1 + body[0] :]
+        title, body = body[1 : 1 + body[0]], body[1 + body[0] :]
         end = 8 + int.from_bytes(body[:8], "little")
-        parts, body = parts + [name, body[8:end]], body[end:]
+        parts, body = parts + [title, body[8:end]], body[end:]
     return b"\n--8<--\n".join(parts)
 
 
@@ -40,7 +41,7 @@ create a\nwrite a 2k\ncommit\nlabel x\ncreate 'b c'\noverwrite a 9 1,000\ntrunca
 rollback x\nremount\ndelete a\nfloor\ncommit\nunmount # the end
 """
 SAVE = "--setup 'echo old > f; mkdir d' --dump 'cat f' -- sh -c 'echo new > t; mv t f; mv d e; ln -s f l'"
-seeds = {
+seeds: dict[str, Callable[[], list[bytes]]] = {
     "log": lambda: [bytes([tear]) + log(sector) for tear in range(3) for sector in (64, 512)],
     "marks": lambda: [b"0\tstart\n3 one\n\n12\tthe end\n"],
     "script": lambda: [b"\0" + SCRIPT, b"\x80" + SCRIPT, b"\0create a\nwrite a 1\ncommit"],

@@ -18,5 +18,5 @@ for target; do
     folder=$PWD/target/fuzz/$target
     python3 fuzz/seeds.py "$target" "$folder/corpus" "$build/tearline"
     TEARLINE_FUZZ=$target nice "$build/examples/fuzz" "$folder/corpus" -artifact_prefix="$folder/" \
-        -max_total_time="${FUZZ_SECONDS:-180}" -max_len=$longest -len_control=0 -timeout=60 -print_final_stats=1
+        -max_total_time="${FUZZ_SECONDS:-180}" -max_len="$longest" -len_control=0 -timeout=60 -print_final_stats=1
 done
