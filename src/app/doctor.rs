@@ -123,7 +123,7 @@ fn status_has(field: &str) -> bool {
 }
 
 fn store_health(path: &Path) -> (Level, String) {
-    match Store::read(path).and_then(|store| store.entries()) {
+    match Store::read(path).and_then(|store| store.statuses()) {
         Ok(entries) => {
             (Level::Ok, format!("{} holds {}", path.display(), super::words::count(entries.len(), "stream")))
         }

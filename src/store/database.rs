@@ -98,7 +98,8 @@ impl Database {
     fn read_once(path: &Path) -> Result<Self, Problem> {
         let seal = Seal::read(path)?;
         if !path.join("CURRENT").exists() || is_stillborn(path) {
-            return Err(if seal.is_some() { Problem::Damaged("CURRENT".into()) } else { Problem::Empty });
+            let was_used = seal.is_some() || is_store(path) && holds_data(path);
+            return Err(if was_used { Problem::Damaged("CURRENT".into()) } else { Problem::Empty });
         }
         let view = Mend::of(path).map(|mend| mend.view(path)).transpose().map_err(other)?;
         let path = view.as_ref().map_or(path, |view| view.path());
@@ -214,6 +215,12 @@ fn found(path: &Path) -> io::Result<()> {
     // A folder that we may not read is none that we made.
     let folders = path.ancestors().map_while(|folder| File::open(folder).ok());
     folders.take_while(|it| it.metadata().is_ok_and(|it| it.dev() == device)).try_for_each(|it| it.sync_all())
+}
+
+/// The seal is durable before the first write, so no power cut leaves data without it.
+fn holds_data(path: &Path) -> bool {
+    let is_data = |name: &OsString| Path::new(name).extension().is_some_and(|kind| kind == "sst" || kind == "log");
+    files(path).iter().any(|(name, bytes)| is_data(name) && *bytes != Some(0))
 }
 
 /// It was cut off before it had a manifest, and so before it held anything.

@@ -117,3 +117,15 @@ fn a_store_of_a_later_format_is_refused_by_name() {
     rocksdb::DB::open_default(project.path(".tearline")).unwrap().put("format", "2").unwrap();
     ["gate", "pool tiny --backend reference"].iter().for_each(|line| project.run(line).is_refusal("it has format 2"));
 }
+
+#[test]
+fn a_store_without_its_current_file_and_its_seal_is_not_taken_for_an_empty_one() {
+    let project = Project::new();
+    project.json("pool tiny --fault missing-barrier --backend reference", 1);
+    for lost in ["CURRENT", "SEAL"] {
+        fs::remove_file(project.path(".tearline").join(lost)).unwrap();
+    }
+    for line in ["ls", "pool tiny --backend reference", "pool tiny --backend reference", "gate"] {
+        project.run(line).is_refusal("CURRENT is damaged or missing");
+    }
+}
