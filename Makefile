@@ -11,9 +11,8 @@ build:
 run:
 	scripts/setup.sh build cargo run --release --locked -- $(ARGS)
 
-# Many tests wait on other processes, so two run on each core.
 test:
-	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$(($$(nproc) * 2))} scripts/setup.sh test cargo test --release --locked -- $(ARGS)
+	scripts/setup.sh test cargo test --release --locked -- $(ARGS)
 
 bench:
 	scripts/setup.sh test cargo bench --locked --bench commands -- $(ARGS)
