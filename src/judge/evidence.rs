@@ -60,10 +60,6 @@ impl Outside {
         Self { stamp: stamp(&path, listed), path: path.into(), listed }
     }
 
-    pub(super) fn is_current(&self) -> bool {
-        self.stamp == stamp(self.path(), self.listed)
-    }
-
     /// Which file it is, and what it held, with neither given away.
     pub fn hashes(&self) -> (Digest, Digest) {
         (Digest::of(&(&self.path, self.listed)), self.stamp)

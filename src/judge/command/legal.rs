@@ -5,13 +5,12 @@
 
 use super::{
     CORRUPT, CommandJudge, LOST,
-    runner::{Ending, Execution},
+    runner::{Ending, Execution, Void},
     settings::Step,
 };
 use crate::{
     judge::Stop,
     model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict},
-    trace::TraceError,
 };
 use std::sync::OnceLock;
 
@@ -77,13 +76,13 @@ impl CommandJudge {
     }
 
     /// The commands on the crash-free image of a version.
-    pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, TraceError> {
+    pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, Void> {
         let (image, marks) = (self.plan.crash_free(self.versions.events[index]), self.plan.stream.marks_file(index));
         self.trial(image, &marks, stop).unhurried(Step::Recover)
     }
 
     /// The verdict of a state after this many marks. Corrupt and lost never go together.
-    pub(super) fn verdict(&self, ending: Ending, marks: usize, stop: &Stop) -> Result<Verdict, TraceError> {
+    pub(super) fn verdict(&self, ending: Ending, marks: usize, stop: &Stop) -> Result<Verdict, Void> {
         let mut version = None;
         if ending.shown.is_some() {
             for index in [marks, marks + 1].into_iter().chain((0..marks).rev()) {
@@ -109,7 +108,7 @@ impl CommandJudge {
         Ok(Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed })
     }
 
-    pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&Version, TraceError> {
+    pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&Version, Void> {
         match self.versions.dumps[index].get() {
             Some(version) => Ok(version),
             None => Ok(self.versions.learn(index, &self.run_version(index, stop)?)),

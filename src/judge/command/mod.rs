@@ -1,6 +1,7 @@
 //! Judges states by running the user's commands in a private copy of each, or of one in each class.
 
 mod legal;
+mod outside;
 mod runner;
 mod segment;
 mod settings;
@@ -17,15 +18,11 @@ use super::{
 use crate::{
     model::{BitName, Digest, Image, Plan, Query, Scene, Segment},
     record::Origin,
-    trace::{Bench, Isolation, Use},
+    trace::{Bench, Isolation},
 };
 use legal::Versions;
 use runner::{Ending, Execution, Runner, Trial};
-use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    sync::{Arc, RwLock, atomic::AtomicBool},
-};
+use std::sync::{Arc, RwLock, atomic::AtomicBool};
 
 const CORRUPT: usize = 0;
 const LOST: usize = 1;
@@ -42,10 +39,6 @@ pub struct CommandJudge {
     atlas: Atlas,
     versions: Versions,
     memory: Memory<Arc<Known>>,
-    /// The outside files that the version covers.
-    covered: BTreeMap<PathBuf, Use>,
-    /// The same as they were then. A run that finds one otherwise keeps it as evidence.
-    vetted: BTreeMap<PathBuf, super::Outside>,
 }
 
 /// An execution, as it is remembered for other states that would give the same.
@@ -86,20 +79,10 @@ impl CommandJudge {
             lanes,
         };
         let (is_device, bench) = (matches!(origin, Origin::BlockLog), Bench::new(isolation));
-        let runner = Runner { commands, environment, bench, is_device, machine: RwLock::new(()) };
+        let runner =
+            Runner { commands, environment, bench, is_device, machine: RwLock::new(()), watch: Default::default() };
         let (atlas, versions) = (Atlas::new(&plan.stream), Versions::new(&plan.stream));
-        Ok(Self {
-            runner,
-            plan,
-            profile,
-            parts,
-            notes,
-            atlas,
-            versions,
-            memory: Memory::default(),
-            covered: BTreeMap::new(),
-            vetted: BTreeMap::new(),
-        })
+        Ok(Self { runner, plan, profile, parts, notes, atlas, versions, memory: Memory::default() })
     }
 
     /// Runs every state, and shares no verdict with a judge that uses classes.
@@ -125,13 +108,11 @@ impl CommandJudge {
             Query::Everything => self.atlas.written_files().collect(),
             _ => Vec::new(),
         });
-        let edited = |path: &PathBuf| self.vetted.get(path).is_some_and(|file| !file.is_current());
-        let beyond = sight.outside.iter().filter(|(path, used)| self.covered.get(*path) < Some(used) || edited(path));
-        let outside = beyond.filter_map(|(path, used)| version::outside(&self.runner.commands, path, *used)).collect();
+        let (doubts, outside) = (sight.doubt.iter().cloned().collect(), execution.outside.clone());
         let known = Arc::new(Known {
             ending: execution.ending(),
             output: execution.transcript().chars().take(KEPT_OUTPUT).collect(),
-            evidence: Evidence { read: read.collect(), doubts: sight.doubt.iter().cloned().collect(), outside },
+            evidence: Evidence { read: read.collect(), doubts, outside },
             confirmed: AtomicBool::new(false),
         });
         if self.profile.grain == Grain::Class && !known.ending.timed_out() {

@@ -1,14 +1,16 @@
 //! Runs the commands on one image.
 
-use super::{Commands, settings::Step};
+use super::{Commands, outside::Watch, settings::Step};
 use crate::{
-    judge::Stop,
+    judge::{Outside, Stop},
     model::{Digest, Exit, FileId, Image},
     trace::{Bench, Environment, Job, Ran, Sight, TraceError},
 };
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
+    path::PathBuf,
     sync::{PoisonError, RwLock},
     time::Duration,
 };
@@ -21,12 +23,24 @@ pub(super) struct Runner {
     pub is_device: bool,
     /// Executions share it, and one that must run alone takes it whole.
     pub machine: RwLock<()>,
+    pub watch: Watch,
+}
+
+/// Why an execution counts for nothing.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Void {
+    #[error(transparent)]
+    Trace(#[from] TraceError),
+    #[error("{0:?}, which the commands read, changed during the run")]
+    Changed(PathBuf),
 }
 
 /// The commands that ran in one copy of a state, in order, and what they saw of it.
 pub(super) struct Execution {
     pub steps: Vec<(Step, Ran)>,
     pub sight: Sight,
+    /// The outside files that they used, and that the judge's version does not cover.
+    pub outside: BTreeSet<Outside>,
 }
 
 /// All of an execution that a verdict depends on.
@@ -78,7 +92,7 @@ pub(super) struct Trial<'a> {
 
 impl Trial<'_> {
     /// An execution of the commands from `from` on, in which a time-out is not owed to other executions.
-    pub fn unhurried(&mut self, from: Step) -> Result<Execution, TraceError> {
+    pub fn unhurried(&mut self, from: Step) -> Result<Execution, Void> {
         let machine = &self.runner.machine;
         let shared = machine.read().unwrap_or_else(PoisonError::into_inner);
         let execution = self.execute(from)?;
@@ -90,11 +104,11 @@ impl Trial<'_> {
         self.execute(from)
     }
 
-    pub fn execute(&mut self, from: Step) -> Result<Execution, TraceError> {
+    pub fn execute(&mut self, from: Step) -> Result<Execution, Void> {
         if self.stop.requested() {
-            return Err(TraceError::Stopped);
+            return Err(TraceError::Stopped.into());
         }
-        let Runner { commands, bench, is_device, .. } = self.runner;
+        let Runner { commands, bench, is_device, watch, .. } = self.runner;
         let mut job = Job::start(bench, &self.image)?;
         let mut environment = self.runner.environment.clone();
         environment.insert("TEARLINE_MARKS".into(), job.provide("marks", self.marks)?.into());
@@ -111,6 +125,8 @@ impl Trial<'_> {
                 break;
             }
         }
-        Ok(Execution { steps, sight: job.finish()? })
+        let sight = job.finish()?;
+        let outside = watch.see(commands, &sight).map_err(Void::Changed)?;
+        Ok(Execution { steps, sight, outside })
     }
 }

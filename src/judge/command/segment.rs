@@ -1,6 +1,10 @@
 //! Judges one state of a segment, and with it the state's class.
 
-use super::{CommandJudge, Known, runner::Trial, settings::Step};
+use super::{
+    CommandJudge, Known,
+    runner::{Trial, Void},
+    settings::Step,
+};
 use crate::{
     judge::{
         Evidence, FLAKY, Grain, JudgeError, Ruling, SegmentJudge, Stop,
@@ -41,8 +45,7 @@ impl Opened {
         Self { resolver: Resolver::new(scene.clone()), marks, judge, scene }
     }
 
-    /// Fails only with a leaf for this one state.
-    fn rule(&self, mask: &[u32], trial: &mut Trial) -> Result<Ruling, TraceError> {
+    fn rule(&self, mask: &[u32], trial: &mut Trial) -> Result<Ruling, Void> {
         let (judge, marks) = (&self.judge, self.scene.segment().marks);
         let (known, queries) = judge.recall_or_run(trial, marks)?;
         let leaf = judge.confirmed(&known, marks, trial)?;
@@ -53,9 +56,8 @@ impl Opened {
         ruling.evidence = known.evidence.clone();
         ruling.output = ruling.verdicts.get(mask).is_red().then(|| known.output.clone());
         let first = vec![0; mask.len()];
-        if ruling.verdicts.get(&first).verdict().is_some_and(|verdict| !verdict.is_red())
-            && let Some(earlier) = judge.earlier(&self.scene, &queries, trial, &mut ruling.evidence)?
-        {
+        let latest = ruling.verdicts.get(&first);
+        if let Some(earlier) = judge.earlier(&self.scene, latest, &queries, trial, &mut ruling.evidence)? {
             let class = std::mem::replace(&mut ruling.verdicts, self.only(&first, earlier.leaf).verdicts);
             ruling.verdicts.fill(&class);
         }
@@ -87,8 +89,10 @@ impl SegmentJudge for Opened {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
         let mut trial = self.judge.trial(self.scene.image(&block.first), &self.marks, stop);
         let ruling = self.rule(&block.first, &mut trial).unwrap_or_else(|error| match error {
-            TraceError::Stopped => self.only(&block.first, Leaf::Open),
-            error => self.only(&block.first, Leaf::Unjudged(error.to_string())),
+            Void::Trace(TraceError::Stopped) => self.only(&block.first, Leaf::Open),
+            Void::Trace(_) => self.only(&block.first, Leaf::Unjudged(error.to_string())),
+            // Any other state would be judged by the changed file too.
+            Void::Changed(_) => self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string())),
         });
         Ok(Ruling { executions: trial.executions, ..ruling })
     }
@@ -97,7 +101,7 @@ impl SegmentJudge for Opened {
 impl CommandJudge {
     /// Runs that very state, and also without `--recover`.
     pub fn examine(&self, scene: Arc<Scene>, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
-        let unjudged = |error: TraceError| JudgeError::Unjudged(error.to_string());
+        let unjudged = |error: Void| JudgeError::Unjudged(error.to_string());
         let marks = scene.segment().marks;
         let file = self.plan.stream.marks_file(marks);
         let mut trial = self.trial(scene.image(mask), &file, stop);
@@ -108,9 +112,8 @@ impl CommandJudge {
         let resolver = Resolver::new(scene.clone());
         let mut observations: Vec<_> = queries.iter().flat_map(|(query, _)| resolver.observe(mask, query)).collect();
         if mask.iter().all(|value| *value == 0)
-            && leaf.verdict().is_some_and(|verdict| !verdict.is_red())
             && let Some(earlier) =
-                self.earlier(&scene, &queries, &mut trial, &mut Evidence::default()).map_err(unjudged)?
+                self.earlier(&scene, &leaf, &queries, &mut trial, &mut Evidence::default()).map_err(unjudged)?
         {
             (leaf, output, observations) = (earlier.leaf, earlier.output, Observation::exactly(&scene.radices, mask));
         }
@@ -127,27 +130,30 @@ impl CommandJudge {
         Ok(Examination { verdict, without_recover, output, class })
     }
 
-    fn recall_or_run(&self, trial: &mut Trial, marks: usize) -> Result<(Arc<Known>, Vec<Asked>), TraceError> {
+    fn recall_or_run(&self, trial: &mut Trial, marks: usize) -> Result<(Arc<Known>, Vec<Asked>), Void> {
         match self.memory.recall(&trial.image, marks) {
             Some(recalled) => Ok(recalled),
             None => Ok(self.learn(&trial.unhurried(Step::Recover)?, &trial.image, marks)),
         }
     }
 
-    /// State 0 may have been on disk, with nothing pending, while marks were given. If a run on it asked for the
-    /// marks, it must also pass with each earlier set of them. Gives the first with which it does not.
+    /// State 0 may have been on disk, with nothing pending, while marks were given. If its `latest` leaf is green and
+    /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that fails.
     fn earlier(
         &self,
         scene: &Scene,
+        latest: &Leaf,
         queries: &[Asked],
         own: &mut Trial,
         evidence: &mut Evidence,
-    ) -> Result<Option<Earlier>, TraceError> {
+    ) -> Result<Option<Earlier>, Void> {
         let asked = queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
-        let Some(since) = scene.segment().settled_since.filter(|_| asked) else { return Ok(None) };
+        let is_green = latest.verdict().is_some_and(|verdict| !verdict.is_red());
+        let Some(since) = scene.segment().settled_since.filter(|_| asked && is_green) else { return Ok(None) };
+        let image = scene.image(&vec![0; scene.radices.len()]);
         for marks in since..scene.segment().marks {
             let file = self.plan.stream.marks_file(marks);
-            let mut trial = self.trial(scene.image(&vec![0; scene.radices.len()]), &file, own.stop);
+            let mut trial = self.trial(image.clone(), &file, own.stop);
             let (known, _) = self.recall_or_run(&mut trial, marks)?;
             let leaf = self.confirmed(&known, marks, &mut trial)?;
             own.executions += trial.executions;
@@ -162,7 +168,7 @@ impl CommandJudge {
     }
 
     /// The leaf of an execution. If it is red, a second execution agreed; a time-out has already had one.
-    fn confirmed(&self, known: &Known, marks: usize, trial: &mut Trial) -> Result<Leaf, TraceError> {
+    fn confirmed(&self, known: &Known, marks: usize, trial: &mut Trial) -> Result<Leaf, Void> {
         let verdict = self.verdict(known.ending, marks, trial.stop)?;
         if verdict.is_red() && !known.ending.timed_out() && !known.confirmed.load(Ordering::Relaxed) {
             let again = self.verdict(trial.unhurried(Step::Recover)?.ending(), marks, trial.stop)?;

@@ -2,11 +2,10 @@
 
 use super::Commands;
 use crate::{
-    judge::Outside,
     model::Digest,
-    trace::{Environment, Isolation, Use, inherited_environment, ptrace_available},
+    trace::{Environment, Isolation, inherited_environment, ptrace_available},
 };
-use std::{collections::BTreeMap, ffi::OsStr, fs, path::Path, time::SystemTime};
+use std::{collections::BTreeMap, ffi::OsStr, fs, time::SystemTime};
 
 /// These are set for each job, and never inherited.
 const JOB_VARIABLES: [&str; 3] = ["TEARLINE_IMAGE", "TEARLINE_MARKS", "TEARLINE_JOB"];
@@ -53,14 +52,4 @@ pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: I
         ("ptrace, without which no two judges are the same", Digest::of(&once)),
     ];
     parts.map(|(name, digest)| (name.into(), digest)).into()
-}
-
-/// An outside file as verdicts rest on it, unless it only leads to a starting folder that may be anywhere.
-pub(super) fn outside(commands: &Commands, path: &Path, used: Use) -> Option<Outside> {
-    let file = Outside::now(path.into(), used);
-    if commands.variables.is_some() { file.relative_to(&commands.root) } else { Some(file) }
-}
-
-pub(super) fn file_part(file: Outside) -> (String, Digest) {
-    (format!("the file {:?}", Path::new("$TEARLINE_ROOT").join(file.path())), Digest::of(&file))
 }

@@ -2,12 +2,11 @@
 
 use super::{
     CommandJudge,
-    runner::{Execution, Trial},
+    runner::{Execution, Trial, Void},
     settings::Step,
-    version,
 };
 use crate::{
-    judge::{JudgeError, Outside, Stop},
+    judge::{JudgeError, Stop},
     model::{Digest, Exit, Query},
     trace::TraceError,
 };
@@ -41,12 +40,13 @@ impl CommandJudge {
         // The start is tried in any case: a check may look for a file that only the start has.
         let mut observed = self.observes_an_operation(&end);
         self.versions.learn(last, &end);
-        self.covered = end.sight.outside.clone();
+        let mut files = end.outside.clone();
         let earlier = |index| {
-            let execution = run(&self, index)?;
+            let mut execution = run(&self, index)?;
+            let outside = std::mem::take(&mut execution.outside);
             self.versions.learn(index, &execution);
             self.learn(&execution, &self.plan.crash_free(self.versions.events[index]), index);
-            Ok((self.observes_an_operation(&execution), execution.sight.outside))
+            Ok((self.observes_an_operation(&execution), outside))
         };
         let lanes = rayon::ThreadPoolBuilder::new().num_threads(self.profile.lanes).build();
         let lanes = lanes.map_err(|error| JudgeError::Fatal(error.to_string()))?;
@@ -54,9 +54,7 @@ impl CommandJudge {
         let sights = lanes.install(|| indices.into_par_iter().map(earlier).collect::<Result<Vec<_>, JudgeError>>())?;
         for (sees, outside) in sights {
             observed |= sees;
-            for (path, used) in outside {
-                self.covered.entry(path).and_modify(|most| *most = used.max(*most)).or_insert(used);
-            }
+            files.extend(outside);
         }
         if observed && self.runner.commands.recover.is_some() {
             // A check that waits for a server which --recover starts would otherwise take its whole time-out.
@@ -86,11 +84,14 @@ impl CommandJudge {
         if dumps {
             self.note_odd_versions(stop).map_err(failure)?;
         }
-        self.vetted =
-            self.covered.iter().map(|(path, used)| (path.clone(), Outside::now(path.clone(), *used))).collect();
-        let outside =
-            self.covered.iter().filter_map(|(path, used)| version::outside(&self.runner.commands, path, *used));
-        self.parts.extend(outside.map(version::file_part));
+        if let [file, ..] = &self.runner.watch.restless()[..] {
+            self.memory = Default::default();
+            self.notes.push(format!(
+                "{file:?} changes between executions, and the commands read it. The verdicts hold only if it has no \
+                 say in them, and are not reused."
+            ));
+        }
+        self.parts.extend(self.runner.watch.cover(files));
         self.profile.version = Digest::of(&self.parts);
         Ok(self)
     }
@@ -99,7 +100,7 @@ impl CommandJudge {
         self.atlas.narrow(&execution.sight.queries).iter().any(|(query, _)| *query != Query::Marks)
     }
 
-    fn note_odd_versions(&mut self, stop: &Stop) -> Result<(), TraceError> {
+    fn note_odd_versions(&mut self, stop: &Stop) -> Result<(), Void> {
         let versions = (0..=self.versions.last()).map(|index| self.version(index, stop));
         let versions = versions.collect::<Result<Vec<_>, _>>()?;
         let failing = versions.iter().position(|version| version.failed && version.shown != versions[0].shown);
@@ -142,9 +143,9 @@ impl CommandJudge {
     }
 }
 
-fn failure(error: TraceError) -> JudgeError {
+fn failure(error: Void) -> JudgeError {
     match error {
-        TraceError::Stopped => JudgeError::Unjudged("stopped before any state was judged".into()),
+        Void::Trace(TraceError::Stopped) => JudgeError::Unjudged("stopped before any state was judged".into()),
         _ => JudgeError::Fatal(format!("the commands cannot be tried on a crash-free image: {error}")),
     }
 }
