@@ -67,15 +67,17 @@ mod tests {
 }
 RUST
 
-# The tests that take seconds run last. A mutant that allocates without end fails by itself.
+# The tests that take seconds run last. A mutant that allocates or loops without end fails by itself, and
+# a limit on CPU time does not depend on what else the machine is doing.
 cat >run-tests <<'SH'
 #!/bin/sh -e
 ulimit -v 2000000
-"$1" --test-threads=1 --nocapture --skip classes::answers --skip naive_simulator
+ulimit -t 60
+prlimit --cpu=20 "$1" --test-threads=1 --nocapture --skip classes::answers --skip naive_simulator
 "$1" --test-threads=1 --nocapture a_first_test classes::answers naive_simulator
 SH
 chmod +x run-tests
 printf '[target."cfg(all())"]\nrunner = "./run-tests"\n' >.cargo/config.toml
 
 export CARGO_TARGET_DIR=$crate/target CARGO_INCREMENTAL=1 PROPTEST_MAX_SHRINK_ITERS=0
-exec cargo mutants --in-place --no-shuffle --cargo-arg=--lib "$@"
+exec cargo mutants --in-place --no-shuffle --timeout 3600 --cargo-arg=--lib "$@"

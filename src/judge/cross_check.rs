@@ -1,6 +1,6 @@
 //! Judges every state by two methods. A verdict stands only where both give it, whole.
 
-use super::{Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop};
+use super::{Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop, dispute::keep_cross_checked};
 use crate::model::{Block, Diagram, Digest, Leaf, Scene, Segment, decimal};
 use std::sync::{Arc, OnceLock};
 
@@ -22,14 +22,18 @@ struct Opened {
 impl CrossCheck {
     /// `first` enumerates, and `second` settles a whole segment at once.
     pub fn new(first: Arc<dyn Judge>, second: Arc<dyn Judge>) -> Self {
-        let version = Digest::of(&(first.profile().version, second.profile().version, include_str!("cross_check.rs")));
+        let version = Digest::of(&(
+            first.profile().version,
+            second.profile().version,
+            include_str!("cross_check.rs"),
+            include_str!("dispute.rs"),
+        ));
         Self { profile: Profile { version, ..first.profile().clone() }, first, second }
     }
 
     fn describe(&self, leaf: &Leaf) -> String {
         let Some(verdict) = leaf.verdict() else { return "nothing".into() };
-        let set = self.profile.bits.iter().enumerate().filter(|(at, _)| verdict.bits.has(*at));
-        let names: Vec<_> = set.map(|(_, bit)| bit.name.as_str()).collect();
+        let names = self.profile.names(verdict.bits);
         format!("({}; {}; bits [{}])", verdict.recoveries[0], verdict.recoveries[1], names.join(", "))
     }
 }
@@ -62,11 +66,7 @@ impl SegmentJudge for Opened {
                 format!("the cross-check fails at state {state}: enumeration gives {first}, and classes {second}");
             return Err(JudgeError::Fatal(problem));
         }
-        ruling.verdicts.join(&opinion.mapped(|leaf| match leaf {
-            Leaf::Judged(_) => Leaf::Open,
-            Leaf::Unjudged(reason) => Leaf::Unjudged(format!("not cross-checked: {reason}")),
-            Leaf::Open | Leaf::LeftOut => Leaf::Unjudged("not cross-checked".into()),
-        }));
+        keep_cross_checked(&mut ruling.verdicts, opinion);
         Ok(ruling)
     }
 }

@@ -4,6 +4,7 @@ mod absent;
 pub mod classes;
 pub mod command;
 mod cross_check;
+mod dispute;
 mod evidence;
 pub mod gpu;
 mod own;
@@ -12,10 +13,11 @@ pub mod shader;
 
 pub use absent::Absent;
 pub use cross_check::CrossCheck;
+pub use dispute::{FLAKY, claims, dispute, is_flaky};
 pub use evidence::{Evidence, Outside};
 pub use own::Vetted;
 
-use crate::model::{BitName, Block, Diagram, Digest, Observation, Scene, Segment};
+use crate::model::{BitName, Bits, Block, Diagram, Digest, Observation, Scene, Segment};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
@@ -24,9 +26,6 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
 };
-
-/// How a reason starts when a red did not repeat. Such states are not tried again, or enough tries would make them green.
-pub const FLAKY: &str = "the judge is flaky";
 
 /// A judge of one plan.
 pub trait Judge: Send + Sync {
@@ -74,6 +73,10 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub fn names(&self, bits: Bits) -> Vec<&str> {
+        self.bits.iter().enumerate().filter(|(at, _)| bits.has(*at)).map(|(_, bit)| bit.name.as_str()).collect()
+    }
+
     /// What the oracle bit of this name means when it is set.
     pub fn meaning(&self, bit: &str) -> &str {
         self.bits.iter().find(|known| known.name == bit).map_or("", |known| &known.meaning)

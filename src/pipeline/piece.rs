@@ -4,8 +4,8 @@
 
 use super::{frontier::Frontier, segment::keep_output};
 use crate::{
-    judge::{Evidence, FLAKY, Grain, JudgeError, SegmentJudge, Stop},
-    model::{Diagram, Leaf, Observation, Portion},
+    judge::{Evidence, Grain, JudgeError, SegmentJudge, Stop, is_flaky},
+    model::{Cube, Diagram, Leaf, Observation, Portion},
     store::{Outputs, Worker},
 };
 use futures_util::future::BoxFuture;
@@ -104,7 +104,7 @@ impl Piece {
             let ruling = ruling.and_then(|ruling| match ruling.verdicts.get(&mask) {
                 Leaf::Open => Err(JudgeError::Unjudged("the judge gave no verdict".into())),
                 // A command's state is unjudged through this machine's own trouble, which another may not have.
-                Leaf::Unjudged(reason) if part.is_some() && !reason.starts_with(FLAKY) => {
+                leaf @ Leaf::Unjudged(reason) if part.is_some() && !is_flaky(leaf) => {
                     Err(JudgeError::Unjudged(reason.clone()))
                 }
                 _ => Ok(ruling),
@@ -116,7 +116,7 @@ impl Piece {
             found.verdicts.fill(&ruling.verdicts);
             found.evidence.add(&ruling.evidence);
             found.executions += ruling.executions;
-            keep_output(&mut found.outputs, ruling.output.map(|it| (crate::model::Cube::of(&ruling.observations), it)));
+            keep_output(&mut found.outputs, ruling.output.map(|it| (Cube::of(&ruling.observations), it)));
             if let (Some(frontier), Some(part)) = (&mut frontier, part) {
                 found.classes += 1;
                 frontier.split(part, &ruling.observations);

@@ -4,11 +4,11 @@ use super::{
     Failure, Findings, Piece,
     frontier::Part,
     piece::SLICE,
-    segment::{OpenSegment, Search, keep_output},
+    segment::{OpenSegment, Search, count_branches, keep_output},
 };
 use crate::{
-    judge::{FLAKY, Grain, JudgeError},
-    model::{Block, Cube, Diagram, Leaf, Mask, Segment, decimal},
+    judge::{FLAKY, Grain, JudgeError, claims, dispute},
+    model::{Block, Cube, Diagram, Leaf, Mask, Segment},
     store::Effort,
 };
 use std::sync::Arc;
@@ -120,10 +120,7 @@ impl OpenSegment {
             (Search::Classes(frontier), Extent::Subtree(part)) => {
                 effort.classes += found.classes;
                 frontier.count(found.classes.saturating_sub(1));
-                for cause in frontier.split(part, &found.observations).into_iter().filter_map(|at| found.causes.get(at))
-                {
-                    *effort.branches.entry(cause.to_string()).or_default() += 1;
-                }
+                count_branches(effort, frontier.split(part, &found.observations), &found.causes);
             }
             (Search::Spans(spans), Extent::Range(Block { first, free_digits, states })) => {
                 let growth = SLICE.as_secs_f64() / 2.0 / found.seconds;
@@ -139,22 +136,8 @@ impl OpenSegment {
 
     /// Holds a second result to the first. States on which they differ lose their verdict for good.
     pub fn compare(&mut self, verdicts: &Diagram, segment: &Segment) -> Result<(), JudgeError> {
-        let claims = |diagram: &Diagram| {
-            diagram.mapped(|leaf| match leaf {
-                Leaf::Unjudged(reason) if reason.starts_with(FLAKY) => Leaf::Unjudged(FLAKY.into()),
-                Leaf::Judged(_) => leaf.clone(),
-                _ => Leaf::Open,
-            })
-        };
-        let theirs = claims(verdicts);
-        let Some(mask) = claims(&self.diagram).first_difference(&theirs) else { return Ok(()) };
-        let word = |diagram: &Diagram| match diagram.get(&mask).verdict() {
-            Some(verdict) => format!("{} ({})", if verdict.is_red() { "red" } else { "green" }, verdict.recoveries[0]),
-            None => "flaky".into(),
-        };
-        let state = decimal::grouped(&(theirs.radices().offset(&mask) + &segment.first));
-        let (first, second) = (word(&self.diagram), word(&theirs));
-        self.diagram.withdraw(&theirs, &format!("{FLAKY}: workers gave two different verdicts"));
+        let Some((state, [first, second])) = dispute([&self.diagram, verdicts], segment) else { return Ok(()) };
+        self.diagram.withdraw(&claims(verdicts), &format!("{FLAKY}: workers gave two different verdicts"));
         self.dirty = true;
         Err(JudgeError::Fatal(format!("workers gave state {state} two different verdicts: {first}, and then {second}")))
     }

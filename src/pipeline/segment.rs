@@ -7,7 +7,7 @@ use super::{
     shard::{ELSEWHERE, Share},
 };
 use crate::{
-    judge::{Evidence, FLAKY, Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop},
+    judge::{Evidence, Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop, is_flaky},
     model::{Block, Bound, Cube, Diagram, Leaf, Mask, Observation, Plan, Scene},
     store::{Effort, Outputs, Status, Store, StoreError},
 };
@@ -75,7 +75,7 @@ impl OpenSegment {
         let (outline, segment) = (&status.outlines[index], &job.plan.segments[index]);
         let diagram = match store.diagram(outline)? {
             Some(stored) => stored.mapped(|leaf| match leaf {
-                Leaf::Unjudged(reason) if !reason.starts_with(FLAKY) => Leaf::Open,
+                Leaf::Unjudged(_) if !is_flaky(leaf) => Leaf::Open,
                 leaf => leaf.clone(),
             }),
             None => job.plan.blank_diagram(segment),
@@ -165,9 +165,7 @@ impl OpenSegment {
         effort.executions += ruling.executions;
         if let (Search::Classes(frontier), Some(part)) = (&mut self.search, work.part) {
             effort.classes += 1;
-            for cause in frontier.split(part, &ruling.observations).into_iter().filter_map(|at| ruling.causes.get(at)) {
-                *effort.branches.entry(cause.to_string()).or_default() += 1;
-            }
+            count_branches(effort, frontier.split(part, &ruling.observations), &ruling.causes);
         }
         keep_output(&mut self.outputs, ruling.output.map(|it| (Cube::of(&ruling.observations), it)));
         Ok(ruling.verdicts.leaves().any(Leaf::is_red))
@@ -181,6 +179,13 @@ impl OpenSegment {
         }
         let verdicts = Diagram::of_block(radices, block, |diagram| diagram.leaf(leaf));
         Ruling { observations: Observation::exactly(radices, &block.first), ..Ruling::new(verdicts, 0) }
+    }
+}
+
+/// `branched` are indices into `causes`.
+pub fn count_branches(effort: &mut Effort, branched: Vec<usize>, causes: &[Arc<str>]) {
+    for cause in branched.into_iter().filter_map(|at| causes.get(at)) {
+        *effort.branches.entry(cause.to_string()).or_default() += 1;
     }
 }
 

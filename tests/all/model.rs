@@ -3,6 +3,7 @@
 mod bounds;
 mod census;
 mod diagrams;
+mod foreign;
 mod images;
 mod merging;
 mod plans;

@@ -1,7 +1,9 @@
 //! Holds a shader to a real tool, which settles the same states by classes. They must agree on red or green.
 
 use crate::{
-    judge::{Evidence, FLAKY, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop, gpu::card::lock},
+    judge::{
+        Evidence, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop, dispute::keep_cross_checked, gpu::card::lock,
+    },
     model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, Scene, Segment, Verdict, decimal},
 };
 use rayon::prelude::*;
@@ -99,12 +101,7 @@ impl SegmentJudge for Opened {
                 "the cross-check fails at state {state}: the shader gives {shader}, and the commands {tool}"
             )));
         }
-        ruling.verdicts.join(&opinion.mapped(|leaf| match leaf {
-            Leaf::Judged(_) => Leaf::Open,
-            Leaf::Unjudged(reason) if reason.starts_with(FLAKY) => leaf.clone(),
-            Leaf::Unjudged(reason) => Leaf::Unjudged(format!("not cross-checked: {reason}")),
-            Leaf::Open | Leaf::LeftOut => Leaf::Unjudged("not cross-checked: stopped first".into()),
-        }));
+        keep_cross_checked(&mut ruling.verdicts, &opinion);
         Ok(ruling)
     }
 }
@@ -120,7 +117,6 @@ pub fn first_dispute(one: &Diagram, other: &Diagram) -> Option<Mask> {
 
 fn describe(leaf: &Leaf, profile: &Profile) -> String {
     let Some(verdict) = leaf.verdict() else { return "nothing".into() };
-    let set = profile.bits.iter().enumerate().filter(|(at, _)| (verdict.bits | verdict.allowed).has(*at));
-    let names: String = set.map(|(_, bit)| format!(", {}", bit.name)).collect();
+    let names: String = profile.names(verdict.bits | verdict.allowed).iter().map(|name| format!(", {name}")).collect();
     format!("{} ({}{names})", if verdict.is_red() { "red" } else { "green" }, verdict.recoveries[0])
 }

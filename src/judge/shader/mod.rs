@@ -62,8 +62,7 @@ impl ShaderJudge {
         let (last, mut observed) = self.kernel.try_image(&plan.crash_free(events), marks)?;
         match last {
             Leaf::Judged(verdict) if verdict.is_red() => {
-                let set = self.profile().bits.iter().enumerate().filter(|(at, _)| verdict.bits.has(*at));
-                let names = set.map(|(_, bit)| bit.name.as_str()).collect::<Vec<_>>().join(", ");
+                let names = self.profile().names(verdict.bits).join(", ");
                 return Err(JudgeError::Fatal(format!(
                     "{name} is red ({names}) on the final image, with no crash, so it cannot tell what a crash broke"
                 )));

@@ -5,6 +5,7 @@
 //! may have tens of thousands of digits.
 
 mod census;
+mod foreign;
 mod search;
 
 use super::{Block, Count, Cube, Mask, Radices, Verdict};

@@ -155,3 +155,13 @@ fn operations_may_be_carried_20_million_times_and_no_more() {
     let refusal = Plan::new(stream(&calls), model(Tear::None)).unwrap_err();
     assert!(matches!(refusal, TooLarge::Carried { event: 9000 }), "{refusal}");
 }
+
+#[test]
+fn a_stream_may_have_4_million_events_and_no_more() {
+    // Another limit is passed early, so that the stream that fits is not planned to its end.
+    let mut stream = stream(&vec![write(2, 0, 1); 65_537]);
+    stream.events.resize(4_000_000, Event::Mark("".into()));
+    assert!(matches!(Plan::new(stream.clone(), model(Tear::None)), Err(TooLarge::Digits { .. })));
+    stream.mark("");
+    assert!(matches!(Plan::new(stream, model(Tear::None)), Err(TooLarge::Events)));
+}
