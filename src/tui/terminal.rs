@@ -73,6 +73,8 @@ fn interact(explorer: &mut Explorer, interrupted: &Stop) -> Result<()> {
     // Dropping it would print, and so panic, where the terminal has gone.
     let output = BufWriter::with_capacity(FRAME_BYTES, io::stdout());
     let mut terminal = ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
+    // crossterm hears of a resize only from its first poll on, so that must come before the first frame.
+    event::poll(Duration::ZERO)?;
     let sender = explorer.sender();
     thread::spawn(move || read_input(&sender));
     let (mut changed, mut captured) = (true, false);

@@ -2,7 +2,7 @@
 
 use super::{Explorer, Mode, Purpose};
 use crate::{
-    app::{self, Listed, Opened, Session},
+    app::{self, Opened, Session},
     pipeline::{Run, Snapshot, Source},
     store::Store,
     tui::meter::Meter,
@@ -114,32 +114,32 @@ impl Explorer {
         }
     }
 
-    /// Lists the store that is open.
+    /// Lists the store that is open. The latest run may have gone further by the time that the list comes, or ended.
     pub(super) fn list(&mut self) {
         let store = self.store.clone();
-        self.chores.add(move |_| app::list(&store), Self::take_list);
+        self.chores.add(
+            move |_| app::list(&store),
+            |this, listed| {
+                let Ok(listed) = listed.inspect_err(|error| this.complain(error)) else { return };
+                this.streams.replace(listed);
+                this.snapshot.streams.iter().for_each(|status| this.streams.update(status));
+                this.relist(None);
+            },
+        );
     }
 
-    /// Opens the store anew for reading, which leaves it free for another tearline.
+    /// Opens the store anew for reading, which leaves it free for another tearline. During a run none can write.
     pub(super) fn reload(&mut self) {
-        let read = |session: &mut Session| session.read().and_then(|store| Ok((app::list(&store)?, store)));
-        self.chores.add(read, |this, read| match read {
-            Ok(_) if this.run.is_some() => {}
-            Ok((listed, store)) => {
-                this.move_to(store);
-                this.take_list(Ok(listed));
-            }
-            Err(error) => this.complain(&error),
-        });
-    }
-
-    fn take_list(&mut self, listed: Result<Vec<Listed>>) {
-        let Ok(listed) = listed.inspect_err(|error| self.complain(error)) else { return };
-        self.streams.replace(listed);
-        if self.run.is_some() {
-            self.snapshot.streams.iter().for_each(|status| self.streams.update(status));
+        if self.is_running() {
+            return;
         }
-        self.relist(None);
+        let read = |session: &mut Session| session.read().and_then(|store| Ok((app::list(&store)?, store)));
+        self.chores.add(read, |this, read| {
+            let Ok((listed, store)) = read.inspect_err(|error| this.complain(error)) else { return };
+            this.move_to(store);
+            this.streams.replace(listed);
+            this.relist(None);
+        });
     }
 
     fn move_to(&mut self, store: Arc<Store>) {

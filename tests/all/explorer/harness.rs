@@ -29,21 +29,24 @@ pub struct Driver {
 
 impl Driver {
     pub fn on(store: &Path) -> Self {
-        Self::with(store, Preferences::read(None, None, true).expect("the usual preferences"))
+        let mut driver = Self::unsettled(store);
+        driver.settle();
+        driver
     }
 
-    pub fn with(store: &Path, preferences: Preferences) -> Self {
+    /// No answer from the background is taken until it [settles](Self::settle), not even the list of streams.
+    pub fn unsettled(store: &Path) -> Self {
+        let preferences = Preferences::read(None, None, true).expect("the usual preferences");
         let session = Session::new(store.into());
         let (store, grammar) = (session.read().expect("a store"), Arc::new(|_: &str| anyhow::bail!("no grammar")));
         let mut driver = Self { explorer: Explorer::new(session, store, preferences, grammar), masks: Vec::new() };
         UNSTEADY.iter().for_each(|(pattern, with)| driver.mask(pattern, with));
-        driver.settle();
         driver
     }
 
     /// Keys by their names, with spaces between them.
     pub fn keys(&mut self, keys: &str) {
-        keys.split_whitespace().for_each(|key| self.send(Event::Key(Key::parse(key).expect("a key").into())));
+        keys.split_whitespace().for_each(|name| self.send(key(name)));
     }
 
     pub fn type_text(&mut self, text: &str) {
@@ -61,7 +64,7 @@ impl Driver {
     }
 
     /// Returns when all background work is done.
-    pub fn send(&mut self, event: Event) {
+    fn send(&mut self, event: Event) {
         self.explorer.input(event);
         self.settle();
     }
@@ -136,11 +139,15 @@ impl Driver {
         masked.lines().map(|line| line.trim_end().to_owned() + "\n").collect()
     }
 
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
         let settled = eventually(|| {
             while self.explorer.is_waiting() && self.explorer.wait(Duration::from_millis(100)) {}
             !self.explorer.is_waiting()
         });
         assert!(settled, "the explorer is still waiting");
     }
+}
+
+pub fn key(name: &str) -> Event {
+    Event::Key(Key::parse(name).expect("a key").into())
 }

@@ -1,6 +1,6 @@
 //! Themes and keys, built in and the user's own.
 
-use super::{Driver, open, two_pools};
+use super::{drive, open, two_pools};
 use crate::harness::Project;
 use ratatui::style::{Color, Style};
 use std::{collections::HashSet, path::Path};
@@ -35,7 +35,8 @@ fn no_two_actions_share_a_name_or_a_key() {
 fn remapped_keys_act_and_show_in_the_hints() {
     let project = two_pools();
     project.write("config/tearline/config.toml", "\u{feff}[Keys]\r\nNext_Red = ['CTRL-N', 'q']\r\ndown = []\r\n");
-    let mut driver = Driver::with(&project.path(".tearline"), read(&project, None).unwrap());
+    let mut driver = drive(&project);
+    driver.explorer.preferences = read(&project, None).unwrap();
     driver.keys("n j");
     driver.shows(r"(?s)▸✓ tiny .*Ctrl-n next red.*:quit quit");
     driver.keys("q");
@@ -112,7 +113,7 @@ fn the_themes_with_a_ground_of_their_own_are_readable_on_it() {
         0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
     };
     let project = two_pools();
-    let mut driver = super::drive(&project);
+    let mut driver = drive(&project);
     driver.keys("n");
     for name in ["dark", "light", "colour-blind"] {
         driver.explorer.preferences.theme = Theme::built_in(name).unwrap();

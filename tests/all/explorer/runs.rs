@@ -1,14 +1,20 @@
 //! Runs that are started, paused, stopped and resumed from inside the explorer.
 
-use super::{drive, open, two_pools};
+use super::{Driver, drive, open, two_pools};
 use crate::harness::{Project, count, eventually};
 use nix::sys::signal::Signal;
-use tearline::store::Store;
+use tearline::{
+    app::{Backend, Request, Session, Subject},
+    pool::Fault,
+    store::Store,
+};
 
 #[test]
 fn a_run_pauses_and_a_signal_leaves_it_incomplete_with_the_terminal_restored() {
     let project = Project::new();
-    let mut terminal = open(&project, "pool full --no-classes", (100, 30));
+    // One thread needs minutes for this.
+    let mut terminal = open(&project, "pool full --no-classes --jobs 1", (100, 30));
+    terminal.shows(r"reference on 1 CPU thread +[1-9]\S* states/s [▁-█]+");
     terminal.shows(r"full \d+% of \S+ states, time left \d+");
     terminal.press("p");
     terminal.shows("paused");
@@ -70,14 +76,15 @@ fn a_slip_in_a_typed_command_is_named_and_the_line_comes_back() {
     assert_eq!(terminal.exit_status(), Some(0));
 }
 
+/// The check cannot end on one state until the test lets it.
 #[test]
-fn a_stopped_run_resumes_and_the_exit_status_is_of_the_whole() {
+fn a_run_shows_its_rate_and_resumes_after_a_stop_to_the_exit_status_of_the_whole() {
     let project = Project::new();
     project.write("hold", "");
     let check = r#"if [ "$(cat f)" = "" ]; then while [ -e "$TEARLINE_ROOT/hold" ]; do sleep 0.05; done; fi"#;
     let line = format!("run --name held --setup 'echo a > f' --check '{check}' -- sh -c 'echo b > f'");
     let mut terminal = open(&project, &line, (80, 24));
-    terminal.shows("◐ held");
+    terminal.shows(r"(?s)command on \d+ job.* states/s by class [▁-█]{2}.*◐ held");
     terminal.press("X");
     terminal.shows("stopped; R goes on");
     project.json("show held", 3);
@@ -104,4 +111,18 @@ fn a_stored_stream_resumes_to_the_counts_of_an_unbroken_run() {
     }
     driver.keys("R");
     driver.shows("has nothing left to judge");
+}
+
+#[test]
+fn a_run_that_ends_before_the_store_is_listed_keeps_the_selection() {
+    let project = two_pools();
+    // This store is as it was before the run, so its list lacks the run's stream.
+    let mut driver = Driver::unsettled(&project.path(".tearline"));
+    let mut session = Session::new(project.path(".tearline"));
+    let subject = Subject::Pool { script: "tiny".into(), fault: Some(Fault::EarlyMark), backend: Backend::Reference };
+    let run = session.start(session.sources(vec![Request::new(subject)])).unwrap().1;
+    assert!(eventually(|| run.snapshot().finished));
+    driver.explorer.watch(run);
+    driver.settle();
+    driver.shows(r"▸✗ tiny\+early-mark");
 }

@@ -13,11 +13,11 @@ use tearline::{
 use vt100::MouseProtocolMode;
 
 #[test]
-fn on_an_empty_store_a_user_watches_drills_down_and_rejudges() {
+fn on_an_empty_store_a_user_gets_the_demo_drills_down_and_rejudges() {
     let project = Project::new();
     let mut terminal = open(&project, "", (80, 24));
-    terminal.shows(r"reference on \d+ CPU thread.* states/s by class [▁-█]+");
-    terminal.shows(r"✗ tiny\+missing-barrier +│");
+    // The demo may be over before the first frame, so nothing here rests on its being under way.
+    terminal.shows(r"(?s)reference on \d+ CPU thread.*│▸✓ tiny +│.*│ ✗ tiny\+missing-barrier +│");
 
     terminal.press("j\r");
     terminal.shows(r"tiny\+missing-barrier › segment 0");

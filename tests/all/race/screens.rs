@@ -2,12 +2,6 @@
 
 use super::build;
 use crate::{explorer::harness::Driver, harness::Project};
-use crossterm::event::Event;
-use std::sync::Arc;
-use tearline::{
-    app::Session,
-    tui::{Explorer, Preferences},
-};
 
 /// The tellers with no C library, so that their steps are the same on every machine.
 const BARE: &str = r#"static long balance, done;
@@ -100,11 +94,8 @@ fn a_streams_lanes_open_from_the_stream() {
 fn lanes_that_open_before_the_streams_are_listed_stay_open() {
     let (project, report) = super::raced_tellers();
     project.json("pool tiny --backend reference", 0);
-    let session = Session::new(project.path(".tearline"));
-    let (store, preferences) = (session.read().unwrap(), Preferences::read(None, None, true).unwrap());
-    let mut driver = Driver::on(&project.path(".tearline"));
-    driver.explorer = Explorer::new(session, store, preferences, Arc::new(|_: &str| anyhow::bail!("no grammar")));
+    let mut driver = Driver::unsettled(&project.path(".tearline"));
     driver.explorer.open_runs(serde_json::from_value(report["failing_run"].clone()).unwrap());
-    driver.send(Event::FocusGained);
+    driver.settle();
     driver.shows(r"◆ thread \d .* at tellers.c");
 }
