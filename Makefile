@@ -12,7 +12,7 @@ run:
 	scripts/setup.sh build cargo run --release --locked -- $(ARGS)
 
 test:
-	scripts/setup.sh test cargo test --release --locked -- $(ARGS)
+	scripts/setup.sh test cargo test --release --locked --config 'target."cfg(all())".runner="scripts/plain-env.sh"' -- $(ARGS)
 
 bench:
 	scripts/setup.sh test cargo bench --locked --bench commands -- $(ARGS)
