@@ -70,6 +70,7 @@ fn the_report_says_what_landed_what_did_not_and_what_broke() {
     ] {
         assert!(ended.stdout.lines().any(|printed| printed.trim() == line), "{line}\n{}", ended.stdout);
     }
+    assert!(!ended.stdout.contains('?'), "{}", ended.stdout);
 }
 
 #[test]

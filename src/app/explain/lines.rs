@@ -75,6 +75,10 @@ impl Explanation {
         let Some(proof) = &self.proof else { return Vec::new() };
         let mut lines = vec![Tone::Plain.line(""), Tone::Heading.line("Advice")];
         lines.extend(self.advice.iter().zip(1..).flat_map(|(advice, number)| advice.lines(number)));
+        if self.unjudged != Count::ZERO {
+            let doubt = "  ? Not every state was judged, so fewer barriers may do. Judge the rest, and explain again.";
+            lines.push(Tone::Unjudged.line(doubt));
+        }
         lines.push(Tone::Plain.line(""));
         let barriers = words::count(self.advice.iter().map(|it| 1 + it.repeats.len()).sum::<usize>(), "barrier");
         lines.extend(proof.lines(&barriers));

@@ -63,7 +63,8 @@ fn the_proof_finds_the_barriers_that_unjudged_states_hid() {
     assert_eq!([&explanation["unjudged"], &each(&explanation["findings"], "/red")], [&json!("20"), &json!(["8"])]);
     assert_eq!(each(&explanation["advice"], "/target"), json!(["file", "directory"]));
     assert_eq!(explanation["proof"]["verdict"], "green");
-    assert!(project.run("explain part").stdout.contains("Unjudged: 20 states"));
+    let report = project.run("explain part").stdout;
+    assert!(report.contains("Unjudged: 20 states") && report.contains("fewer barriers may do"), "{report}");
 }
 
 #[test]
