@@ -11,7 +11,7 @@ mod screen;
 mod screens;
 mod settings;
 mod terminal;
-pub mod text;
+mod text;
 mod theme;
 mod typing;
 mod worker;

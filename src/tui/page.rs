@@ -43,9 +43,14 @@ impl<'a> Page<'a> {
         self.add("", text, self.theme.heading);
     }
 
+    /// How many lines show at once.
+    pub fn height(&self) -> usize {
+        self.area.height.saturating_sub(2).into()
+    }
+
     /// `scroll` is the first line to show, and is kept within the page.
     pub fn draw(self, frame: &mut Frame, title: &str, focused: bool, scroll: &mut usize) {
-        let height = usize::from(self.area.height.saturating_sub(2));
+        let height = self.height();
         let below = self.lines.len().saturating_sub(height);
         *scroll = below.min(*scroll);
         let mut block = self.theme.panel(title, focused);

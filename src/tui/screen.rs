@@ -41,9 +41,6 @@ pub trait Screen: Any {
     /// The position is in the terminal, as was the area last drawn.
     fn click(&mut self, _at: Position, _context: &mut Context) {}
 
-    /// The answer to [`Context::prompt`].
-    fn typed(&mut self, _text: &str, _context: &mut Context) {}
-
     /// The event that is selected here, for the next screen to open on.
     fn event(&self) -> Option<usize> {
         None
@@ -54,7 +51,7 @@ pub trait Screen: Any {
         Vec::new()
     }
 
-    /// The arguments after `tearline` that print the same. `None` stands for `show STREAM STATE`.
+    /// The arguments after `tearline` that print the same, if any do.
     fn command(&self, _context: &Context) -> Option<Vec<String>> {
         None
     }
@@ -80,7 +77,7 @@ pub struct Context {
 /// that is running, and drops its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// For what only reads the store.
+    /// For what only reads the store. Keys wait for the first answer after a [load](Screen::load).
     Read,
     /// For what runs a judge, or is otherwise slow.
     Judge,
@@ -93,12 +90,9 @@ pub(super) type Then = Box<dyn FnOnce(&mut dyn Screen, Answer, &mut Context)>;
 pub(super) enum Wish {
     Ask(Lane, Work, Then),
     GoTo(Count),
-    Open(Box<dyn Screen>),
     Close,
     Pin,
-    Prompt(String),
     Notice(String),
-    Copy(String),
 }
 
 impl Context {
@@ -123,11 +117,6 @@ impl Context {
         self.wishes.push(Wish::GoTo(state));
     }
 
-    /// Puts a screen over this one, or in the place of an open one of its name.
-    pub fn open(&mut self, screen: impl Screen) {
-        self.wishes.push(Wish::Open(Box::new(screen)));
-    }
-
     pub fn close(&mut self) {
         self.wishes.push(Wish::Close);
     }
@@ -137,19 +126,14 @@ impl Context {
         self.wishes.push(Wish::Pin);
     }
 
-    /// Reads a line, for [`Screen::typed`].
-    pub fn prompt(&mut self, label: impl Into<String>) {
-        self.wishes.push(Wish::Prompt(label.into()));
-    }
-
     /// Shows a message until the next key.
     pub fn notice(&mut self, text: impl Into<String>) {
         self.wishes.push(Wish::Notice(text.into()));
     }
 
-    /// Puts text on the clipboard.
-    pub fn copy(&mut self, text: impl Into<String>) {
-        self.wishes.push(Wish::Copy(text.into()));
+    /// The arguments that print the stream, or a state of it.
+    pub fn show(&self, state: Option<&Count>) -> Vec<String> {
+        ["show".into(), self.status.entry.id.short()].into_iter().chain(state.map(Count::to_string)).collect()
     }
 }
 

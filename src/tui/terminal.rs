@@ -15,6 +15,7 @@ use crossterm::{
     terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode},
 };
 use ratatui::{Terminal, backend::CrosstermBackend};
+use signal_hook::{consts::SIGQUIT, iterator::Signals, low_level::emulate_default_handler};
 use std::{
     io::{self, BufWriter, Write},
     mem::ManuallyDrop,
@@ -54,6 +55,15 @@ fn borrow() -> io::Result<()> {
         restore();
         usual(panic);
     }));
+    // SIGQUIT still ends tearline at once, for when it is stuck and the signals that ask it to stop do nothing.
+    let mut quits = Signals::new([SIGQUIT])?;
+    thread::spawn(move || {
+        if let Some(signal) = quits.forever().next() {
+            let _no_more_frames = io::stdout().lock();
+            restore();
+            emulate_default_handler(signal).ok();
+        }
+    });
     // The choice of theme has taken NO_COLOR into account.
     force_color_output(true);
     enable_raw_mode()?;

@@ -36,6 +36,14 @@ pub fn matches(filter: &str, text: &str) -> bool {
     filter.to_lowercase().split_whitespace().all(|word| text.contains(word))
 }
 
+/// Only none is `0%`, and only all is `100%`.
+pub fn percent(part: &Count, whole: &Count) -> String {
+    match u32::try_from(part * 100u32 / whole.max(&Count::ONE)).unwrap_or(100) {
+        0 if *part != Count::ZERO => "<1%".into(),
+        percent => format!("{percent}%"),
+    }
+}
+
 impl Theme {
     /// Text in exactly `width` columns. The end is kept, since that is where names differ.
     pub fn fit(&self, text: &str, width: usize) -> String {

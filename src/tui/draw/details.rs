@@ -103,7 +103,11 @@ fn state(page: &mut Page, entry: &Entry, view: &StateView, explorer: &Explorer) 
     }
     match rejudged {
         Some(rejudged) => side_by_side(page, entry, rejudged),
-        None => verdict(page, &view.verdict, |name| format!("{name}: {}", entry.profile.meaning(name))),
+        None => {
+            // Only a re-judge can bring another judge's bits, and that shows names alone.
+            let allowed = view.verdict.allowed_bits.iter().map(|bit| format!("{bit}: {}", entry.profile.meaning(bit)));
+            verdict(page, &view.verdict, &view.verdict.meanings, &allowed.collect::<Vec<_>>());
+        }
     }
     consent(page, explorer);
     operations(page, view, &explorer.filters[2]);
@@ -139,7 +143,7 @@ fn operations(page: &mut Page, view: &StateView, filter: &str) {
     }
 }
 
-fn verdict(page: &mut Page, view: &VerdictView, describe_bit: impl Fn(&str) -> String) {
+fn verdict(page: &mut Page, view: &VerdictView, red_bits: &[String], allowed_bits: &[String]) {
     let (theme, word) = (page.theme, words::standing(view.verdict).1);
     let sign = theme.standing(view.verdict);
     page.lines.push(Line::styled(format!("{sign} {word}"), sign.style));
@@ -147,8 +151,8 @@ fn verdict(page: &mut Page, view: &VerdictView, describe_bit: impl Fn(&str) -> S
     if view.verdict != Standing::Unjudged {
         view.recoveries.iter().for_each(|it| page.add("", &format!("{}: {}", it.name, it.outcome), theme.plain));
     }
-    view.oracle_bits.iter().for_each(|name| page.add("✗ ", &describe_bit(name), theme.red));
-    view.allowed_bits.iter().for_each(|name| page.add("allowed ", &describe_bit(name), theme.plain));
+    red_bits.iter().for_each(|bit| page.add("✗ ", bit, theme.red));
+    allowed_bits.iter().for_each(|bit| page.add("allowed ", bit, theme.plain));
 }
 
 fn side_by_side(page: &mut Page, entry: &Entry, rejudged: &Rejudged) {
@@ -160,7 +164,7 @@ fn side_by_side(page: &mut Page, entry: &Entry, rejudged: &Rejudged) {
         let mut column = Page::new(theme, Rect::ZERO);
         column.width = width;
         column.heading(&title);
-        verdict(&mut column, view, str::to_owned);
+        verdict(&mut column, view, &view.oracle_bits, &view.allowed_bits);
         column.lines
     };
     let left = column(format!("stored: {}", entry.profile.backend), &rejudged.stored);

@@ -2,7 +2,7 @@
 
 use crate::{
     app::words::{self, printable},
-    model::{Conclusion, decimal},
+    model::decimal,
     store::Entry,
     tui::{Explorer, Theme, explorer::Level, screens::runs::Runs},
 };
@@ -54,8 +54,7 @@ fn of_runs(runs: &Runs, theme: &Theme, width: usize) -> Vec<Line<'static>> {
     let about = entry.map(|entry| {
         let (steps, preemptions) = (words::count(entry.steps, "step"), words::count(entry.preemptions, "preemption"));
         let about = format!(" run {} {}; {steps}, {preemptions}", entry.id.short(), entry.outcome);
-        let verdict = theme.verdict(if entry.failed { Conclusion::Red } else { Conclusion::Green });
-        Line::from(vec![verdict, theme.clip(&about, width.saturating_sub(1)).into()])
+        Line::from(vec![theme.ending(entry), theme.clip(&about, width.saturating_sub(1)).into()])
     });
     [Line::from(vec![Span::styled(TITLE, theme.heading), crumbs.into()])].into_iter().chain(about).collect()
 }

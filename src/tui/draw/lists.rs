@@ -2,7 +2,7 @@
 
 use crate::{
     app::words,
-    model::{Conclusion, Count, decimal},
+    model::{Conclusion, decimal},
     store::Place,
     tui::{
         Explorer, Theme,
@@ -44,7 +44,7 @@ pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
         let (outline, totals) = (&status.outlines[at], &status.tallies[at].totals);
         let (operations, states) = (outline.operations, decimal::short(&outline.states));
         let tail = match totals.conclusion() {
-            Conclusion::Red => format!("{} red", share(&totals.red, &totals.states)),
+            Conclusion::Red => format!("{} red", text::percent(&totals.red, &totals.states)),
             Conclusion::Incomplete => format!("{}%", words::percent_judged(totals)),
             _ => String::new(),
         };
@@ -68,14 +68,6 @@ pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
         let spans = vec![theme.standing(row.verdict), star, text.into()];
         (spans, Target::Row(Level::States, row.state.clone()))
     })
-}
-
-/// Rounded down, but never to nothing.
-fn share(part: &Count, whole: &Count) -> String {
-    match part * 100u32 / whole {
-        percent if percent == Count::ZERO => "<1%".into(),
-        percent => format!("{percent}%"),
-    }
 }
 
 pub struct List<'a> {

@@ -65,12 +65,17 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
             help(&mut page, keymap, screen);
             ("help", scroll)
         }
-        Mode::Typing(Purpose::Consent(status), _, scroll) => {
+        Mode::Typing(Purpose::Consent(status, shown), _, scroll) => {
             let warning = "These commands came with an imported file. They would run on this machine with all your \
                            rights, in a copy of a state whose files came with it too.";
             page.add("", warning, theme.notice);
             page.blank();
             command_lines(&status.entry).iter().for_each(|line| page.add("", line, theme.plain));
+            // It scrolls no further than it has been drawn, so that no line goes by unseen.
+            *scroll = shown.lines.min(*scroll);
+            shown.lines = shown.lines.max(*scroll + page.height());
+            shown.whole = shown.lines >= page.lines.len();
+            page.scroll_key = Some("PageDown".into());
             ("consent", scroll)
         }
         _ => return,

@@ -8,7 +8,7 @@ use crate::{
     tui::{Action, text},
 };
 use anyhow::{Context, Result};
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 /// How many states are loaded on each side of the cursor.
 const WINDOW: u32 = 48;
@@ -107,7 +107,10 @@ impl Explorer {
     }
 
     pub(super) fn go(&mut self, state: Count) {
-        self.held = None;
+        // What was typed for the state that it will now not reach goes too.
+        if std::mem::take(&mut self.jumping) {
+            self.ahead.clear();
+        }
         self.place(state);
         self.look();
     }
@@ -159,12 +162,12 @@ impl Explorer {
 
     /// Goes to a state that has first to be found.
     pub(super) fn jump(&mut self, find: impl FnOnce(&Opened) -> Result<Count> + Send + 'static) {
-        self.held = Some(VecDeque::new());
+        self.jumping = true;
         self.ask(
             Desk::Cursor,
             |opened, _| Sight::of(opened, &find(opened)?),
             |this, sight| {
-                let held = this.held.take();
+                this.jumping = false;
                 match &sight {
                     Ok(sight) => {
                         this.level = Level::States;
@@ -174,7 +177,6 @@ impl Explorer {
                     Err(_) => this.look(),
                 }
                 this.see(sight);
-                held.into_iter().flatten().for_each(|event| this.input(event));
             },
         );
     }
@@ -197,7 +199,7 @@ impl Explorer {
     /// Loads the cursor's state again, unless the cursor is on its way elsewhere.
     pub(super) fn look(&mut self) {
         let state = self.state.clone();
-        if self.held.is_none() {
+        if !self.jumping {
             self.ask(Desk::Cursor, move |opened, _| Sight::of(opened, &state), Self::see);
         }
     }
@@ -210,10 +212,10 @@ impl Explorer {
 
     fn see(&mut self, sight: Result<Sight>) {
         let Ok(mut sight) = sight.inspect_err(|error| self.complain(error)) else { return };
-        // A verdict never changes, so what a judge has added to it stands.
+        // A verdict can be withdrawn but never changes, so while it is there, what a judge has added to it stands.
         if let Some(old) = self.sight.take()
             && (old.stream, &old.view.state, old.may_run) == (sight.stream, &sight.view.state, sight.may_run)
-            && old.view.verdict.verdict != Standing::Unjudged
+            && ![old.view.verdict.verdict, sight.view.verdict.verdict].contains(&Standing::Unjudged)
         {
             (sight.view, sight.partial) = (old.view, old.partial);
         }
@@ -222,7 +224,7 @@ impl Explorer {
     }
 
     pub(super) fn complete(&mut self) {
-        let idle = self.level >= Level::States && self.screens.is_empty() && !self.worker(Desk::Judge).is_busy();
+        let idle = self.level >= Level::States && self.screens.is_empty() && !self.is_busy(Desk::Judge);
         let partial = self.segment_sight().filter(|sight| idle && sight.partial && sight.view.state == self.state);
         let Some(mut view) = partial.map(|sight| sight.view.clone()) else { return };
         self.ask(

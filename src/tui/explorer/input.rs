@@ -1,12 +1,7 @@
 //! Turns keys and clicks into actions, and does them.
 
 use super::{Explorer, Level, Mode, Purpose};
-use crate::{
-    app::Direction,
-    model::Count,
-    store::Place,
-    tui::{Action, Key},
-};
+use crate::{app::Direction, model::Count, store::Place, tui::Action};
 use crossterm::event::{Event, KeyEvent, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
@@ -28,13 +23,11 @@ pub enum Target {
 }
 
 impl Explorer {
-    pub fn input(&mut self, event: Event) {
-        match (event, &mut self.held) {
-            (Event::Key(key), _) if Key::from(key) == Key::INTERRUPT => self.quitting = true,
-            (event, Some(held)) => held.push_back(event),
-            (Event::Key(key), _) => self.press(key),
-            (Event::Mouse(mouse), _) if self.preferences.mouse => self.point(mouse),
-            (Event::Paste(text), _) => self.edit(|line| line.paste(&text)),
+    pub(super) fn take_input(&mut self, event: Event) {
+        match event {
+            Event::Key(key) => self.press(key),
+            Event::Mouse(mouse) if self.preferences.mouse => self.point(mouse),
+            Event::Paste(text) => self.edit(|line| line.paste(&text)),
             _ => {}
         }
     }
@@ -152,7 +145,7 @@ impl Explorer {
             (Action::Export, _) => {
                 self.status().cloned().into_iter().for_each(|it| self.prompt(Purpose::Export(it), ""))
             }
-            (Action::CopyCommand, _) => self.command().into_iter().for_each(|command| self.copy(command)),
+            (Action::CopyCommand, _) => self.copy_view(),
             (Action::CopyState, _) => self.copy(self.state.to_string()),
             (Action::Open(name), _) => self.open_named(name),
             (Action::Own(_), _) => {}

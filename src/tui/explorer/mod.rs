@@ -1,5 +1,6 @@
 //! What the explorer holds. It needs no terminal: events go in, and frames come out.
 
+mod ahead;
 mod cursor;
 mod input;
 mod mode;
@@ -73,11 +74,15 @@ pub struct Explorer {
     pub(super) scroll: usize,
     pub(super) sight: Option<Sight>,
     pub(super) rejudged: Option<Rejudged>,
-    /// While the cursor is on its way to a state, the input that is to act on that state.
-    held: Option<VecDeque<Event>>,
+    /// The cursor is on its way to a state that has first to be found.
+    jumping: bool,
+    /// Input that waits for what it acts on.
+    ahead: VecDeque<Event>,
     pinned: Option<(Arc<Status>, Count)>,
 
     pub(super) screens: Vec<Box<dyn Screen>>,
+    /// The top screen has read nothing since it was told to load.
+    screen_unanswered: bool,
     pub(super) runs: Option<Runs>,
     pub(super) mode: Mode,
     pub(super) notice: Option<String>,
@@ -118,9 +123,11 @@ impl Explorer {
             scroll: 0,
             sight: None,
             rejudged: None,
-            held: None,
+            jumping: false,
+            ahead: VecDeque::new(),
             pinned: None,
             screens: Vec::new(),
+            screen_unanswered: false,
             runs: None,
             mode: Mode::Browsing,
             notice: None,
@@ -169,6 +176,7 @@ impl Explorer {
                     then(self);
                 }
             }
+            self.catch_up();
         }
         self.follow_run() || self.is_checking() || changed
     }
@@ -185,6 +193,11 @@ impl Explorer {
     /// What is to go on the clipboard.
     pub fn take_copied(&mut self) -> Option<String> {
         self.copied.take()
+    }
+
+    /// Shows a message until the next key.
+    pub fn tell(&mut self, text: String) {
+        self.say(text);
     }
 
     pub(super) fn sender(&self) -> mpsc::SyncSender<Message> {
@@ -229,6 +242,10 @@ impl Explorer {
 
     fn worker(&mut self, desk: Desk) -> &mut Worker {
         &mut self.workers[desk as usize]
+    }
+
+    fn is_busy(&self, desk: Desk) -> bool {
+        self.workers[desk as usize].is_busy()
     }
 
     fn say(&mut self, text: impl Into<String>) {

@@ -25,12 +25,18 @@ pub enum Purpose {
     Start,
     Palette,
     Note(Arc<Status>, Place),
-    Consent(Arc<Status>),
+    Consent(Arc<Status>, Shown),
     Export(Arc<Status>),
-    /// The top screen asks, with this label.
-    Screen(String),
     /// About the open run.
     Run(Typed),
+}
+
+/// How much of a page has been on the screen.
+#[derive(Clone, Copy, Default)]
+pub struct Shown {
+    /// From the first on, with none left out.
+    pub lines: usize,
+    pub whole: bool,
 }
 
 /// A row of the palette.
@@ -47,7 +53,7 @@ enum Effect {
 }
 
 impl Purpose {
-    pub fn label(&self) -> &str {
+    pub fn label(&self) -> &'static str {
         match self {
             Self::GoTo => "go to state:",
             Self::Filter(which) => ["filter streams:", "filter segments:", "filter operations:"][*which],
@@ -55,9 +61,8 @@ impl Purpose {
             Self::Palette => ":",
             Self::Run(Typed::Step) => "go to step:",
             Self::Note(..) | Self::Run(Typed::Note) => "note:",
-            Self::Consent(_) => "type yes to allow them, or no:",
+            Self::Consent(..) => "type yes to allow them, or no:",
             Self::Export(_) | Self::Run(Typed::Export) => "export to file:",
-            Self::Screen(label) => label,
         }
     }
 }
@@ -161,12 +166,9 @@ impl Explorer {
             Purpose::GoTo => self.jump(move |opened| opened.parse_state(&text)),
             Purpose::Start => self.start(text),
             Purpose::Note(status, place) => self.bookmark(status, place, text),
-            Purpose::Consent(status) => self.consent(status, &text),
+            Purpose::Consent(status, shown) => self.consent(status, &text, shown, at),
             Purpose::Export(status) => self.export(status, text.trim().into()),
             Purpose::Run(typed) => self.typed_on_runs(typed, text),
-            Purpose::Screen(_) => {
-                self.with_screen(|screen, context| screen.typed(&text, context));
-            }
             Purpose::Palette => match self.choices(&text).into_iter().nth(at).map(|choice| choice.effect) {
                 Some(Effect::Act(action)) => self.act(action),
                 Some(Effect::Theme(name)) => self.set_theme(&name),

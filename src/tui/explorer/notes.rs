@@ -1,9 +1,10 @@
 //! What goes with sharing a stream: bookmarks, consent to its commands, and exporting it.
 
-use super::{Explorer, Mode, Purpose};
+use super::{Explorer, Mode, Purpose, mode::Shown};
 use crate::{
     app::{Opened, sharing},
     store::{Bookmark, Place, Status},
+    tui::typing::Typing,
 };
 use anyhow::{Result, ensure};
 use std::{path::PathBuf, sync::Arc};
@@ -54,13 +55,17 @@ impl Explorer {
 
     pub(super) fn ask_for_consent(&mut self) {
         match self.status().filter(|status| status.entry.imported && status.entry.commands.is_some()) {
-            Some(status) => self.prompt(Purpose::Consent(status.clone()), ""),
+            Some(status) => self.prompt(Purpose::Consent(status.clone(), Shown::default()), ""),
             None => self.say("this stream has no imported commands"),
         }
     }
 
-    pub(super) fn consent(&mut self, status: Arc<Status>, answer: &str) {
+    pub(super) fn consent(&mut self, status: Arc<Status>, answer: &str, shown: Shown, scroll: usize) {
         let allowed = answer.trim().eq_ignore_ascii_case("yes");
+        if allowed && !shown.whole {
+            self.mode = Mode::Typing(Purpose::Consent(status, shown), Typing::default(), scroll);
+            return self.say("the commands go on below; read to their end first");
+        }
         let done = if allowed { "its commands may run" } else { "its commands will not run" };
         self.amend(status, done, move |opened| opened.allow_commands(allowed));
     }

@@ -45,11 +45,6 @@ impl Explorer {
         run.into_iter().for_each(|id| self.open_trail(id, None, View::Lanes));
     }
 
-    /// Shows a message until the next key.
-    pub fn tell(&mut self, text: String) {
-        self.say(text);
-    }
-
     /// The lanes of the selected stream's run, if it has one.
     pub(super) fn open_streams_run(&mut self) {
         let stream = self.status().map(|status| status.entry.clone());
@@ -139,7 +134,7 @@ impl Explorer {
                 } else {
                     vec!["where".into(), id, step]
                 };
-                self.command_line(words).into_iter().for_each(|command| self.copy(command));
+                self.copy_command(&words);
             }
             _ => {}
         }
@@ -197,8 +192,8 @@ impl Explorer {
         );
     }
 
-    pub(super) fn is_checking(&mut self) -> bool {
-        self.runs.is_some() && self.worker(Desk::Check).is_busy()
+    pub(super) fn is_checking(&self) -> bool {
+        self.runs.is_some() && self.is_busy(Desk::Check)
     }
 
     fn trail(&mut self) -> Option<&mut Trail> {

@@ -1,6 +1,6 @@
 //! The screens that are open over the lists. Only the top one draws, acts and asks.
 
-use super::{Desk, Explorer, Level, Purpose};
+use super::{Desk, Explorer, Level};
 use crate::{
     app::runs::quote,
     tui::{Context, Lane, Screen, action, screen::Wish},
@@ -41,11 +41,12 @@ impl Explorer {
     }
 
     pub(super) fn load_screen(&mut self) {
+        self.screen_unanswered = true;
         self.with_screen(|screen, context| screen.load(context));
     }
 
     pub(super) fn tell_progress(&mut self) {
-        if !self.worker(Desk::ScreenRead).is_busy() && !self.worker(Desk::ScreenJudge).is_busy() {
+        if !self.is_busy(Desk::ScreenRead) && !self.is_busy(Desk::ScreenJudge) {
             self.with_screen(|screen, context| screen.progress(context));
         }
     }
@@ -58,21 +59,21 @@ impl Explorer {
         Some(result)
     }
 
-    /// The command line that prints what is in view.
-    pub(super) fn command(&self) -> Option<String> {
-        let context = self.context()?;
-        let words = self.screens.last().and_then(|screen| screen.command(&context)).unwrap_or_else(|| {
-            let state = (self.level >= Level::States || !self.screens.is_empty()).then(|| self.state.to_string());
-            ["show".into(), context.status.entry.id.short()].into_iter().chain(state).collect()
-        });
-        self.command_line(words)
+    /// Copies the command line that prints what is in view.
+    pub(super) fn copy_view(&mut self) {
+        let Some(context) = self.context() else { return };
+        let state = (self.level >= Level::States).then_some(&self.state);
+        match self.screens.last().map_or(Some(context.show(state)), |screen| screen.command(&context)) {
+            Some(words) => self.copy_command(&words),
+            None => self.say("no command prints this screen"),
+        }
     }
 
-    pub(super) fn command_line(&self, words: Vec<String>) -> Option<String> {
-        let words = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+    /// `words` are our own, ids and numbers, so none needs quotes.
+    pub(super) fn copy_command(&mut self, words: &[String]) {
         let store =
             (self.store_path.as_os_str() != USUAL_STORE).then(|| format!(" --store {}", quote(&self.store_path)));
-        Some(format!("tearline {words}{}", store.unwrap_or_default()))
+        self.copy(format!("tearline {}{}", words.join(" "), store.unwrap_or_default()));
     }
 
     fn context(&self) -> Option<Context> {
@@ -93,7 +94,8 @@ impl Explorer {
             Wish::Ask(lane, work, then) => self.ask_boxed(
                 if lane == Lane::Read { Desk::ScreenRead } else { Desk::ScreenJudge },
                 work,
-                Box::new(|this, answer| {
+                Box::new(move |this, answer| {
+                    this.screen_unanswered &= lane != Lane::Read;
                     this.with_screen(|screen, context| then(screen, answer, context));
                 }),
             ),
@@ -103,12 +105,9 @@ impl Explorer {
                     self.go(state);
                 }
             }
-            Wish::Open(screen) => self.open(screen),
             Wish::Close => self.close_screen(),
             Wish::Pin => self.pinned = self.status().map(|status| (status.clone(), self.state.clone())),
-            Wish::Prompt(label) => self.prompt(Purpose::Screen(label), ""),
             Wish::Notice(text) => self.say(text),
-            Wish::Copy(text) => self.copy(text),
         }
     }
 }

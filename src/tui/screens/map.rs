@@ -7,7 +7,7 @@ use crate::{
         views::{Split, StateMap},
     },
     model::{Count, decimal},
-    tui::{Action, Context, Lane, Screen, Sign, Theme},
+    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
 };
 use ratatui::{
     Frame,
@@ -112,7 +112,7 @@ impl Screen for Map {
             let mut lines = vec![Line::from(spans); tall];
             let red: Count = cells.iter().map(|cell| &cell.split.red).sum();
             if red != Count::ZERO {
-                let share = parts::percent(&red, &cells.iter().map(|cell| cell.split.states()).sum());
+                let share = text::percent(&red, &cells.iter().map(|cell| cell.split.states()).sum());
                 let padding = (map.columns - cells.len()) * wide + 5;
                 lines[0].push_span(Span::styled(format!("{share:>padding$} red"), theme.quiet));
             }
@@ -176,7 +176,7 @@ fn shade(split: &Split) -> Sign {
 
 fn summary(map: &StateMap) -> String {
     let states = map.whole.states();
-    let [red, unjudged] = [&map.whole.red, &map.whole.unjudged].map(|part| parts::percent(part, &states));
+    let [red, unjudged] = [&map.whole.red, &map.whole.unjudged].map(|part| text::percent(part, &states));
     let each = map.cells.first().map_or(Count::ZERO, |cell| cell.split.states());
     let noun = if states == Count::ONE { "state" } else { "states" };
     format!("{} {noun}, {} to a cell: {red} red, {unjudged} unjudged", decimal::short(&states), decimal::short(&each))

@@ -3,15 +3,13 @@
 use super::parts::{self, Loaded, Sheet, ready};
 use crate::{
     app::{Standing, StateView},
-    store::Status,
     tui::{Action, Context, Lane, Page, Screen, Theme, text},
 };
 use ratatui::{Frame, layout::Rect, text::Line};
-use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Output {
-    status: Option<Arc<Status>>,
+    is_pool: bool,
     view: Loaded<StateView>,
     /// Only some red states have their output stored. For the rest the commands run now.
     running: bool,
@@ -46,7 +44,7 @@ impl Screen for Output {
     }
 
     fn load(&mut self, context: &mut Context) {
-        *self = Self { status: Some(context.status.clone()), ..Self::default() };
+        *self = Self { is_pool: context.status.entry.commands.is_none(), ..Self::default() };
         let state = context.state.clone();
         context.ask(
             Lane::Read,
@@ -67,16 +65,14 @@ impl Screen for Output {
     }
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
-        let (Some(view), Some(status)) = (ready(&self.view), &self.status) else {
+        let Some(view) = ready(&self.view) else {
             Sheet::open(frame, area, theme, "output", &self.view);
             return;
         };
         let mut page = Page::new(theme, area);
         page.lines.push(Line::from_iter(parts::standing(theme, view.verdict.verdict)));
         parts::grounds(&view.verdict).iter().for_each(|ground| page.add("", ground, theme.plain));
-        for bit in &view.verdict.oracle_bits {
-            page.add("", &format!("{bit}: {}", status.entry.profile.meaning(bit)), theme.red);
-        }
+        view.verdict.meanings.iter().for_each(|meaning| page.add("", meaning, theme.red));
         page.blank();
         self.failure.iter().for_each(|failure| page.add("", failure, theme.notice));
         let none = match view.output.as_deref() {
@@ -86,7 +82,7 @@ impl Screen for Output {
                 ""
             }
             None if self.running => "Running the commands on this state…",
-            None if status.entry.commands.is_none() => "The pool's judge runs no command, so there is no output.",
+            None if self.is_pool => "The pool's judge runs no command, so there is no output.",
             None => "No output is kept for this state.",
         };
         if !none.is_empty() {
@@ -101,5 +97,9 @@ impl Screen for Output {
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
         vec![("next-red", "next red"), ("files", "files")]
+    }
+
+    fn command(&self, context: &Context) -> Option<Vec<String>> {
+        Some(context.show(Some(&context.state)))
     }
 }

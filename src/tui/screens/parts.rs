@@ -142,14 +142,6 @@ pub fn exactly(height: usize, lines: Vec<Line<'static>>) -> impl Iterator<Item =
     lines.into_iter().chain(std::iter::repeat(Line::default())).take(height)
 }
 
-/// Only none is `0%`, and only all is `100%`.
-pub fn percent(part: &Count, whole: &Count) -> String {
-    match u32::try_from(part * 100u32 / whole.max(&Count::ONE)).unwrap_or(100) {
-        0 if *part != Count::ZERO => "<1%".into(),
-        percent => format!("{percent}%"),
-    }
-}
-
 /// Unlike a state number, a count that is too long keeps its size and loses its last digits.
 pub fn amount(count: &Count, room: usize) -> String {
     Some(decimal::grouped(count)).filter(|exact| exact.len() <= room).unwrap_or_else(|| decimal::short(count))
@@ -182,7 +174,7 @@ pub fn leave_for(state: Count, context: &mut Context) {
 pub fn counts(split: &Split, room: usize, theme: &Theme) -> [Line<'static>; 3] {
     let parts = [(Standing::Red, &split.red), (Standing::Green, &split.green), (Standing::Unjudged, &split.unjudged)];
     parts.map(|(standing, count)| {
-        let (word, share) = (words::standing(standing).1, percent(count, &split.states()));
+        let (word, share) = (words::standing(standing).1, text::percent(count, &split.states()));
         Line::from(vec![theme.standing(standing), format!(" {word:<9}{share:>4}  {}", amount(count, room)).into()])
     })
 }

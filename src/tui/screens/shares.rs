@@ -4,7 +4,7 @@ use super::parts::{self, List, Loaded, Sheet, ready};
 use crate::{
     app::views::{Shares, Split},
     model::{Count, decimal},
-    tui::{Action, Context, Lane, Screen, Sign, Theme},
+    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
 };
 use ratatui::{
     Frame,
@@ -98,7 +98,7 @@ fn column(split: &Split, theme: &Theme) -> Vec<Span<'static>> {
     let sign = theme.standing(split.standing());
     let bar = if split.red == Count::ZERO { ' ' } else { theme.bar(decimal::share(&split.red, &states)) };
     let doubt = if split.unjudged == Count::ZERO { "  ".into() } else { format!("+{}", theme.sign(Sign::Unjudged)) };
-    let share = Span::styled(format!("{:>5}{doubt}{bar}  ", parts::percent(&split.red, &states)), sign.style);
+    let share = Span::styled(format!("{:>5}{doubt}{bar}  ", text::percent(&split.red, &states)), sign.style);
     vec![sign, share]
 }
 

@@ -8,7 +8,7 @@ use crate::{
     },
     model::{Conclusion, Count, decimal},
     store::Status,
-    tui::{Action, Context, Lane, Screen, Sign, Theme},
+    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
 };
 use ratatui::{
     Frame,
@@ -154,7 +154,7 @@ fn cut(status: &Status, index: usize, is_crash: bool, width: usize, theme: &Them
     let mut text = format!(" segment {index}: {} {noun}", decimal::short(&outline.states));
     for (count, word) in [(&totals.red, "red"), (&totals.unjudged(), "unjudged")] {
         if *count != Count::ZERO {
-            text += &format!(", {} {word}", parts::percent(count, &totals.states));
+            text += &format!(", {} {word}", text::percent(count, &totals.states));
         }
     }
     text += if is_crash { "; the cursor's crash " } else { " " };

@@ -137,7 +137,7 @@ impl Screen for WhatIf {
     }
 
     fn command(&self, context: &Context) -> Option<Vec<String>> {
-        Some(vec!["show".into(), context.status.entry.id.short(), ready(&self.trial)?.state.to_string()])
+        Some(context.show(Some(&ready(&self.trial)?.state)))
     }
 }
 

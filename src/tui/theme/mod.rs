@@ -12,6 +12,7 @@ use crate::{
         words::{self, printable},
     },
     model::{Conclusion, Fate},
+    store::RunEntry,
 };
 use ratatui::{
     buffer::Buffer,
@@ -91,6 +92,11 @@ impl Theme {
 
     pub fn verdict(&self, conclusion: Conclusion) -> Span<'static> {
         Span::styled(self.ours(words::conclusion(conclusion).0), self.conclusion(conclusion))
+    }
+
+    /// The sign of a scheduled run.
+    pub fn ending(&self, run: &RunEntry) -> Span<'static> {
+        self.verdict(if run.failed { Conclusion::Red } else { Conclusion::Green })
     }
 
     pub fn standing(&self, standing: Standing) -> Span<'static> {

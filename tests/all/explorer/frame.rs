@@ -133,8 +133,32 @@ fn an_imported_streams_commands_run_only_after_a_typed_yes() {
     driver.snapshot("consent");
     driver.keys("y Enter n r");
     driver.shows("only with your consent");
-    driver.keys("A Y E S Enter r");
+    driver.keys("A");
+    driver.shows("type yes");
+    driver.rush("Y E S Enter r");
     driver.shows("the two verdicts agree");
+}
+
+#[test]
+fn consent_counts_only_once_every_line_of_the_commands_has_been_drawn() {
+    let project = Project::new();
+    let check = format!("test -s f # {0} middle {0} last", "filler ".repeat(250));
+    project.json(&format!("run --name long --setup 'echo a > f' --check '{check}' -- sh -c 'echo b > f'"), 1);
+    project.json("export long long.tearline", 0);
+    project.json("import long.tearline --store other", 0);
+    let mut driver = Driver::on(&project.path("other"));
+    driver.keys("A");
+    driver.shows(r"↓ \d+ more \(PageDown\)");
+    driver.keys("y e s Enter");
+    driver.shows("read to their end first");
+    driver.keys("PageDown PageDown PageDown PageDown");
+    driver.shows("middle");
+    driver.keys("y e s Enter");
+    project.run("rejudge long first-red --store other").is_refusal("consent");
+    driver.keys("PageDown");
+    driver.shows("last'");
+    driver.keys("y e s Enter");
+    project.json("rejudge long first-red --store other", 1);
 }
 
 #[test]

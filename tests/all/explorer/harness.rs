@@ -49,6 +49,12 @@ impl Driver {
         keys.split_whitespace().for_each(|name| self.send(key(name)));
     }
 
+    /// The same, but all typed before any answer has come.
+    pub fn rush(&mut self, keys: &str) {
+        keys.split_whitespace().for_each(|name| self.explorer.input(key(name)));
+        self.settle();
+    }
+
     pub fn type_text(&mut self, text: &str) {
         text.chars().for_each(|c| self.send(Event::Key(KeyCode::Char(c).into())));
     }

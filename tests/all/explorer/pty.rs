@@ -1,5 +1,6 @@
 //! A program on a real pseudo-terminal, and the screen that a terminal would show of it.
 
+use crate::harness::eventually;
 use nix::{
     pty::{Winsize, openpty},
     sys::{
@@ -39,7 +40,8 @@ impl Pty {
     pub fn open(command: &Command, (columns, rows): (u16, u16)) -> Self {
         let pty = openpty(&Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }, None).expect("a pty");
         let (end, mut leader) = (|| pty.slave.try_clone().expect("a descriptor"), Command::new("setsid"));
-        leader.arg("--ctty").arg(command.get_program()).args(command.get_args()).env_remove("NO_COLOR");
+        leader.args(["--ctty", "prlimit", "--core=0"]).arg(command.get_program()).args(command.get_args());
+        leader.env_remove("NO_COLOR");
         leader.current_dir(command.get_current_dir().expect("a folder"));
         leader.env("XDG_CONFIG_HOME", command.get_current_dir().expect("a folder").join("config"));
         leader.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -102,6 +104,7 @@ impl Pty {
     /// Waits for the end, and checks that the terminal is as a shell needs it.
     #[track_caller]
     pub fn exit_status(&mut self) -> Option<i32> {
+        assert!(eventually(|| self.child.try_wait().expect("a child").is_some()), "it has not ended");
         let status = self.child.wait().expect("a child").code();
         self.until("restored terminal", |output| {
             let screen = output.parser.screen();

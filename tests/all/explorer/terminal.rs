@@ -2,7 +2,7 @@
 
 use super::{drive, open, pty::Pty, two_pools};
 use crate::harness::{NO_ADAPTER, Project};
-use nix::sys::signal::Signal;
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use ratatui::{Frame, layout::Rect};
 use regex::bytes::Regex;
 use std::{env, path::Path, process::Command};
@@ -76,12 +76,13 @@ fn under_no_color_no_colour_is_sent_and_a_sign_marks_the_selection() {
 #[test]
 fn a_signal_ends_it_with_the_terminal_restored() {
     let project = two_pools();
-    for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+    // SIGQUIT kills it, so there is no exit status.
+    for (signal, status) in [(SIGTERM, Some(0)), (SIGINT, Some(0)), (SIGHUP, Some(0)), (SIGQUIT, None)] {
         let mut terminal = open(&project, "", (80, 24));
         terminal.shows("✓ tiny");
         terminal.until("mouse", |output| output.parser.screen().mouse_protocol_mode() != MouseProtocolMode::None);
         terminal.signal(signal);
-        assert_eq!(terminal.exit_status(), Some(0));
+        assert_eq!(terminal.exit_status(), status);
     }
 }
 
@@ -159,11 +160,16 @@ fn a_copy_goes_to_the_terminals_clipboard() {
 }
 
 #[test]
-fn the_copied_command_prints_the_same_state() {
+fn the_copied_command_prints_the_same_state_and_a_screen_with_none_says_so() {
     let project = two_pools();
     let mut driver = drive(&project);
     driver.keys("n y");
     let command = driver.copied().unwrap();
     let shown = project.json(command.strip_prefix("tearline ").unwrap(), 1);
     assert_eq!(shown, project.json("show tiny+missing-barrier first-red", 1));
+    driver.keys("o y");
+    assert_eq!(driver.copied(), Some(command));
+    driver.keys("m y");
+    driver.shows("no command prints this screen");
+    assert_eq!(driver.copied(), None);
 }

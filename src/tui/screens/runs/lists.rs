@@ -3,7 +3,6 @@
 use super::{Check, Trail};
 use crate::{
     app::words::count,
-    model::Conclusion,
     store::RunEntry,
     tui::{
         Theme,
@@ -31,7 +30,7 @@ pub fn runs(frame: &mut Frame, area: Rect, theme: &Theme, all: &Loaded<Vec<(RunE
         let (entry, latest) = &runs[at];
         let rest = format!(" {}, {}", entry.outcome, count(entry.steps, "step"));
         vec![
-            theme.verdict(if entry.failed { Conclusion::Red } else { Conclusion::Green }),
+            theme.ending(entry),
             Span::styled(format!(" {} ", entry.id.short()), theme.quiet),
             Span::styled(theme.fit(&entry.name, half), if *latest { theme.plain } else { theme.quiet }),
             theme.clip(&rest, half + 1).into(),

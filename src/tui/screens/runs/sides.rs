@@ -3,7 +3,6 @@
 use super::{Trail, lanes};
 use crate::{
     app::{runs::OpenedRun, words},
-    model::Conclusion,
     tui::{Sign, Theme, screens::parts::Sheet},
 };
 use ratatui::{
@@ -23,17 +22,16 @@ pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail) {
     let sides: [&OpenedRun; 2] = if trail.run.entry.failed { [peer, &trail.run] } else { [&trail.run, peer] };
     let (width, half) = (sheet.width(), sheet.width().saturating_sub(NUMBER_WIDTH + 1) / 2);
     let heads = sides.map(|side| {
-        let (entry, verdict) = (&side.entry, if side.entry.failed { Conclusion::Red } else { Conclusion::Green });
+        let entry = &side.entry;
         let head =
             format!(" {} {}, {}", entry.id.short(), entry.outcome, words::count(entry.preemptions, "preemption"));
-        [theme.verdict(verdict), Span::styled(theme.clip(&head, half), theme.heading)]
+        [theme.ending(entry), Span::styled(theme.clip(&head, half), theme.heading)]
     });
     sheet.top([std::iter::once(" ".repeat(NUMBER_WIDTH).into()).chain(heads.concat()).collect()]);
 
     let whole = sides.map(|side| {
         let words = side.view(playhead).map_or("it has ended".into(), |view| view.line());
-        let verdict = theme.verdict(if side.entry.failed { Conclusion::Red } else { Conclusion::Green });
-        Line::from(vec![verdict, theme.clip(&format!(" {words}"), width.saturating_sub(1)).into()])
+        Line::from(vec![theme.ending(&side.entry), theme.clip(&format!(" {words}"), width.saturating_sub(1)).into()])
     });
     let preemptions = sides.iter().filter_map(|side| side.view(playhead)).flat_map(|view| view.preemptions);
     let preemption = preemptions.last().map(|words| theme.ours("◆ ") + &words).unwrap_or_default();

@@ -1,0 +1,57 @@
+//! Input that comes before what it acts on has been read. It waits, in order, and is neither lost nor misapplied.
+//!
+//! Nothing waits for a judge. Keys that move through the lists need nothing read, and wait only behind others.
+
+use super::{Desk, Explorer, Mode};
+use crate::tui::{Action, Key, screens::runs::View};
+use crossterm::event::Event;
+
+impl Explorer {
+    pub fn input(&mut self, event: Event) {
+        if event.as_key_event().is_some_and(|key| Key::from(key) == Key::INTERRUPT) {
+            return self.quitting = true;
+        }
+        // The user has given up on a slow screen, and so on the keys that were meant for it.
+        if self.is_screen_loading() && matches!(self.action_of(&event), Some(Action::Back | Action::Quit)) {
+            self.ahead.clear();
+        }
+        self.ahead.push_back(event);
+        self.catch_up();
+    }
+
+    pub(super) fn catch_up(&mut self) {
+        while self.ahead.front().is_some_and(|event| !self.must_wait(event))
+            && let Some(event) = self.ahead.pop_front()
+        {
+            self.take_input(event);
+        }
+    }
+
+    fn must_wait(&self, event: &Event) -> bool {
+        let (action, amending) = (self.action_of(event), self.chores.open > 0);
+        match action {
+            _ if self.jumping => true,
+            Some(Action::Quit) => false,
+            _ if !self.streams.loaded && amending => true,
+            Some(Action::Back) => false,
+            _ if self.is_screen_loading() => event.is_key() && matches!(self.mode, Mode::Browsing),
+            Some(Action::Bookmark | Action::Bookmarks | Action::Remove) => amending || self.is_busy(Desk::Cursor),
+            // Consent may be on its way to the store.
+            Some(Action::Rejudge) => amending && self.status().is_some_and(|status| status.entry.imported),
+            _ => false,
+        }
+    }
+
+    fn is_screen_loading(&self) -> bool {
+        let no_trail = self.runs.as_ref().is_some_and(|runs| runs.view != View::List && runs.trail.is_none());
+        self.screen_unanswered && self.is_busy(Desk::ScreenRead)
+            || no_trail && self.is_busy(Desk::Trail)
+            || self.is_busy(Desk::Runs)
+    }
+
+    /// None unless it is a key, and the lists or a screen have the keyboard.
+    fn action_of(&self, event: &Event) -> Option<Action> {
+        let key = event.as_key_event().filter(|_| matches!(self.mode, Mode::Browsing))?;
+        self.preferences.keymap.action(key.into(), self.screen_name())
+    }
+}
