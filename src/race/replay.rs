@@ -15,9 +15,10 @@ pub enum Divergence {
     Output(&'static str),
 }
 
-/// Covers every change to the working folder, every barrier and every mark.
+/// Covers every change to the working folder, every barrier and every mark. It covers the base too, which holds what no
+/// operation does: a new link's target, a new file's permissions, and the synced data of a file that was moved in.
 pub fn files_digest(stream: &Stream) -> Digest {
-    stream.events.iter().fold(Digest::of(&()), |so_far, event| match event {
+    stream.events.iter().fold(Digest::of(&stream.base), |so_far, event| match event {
         Event::Operation(operation) => Digest::of(&(so_far, 0u8, &operation.change)),
         other => Digest::of(&(so_far, other)),
     })

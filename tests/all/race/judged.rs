@@ -1,6 +1,6 @@
 //! Races with a judge.
 
-use super::{EXAMPLES, example, text};
+use super::{EXAMPLES, example, text, two_threads};
 
 fn judge() -> String {
     format!("--setup 'touch log' --check {EXAMPLES}/check-log.sh")
@@ -50,4 +50,11 @@ fn a_schedule_whose_files_fail_the_judge_with_no_crash_is_a_failure() {
     assert_eq!(report["failure"], "fails the judge with no crash");
     assert!(text(&report["output"]).contains("stale read"), "{report:#}");
     project.json("gate", 1);
+}
+
+#[test]
+fn streams_that_differ_only_in_what_a_new_link_holds_are_each_judged() {
+    let project = two_threads("getppid(); flag = 1;", r#"symlink(flag ? "." : "nowhere", "link");"#);
+    let report = project.json("race --schedules 20 --check 'test -e link || test ! -L link' -- ./two", 1);
+    assert_eq!((text(&report["failure"]), &report["streams"]), ("fails the judge with no crash", &2.into()));
 }
