@@ -198,6 +198,10 @@ fn admit(entries: u64, data_bytes: u64, room: Room) -> Result<(), Cause> {
 
 /// Refuses too large a log from its headers alone. A damaged one is left for the reading to report.
 fn survey(log: &File, mut at: u64, (entries, sector_bytes): (u64, u64), room: Room) -> Result<(), Cause> {
+    // Every entry takes a sector at least, so a file that could hold too many need not be walked.
+    if entries > MAX_EVENTS as u64 && log.read_exact_at(&mut [0], at + MAX_EVENTS as u64 * sector_bytes).is_ok() {
+        return Err(TooLarge::Events.into());
+    }
     let (mut header, mut data_bytes) = ([0; HEADER_BYTES as usize], 0);
     for entry in 1..=entries {
         if log.read_exact_at(&mut header, at).is_err() {

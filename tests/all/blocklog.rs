@@ -272,6 +272,19 @@ fn an_unusable_log_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_log_of_too_many_entries_is_refused_before_any_is_read() {
+    let folder = tempdir().unwrap();
+    let refusal = |entries: u64| {
+        let log = folder.path().join("x.log");
+        fs::write(&log, Log { entries, ..Log::new(512) }.bytes()).unwrap();
+        File::options().write(true).open(&log).unwrap().set_len((1 + entries) * 512).unwrap();
+        record(&log, &log, None).map_err(|error| error.to_string())
+    };
+    assert_refused(refusal(4_000_000), "x.log", "its header is blank");
+    assert_refused(refusal(4_000_001), "x.log", "more than 4000000");
+}
+
+#[test]
 fn an_unusable_base_is_refused_with_its_cause() {
     let folder = unpacked("qcow2-unsafe");
     let over = |base: &Path| record(&folder.path().join("log"), base, None).map_err(|error| error.to_string());
