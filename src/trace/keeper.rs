@@ -41,7 +41,7 @@ rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }
 /// What stands between a job and the rest of the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Isolation {
-    /// Its own mounts, processes and network, in a user namespace.
+    /// Its own mounts, processes, network and System V objects, in a user namespace.
     Unprivileged,
     /// The same with no user namespace, in which root could not read others' files or mount an image.
     Privileged,
@@ -74,7 +74,7 @@ impl Keeper {
         Self::launch(isolation, None)
     }
 
-    /// A keeper with this one's scratch space, and new mounts, processes and network. A folder has none of those.
+    /// A keeper with this one's scratch space, and otherwise new namespaces. A folder has none.
     pub fn nested(&self) -> Result<Option<Self>, TraceError> {
         (self.isolation != Isolation::Folder).then(|| Self::launch(self.isolation, Some(self))).transpose()
     }

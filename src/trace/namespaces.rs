@@ -19,7 +19,9 @@ use std::{ffi::CStr, fs, io, os::fd::AsRawFd};
 /// Where every job's scratch space is mounted. Outside a job it is an empty folder, so it hides nothing.
 pub(super) const MOUNT_POINT: &str = "/tmp/.tearline-job";
 
-pub(super) const PRIVATE: libc::c_int = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET;
+/// System V memory is private too, or what a program left there would outlive the power cut.
+pub(super) const PRIVATE: libc::c_int =
+    libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
 
 pub(super) fn make_mount_point() -> Result<(), TraceError> {
     let made = match fs::create_dir(MOUNT_POINT) {

@@ -6,11 +6,17 @@ use tearline::{
     trace::{Isolation, Job},
 };
 
-const SHOW: &str = "LC_ALL=C; ls ..; find . -printf '%p %y %m %l\\n' | sort
-    find . -type f -printf '%p %n %s ' -exec cksum {} ';' | sort";
+const SHOW: &str = "echo ../*; exec find . -printf '%p %y %m %l\\n' -type f -printf '%p %n\\n' -exec cksum {} +";
 
-fn fresh(image: &Image) -> String {
-    run(&mut Job::unobserved(Isolation::Folder, image).expect("a job"), SHOW).stdout.to_string()
+fn sorted(text: &str) -> Vec<String> {
+    let mut lines: Vec<_> = text.lines().map(String::from).collect();
+    lines.sort();
+    lines
+}
+
+fn fresh(image: &Image) -> Vec<String> {
+    let mut job = Job::unobserved(Isolation::in_namespaces().expect("namespaces"), image).expect("a job");
+    sorted(&run(&mut job, SHOW).stdout.to_string())
 }
 
 /// Applies one of a few hundred changes, none of which gives a directory two names.
@@ -56,18 +62,19 @@ fn no_change_of_one_job_reaches_the_next() {
         "(while :; do echo >> g; done) &",
     ];
     let (base, mut seed) = (sample(), 1u64);
+    let untouched = fresh(&base);
     for bench in benches() {
         let mut image = base.clone();
         for command in mischief {
             observe(&bench, &base, command);
-            assert_eq!(observe(&bench, &base, SHOW).0, fresh(&base), "after {command}");
+            assert_eq!(sorted(&observe(&bench, &base, SHOW).0), untouched, "after {command}");
             observe(&bench, &base, command);
             for _ in 0..2 {
                 for _ in 0..3 {
                     seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
                     change(&mut image, seed >> 33);
                 }
-                assert_eq!(observe(&bench, &image, SHOW).0, fresh(&image), "after {command}");
+                assert_eq!(sorted(&observe(&bench, &image, SHOW).0), fresh(&image), "after {command}");
             }
         }
     }
@@ -92,4 +99,13 @@ fn a_job_on_a_used_tree_has_new_processes_and_a_new_network() {
     let program = compile([send_to_itself].into_iter());
     let look = format!("echo $$; grep lo: /proc/net/dev; {}/main 0", program.path().display());
     assert_eq!(observe(&bench, &image, &look).0, observe(&bench, &image, &look).0);
+}
+
+#[test]
+fn system_v_memory_ends_with_its_job() {
+    let (bench, image) = (bench(), sample());
+    let program = compile(["assert(shmget(0x7ea211fe, 1, IPC_CREAT | IPC_EXCL | 0600) >= 0)"].into_iter());
+    for _ in 0..2 {
+        observe(&bench, &image, &format!("{}/main 0", program.path().display()));
+    }
 }
