@@ -2,7 +2,7 @@
 
 use super::{Origin, Recording};
 use crate::{
-    model::{Event, Exit, Image, Inode, Sites},
+    model::{Event, Exit, FileId, Image, Inode, Sites},
     trace::{
         Environment, Isolation, Job, Output, TraceError, inherited_environment, ptrace_available,
         recorder::{GRACE, Ignore, RecordError, Recorded, Recorder, quoted, read_tree},
@@ -104,8 +104,8 @@ pub fn record_run(
     let (recorded, run) = if program.free_running || isolation.is_err() {
         (recorder(command)?.record(&job, stopped)?, None)
     } else {
-        let options = command.options(options);
-        let (recorded, run) = recorder(command)?.schedule(&job, (Schedule::default(), options, None), stopped)?;
+        let (recorded, run) =
+            recorder(command)?.schedule(&job, (Schedule::default(), options.clone(), None), stopped)?;
         match run.ending {
             Ending::Exit(Exit::SUCCESS) => (recorded, Some(run)),
             Ending::Exit(exit) => return Err(RecordError::Failed { exit, errors: run.stderr.text }.into()),
@@ -266,7 +266,15 @@ fn notes(recorded: &Recorded) -> Vec<String> {
         (recorded.unfinished_line, "The last of the output has no line end, and so is no mark."),
     ];
     let lost_marks = lost_marks.into_iter().filter(|(holds, _)| *holds).map(|(_, sentence)| sentence.into());
-    about_paths.chain(crowded).chain(lost_marks).chain(ended).collect()
+    // In an empty folder a program finds no date from the real clock to compare its own with.
+    let has_files = !Image::new(recorded.stream.base.clone()).entries(FileId::ROOT).is_empty();
+    let dated = list(recorded.date_readers.iter()).filter(|_| has_files).map(|names| {
+        format!(
+            "The scheduler's clock starts in 2033, so a date that --setup or --dir stored is years past for: {names}. \
+             If that matters, use `run --free-running`."
+        )
+    });
+    about_paths.chain(crowded).chain(lost_marks).chain(ended).chain(dated).collect()
 }
 
 /// Nothing, if there is nothing to list.

@@ -64,11 +64,8 @@ impl Stage {
         stopped: &dyn Fn() -> bool,
     ) -> Result<Played, ProgramError> {
         let job = Job::unobserved(isolation()?, &self.base)?;
-        let (recorded, run) = recorder(self.command.clone())?.schedule(
-            &job,
-            (schedule.clone(), self.command.options(options), None),
-            stopped,
-        )?;
+        let (recorded, run) =
+            recorder(self.command.clone())?.schedule(&job, (schedule.clone(), options.clone(), None), stopped)?;
         Ok(Played { recording: recording(recorded, Some(&run)), run })
     }
 
@@ -104,11 +101,7 @@ impl Stage {
             commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
 
         let (recorder, left) = (recorder(self.command.clone())?, &AtomicBool::new(false));
-        let direction = (
-            schedule.clone(),
-            Options { steps: false, stacks: false, ..self.command.options(options) },
-            Some(debugger),
-        );
+        let direction = (schedule.clone(), Options { steps: false, stacks: false, ..options.clone() }, Some(debugger));
         thread::scope(|scope| {
             let playing = scope.spawn(move || recorder.schedule(&job, direction, &|| left.load(Ordering::Relaxed)));
             if arrival.recv().is_err() {

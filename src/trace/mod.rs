@@ -9,6 +9,8 @@ mod handler;
 mod job;
 mod keeper;
 mod lane;
+mod listing;
+mod maps;
 mod namespaces;
 mod observer;
 mod output;

@@ -20,6 +20,8 @@ use std::{
     path::PathBuf,
 };
 
+/// What lies under these is the kernel's own, and no stored file.
+pub(super) const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// The kernel's `MAXSYMLINKS`.
 const MOST_LINKS: u32 = 40;
 
@@ -48,8 +50,10 @@ impl Node {
         Ok(Self { status: fstat(&handle)?, handle })
     }
 
+    /// An entry of a task's folder in `/proc`. `EACCES` here is ours alone, and must not pass for the task's own failure.
     fn at(path: PathBuf) -> nix::Result<Self> {
-        Self::open(AT_FDCWD, path.as_os_str().as_bytes(), OFlag::empty())
+        let opened = Self::open(AT_FDCWD, path.as_os_str().as_bytes(), OFlag::empty());
+        opened.map_err(|errno| if errno == Errno::EACCES { Errno::EPERM } else { errno })
     }
 
     /// What a name in this directory is bound to, even a link.

@@ -10,7 +10,7 @@ pub struct Sight {
     /// Why the queries end in [`Query::Everything`], if they do.
     pub doubt: Option<String>,
     /// The files outside the state on which the run may depend, by absolute path, whether or not they exist.
-    /// It leaves out `/proc`, `/sys`, `/dev`, the job's scratch space, and what the job made or only wrote.
+    /// It leaves out `/proc`, `/sys`, `/dev` but for `/dev/shm`, the scratch space, and what the job made or only wrote.
     pub outside: BTreeMap<PathBuf, Use>,
     /// How many calls stopped for the tracer.
     pub calls: u64,

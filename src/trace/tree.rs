@@ -5,17 +5,17 @@ use nix::sys::stat::{FileStat, lstat};
 use rustc_hash::FxHashMap;
 use std::{
     ffi::OsStr,
-    fs::{self, File, Permissions},
+    fs::{self, File, Metadata, Permissions},
     io,
     os::unix::{
         ffi::OsStrExt,
-        fs::{FileExt, PermissionsExt, symlink},
+        fs::{FileExt, MetadataExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-/// A real inode.
+/// What the kernel knows an inode by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub device: u64,
@@ -25,6 +25,12 @@ pub(super) struct Key {
 impl From<&FileStat> for Key {
     fn from(status: &FileStat) -> Self {
         Self { device: status.st_dev, inode: status.st_ino }
+    }
+}
+
+impl From<&Metadata> for Key {
+    fn from(metadata: &Metadata) -> Self {
+        Self { device: metadata.dev(), inode: metadata.ino() }
     }
 }
 

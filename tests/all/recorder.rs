@@ -71,8 +71,12 @@ pub fn compile(setup: &str, flags: &[&str], declarations: &str, body: &str) -> (
     (folder, program)
 }
 
+/// The program must give the same events when it runs freely.
 fn record_c(setup: &str, body: &str) -> Recording {
-    record(&compile(setup, &[], "", body).1)
+    let (_folder, program) = compile(setup, &[], "", body);
+    let (scheduled, free) = (record(&program), record(&Program { free_running: true, ..program }));
+    assert_eq!(story(&free.stream), story(&scheduled.stream));
+    scheduled
 }
 
 /// The image after the whole stream, as the model computes it.

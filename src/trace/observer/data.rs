@@ -6,11 +6,10 @@ use crate::{
     trace::{
         handler::{Call, Entry},
         task::{PAGE_BYTES, Task},
-        tree::Key,
     },
 };
-use nix::{errno::Errno, sys::stat::makedev};
-use std::{fs, io, ops::Range};
+use nix::errno::Errno;
+use std::{io, ops::Range};
 
 const FIBMAP: u32 = 1;
 const FIEMAP: u32 = 0xc020_660b;
@@ -175,15 +174,14 @@ impl Observer {
     }
 
     pub(super) fn remap(&mut self, task: Task, address: u64, old_length: u64, new_length: u64) -> Outcome {
-        if self.has_mapped && new_length > old_length {
-            let maps = fs::read(task.proc("maps"))?;
-            let mapped = String::from_utf8_lossy(&maps).lines().find_map(|line| mapped_at(line, address));
-            if let Some((key, offset)) = mapped
-                && let Some(file) = self.job.keys.get(&key)
-            {
-                // With no descriptor the size is not at hand, and bytes past the end are zeros in any state.
-                self.ledger.read(*file, pages(offset, new_length), u64::MAX);
-            }
+        // It goes by inode alone, since the device may not be that of `stat`, and to ask too much is safe.
+        if self.has_mapped
+            && new_length > old_length
+            && let Some(mapping) = task.mappings()?.iter().find(|it| it.addresses.contains(&address))
+            && let Some((_, file)) = self.job.keys.iter().find(|(key, _)| key.inode == mapping.key.inode)
+        {
+            // With no descriptor the size is not at hand, and bytes past the end are zeros in any state.
+            self.ledger.read(*file, pages(mapping.offset_of(address), new_length), u64::MAX);
         }
         Ok(Entry::Run)
     }
@@ -240,14 +238,4 @@ pub(super) fn seek_instead(descriptor: i32, offset: u64, result: u64) -> Entry<E
 /// A mapping shows whole pages.
 fn pages(offset: u64, length: u64) -> Range<u64> {
     offset..offset.saturating_add(length.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES))
-}
-
-/// The file and the offset at `address`, if this line of `/proc/PID/maps` covers it.
-fn mapped_at(line: &str, address: u64) -> Option<(Key, u64)> {
-    let hex = |text| u64::from_str_radix(text, 16).ok();
-    let pair = |text, separator| str::split_once(text, separator).and_then(|(a, b)| hex(a).zip(hex(b)));
-    let mut fields = line.split_ascii_whitespace();
-    let (start, _) = pair(fields.next()?, '-').filter(|(start, end)| (*start..*end).contains(&address))?;
-    let (offset, (major, minor)) = (hex(fields.nth(1)?)?, pair(fields.next()?, ':')?);
-    Some((Key { device: makedev(major, minor), inode: fields.next()?.parse().ok()? }, offset + (address - start)))
 }

@@ -29,6 +29,7 @@ use rustc_hash::FxHashSet;
 use sockets::Peers;
 use status::Layout;
 use std::{
+    ffi::OsString,
     io,
     ops::Range,
     path::PathBuf,
@@ -57,7 +58,7 @@ pub(super) struct Observer {
     moving: Vec<FileId>,
     has_mapped: bool,
     /// Each name that a listing has returned. A directory's offset counts into it from 1.
-    cursors: Vec<Vec<u8>>,
+    cursors: Vec<OsString>,
     calls: u64,
 }
 

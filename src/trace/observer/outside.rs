@@ -1,15 +1,12 @@
 //! The files outside the state on which a run depends.
 
 use super::names::Place;
-use crate::trace::Use;
+use crate::trace::{Use, path::KERNEL_FOLDERS};
 use rustc_hash::FxHashSet;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
-
-/// These change all the time, and say nothing of which checker is installed.
-const VOLATILE: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 pub(super) struct Outside {
     pub used: BTreeMap<PathBuf, Use>,
@@ -24,7 +21,8 @@ impl Outside {
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        let volatile = VOLATILE.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm");
+        // The kernel's files change all the time, and say nothing of which checker is installed.
+        let volatile = KERNEL_FOLDERS.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm");
         path.is_absolute() && !path.starts_with(&self.scratch) && !volatile
     }
 

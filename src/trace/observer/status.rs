@@ -10,18 +10,12 @@ use crate::{
     model::{Name, Query},
     trace::{
         handler::Entry,
+        listing,
         task::{PAGE_BYTES, Task},
     },
 };
 use nix::{errno::Errno, sys::stat::FileStat};
-use std::{
-    fs, io,
-    mem::offset_of,
-    os::unix::{
-        ffi::OsStringExt,
-        fs::{DirEntryExt, FileTypeExt, MetadataExt},
-    },
-};
+use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt};
 
 const BLOCK_BYTES: u64 = 512;
 
@@ -95,27 +89,23 @@ impl Observer {
             return Ok(Entry::Refuse(Errno::EBADF));
         }
         let after = position.offset.checked_sub(1).and_then(|index| self.cursors.get(index as usize));
-        let mut entries = entries(&task.handle(descriptor))?;
+        let mut entries = listing::list(&task.handle(descriptor))?;
         entries.retain(|(name, ..)| after.is_none_or(|after| rank(name) > rank(after)));
         entries.sort_by(|a, b| rank(&a.0).cmp(&rank(&b.0)));
 
         let (mut bytes, mut offset) = (Vec::new(), position.offset);
-        for (name, inode, kind) in entries {
-            let length = (offset_of!(libc::dirent64, d_name) + name.len() + 1).next_multiple_of(8);
-            let end = bytes.len() + length;
-            match end > capacity as usize {
+        for (name, kind, inode) in entries {
+            let next = self.cursors.len() as u64 + 1;
+            let entry = listing::entry(&name, kind, inode, next);
+            match bytes.len() + entry.len() > capacity as usize {
                 true if bytes.is_empty() => return Ok(Entry::Refuse(Errno::EINVAL)),
                 true => break,
-                false => offset = self.cursors.len() as u64 + 1,
+                false => offset = next,
             }
-            bytes.extend(
-                [&inode.to_ne_bytes()[..], &offset.to_ne_bytes(), &(length as u16).to_ne_bytes(), &[kind], &name]
-                    .concat(),
-            );
-            bytes.resize(end, 0);
+            bytes.extend(entry);
             if !is_dots(&name) {
                 // An entry also gives the kind of its inode.
-                self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(&name) });
+                self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name.as_bytes()) });
             }
             self.cursors.push(name);
         }
@@ -124,28 +114,10 @@ impl Observer {
     }
 }
 
-fn is_dots(name: &[u8]) -> bool {
-    matches!(name, b"." | b"..")
+fn is_dots(name: &OsStr) -> bool {
+    name == "." || name == ".."
 }
 
-fn rank(name: &[u8]) -> (bool, &[u8]) {
+fn rank(name: &OsStr) -> (bool, &OsStr) {
     (!is_dots(name), name)
-}
-
-/// Each name, its inode number and its `DT_*` kind.
-fn entries(directory: &std::path::Path) -> io::Result<Vec<(Vec<u8>, u64, u8)>> {
-    let dots = [".", ".."].map(|name| Ok((name.into(), fs::metadata(directory.join(name))?.ino(), libc::DT_DIR)));
-    let named = fs::read_dir(directory)?.map(|entry| {
-        let entry = entry?;
-        let kind = match entry.file_type()? {
-            kind if kind.is_file() => libc::DT_REG,
-            kind if kind.is_dir() => libc::DT_DIR,
-            kind if kind.is_symlink() => libc::DT_LNK,
-            kind if kind.is_socket() => libc::DT_SOCK,
-            kind if kind.is_fifo() => libc::DT_FIFO,
-            _ => libc::DT_UNKNOWN,
-        };
-        Ok((entry.file_name().into_vec(), entry.ino(), kind))
-    });
-    dots.into_iter().chain(named).collect()
 }

@@ -1,7 +1,6 @@
 //! The program's standard output and standard error.
 
-use super::scan::Key;
-use crate::trace::{TraceError, cannot, output::Hashed};
+use crate::trace::{TraceError, cannot, output::Hashed, tree::Key};
 use nix::{
     errno::Errno,
     fcntl::{FcntlArg, OFlag, fcntl, open},

@@ -7,22 +7,19 @@ use super::{
     calls::{Edit, PathAt, Request, Source, Write},
     mappings::{Window, windows},
     names::Place,
-    scan::Key,
     scribe::{Pending, Scribe, Target},
 };
 use crate::{
     model::{FileId, Scope},
     trace::{
         handler::Entry,
-        path::{Node, Resolved},
+        path::{KERNEL_FOLDERS, Node, Resolved},
         task::Task,
+        tree::Key,
     },
 };
 use nix::errno::Errno;
 use std::{ffi::OsStr, fs::File, io, os::unix::ffi::OsStrExt, path::Path};
-
-/// Writes under these change no stored file.
-const NOT_STORAGE: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 type Decision = Result<Entry<Pending>, RecordError>;
 
@@ -54,7 +51,8 @@ impl Scribe {
                 self.prepare_barriers(vec![Scope::Everything])
             }
             Request::SyncMemory { address, length } => {
-                let mapped = self.mapped(task, address, length)?.into_iter();
+                let mapped =
+                    self.mapped(task, address, length)?.into_iter().filter(|(_, it)| it.mapping.can_sync(task));
                 self.prepare_barriers(mapped.map(|(file, window)| Scope::Range(file, window.offsets)).collect())
             }
             Request::MapShared { descriptor, writable } => self.prepare_mapping(task, descriptor, writable),
@@ -177,7 +175,8 @@ impl Scribe {
     fn note_outsider(&mut self, node: &Node) -> io::Result<()> {
         if node.kind() == libc::S_IFREG && self.outsiders.unsynced.insert(Key::from(&node.status)) {
             let path = node.path()?;
-            let elsewhere = NOT_STORAGE.iter().map(Path::new).chain([&*self.folder]).all(|top| !path.starts_with(top));
+            let elsewhere =
+                KERNEL_FOLDERS.iter().map(Path::new).chain([&*self.folder]).all(|top| !path.starts_with(top));
             if elsewhere && node.status.st_nlink > 0 {
                 self.written_outside.insert(path);
             }
@@ -187,7 +186,7 @@ impl Scribe {
 
     fn mapped(&self, task: Task, address: u64, length: u64) -> io::Result<Vec<(FileId, Window)>> {
         let windows = windows(task, address, length)?.into_iter();
-        Ok(windows.filter_map(|window| Some((self.ledger.file(window.key)?, window))).collect())
+        Ok(windows.filter_map(|window| Some((self.ledger.file(window.mapping.key)?, window))).collect())
     }
 
     fn directory(&self, node: &Node) -> io::Result<Option<FileId>> {

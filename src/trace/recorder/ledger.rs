@@ -4,11 +4,14 @@
 
 use super::{
     Ignore, RecordError,
-    scan::{Key, Treatment, Tree, to_name},
+    scan::{Treatment, Tree, to_name},
 };
-use crate::model::{
-    Barrier, Binding, Body, Change, Contents, Data, Digest, Event, FileId, Inode, Name, Operation, Scope, SiteId,
-    Sites, Stream,
+use crate::{
+    model::{
+        Barrier, Binding, Body, Change, Contents, Data, Digest, Event, FileId, Inode, Name, Operation, Scope, SiteId,
+        Sites, Stream,
+    },
+    trace::tree::Key,
 };
 use bytes::Bytes;
 use rustc_hash::FxHashMap;

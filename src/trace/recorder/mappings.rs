@@ -3,16 +3,19 @@
 use super::{
     RecordError,
     ledger::Ledger,
-    scan::{Key, data_ranges, unreadable},
+    scan::{data_ranges, unreadable},
 };
 use crate::{
     model::{Data, FileId},
-    trace::task::{PAGE_BYTES, Task},
+    trace::{
+        maps::Mapping,
+        task::{PAGE_BYTES, Task},
+    },
 };
 use bytes::Bytes;
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File},
+    fs::File,
     io,
     ops::Range,
     os::unix::fs::{FileExt, MetadataExt},
@@ -27,19 +30,19 @@ pub(super) struct Mappings {
     /// Files with a shared mapping that is or could be made writable. Each is held open, since it
     /// may lose its names and its descriptors.
     held: BTreeMap<FileId, File>,
-    /// The tasks that may hold such mappings.
-    pub tasks: BTreeSet<Task>,
     /// Those of them that have been mapped writable.
     watched: BTreeSet<FileId>,
     /// Those in which a write was found.
     pub written: BTreeSet<FileId>,
+    /// The tasks that may hold such mappings.
+    pub tasks: BTreeSet<Task>,
     /// The file that a running call is changing or mapping, which must be left alone until that returns.
     pub busy: Option<FileId>,
 }
 
 /// The part of a shared mapping that lies in a range of addresses.
 pub(super) struct Window {
-    pub key: Key,
+    pub mapping: Mapping,
     pub offsets: Range<u64>,
 }
 
@@ -73,8 +76,8 @@ impl Mappings {
         let mut mapped = BTreeSet::new();
         for task in &self.tasks {
             match windows(*task, 0, u64::MAX) {
-                // Some file systems give `maps` another device than `stat`, so this goes by inode alone.
-                Ok(windows) => mapped.extend(windows.iter().map(|window| window.key.inode)),
+                // The device may not be that of `stat`, so this goes by inode alone.
+                Ok(windows) => mapped.extend(windows.iter().map(|window| window.mapping.key.inode)),
                 Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {}
                 Err(_) => return Ok(()),
             }
@@ -125,24 +128,10 @@ pub(super) fn changes(ledger: &Ledger, file: FileId, handle: &File) -> io::Resul
 /// What a task has mapped shared in the pages that `address` and `length` touch.
 pub(super) fn windows(task: Task, address: u64, length: u64) -> io::Result<Vec<Window>> {
     let end = address.saturating_add(length.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES));
-    let maps = fs::read(task.proc("maps"))?;
-    Ok(String::from_utf8_lossy(&maps).lines().filter_map(|line| window(line, address..end)).collect())
-}
-
-/// The inode and the offset that an address stands for, if it is in a shared mapping.
-pub(in crate::trace) fn shared_offset(task: Task, address: u64) -> Option<(u64, u64)> {
-    windows(task, address, 1).ok()?.first().map(|window| (window.key.inode, window.offsets.start))
-}
-
-/// A line reads `7f00-7f20 rw-s 00001000 00:2a 17 /path`.
-fn window(line: &str, addresses: Range<u64>) -> Option<Window> {
-    let hexadecimal = |text| u64::from_str_radix(text, 16).ok();
-    let mut fields = line.split([' ', ':']);
-    let (start, end) = fields.next()?.split_once('-')?;
-    let (start, end, is_shared) = (hexadecimal(start)?, hexadecimal(end)?, fields.next()?.ends_with('s'));
-    let (offset, major, minor) = (fields.next()?, fields.next()?, fields.next()?);
-    let device = libc::makedev(hexadecimal(major)? as u32, hexadecimal(minor)? as u32);
-    let key = Key { device, inode: fields.next()?.parse().ok()? };
-    let (from, to, offset) = (start.max(addresses.start), end.min(addresses.end), hexadecimal(offset)?);
-    (is_shared && from < to).then(|| Window { key, offsets: offset + (from - start)..offset + (to - start) })
+    let window = |mapping: Mapping| {
+        let (from, to) = (mapping.addresses.start.max(address), mapping.addresses.end.min(end));
+        (mapping.is_shared && from < to)
+            .then(|| Window { offsets: mapping.offset_of(from)..mapping.offset_of(to), mapping })
+    };
+    Ok(task.mappings()?.into_iter().filter_map(window).collect())
 }

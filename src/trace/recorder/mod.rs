@@ -17,7 +17,7 @@ mod scribe;
 
 pub use ignore::Ignore;
 pub use mappings::MAPPED_WRITE;
-pub(super) use mappings::shared_offset;
+
 pub use room::{NoRoom, Room};
 
 use super::{
@@ -27,6 +27,7 @@ use super::{
     spawn::Failure,
     stacks::{Scratch, Stacks},
     tracer::Tracer,
+    tree::Key,
 };
 use crate::model::{Exit, Image, Stream, TooLarge};
 use console::Console;
@@ -35,7 +36,7 @@ use ledger::Ledger;
 use marks::Lines;
 use nix::errno::Errno;
 use regex::bytes::Regex;
-use scan::{Key, Treatment, Tree, unreadable};
+use scan::{Treatment, Tree, unreadable};
 use scribe::Scribe;
 use std::{
     collections::BTreeSet,
@@ -121,6 +122,8 @@ pub struct Recorded {
     pub unfinished_line: bool,
     /// The names of the programs that outlasted the grace period.
     pub ended: BTreeSet<String>,
+    /// Those of the programs that were given the scheduler's date.
+    pub date_readers: BTreeSet<String>,
 }
 
 /// Reads a folder, leaving out `except` if it lies there.
@@ -203,6 +206,7 @@ impl Scribe {
             unmatched: lines.match_nothing(),
             unfinished_line: lines.unfinished_bytes() > 0,
             ended,
+            date_readers: BTreeSet::new(),
             stream: ledger.into_stream(sites),
         })
     }

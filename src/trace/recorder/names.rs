@@ -5,11 +5,11 @@
 use super::{
     RecordError,
     ledger::{Ledger, Slot},
-    scan::{self, Key, permissions, to_name, unreadable},
+    scan::{self, permissions, to_name, unreadable},
 };
 use crate::{
     model::{Body, Contents, Data, FileId, Inode},
-    trace::path::Node,
+    trace::{path::Node, tree::Key},
 };
 use rustc_hash::FxHashSet;
 use std::{

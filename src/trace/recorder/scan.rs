@@ -1,10 +1,12 @@
 //! Reads real files into inodes.
 
 use super::{RecordError, Room};
-use crate::model::{Body, Contents, FileId, Inode, Name};
+use crate::{
+    model::{Body, Contents, FileId, Inode, Name},
+    trace::tree::Key,
+};
 use nix::{
     errno::Errno,
-    sys::stat::FileStat,
     unistd::{Whence, lseek},
 };
 use rustc_hash::FxHashMap;
@@ -23,25 +25,6 @@ use std::{
 
 /// No extent is longer, so that a file needs no single allocation of its own size.
 const EXTENT_BYTES: u64 = 1 << 20;
-
-/// What the kernel knows an inode by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub device: u64,
-    pub inode: u64,
-}
-
-impl From<&Metadata> for Key {
-    fn from(metadata: &Metadata) -> Self {
-        Self { device: metadata.dev(), inode: metadata.ino() }
-    }
-}
-
-impl From<&FileStat> for Key {
-    fn from(status: &FileStat) -> Self {
-        Self { device: status.st_dev, inode: status.st_ino }
-    }
-}
 
 pub(super) fn permissions(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o7777

@@ -39,6 +39,7 @@ impl Recorder {
             scratch: job.state().parent().map(Into::into).unwrap_or_default(),
             folder: job.state(),
             device: scribe.device,
+            times: self.command.times.clone(),
             console: [Key::from(&fstat(&console.terminal)?), Key::from(&fstat(&console.errors)?)],
             has_outsider: job.has_processes(),
         };
@@ -66,7 +67,7 @@ impl Recorder {
             Failure::System(errno) => cannot("schedule the program")(errno).into(),
         })?;
         let run = Run {
-            id: Digest::of(&(&self.command, base, scheduler::identity(&course.inputs), &course.preemptions)),
+            id: Digest::of(&(&self.command, base, &course.inputs, &course.preemptions)),
             command: self.command,
             inputs: course.inputs,
             preemptions: course.preemptions,
@@ -80,6 +81,6 @@ impl Recorder {
             stderr: console.printed_errors.printed(),
             met_outsider: course.met_outsider,
         };
-        Ok((scribe.conclude(job, course.ended)?, run))
+        Ok((Recorded { date_readers: course.date_readers, ..scribe.conclude(job, course.ended)? }, run))
     }
 }

@@ -8,7 +8,7 @@ use super::{
     mappings::{self, Mappings},
     marks::Lines,
     names::{Names, Outsiders, Place},
-    scan::{Key, permissions, read_contents},
+    scan::{permissions, read_contents},
 };
 use crate::{
     model::{Body, Contents, Data, Exit, FileId, Inode, Scope},
@@ -20,6 +20,7 @@ use crate::{
         stacks::Stacks,
         task::Task,
         threads::Threads,
+        tree::Key,
     },
 };
 use nix::errno::Errno;

@@ -65,6 +65,12 @@ impl<H: Witness> Scheduler<H> {
         UPTIME + self.now
     }
 
+    /// The time since 1970, for a thread that asks.
+    fn date(&mut self, index: usize) -> Duration {
+        self.date_readers.insert(self.threads[self.threads[index].process].name.clone());
+        EPOCH + self.now
+    }
+
     /// When a time-out that a call was given ends. Nothing, if never.
     pub(super) fn deadline(&self, task: Task, argument: u64, unit: Unit) -> nix::Result<Option<Time>> {
         let span = match unit {
@@ -87,7 +93,7 @@ impl<H: Witness> Scheduler<H> {
                     libc::CLOCK_REALTIME
                     | libc::CLOCK_REALTIME_COARSE
                     | libc::CLOCK_REALTIME_ALARM
-                    | libc::CLOCK_TAI => EPOCH + self.now,
+                    | libc::CLOCK_TAI => self.date(index),
                     ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => self.now,
                     _ => self.uptime(),
                 };
@@ -98,10 +104,10 @@ impl<H: Witness> Scheduler<H> {
                 if second != 0 {
                     task.write(second, &[0; 8])?;
                 }
-                write_span(task, first, EPOCH + self.now, Unit::Timeval).and(value(0))
+                write_span(task, first, self.date(index), Unit::Timeval).and(value(0))
             }
             libc::SYS_time => {
-                let seconds = (EPOCH + self.now).as_secs();
+                let seconds = self.date(index).as_secs();
                 if first != 0 {
                     task.write(first, &seconds.to_ne_bytes())?;
                 }

@@ -6,23 +6,10 @@ use super::{
     control,
     step::{Emulated, failure},
 };
-use crate::trace::{handler::Call, task::Task, tree::Key};
+use crate::trace::{handler::Call, listing, task::Task, tree::Key};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
-use std::{
-    ffi::OsString,
-    fs, io,
-    mem::offset_of,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirEntryExt, FileTypeExt, MetadataExt},
-    },
-    path::Path,
-    time::Duration,
-};
-
-/// The size of a `linux_dirent64` up to its name.
-const ENTRY_HEAD_BYTES: usize = 19;
+use std::{ffi::OsString, io, mem::offset_of, time::Duration};
 
 /// The major numbers of pseudo-terminals.
 const TERMINALS: std::ops::Range<u32> = 136..144;
@@ -56,7 +43,7 @@ impl<H: Witness> Scheduler<H> {
     /// The first task stands in the folder, and has done nothing yet.
     pub(super) fn date_files(&mut self, first: Task) {
         let key = |path| nix::sys::stat::lstat(&first.proc("cwd").join(path)).ok().map(|status| Key::from(&status));
-        self.files.changed.extend(self.options.times.iter().filter_map(|(path, time)| Some((key(path)?, *time))));
+        self.files.changed.extend(self.surroundings.times.iter().filter_map(|(path, time)| Some((key(path)?, *time))));
     }
 
     fn shown(&mut self, key: Key, mode: u32) -> Shown {
@@ -174,16 +161,14 @@ impl<H: Witness> Scheduler<H> {
         let after = position.offset.checked_sub(1).and_then(|at| self.files.bookmarks.get(at as usize)).cloned();
         let (mut bytes, mut offset, mut full) = (Vec::new(), position.offset, false);
         for (name, kind, key) in entries.into_iter().filter(|(name, ..)| Some(name) > after.as_ref()) {
-            let length = (ENTRY_HEAD_BYTES + name.len() + 1).next_multiple_of(8);
-            let end = bytes.len() + length;
-            full = end > call.int(2) as u32 as usize;
+            let next = self.files.bookmarks.len() as u64 + 1;
+            let entry = listing::entry(&name, kind, self.files.number(key), next);
+            full = bytes.len() + entry.len() > call.int(2) as u32 as usize;
             if full {
                 break;
             }
-            offset = self.files.bookmarks.len() as u64 + 1;
-            bytes.extend(bytemuck::bytes_of(&[self.files.number(key), offset]));
-            bytes.extend([&(length as u16).to_ne_bytes()[..], &[kind], name.as_bytes()].concat());
-            bytes.resize(end, 0);
+            offset = next;
+            bytes.extend(entry);
             self.files.bookmarks.push(name);
         }
         let (value, offset) = match task.write(call.arguments[1], &bytes) {
@@ -202,7 +187,7 @@ impl<H: Witness> Scheduler<H> {
     /// Sorted by name. A directory of which the stand-ins have a listing gives that.
     fn entries(&mut self, task: Task, descriptor: i32) -> io::Result<Vec<(OsString, u8, Key)>> {
         let device = task.status(descriptor)?.st_dev;
-        let mut entries = list(&task.handle(descriptor))?;
+        let mut entries = listing::list(&task.handle(descriptor))?;
         let path = task.path(descriptor)?;
         if let Some(Input::Directory(Some(given))) =
             self.options.stand_ins.as_ref().and_then(|it| it.inputs.get(path.as_os_str()))
@@ -213,28 +198,6 @@ impl<H: Witness> Scheduler<H> {
         self.inputs.listed(path, || entries.iter().map(|(name, kind, _)| (name.clone(), *kind)).collect());
         Ok(entries.into_iter().map(|(name, kind, inode)| (name, kind, Key { device, inode })).collect())
     }
-}
-
-/// Each name with its `DT_*` type and its inode, sorted.
-pub(super) fn list(directory: &Path) -> io::Result<Vec<(OsString, u8, u64)>> {
-    let dot = |name| fs::metadata(directory.join(name)).map(|it| (OsString::from(name), libc::DT_DIR, it.ino()));
-    let mut entries = vec![dot(".")?, dot("..")?];
-    for entry in fs::read_dir(directory)? {
-        let entry = entry?;
-        let is = entry.file_type()?;
-        let kinds = [
-            (is.is_file(), libc::DT_REG),
-            (is.is_dir(), libc::DT_DIR),
-            (is.is_symlink(), libc::DT_LNK),
-            (is.is_fifo(), libc::DT_FIFO),
-            (is.is_socket(), libc::DT_SOCK),
-            (is.is_char_device(), libc::DT_CHR),
-        ];
-        let kind = kinds.iter().find(|(holds, _)| *holds).map_or(libc::DT_BLK, |(_, kind)| *kind);
-        entries.push((entry.file_name(), kind, entry.ino()));
-    }
-    entries.sort();
-    Ok(entries)
 }
 
 /// A C structure's bytes.

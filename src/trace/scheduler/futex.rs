@@ -6,7 +6,7 @@ use super::{
     step::{Answer, Emulated, value},
     thread::{On, State, Wait},
 };
-use crate::trace::{handler::Call, recorder::shared_offset, task::Task};
+use crate::trace::{handler::Call, task::Task};
 use nix::errno::Errno;
 
 const ANY_BITS: u32 = u32::MAX;
@@ -44,8 +44,11 @@ impl<H: Witness> Scheduler<H> {
         }
         let (task, process) = (self.threads[index].task, self.threads[index].process);
         let word = |address| {
-            let shared = (call.int(1) & libc::FUTEX_PRIVATE_FLAG == 0).then(|| shared_offset(task, address)).flatten();
-            shared.map_or(Word::Private { process, address }, |(inode, offset)| Word::Shared { inode, offset })
+            let mappings = (call.int(1) & libc::FUTEX_PRIVATE_FLAG == 0).then(|| task.mappings().ok()).flatten();
+            match mappings.iter().flatten().find(|it| it.is_shared && it.addresses.contains(&address)) {
+                Some(mapping) => Word::Shared { inode: mapping.key.inode, offset: mapping.offset_of(address) },
+                None => Word::Private { process, address },
+            }
         };
         let [address, _, _, timeout, other, _] = call.arguments;
         let [count, other_count, last] = [2, 3, 5].map(|argument| call.int(argument) as u32);

@@ -1,9 +1,15 @@
 //! Notes what a run finds outside its folder.
 
-use super::{Input, Inputs, clock::EPOCH, files};
+use super::{Input, Inputs, clock::EPOCH};
 use crate::{
     model::Digest,
-    trace::{handler::Call, path::Node, task::Task, tree::Key},
+    trace::{
+        handler::Call,
+        listing,
+        path::{KERNEL_FOLDERS, Node},
+        task::Task,
+        tree::Key,
+    },
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use sha2::{Digest as _, Sha256};
@@ -16,9 +22,6 @@ use std::{
     sync::{LazyLock, Mutex, PoisonError},
     time::Duration,
 };
-
-/// What lies under these is the kernel's, and is in no run's inputs.
-pub(super) const NOT_FILES: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 /// The path by which programs name the C library's loader. The kernel follows it with no call.
 const LOADER: &[u8] = b"/lib64/ld-linux-x86-64.so.2";
@@ -87,10 +90,8 @@ impl Reader {
 
     /// Notes the files that the kernel has mapped for a new program.
     pub fn loaded(&mut self, task: Task) {
-        let maps = fs::read(task.proc("maps")).unwrap_or_default();
-        let lines = maps.split(|byte| *byte == b'\n');
-        let mut paths: Vec<_> =
-            lines.filter_map(|line| Some(&line[line.iter().position(|byte| *byte == b'/')?..])).collect();
+        let mappings = task.mappings().unwrap_or_default();
+        let mut paths: Vec<_> = mappings.iter().map(|it| &it.path[..]).filter(|path| path.starts_with(b"/")).collect();
         paths.dedup();
         if paths.iter().any(|path| path.ends_with(&LOADER["/lib64".len()..])) {
             paths.push(LOADER);
@@ -107,7 +108,7 @@ impl Reader {
     }
 
     fn is_input(&self, path: &Path) -> bool {
-        let mut others = NOT_FILES.iter().map(Path::new).chain([&*self.scratch]);
+        let mut others = KERNEL_FOLDERS.iter().map(Path::new).chain([&*self.scratch]);
         path.is_absolute()
             && !others.any(|top| path.starts_with(top))
             && !path.ancestors().any(|it| self.written.contains(it))
@@ -197,7 +198,7 @@ impl Input {
     pub fn here(&self, path: &Path) -> Self {
         let Ok(metadata) = fs::symlink_metadata(path) else { return Self::Missing };
         if metadata.is_dir() {
-            let names = matches!(self, Self::Directory(Some(_))).then(|| files::list(path).unwrap_or_default());
+            let names = matches!(self, Self::Directory(Some(_))).then(|| listing::list(path).unwrap_or_default());
             Self::Directory(names.map(|names| names.into_iter().map(|(name, kind, _)| (name, kind)).collect()))
         } else if let Ok(target) = fs::read_link(path) {
             Self::Link(target.into())
@@ -217,8 +218,4 @@ impl Input {
             _ => self.clone(),
         }
     }
-}
-
-pub(in crate::trace) fn identity(inputs: &Inputs) -> Digest {
-    Digest::of(inputs)
 }

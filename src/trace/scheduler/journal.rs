@@ -1,6 +1,6 @@
 //! The trace: a hash of every step, and if they are kept, the steps in words.
 
-use super::{Phase, Scheduler, Step, Witness, control::RESTART, inputs::NOT_FILES, signatures};
+use super::{Phase, Scheduler, Step, Witness, control::RESTART, signatures};
 use crate::{
     model::Digest,
     trace::{handler::Call, stops::outcome, task::Task},
@@ -104,7 +104,7 @@ impl<H: Witness> Scheduler<H> {
         let fills = signatures::letters(call.number).starts_with("fo") && value > 0;
         // What the kernel says of itself, down to the number of our terminal, may differ between runs to no effect.
         let varies = matches!(call.number, libc::SYS_readlink | libc::SYS_readlinkat) && value > 0
-            || fills && task.path(call.int(0)).is_ok_and(|path| NOT_FILES[..2].iter().any(|top| path.starts_with(top)));
+            || fills && task.path(call.int(0)).is_ok_and(|path| path.starts_with("/proc") || path.starts_with("/sys"));
         let data =
             (fills && !varies).then(|| task.read(call.arguments[1], (value as u64).min(HASHED_BYTES) as usize).ok());
         let data = data.flatten().unwrap_or_default();

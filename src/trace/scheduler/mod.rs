@@ -30,7 +30,7 @@ pub use gdb::Debugger;
 pub use run::{Command, Ending, Halted, Input, Inputs, Options, Phase, Printed, Run, StandIns, Step, ThreadName};
 pub use schedule::{Action, Policy, Preemption, Schedule, Search};
 pub use times::{Dating, Times};
-pub(super) use {inputs::identity, machine::prepare_child, stand_ins::arrange, watchdog::Watchdog};
+pub(super) use {machine::prepare_child, stand_ins::arrange, watchdog::Watchdog};
 
 use super::{filter::Calls, handler::Handler, recorder::GRACE, stops::Roster, task::Task, tracer::Driver, tree::Key};
 use crate::model::{Digest, Exit, SiteId};
@@ -66,6 +66,7 @@ pub(super) struct Surroundings {
     pub scratch: PathBuf,
     pub folder: PathBuf,
     pub device: u64,
+    pub times: Times,
     /// Standard output and standard error, which the owner drains.
     pub console: [Key; 2],
     /// The set-up left a process running.
@@ -104,6 +105,7 @@ pub(super) struct Course {
     pub met_outsider: bool,
     /// The names of the programs that outlasted the grace period.
     pub ended: BTreeSet<String>,
+    pub date_readers: BTreeSet<String>,
 }
 
 pub(super) struct Scheduler<H: Witness> {
@@ -136,6 +138,8 @@ pub(super) struct Scheduler<H: Witness> {
     loose: Vec<Halted>,
     met_outsider: bool,
     ended: BTreeSet<String>,
+    /// The names of the programs that have asked for the date.
+    date_readers: BTreeSet<String>,
 }
 
 impl Halt {
@@ -188,6 +192,7 @@ impl<H: Witness> Scheduler<H> {
             loose: Vec::new(),
             met_outsider: false,
             ended: BTreeSet::new(),
+            date_readers: BTreeSet::new(),
             options,
             surroundings,
         }
@@ -355,6 +360,7 @@ impl<H: Witness> Driver for Scheduler<H> {
             inputs: self.inputs.found,
             met_outsider: self.met_outsider,
             ended: self.ended,
+            date_readers: self.date_readers,
         };
         (self.handler, course)
     }

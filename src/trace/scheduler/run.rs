@@ -25,20 +25,11 @@ pub struct Options {
     pub patience: Duration,
     pub max_steps: Option<u64>,
     pub stand_ins: Option<Arc<StandIns>>,
-    /// Always the command's, which [`Command::options`] puts here.
-    pub times: Times,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self {
-            steps: true,
-            stacks: true,
-            patience: Duration::from_secs(5),
-            max_steps: None,
-            stand_ins: None,
-            times: Times::new(),
-        }
+        Self { steps: true, stacks: true, patience: Duration::from_secs(5), max_steps: None, stand_ins: None }
     }
 }
 
@@ -78,12 +69,6 @@ pub struct Command {
     pub ignore: Vec<String>,
     pub mark: Option<String>,
     pub times: Times,
-}
-
-impl Command {
-    pub fn options(&self, options: &Options) -> Options {
-        Options { times: self.times.clone(), ..options.clone() }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

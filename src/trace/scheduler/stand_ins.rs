@@ -3,8 +3,8 @@
 //! A stand-in may need a path that does not exist, in a folder that we cannot write. So the folders that lead to it are
 //! mirrored in the scratch space, everything else in them is bound into the mirror, and that becomes the root.
 
-use super::{Input, StandIns, inputs::NOT_FILES, machine::FIXED_FILES};
-use crate::trace::{Job, TraceError, cannot, keeper::c_path, spawn::step};
+use super::{Input, StandIns, machine::FIXED_FILES};
+use crate::trace::{Job, TraceError, cannot, keeper::c_path, path::KERNEL_FOLDERS, spawn::step};
 use nix::{
     errno::Errno,
     fcntl::{OFlag, open},
@@ -67,7 +67,7 @@ fn mirror(job: &Job, given: &StandIns) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let mut differing = BTreeMap::new();
     for (path, input) in given.inputs.iter().map(|(path, input)| (Path::new(path), input)) {
         let is_plain = path.is_absolute() && path.components().skip(1).all(|it| matches!(it, Component::Normal(_)));
-        if !is_plain || NOT_FILES.iter().map(Path::new).chain(inside.parent()).any(|top| path.starts_with(top)) {
+        if !is_plain || KERNEL_FOLDERS.iter().map(Path::new).chain(inside.parent()).any(|top| path.starts_with(top)) {
             return Err(io::Error::other(format!("{} cannot be an input", path.display())));
         }
         // A listing is given by the scheduler.

@@ -148,7 +148,7 @@ impl<H: Witness> Scheduler<H> {
         if value >= 0 {
             self.amend_files(index, call, value)?;
             self.amend_machine(index, call, value)?;
-            self.amend_timers(index, call, value)?;
+            self.amend_timers(index, call)?;
             self.amend_sockets(index, call, value);
         }
         Ok(())

@@ -115,7 +115,7 @@ impl<H: Witness> Scheduler<H> {
         Ok(self.timers.len() - 1)
     }
 
-    pub(super) fn amend_timers(&mut self, index: usize, call: &Call, _: i64) -> nix::Result<()> {
+    pub(super) fn amend_timers(&mut self, index: usize, call: &Call) -> nix::Result<()> {
         let (task, process) = (self.threads[index].task, self.threads[index].process);
         let gone = match call.number {
             libc::SYS_close => Name::Descriptor(call.int(0)),

@@ -4,14 +4,13 @@ mod module;
 mod symbols;
 mod unwind;
 
-use super::{sources, task::Task};
+use super::{maps::Mapping, sources, task::Task};
 use crate::model::{Digest, Frame, Site, SiteId, Sites};
 use module::Module;
 use nix::sys::ptrace;
 use rustc_hash::FxHashMap;
 use std::{
     collections::BTreeSet,
-    fs,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -104,27 +103,18 @@ impl Stacks {
     }
 
     fn read_regions(&mut self, task: Task) {
-        let maps = fs::read(task.proc("maps")).unwrap_or_default();
-        let regions = String::from_utf8_lossy(&maps).lines().filter_map(|line| self.region(task, line)).collect();
+        let code = task.mappings().unwrap_or_default().into_iter().filter(|mapping| mapping.is_code);
+        let regions = code.map(|mapping| self.region(task, mapping)).collect();
         self.code.insert(task, regions);
     }
 
-    /// A line reads `7f00-7f20 r-xp 00001000 00:2a 17     /path`.
-    fn region(&mut self, task: Task, line: &str) -> Option<Region> {
-        let hexadecimal = |text| u64::from_str_radix(text, 16).ok();
-        let mut fields = line.splitn(6, ' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        fields.next().filter(|permissions| permissions.contains('x'))?;
-        let (offset, inode) = (hexadecimal(fields.next()?)?, fields.nth(1)?.parse().ok()?);
-        let path = fields.next().unwrap_or_default().trim_start();
-        let module = *self.by_file.entry((path.into(), inode)).or_insert_with(|| {
-            self.modules.push(Module::open(path, &task.proc(format_args!("root{path}")))?);
+    fn region(&mut self, task: Task, Mapping { addresses, offset, key, path, .. }: Mapping) -> Region {
+        let path = String::from_utf8_lossy(&path);
+        let module = *self.by_file.entry((path.to_string(), key.inode)).or_insert_with(|| {
+            self.modules.push(Module::open(&path, &task.proc(format_args!("root{path}")))?);
             Some(self.modules.len() - 1)
         });
-        Some(Region {
-            addresses: hexadecimal(start)?..hexadecimal(end)?,
-            module: module.map(|module| (module, offset)),
-        })
+        Region { addresses, module: module.map(|module| (module, offset)) }
     }
 
     /// The sites, by the ids that [`Self::take`] gave.

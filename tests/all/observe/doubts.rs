@@ -1,7 +1,9 @@
 //! When in doubt, everything was read.
 
 use super::{assert_asks, bench, compile, sights};
-use std::{net::TcpListener, os::unix::net::UnixListener};
+use crate::harness::Ended;
+use nix::unistd::{Gid, Uid, geteuid, setgid, setuid};
+use std::{env, net::TcpListener, os::unix::net::UnixListener, process::Command, thread};
 use tearline::{
     model::Query,
     trace::{Bench, Isolation},
@@ -64,4 +66,20 @@ fn the_jobs_own_socket_is_no_doubt() {
     let own =
         "bind(k, &u, sizeof u); listen(k, 1); assert(connect(socket(AF_UNIX, SOCK_STREAM, 0), &u, sizeof u) == 0)";
     assert_asks(&[(&(unix("d/s") + own), "/d, d/s")]);
+}
+
+/// Root can inspect any process, so as root the test runs in a copy of this binary that becomes another user.
+#[test]
+fn a_look_through_a_descriptor_of_an_undumpable_process_is_a_doubt() {
+    if env::var_os("GIVE_UP_ROOT").is_some() {
+        setgid(Gid::from_raw(65_534)).and_then(|()| setuid(Uid::from_raw(65_534))).unwrap();
+        nix::sys::prctl::set_dumpable(true).unwrap();
+    } else if geteuid().is_root() {
+        let mut copy = Command::new(env::current_exe().unwrap());
+        copy.args(["--exact", thread::current().name().unwrap()]).env("GIVE_UP_ROOT", "1").env_remove("TMPDIR");
+        let ended = Ended::of(&mut copy);
+        return assert!(ended.status == 0 && ended.stdout.contains("1 passed"), "{ended:?}");
+    }
+    let look = "int d = open(\"d\", 0); prctl(PR_SET_DUMPABLE, 0); assert(!fstatat(d, \"x\", &s, 0))";
+    assert_doubts(&bench(), &[(look, "could not be inspected")]);
 }

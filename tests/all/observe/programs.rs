@@ -15,7 +15,7 @@ fn common_tools_raise_no_doubt() {
         "gdbmtool -n db store k v && gdbmtool db fetch k",
         "redis-server --appendonly yes --daemonize yes --bind 127.0.0.1 --pidfile ../pid
             until redis-cli set k v | grep OK; do sleep 0.01; done",
-        "python3 -c 'import os, shutil, sqlite3; shutil.copytree(\"d\", \"e\"); print(os.listdir())'",
+        "/usr/bin/python3 -IBS -c 'import os, shutil, sqlite3; shutil.copytree(\"d\", \"e\"); print(os.listdir())'",
         "ls -lR && cp -a d e && cat f g > h && mv h d && sort g | sha256sum && du && df . && tar cf ../t . && rm -r d",
     ];
     let (bench, image) = (bench(), sample());

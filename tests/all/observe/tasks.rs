@@ -1,6 +1,7 @@
 //! The tracer follows every task, and changes nothing of how they run.
 
 use super::{assert_asks, bench, benches, describe, observe, run, sample};
+use crate::harness::Project;
 use sha2::{Digest as _, Sha256};
 use std::{fs, os::unix::fs::symlink, path::Path, time::Duration};
 use tearline::{
@@ -92,4 +93,14 @@ fn outside_files_are_listed_unless_the_job_made_them() {
         assert_eq!(outside.get(Path::new(program)), Some(&Use::Read), "{program}");
     }
     assert!(!outside.keys().any(|path| path.starts_with("/proc") || path.starts_with("/tmp/.tearline-job")));
+}
+
+#[test]
+fn a_changed_file_in_shared_memory_makes_another_judge() {
+    let (project, file) = (Project::new(), tempfile::NamedTempFile::new_in("/dev/shm").unwrap());
+    let line = format!("run --check 'test -d made || grep -q yes {}' -- mkdir made", file.path().display());
+    for (text, status) in [("yes", 0), ("no", 1)] {
+        fs::write(&file, text).unwrap();
+        project.json(&line, status);
+    }
 }

@@ -178,6 +178,18 @@ fn mapped_writes_are_found_at_syncs_marks_operations_unmapping_and_exit() {
     assert_note(&recording, &["mapping", "a"]);
 }
 
+/// Linux shares a mapping with its file only if the descriptor could write, and `msync` passes over any other.
+#[test]
+fn msync_is_no_barrier_through_a_descriptor_that_only_reads() {
+    let recording = record_c(
+        "printf old > a",
+        r#"int f = OK(open("a", O_RDWR)), reader = OK(open("a", O_RDONLY));
+        OK(pwrite(f, "x", 1, 0)); OK(msync(OK(mmap(0, 3, PROT_READ, MAP_SHARED, f, 0)), 3, MS_SYNC));
+        OK(pwrite(f, "y", 1, 1)); OK(msync(OK(mmap(0, 3, PROT_READ, MAP_SHARED, reader, 0)), 3, MS_SYNC));"#,
+    );
+    assert_story(&recording, "write a 0+1; sync a 0..4096; write a 1+1");
+}
+
 #[test]
 fn a_mapping_made_writable_later_is_compared_before_an_exec() {
     let recording = record_c(
@@ -194,11 +206,14 @@ fn threads_and_children_of_a_static_program_share_one_offset() {
     let body = r#"f = OK(open("a", O_WRONLY | O_CREAT, 0644)); int child = fork(); pthread_t thread;
         pthread_create(&thread, 0, writer, child ? "aa" : "bb"); writer(child ? "cc" : "dd");
         pthread_join(thread, 0); wait(0);"#;
-    let recording = record(&compile("", &["-static"], writer, body).1);
+    let (_folder, program) = compile("", &["-static"], writer, body);
     let writes: Vec<_> = (0..200).map(|index| format!("write a {}+2", 2 * index)).collect();
-    assert_story(&recording, &format!("create a; {}", writes.join(";")));
-    let written = text(&end(&recording.stream), "a");
-    assert_eq!(["aa", "bb", "cc", "dd"].map(|pair| written.matches(pair).count()), [50; 4]);
+    for free_running in [false, true] {
+        let recording = record(&Program { free_running, ..program.clone() });
+        assert_story(&recording, &format!("create a; {}", writes.join(";")));
+        let written = text(&end(&recording.stream), "a");
+        assert_eq!(["aa", "bb", "cc", "dd"].map(|pair| written.matches(pair).count()), [50; 4]);
+    }
 }
 
 #[test]
@@ -252,7 +267,9 @@ fn threads_that_are_killed_within_their_calls_leave_a_whole_recording() {
             }
             wait(0);
         }"#;
-    let stream = record(&compile("touch a", &[], workers, &format!("{body} system(\"ls; wc -c < a\");")).1).stream;
+    let (_folder, program) = compile("touch a", &[], workers, &format!("{body} system(\"ls; wc -c < a\");"));
+    // Under the scheduler no thread is within a call while another runs.
+    let stream = record(&Program { free_running: true, ..program }).stream;
     let printed: Vec<_> = stream.marks().map(|mark| String::from_utf8_lossy(mark).into_owned()).collect();
     let image = end(&stream);
     assert_eq!(printed[printed.len() - 2], text(&image, "a").len().to_string());

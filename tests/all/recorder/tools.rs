@@ -74,6 +74,6 @@ fn coreutils_copy_move_and_sync() {
 #[test]
 fn python_prints_its_marks_in_place() {
     let script = "import os, shutil\nshutil.copyfile('a', 'b')\nprint('copied')\nos.replace('b', 'a')";
-    let recording = record(&program("echo text > a", &["python3", "-B", "-c", script]));
+    let recording = record(&program("echo text > a", &["/usr/bin/python3", "-IBS", "-c", script]));
     assert_story(&recording, "create b; write b 0+5; mark copied; rename b -> a");
 }

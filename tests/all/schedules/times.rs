@@ -58,3 +58,15 @@ fn the_time_of_an_outside_file_is_in_the_id() {
     });
     assert!(stale.passed() && !fresh.passed() && stale.id != fresh.id);
 }
+
+#[test]
+fn a_program_that_reads_the_date_beside_stored_files_is_noted() {
+    let notes = |setup, arguments: &[&str]| {
+        play_with(&stage(&program(setup, arguments)), &Schedule::default(), &bare()).recording.notes.concat()
+    };
+    let lease = ["sh", "-c", "[ $(date +%s) -lt $(cat lease) ]"];
+    let noted = notes("date -d tomorrow +%s > lease", &lease);
+    assert!(noted.contains("2033") && noted.contains("for: date."), "{noted}");
+    assert_eq!(notes("", &lease), "");
+    assert_eq!(notes("sqlite3 db 'create table t(v)'", &["sqlite3", "db", "insert into t values (1)"]), "");
+}
