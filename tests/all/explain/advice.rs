@@ -122,8 +122,8 @@ fn the_pool_is_given_back_the_barrier_that_its_fault_took_away() {
 fn flushes_keep_a_qcow2_log_from_corruption() {
     let project = Project::new();
     project.unpack("qcow2-unsafe");
-    // The status of a corrupt image. Leaks, which have another, are allowed.
-    let judge = "--check 'qemu-img check -f qcow2 $TEARLINE_IMAGE; test $? != 2'";
+    // The examples' tests hold this shader to qemu-img on every state of this log.
+    let judge = "--shader qcow2 --allow leak";
     project.json(&format!("blocklog qcow2-unsafe.log --base qcow2-unsafe.base.img --tear none {judge}"), 1);
     let explanation = explain(&project, "qcow2-unsafe");
     assert_eq!(explanation["red"], "69111");

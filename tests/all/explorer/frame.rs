@@ -3,6 +3,7 @@
 use super::{Driver, drive, two_pools};
 use crate::harness::Project;
 use crossterm::event::MouseEventKind;
+use tearline::{app::find, model::Leaf, store::Store};
 use unicode_width::UnicodeWidthStr;
 
 #[test]
@@ -47,6 +48,22 @@ fn the_details_scroll_while_a_list_has_the_focus() {
     assert!(!driver.text().contains("journal consulted"));
     driver.keys("K");
     driver.shows("(?s)● states.*journal consulted");
+}
+
+/// As when two workers dispute it.
+#[test]
+fn a_verdict_that_is_withdrawn_is_no_longer_shown() {
+    let project = two_pools();
+    let mut driver = drive(&project);
+    driver.keys("Enter Enter");
+    driver.shows("││✓ green");
+    let store = Store::open(&project.path(".tearline")).unwrap();
+    let status = find(&store, "tiny").unwrap();
+    let withdrawn = store.diagram(&status.outlines[0]).unwrap().unwrap().mapped(|_| Leaf::Unjudged("disputed".into()));
+    store.save(&status, [(0, &withdrawn, &Default::default())]).unwrap();
+    drop(store);
+    driver.keys("Ctrl-r");
+    driver.shows(r"(?s)││\? unjudged.*disputed");
 }
 
 #[test]
