@@ -1,6 +1,7 @@
 //! A program on a real pseudo-terminal, and the screen that a terminal would show of it.
+//!
+//! The benchmarks use this file too, so it imports nothing from the tests.
 
-use crate::harness::eventually;
 use nix::{
     pty::{Winsize, openpty},
     sys::{
@@ -17,7 +18,7 @@ use std::{
     process::{Child, Command},
     sync::{Arc, Condvar, Mutex},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// It is there to end a hang, and is no claim about speed.
@@ -40,6 +41,7 @@ impl Pty {
     pub fn open(command: &Command, (columns, rows): (u16, u16)) -> Self {
         let pty = openpty(&Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }, None).expect("a pty");
         let (end, mut leader) = (|| pty.slave.try_clone().expect("a descriptor"), Command::new("setsid"));
+        // A test of SIGQUIT is to leave no core file.
         leader.args(["--ctty", "prlimit", "--core=0"]).arg(command.get_program()).args(command.get_args());
         leader.env_remove("NO_COLOR");
         leader.current_dir(command.get_current_dir().expect("a folder"));
@@ -104,7 +106,11 @@ impl Pty {
     /// Waits for the end, and checks that the terminal is as a shell needs it.
     #[track_caller]
     pub fn exit_status(&mut self) -> Option<i32> {
-        assert!(eventually(|| self.child.try_wait().expect("a child").is_some()), "it has not ended");
+        let started = Instant::now();
+        while self.child.try_wait().expect("a child").is_none() {
+            assert!(started.elapsed() < PATIENCE, "it has not ended");
+            thread::sleep(Duration::from_millis(5));
+        }
         let status = self.child.wait().expect("a child").code();
         self.until("restored terminal", |output| {
             let screen = output.parser.screen();
