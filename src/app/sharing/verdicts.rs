@@ -5,32 +5,17 @@ use super::{
     parcel::{OUTPUTS, VERDICTS},
 };
 use crate::{
-    judge::{Evidence, FLAKY},
-    model::{Block, Change, Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict, decimal},
+    judge::{Evidence, dispute, is_flaky},
+    model::{Change, Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict},
     store::{Outputs, Tally},
 };
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 const MAX_REASON_BYTES: usize = 1 << 16;
 const DIAGRAM_MEBIBYTES: u32 = 4096;
 
-/// A [`Diagram`] as it is encoded, with none of its invariants.
-#[derive(Deserialize)]
-struct Table {
-    radices: Radices,
-    nodes: Vec<Row>,
-    root: u32,
-}
-
-#[derive(Deserialize)]
-enum Row {
-    Leaf(Leaf),
-    Branch { digit: usize, children: Vec<u32> },
-}
-
-/// The same for a [`Cube`]: the values that some digits may have.
+/// A [`Cube`] as it is encoded, with none of its invariants: the values that some digits may have.
 type Class = BTreeMap<usize, Vec<bool>>;
 
 /// Each segment's diagram and outputs, from their two sections.
@@ -41,80 +26,35 @@ pub(super) fn read(
     bits: usize,
     allowance: &Allowance,
 ) -> Result<Vec<(Diagram, Outputs)>> {
-    let tables: Vec<Table> = allowance.decode(VERDICTS, diagrams)?;
+    let diagrams: Vec<Diagram> = allowance.decode(VERDICTS, diagrams)?;
     let outputs: Vec<Vec<(Class, String)>> = allowance.decode(OUTPUTS, outputs)?;
-    ensure!([tables.len(), outputs.len()] == [plan.segments.len(); 2], "its verdicts are not one set to a segment");
-    let read = |segment: &Segment, table: Table, outputs: Vec<(Class, String)>| {
+    ensure!([diagrams.len(), outputs.len()] == [plan.segments.len(); 2], "its verdicts are not one set to a segment");
+    let read = |segment: &Segment, decoded: Diagram, outputs: Vec<(Class, String)>| {
         let radices = plan.digits(&segment.pending).0;
-        ensure!(table.radices == radices, "its verdicts are over other digits");
-        allowance.pass(table.nodes.len() as u64 * (radices.len() as u64 / 8))?;
-        let diagram = table.build()?;
-        ensure_named(&diagram, bits)?;
+        allowance.pass(decoded.size() as u64 * (radices.len() as u64 / 8))?;
+        let diagram = checked(&decoded, &radices, bits)?;
         let left_out = |leaf: &Leaf| if *leaf == Leaf::LeftOut { Leaf::LeftOut } else { Leaf::Open };
         ensure!(diagram.mapped(left_out) == plan.blank_diagram(segment), "its verdicts leave out the wrong states");
         let outputs = outputs.into_iter().map(|(class, output)| Ok((cube(class, &radices)?, output)));
         Ok((diagram, outputs.collect::<Result<_>>()?))
     };
-    let segments = plan.segments.iter().zip(tables).zip(outputs);
+    let segments = plan.segments.iter().zip(diagrams).zip(outputs);
     segments
-        .map(|((it, table), outputs)| read(it, table, outputs).with_context(|| format!("segment {}", it.index)))
+        .map(|((it, diagram), outputs)| read(it, diagram, outputs).with_context(|| format!("segment {}", it.index)))
         .collect()
 }
 
 /// One diagram from a worker or a coordinator.
 pub(in crate::app) fn read_diagram(bytes: &[u8], radices: &Radices, bits: usize) -> Result<Diagram, String> {
-    let read = || {
-        let table: Table = Allowance::new(DIAGRAM_MEBIBYTES).decode(VERDICTS, bytes)?;
-        ensure!(table.radices == *radices, "its verdicts are over other digits");
-        let diagram = table.build()?;
-        ensure_named(&diagram, bits).map(|()| diagram)
-    };
-    read().map_err(|error| error.to_string())
+    let decoded = Allowance::new(DIAGRAM_MEBIBYTES).decode(VERDICTS, bytes);
+    decoded.and_then(|decoded| checked(&decoded, radices, bits)).map_err(|error| error.to_string())
 }
 
-impl Table {
-    fn tested(&self, node: u32) -> Option<usize> {
-        match self.nodes[node as usize] {
-            Row::Leaf(_) => None,
-            Row::Branch { digit, .. } => Some(digit),
-        }
-    }
-
-    fn child(&self, node: u32, of_digit: usize, value: u32) -> u32 {
-        match &self.nodes[node as usize] {
-            Row::Branch { digit, children } if *digit == of_digit => children[value as usize],
-            _ => node,
-        }
-    }
-
-    fn build(self) -> Result<Diagram> {
-        ensure!((self.root as usize) < self.nodes.len(), "its diagram has no root");
-        for (at, node) in self.nodes.iter().enumerate() {
-            let is_sound = match node {
-                Row::Leaf(Leaf::Unjudged(reason)) => reason.len() <= MAX_REASON_BYTES,
-                Row::Leaf(_) => true,
-                Row::Branch { digit, children } => {
-                    self.radices.get(*digit).is_some_and(|radix| *radix as usize == children.len())
-                        && children.iter().all(|&child| (child as usize) < at && self.tested(child) < Some(*digit))
-                }
-            };
-            ensure!(is_sound, "node {at} of its diagram is malformed");
-        }
-        let whole = Block { first: Vec::new(), free_digits: self.radices.len(), states: 0 };
-        let diagram = Diagram::of_block(&self.radices, &whole, |diagram| {
-            let mut built = Vec::with_capacity(self.nodes.len());
-            for node in self.nodes {
-                built.push(match node {
-                    Row::Leaf(leaf) => diagram.leaf(leaf),
-                    Row::Branch { digit, children } => {
-                        diagram.fold(digit, children.iter().map(|child| built[*child as usize]).collect())
-                    }
-                });
-            }
-            built[self.root as usize]
-        });
-        Ok(diagram.mapped(Leaf::clone))
-    }
+fn checked(decoded: &Diagram, radices: &Radices, bits: usize) -> Result<Diagram> {
+    ensure!(decoded.radices() == radices, "its verdicts are over other digits");
+    let is_long = |leaf: &Leaf| matches!(leaf, Leaf::Unjudged(reason) if reason.len() > MAX_REASON_BYTES);
+    let diagram = decoded.rebuilt().filter(|it| !it.leaves().any(is_long)).context("its diagram is malformed")?;
+    ensure_named(&diagram, bits).map(|()| diagram)
 }
 
 fn cube(class: Class, radices: &Radices) -> Result<Cube> {
@@ -130,22 +70,9 @@ pub(super) fn merge(mine: &mut Diagram, theirs: &Diagram, segment: &Segment, all
         return Ok(());
     }
     ensure!(mine.radices() == theirs.radices(), "segment {} has the key of another", segment.index);
-    pay_for_pairs(mine, theirs, allowance)?;
-    let is_flaky = |leaf: &Leaf| matches!(leaf, Leaf::Unjudged(reason) if reason.starts_with(FLAKY));
-    let claims = |diagram: &Diagram| {
-        diagram.mapped(|leaf| match leaf {
-            leaf if is_flaky(leaf) => Leaf::Unjudged(FLAKY.into()),
-            Leaf::Unjudged(_) => Leaf::Open,
-            leaf => leaf.clone(),
-        })
-    };
-    if let Some(mask) = claims(mine).first_difference(&claims(theirs)) {
-        let word = |diagram: &Diagram| match diagram.get(&mask).verdict() {
-            Some(verdict) => format!("{} ({})", if verdict.is_red() { "red" } else { "green" }, verdict.recoveries[0]),
-            None => "flaky".into(),
-        };
-        let state = decimal::grouped(&(mine.radices().offset(&mask) + &segment.first));
-        bail!("state {state} has two different verdicts: {} in the file, and {} before", word(theirs), word(mine));
+    mine.price_merge(theirs, |radix| allowance.keep(4 + u64::from(radix)))?;
+    if let Some((state, [before, new])) = dispute([mine, theirs], segment) {
+        bail!("state {state} has two different verdicts: {new} in the file, and {before} before");
     }
     let mut merged = mine.mapped(|leaf| if leaf.verdict().is_some() { leaf.clone() } else { Leaf::Open });
     merged.fill(
@@ -154,20 +81,6 @@ pub(super) fn merge(mine: &mut Diagram, theirs: &Diagram, segment: &Segment, all
     merged.fill(mine);
     merged.fill(theirs);
     *mine = merged.mapped(Leaf::clone);
-    Ok(())
-}
-
-/// Two small diagrams can merge to the product of their sizes.
-fn pay_for_pairs(mine: &Diagram, theirs: &Diagram, allowance: &Allowance) -> Result<()> {
-    let table = |diagram| postcard::from_bytes::<Table>(&postcard::to_stdvec(diagram)?);
-    let (mine, theirs) = (table(mine)?, table(theirs)?);
-    let (mut waiting, mut seen) = (vec![(mine.root, theirs.root)], HashSet::new());
-    while let Some((left, right)) = waiting.pop() {
-        let Some(digit) = mine.tested(left).max(theirs.tested(right)) else { continue };
-        allowance.keep(4 + u64::from(mine.radices[digit]))?;
-        let pair = |value| (mine.child(left, digit, value), theirs.child(right, digit, value));
-        waiting.extend((0..mine.radices[digit]).map(pair).filter(|pair| seen.insert(*pair)));
-    }
     Ok(())
 }
 
