@@ -64,7 +64,11 @@ fn after_a_kill_at_any_of_100_moments_it_resumes_to_the_undisturbed_totals() {
     let project = project();
     let expected = totals(&project.run(&format!("{JUDGE} --store undisturbed")));
     let (mut cut_short, mut whole_run) = (0, None);
-    for seed in 0..100 {
+    // On a machine whose load swings, too many kills may come early or late, and further seeds make up for them.
+    for seed in 0..1000 {
+        if seed >= 100 && cut_short >= 10 {
+            break;
+        }
         let line = format!("{JUDGE} --store {seed}");
         // The machine's load changes, so a run is timed again now and then.
         if seed % 20 == 0 {
@@ -88,22 +92,27 @@ fn after_a_full_disk_at_any_size_it_resumes_to_the_undisturbed_totals() {
     let project = project();
     let expected = totals(&project.run(JUDGE));
     let script = format!(
-        r#"mkdir -p disk && mount -t tmpfs -o size=$1k tmpfs disk || exit 9
-        "$0" {JUDGE} --store disk/store >/dev/null; echo $? >first
-        mount -o remount,size=10m disk && "$0" {JUDGE} --store disk/store"#
+        r#"mkdir $1 && mount -t tmpfs -o size=$1k tmpfs $1 || exit 9
+        "$0" {JUDGE} --store $1/store >/dev/null; echo $? >$1.status
+        mount -o remount,size=10m $1 && "$0" {JUDGE} --store $1/store"#
     );
-    let mut refusals = 0;
-    for kibibytes in (4..).step_by(4) {
+    let is_too_small = |kibibytes: usize| {
         let mut command = Command::new("unshare");
         command.args(["-Urm", "sh", "-c", &script, BINARY, &kibibytes.to_string()]).current_dir(project.0.path());
         let ended = Ended::of(&mut command);
         assert_eq!(totals(&ended), expected, "{kibibytes} KiB");
-        match fs::read_to_string(project.path("first")).unwrap().trim() {
-            "2" => assert!(ended.stderr.contains("No space left"), "{ended:?}"),
-            "1" => break,
-            status => panic!("status {status}: {ended:?}"),
-        }
-        refusals += 1;
+        let status = fs::read_to_string(project.path(&format!("{kibibytes}.status"))).unwrap();
+        assert!(status == "1\n" || status == "2\n" && ended.stderr.contains("No space left"), "{status}: {ended:?}");
+        status == "2\n"
+    };
+    // RocksDB sleeps for a second after a flush that fails, so many sizes go at once.
+    let mut refused = Vec::new();
+    while refused.last() != Some(&false) {
+        let (sizes, is_too_small) = ((refused.len() + 1..).take(12).map(|pages| pages * 4), &is_too_small);
+        thread::scope(|scope| {
+            let tries: Vec<_> = sizes.map(|size| scope.spawn(move || is_too_small(size))).collect();
+            refused.extend(tries.into_iter().map(|it| it.join().unwrap()));
+        });
     }
-    assert!(refusals >= 5, "{refusals}");
+    assert!(refused.iter().filter(|it| **it).count() >= 5, "{refused:?}");
 }

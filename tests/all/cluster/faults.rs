@@ -8,7 +8,7 @@ use super::{
 use crate::harness::{Project, count, eventually};
 use nix::sys::signal::Signal;
 use serde_json::Value;
-use std::fs;
+use std::{fs, thread};
 use tempfile::TempDir;
 
 struct Stalled {
@@ -62,18 +62,15 @@ impl Stalled {
     }
 }
 
+/// They go at once, since each mostly waits for the server to give up on the worker.
 #[test]
-fn a_killed_workers_piece_goes_to_another() {
-    let run = Stalled::new();
-    run.holder().unwrap().signal(Signal::SIGKILL);
-    run.ends_as_a_local_run();
-}
-
-#[test]
-fn a_frozen_workers_piece_goes_to_another() {
-    let run = Stalled::new();
-    run.holder().unwrap().signal(Signal::SIGSTOP);
-    assert_eq!(workers(&run.ends_as_a_local_run()).len(), 3);
+fn a_killed_or_frozen_workers_piece_goes_to_another() {
+    let silence = |signal| {
+        let run = Stalled::new();
+        run.holder().unwrap().signal(signal);
+        assert_eq!(workers(&run.ends_as_a_local_run()).len(), 3, "{signal}");
+    };
+    thread::scope(|scope| _ = [Signal::SIGKILL, Signal::SIGSTOP].map(|signal| scope.spawn(move || silence(signal))));
 }
 
 #[test]
