@@ -2,10 +2,10 @@
 
 use crate::{
     model::{Conclusion, Digest},
-    store::{Displaced, Problem, RaceEntry, Status, Store},
+    store::{Attempt, Displaced, Problem, RaceEntry, Status, Store, StoreError},
 };
-use anyhow::{Context, Result, bail};
-use std::collections::BTreeMap;
+use anyhow::{Context, Result, bail, ensure};
+use std::{collections::BTreeMap, path::Path};
 
 pub struct Listed {
     pub status: Status,
@@ -19,6 +19,16 @@ pub struct Gate {
     pub streams: Vec<Status>,
     pub races: Vec<RaceEntry>,
     pub displaced: Vec<Displaced>,
+    /// Each counts as incomplete, whatever came before it under its name.
+    pub attempts: Vec<Attempt>,
+}
+
+/// None where there is no store yet.
+pub fn read_if_any(path: &Path) -> Result<Option<Store>, StoreError> {
+    match Store::read(path) {
+        Err(error) if matches!(error.problem, Problem::Empty) => Ok(None),
+        store => store.map(Some),
+    }
 }
 
 /// The latest stream under each name, and then those that were replaced.
@@ -40,16 +50,31 @@ pub fn list(store: &Store) -> Result<Vec<Listed>> {
     Ok(listed)
 }
 
-pub fn gate(store: &Store) -> Result<Gate> {
-    let latest = store.names()?.into_iter().map(|(name, id)| named(store, name, id));
-    let (streams, races) = (latest.collect::<Result<Vec<_>>>()?, store.races()?);
-    let worst = streams.iter().map(|status| status.entry.conclusion()).chain(races.iter().map(|it| it.verdict)).max();
+pub fn gate(path: &Path) -> Result<Gate> {
+    let attempts = Attempt::all(path)?;
+    let (mut streams, mut races, mut displaced) = (Vec::new(), Vec::new(), Vec::new());
+    if let Some(store) = read_if_any(path)? {
+        streams = store.names()?.into_iter().map(|(name, id)| named(&store, name, id)).collect::<Result<Vec<_>>>()?;
+        (races, displaced) = (store.races()?, store.displaced()?);
+    }
+    let results = streams.iter().map(|status| status.entry.conclusion()).chain(races.iter().map(|it| it.verdict));
+    let worst = results.chain(attempts.first().map(|_| Conclusion::Incomplete)).max();
     Ok(Gate {
-        verdict: worst.ok_or_else(|| store.fail(Problem::Empty))?,
+        verdict: worst.ok_or_else(|| StoreError::at(path, Problem::Empty))?,
         streams,
         races,
-        displaced: store.displaced()?,
+        displaced,
+        attempts,
     })
+}
+
+/// Takes a name out of the gate. Its stream stays, as a replaced one.
+pub fn forget(path: &Path, name: &str) -> Result<()> {
+    let Gate { streams, races, attempts, .. } = gate(path)?;
+    let names = streams.iter().map(|status| &status.entry.name).chain(races.iter().map(|race| &race.name));
+    let is_known = names.chain(attempts.iter().map(|attempt| &attempt.name)).any(|known| known == name);
+    ensure!(is_known, "nothing has the name {name:?}; `tearline gate` lists the names");
+    Ok(Store::open(path)?.forget(name)?)
 }
 
 pub fn find(store: &Store, wanted: &str) -> Result<Status> {

@@ -2,7 +2,7 @@
 
 use crate::{
     judge::gpu,
-    store::{Problem, Store},
+    store::{Attempt, StoreError},
     trace,
 };
 use serde::Serialize;
@@ -123,11 +123,22 @@ fn status_has(field: &str) -> bool {
 }
 
 fn store_health(path: &Path) -> (Level, String) {
-    match Store::read(path).and_then(|store| store.statuses()) {
-        Ok(entries) => {
-            (Level::Ok, format!("{} holds {}", path.display(), super::words::count(entries.len(), "stream")))
+    match count_streams(path) {
+        Ok(None) => (Level::Ok, format!("{} is empty", path.display())),
+        Ok(Some(streams)) => {
+            (Level::Ok, format!("{} holds {}", path.display(), super::words::count(streams, "stream")))
         }
-        Err(error) if matches!(error.problem, Problem::Empty) => (Level::Ok, format!("{} is empty", path.display())),
         Err(error) => (Level::Error, error.to_string()),
     }
+}
+
+/// Reads all of the store on the way.
+fn count_streams(path: &Path) -> Result<Option<usize>, StoreError> {
+    Attempt::all(path)?;
+    let Some(store) = super::read_if_any(path)? else { return Ok(None) };
+    store.verify()?;
+    let (streams, runs) = (store.statuses()?, store.run_entries()?);
+    let mut ids = streams.iter().map(|status| status.entry.id).chain(runs.iter().map(|run| run.id));
+    ids.try_for_each(|id| store.bookmarks(id).map(drop))?;
+    Ok(Some(streams.len()))
 }

@@ -7,14 +7,13 @@ use crate::{model::Conclusion, pipeline::Snapshot};
 pub fn junit(names: &[String], snapshot: &Snapshot) -> String {
     let (mut cases, mut failures, mut errors) = (String::new(), 0, 0);
     for name in names {
-        let status = snapshot.streams.iter().find(|status| status.entry.name == *name);
-        let error = snapshot.errors.iter().find(|(of, _)| of == name).map(|(_, message)| message.as_str());
+        let (status, error) = snapshot.of(name);
         let problem = match (error, status.map(|status| status.entry.conclusion())) {
             (Some(message), _) => Some(("error", message)),
             (_, Some(Conclusion::Green | Conclusion::Bounded)) => None,
             (_, Some(Conclusion::Red)) => Some(("failure", "some states are red")),
             (_, Some(Conclusion::Incomplete)) => Some(("error", "some states are unjudged")),
-            (_, None) => Some(("error", "the run stopped before this stream")),
+            (_, None) => Some(("error", words::NOT_REACHED)),
         };
         let seconds = status.map_or(0.0, |status| status.entry.effort.seconds);
         cases += &format!("  <testcase classname=\"tearline\" name=\"{}\" time=\"{seconds:.3}\">\n", escape(name));
@@ -22,7 +21,7 @@ pub fn junit(names: &[String], snapshot: &Snapshot) -> String {
             *(if element == "failure" { &mut failures } else { &mut errors }) += 1;
             cases += &format!("    <{element} message=\"{}\"/>\n", escape(message));
         }
-        let lines = status.into_iter().flat_map(|status| words::summary(status));
+        let lines = status.into_iter().flat_map(words::summary);
         let lines: Vec<_> = lines.map(|(label, text)| escape(&format!("{label:<10}{text}"))).collect();
         cases += &format!("    <system-out>{}</system-out>\n  </testcase>\n", lines.join("\n"));
     }

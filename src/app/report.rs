@@ -3,7 +3,8 @@
 use super::cluster::WorkerReport;
 use crate::{
     model::{Bound, Conclusion, Count, NameModel, Tear},
-    store::{ShardEffort, Status},
+    pipeline::Snapshot,
+    store::{Attempt, ShardEffort, Status},
 };
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -123,4 +124,42 @@ impl Report {
             segments: segments.collect(),
         }
     }
+}
+
+/// What stands in the place of a report, for a run that did not come to judging.
+#[derive(Serialize)]
+pub struct NoResult {
+    /// Always null.
+    stream: (),
+    pub name: String,
+    verdict: Conclusion,
+    race: bool,
+    pub error: String,
+}
+
+impl NoResult {
+    pub fn of(Attempt { name, race, error }: Attempt) -> Self {
+        let error =
+            error.unwrap_or("it has not come to judging: it was killed or stopped, or is still under way".into());
+        Self { stream: (), name, verdict: Conclusion::Incomplete, race, error }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum StreamRow {
+    Judged(Box<Report>),
+    NoResult(NoResult),
+}
+
+/// A row for each of the streams that were asked for.
+pub fn suite_rows(names: &[String], snapshot: &Snapshot) -> Vec<StreamRow> {
+    let row = |name: &String| match snapshot.of(name) {
+        (Some(status), _) => StreamRow::Judged(Report::of(status).into()),
+        (None, error) => {
+            let error = Some(error.unwrap_or(super::words::NOT_REACHED).into());
+            StreamRow::NoResult(NoResult::of(Attempt { name: name.clone(), race: false, error }))
+        }
+    };
+    names.iter().map(row).collect()
 }

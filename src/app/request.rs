@@ -9,7 +9,7 @@ use crate::{
     cluster::Server,
     judge::{CrossCheck, Judge, Stop, command::Commands, reference::Reference},
     model::{CrashModel, Digest, Plan, Tear},
-    pipeline::{Job, Limits, Source},
+    pipeline::{Job, Limits},
     pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES},
     record::{self, Origin, Recording, program::Program},
     trace::scheduler::{Options, Run},
@@ -88,7 +88,7 @@ impl Request {
 
     /// Records the stream, and makes its judge. Nothing here touches a store.
     pub fn prepare(&self, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
-        self.commands().iter().try_for_each(|commands| commands.validate())?;
+        self.validate()?;
         let access = &self.spread.access;
         let server = access.url.is_some().then(|| Server::connect(access)).transpose()?;
         let (recording, run) = self.record(stop)?;
@@ -151,11 +151,15 @@ impl Request {
         })
     }
 
-    /// The same, for the pipeline to do when its turn comes.
-    pub fn source(self, judges: Arc<PoolJudges>) -> Source {
-        Source {
-            name: self.name(),
-            record: Box::new(move |stop| self.prepare(&judges, stop).map_err(|error| format!("{error:#}"))),
+    pub(super) fn validate(&self) -> Result<()> {
+        Ok(self.commands().iter().try_for_each(|commands| commands.validate())?)
+    }
+
+    pub(super) fn has_its_files(&self) -> bool {
+        match &self.subject {
+            Subject::Pool { script, .. } => script_text(script).is_ok(),
+            Subject::BlockLog { log, base, marks, .. } => [log, base].into_iter().chain(marks).all(|it| it.exists()),
+            Subject::Program { program, .. } => program.dir.iter().all(|dir| program.root.join(dir).is_dir()),
         }
     }
 

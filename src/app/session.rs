@@ -1,11 +1,11 @@
 //! A store that stays in use between runs, and is locked for writing only while one needs it.
 
-use super::{Backend, Opened, PoolJudges, Request, Subject};
+use super::{Backend, Opened, PoolJudges, Request, Subject, attempts};
 use crate::{
     judge::{Evidence, Grain, Judge, Stop},
     pipeline::{Job, Limits, Run, Source},
     record::Origin,
-    store::Store,
+    store::{Attempt, Store},
 };
 use anyhow::{Result, ensure};
 use std::{
@@ -47,8 +47,9 @@ impl Session {
         self.writer.is_none()
     }
 
+    /// From now on the gate waits for each of them.
     pub fn sources(&self, requests: Vec<Request>) -> Vec<Source> {
-        requests.into_iter().map(|request| request.source(self.judges.clone())).collect()
+        attempts::sources(requests, &self.judges, &self.path)
     }
 
     /// Goes on with a stored recording, so its program does not run again.
@@ -58,6 +59,10 @@ impl Session {
         ensure!(!is_whole, "{} has nothing left to judge", entry.name);
         ensure!(!entry.imported, "{} is imported; only its own command can judge the rest", entry.name);
         let name = entry.name.clone();
+        // Entering it again would make it the latest under its name.
+        let is_attempted = Attempt::all(&self.path)?.iter().any(|attempt| attempt.name == name && !attempt.race);
+        let is_latest = !is_attempted && self.read()?.names()?.contains(&(name.clone(), entry.id));
+        ensure!(is_latest, "a later run has the name {name}; only its own command can judge the rest of this one");
         let record = move |stop: &Stop| rest_of(&opened, &judges, stop).map_err(|error| format!("{error:#}"));
         Ok(Source { name, record: Box::new(record) })
     }

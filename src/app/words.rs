@@ -11,6 +11,8 @@ use std::time::Duration;
 
 const VERSIONS_SHOWN: usize = 6;
 
+pub(super) const NOT_REACHED: &str = "the run stopped before this stream";
+
 /// Text from a user or a program, with whatever could steer a terminal spelled out.
 pub fn printable(text: &str) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -109,8 +109,10 @@ pub enum Command {
     Sharing(super::sharing::Command),
     #[command(flatten)]
     Runs(super::runs::Command),
-    /// Pass if the latest result under each name passed
+    /// Pass if the latest run under each name passed
     Gate,
+    /// Take a name out of the gate, such as a mistyped or retired one
+    Forget { name: String },
     /// Free replaced streams and runs, and all else that nothing refers to
     Gc {
         /// List what would go, and change nothing

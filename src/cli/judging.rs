@@ -6,7 +6,7 @@ use crate::{
     judge::Stop,
     model::{Conclusion, Digest},
     pipeline::{Run, Snapshot, Source},
-    store::{Problem, Store},
+    store::Store,
     tui::{self, Explorer, Grammar, Preferences},
 };
 use anyhow::{Context, Result};
@@ -24,12 +24,15 @@ use std::{
 /// How often a line of progress goes to a log, where it cannot be redrawn.
 pub const LOG_EVERY: Duration = Duration::from_secs(5);
 
-/// The stream is recorded before the store is opened, so that bad input leaves the store as it was.
+/// The stream is recorded before the store is locked, so that another tearline can write meanwhile.
 pub fn judge(common: &Common, request: &Request) -> Result<u8> {
     let (interrupted, preferences) = (app::interrupts()?, preferences(common)?);
-    let job = request.prepare(&PoolJudges::default(), &interrupted)?;
-    let snapshot =
-        run(common, preferences, vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }], &interrupted)?;
+    let mut session = Session::new(common.store.clone());
+    let started = request.attempt(&common.store, || {
+        let job = request.prepare(&PoolJudges::default(), &interrupted)?;
+        session.start(vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])
+    })?;
+    let snapshot = follow(common, preferences, session, started, &interrupted)?;
     if let Some(status) = snapshot.streams.first()
         && snapshot.errors.is_empty()
     {
@@ -52,11 +55,9 @@ pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &Spread
     };
     // An earlier run's passes must not outlive a kill.
     write_junit(&Snapshot::default())?;
-    let judges = Arc::new(PoolJudges::default());
-    let sources = requests.into_iter().map(|request| request.source(judges.clone())).collect();
-    let snapshot = run(common, preferences, sources, &interrupted)?;
+    let snapshot = run(common, preferences, requests, &interrupted)?;
     write_junit(&snapshot)?;
-    common.print(&snapshot.streams.iter().map(|status| Report::of(status)).collect::<Vec<_>>(), || {
+    common.print(&app::suite_rows(&names, &snapshot), || {
         let reports =
             snapshot.streams.iter().flat_map(|status| print::stream(status).into_iter().chain([String::new()]));
         let skipped =
@@ -71,11 +72,7 @@ pub fn explore(common: &Common) -> Result<u8> {
     let preferences = preferences(common)?
         .context("the explorer needs a terminal; `tearline --help` lists the commands that print")?;
     let interrupted = app::interrupts()?;
-    let stored = match Store::read(&common.store) {
-        Err(error) if matches!(error.problem, Problem::Empty) => None,
-        store => Some(store?),
-    };
-    if let Some(store) = stored
+    if let Some(store) = app::read_if_any(&common.store)?
         && let has_streams = !store.names()?.is_empty()
         && (has_streams || !store.run_entries()?.is_empty())
     {
@@ -87,9 +84,7 @@ pub fn explore(common: &Common) -> Result<u8> {
         tui::explore(&mut explorer, &interrupted)?;
         return Ok(0);
     }
-    let judges = Arc::new(PoolJudges::default());
-    let sources = app::demo().into_iter().map(|request| request.source(judges.clone())).collect();
-    let snapshot = run(common, Some(preferences), sources, &interrupted)?;
+    let snapshot = run(common, Some(preferences), app::demo(), &interrupted)?;
     // The demo's red streams are there on purpose.
     Ok(if finish(&snapshot) == ERROR { ERROR } else { 0 })
 }
@@ -128,11 +123,21 @@ fn grammar(common: &Common) -> Grammar {
 fn run(
     common: &Common,
     preferences: Option<Preferences>,
-    sources: Vec<Source>,
+    requests: Vec<Request>,
     interrupted: &Stop,
 ) -> Result<Snapshot> {
     let mut session = Session::new(common.store.clone());
-    let (store, run) = session.start(sources)?;
+    let started = session.start(session.sources(requests))?;
+    follow(common, preferences, session, started, interrupted)
+}
+
+fn follow(
+    common: &Common,
+    preferences: Option<Preferences>,
+    session: Session,
+    (store, run): (Arc<Store>, Run),
+    interrupted: &Stop,
+) -> Result<Snapshot> {
     let Some(preferences) = preferences else {
         watch(&run, interrupted);
         run.cancel();
@@ -155,7 +160,7 @@ fn finish(snapshot: &Snapshot) -> u8 {
 }
 
 fn watch(run: &Run, interrupted: &Stop) {
-    let (bar, mut logged) = (ProgressBar::new_spinner(), Instant::now());
+    let (bar, mut logged, mut refusals) = (ProgressBar::new_spinner(), Instant::now(), 0);
     loop {
         let snapshot = run.snapshot();
         if snapshot.finished || interrupted.requested() {
@@ -173,9 +178,10 @@ fn watch(run: &Run, interrupted: &Stop) {
                 words::live_rate(entry, rate),
                 words::left(entry, rate)
             );
-            if bar.is_hidden() && logged.elapsed() >= LOG_EVERY {
+            let refused = entry.effort.workers.iter().flatten().filter(|worker| worker.refused.is_some()).count();
+            if bar.is_hidden() && (logged.elapsed() >= LOG_EVERY || refused != refusals) {
                 writeln!(io::stderr(), "{line}").ok();
-                logged = Instant::now();
+                (logged, refusals) = (Instant::now(), refused);
             }
             bar.set_message(line);
         }

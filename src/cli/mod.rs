@@ -3,6 +3,7 @@
 mod args;
 mod bench;
 mod explain;
+mod gate;
 mod gc;
 mod judging;
 mod manual;
@@ -13,13 +14,13 @@ mod worker;
 
 use crate::{
     app::{
-        self, Gate, Listed, Opened, Report,
+        self, Opened, Report,
         doctor::Level,
         runs::{Both, Found, OpenedRun},
     },
     model::{Conclusion, Digest},
     pool::{BUILT_IN, Fault},
-    store::{Displaced, Problem, Store},
+    store::Store,
 };
 use anyhow::Result;
 use args::{Cli, Command};
@@ -65,11 +66,6 @@ fn exit_status(conclusion: Conclusion) -> u8 {
     }
 }
 
-/// Those that have lines, with an empty one between them.
-fn sections<const N: usize>(parts: [Vec<String>; N]) -> Vec<String> {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(&String::new())
-}
-
 impl Common {
     fn run(&self, command: Option<Command>) -> Result<u8> {
         match command {
@@ -90,6 +86,7 @@ impl Common {
             Some(Command::Sharing(command)) => sharing::run(self, command),
             Some(Command::Runs(command)) => runs::run(self, command),
             Some(Command::Gate) => self.gate(),
+            Some(Command::Forget { name }) => self.forget(&name),
             Some(Command::Gc { dry_run }) => self.gc(dry_run),
             Some(Command::Bench(args)) => self.bench(args),
             Some(Command::Doctor) => self.doctor(),
@@ -114,36 +111,6 @@ impl Common {
         let scripts: Vec<_> = BUILT_IN.iter().map(|script| script.name).collect();
         let faults: Vec<_> = Fault::value_variants().iter().map(|fault| fault.name()).collect();
         self.print(&json!({"scripts": scripts, "faults": faults}), print::pool_list)?;
-        Ok(0)
-    }
-
-    fn list(&self) -> Result<u8> {
-        let (streams, kept) = match Store::read(&self.store) {
-            Err(error) if matches!(error.problem, Problem::Empty) => Default::default(),
-            store => {
-                store.map_err(Into::into).and_then(|it| anyhow::Ok((app::list(&it)?, app::runs::list_runs(&it)?)))?
-            }
-        };
-        #[derive(Serialize)]
-        #[serde(untagged)]
-        enum Row {
-            Stream {
-                #[serde(flatten)]
-                report: Box<Report>,
-                latest: bool,
-                runs: Vec<Digest>,
-            },
-            Run(serde_json::Value),
-        }
-        let rows = streams.iter().map(|Listed { status, latest }| {
-            let runs = kept.iter().filter(|(run, _)| run.stream == Some(status.entry.id)).map(|(run, _)| run.id);
-            Row::Stream { report: Report::of(status).into(), latest: *latest, runs: runs.collect() }
-        });
-        let alone = kept.iter().filter(|(run, _)| run.stream.is_none()).map(|it| Row::Run(runs::row(it)));
-        self.print(&rows.chain(alone).collect::<Vec<_>>(), || {
-            let table = print::table(streams.iter().map(|listed| (&listed.status, listed.latest)));
-            sections([if streams.is_empty() && !kept.is_empty() { Vec::new() } else { table }, runs::table(&kept)])
-        })?;
         Ok(0)
     }
 
@@ -221,26 +188,6 @@ impl Common {
         let state = opened.parse_state(&place)?;
         writeln!(io::stderr(), "This is a copy of state {state}. Leaving the shell removes it.").ok();
         opened.shell(&state)
-    }
-
-    fn gate(&self) -> Result<u8> {
-        let Gate { verdict, streams, races, displaced } = app::gate(&Store::read(&self.store)?)?;
-        let reports: Vec<_> = streams.iter().map(Report::of).collect();
-        let status = exit_status(verdict);
-        let passed = status == 0;
-        let all =
-            json!({"verdict": verdict, "passed": passed, "streams": reports, "races": races, "displaced": displaced});
-        self.print(&all, || {
-            let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
-            let mut lines = sections([table, runs::races(&races)]);
-            lines.extend(displaced.iter().map(|Displaced { name, stream, model }| {
-                format!("note: {name} replaced {}, which was red under another crash model: {model}", stream.short())
-            }));
-            let word = app::words::conclusion(verdict).1;
-            lines.push(format!("gate {}: {word}", if passed { "passed" } else { "failed" }));
-            lines
-        })?;
-        Ok(status)
     }
 
     fn doctor(&self) -> Result<u8> {

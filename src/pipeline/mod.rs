@@ -83,6 +83,14 @@ pub struct Snapshot {
     pub finished: bool,
 }
 
+impl Snapshot {
+    /// A source's stream and its error, as far as it has them.
+    pub fn of(&self, name: &str) -> (Option<&Status>, Option<&str>) {
+        let status = self.streams.iter().find(|status| status.entry.name == name).map(|status| &**status);
+        (status, self.errors.iter().find(|(of, _)| of == name).map(|(_, message)| message.as_str()))
+    }
+}
+
 /// A running pipeline. Dropping it cancels it, and waits until what was judged is stored.
 pub struct Run {
     snapshots: watch::Receiver<Snapshot>,

@@ -48,17 +48,12 @@ struct Seal {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self, Problem> {
-        if path.is_file() || fs::read_dir(path).is_ok_and(|mut files| files.next().is_some()) && !is_store(path) {
-            return Err(Problem::Foreign);
-        }
         // A writer would clear away the files that a damaged store no longer names.
         match Self::read(path) {
             Ok(_) | Err(Problem::Empty) => {}
             Err(problem) => return Err(problem),
         }
-        if Seal::read(path)?.is_none() {
-            found(path).map_err(other)?;
-        }
+        found(path).map_err(other)?;
         if Mend::of(path).is_some() || is_stillborn(path) {
             mend(path)?;
         }
@@ -77,6 +72,9 @@ impl Database {
 
     /// Once open, it holds every table's descriptor, so a writer may remove what it likes.
     pub fn read(path: &Path) -> Result<Self, Problem> {
+        if path.is_file() || fs::read_dir(path).is_ok_and(|mut files| files.next().is_some()) && !is_store(path) {
+            return Err(Problem::Foreign);
+        }
         let mut tries = 0;
         loop {
             let before = files(path);
@@ -188,10 +186,16 @@ fn verify(db: &DB, seal: Option<Seal>) -> Result<u64, Problem> {
     if turns < seal.turns || db.latest_sequence_number() < seal.sequence { Err(Problem::Lost) } else { Ok(turns) }
 }
 
+/// Of damage it keeps only the file's name: RocksDB's path may be that of a mended view, which is gone by then.
 pub(super) fn failure(error: rocksdb::Error) -> Problem {
-    match error.kind() {
-        rocksdb::ErrorKind::Corruption => Problem::Corrupt(error.into_string()),
-        _ => other(error),
+    let is_corrupt = error.kind() == rocksdb::ErrorKind::Corruption;
+    let text = error.into_string();
+    let is_ours = |word: &&str| word.starts_with("MANIFEST-") || word.ends_with(".sst") || word.ends_with(".log");
+    match text.split([' ', '/', ':']).find(is_ours) {
+        Some(file) if text.contains("No such file") => Problem::Corrupt(format!("{file} is missing")),
+        Some(file) if is_corrupt => Problem::Corrupt(format!("{file} is not as it was written")),
+        None if is_corrupt => Problem::Corrupt(text),
+        _ => Problem::Other(text),
     }
 }
 
@@ -206,7 +210,10 @@ fn files(path: &Path) -> BTreeMap<OsString, Option<u64>> {
 }
 
 /// Makes the folder, with a LOCK that tells it from a foreign one, and makes the names that lead to it durable.
-fn found(path: &Path) -> io::Result<()> {
+pub(super) fn found(path: &Path) -> io::Result<()> {
+    if path.join(SEAL).exists() {
+        return Ok(());
+    }
     fs::create_dir_all(path)?;
     if !path.join("LOCK").exists() {
         File::create(path.join("LOCK"))?;

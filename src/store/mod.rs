@@ -3,6 +3,7 @@
 //! Verdicts and the totals that count them change in one atomic write, and a stream is entered
 //! with its states unjudged before any is judged, so no stop can leave a false green.
 
+mod attempts;
 mod chunks;
 mod database;
 mod entries;
@@ -11,6 +12,7 @@ mod mend;
 mod runs;
 mod sweep;
 
+pub use attempts::Attempt;
 pub use entries::{Displaced, Effort, Entry, Outline, Outputs, Shard, ShardEffort, Status, Tally, Worker};
 pub use folder::{Bookmark, Place, replace_file};
 pub use runs::{RaceEntry, RunEntry};
@@ -38,6 +40,12 @@ const FORMAT: &str = "1";
 pub struct StoreError {
     path: PathBuf,
     pub problem: Problem,
+}
+
+impl StoreError {
+    pub fn at(path: &Path, problem: Problem) -> Self {
+        Self { path: path.into(), problem }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,7 +102,7 @@ impl Store {
     }
 
     fn over(database: std::result::Result<Database, Problem>, path: &Path) -> Result<Self> {
-        Ok(Self { database: database.map_err(|problem| StoreError { path: path.into(), problem })?, path: path.into() })
+        Ok(Self { database: database.map_err(|problem| StoreError::at(path, problem))?, path: path.into() })
     }
 
     /// Enters a stream as the latest under its name. Its totals are those of the verdicts that are
@@ -114,6 +122,7 @@ impl Store {
         batch.put(format!("stream/{id}"), self.encode(&status.entry)?);
         self.put_name(&mut batch, &status.entry)?;
         self.write(batch, Write::Turn)?;
+        self.clear_attempt(&status.entry.name, false)?;
         Ok(status)
     }
 
@@ -143,6 +152,19 @@ impl Store {
             self.put_name(&mut batch, &status.entry)?;
         }
         self.write(batch, Write::Turn)
+    }
+
+    /// Leaves nothing under a name. Its attempts go last, so that no stop brings an earlier result back.
+    pub fn forget(&self, name: &str) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        ["name", "displaced", "race"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
+        self.write(batch, Write::Turn)?;
+        [false, true].into_iter().try_for_each(|race| self.clear_attempt(name, race))
+    }
+
+    /// Reads every table whole, so that each block is held to its checksum.
+    pub fn verify(&self) -> Result<()> {
+        self.visit("", |_, _| Ok(()))
     }
 
     /// Each name, in order, with the latest stream under it.
@@ -212,7 +234,7 @@ impl Store {
     }
 
     pub fn fail(&self, problem: Problem) -> StoreError {
-        StoreError { path: self.path.clone(), problem }
+        StoreError::at(&self.path, problem)
     }
 
     fn outlines(&self, id: Digest) -> Result<Arc<[Outline]>> {

@@ -35,7 +35,7 @@ pub struct RunEntry {
     pub packed: bool,
 }
 
-/// The latest race under a name. It is entered as incomplete when the race starts.
+/// The latest race under a name. It is entered as incomplete once its first schedule has run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RaceEntry {
     pub name: String,
@@ -152,7 +152,8 @@ impl Store {
     pub fn keep_race(&self, race: &RaceEntry) -> Result<()> {
         let mut batch = WriteBatch::default();
         batch.put(format!("race/{}", race.name), self.encode(race)?);
-        self.write(batch, Write::Turn)
+        self.write(batch, Write::Turn)?;
+        self.clear_attempt(&race.name, true)
     }
 
     /// In order of name.

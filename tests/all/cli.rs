@@ -98,7 +98,7 @@ fn bad_input_gets_one_message_and_leaves_the_store_as_it_was() {
         ("show tiny 99999999999999999999999999", "out of range"),
         ("rejudge tiny first-red", "no red state"),
         ("show nothing", "no stream"),
-        ("pool tiny --backend gpu", "no Vulkan adapter"),
+        ("pool mirrored --backend gpu", "no Vulkan adapter"),
         ("pool tiny --store .", "not a tearline store"),
     ] {
         let ended = Ended::of(project.command(line).envs([NO_ADAPTER]));

@@ -1,5 +1,6 @@
 //! Stopping, resuming and reusing.
 
+mod attempts;
 mod damage;
 
 use crate::harness::{Project, count, eventually};
@@ -52,11 +53,11 @@ fn a_run_that_is_interrupted_or_killed_goes_on_to_the_totals_of_an_undisturbed_o
 #[test]
 fn a_second_run_judges_nothing_and_another_judge_reuses_nothing() {
     let project = Project::new();
-    let first = project.json("pool mirrored --backend reference", 0);
-    let second = project.json("pool mirrored --backend reference", 0);
+    let first = project.json("pool tiny --backend reference", 0);
+    let second = project.json("pool tiny --backend reference", 0);
     assert_eq!((&second["reused"], &second["stream"]), (&first["states"], &first["stream"]));
     assert_eq!(second["executions"], 0);
-    let shader = project.json("pool mirrored --backend gpu", 0);
+    let shader = project.json("pool tiny --backend gpu", 0);
     assert_eq!(shader["reused"], "0");
     assert_ne!(shader["stream"], first["stream"]);
 }

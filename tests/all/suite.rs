@@ -1,6 +1,7 @@
 //! Suite files, and JUnit output.
 
 use crate::harness::Project;
+use serde_json::json;
 use std::fs;
 
 const SUITE: &str = r#"[[stream]]
@@ -36,7 +37,11 @@ fn a_stream_that_fails_is_an_error_and_the_rest_are_judged() {
     let project = Project::new();
     let streams = "[[stream]]\nname='bad'\nrun='exit 4'\ncheck='ls'\n[[stream]]\nname='good'\npool='tiny'";
     project.write("tearline.toml", streams);
-    assert_eq!(project.json("suite --junit out.xml", 2)[0]["name"], "good");
+    let rows = project.json("suite --junit out.xml", 2);
+    let results = [0, 1].map(|at| json!([rows[at]["name"], rows[at]["verdict"], rows[at]["stream"].is_null()]));
+    assert_eq!(results, [json!(["bad", "incomplete", true]), json!(["good", "green", false])]);
+    assert!(rows[0]["error"].as_str().unwrap().contains('4'), "{rows}");
+    assert_eq!(project.json("gate", 3)["attempts"], json!([rows[0]]));
     assert!(fs::read_to_string(project.path("out.xml")).unwrap().contains(r#"tests="2" failures="0" errors="1""#));
 }
 

@@ -47,7 +47,7 @@ fn restore(project: &Project, files: &Files) {
 #[test]
 fn no_damage_to_any_file_brings_an_older_green_back() {
     let project = Project::new();
-    let gate = || Some(app::gate(&Store::read(&project.path(".tearline")).ok()?).ok()?.verdict);
+    let gate = || Some(app::gate(&project.path(".tearline")).ok()?.verdict);
     for sound in green_then_red(&project) {
         restore(&project, &sound);
         assert_eq!(gate(), Some(Conclusion::Red));
@@ -127,5 +127,48 @@ fn a_store_without_its_current_file_and_its_seal_is_not_taken_for_an_empty_one()
     }
     for line in ["ls", "pool tiny --backend reference", "pool tiny --backend reference", "gate"] {
         project.run(line).is_refusal("CURRENT is damaged or missing");
+    }
+}
+
+#[test]
+fn doctor_finds_damage_in_a_table_that_the_gate_does_not_read() {
+    let project = Project::new();
+    // Random bytes do not compress, so the end of the one table is the recording's second value, in a block of its own.
+    project.json(
+        "run --free-running --setup 'head -c 4500000 /dev/urandom > big' --check 'cat f; true' -- sh -c 'echo > f'",
+        0,
+    );
+    project.json("doctor", 0);
+    let (name, mut table) = files(&project.path(".tearline")).into_iter().find(|it| it.0.ends_with(".sst")).unwrap();
+    table[4_400_000] ^= 1;
+    project.write(&format!(".tearline/{name}"), table);
+    project.json("gate", 0);
+    assert!(project.json("doctor", 2)["checks"][3]["detail"].as_str().unwrap().contains(&name));
+}
+
+#[test]
+fn damage_is_told_by_the_name_of_its_file_and_no_other_path() {
+    let project = Project::new();
+    let [_, sound] = green_then_red(&project);
+    let named = |part: &str| sound.keys().find(|name| name.contains(part)).unwrap();
+    let (manifest, table) = (named("MANIFEST"), named(".sst"));
+    // A reader opens a store whose manifest is torn through a temporary view.
+    let torn = [&sound[manifest][..], &[1, 2, 3, 4, 1, 0, 1, 0]].concat();
+    for (lost, contents) in [(manifest, &sound[manifest]), (table, &torn)] {
+        restore(&project, &sound);
+        project.write(&format!(".tearline/{manifest}"), contents);
+        fs::remove_file(project.path(".tearline").join(lost)).unwrap();
+        let ended = project.run("gate");
+        ended.is_refusal(&format!("it is damaged ({lost} is missing)"));
+        assert!(!ended.stderr.contains('/'), "{ended:?}");
+    }
+}
+
+#[test]
+fn a_plain_file_or_another_folder_is_no_empty_store() {
+    let project = Project::new();
+    project.write("notes", "");
+    for line in ["gate --store notes", "ls --store notes", "gate --store .", "pool tiny --name p --store notes"] {
+        project.run(line).is_refusal("not a tearline store");
     }
 }

@@ -1,0 +1,94 @@
+//! `ls`, `gate` and `forget`: what stands under each name.
+
+use super::{Common, exit_status, print, runs};
+use crate::{
+    app::{self, Gate, Listed, NoResult, Report, StreamRow, words},
+    model::{Conclusion, Digest},
+    store::{Attempt, Displaced},
+};
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Row {
+    Stream {
+        #[serde(flatten)]
+        row: StreamRow,
+        latest: bool,
+        runs: Vec<Digest>,
+    },
+    Run(serde_json::Value),
+}
+
+impl Common {
+    pub(super) fn list(&self) -> Result<u8> {
+        let attempts = Attempt::all(&self.store)?;
+        let (streams, kept) = match app::read_if_any(&self.store)? {
+            Some(store) => (app::list(&store)?, app::runs::list_runs(&store)?),
+            None => Default::default(),
+        };
+        let rows = streams.iter().map(|Listed { status, latest }| {
+            let runs = kept.iter().filter(|(run, _)| run.stream == Some(status.entry.id)).map(|(run, _)| run.id);
+            Row::Stream { row: StreamRow::Judged(Report::of(status).into()), latest: *latest, runs: runs.collect() }
+        });
+        let alone = kept.iter().filter(|(run, _)| run.stream.is_none()).map(|it| Row::Run(runs::row(it)));
+        let open = no_results(&attempts).map(|it| Row::Stream {
+            row: StreamRow::NoResult(it),
+            latest: true,
+            runs: Vec::new(),
+        });
+        self.print(&rows.chain(alone).chain(open).collect::<Vec<_>>(), || {
+            let table = print::table(streams.iter().map(|listed| (&listed.status, listed.latest)));
+            let is_shown = !streams.is_empty() || kept.is_empty() && attempts.is_empty();
+            sections([if is_shown { table } else { Vec::new() }, runs::table(&kept), self.attempt_lines(&attempts)])
+        })?;
+        Ok(0)
+    }
+
+    pub(super) fn gate(&self) -> Result<u8> {
+        let Gate { verdict, streams, races, displaced, attempts } = app::gate(&self.store)?;
+        let (reports, open) = (Vec::from_iter(streams.iter().map(Report::of)), Vec::from_iter(no_results(&attempts)));
+        let status = exit_status(verdict);
+        let passed = status == 0;
+        let all = json!({
+            "verdict": verdict, "passed": passed, "streams": reports, "races": races, "displaced": displaced, "attempts": open
+        });
+        self.print(&all, || {
+            let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
+            let mut lines = sections([table, runs::races(&races), self.attempt_lines(&attempts)]);
+            lines.extend(displaced.iter().map(|Displaced { name, stream, model }| {
+                format!("note: {name} replaced {}, which was red under another crash model: {model}", stream.short())
+            }));
+            lines.push(format!("gate {}: {}", if passed { "passed" } else { "failed" }, words::conclusion(verdict).1));
+            lines
+        })?;
+        Ok(status)
+    }
+
+    pub(super) fn forget(&self, name: &str) -> Result<u8> {
+        app::forget(&self.store, name)?;
+        self.print(&json!({"name": name}), || vec![format!("the gate no longer counts {name}")])?;
+        Ok(0)
+    }
+
+    fn attempt_lines(&self, attempts: &[Attempt]) -> Vec<String> {
+        let (sign, option) = (words::conclusion(Conclusion::Incomplete).0, print::store_option(&self.store));
+        let lines = no_results(attempts).map(|NoResult { name, error, .. }| {
+            let cause = error.lines().next().unwrap_or_default().trim_end_matches(':');
+            format!("{sign} {name}: its latest run gave no result: {cause}")
+        });
+        let advice = attempts.first().map(|_| format!("Run it again, or drop the name: tearline forget NAME{option}"));
+        lines.chain(advice).collect()
+    }
+}
+
+fn no_results(attempts: &[Attempt]) -> impl Iterator<Item = NoResult> {
+    attempts.iter().cloned().map(NoResult::of)
+}
+
+/// Those that have lines, with an empty one between them.
+fn sections<const N: usize>(parts: [Vec<String>; N]) -> Vec<String> {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(&String::new())
+}

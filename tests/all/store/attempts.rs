@@ -1,0 +1,156 @@
+//! A run that gives no result, and what the gate then says of its name.
+
+use crate::harness::{Project, eventually};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::{Value, json};
+use std::{
+    fs,
+    process::{Child, Stdio},
+    sync::Arc,
+};
+use tearline::{
+    app::{self, Opened, Session},
+    store::Store,
+};
+
+/// Its name is not given, and stays the same whatever its two scripts hold.
+const SCRIPTS: &str = "--check 'cat f; . $TEARLINE_ROOT/check' -- sh -c 'echo > f; . $TEARLINE_ROOT/program'";
+const HANG: &str = ": > $TEARLINE_ROOT/started; while [ -e $TEARLINE_ROOT/started ]; do sleep 0.05; done";
+const GREEN: &str = "pool tiny --backend reference";
+
+fn project() -> Project {
+    let project = Project::new();
+    ["check", "program"].iter().for_each(|script| project.write(script, "true"));
+    project
+}
+
+#[expect(clippy::zombie_processes, reason = "the caller waits for it")]
+fn hanging(project: &Project, line: &str) -> Child {
+    project.write("program", HANG);
+    let child = project.command(line).stdout(Stdio::piped()).spawn().expect("the binary starts");
+    assert!(eventually(|| project.path("started").exists()));
+    child
+}
+
+#[track_caller]
+fn assert_told(project: &Project, cause: &str) {
+    let (gate, listed) = (project.run("gate"), project.run("ls"));
+    assert!(gate.status == 3 && gate.stdout.contains(cause) && listed.stdout.contains(cause), "{gate:?} {listed:?}");
+}
+
+fn attempted(project: &Project) -> Vec<Value> {
+    project.json("gate", 3)["attempts"].as_array().expect("attempts").iter().map(|it| it["name"].clone()).collect()
+}
+
+#[test]
+fn an_earlier_green_does_not_pass_for_a_program_or_a_check_that_now_fails() {
+    let (project, line) = (project(), format!("run {SCRIPTS}"));
+    let name = project.json(&line, 0)["name"].clone();
+    for (script, cause) in [("program", "7"), ("check", "fails on the final image")] {
+        project.write(script, "exit 7");
+        project.run(&line).is_refusal(cause);
+        assert_told(&project, cause);
+        project.write(script, "true");
+    }
+    project.json("gc", 0);
+    let row = &project.json("ls", 0)[1];
+    assert_eq!(json!([row["name"], row["verdict"], row["latest"]]), json!([name, "incomplete", true]));
+    project.json(&line, 0);
+    assert_eq!(project.json("gate", 0)["attempts"], json!([]));
+}
+
+#[test]
+fn an_earlier_green_does_not_pass_for_a_run_that_is_killed_while_it_records() {
+    let (project, line) = (project(), format!("run {SCRIPTS}"));
+    project.json(&line, 0);
+    let mut child = hanging(&project, &line);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_told(&project, "killed");
+}
+
+#[test]
+fn a_run_that_finds_the_store_locked_is_an_attempt_and_an_earlier_red_stays_red() {
+    let project = Project::new();
+    project.json(&format!("{GREEN} --name p --fault early-mark"), 1);
+    let _writer = Store::open(&project.path(".tearline")).unwrap();
+    project.run(&format!("{GREEN} --name p")).is_refusal("another tearline");
+    assert!(project.json("gate", 1)["attempts"][0]["error"].as_str().unwrap().contains("another tearline"));
+}
+
+#[test]
+fn a_chosen_name_counts_from_its_first_run_until_it_is_forgotten() {
+    let project = project();
+    project.write("program", "exit 7");
+    project.run(&format!("run --name mistyped {SCRIPTS}")).is_refusal("7");
+    assert_eq!(attempted(&project), ["mistyped"]);
+    project.json(GREEN, 0);
+    assert_told(&project, "tearline forget");
+    project.run("forget mistypde").is_refusal("nothing has the name");
+    project.json("forget mistyped", 0);
+    project.json("gate", 0);
+}
+
+#[test]
+fn forgetting_a_name_does_not_bring_its_earlier_green_back() {
+    let project = Project::new();
+    project.json(GREEN, 0);
+    project.run("pool gone --name tiny").is_refusal("gone");
+    project.json("forget tiny", 0);
+    project.run("gate").is_refusal("no streams");
+    assert_eq!(project.json("ls", 0)[0]["latest"], false);
+}
+
+#[test]
+fn a_slip_makes_no_store_and_no_name_that_the_corrected_command_would_leave() {
+    let project = Project::new();
+    let named = ["pool tinny --name p", "run --name p -- true", "blocklog l --base b --check true --name p"];
+    let unnamed = ["pool tinny", "run --check true -- ./absent"];
+    named.iter().chain(&unnamed).for_each(|line| project.run(line).is_refusal(""));
+    assert!(!project.path(".tearline").exists());
+    project.json(GREEN, 0);
+    unnamed.iter().for_each(|line| project.run(line).is_refusal(""));
+    project.json("gate", 0);
+}
+
+#[test]
+fn the_streams_that_a_stopped_suite_never_reached_are_in_its_json_and_fail_the_gate() {
+    let project = project();
+    let first = "name='first'\nrun='echo > f; . $TEARLINE_ROOT/program'\ncheck='cat f; true'";
+    project.write("tearline.toml", format!("[[stream]]\n{first}\n[[stream]]\nname='second'\npool='tiny'"));
+    project.json("suite", 0);
+    let child = hanging(&project, "suite --json");
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    let ended = child.wait_with_output().unwrap();
+    let rows: Value = serde_json::from_slice(&ended.stdout).unwrap();
+    assert_eq!(json!([ended.status.code(), rows[1]["name"], rows[1]["verdict"]]), json!([3, "second", "incomplete"]));
+    assert_eq!(attempted(&project), ["first", "second"]);
+}
+
+#[test]
+fn resuming_a_stored_stream_does_not_take_its_name_from_a_later_run() {
+    for later in ["pool gone --name p", "pool tiny --backend reference --name p --fault early-mark"] {
+        let project = Project::new();
+        project.json(&format!("{GREEN} --name p --shard 1/2"), 3);
+        let session = Session::new(project.path(".tearline"));
+        let store = session.read().unwrap();
+        let status = Arc::new(app::find(&store, "p").unwrap());
+        let resume = || session.resume(Opened::new(store.clone(), status.clone()).unwrap()).map(drop);
+        resume().unwrap();
+        project.run(later);
+        assert!(resume().unwrap_err().to_string().contains("a later run has the name p"));
+    }
+}
+
+#[test]
+fn a_damaged_attempt_is_reported() {
+    let project = Project::new();
+    project.json(GREEN, 0);
+    project.run("pool gone --name tiny");
+    let file = fs::read_dir(project.path(".tearline/attempts")).unwrap().next().unwrap().unwrap();
+    fs::write(file.path(), "").unwrap();
+    project.run("gate").is_refusal("damaged");
+    project.json("doctor", 2);
+}
