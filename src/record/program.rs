@@ -270,7 +270,7 @@ fn notes(recorded: &Recorded) -> Vec<String> {
     let has_files = !Image::new(recorded.stream.base.clone()).entries(FileId::ROOT).is_empty();
     let dated = list(recorded.date_readers.iter()).filter(|_| has_files).map(|names| {
         format!(
-            "The scheduler's clock starts in 2033, so a date that --setup or --dir stored is years past for: {names}. \
+            "The scheduler's clock starts in 2033, so a date that --setup or --dir stored looks years old to {names}. \
              If that matters, use `run --free-running`."
         )
     });
