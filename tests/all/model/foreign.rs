@@ -11,8 +11,11 @@ enum Node {
     Branch(usize, Vec<u32>),
 }
 
+/// A digit, and its children.
+type Branch<'a> = (usize, &'a [u32]);
+
 /// Over digits of two and three values. Nodes 0 and 1 are leaves, and the branches follow.
-fn decoded(branches: &[(usize, &[u32])], root: u32) -> Diagram {
+fn decoded(branches: &[Branch], root: u32) -> Diagram {
     let leaves = [Leaf::LeftOut, Leaf::Open].map(Node::Leaf).into_iter();
     let nodes: Vec<_> =
         leaves.chain(branches.iter().map(|(digit, below)| Node::Branch(*digit, below.to_vec()))).collect();
@@ -27,7 +30,7 @@ fn a_sound_diagram_is_rebuilt_reduced() {
 
 #[test]
 fn a_malformed_diagram_is_refused() {
-    let cases: [(_, &[(usize, &[u32])], _); 7] = [
+    let cases: [(_, &[Branch], _); 7] = [
         ("a root past the end", &[], 2),
         ("no such digit", &[(2, &[0, 1])], 2),
         ("too few children", &[(1, &[0, 1])], 2),
