@@ -179,6 +179,7 @@ fn substitute(value: &Value, placeholder: &Regex, chosen: &BTreeMap<&String, &Va
 impl Settings {
     fn request(mut self, root: &Path, store: &Path) -> Result<Request> {
         ensure!(!self.name.trim().is_empty(), "it needs a name");
+        let names = self.model.take_if(|_| self.run.is_some());
         let subject = match (self.run.take(), self.blocklog.take(), self.pool.take()) {
             (Some(run), None, None) => {
                 let arguments = match run {
@@ -213,7 +214,7 @@ impl Settings {
         self.refuse_leftovers()?;
         let mut request = Request::new(subject);
         request.model.tear = self.tear.map_or(request.model.tear, |it| it.0);
-        request.model.names = self.model.map_or(request.model.names, |it| it.0);
+        request.model.names = names.map_or(request.model.names, |it| it.0);
         request.model.sector_bytes = self.sector.map_or(request.model.sector_bytes, u32::from);
         request.limits.budget = self.budget.map(|it| it.0).or(request.limits.budget);
         request.limits.fail_fast = self.fail_fast;
@@ -243,8 +244,8 @@ impl Settings {
         macro_rules! first_set {
             ($($key:ident)*) => { [$(self.$key.as_ref().map(|_| stringify!($key))),*].into_iter().flatten().next() };
         }
-        match first_set!(dir setup ignore mark free_running base marks fault backend recover check dump allow timeout
-            shader shader_file cross_check)
+        match first_set!(dir setup ignore mark free_running model base marks fault backend recover check dump allow
+            timeout shader shader_file cross_check)
         {
             Some(key) => bail!("{} does not apply to this kind of stream", key.replace('_', "-")),
             None => Ok(()),

@@ -51,6 +51,7 @@ fn a_mistake_in_a_suite_is_named_with_its_line() {
     for (settings, cause) in [
         ("pool='tiny'\nchekc='x'", "chekc"),
         ("pool='tiny'\ndump='x'", "dump does not apply"),
+        ("pool='tiny'\nmodel='ordered'", "model does not apply"),
         ("pool='tiny'\ntear='halve'", "one of none, half, sectors"),
         ("pool='tiny'\nmatrix.x=[1]", "no setting uses {x}"),
         ("run='true'", "give --check or --dump"),

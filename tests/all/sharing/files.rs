@@ -205,7 +205,8 @@ fn open(project: &Project, store: &str) -> Opened {
 
 #[test]
 fn any_changed_byte_under_a_sound_checksum_is_refused_or_can_be_looked_at() {
-    let (project, (_, export)) = (Project::new(), exported(RED_RUN, 1));
+    // Each case makes a store, whose syncs would take most of the time on a disk.
+    let (project, (_, export)) = (Project(tempfile::tempdir_in("/dev/shm").unwrap()), exported(RED_RUN, 1));
     let options = sharing::ImportOptions { name: None, allow_commands: false, limit_mebibytes: 16 };
     let (mut taken, mut refused) = (0, 0);
     for section in ["verdicts", "outputs"] {
