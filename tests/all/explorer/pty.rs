@@ -41,9 +41,7 @@ impl Pty {
     pub fn open(command: &Command, (columns, rows): (u16, u16)) -> Self {
         let pty = openpty(&Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }, None).expect("a pty");
         let (end, mut leader) = (|| pty.slave.try_clone().expect("a descriptor"), Command::new("setsid"));
-        // A test of SIGQUIT is to leave no core file.
-        leader.args(["--ctty", "prlimit", "--core=0"]).arg(command.get_program()).args(command.get_args());
-        leader.env_remove("NO_COLOR");
+        leader.arg("--ctty").arg(command.get_program()).args(command.get_args()).env_remove("NO_COLOR");
         leader.current_dir(command.get_current_dir().expect("a folder"));
         leader.env("XDG_CONFIG_HOME", command.get_current_dir().expect("a folder").join("config"));
         leader.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -2,7 +2,7 @@
 
 use super::{drive, open, pty::Pty, two_pools};
 use crate::harness::{NO_ADAPTER, Project};
-use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use ratatui::{Frame, layout::Rect};
 use regex::bytes::Regex;
 use std::{env, path::Path, process::Command};
@@ -59,6 +59,22 @@ fn a_resized_terminal_is_drawn_anew_and_no_size_makes_it_fail() {
 }
 
 #[test]
+fn no_key_is_left_unread_after_a_resize_or_in_a_long_burst() {
+    let project = two_pools();
+    let mut terminal = open(&project, "", (40, 8));
+    terminal.shows("▸✓ tiny");
+    for _ in 0..25 {
+        for (key, row) in [("j", r"▸✗ tiny\+"), ("k", "▸✓ tiny")] {
+            terminal.signal(SIGWINCH);
+            terminal.press(key);
+            terminal.shows(row);
+        }
+    }
+    terminal.press(&("z".repeat(3000) + "q"));
+    assert_eq!(terminal.exit_status(), Some(0));
+}
+
+#[test]
 fn under_no_color_no_colour_is_sent_and_a_sign_marks_the_selection() {
     let (project, colour) = (two_pools(), Regex::new(r"\x1b\[(\d+;)*[34]8;").unwrap());
     for (no_color, line, coloured) in [("", "", true), ("1", "", false), ("1", "--theme dark", true)] {
@@ -81,6 +97,8 @@ fn a_signal_ends_it_with_the_terminal_restored() {
         let mut terminal = open(&project, "", (80, 24));
         terminal.shows("✓ tiny");
         terminal.until("mouse", |output| output.parser.screen().mouse_protocol_mode() != MouseProtocolMode::None);
+        let no_core = ["--core=0", "--pid", &terminal.child.id().to_string()];
+        assert!(Command::new("prlimit").args(no_core).status().unwrap().success());
         terminal.signal(signal);
         assert_eq!(terminal.exit_status(), status);
     }
