@@ -27,7 +27,6 @@ fn project() -> Project {
     project
 }
 
-#[expect(clippy::zombie_processes, reason = "the caller waits for it")]
 fn hanging(project: &Project, line: &str) -> Child {
     project.write("program", HANG);
     let child = project.command(line).stdout(Stdio::piped()).spawn().expect("the binary starts");
