@@ -83,10 +83,9 @@ impl RaceRequest {
     }
 }
 
-/// The program and the judge are tried before the store is opened, so that bad input leaves the store as it was.
+/// The options are checked before the attempt is noted, so that a slip in them leaves nothing.
 pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) -> Result<RaceReport> {
-    let (started, name) = (Instant::now(), asked.name());
-    let request = Request { name: Some(name.clone()), ..asked.request.clone() };
+    let request = Request { name: Some(asked.name()), ..asked.request.clone() };
     let Subject::Program { program, commands } = &request.subject else { bail!("only a program can be raced") };
     ensure!(!program.free_running, "a race needs the scheduler, so it cannot go with --free-running");
     ensure!(!request.spread.is_set(), "a race runs on one machine, with no --nats, --shard or --env");
@@ -96,7 +95,21 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     if judged {
         commands.validate()?;
     }
-    let (stage, tests) = (Stage::prepare(program, &|| stop.requested())?, CrashTests::new(&request, path, stop));
+    asked.request.attempt_as(request.name(), true, path, || search(asked, &request, judged, path, progress, stop))
+}
+
+/// `request` has the race's name.
+fn search(
+    asked: &RaceRequest,
+    request: &Request,
+    judged: bool,
+    path: &Path,
+    progress: &Progress,
+    stop: &Stop,
+) -> Result<RaceReport> {
+    let (started, name) = (Instant::now(), request.name());
+    let Subject::Program { program, .. } = &request.subject else { bail!("only a program can be raced") };
+    let (stage, tests) = (Stage::prepare(program, &|| stop.requested())?, CrashTests::new(request, path, stop));
     let mut race = Race {
         stage: &stage,
         options: Options {

@@ -144,6 +144,19 @@ fn resuming_a_stored_stream_does_not_take_its_name_from_a_later_run() {
 }
 
 #[test]
+fn a_race_and_a_run_of_one_name_do_not_clear_each_others_attempts() {
+    let (project, race) = (project(), "race --schedules 1 --name p");
+    project.json(&format!("{race} -- true"), 0);
+    project.run(&format!("{race} --setup 'exit 7' -- true")).is_refusal("7");
+    project.json(&format!("{GREEN} --name p"), 0);
+    assert_eq!(project.json("gate", 3)["attempts"][0]["race"], true);
+    project.run("pool gone --name p").is_refusal("gone");
+    project.json(&format!("{race} -- true"), 0);
+    assert_eq!(project.json("gate", 3)["attempts"].as_array().unwrap().len(), 1);
+    assert_told(&project, "gone");
+}
+
+#[test]
 fn a_damaged_attempt_is_reported() {
     let project = Project::new();
     project.json(GREEN, 0);
