@@ -2,7 +2,7 @@
 
 use crate::{
     judge::{
-        Judge,
+        Adapters, Judge,
         gpu::{self, Cards, Fleet, Gpu, GpuJudge},
         reference::Reference,
     },
@@ -60,7 +60,7 @@ impl PoolJudges {
             }
             Backend::Auto => true,
         };
-        Ok(if on_gpu && let Some(hardware) = request.spread.hardware_elsewhere() {
+        Ok(if on_gpu && let Adapters::OnWorkers { hardware } = request.spread.adapters() {
             Arc::new(GpuJudge::absent(promises, hardware))
         } else if on_gpu {
             Arc::new(Fleet::new(&self.gpus(notes)?, &promises)?)

@@ -124,14 +124,7 @@ impl Request {
                 (judges.choose(*backend, self, &plan, Arc::new(promises.clone()), &mut notes)?, Vec::new())
             }
             (.., Some(commands)) => {
-                let vetted = commands.vetted_for(
-                    self.spread.hardware_elsewhere(),
-                    &plan,
-                    &origin,
-                    self.jobs,
-                    self.classes,
-                    stop,
-                )?;
+                let vetted = commands.vetted(self.spread.adapters(), &plan, &origin, self.jobs, self.classes, stop)?;
                 notes.extend(vetted.notes);
                 (vetted.judge, vetted.versions)
             }

@@ -2,7 +2,7 @@
 
 use super::{Backend, Opened, PoolJudges, Request, Subject, attempts};
 use crate::{
-    judge::{Evidence, Grain, Judge, Stop},
+    judge::{Adapters, Evidence, Grain, Judge, Stop},
     pipeline::{Job, Limits, Run, Source},
     record::Origin,
     store::{Attempt, Store},
@@ -79,7 +79,16 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         }
         origin => {
             let commands = opened.commands()?;
-            commands.vetted(&plan, origin, request.jobs, request.classes || commands.shader.is_some(), stop)?.judge
+            commands
+                .vetted(
+                    Adapters::Here,
+                    &plan,
+                    origin,
+                    request.jobs,
+                    request.classes || commands.shader.is_some(),
+                    stop,
+                )?
+                .judge
         }
     };
     let changed = "its judge is not the same here and now (another build, environment or outside file, or a \

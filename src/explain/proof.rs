@@ -2,7 +2,7 @@
 
 use super::{ExplainError, Fix, diagnose, fix::Mended};
 use crate::{
-    judge::{Judge, Stop, command::Commands, reference::Reference},
+    judge::{Adapters, Judge, Stop, command::Commands, reference::Reference},
     model::{Count, Digest, Plan, Totals},
     pipeline::{Job, Limits, Run, Source},
     record::Origin,
@@ -97,7 +97,7 @@ impl Trial<'_> {
             let judge: Arc<dyn Judge> = match (&origin, commands.clone()) {
                 (Origin::Pool(promises), _) => Arc::new(Reference::new(Arc::new(promises.clone()), true, jobs)),
                 (_, Some(commands)) => {
-                    let vetted = commands.vetted(&plan, &origin, jobs, true, stop);
+                    let vetted = commands.vetted(Adapters::Here, &plan, &origin, jobs, true, stop);
                     vetted.map_err(|error| error.to_string())?.judge
                 }
                 (_, None) => return Err("the stream has no judge".into()),

@@ -15,7 +15,7 @@ pub use absent::Absent;
 pub use cross_check::CrossCheck;
 pub use dispute::{FLAKY, claims, dispute, is_flaky};
 pub use evidence::{Evidence, Outside};
-pub use own::Vetted;
+pub use own::{Adapters, Vetted};
 
 use crate::model::{BitName, Bits, Block, Diagram, Digest, Observation, Scene, Segment};
 use serde::{Deserialize, Serialize};

@@ -17,22 +17,17 @@ pub struct Vetted {
     pub versions: Vec<String>,
 }
 
+/// Where a GPU judge is to run.
+#[derive(Clone, Copy)]
+pub enum Adapters {
+    Here,
+    OnWorkers { hardware: bool },
+}
+
 impl Commands {
     pub fn vetted(
         &self,
-        plan: &Arc<Plan>,
-        origin: &Origin,
-        jobs: usize,
-        classes: bool,
-        stop: &Stop,
-    ) -> Result<Vetted, JudgeError> {
-        self.vetted_for(None, plan, origin, jobs, classes, stop)
-    }
-
-    /// `elsewhere` is set if a shader is to run on workers, and says whether on hardware.
-    pub fn vetted_for(
-        &self,
-        elsewhere: Option<bool>,
+        adapters: Adapters,
         plan: &Arc<Plan>,
         origin: &Origin,
         jobs: usize,
@@ -45,7 +40,7 @@ impl Commands {
             Ok(Vetted { notes: judge.notes(), versions: judge.legal_versions(), judge: Arc::new(judge) })
         };
         let Some(shader) = &self.shader else { return commands() };
-        let (mut notes, judge): (_, Arc<dyn Judge>) = if let Some(hardware) = elsewhere {
+        let (mut notes, judge): (_, Arc<dyn Judge>) = if let Adapters::OnWorkers { hardware } = adapters {
             let (judge, notes) = ShaderJudge::absent(shader, plan, hardware)?;
             (notes, Arc::new(judge))
         } else {

@@ -3,7 +3,7 @@
 use super::{judge_range, run};
 use crate::{
     app::{PoolJudges, Request},
-    judge::{Stop, command::Commands},
+    judge::{Adapters, Stop, command::Commands, shader::first_dispute},
     model::{Count, Diagram, Scene, decimal},
     pipeline::Job,
     store::{Status, Store},
@@ -58,14 +58,16 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     }
     let compare = |index: usize, verdicts: &Diagram| {
         let shader = store.diagram(&enumerated.outlines[index])?;
-        if let Some(mask) = shader.and_then(|shader| crate::judge::shader::first_dispute(&shader, verdicts)) {
+        if let Some(mask) = shader.and_then(|shader| first_dispute(&shader, verdicts)) {
             let state = &plan.segments[index].first + verdicts.radices().offset(&mask);
             bail!("the shader and the command differ on state {}", decimal::grouped(&state));
         }
         Ok(())
     };
     let commands = Commands { shader: None, ..both };
-    let tool = |classes| commands.vetted(&plan, &origin, request.jobs, classes, stop).map(|vetted| vetted.judge);
+    let tool = |classes| {
+        commands.vetted(Adapters::Here, &plan, &origin, request.jobs, classes, stop).map(|vetted| vetted.judge)
+    };
 
     let segment = plan.segments.iter().max_by_key(|it| &it.states).context("the log leaves no state")?;
     let (scene, judge) = (Arc::new(Scene::new(plan.clone(), segment.index)), tool(false)?);

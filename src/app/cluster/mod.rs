@@ -9,7 +9,7 @@ pub(super) use lines::{WorkerReport, summary, waiting};
 pub use worker::{WorkerOptions, work};
 
 use super::{Request, Subject};
-use crate::{cluster::Access, store::Shard, trace::is_secret_of_ours};
+use crate::{cluster::Access, judge::Adapters, store::Shard, trace::is_secret_of_ours};
 use anyhow::{Result, ensure};
 
 /// The options that spread a stream. The default is one machine.
@@ -34,9 +34,12 @@ impl Spread {
         self.shard.is_some() || self.access.url.is_some() || !self.env.is_empty()
     }
 
-    /// With workers, whether their adapters are to be hardware.
-    pub(super) fn hardware_elsewhere(&self) -> Option<bool> {
-        self.access.url.is_some().then_some(!self.software_workers)
+    pub(super) fn adapters(&self) -> Adapters {
+        if self.access.url.is_some() {
+            Adapters::OnWorkers { hardware: !self.software_workers }
+        } else {
+            Adapters::Here
+        }
     }
 
     pub fn apply(&self, mut request: Request) -> Result<Request> {
