@@ -2,7 +2,7 @@
 
 use super::*;
 use std::{sync::Mutex, thread};
-use tearline::judge::gpu::Fleet;
+use tearline::{judge::gpu::Fleet, model::Block};
 
 const BLOCK_STATES: u32 = 64;
 
@@ -28,23 +28,28 @@ fn two_devices_share_a_segment_and_one_finishes_it_when_the_other_is_lost() {
         mask = scene.radices.step(&mut first, block.free_digits).then_some(first);
         blocks.push(block);
     }
-    let (half, open) = (blocks.len() / 2, fleet.open(scene.clone()).unwrap());
-    let (waiting, got) = (Mutex::new(blocks.iter().enumerate()), Mutex::new(Diagram::new(&scene.radices)));
-    let next = || waiting.lock().unwrap().next();
-    let lane = || {
-        while let Some((number, block)) = next() {
-            if number == half {
-                gpus[0].destroy();
+    let (open, got) = (fleet.open(scene.clone()).unwrap(), Mutex::new(Diagram::new(&scene.radices)));
+    // Gives how many states each device judged.
+    let judge = |blocks: &[Block], lose_at: Option<usize>| {
+        let waiting = Mutex::new(blocks.iter().enumerate());
+        let next = || waiting.lock().unwrap().next();
+        let lane = || {
+            while let Some((number, block)) = next() {
+                if Some(number) == lose_at {
+                    gpus[0].destroy();
+                }
+                let ruling = open.judge(block, &Stop::default()).unwrap();
+                got.lock().unwrap().fill(&ruling.verdicts);
             }
-            let ruling = open.judge(block, &Stop::default()).unwrap();
-            got.lock().unwrap().fill(&ruling.verdicts);
-        }
+        };
+        thread::scope(|scope| (0..lanes).for_each(|_| drop(scope.spawn(lane))));
+        [0, 1].map(|at| gpus[at].take_spent().audited)
     };
-    thread::scope(|scope| (0..lanes).for_each(|_| drop(scope.spawn(lane))));
-
+    let (early, late) = blocks.split_at(blocks.len() / 2);
+    assert!(!judge(early, None).contains(&0));
+    let [lost, kept] = judge(late, Some(lanes));
+    assert!(lost < kept, "{lost} and {kept}");
     assert!(*got.lock().unwrap() == settle(Arc::new(Reference::new(promises, true, 1)), &scene));
-    let [lost, kept] = [0, 1].map(|at| gpus[at].take_spent().audited);
-    assert!(0 < lost && lost < kept, "{lost} and {kept}");
 }
 
 #[test]
