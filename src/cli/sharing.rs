@@ -1,16 +1,13 @@
 //! `export`, `import`, consent and bookmarks.
 
 use super::{Common, print, runs};
-use crate::{
-    app::{
-        self, Report,
-        runs::{Both, OpenedRun},
-        sharing::{self, Arrived, Carried, ImportOptions, Imported},
-        words,
-    },
-    store::{Bookmark, Place},
+use crate::app::{
+    self, Report,
+    runs::{Both, OpenedRun},
+    sharing::{self, Arrived, Carried, ImportOptions, Imported},
+    words,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::{builder::NonEmptyStringValueParser, value_parser};
 use serde::Serialize;
 use serde_json::json;
@@ -76,43 +73,8 @@ pub fn run(common: &Common, command: Command) -> Result<u8> {
 }
 
 fn bookmark(common: &Common, stream: &str, state: Option<String>, note: Option<String>, remove: bool) -> Result<()> {
-    let opened = match common.open_both(stream)? {
-        Both { run: Some(run), is_run: true, .. } => return bookmark_step(common, &run, state, note, remove),
-        both => both.stream.context("it is no stream")?,
-    };
-    let name = &opened.status.entry.name;
-    if let Some(state) = state {
-        let place = Place::State(opened.parse_state(&state)?);
-        match note {
-            Some(note) => opened.bookmark(place, &note)?,
-            None if remove => ensure!(opened.unbookmark(&place)?, "{name} has no bookmark on {place}"),
-            None if opened.bookmarks()?.iter().any(|bookmark| bookmark.place == place) => {}
-            None => opened.bookmark(place, "")?,
-        }
-    }
-    print_bookmarks(common, name, opened.bookmarks()?)
-}
-
-fn bookmark_step(
-    common: &Common,
-    run: &OpenedRun,
-    step: Option<String>,
-    note: Option<String>,
-    remove: bool,
-) -> Result<()> {
-    if let Some(step) = step {
-        let step = run.parse_step(&step)?;
-        match note {
-            Some(note) => run.bookmark(step, &note)?,
-            None if remove => ensure!(run.unbookmark(step)?, "{} has no bookmark on step {step}", run.entry.name),
-            None if run.bookmarks()?.iter().any(|bookmark| bookmark.place == Place::Step(step)) => {}
-            None => run.bookmark(step, "")?,
-        }
-    }
-    print_bookmarks(common, &run.entry.name, run.bookmarks()?)
-}
-
-fn print_bookmarks(common: &Common, name: &str, bookmarks: Vec<Bookmark>) -> Result<()> {
+    let both = common.open_both(stream)?;
+    let (name, bookmarks) = both.amend_bookmarks(state.as_deref(), note.as_deref(), remove)?;
     common.print(&bookmarks, || {
         let mut lines = vec![format!("{name} has {}", words::count(bookmarks.len(), "bookmark"))];
         for bookmark in &bookmarks {
