@@ -1,7 +1,10 @@
 //! What a job's commands saw.
 
 use crate::model::Query;
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Sight {
@@ -12,6 +15,8 @@ pub struct Sight {
     /// The files outside the state on which the run may depend, by absolute path, whether or not they exist.
     /// It leaves out `/proc`, `/sys`, `/dev` but for `/dev/shm`, the scratch space, and what the job made or only wrote.
     pub outside: BTreeMap<PathBuf, Use>,
+    /// The paths outside the state that the job made, removed, or opened to write.
+    pub written: BTreeSet<PathBuf>,
     /// How many calls stopped for the tracer.
     pub calls: u64,
 }

@@ -1,5 +1,7 @@
 //! `tearline run` end to end: dumps, name models, reuse, and the files of a state.
 
+mod edits;
+
 use crate::harness::{Ended, Project, count};
 use serde_json::json;
 use std::fs;
@@ -208,36 +210,5 @@ fn a_promise_that_may_have_gone_untested_gets_a_note() {
     let plain = notes("", &format!("{save}; echo saved"));
     for (flags, script, note) in cases {
         assert!(notes(flags, &script).contains(note) && !plain.contains(note), "{script}");
-    }
-}
-
-#[test]
-fn a_checker_that_is_edited_during_the_run_leaves_the_rest_unjudged() {
-    // The first state with an empty file swaps the check for a lenient one, as an update might.
-    let swap = "test -s f || (cd $TEARLINE_ROOT; rm once && echo true >> check)";
-    for flag in ["", "--no-classes"] {
-        let (project, check) = (Project::new(), format!("{swap}; . $TEARLINE_ROOT/check"));
-        let line =
-            format!("run {flag} --jobs 1 --tear none --setup 'echo a > f' --check '{check}' -- sh -c 'echo b > f'");
-        project.write("once", "");
-        project.write("check", "test -s f\n");
-        let reasons = project.json(&line, 3)["unjudged_by_reason"].to_string();
-        assert!(reasons.contains("/check") && reasons.contains("changed during the run"), "{reasons}");
-        project.json("gate", 3);
-        project.write("check", "test -s f\n");
-        project.json(&line, 1);
-    }
-}
-
-#[test]
-fn a_file_that_the_check_itself_keeps_changing_is_named_and_stops_only_reuse() {
-    let project = Project::new();
-    let check = "cat f $TEARLINE_ROOT/log; echo ran >> $TEARLINE_ROOT/log";
-    let line = format!("run --jobs 1 --tear none --setup 'echo a > f' --check '{check}' -- sh -c 'echo b > f'");
-    for _ in 0..2 {
-        project.write("log", "");
-        let report = project.json(&line, 0);
-        assert!(report["notes"].to_string().contains("changes between executions"), "{report}");
-        assert_eq!(report["reused"], "0");
     }
 }

@@ -143,6 +143,9 @@ impl Judge for CommandJudge {
     fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {
         let doubt = |call| format!("Everything counted as read, so states were run one by one, after: {call}.");
         let mut remarks: Vec<_> = evidence.doubts.iter().take(3).map(doubt).collect();
+        remarks.extend(self.runner.watch.restless().map(|file| {
+            format!("The commands read {file:?}, and change it. The verdicts hold only if it has no say in them.")
+        }));
         let unread = self.atlas.written_files().filter(|file| !evidence.read.contains(file));
         let mut unread: Vec<_> = unread.map(|file| self.atlas.path(file)).collect();
         unread.sort();

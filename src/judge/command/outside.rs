@@ -1,4 +1,6 @@
 //! The files outside the state that the commands use. Their verdicts rest on these as on the commands themselves.
+//!
+//! A file is stamped after each execution, since only then is it known to be used.
 
 use super::Commands;
 use crate::{
@@ -8,60 +10,101 @@ use crate::{
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, SystemTime},
 };
 
 #[derive(Default)]
 pub(super) struct Watch {
-    seen: Mutex<Seen>,
-    /// What the judge's version covers. There is none until the commands have been tried.
-    covered: Option<BTreeSet<Outside>>,
+    /// None for a judge that only examines states, and takes the files as they come.
+    seen: Option<Mutex<Seen>>,
+    /// What the judge's version covers.
+    covered: BTreeSet<Outside>,
 }
 
 #[derive(Default)]
 struct Seen {
-    /// Each file as the first execution to use it left it.
-    first: BTreeMap<PathBuf, Digest>,
-    /// Files that changed while the commands were tried, as their own log or cache would.
+    /// Each file's stamp after the first execution to use it, and whether it was there.
+    first: BTreeMap<PathBuf, (Digest, bool)>,
+    /// What the commands themselves write, such as a log or a cache.
+    written: BTreeSet<PathBuf>,
+    /// Those of them that the commands also read, and that have changed.
     restless: BTreeSet<PathBuf>,
 }
 
+impl Seen {
+    fn is_own(&self, path: &Path) -> bool {
+        let is_written = |path: &Path| path.ancestors().any(|above| self.written.contains(above));
+        is_written(path) || path.canonicalize().is_ok_and(|real| is_written(&real))
+    }
+}
+
 impl Watch {
+    /// From now on, a change that the commands did not make is an error.
+    pub fn start(&mut self) {
+        self.seen = Some(Mutex::default());
+    }
+
     /// The files of an execution as they are now, but for those that the version covers.
-    /// Fails with one that it read, and that has changed since the judge first met it.
+    /// Fails with one that someone else has changed since the judge first met it.
     pub fn see(&self, commands: &Commands, sight: &Sight) -> Result<BTreeSet<Outside>, PathBuf> {
-        let files: Vec<_> =
-            sight.outside.iter().map(|(path, used)| (path, *used, Outside::now(path.clone(), *used))).collect();
-        let Seen { first, restless } = &mut *self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        for (path, used, file) in &files {
-            let (_, stamp) = file.hashes();
-            // Any file made in a folder changes its listing, so that only stops reuse.
-            if *first.entry(path.to_path_buf()).or_insert(stamp) != stamp && *used == Use::Read {
-                if self.covered.is_some() && !restless.contains(*path) {
-                    return Err(path.to_path_buf());
+        let stamp = |(path, used): (&PathBuf, &Use)| (Outside::now(path.clone(), *used), *used, path.exists());
+        let files: Vec<_> = sight.outside.iter().map(stamp).collect();
+        if let Some(mut seen) = self.seen() {
+            seen.written.extend(sight.written.iter().cloned());
+            for (file, used, exists) in &files {
+                let (path, (_, stamp)) = (file.path(), file.hashes());
+                let (first, existed) = *seen.first.entry(path.into()).or_insert((stamp, *exists));
+                // Any file made in a folder changes its listing, so that only stops reuse.
+                if if *used == Use::Read { stamp == first } else { *exists == existed } {
+                    continue;
+                } else if !seen.is_own(path) {
+                    return Err(path.into());
+                } else if *used == Use::Read {
+                    seen.restless.insert(path.into());
                 }
-                restless.insert(path.to_path_buf());
             }
         }
         // With a fixed environment, the starting folder may be anywhere.
         let portable =
             |file: Outside| if commands.variables.is_some() { file.relative_to(&commands.root) } else { Some(file) };
-        let is_covered = |file: &Outside| self.covered.as_ref().is_some_and(|covered| covered.contains(file));
-        Ok(files.into_iter().filter_map(|(.., file)| portable(file)).filter(|file| !is_covered(file)).collect())
+        Ok(files.into_iter().filter_map(|(file, ..)| portable(file)).filter(|it| !self.covered.contains(it)).collect())
     }
 
-    /// Takes files into the judge's version, and gives its parts for them. From now on a change is an error.
+    /// Whether someone else touched a file while an execution read it, so that its stamp may not be of what was read.
+    pub fn was_touched(&self, sight: &Sight, began: SystemTime) -> bool {
+        let during = began..=SystemTime::now();
+        let changed_during = |found: fs::Metadata| {
+            let since_epoch = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+            during.contains(&(SystemTime::UNIX_EPOCH + since_epoch))
+        };
+        let is_touched = |path: &&PathBuf| {
+            [fs::metadata(path), fs::symlink_metadata(path)].into_iter().any(|found| found.map_or(true, changed_during))
+        };
+        let read = sight.outside.iter().filter(|(_, used)| **used == Use::Read).map(|(path, _)| path);
+        read.filter(is_touched).any(|path| self.seen().is_some_and(|seen| !seen.is_own(path)))
+    }
+
+    /// Takes files into the judge's version, and gives its parts for them.
     pub fn cover(&mut self, files: BTreeSet<Outside>) -> BTreeMap<String, Digest> {
+        self.covered = files;
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        for file in self.covered.insert(files).iter() {
+        for file in &self.covered {
             let name = format!("the file {:?}", Path::new("$TEARLINE_ROOT").join(file.path()));
             by_name.entry(name).or_default().push(file);
         }
         by_name.into_iter().map(|(name, files)| (name, Digest::of(&files))).collect()
     }
 
-    pub fn restless(&self) -> Vec<PathBuf> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).restless.iter().cloned().collect()
+    /// A file that the commands read, and themselves change.
+    pub fn restless(&self) -> Option<PathBuf> {
+        self.seen()?.restless.first().cloned()
+    }
+
+    fn seen(&self) -> Option<MutexGuard<'_, Seen>> {
+        self.seen.as_ref().map(|seen| seen.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

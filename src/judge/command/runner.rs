@@ -12,7 +12,7 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::PathBuf,
     sync::{PoisonError, RwLock},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 pub(super) struct Runner {
@@ -31,7 +31,7 @@ pub(super) struct Runner {
 pub(super) enum Void {
     #[error(transparent)]
     Trace(#[from] TraceError),
-    #[error("{0:?}, which the commands read, changed during the run")]
+    #[error("{0:?}, which the commands use, changed during the run; run it again")]
     Changed(PathBuf),
 }
 
@@ -104,7 +104,14 @@ impl Trial<'_> {
         self.execute(from)
     }
 
+    /// A file that was touched meanwhile has its stamp from then on, so a second execution settles the matter.
     pub fn execute(&mut self, from: Step) -> Result<Execution, Void> {
+        let began = SystemTime::now();
+        let execution = self.once(from)?;
+        if self.runner.watch.was_touched(&execution.sight, began) { self.once(from) } else { Ok(execution) }
+    }
+
+    fn once(&mut self, from: Step) -> Result<Execution, Void> {
         if self.stop.requested() {
             return Err(TraceError::Stopped.into());
         }

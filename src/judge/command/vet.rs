@@ -22,6 +22,7 @@ impl CommandJudge {
     /// judge's version. A usage error is [`JudgeError::Fatal`] or [`JudgeError::Rejects`], and being stopped
     /// [`JudgeError::Unjudged`].
     pub fn vet(mut self, stop: &Stop) -> Result<Self, JudgeError> {
+        self.runner.watch.start();
         let run = |judge: &Self, index| judge.run_version(index, stop).map_err(failure);
         let last = self.versions.last();
         let started = Instant::now();
@@ -83,13 +84,6 @@ impl CommandJudge {
         }
         if dumps {
             self.note_odd_versions(stop).map_err(failure)?;
-        }
-        if let [file, ..] = &self.runner.watch.restless()[..] {
-            self.memory = Default::default();
-            self.notes.push(format!(
-                "{file:?} changes between executions, and the commands read it. The verdicts hold only if it has no \
-                 say in them, and are not reused."
-            ));
         }
         self.parts.extend(self.runner.watch.cover(files));
         self.profile.version = Digest::of(&self.parts);

@@ -113,7 +113,7 @@ impl Observer {
 
     pub fn sight(self) -> Sight {
         let Ledger { queries, doubt, .. } = self.ledger;
-        Sight { queries, doubt, outside: self.outside.used, calls: self.calls }
+        Sight { queries, doubt, outside: self.outside.used, written: self.outside.written, calls: self.calls }
     }
 
     fn subject(&self, status: &FileStat) -> Option<Subject> {

@@ -114,6 +114,9 @@ impl Observer {
         let place = self.find(task, path, if keeps { Last::Keep } else { Last::Follow })?;
         let kind = place.found.as_ref().map(Node::kind);
         let only_writes = flags & libc::O_ACCMODE == libc::O_WRONLY;
+        if kind == Some(libc::S_IFREG) && flags & libc::O_ACCMODE != libc::O_RDONLY {
+            self.outside.writes(&place);
+        }
         match kind {
             None if has(libc::O_CREAT) => return Ok(self.creation(place)),
             _ if has(libc::O_PATH) => self.outside.note(&place, Use::Looked),
@@ -144,6 +147,7 @@ impl Observer {
 
     pub(super) fn truncate_at(&mut self, task: Task, path: Path, size: u64) -> Outcome {
         let place = self.find_existing(task, path, Last::Follow)?;
+        self.outside.writes(&place);
         Ok(match place.subject {
             Some(Subject::File(file)) => Entry::Alone(Effect::Truncate(file, size)),
             _ => place.entry(),
@@ -180,6 +184,7 @@ impl Observer {
         }
         self.outside.note(&old, Use::Read);
         if old.found.is_some() {
+            self.outside.writes(&old);
             self.outside.emptied(&new);
         }
         Ok(Entry::Alone(Effect::None))
@@ -187,6 +192,7 @@ impl Observer {
 
     pub(super) fn remove(&mut self, task: Task, path: Path) -> Outcome {
         let place = self.find_existing(task, path, Last::Keep)?;
+        self.outside.writes(&place);
         self.ask_if_empty(&place);
         Ok(place.entry())
     }

@@ -4,12 +4,13 @@ use super::names::Place;
 use crate::trace::{Use, path::KERNEL_FOLDERS};
 use rustc_hash::FxHashSet;
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
 pub(super) struct Outside {
     pub used: BTreeMap<PathBuf, Use>,
+    pub written: BTreeSet<PathBuf>,
     scratch: PathBuf,
     /// What the job made or replaced, by paths without links. All below them is its own.
     own: FxHashSet<PathBuf>,
@@ -17,7 +18,7 @@ pub(super) struct Outside {
 
 impl Outside {
     pub fn new(scratch: PathBuf) -> Self {
-        Self { used: BTreeMap::new(), scratch, own: FxHashSet::default() }
+        Self { used: BTreeMap::new(), written: BTreeSet::new(), scratch, own: FxHashSet::default() }
     }
 
     pub fn covers(&self, path: &Path) -> bool {
@@ -61,6 +62,11 @@ impl Outside {
         }
     }
 
+    /// A call may change it, or take it away.
+    pub fn writes(&mut self, place: &Place) {
+        self.written.extend(place.outside.iter().flat_map(|(given, real)| [given.clone(), real.clone()]));
+    }
+
     /// A call is about to make it, unless it exists.
     pub fn create(&mut self, place: &Place) {
         match &place.outside {
@@ -68,6 +74,7 @@ impl Outside {
                 // Programs look for a temporary name before they take it.
                 self.used.remove(given);
                 self.own.insert(real.clone());
+                self.writes(place);
             }
             _ => self.note(place, Use::Looked),
         }
@@ -76,7 +83,10 @@ impl Outside {
     /// A call is about to replace whatever it holds.
     pub fn emptied(&mut self, place: &Place) {
         match &place.outside {
-            Some((_, real)) if place.found.is_some() => _ = self.own.insert(real.clone()),
+            Some((_, real)) if place.found.is_some() => {
+                self.own.insert(real.clone());
+                self.writes(place);
+            }
             _ => self.create(place),
         }
     }

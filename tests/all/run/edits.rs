@@ -1,0 +1,81 @@
+//! Files of the judge that change while it judges.
+
+use crate::harness::{Project, eventually};
+use serde_json::Value;
+use std::{fs, process::Stdio};
+
+/// Red where the file is empty, which no crash-free image has.
+const STRICT: &str = "test -s f";
+/// Says that it has come this far, and waits until `hold` is emptied.
+const PAUSE: &str = ": > $TEARLINE_ROOT/paused; while test -s $TEARLINE_ROOT/hold; do sleep 0.01; done";
+
+fn line(options: &str) -> String {
+    format!(
+        "run {options} --jobs 1 --tear none --setup 'echo a > f' --check '. $TEARLINE_ROOT/check' -- sh -c 'echo b > f'"
+    )
+}
+
+/// Gives the exit status, and the report or the error.
+fn interrupt(project: &Project, options: &str, edit: impl FnOnce()) -> (i32, String) {
+    project.write("hold", "on");
+    let mut command = project.command(&line(&format!("--json {options}")));
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("the binary starts");
+    assert!(eventually(|| project.path("paused").exists()));
+    edit();
+    project.write("hold", "");
+    let ended = child.wait_with_output().expect("an end");
+    (ended.status.code().expect("no signal"), String::from_utf8([ended.stdout, ended.stderr].concat()).expect("UTF-8"))
+}
+
+fn replace(project: &Project, name: &str, text: &str) {
+    project.write("new", text);
+    fs::rename(project.path("new"), project.path(name)).expect("a file");
+}
+
+#[test]
+fn a_file_that_is_edited_or_removed_during_the_run_leaves_the_rest_unjudged() {
+    for (options, removes) in [("", false), ("--no-classes", false), ("", true)] {
+        let project = Project::new();
+        let rules = "if test -f $TEARLINE_ROOT/rules; then . $TEARLINE_ROOT/rules; fi";
+        project.write("check", format!("test -s f || {{ {PAUSE}; }}; {rules}"));
+        project.write("rules", STRICT);
+        let (status, report) = interrupt(&project, options, || match removes {
+            true => fs::remove_file(project.path("rules")).unwrap(),
+            false => replace(&project, "rules", "true"),
+        });
+        assert!(status == 3 && report.contains("/rules") && report.contains("changed during the run"), "{report}");
+        project.json("gate", 3);
+        project.write("rules", STRICT);
+        project.json(&line(options), 1);
+    }
+}
+
+#[test]
+fn a_checker_that_is_edited_while_it_is_tried_is_an_error() {
+    let project = Project::new();
+    project.write("check", format!("if grep a f; then {PAUSE}; fi; {STRICT}"));
+    let (status, error) = interrupt(&project, "", || replace(&project, "check", "cat f"));
+    assert!(status == 2 && error.contains("/check") && error.contains("changed during the run"), "{error}");
+}
+
+#[test]
+fn a_helper_that_is_edited_during_its_first_execution_gives_the_verdict_of_its_new_text() {
+    let project = Project::new();
+    project.write("check", "test -s f || . $TEARLINE_ROOT/helper");
+    project.write("helper", PAUSE);
+    let (status, report) = interrupt(&project, "", || replace(&project, "helper", "false"));
+    let (edited, fresh) = (serde_json::from_str::<Value>(&report).unwrap(), project.json(&line("--store fresh"), 1));
+    assert_eq!((status, &edited["red"]), (1, &fresh["red"]));
+}
+
+#[test]
+fn a_log_that_the_check_itself_keeps_is_named_and_stops_nothing() {
+    let log = "echo ran >> $TEARLINE_ROOT/log; cat $TEARLINE_ROOT/log";
+    for check in [format!("cat f; {log}"), format!("test -s f || {{ {log}; }}")] {
+        let project = Project::new();
+        project.write("check", check);
+        project.write("log", "");
+        let report = project.json(&line("--no-classes"), 0);
+        assert!(report["notes"].to_string().contains("and change it"), "{report}");
+    }
+}
