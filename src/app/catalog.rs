@@ -1,11 +1,15 @@
 //! The streams of a store: listing them, finding one, and the gate.
 
+use super::runs::racing::SUFFIX;
 use crate::{
     model::{Conclusion, Digest},
     store::{Attempt, Displaced, Problem, RaceEntry, Status, Store, StoreError},
 };
-use anyhow::{Context, Result, bail, ensure};
-use std::{collections::BTreeMap, path::Path};
+use anyhow::{Context, Result, bail};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 pub struct Listed {
     pub status: Status,
@@ -69,12 +73,19 @@ pub fn gate(path: &Path) -> Result<Gate> {
 }
 
 /// Takes a name out of the gate. Its stream stays, as a replaced one.
-pub fn forget(path: &Path, name: &str) -> Result<()> {
+/// It takes a name, or one without its folders or its hash, and gives it whole.
+pub fn forget(path: &Path, wanted: &str) -> Result<String> {
     let Gate { streams, races, attempts, .. } = gate(path)?;
     let names = streams.iter().map(|status| &status.entry.name).chain(races.iter().map(|race| &race.name));
-    let is_known = names.chain(attempts.iter().map(|attempt| &attempt.name)).any(|known| known == name);
-    ensure!(is_known, "nothing has the name {name:?}; `tearline gate` lists the names");
-    Ok(Store::open(path)?.forget(name)?)
+    let mut names: BTreeSet<_> =
+        names.chain(attempts.iter().map(|attempt| &attempt.name)).map(String::as_str).collect();
+    let is_whole = names.contains(wanted);
+    names.retain(|name| if is_whole { *name == wanted } else { is_short_for(wanted, name.trim_end_matches(SUFFIX)) });
+    match Vec::from_iter(names)[..] {
+        [] => bail!("nothing has the name {wanted:?}; `tearline gate` lists the names"),
+        [name] => Ok(Store::open(path)?.forget(name).map(|()| name.into())?),
+        ref several => bail!("{wanted:?} could be any of {}", several.join(", ")),
+    }
 }
 
 pub fn find(store: &Store, wanted: &str) -> Result<Status> {

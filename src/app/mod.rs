@@ -24,6 +24,7 @@ mod suite;
 pub mod views;
 pub mod words;
 
+pub use attempts::{or_refused, or_refused_suite};
 pub use backend::{Backend, PoolJudges};
 pub use bench::{Bench, LogBench, bench, bench_log};
 pub use catalog::{Gate, Listed, find, forget, gate, list, lookup, read_if_any};

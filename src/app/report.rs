@@ -138,7 +138,7 @@ pub struct NoResult {
 }
 
 impl NoResult {
-    pub fn of(Attempt { name, race, error }: Attempt) -> Self {
+    pub fn of(Attempt { name, race, error, .. }: Attempt) -> Self {
         let error =
             error.unwrap_or("it has not come to judging: it was killed or stopped, or is still under way".into());
         Self { stream: (), name, verdict: Conclusion::Incomplete, race, error }
@@ -157,8 +157,8 @@ pub fn suite_rows(names: &[String], snapshot: &Snapshot) -> Vec<StreamRow> {
     let row = |name: &String| match snapshot.of(name) {
         (Some(status), _) => StreamRow::Judged(Report::of(status).into()),
         (None, error) => {
-            let error = Some(error.unwrap_or(super::words::NOT_REACHED).into());
-            StreamRow::NoResult(NoResult::of(Attempt { name: name.clone(), race: false, error }))
+            let error = error.unwrap_or(super::words::NOT_REACHED).into();
+            StreamRow::NoResult(NoResult::of(Attempt::new(name.clone(), false).failed(error)))
         }
     };
     names.iter().map(row).collect()

@@ -141,6 +141,7 @@ impl Request {
             limits: self.limits,
             executor: None,
             run: None,
+            attempt: None,
         })
     }
 

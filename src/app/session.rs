@@ -79,16 +79,8 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         }
         origin => {
             let commands = opened.commands()?;
-            commands
-                .vetted(
-                    Adapters::Here,
-                    &plan,
-                    origin,
-                    request.jobs,
-                    request.classes || commands.shader.is_some(),
-                    stop,
-                )?
-                .judge
+            let classes = request.classes || commands.shader.is_some();
+            commands.vetted(Adapters::Here, &plan, origin, request.jobs, classes, stop)?.judge
         }
     };
     let changed = "its judge is not the same here and now (another build, environment or outside file, or a \
@@ -110,5 +102,6 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         limits: Limits { bound: entry.bound, ..Limits::default() },
         executor: None,
         run: None,
+        attempt: None,
     })
 }

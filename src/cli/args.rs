@@ -145,7 +145,7 @@ pub struct PoolArgs {
     #[arg(long)]
     pub list: bool,
     #[command(flatten)]
-    judging: Judging,
+    pub judging: Judging,
 }
 
 #[derive(Args)]
@@ -160,7 +160,7 @@ pub struct BlockLogArgs {
     #[command(flatten)]
     judge: JudgeArgs,
     #[command(flatten)]
-    judging: Judging,
+    pub judging: Judging,
 }
 
 #[derive(Args)]
@@ -189,7 +189,7 @@ pub struct RunArgs {
     #[command(flatten)]
     judge: JudgeArgs,
     #[command(flatten)]
-    judging: Judging,
+    pub judging: Judging,
 }
 
 #[derive(Args)]
@@ -232,7 +232,7 @@ struct JudgeArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "Judging")]
-struct Judging {
+pub struct Judging {
     /// How a write of several sectors can land
     #[arg(long, value_enum, default_value = "half")]
     tear: Tear,
@@ -253,7 +253,7 @@ struct Judging {
     fail_fast: bool,
     /// The stream's name in the store
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    name: Option<String>,
+    pub name: Option<String>,
     #[command(flatten)]
     spread: Spread,
 }

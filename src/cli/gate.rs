@@ -9,6 +9,7 @@ use crate::{
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use std::io::{self, Write};
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -58,8 +59,12 @@ impl Common {
         self.print(&all, || {
             let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
             let mut lines = sections([table, runs::races(&races), self.attempt_lines(&attempts)]);
-            lines.extend(displaced.iter().map(|Displaced { name, stream, model }| {
-                format!("note: {name} replaced {}, which was red under another crash model: {model}", stream.short())
+            lines.extend(displaced.iter().map(|Displaced { name, stream, model, bound }| {
+                let within = if bound.is_set() { format!("; {bound}") } else { String::new() };
+                format!(
+                    "note: {name} replaced {}, which was red under another crash model or bound: {model}{within}",
+                    stream.short()
+                )
             }));
             lines.push(format!("gate {}: {}", if passed { "passed" } else { "failed" }, words::conclusion(verdict).1));
             lines
@@ -68,9 +73,17 @@ impl Common {
     }
 
     pub(super) fn forget(&self, name: &str) -> Result<u8> {
-        app::forget(&self.store, name)?;
+        let name = app::forget(&self.store, name)?;
         self.print(&json!({"name": name}), || vec![format!("the gate no longer counts {name}")])?;
         Ok(0)
+    }
+
+    pub(super) fn warn_of_attempt(&self, name: &str) -> Result<()> {
+        if Attempt::all(&self.store)?.iter().any(|attempt| attempt.name == name && !attempt.race) {
+            let name = words::printable(name);
+            writeln!(io::stderr(), "note: a later run of {name} has given no result; `tearline gate` says why").ok();
+        }
+        Ok(())
     }
 
     fn attempt_lines(&self, attempts: &[Attempt]) -> Vec<String> {

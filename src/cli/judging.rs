@@ -2,10 +2,10 @@
 
 use super::{Common, ERROR, args, complain, exit_status, print};
 use crate::{
-    app::{self, PoolJudges, Report, Request, Session, cluster::Spread, runs::RaceReport, words},
+    app::{self, Report, Request, Session, cluster::Spread, runs::RaceReport, words},
     judge::Stop,
     model::{Conclusion, Digest},
-    pipeline::{Run, Snapshot, Source},
+    pipeline::{Run, Snapshot},
     store::Store,
     tui::{self, Explorer, Grammar, Preferences},
 };
@@ -16,6 +16,7 @@ use std::{
     fs,
     io::{self, Write},
     path::Path,
+    slice,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -24,14 +25,11 @@ use std::{
 /// How often a line of progress goes to a log, where it cannot be redrawn.
 pub const LOG_EVERY: Duration = Duration::from_secs(5);
 
-/// The stream is recorded before the store is locked, so that another tearline can write meanwhile.
-pub fn judge(common: &Common, request: &Request) -> Result<u8> {
+pub fn judge(common: &Common, name: Option<String>, request: Result<Request>) -> Result<u8> {
+    let request = app::or_refused(request, name.as_deref(), false, &common.store)?;
     let (interrupted, preferences) = (app::interrupts()?, preferences(common)?);
     let mut session = Session::new(common.store.clone());
-    let started = request.attempt(&common.store, || {
-        let job = request.prepare(&PoolJudges::default(), &interrupted)?;
-        session.start(vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])
-    })?;
+    let started = request.start(&mut session, &interrupted)?;
     let snapshot = follow(common, preferences, session, started, &interrupted)?;
     if let Some(status) = snapshot.streams.first()
         && snapshot.errors.is_empty()
@@ -43,20 +41,29 @@ pub fn judge(common: &Common, request: &Request) -> Result<u8> {
 
 /// A stream that fails is reported, and the others are still judged.
 pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &Spread) -> Result<u8> {
-    let (interrupted, requests) = (app::interrupts()?, args::suite(file, &common.store, spread)?);
-    let preferences = preferences(common)?;
-    let names: Vec<_> = requests.iter().map(Request::name).collect();
-    let write_junit = |snapshot: &Snapshot| {
+    let write_junit = |names: &[String], snapshot: &Snapshot| {
         let write = |path| {
-            fs::write(path, app::junit(&names, snapshot))
+            fs::write(path, app::junit(names, snapshot))
                 .with_context(|| format!("cannot write {}", Path::display(path)))
         };
         junit.map(write).transpose()
     };
-    // An earlier run's passes must not outlive a kill.
-    write_junit(&Snapshot::default())?;
-    let snapshot = run(common, preferences, requests, &interrupted)?;
-    write_junit(&snapshot)?;
+    // An earlier run's passes must not outlive a refusal or a kill.
+    let requests = args::suite(file, &common.store, spread);
+    let names: Vec<_> = requests.iter().flatten().map(Request::name).collect();
+    match &requests {
+        Ok(_) => write_junit(&names, &Snapshot::default())?,
+        Err(error) => {
+            let (name, message) = (file.display().to_string(), format!("{error:#}"));
+            write_junit(
+                slice::from_ref(&name),
+                &Snapshot { errors: vec![(name.clone(), message)], ..Snapshot::default() },
+            )?
+        }
+    };
+    let requests = app::or_refused_suite(requests, file, &common.store)?;
+    let snapshot = run(common, preferences(common)?, requests, &app::interrupts()?)?;
+    write_junit(&names, &snapshot)?;
     common.print(&app::suite_rows(&names, &snapshot), || {
         let reports =
             snapshot.streams.iter().flat_map(|status| print::stream(status).into_iter().chain([String::new()]));

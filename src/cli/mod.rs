@@ -71,9 +71,11 @@ impl Common {
         match command {
             None => judging::explore(self),
             Some(Command::Pool(args)) if args.list => self.list_pool(),
-            Some(Command::Pool(args)) => judging::judge(self, &args.request()?),
-            Some(Command::Blocklog(args)) => judging::judge(self, &args.request()?),
-            Some(Command::Run(args)) => judging::judge(self, &args.request(self.store.clone())?),
+            Some(Command::Pool(args)) => judging::judge(self, args.judging.name.clone(), args.request()),
+            Some(Command::Blocklog(args)) => judging::judge(self, args.judging.name.clone(), args.request()),
+            Some(Command::Run(args)) => {
+                judging::judge(self, args.judging.name.clone(), args.request(self.store.clone()))
+            }
             Some(Command::Suite { file, junit, spread }) => judging::suite(self, &file, junit.as_deref(), &spread),
             Some(Command::Worker(args)) => worker::run(args),
             Some(Command::Extract { stream, state, dir }) => self.extract(&stream, &state, &dir),
@@ -120,6 +122,7 @@ impl Common {
             Found::Stream(status) => (store.run_under(&status.entry)?, status),
             Found::Run(entry) => return runs::show(self, &OpenedRun::new(store, *entry)?),
         };
+        self.warn_of_attempt(&status.entry.name)?;
         #[derive(Serialize)]
         struct Shown<'a> {
             #[serde(flatten)]

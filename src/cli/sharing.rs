@@ -89,6 +89,7 @@ fn export(common: &Common, wanted: &str, file: &Path, with_inputs: bool) -> Resu
     let (Both { stream, run, .. }, stop) = (common.open_both(wanted)?, with_inputs.then(app::interrupts).transpose()?);
     let (id, name) = stream.as_ref().map(|it| (it.status.entry.id, it.status.entry.name.clone())).unzip();
     let name = name.or(run.as_ref().map(|run| run.entry.name.clone())).unwrap_or_default();
+    common.warn_of_attempt(&name)?;
     let Carried { bytes, runs, inputs, variables } = sharing::export(stream.as_ref(), run, stop.as_ref(), file)?;
     let done = json!({
         "stream": id, "file": file.to_string_lossy(), "bytes": bytes, "runs": runs, "inputs": inputs, "variables": variables

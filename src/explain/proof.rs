@@ -106,6 +106,7 @@ impl Trial<'_> {
             Ok(Job {
                 executor: None,
                 run: None,
+                attempt: None,
                 name,
                 plan,
                 origin,

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     judge::{Evidence, Grain, Judge, Stop},
-    model::{Count, Digest, Leaf, Segment, Totals},
+    model::{Bound, Count, Digest, Leaf, Segment, Totals},
     record::{Origin, Recording},
     store::{Effort, Entry, Outline, RunEntry, ShardEffort, Status, Tally},
 };
@@ -118,7 +118,9 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
             ..Effort::default()
         },
     };
+    job.attempt.iter().try_for_each(|attempt| attempt.ensure_stands(&shared.store))?;
     let status = shared.store.admit(entry, outlines, &recording)?;
+    job.attempt.iter().try_for_each(|attempt| attempt.finish(&shared.store))?;
     if let Some((entry, run)) = job.run.as_deref() {
         let entry = RunEntry { stream: Some(status.entry.id), recording: status.entry.recording, ..entry.clone() };
         shared.store.keep_run(&entry, run, &recording)?;
@@ -250,7 +252,9 @@ impl Coordinator<'_> {
         if last {
             let mut evidence = Evidence::default();
             self.status.tallies.iter().for_each(|tally| evidence.add(&tally.evidence));
-            let whole = self.status.entry.totals.judged() == self.status.entry.totals.states || self.uncovered == 0;
+            let Bound { from_mark, to_mark, .. } = self.job.limits.bound;
+            let whole = self.status.entry.totals.judged() == self.status.entry.totals.states
+                || self.uncovered == 0 && from_mark.or(to_mark).is_none();
             self.status.entry.notes.extend(self.job.judge.remarks(&evidence, whole));
         }
         let dirty = self.open.iter().filter(|(_, segment)| segment.dirty);

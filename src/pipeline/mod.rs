@@ -20,7 +20,7 @@ use crate::{
     judge::{Judge, JudgeError, Stop, command::Commands},
     model::{Bound, Plan},
     record::Origin,
-    store::{RunEntry, Shard, Status, Store, StoreError},
+    store::{Attempt, RunEntry, Shard, Status, Store, StoreError},
     trace::scheduler,
 };
 use std::{sync::Arc, thread, time::Duration};
@@ -41,6 +41,8 @@ pub struct Job {
     pub executor: Option<Arc<dyn Executor>>,
     /// The scheduled run that gave the stream. Its entry has no stream or recording yet.
     pub run: Option<Arc<(RunEntry, scheduler::Run)>>,
+    /// What entering the stream clears.
+    pub attempt: Option<Attempt>,
 }
 
 /// When to stop judging a stream that still has open states.

@@ -270,8 +270,8 @@ fn notes(recorded: &Recorded) -> Vec<String> {
     let has_files = !Image::new(recorded.stream.base.clone()).entries(FileId::ROOT).is_empty();
     let dated = list(recorded.date_readers.iter()).filter(|_| has_files).map(|names| {
         format!(
-            "The scheduler's clock starts in 2033, so a date that --setup or --dir stored looks years old to {names}. \
-             If that matters, use `run --free-running`."
+            "The scheduler's clock starts in 2033, so a date that --setup or --dir stored looks years old. If \
+             that matters, use `run --free-running`. These asked for the date: {names}."
         )
     });
     about_paths.chain(crowded).chain(lost_marks).chain(ended).chain(dated).collect()

@@ -10,6 +10,8 @@ use std::{
     fs::{self, File},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
+    process,
+    time::SystemTime,
 };
 
 const FOLDER: &str = "attempts";
@@ -21,9 +23,43 @@ pub struct Attempt {
     pub race: bool,
     /// None while it runs, and if it was killed or never started.
     pub error: Option<String>,
+    /// Tells it from another run's under the name.
+    token: Digest,
 }
 
 impl Attempt {
+    pub fn new(name: String, race: bool) -> Self {
+        Self { name, race, error: None, token: Digest::of(&(process::id(), SystemTime::now())) }
+    }
+
+    pub fn failed(self, error: String) -> Self {
+        Self { error: Some(error), ..self }
+    }
+
+    /// False once it is cleared, or a later run has been noted under its name.
+    pub fn stands(&self, store: &Path) -> Result<bool> {
+        Ok(Self::read(store, &file(store, &self.name, self.race))?.is_some_and(|kept| kept.token == self.token))
+    }
+
+    /// A slow run must not take its name back from a later one.
+    pub fn ensure_stands(&self, store: &Store) -> Result<()> {
+        let late = || store.other(format!("a later run has the name {}, so this one is not judged", self.name));
+        self.stands(&store.path)?.then_some(()).ok_or_else(late)
+    }
+
+    /// Its name has a new result.
+    pub fn finish(&self, store: &Store) -> Result<()> {
+        if self.stands(&store.path)? { Self::clear(&store.path, &self.name, self.race) } else { Ok(()) }
+    }
+
+    pub fn clear(store: &Path, name: &str, race: bool) -> Result<()> {
+        let clear = || match if_there(fs::remove_file(file(store, name, race)))? {
+            Some(()) => File::open(store.join(FOLDER))?.sync_all(),
+            None => Ok(()),
+        };
+        clear().map_err(|error| cannot(store, "clear the attempt", error))
+    }
+
     /// Makes the store's folder if there is none.
     pub fn keep(&self, store: &Path) -> Result<()> {
         let write = || {
@@ -32,36 +68,35 @@ impl Attempt {
             File::open(store)?.sync_all()?;
             replace_file(&file(store, &self.name, self.race), &serde_json::to_vec(self)?)
         };
-        write().map_err(|error| StoreError::at(store, Problem::Other(format!("cannot note the attempt: {error}"))))
+        write().map_err(|error| cannot(store, "note the attempt", error))
     }
 
     /// In order of name. Read them before the store, or a result that arrives between the two hides its attempt.
     pub fn all(store: &Path) -> Result<Vec<Self>> {
-        let cannot = |error| StoreError::at(store, Problem::Other(format!("cannot read the attempts: {error}")));
+        let unread = |error| cannot(store, "read the attempts", error);
         let mut attempts: Vec<Self> = Vec::new();
-        for entry in if_there(fs::read_dir(store.join(FOLDER))).map_err(cannot)?.into_iter().flatten() {
-            let entry = entry.map_err(cannot)?;
-            if entry.path().extension().is_some_and(|kind| kind == "json")
-                && let Some(bytes) = if_there(fs::read(entry.path())).map_err(cannot)?
-            {
-                let damaged =
-                    |_| StoreError::at(store, Problem::Damaged(format!("{FOLDER}/{}", entry.file_name().display())));
-                attempts.push(serde_json::from_slice(&bytes).map_err(damaged)?);
+        for entry in if_there(fs::read_dir(store.join(FOLDER))).map_err(unread)?.into_iter().flatten() {
+            let path = entry.map_err(unread)?.path();
+            if path.extension().is_some_and(|kind| kind == "json") {
+                attempts.extend(Self::read(store, &path)?);
             }
         }
         attempts.sort_by(|one, other| (&one.name, one.race).cmp(&(&other.name, other.race)));
         Ok(attempts)
     }
+
+    fn read(store: &Path, file: &Path) -> Result<Option<Self>> {
+        let bytes = if_there(fs::read(file)).map_err(|error| cannot(store, "read an attempt", error))?;
+        let damaged = |_| {
+            let name = file.strip_prefix(store).unwrap_or(file).display();
+            StoreError::at(store, Problem::Other(format!("{name} is damaged; remove it, and repeat the last runs")))
+        };
+        bytes.map(|bytes| serde_json::from_slice(&bytes).map_err(damaged)).transpose()
+    }
 }
 
-impl Store {
-    pub(super) fn clear_attempt(&self, name: &str, race: bool) -> Result<()> {
-        let clear = || match if_there(fs::remove_file(file(&self.path, name, race)))? {
-            Some(()) => File::open(self.path.join(FOLDER))?.sync_all(),
-            None => Ok(()),
-        };
-        clear().map_err(|error| self.other(format!("cannot clear the attempt: {error}")))
-    }
+fn cannot(store: &Path, what: &str, error: io::Error) -> StoreError {
+    StoreError::at(store, Problem::Other(format!("cannot {what}: {error}")))
 }
 
 fn file(store: &Path, name: &str, race: bool) -> PathBuf {

@@ -72,7 +72,11 @@ impl Database {
 
     /// Once open, it holds every table's descriptor, so a writer may remove what it likes.
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        if path.is_file() || fs::read_dir(path).is_ok_and(|mut files| files.next().is_some()) && !is_store(path) {
+        let is_no_folder = match fs::symlink_metadata(path) {
+            Ok(_) => !path.is_dir(),
+            Err(error) => error.kind() == io::ErrorKind::NotADirectory,
+        };
+        if is_no_folder || fs::read_dir(path).is_ok_and(|mut files| files.next().is_some()) && !is_store(path) {
             return Err(Problem::Foreign);
         }
         let mut tries = 0;

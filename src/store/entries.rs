@@ -70,12 +70,14 @@ impl Entry {
     }
 }
 
-/// A red result whose name went to a stream with another crash model, which may only be asking less.
+/// A red result whose name went to a stream with another crash model or bound, which may only be asking less.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Displaced {
     pub name: String,
     pub stream: Digest,
     pub model: CrashModel,
+    #[serde(default)]
+    pub bound: Bound,
 }
 
 /// How the latest run settled the judged states.

@@ -122,7 +122,6 @@ impl Store {
         batch.put(format!("stream/{id}"), self.encode(&status.entry)?);
         self.put_name(&mut batch, &status.entry)?;
         self.write(batch, Write::Turn)?;
-        self.clear_attempt(&status.entry.name, false)?;
         Ok(status)
     }
 
@@ -159,7 +158,7 @@ impl Store {
         let mut batch = WriteBatch::default();
         ["name", "displaced", "race"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
         self.write(batch, Write::Turn)?;
-        [false, true].into_iter().try_for_each(|race| self.clear_attempt(name, race))
+        [false, true].into_iter().try_for_each(|race| Attempt::clear(&self.path, name, race))
     }
 
     /// Reads every table whole, so that each block is held to its checksum.
@@ -242,20 +241,23 @@ impl Store {
         self.unpack(key.clone())?.ok_or_else(|| self.fail(Problem::Damaged(key)))
     }
 
-    /// Points a name at a stream. A red result is remembered until its own crash model is judged again.
-    fn put_name(&self, batch: &mut WriteBatch, Entry { id, name, model, .. }: &Entry) -> Result<()> {
+    /// Points a name at a stream. A red result is remembered until its own crash model and bound are judged again.
+    fn put_name(&self, batch: &mut WriteBatch, Entry { id, name, model, bound, .. }: &Entry) -> Result<()> {
         let (key, note) = (format!("name/{name}"), format!("displaced/{name}"));
+        let covers = |old_model, old_bound| old_model == *model && (old_bound == *bound || !bound.is_set());
         if let Some(bytes) = self.get(&note)?
-            && self.decode::<Displaced>(&note, &bytes)?.model == *model
+            && let old = self.decode::<Displaced>(&note, &bytes)?
+            && covers(old.model, old.bound)
         {
             batch.delete(&note);
         }
         if let Some(bytes) = self.get(&key)?
             && let Some(old) = self.entry(self.decode(&key, &bytes)?)?
-            && old.model != *model
+            && !covers(old.model, old.bound)
             && old.totals.red != Count::ZERO
         {
-            batch.put(note, self.encode(&Displaced { name: name.clone(), stream: old.id, model: old.model })?);
+            let displaced = Displaced { name: name.clone(), stream: old.id, model: old.model, bound: old.bound };
+            batch.put(note, self.encode(&displaced)?);
         }
         batch.put(key, self.encode(id)?);
         Ok(())

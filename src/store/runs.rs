@@ -152,8 +152,7 @@ impl Store {
     pub fn keep_race(&self, race: &RaceEntry) -> Result<()> {
         let mut batch = WriteBatch::default();
         batch.put(format!("race/{}", race.name), self.encode(race)?);
-        self.write(batch, Write::Turn)?;
-        self.clear_attempt(&race.name, true)
+        self.write(batch, Write::Turn)
     }
 
     /// In order of name.

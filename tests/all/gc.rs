@@ -63,7 +63,7 @@ fn the_gate_tells_of_a_red_result_under_another_crash_model_until_that_model_is_
         project.json(&format!("{POOL} --tear none"), 0);
         project.json("gc", 0);
         assert_eq!(column(&project.json("gate", 0)["displaced"], "stream"), [red["stream"].clone()]);
-        assert!(project.run("gate").stdout.contains("red under another crash model: tear half"));
+        assert!(project.run("gate").stdout.contains("red under another crash model or bound: tear half"));
     }
     project.json(POOL, 0);
     assert_eq!(project.json("gate", 0)["displaced"], json!([]));

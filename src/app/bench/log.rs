@@ -93,7 +93,19 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     let (notes, versions) = Default::default();
     let classes = run(
         &store,
-        Job { name, plan: plan.clone(), origin, notes, versions, judge, commands, limits, executor: None, run: None },
+        Job {
+            name,
+            plan: plan.clone(),
+            origin,
+            notes,
+            versions,
+            judge,
+            commands,
+            limits,
+            executor: None,
+            run: None,
+            attempt: None,
+        },
         stop,
     )?;
     for (index, outline) in classes.outlines.iter().enumerate() {

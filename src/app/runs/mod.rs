@@ -3,7 +3,7 @@
 mod catalog;
 mod crash_tests;
 mod opened;
-mod racing;
+pub(super) mod racing;
 mod recipe;
 mod replaying;
 mod report;

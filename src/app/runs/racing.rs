@@ -4,7 +4,7 @@ use super::{
     Blame, OpenedRun, RaceReport, crash_tests::CrashTests, opened::terms, recipe::command, replaying::Setting,
 };
 use crate::{
-    app::{Request, Subject},
+    app::{Request, Subject, attempts::Begun},
     judge::{Stop, command::Commands},
     model::{Conclusion, Digest},
     race::{self, Census, Outcome, Progress, Race, Shrunk, Trial},
@@ -19,7 +19,7 @@ use std::{
 };
 
 /// What a race's name has after its program's, so that `run` and `race` never hide each other's result.
-pub(super) const SUFFIX: &str = "+race";
+pub(in crate::app) const SUFFIX: &str = "+race";
 
 /// What a fork says in the place of "passes", of a program that has a judge.
 const UNTESTED: &str = "exits 0, not crash-tested";
@@ -95,7 +95,8 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     if judged {
         commands.validate()?;
     }
-    asked.request.attempt_as(request.name(), true, path, || search(asked, &request, judged, path, progress, stop))
+    let begun = asked.request.begin(request.name(), true, path)?;
+    begun.during(|begun| search(asked, &request, judged, begun, progress, stop))
 }
 
 /// `request` has the race's name.
@@ -103,11 +104,11 @@ fn search(
     asked: &RaceRequest,
     request: &Request,
     judged: bool,
-    path: &Path,
+    begun: &mut Begun,
     progress: &Progress,
     stop: &Stop,
 ) -> Result<RaceReport> {
-    let (started, name) = (Instant::now(), request.name());
+    let (started, name, path) = (Instant::now(), request.name(), &begun.store.clone());
     let Subject::Program { program, .. } = &request.subject else { bail!("only a program can be raced") };
     let (stage, tests) = (Stage::prepare(program, &|| stop.requested())?, CrashTests::new(request, path, stop));
     let mut race = Race {
@@ -125,11 +126,13 @@ fn search(
         stop,
     };
     let (deadline, first) = (tests.start_budget(), race.play(&Schedule::of(race.kept.clone()))?);
+    let attempt = begun.noted()?;
     if judged && first.run.passed() {
         tests.first(&first.recording)?;
     }
     let outcome = race.outcome(&first);
     let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
+    attempt.ensure_stands(&store)?;
     let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
     race.options.max_steps = asked.max_steps.or(Some(step_limit(&first.run)));
     let (mut census, schedules) =
@@ -157,6 +160,7 @@ fn search(
         report.count_streams(tests.counts(), request.limits.bound);
     }
     store.keep_race(&RaceEntry { verdict: report.verdict.max(Conclusion::Incomplete), ..report.entry() })?;
+    attempt.finish(&store)?;
     tests.start_budget();
     let mut witnesses = conclude(&race, &census, &mut report)?;
     for Witness { entry, played, outcome, .. } in &mut witnesses {

@@ -135,8 +135,9 @@ pub fn show(common: &Common, run: &OpenedRun) -> Result<u8> {
 }
 
 fn race(common: &Common, RaceArgs { search, schedule, patience, max_steps, run }: RaceArgs) -> Result<u8> {
-    let (request, stop, preferences) =
-        (run.request(common.store.clone())?, app::interrupts()?, judging::preferences(common)?);
+    let name = run.judging.name.clone();
+    let request = app::or_refused(run.request(common.store.clone()), name.as_deref(), true, &common.store)?;
+    let (stop, preferences) = (app::interrupts()?, judging::preferences(common)?);
     let search = Search { schedules: search.schedules, seed: search.seed, jobs: request.jobs };
     let asked = RaceRequest { request, search, schedule: schedule.map(|only| only.0), patience, max_steps };
     let found = watched(|progress| runs::race(&asked, &common.store, progress, &stop))?;

@@ -16,7 +16,6 @@ struct Stalled {
     workers: Vec<(Process, Project)>,
     server: Server,
     here: Project,
-    /// Under /dev, so that its files are no part of the judge.
     signals: TempDir,
 }
 

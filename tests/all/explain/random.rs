@@ -120,8 +120,19 @@ fn diagnosis(store: &Arc<Store>, plan: &Arc<Plan>, red: &BTreeSet<Digest>, asked
     let profile = Profile { backend, adapter, version: Digest::of(red), bits, grain: Grain::Block(u32::MAX), lanes: 1 };
     let (judge, (name, notes, versions, commands)) = (Arc::new(Dislikes(profile, red.clone())), Default::default());
     let (origin, limits) = (Origin::Program, Limits::default());
-    let job =
-        Job { name, plan: plan.clone(), origin, notes, versions, judge, commands, limits, executor: None, run: None };
+    let job = Job {
+        name,
+        plan: plan.clone(),
+        origin,
+        notes,
+        versions,
+        judge,
+        commands,
+        limits,
+        executor: None,
+        run: None,
+        attempt: None,
+    };
     let source = Source { name: String::new(), record: Box::new(|_| Ok(job)) };
     let end = Run::start(store.clone(), vec![source]).expect("a run").finish();
     diagnose(store, &end.streams[0], plan, asked, &Stop::default()).expect("a diagnosis")

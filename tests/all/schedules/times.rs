@@ -66,7 +66,7 @@ fn a_program_that_reads_the_date_beside_stored_files_is_noted() {
     };
     let lease = ["sh", "-c", "[ $(date +%s) -lt $(cat lease) ]"];
     let noted = notes("date -d tomorrow +%s > lease", &lease);
-    assert!(noted.contains("2033") && noted.contains("old to date."), "{noted}");
+    assert!(noted.contains("2033") && noted.contains("asked for the date: date."), "{noted}");
     assert_eq!(notes("", &lease), "");
     assert_eq!(notes("sqlite3 db 'create table t(v)'", &["sqlite3", "db", "insert into t values (1)"]), "");
 }

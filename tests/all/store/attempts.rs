@@ -166,3 +166,87 @@ fn a_damaged_attempt_is_reported() {
     project.run("gate").is_refusal("damaged");
     project.json("doctor", 2);
 }
+
+#[test]
+fn a_slow_run_does_not_take_its_name_back_from_a_later_one() {
+    for (later, status) in
+        [("run --name p --check true -- false", 3), ("pool tiny --backend reference --name p --fault early-mark", 1)]
+    {
+        let project = project();
+        let mut slow = hanging(&project, &format!("run --name p --free-running {SCRIPTS}"));
+        project.run(later);
+        fs::remove_file(project.path("started")).unwrap();
+        assert_eq!(slow.wait().unwrap().code(), Some(2));
+        project.json("gate", status);
+    }
+}
+
+#[test]
+fn a_new_name_that_is_locked_out_counts_though_it_was_not_chosen() {
+    let project = Project::new();
+    project.json(GREEN, 0);
+    let _writer = Store::open(&project.path(".tearline")).unwrap();
+    project.run(&format!("{GREEN} --fault early-mark")).is_refusal("another tearline");
+    assert_eq!(attempted(&project), ["tiny+early-mark"]);
+}
+
+#[test]
+fn refused_options_count_under_a_chosen_name_and_show_and_export_say_so() {
+    let project = project();
+    project.json(&format!("run --name p {SCRIPTS}"), 0);
+    project.run(&format!("run --name p --shader gone.wgsl {SCRIPTS}")).is_refusal("gone.wgsl");
+    assert_told(&project, "gone.wgsl");
+    for line in ["show p", "export p file"] {
+        assert!(project.run(line).stderr.contains("a later run of p has given no result"), "{line}");
+    }
+}
+
+#[test]
+fn a_refused_suite_fails_the_gate_and_its_junit_file_until_it_is_mended() {
+    let (project, suite) = (Project::new(), "[[stream]]\nname='p'\npool='tiny'\nbackend='reference'\n");
+    project.write("tearline.toml", suite);
+    project.json("suite --junit report.xml", 0);
+    project.write("tearline.toml", format!("{suite}budgte='1s'"));
+    project.run("suite --junit report.xml").is_refusal("budgte");
+    assert_told(&project, "budgte");
+    assert!(fs::read_to_string(project.path("report.xml")).unwrap().contains(r#"errors="1""#));
+    project.write("tearline.toml", suite);
+    project.json("suite", 0);
+    project.json("gate", 0);
+}
+
+#[test]
+fn a_red_that_a_bound_hides_is_noted_until_the_whole_stream_is_judged_again() {
+    let project = Project::new();
+    let line = |options, end| {
+        let program = format!("echo new > t; sync t; mv t f; sync .; echo m; echo b > t; {end}");
+        format!("run --name p {options} --setup 'echo old > f' --dump 'cat f' -- sh -c '{program}'")
+    };
+    project.json(&line("", "mv t f"), 1);
+    // Another time-out makes another judge, which knows nothing of the red.
+    let bounded = project.json(&line("--timeout 9s --to-mark 1", "mv t f"), 0);
+    assert!(!bounded["notes"].to_string().contains("read by no judge"), "{bounded}");
+    assert_eq!(project.json("gate", 0)["displaced"][0]["name"], "p");
+    project.json(&line("", "sync t; mv t f; sync ."), 0);
+    assert_eq!(project.json("gate", 0)["displaced"], json!([]));
+}
+
+#[test]
+fn a_name_is_forgotten_by_its_short_form_if_that_is_plain() {
+    let project = project();
+    project.json(&format!("run {SCRIPTS}"), 0);
+    project.json("race --schedules 1 -- true", 0);
+    project.json("race --schedules 1 -- true again", 0);
+    project.run("forget true").is_refusal("could be any of");
+    assert!(project.json("forget sh", 0)["name"].as_str().unwrap().starts_with("sh-"));
+    assert_eq!(project.json("gate", 0)["streams"], json!([]));
+}
+
+#[test]
+fn what_cannot_be_a_folder_is_no_empty_store() {
+    let project = project();
+    std::os::unix::fs::symlink("nowhere", project.path("link")).unwrap();
+    for store in ["link", "/dev/null", "check/below"] {
+        project.run(&format!("ls --store {store}")).is_refusal("not a tearline store");
+    }
+}
