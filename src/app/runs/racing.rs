@@ -126,11 +126,10 @@ fn search(
         stop,
     };
     let (deadline, first) = (tests.start_budget(), race.play(&Schedule::of(race.kept.clone()))?);
-    let attempt = begun.noted()?;
     if judged && first.run.passed() {
         tests.first(&first.recording)?;
     }
-    let outcome = race.outcome(&first);
+    let (attempt, outcome) = (begun.noted()?, race.outcome(&first));
     let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
     attempt.ensure_stands(&store)?;
     let unused = race.kept.len().saturating_sub(first.run.preemptions.len());

@@ -5,6 +5,7 @@ use super::{
     rig::{Process, Server},
     workers,
 };
+use crate::harness::PAUSE;
 use crate::harness::eventually;
 use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -68,14 +69,18 @@ fn a_file_that_only_workers_read_must_be_the_coordinators_and_is_checked_before_
 #[test]
 fn a_worker_whose_checker_is_edited_during_the_run_gives_no_more_verdicts() {
     let (server, here, there) = (Server::start(""), project(), project());
-    // The first state with an empty file makes the check lenient, and only on the worker.
-    let check = "test -s f || (cd $TEARLINE_ROOT; rm once && echo true >> check.sh); . $TEARLINE_ROOT/check.sh";
+    // A state with an empty file waits while the check is made lenient, and only on the worker.
+    let check = format!("test -s f || {{ {PAUSE}; }}; . $TEARLINE_ROOT/check.sh");
     let line = format!("run --json --env PATH --tear none --setup 'echo a > f' --check '{check}'");
     [&here, &there].iter().for_each(|folder| folder.write("check.sh", "test -s f\n"));
-    there.write("once", "");
+    here.write("hold", "");
+    there.write("hold", "on");
     let worker = server.worker(&there, "--allow-commands");
     let coordinator = Process::start(here.command(&format!("{line} --nats {} -- sh -c 'echo b > f'", server.url)));
-    worker.says("check.sh\", which the commands read, changed during the run");
+    assert!(eventually(|| there.path("paused").exists()));
+    there.write("check.sh", "true");
+    there.write("hold", "");
+    worker.says("check.sh\", which the commands use, changed during the run");
     coordinator.signal(Signal::SIGINT);
     let stream = coordinator.report(3)["stream"].clone();
     // The empty file before the exit mark and after it. A lenient verdict would be reused for one of them.

@@ -1,13 +1,11 @@
 //! Files of the judge that change while it judges.
 
-use crate::harness::{Project, eventually};
+use crate::harness::{PAUSE, Project, eventually};
 use serde_json::Value;
 use std::{fs, process::Stdio};
 
 /// Red where the file is empty, which no crash-free image has.
 const STRICT: &str = "test -s f";
-/// Says that it has come this far, and waits until `hold` is emptied.
-const PAUSE: &str = ": > $TEARLINE_ROOT/paused; while test -s $TEARLINE_ROOT/hold; do sleep 0.01; done";
 
 fn line(options: &str) -> String {
     format!(
