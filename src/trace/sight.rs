@@ -15,8 +15,12 @@ pub struct Sight {
     /// The files outside the state on which the run may depend, by absolute path, whether or not they exist.
     /// It leaves out `/proc`, `/sys`, `/dev` but for `/dev/shm`, the scratch space, and what the job made or only wrote.
     pub outside: BTreeMap<PathBuf, Use>,
+    /// Those of them that were not there when the job first used them.
+    pub absent: BTreeSet<PathBuf>,
     /// The paths outside the state that the job made, removed, or opened to write.
     pub written: BTreeSet<PathBuf>,
+    /// Those of them that it made or replaced, and then read.
+    pub read_back: BTreeSet<PathBuf>,
     /// How many calls stopped for the tracer.
     pub calls: u64,
 }

@@ -16,8 +16,8 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_tearline");
 /// Points the Vulkan loader at no driver at all.
 pub const NO_ADAPTER: (&str, &str) = ("VK_DRIVER_FILES", "/nonexistent.json");
 
-/// For a check: it says that it has come this far, and waits until `hold` is emptied.
-pub const PAUSE: &str = ": > $TEARLINE_ROOT/paused; while test -s $TEARLINE_ROOT/hold; do sleep 0.01; done";
+/// For a check: it says that it has come this far, and waits until `hold`, its own file, is emptied.
+pub const PAUSE: &str = "(cd $TEARLINE_ROOT; : >> hold; : > paused; while test -s hold; do sleep 0.01; done)";
 
 pub struct Project(pub tempfile::TempDir);
 

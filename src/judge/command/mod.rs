@@ -144,7 +144,12 @@ impl Judge for CommandJudge {
         let doubt = |call| format!("Everything counted as read, so states were run one by one, after: {call}.");
         let mut remarks: Vec<_> = evidence.doubts.iter().take(3).map(doubt).collect();
         remarks.extend(self.runner.watch.restless().map(|file| {
-            format!("The commands read {file:?}, and change it. The verdicts hold only if it has no say in them.")
+            format!(
+                "{file:?} changed, and the commands open it to write. The verdicts hold only if it has no say in them."
+            )
+        }));
+        remarks.extend(self.runner.watch.contested().map(|file| {
+            format!("Each execution writes {file:?} and reads it back, so they ran one at a time; mktemp avoids that.")
         }));
         let unread = self.atlas.written_files().filter(|file| !evidence.read.contains(file));
         let mut unread: Vec<_> = unread.map(|file| self.atlas.path(file)).collect();

@@ -33,6 +33,9 @@ struct Seen {
     written: BTreeSet<PathBuf>,
     /// Those of them that the commands also read, and that have changed.
     restless: BTreeSet<PathBuf>,
+    /// What executions have written and read back, and a path that two of them have.
+    read_back: BTreeSet<PathBuf>,
+    contested: Option<PathBuf>,
 }
 
 impl Seen {
@@ -55,11 +58,17 @@ impl Watch {
         let files: Vec<_> = sight.outside.iter().map(stamp).collect();
         if let Some(mut seen) = self.seen() {
             seen.written.extend(sight.written.iter().cloned());
+            for path in &sight.read_back {
+                if !seen.read_back.insert(path.clone()) {
+                    seen.contested.get_or_insert_with(|| path.clone());
+                }
+            }
             for (file, used, exists) in &files {
                 let (path, (_, stamp)) = (file.path(), file.hashes());
                 let (first, existed) = *seen.first.entry(path.into()).or_insert((stamp, *exists));
                 // Any file made in a folder changes its listing, so that only stops reuse.
-                if if *used == Use::Read { stamp == first } else { *exists == existed } {
+                let is_same = if *used == Use::Read { stamp == first } else { *exists == existed };
+                if is_same {
                     continue;
                 } else if !seen.is_own(path) {
                     return Err(path.into());
@@ -74,18 +83,20 @@ impl Watch {
         Ok(files.into_iter().filter_map(|(file, ..)| portable(file)).filter(|it| !self.covered.contains(it)).collect())
     }
 
-    /// Whether someone else touched a file while an execution read it, so that its stamp may not be of what was read.
+    /// Whether someone else touched a file while an execution used it, so that its stamp may not be of what was seen.
     pub fn was_touched(&self, sight: &Sight, began: SystemTime) -> bool {
         let during = began..=SystemTime::now();
         let changed_during = |found: fs::Metadata| {
             let since_epoch = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
             during.contains(&(SystemTime::UNIX_EPOCH + since_epoch))
         };
-        let is_touched = |path: &&PathBuf| {
-            [fs::metadata(path), fs::symlink_metadata(path)].into_iter().any(|found| found.map_or(true, changed_during))
+        let is_touched = |(path, _): &(&PathBuf, _)| match [fs::metadata(path), fs::symlink_metadata(path)] {
+            [Err(_), Err(_)] => !sight.absent.contains(*path),
+            [Ok(_), _] if sight.absent.contains(*path) => true,
+            // A folder's times change with every file made in it.
+            found => found.into_iter().flatten().any(|found| !found.is_dir() && changed_during(found)),
         };
-        let read = sight.outside.iter().filter(|(_, used)| **used == Use::Read).map(|(path, _)| path);
-        read.filter(is_touched).any(|path| self.seen().is_some_and(|seen| !seen.is_own(path)))
+        sight.outside.iter().filter(is_touched).any(|(path, _)| self.seen().is_some_and(|seen| !seen.is_own(path)))
     }
 
     /// Takes files into the judge's version, and gives its parts for them.
@@ -99,7 +110,12 @@ impl Watch {
         by_name.into_iter().map(|(name, files)| (name, Digest::of(&files))).collect()
     }
 
-    /// A file that the commands read, and themselves change.
+    /// A temporary file of a fixed name, through which executions at the same time would see each other's states.
+    pub fn contested(&self) -> Option<PathBuf> {
+        self.seen()?.contested.clone()
+    }
+
+    /// A file that has changed, and that the commands read and open to write.
     pub fn restless(&self) -> Option<PathBuf> {
         self.seen()?.restless.first().cloned()
     }

@@ -91,14 +91,15 @@ pub(super) struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// An execution of the commands from `from` on, in which a time-out is not owed to other executions.
+    /// An execution of the commands from `from` on, which owes neither a time-out nor a file to other executions.
     pub fn unhurried(&mut self, from: Step) -> Result<Execution, Void> {
-        let machine = &self.runner.machine;
-        let shared = machine.read().unwrap_or_else(PoisonError::into_inner);
-        let execution = self.execute(from)?;
-        drop(shared);
-        if !execution.ending().timed_out() {
-            return Ok(execution);
+        let Runner { machine, watch, .. } = self.runner;
+        if watch.contested().is_none() {
+            let _shared = machine.read().unwrap_or_else(PoisonError::into_inner);
+            let execution = self.execute(from)?;
+            if !execution.ending().timed_out() && watch.contested().is_none() {
+                return Ok(execution);
+            }
         }
         let _alone = machine.write().unwrap_or_else(PoisonError::into_inner);
         self.execute(from)

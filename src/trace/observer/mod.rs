@@ -113,7 +113,8 @@ impl Observer {
 
     pub fn sight(self) -> Sight {
         let Ledger { queries, doubt, .. } = self.ledger;
-        Sight { queries, doubt, outside: self.outside.used, written: self.outside.written, calls: self.calls }
+        let Outside { used, absent, written, read_back, .. } = self.outside;
+        Sight { queries, doubt, outside: used, absent, written, read_back, calls: self.calls }
     }
 
     fn subject(&self, status: &FileStat) -> Option<Subject> {

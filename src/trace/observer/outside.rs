@@ -8,9 +8,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// [`Sight`](crate::trace::Sight) says what the public fields hold.
+#[derive(Default)]
 pub(super) struct Outside {
     pub used: BTreeMap<PathBuf, Use>,
+    pub absent: BTreeSet<PathBuf>,
     pub written: BTreeSet<PathBuf>,
+    pub read_back: BTreeSet<PathBuf>,
     scratch: PathBuf,
     /// What the job made or replaced, by paths without links. All below them is its own.
     own: FxHashSet<PathBuf>,
@@ -18,7 +22,7 @@ pub(super) struct Outside {
 
 impl Outside {
     pub fn new(scratch: PathBuf) -> Self {
-        Self { used: BTreeMap::new(), written: BTreeSet::new(), scratch, own: FxHashSet::default() }
+        Self { scratch, ..Self::default() }
     }
 
     pub fn covers(&self, path: &Path) -> bool {
@@ -38,6 +42,9 @@ impl Outside {
 
     pub fn note(&mut self, place: &Place, how: Use) {
         if let Some((given, real)) = &place.outside {
+            if place.found.is_none() && !self.used.contains_key(given) {
+                self.absent.insert(given.clone());
+            }
             let is_file = place.found.as_ref().is_some_and(|node| node.kind() == libc::S_IFREG);
             self.record(given, real, if is_file { how } else { Use::Looked });
         }
@@ -59,6 +66,8 @@ impl Outside {
     fn record(&mut self, given: &Path, real: &Path, how: Use) {
         if !self.is_own(real) {
             self.used.entry(given.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
+        } else if how == Use::Read {
+            self.read_back.insert(real.into());
         }
     }
 

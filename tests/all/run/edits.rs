@@ -57,13 +57,36 @@ fn a_checker_that_is_edited_while_it_is_tried_is_an_error() {
 }
 
 #[test]
-fn a_helper_that_is_edited_during_its_first_execution_gives_the_verdict_of_its_new_text() {
+fn a_file_that_changes_during_its_first_use_gives_the_verdict_of_what_it_becomes() {
+    // It is read, looked at, looked for, and found.
+    for (test, before, after) in [
+        (". $TEARLINE_ROOT/helper", Some("true"), Some("false")),
+        ("test -s $TEARLINE_ROOT/helper", Some("text"), Some("")),
+        ("! test -e $TEARLINE_ROOT/helper", None, Some("")),
+        ("test -e $TEARLINE_ROOT/helper", Some(""), None),
+    ] {
+        let project = Project::new();
+        project.write("check", format!("test -s f || {{ {test} && {PAUSE}; }}"));
+        before.into_iter().for_each(|text| project.write("helper", text));
+        let (status, report) = interrupt(&project, "", || match after {
+            Some(text) => replace(&project, "helper", text),
+            None => fs::remove_file(project.path("helper")).unwrap(),
+        });
+        // The empty file before the exit mark, and after it.
+        assert_eq!((status, &serde_json::from_str::<Value>(&report).unwrap()["red"]), (1, &"2".into()), "{test}");
+    }
+}
+
+#[test]
+fn executions_that_share_a_temporary_file_go_one_at_a_time() {
     let project = Project::new();
-    project.write("check", "test -s f || . $TEARLINE_ROOT/helper");
-    project.write("helper", PAUSE);
-    let (status, report) = interrupt(&project, "", || replace(&project, "helper", "false"));
-    let (edited, fresh) = (serde_json::from_str::<Value>(&report).unwrap(), project.json(&line("--store fresh"), 1));
-    assert_eq!((status, &edited["red"]), (1, &fresh["red"]));
+    let through = |file| format!("t={file}; cat f > $t; sleep 0.05; grep -q . $t; status=$?; rm $t; exit $status");
+    for (file, is_shared) in [("$TEARLINE_ROOT/copy.$$", true), ("$(mktemp -p $TEARLINE_ROOT)", false)] {
+        project.write("check", through(file));
+        let report = project.json(&line("--no-classes").replace("--jobs 1", "--jobs 4"), 1);
+        assert_eq!([&report["red"], &report["unjudged"]], ["2", "0"]);
+        assert_eq!(report["notes"].to_string().contains("one at a time"), is_shared, "{report}");
+    }
 }
 
 #[test]
@@ -74,6 +97,6 @@ fn a_log_that_the_check_itself_keeps_is_named_and_stops_nothing() {
         project.write("check", check);
         project.write("log", "");
         let report = project.json(&line("--no-classes"), 0);
-        assert!(report["notes"].to_string().contains("and change it"), "{report}");
+        assert!(report["notes"].to_string().contains("open it to write"), "{report}");
     }
 }
