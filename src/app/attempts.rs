@@ -94,8 +94,9 @@ pub fn or_refused<T>(options: Result<T>, name: Option<&str>, race: bool, store: 
 
 /// The streams of a refused suite are not known, so the file stands for them until it can be read.
 pub fn or_refused_suite<T>(streams: Result<T>, file: &Path, store: &Path) -> Result<T> {
-    let name = format!("suite {}", file.strip_prefix(".").unwrap_or(file).display());
-    let streams = or_refused(streams, file.exists().then_some(&name), false, store)?;
+    let Ok(file) = file.canonicalize() else { return streams };
+    let name = format!("suite {}", file.display());
+    let streams = or_refused(streams, Some(&name), false, store)?;
     Attempt::clear(store, &name, false)?;
     Ok(streams)
 }

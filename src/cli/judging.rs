@@ -51,17 +51,17 @@ pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &Spread
     // An earlier run's passes must not outlive a refusal or a kill.
     let requests = args::suite(file, &common.store, spread);
     let names: Vec<_> = requests.iter().flatten().map(Request::name).collect();
-    match &requests {
-        Ok(_) => write_junit(&names, &Snapshot::default())?,
+    let written = match &requests {
+        Ok(_) => write_junit(&names, &Snapshot::default()),
         Err(error) => {
             let (name, message) = (file.display().to_string(), format!("{error:#}"));
             write_junit(
                 slice::from_ref(&name),
                 &Snapshot { errors: vec![(name.clone(), message)], ..Snapshot::default() },
-            )?
+            )
         }
     };
-    let requests = app::or_refused_suite(requests, file, &common.store)?;
+    let requests = app::or_refused_suite(requests.and_then(|it| written.and(Ok(it))), file, &common.store)?;
     let snapshot = run(common, preferences(common)?, requests, &app::interrupts()?)?;
     write_junit(&names, &snapshot)?;
     common.print(&app::suite_rows(&names, &snapshot), || {

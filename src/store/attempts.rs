@@ -43,7 +43,8 @@ impl Attempt {
 
     /// A slow run must not take its name back from a later one.
     pub fn ensure_stands(&self, store: &Store) -> Result<()> {
-        let late = || store.other(format!("a later run has the name {}, so this one is not judged", self.name));
+        let late =
+            || store.other(format!("{} is not judged: a later run has the name, or it was forgotten", self.name));
         self.stands(&store.path)?.then_some(()).ok_or_else(late)
     }
 

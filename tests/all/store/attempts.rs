@@ -1,6 +1,6 @@
 //! A run that gives no result, and what the gate then says of its name.
 
-use crate::harness::{Project, eventually};
+use crate::harness::{Ended, Project, eventually};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -210,9 +210,14 @@ fn a_refused_suite_fails_the_gate_and_its_junit_file_until_it_is_mended() {
     project.run("suite --junit report.xml").is_refusal("budgte");
     assert_told(&project, "budgte");
     assert!(fs::read_to_string(project.path("report.xml")).unwrap().contains(r#"errors="1""#));
+    project.write("other/tearline.toml", suite);
+    assert_eq!(Ended::of(project.command("suite --store ../.tearline").current_dir(project.path("other"))).status, 0);
+    assert_told(&project, "budgte");
     project.write("tearline.toml", suite);
-    project.json("suite", 0);
+    project.json("suite other/../tearline.toml", 0);
     project.json("gate", 0);
+    project.run("suite --junit absent/report.xml").is_refusal("cannot write");
+    assert_told(&project, "cannot write");
 }
 
 #[test]
