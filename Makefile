@@ -3,6 +3,8 @@
 # Debian keeps e2fsck in /usr/sbin, which is not on an ordinary user's PATH.
 export PATH := $(PATH):/usr/sbin:/sbin
 
+PLAIN = --config 'target."cfg(all())".runner="scripts/plain-env.sh"'
+
 .PHONY: build run test bench lint install fuzz
 
 build:
@@ -12,10 +14,10 @@ run:
 	scripts/setup.sh build cargo run --release --locked -- $(ARGS)
 
 test:
-	scripts/setup.sh test cargo test --release --locked --config 'target."cfg(all())".runner="scripts/plain-env.sh"' -- $(ARGS)
+	scripts/setup.sh test cargo test --release --locked $(PLAIN) -- $(ARGS)
 
 bench:
-	scripts/setup.sh test cargo bench --locked --bench commands -- $(ARGS)
+	scripts/setup.sh test cargo bench --locked $(PLAIN) --bench commands -- $(ARGS)
 
 PREFIX = $(HOME)/.local
 
