@@ -26,6 +26,8 @@ expect() {
 try() {
     prefix=$work/$1 folder="$work/a user's $1"
     shift
+    # The dependencies are shared with other builds. An earlier tearline there would pass for this one.
+    cargo clean -q --release --package tearline
     scripts/install.sh "$prefix" "$@"
     mkdir -m 777 "$folder"
     expect 0 doctor
@@ -46,6 +48,4 @@ try git --git "file://$work/source" "$@"
 (cd "$work/source" && cargo package --locked --no-verify --target-dir "$work/packed")
 tar -xzf "$work"/packed/package/tearline-*.crate -C "$work"
 rm -rf "$work/source"
-# Cargo gives a package's files one old time, which would pass for unchanged.
-find "$work"/tearline-* -type f -exec touch {} +
 try package --path "$work"/tearline-* "$@"
