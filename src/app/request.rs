@@ -132,16 +132,11 @@ impl Request {
         };
         Ok(Job {
             name: self.name(),
-            plan,
-            origin,
             notes,
             versions,
-            judge,
             commands: commands.cloned(),
             limits: self.limits,
-            executor: None,
-            run: None,
-            attempt: None,
+            ..Job::new(plan, origin, judge)
         })
     }
 

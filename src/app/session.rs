@@ -60,7 +60,7 @@ impl Session {
         ensure!(!entry.imported, "{} is imported; only its own command can judge the rest", entry.name);
         let name = entry.name.clone();
         // Entering it again would make it the latest under its name.
-        let is_attempted = Attempt::all(&self.path)?.iter().any(|attempt| attempt.name == name && !attempt.race);
+        let is_attempted = Attempt::stands_for_stream(&self.path, &name)?;
         let is_latest = !is_attempted && self.read()?.names()?.contains(&(name.clone(), entry.id));
         ensure!(is_latest, "a later run has the name {name}; only its own command can judge the rest of this one");
         let record = move |stop: &Stop| rest_of(&opened, &judges, stop).map_err(|error| format!("{error:#}"));
@@ -93,15 +93,10 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
     let remarks = judge.remarks(&evidence, false);
     Ok(Job {
         name: entry.name.clone(),
-        plan,
-        origin: opened.origin.clone(),
         notes: entry.notes.iter().filter(|note| !remarks.contains(note)).cloned().collect(),
         versions: entry.versions.clone(),
-        judge,
         commands: entry.commands.clone(),
         limits: Limits { bound: entry.bound, ..Limits::default() },
-        executor: None,
-        run: None,
-        attempt: None,
+        ..Job::new(plan, opened.origin.clone(), judge)
     })
 }

@@ -79,7 +79,7 @@ impl Common {
     }
 
     pub(super) fn warn_of_attempt(&self, name: &str) -> Result<()> {
-        if Attempt::all(&self.store)?.iter().any(|attempt| attempt.name == name && !attempt.race) {
+        if Attempt::stands_for_stream(&self.store, name)? {
             let name = words::printable(name);
             writeln!(io::stderr(), "note: a later run of {name} has given no result; `tearline gate` says why").ok();
         }

@@ -102,20 +102,7 @@ impl Trial<'_> {
                 }
                 (_, None) => return Err("the stream has no judge".into()),
             };
-            let (name, notes, versions) = Default::default();
-            Ok(Job {
-                executor: None,
-                run: None,
-                attempt: None,
-                name,
-                plan,
-                origin,
-                notes,
-                versions,
-                judge,
-                commands,
-                limits: Limits { fail_fast, ..Limits::default() },
-            })
+            Ok(Job { commands, limits: Limits { fail_fast, ..Limits::default() }, ..Job::new(plan, origin, judge) })
         };
         let run = Run::start(store.clone(), vec![Source { name: String::new(), record: Box::new(record) }])?;
         while !self.is_over(deadline) && !run.snapshot().finished {

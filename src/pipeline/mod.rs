@@ -45,6 +45,14 @@ pub struct Job {
     pub attempt: Option<Attempt>,
 }
 
+impl Job {
+    /// With no name, notes or limits, to be judged on this machine.
+    pub fn new(plan: Arc<Plan>, origin: Origin, judge: Arc<dyn Judge>) -> Self {
+        let (name, notes, versions, commands, limits, executor, run, attempt) = Default::default();
+        Self { name, plan, origin, notes, versions, judge, commands, limits, executor, run, attempt }
+    }
+}
+
 /// When to stop judging a stream that still has open states.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {

@@ -41,6 +41,11 @@ impl Attempt {
         Ok(Self::read(store, &file(store, &self.name, self.race))?.is_some_and(|kept| kept.token == self.token))
     }
 
+    /// Whether the stream under a name is older than some run's attempt.
+    pub fn stands_for_stream(store: &Path, name: &str) -> Result<bool> {
+        Ok(Self::all(store)?.iter().any(|attempt| attempt.name == name && !attempt.race))
+    }
+
     /// A slow run must not take its name back from a later one.
     pub fn ensure_stands(&self, store: &Store) -> Result<()> {
         let late =

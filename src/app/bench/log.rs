@@ -90,24 +90,7 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     });
 
     let (name, judge, commands) = (bench.name.clone(), tool(true)?, Some(commands.clone()));
-    let (notes, versions) = Default::default();
-    let classes = run(
-        &store,
-        Job {
-            name,
-            plan: plan.clone(),
-            origin,
-            notes,
-            versions,
-            judge,
-            commands,
-            limits,
-            executor: None,
-            run: None,
-            attempt: None,
-        },
-        stop,
-    )?;
+    let classes = run(&store, Job { name, commands, limits, ..Job::new(plan.clone(), origin, judge) }, stop)?;
     for (index, outline) in classes.outlines.iter().enumerate() {
         store.diagram(outline)?.map_or(Ok(()), |verdicts| compare(index, &verdicts))?;
     }

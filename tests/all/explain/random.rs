@@ -9,7 +9,7 @@ use tearline::{
         Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
         NameModel, Plan, Scene, Scope, Segment, Stream, Tear, Verdict,
     },
-    pipeline::{Job, Limits, Run, Source},
+    pipeline::{Job, Run, Source},
     record::Origin,
     store::Store,
 };
@@ -118,21 +118,7 @@ impl SegmentJudge for InScene {
 fn diagnosis(store: &Arc<Store>, plan: &Arc<Plan>, red: &BTreeSet<Digest>, asked: Option<&Count>) -> Diagnosis {
     let (backend, adapter, bits) = Default::default();
     let profile = Profile { backend, adapter, version: Digest::of(red), bits, grain: Grain::Block(u32::MAX), lanes: 1 };
-    let (judge, (name, notes, versions, commands)) = (Arc::new(Dislikes(profile, red.clone())), Default::default());
-    let (origin, limits) = (Origin::Program, Limits::default());
-    let job = Job {
-        name,
-        plan: plan.clone(),
-        origin,
-        notes,
-        versions,
-        judge,
-        commands,
-        limits,
-        executor: None,
-        run: None,
-        attempt: None,
-    };
+    let job = Job::new(plan.clone(), Origin::Program, Arc::new(Dislikes(profile, red.clone())));
     let source = Source { name: String::new(), record: Box::new(|_| Ok(job)) };
     let end = Run::start(store.clone(), vec![source]).expect("a run").finish();
     diagnose(store, &end.streams[0], plan, asked, &Stop::default()).expect("a diagnosis")
