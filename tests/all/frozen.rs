@@ -1,10 +1,19 @@
 //! A store and exports of format 1, as scripts/freeze.sh made them. A change that fails these needs a new format.
 
 use crate::harness::Project;
-use serde_json::json;
-use std::{fs, process::Command};
+use serde_json::{Value, json};
+use std::{fs, path::Path, process::Command};
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/frozen");
+
+const MODELS: [&str; 6] = ["half", "sectors", "ordered", "bounded", "ranges", "torn-log"];
+
+fn unpacked(archive: &str) -> Project {
+    let (project, archive) = (Project::new(), format!("{SAMPLES}/{archive}"));
+    let tar = Command::new("tar").args(["-xzf", &archive]).current_dir(project.0.path()).status();
+    assert!(tar.expect("tar").success());
+    project
+}
 
 fn assert_whole(project: &Project) {
     // The program truncates and writes, with no sync. Of the four states before its exit and the four after,
@@ -27,8 +36,7 @@ fn assert_whole(project: &Project) {
 
 #[test]
 fn the_sample_store_opens_whole_and_can_be_written_to() {
-    let (project, store) = (Project::new(), format!("{SAMPLES}/store.tar.gz"));
-    assert!(Command::new("tar").args(["-xzf", &store]).current_dir(project.0.path()).status().unwrap().success());
+    let project = unpacked("store.tar.gz");
     assert_eq!(project.json("gc", 0)["streams"], json!([]));
     assert_whole(&project);
 }
@@ -40,4 +48,40 @@ fn the_sample_exports_open_whole() {
         project.json(&format!("import '{SAMPLES}/{name}.tearline'"), 0);
     }
     assert_whole(&project);
+}
+
+/// Holds what a command prints now to what it printed then, in these keys.
+fn assert_as_then(project: &Project, line: &str, answer: &Path, keys: &[&str]) {
+    let then: Value = serde_json::from_slice(&fs::read(answer).expect("an answer")).expect("JSON");
+    let now: Value = serde_json::from_str(&project.run(&format!("{line} --json")).stdout).expect("JSON");
+    for key in keys {
+        assert_eq!(Some(&now[key]), then.get(key), "{key} of {line}");
+    }
+}
+
+#[test]
+fn streams_of_every_crash_model_keep_their_numbers_masks_images_and_verdicts() {
+    let project = unpacked("models.tar.gz");
+    for name in MODELS {
+        project.run(&format!("import {name}.tearline --store imported"));
+        project.json(&format!("export {name} {name}.again"), 0);
+        project.run(&format!("import {name}.again --store again"));
+        let answers = project.path(&format!("answers/{name}"));
+        for store in [".tearline", "imported", "again"] {
+            let keys = ["stream", "verdict", "states", "red", "unjudged", "first_red", "ordered_reaches_red"];
+            assert_as_then(&project, &format!("show {name} --store {store}"), &answers.with_extension("json"), &keys);
+        }
+        let states = fs::read_dir(answers).unwrap().map(|entry| entry.unwrap().path());
+        let states: Vec<_> = states.filter(|path| path.extension().is_some_and(|it| it == "json")).collect();
+        assert!(states.len() > 10, "{name}");
+        for answer in states {
+            let state = answer.file_stem().unwrap().display();
+            let keys = ["segment", "verdict", "oracle_bits", "mask", "last_mark"];
+            assert_as_then(&project, &format!("show {name} {state} --store imported"), &answer, &keys);
+            project.json(&format!("extract {name} {state} {name}-{state}"), 0);
+            let mut sums = Command::new("sha256sum");
+            sums.arg("-c").arg(answer.with_extension("sha256")).current_dir(project.path(&format!("{name}-{state}")));
+            assert!(sums.output().unwrap().status.success(), "{name}, state {state}");
+        }
+    }
 }
