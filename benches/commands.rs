@@ -18,7 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 use tearline::{
-    model::{CrashModel, Exit, Plan, Scene},
+    model::{CrashModel, Exit, Plan, Scene, Tear},
     record::program::{self, Program},
     trace::{Bench, Isolation, Job, write_tree},
 };
@@ -109,7 +109,7 @@ fn scene(setup: &str, run: &str, scratch: &Path) -> Result<Scene> {
         root: scratch.into(),
         store: scratch.join("store"),
     };
-    let plan = Arc::new(Plan::new(program::record(&program, &|| false)?.stream, CrashModel::default())?);
+    let plan = Arc::new(Plan::new(program::record(&program, &|| false)?.stream, CrashModel::new(Tear::Pages))?);
     let largest = plan.segments.iter().max_by_key(|segment| &segment.states).context("no segment")?.index;
     Ok(Scene::new(plan, largest))
 }

@@ -22,7 +22,7 @@ cp "$root/src/pipeline/frontier.rs" src/pipeline/
 cp -r "$root"/tests/all/model{,.rs} src/tests/
 cp "$root"/tests/all/classes/{answers,dice,engine,search}.rs src/tests/classes/
 cp "$root/Cargo.lock" .
-sed -i 's/, clap::ValueEnum//' src/model/stream.rs
+sed -i 's/, clap::ValueEnum//' src/model/crash_model.rs
 
 {
     printf '[package]\nname = "tearline"\nedition = "2024"\n[workspace]\n[dependencies]\n'
@@ -73,8 +73,8 @@ cat >run-tests <<'SH'
 #!/bin/sh -e
 ulimit -v 2000000
 ulimit -t 60
-prlimit --cpu=20 "$1" --test-threads=1 --nocapture --skip classes::answers --skip naive_simulator
-"$1" --test-threads=1 --nocapture a_first_test classes::answers naive_simulator
+prlimit --cpu=20 "$1" --test-threads=1 --nocapture --skip classes::answers --skip naive_simulator --skip model::pages
+"$1" --test-threads=1 --nocapture a_first_test classes::answers naive_simulator model::pages
 SH
 chmod +x run-tests
 printf '[target."cfg(all())"]\nrunner = "./run-tests"\n' >.cargo/config.toml

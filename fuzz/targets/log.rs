@@ -16,20 +16,21 @@ fn record(log: &[u8], marks: Option<&[u8]>) -> Option<Recording> {
         fs::write(&path, bytes).map(|()| path).expect("a file")
     };
     let marks = marks.map(|marks| file("marks", marks));
-    blocklog::record(&file("log", log), &file("base", &[1; 700]), marks.as_deref()).ok()
+    blocklog::record(&file("log", log), &file("base", &[1; 700]), &blocklog::Reading { marks, ..Default::default() })
+        .ok()
 }
 
 /// The first byte chooses the tear mode, and the rest is the log.
 pub fn log(input: &[u8]) -> bool {
     let Some((choice, log)) = input.split_first() else { return false };
     let Some(recording) = record(log, None) else { return false };
-    let tear = [Tear::None, Tear::Half, Tear::Sectors][usize::from(choice % 3)];
-    let Ok(plan) = Plan::new(recording.stream, CrashModel { tear, ..CrashModel::default() }) else { return false };
+    let tear = [Tear::None, Tear::Half, Tear::Sectors, Tear::Pages][usize::from(choice % 4)];
+    let Ok(plan) = Plan::new(recording.stream, CrashModel::new(tear)) else { return false };
     let (plan, mut next) = (Arc::new(plan), Count::ZERO);
     for segment in &plan.segments {
         assert_eq!(segment.first, next, "segments take consecutive numbers");
         next += &segment.states;
-        if plan.digits(&segment.pending).0.len() <= MOST_DIGITS {
+        if plan.digits(segment).radices.len() <= MOST_DIGITS {
             let (scene, offset) = (Scene::new(plan.clone(), segment.index), &segment.states / 2u32);
             let mask = scene.radices.mask(&offset);
             assert_eq!(scene.radices.offset(&mask), offset);

@@ -9,7 +9,7 @@ use tearline::{
         Judge, Stop,
         reference::{Reference, judge_state},
     },
-    model::{Change, Contents, CrashModel, Data, FileId, Inode, Leaf, Plan, Scene, Stream, Tear},
+    model::{Change, Contents, CrashModel, Data, FileId, Inode, Leaf, Plan, Scene, Stream, Tear, WriteKind},
     pool::{
         Promises, Script,
         format::{Header, Location, Sealed, Unit, read},
@@ -45,7 +45,7 @@ static HEALTHY: LazyLock<Healthy> = LazyLock::new(|| {
     let recording = record(&Script::parse(SCRIPT).expect("a script"), None).expect("a recording");
     let Origin::Pool(mut promises) = recording.origin else { panic!("a script's recording has promises") };
     promises.versions.iter_mut().for_each(|promise| (promise.published_after, promise.marked_after) = (0, 0));
-    let plan = Plan::new(recording.stream, CrashModel::default()).expect("a plan");
+    let plan = Plan::new(recording.stream, CrashModel::new(Tear::Half)).expect("a plan");
     let (image, mut places) = (plan.crash_free(plan.stream.events.len()), BTreeMap::<_, Vec<_>>::new());
     for location in promises.geometry.locations() {
         let (device, range) = promises.geometry.bytes_at(location);
@@ -109,14 +109,14 @@ pub fn pool(input: &[u8]) -> bool {
             if (at, copy) == (last, 0) {
                 let data = Data::Bytes(std::mem::replace(&mut bytes, healthy.clone()).into());
                 let (file, offset) = (FileId::device(device), range.start);
-                pending = Some(Change::Write { file, offset, data, tear_is_absence: true });
+                pending = Some(Change::Write { file, offset, data, kind: WriteKind::Checksummed });
             }
             devices[device].1.write(range.start, bytes.into());
         }
     }
     let mut stream = Stream::new(Inode::devices(devices));
     stream.operate(pending.expect("every structure has a location"), "damage".into());
-    let plan = Plan::new(stream, CrashModel { tear: Tear::None, ..CrashModel::default() }).expect("a plan");
+    let plan = Plan::new(stream, CrashModel::new(Tear::None)).expect("a plan");
     let scene = Arc::new(Scene::new(Arc::new(plan), 0));
     let verdict = judge_state(&scene, promises, &[1]);
     let judge = Arc::new(Reference::new(promises.clone(), true, 1)).open(scene.clone()).expect("a judge");

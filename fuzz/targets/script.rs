@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use std::sync::Arc;
 use tearline::{
     judge::reference::judge_state,
-    model::{CrashModel, Plan, Scene},
+    model::{CrashModel, Plan, Scene, Tear},
     pool::{Fault, Script, Step},
     record::{Origin, pool::record},
 };
@@ -29,7 +29,7 @@ pub fn script(input: &[u8]) -> bool {
     let fault = choice.checked_sub(128).map(|at| Fault::value_variants()[at as usize % Fault::value_variants().len()]);
     let Ok(recording) = record(&script, fault) else { return false };
     let Origin::Pool(promises) = &recording.origin else { panic!("a script's recording has promises") };
-    let plan = Arc::new(Plan::new(recording.stream, CrashModel::default()).expect("a small script has a plan"));
+    let plan = Arc::new(Plan::new(recording.stream, CrashModel::new(Tear::Half)).expect("a small script has a plan"));
     let scene = Scene::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
     let mask = scene.radices.mask(&(&scene.segment().states * (choice % 7) / 7u32));
     let verdict = judge_state(&scene, promises, &mask);

@@ -3,7 +3,6 @@
 use super::Opened;
 use crate::{
     model::{Count, FileId, Image},
-    record::Origin,
     trace::write_tree,
 };
 use anyhow::{Context, Result, ensure};
@@ -27,7 +26,7 @@ impl Opened {
     /// Runs `$SHELL` in a temporary copy of a state, with a judge's variables. Returns its exit status.
     pub fn shell(&self, state: &Count) -> Result<u8> {
         let (image, marks) = self.image(state)?;
-        shell_in(&image, &marks, matches!(self.origin, Origin::BlockLog))
+        shell_in(&image, &marks, self.origin.is_log())
     }
 }
 

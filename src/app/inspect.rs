@@ -3,13 +3,16 @@
 use super::{Landed, Rejudged, Standing, StateView, VerdictView};
 use crate::{
     judge::{Judge, JudgeError, Stop, command::CommandJudge, reference, shader::ShaderJudge},
-    model::{BitName, Count, Cube, Diagram, Fate, Frame, Image, Leaf, Mask, Plan, Scene, Segment, Site, decimal},
+    model::{
+        BitName, Count, Cube, Diagram, Digits, Fate, Frame, Image, Landing, Leaf, Mask, Plan, Scene, Segment, Site,
+        decimal,
+    },
     pool,
     record::{Origin, Recording},
     store::{Status, Store},
 };
 use anyhow::{Context, Result};
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub struct Opened {
     pub(super) store: Arc<Store>,
@@ -62,10 +65,10 @@ impl Opened {
     pub fn state(&self, state: &Count) -> Result<StateView> {
         let (segment, diagram, mask) = self.look_up(state)?;
         let entry = &self.status.entry;
-        let (leaf, deciding) = (diagram.get(&mask), diagram.deciding_digits(&mask));
-        let landed = |landing: crate::model::Landing| {
-            let ((fate, tear), event) = (landing.fate(&mask), landing.event);
-            let decides = leaf.verdict().is_some() && deciding.iter().any(|digit| landing.digits.contains(digit));
+        let (leaf, deciding) = (diagram.get(&mask), BTreeSet::from_iter(diagram.deciding_digits(&mask)));
+        let landed = |landing: &Landing| {
+            let (fate, tear, event) = (landing.fate(&mask), landing.tear(&mask), landing.event);
+            let decides = leaf.verdict().is_some() && landing.digits().any(|digit| deciding.contains(&digit));
             let site = self.plan.stream.sites.of(event);
             let frame = site.and_then(Site::frame);
             Landed {
@@ -87,7 +90,7 @@ impl Opened {
             state: state.clone(),
             segment: segment.index,
             verdict: VerdictView::new(leaf, entry, &entry.profile.bits),
-            mask: self.plan.digits(&segment.pending).1.into_iter().map(landed).collect(),
+            mask: self.plan.digits(segment).landings.iter().map(landed).collect(),
             last_mark: last_mark.map(|text| String::from_utf8_lossy(text).into()),
             class_states: None,
             output: kept.into_iter().find(|(class, _)| class.holds(&mask)).map(|(_, output)| output),
@@ -119,10 +122,10 @@ impl Opened {
     /// Up to `count` states from `from`, within its segment.
     pub fn rows(&self, from: &Count, count: usize) -> Result<Vec<StateRow>> {
         let (segment, diagram, mut mask) = self.look_up(from)?;
-        let (landings, end) = (self.plan.digits(&segment.pending).1, &segment.first + &segment.states);
+        let (digits, end) = (self.plan.digits(segment), &segment.first + &segment.states);
         let states = (0..count).map(|step| from + step).take_while(|state| *state < end);
         let row = |state| {
-            let fates = landings.iter().map(|landing| landing.fate(&mask).0).collect();
+            let fates = digits.landings.iter().map(|landing| landing.fate(&mask)).collect();
             let row = StateRow { state, verdict: Standing::of(diagram.get(&mask)), fates };
             diagram.radices().step(&mut mask, 0);
             row
@@ -160,11 +163,11 @@ impl Opened {
         let (stored, entry) = (self.state(state)?, &self.status.entry);
         let mut fresh = StateView { verdict: VerdictView::new(&whole, entry, &bits), output, ..stored.clone() };
         if let Some(class) = class {
-            let (radices, landings) = self.plan.digits(&segment.pending);
+            let Digits { radices, landings, .. } = &*self.plan.digits(segment);
             let left_out = segment.leaves_out_last && class.holds(&radices.all_persisted());
-            fresh.class_states = Some((class.count(&radices) - u32::from(left_out)).to_string());
+            fresh.class_states = Some((class.count(radices) - u32::from(left_out)).to_string());
             for (landed, landing) in fresh.mask.iter_mut().zip(landings) {
-                landed.decides = class.narrowed().any(|digit| landing.digits.contains(&digit));
+                landed.decides = landing.digits().any(|digit| class.narrows(digit));
             }
         }
         let (judge, was) =

@@ -11,7 +11,7 @@ use crate::{
     model::{CrashModel, Digest, Plan, Tear},
     pipeline::{Job, Limits},
     pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES},
-    record::{self, Origin, Recording, program::Program},
+    record::{self, Origin, Recording, blocklog::Reading, program::Program},
     trace::scheduler::{Options, Run},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -49,13 +49,20 @@ pub enum Subject {
     BlockLog {
         log: PathBuf,
         base: PathBuf,
-        marks: Option<PathBuf>,
+        reading: Reading,
         commands: Commands,
     },
     Program {
         program: Program,
         commands: Commands,
     },
+}
+
+impl Subject {
+    /// The pool has no page cache, and `half` knows which of its tears equal an absence.
+    pub fn usual_model(&self) -> CrashModel {
+        CrashModel::new(if let Self::Pool { .. } = self { Tear::Half } else { Tear::Pages })
+    }
 }
 
 impl Request {
@@ -65,8 +72,8 @@ impl Request {
         let limits = Limits { budget, ..Limits::default() };
         Self {
             name: None,
+            model: subject.usual_model(),
             subject,
-            model: CrashModel::default(),
             classes: true,
             cross_check: false,
             jobs,
@@ -147,7 +154,9 @@ impl Request {
     pub(super) fn has_its_files(&self) -> bool {
         match &self.subject {
             Subject::Pool { script, .. } => script_text(script).is_ok(),
-            Subject::BlockLog { log, base, marks, .. } => [log, base].into_iter().chain(marks).all(|it| it.exists()),
+            Subject::BlockLog { log, base, reading, .. } => {
+                [log, base].into_iter().chain(&reading.marks).all(|it| it.exists())
+            }
             Subject::Program { program, .. } => program.dir.iter().all(|dir| program.root.join(dir).is_dir()),
         }
     }
@@ -187,9 +196,7 @@ impl Request {
                 }
                 Ok((recording, None))
             }
-            Subject::BlockLog { log, base, marks, .. } => {
-                Ok((record::blocklog::record(log, base, marks.as_deref())?, None))
-            }
+            Subject::BlockLog { log, base, reading, .. } => Ok((record::blocklog::record(log, base, reading)?, None)),
             Subject::Program { program, .. } => {
                 Ok(record::program::record_run(program, &Options::default(), &|| stop.requested())?)
             }

@@ -5,7 +5,10 @@ use crate::{
     judge::command::Commands,
     model::{Bound, NameModel, Tear},
     pool::Fault,
-    record::program::Program,
+    record::{
+        blocklog::{Entries, Reading},
+        program::Program,
+    },
     spelling::{plain, suggestion, unknown},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -40,6 +43,8 @@ struct Settings {
     blocklog: Option<PathBuf>,
     base: Option<PathBuf>,
     marks: Option<PathBuf>,
+    no_marks: Option<bool>,
+    entries: Option<EntryCount>,
     pool: Option<PathBuf>,
     fault: Option<Choice<Fault>>,
     backend: Option<Choice<Backend>>,
@@ -77,6 +82,10 @@ struct Choice<T>(T);
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 struct Time(Duration);
+
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct EntryCount(Entries);
 
 /// Paths in the file, and `$TEARLINE_ROOT`, start from the file's own folder.
 pub fn read_suite(path: &Path, store: &Path) -> Result<Vec<Request>> {
@@ -197,7 +206,11 @@ impl Settings {
             (None, Some(log), None) => Subject::BlockLog {
                 log: root.join(log),
                 base: root.join(self.base.take().context("blocklog needs base")?),
-                marks: self.marks.take().map(|marks| root.join(marks)),
+                reading: Reading {
+                    marks: self.marks.take().map(|marks| root.join(marks)),
+                    no_marks: self.no_marks.take().unwrap_or(false),
+                    entries: self.entries.take().map(|it| it.0),
+                },
                 commands: self.commands(root)?,
             },
             (None, None, Some(script)) => Subject::Pool {
@@ -244,7 +257,7 @@ impl Settings {
         macro_rules! first_set {
             ($($key:ident)*) => { [$(self.$key.as_ref().map(|_| stringify!($key))),*].into_iter().flatten().next() };
         }
-        match first_set!(dir setup ignore mark free_running model base marks fault backend recover check dump allow
+        match first_set!(dir setup ignore mark free_running model base marks no_marks entries fault backend recover check dump allow
             timeout shader shader_file cross_check)
         {
             Some(key) => bail!("{} does not apply to this kind of stream", key.replace('_', "-")),
@@ -270,6 +283,14 @@ impl<T: ValueEnum> TryFrom<String> for Choice<T> {
             let names: Vec<_> = values.iter().map(|it| it.get_name()).collect();
             format!("it is one of {}, and not {text:?}{}", names.join(", "), suggestion(&text, names.clone()))
         })
+    }
+}
+
+impl TryFrom<Value> for EntryCount {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        value.as_str().map_or(value.to_string(), Into::into).parse().map(Self)
     }
 }
 

@@ -6,7 +6,10 @@ use crate::{
     model::{Bound, CrashModel, NameModel, Tear},
     pipeline::Limits,
     pool::Fault,
-    record::program::Program,
+    record::{
+        blocklog::{Entries, Reading},
+        program::Program,
+    },
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource, value_parser};
@@ -157,6 +160,12 @@ pub struct BlockLogArgs {
     /// A line a mark: the number of log entries before it, a tab, and its text
     #[arg(long, value_name = "FILE")]
     marks: Option<PathBuf>,
+    /// Leave out the marks that the log itself holds
+    #[arg(long)]
+    no_marks: bool,
+    /// How many entries to read, in place of the superblock's count
+    #[arg(long, value_name = "N|all")]
+    entries: Option<Entries>,
     #[command(flatten)]
     judge: JudgeArgs,
     #[command(flatten)]
@@ -233,9 +242,9 @@ struct JudgeArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Judging")]
 pub struct Judging {
-    /// How a write of several sectors can land
-    #[arg(long, value_enum, default_value = "half")]
-    tear: Tear,
+    /// How writes can land [default: pages, and half for the pool]
+    #[arg(long, value_enum)]
+    tear: Option<Tear>,
     /// The bytes that land whole
     #[arg(long, value_name = "BYTES", default_value_t = 512, value_parser = value_parser!(u32).range(1..))]
     sector: u32,
@@ -292,8 +301,9 @@ impl PoolArgs {
 
 impl BlockLogArgs {
     pub fn request(self) -> Result<Request> {
-        let Self { log, base, marks, judge, judging } = self;
-        judge.request(judging, |commands| Subject::BlockLog { log, base, marks, commands })
+        let Self { log, base, marks, no_marks, entries, judge, judging } = self;
+        let reading = Reading { marks, no_marks, entries };
+        judge.request(judging, |commands| Subject::BlockLog { log, base, reading, commands })
     }
 }
 
@@ -341,7 +351,7 @@ impl Judging {
         let usual = Request::new(subject);
         self.spread.apply(Request {
             name: self.name,
-            model: CrashModel { tear: self.tear, sector_bytes: self.sector, ..usual.model },
+            model: CrashModel { tear: self.tear.unwrap_or(usual.model.tear), sector_bytes: self.sector, ..usual.model },
             classes: !self.no_classes,
             jobs: self.jobs.map_or(usual.jobs, usize::from),
             limits: Limits { budget: self.budget.or(usual.limits.budget), fail_fast: self.fail_fast, ..usual.limits },

@@ -59,7 +59,7 @@ impl Common {
         let commands =
             Commands { check, ..Commands::new(env::current_dir().context("cannot find the current folder")?) };
         let commands = commands.with_shader(shader.as_deref(), None, false, &allow)?;
-        let mut request = Request::new(Subject::BlockLog { log: source, base, marks: None, commands });
+        let mut request = Request::new(Subject::BlockLog { log: source, base, reading: Default::default(), commands });
         (request.model.tear, request.limits.budget) = (tear, Some(budget));
         let bench = app::bench_log(&request, sample, &stop)?;
         self.print(&bench, || lines(&bench)).map(|()| 0)

@@ -108,7 +108,7 @@ impl Order {
 
 impl Case {
     fn radices(&self, segment: usize) -> Result<Radices, String> {
-        Ok(self.plan.digits(&self.plan.segments.get(segment).ok_or("there is no such segment")?.pending).0)
+        Ok(self.plan.digits(self.plan.segments.get(segment).ok_or("there is no such segment")?).radices.clone())
     }
 
     fn key(&self, segment: usize) -> Digest {

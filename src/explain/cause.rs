@@ -5,8 +5,8 @@ use super::{
     pending::{Pending, Want},
     states::States,
 };
-use crate::model::{Count, Diagram, Fate, Mask, Verdict};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::model::{Count, Diagram, Fate, Landing, Mask, Verdict};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
 pub struct Cause {
@@ -33,6 +33,8 @@ pub enum Kind {
     },
     /// This write is red when torn, though all before it landed.
     Torn(usize),
+    /// The state is red because this discard left old bytes, which no barrier prevents.
+    Discard(usize),
     /// An operation or a mark overtakes the operation `missing`, which this barrier would prevent.
     Overtaken { missing: usize, fix: Fix },
 }
@@ -67,6 +69,7 @@ impl Cause {
             Kind::Torn(event) => pending.has(*event).then(|| {
                 pending.all(&[*event], Want::Absent).or(&pending.all(&[*event], Want::Persisted)).complement()
             }),
+            Kind::Discard(event) => pending.has(*event).then(|| pending.all(&[*event], Want::Persisted).complement()),
             Kind::Overtaken { fix, .. } => fix.removes(pending).map(|removed| match pending.has(fix.before) {
                 true => removed.without(&pending.all(&[fix.before], Want::Absent)),
                 false => removed,
@@ -78,13 +81,14 @@ impl Cause {
 impl Example {
     /// None unless the state is judged.
     pub(super) fn new(pending: &Pending, verdicts: &Diagram, mask: Mask, point: usize) -> Option<Self> {
-        let issued = pending.landings.iter().take_while(|landing| landing.event < point);
-        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|landing| landing.fate(&mask).0 == Fate::Persisted);
+        let issued = pending.landings().iter().take_while(|landing| landing.event < point);
+        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|landing| landing.fate(&mask) == Fate::Persisted);
         let matters = |landing| verdicts.get(&pending.without(&mask, landing)).verdict().is_some_and(|it| !it.is_red());
         // The links of a chain share a digit, and only those at the break matter: the rest follow from them.
-        let (mut broken, mut reached) = (BTreeSet::new(), BTreeSet::new());
-        let missing = missing.iter().filter(|landing| broken.insert(landing.digits.start));
-        let landed = landed.iter().rev().filter(|landing| matters(**landing) && reached.insert(landing.digits.start));
+        let is_first = |seen: &mut bool, landing: &Landing| !landing.is_chained || !std::mem::replace(seen, true);
+        let (mut broken, mut reached) = (false, false);
+        let missing = missing.iter().filter(|landing| is_first(&mut broken, landing));
+        let landed = landed.iter().rev().filter(|landing| matters(**landing) && is_first(&mut reached, landing));
         let mut landed: Vec<_> = landed.map(|landing| landing.event).collect();
         landed.reverse();
         Some(Self {

@@ -59,6 +59,7 @@ pub fn diagnose(
         (0..sorter.diagnosis.causes.len()).try_for_each(|cause| sorter.assign(cause))?;
         sorter.find_crash_free(left_out(store, status, &pending)?)?;
         sorter.find_torn()?;
+        sorter.find_discards()?;
         sorter.find_overtaken()?;
         let overtaken = sorter.overtaken;
         reds.push(Reds { all: States::red(&verdicts), overtaken, pending });
@@ -112,7 +113,7 @@ impl Sorter<'_> {
         if let Some(mask) = self.asked.as_ref().filter(|mask| taken.has(mask)) {
             let reduced = self.pending.crash_points().into_iter().find_map(|point| {
                 let want = |event| if event < point { Want::AsOrPersisted } else { Want::Absent };
-                Example::new(self.pending, self.verdicts, self.pending.least_missing(&taken, mask, want)?, point)
+                Example::new(self.pending, self.verdicts, self.pending.example(&taken, mask, want)?, point)
             });
             self.diagnosis.asked = reduced.map(|example| (index, example));
         }
@@ -150,9 +151,11 @@ impl Sorter<'_> {
     }
 
     fn find_torn(&mut self) -> Result<(), ExplainError> {
-        for point in self.pending.crash_points().into_iter().skip(1) {
+        let follows_pending = |point: &usize| point.checked_sub(1).is_some_and(|last| self.pending.has(last));
+        for point in self.pending.crash_points().into_iter().filter(follows_pending) {
             let want = |event: usize| match (event + 1).cmp(&point) {
                 Ordering::Less => Want::Persisted,
+                Ordering::Equal if self.pending.plan.lingers(event) => Want::Persisted,
                 Ordering::Equal => Want::Any,
                 Ordering::Greater => Want::Absent,
             };
@@ -164,21 +167,41 @@ impl Sorter<'_> {
         Ok(())
     }
 
+    /// As torn writes are found, but with any discard missing too.
+    fn find_discards(&mut self) -> Result<(), ExplainError> {
+        let Pending { plan, segment, .. } = self.pending;
+        if !segment.pending.iter().any(|event| plan.lingers(*event)) {
+            return Ok(());
+        }
+        for point in self.pending.crash_points() {
+            let want = |event: usize| match (event + 1).cmp(&point) {
+                Ordering::Less if !plan.lingers(event) => Want::Persisted,
+                Ordering::Greater => Want::Absent,
+                _ => Want::Any,
+            };
+            while let Some(mask) = self.pending.example(&self.left, &[], want)
+                && let Some(example) = Example::new(self.pending, self.verdicts, mask, point)
+                && let Some(&discard) = example.missing.iter().rfind(|event| plan.lingers(**event))
+            {
+                self.add(Kind::Discard(discard), example)?;
+            }
+        }
+        Ok(())
+    }
+
     fn find_overtaken(&mut self) -> Result<(), ExplainError> {
         let points = self.pending.crash_points();
         loop {
-            let by = |point: usize| {
-                self.pending.least_missing(
-                    &self.left,
-                    &[],
-                    |event| if event < point { Want::Any } else { Want::Absent },
-                )
-            };
-            let earliest = points.get(points.partition_point(|point| by(*point).is_none()));
-            let example = earliest.and_then(|point| Example::new(self.pending, self.verdicts, by(*point)?, *point));
+            let until = |point: usize| move |event| if event < point { Want::Any } else { Want::Absent };
+            let has_none = |point: &usize| self.pending.least_missing(&self.left, &[], until(*point)).is_none();
+            let example = points.get(points.partition_point(has_none)).and_then(|&point| {
+                Example::new(self.pending, self.verdicts, self.pending.example(&self.left, &[], until(point))?, point)
+            });
             let Some(example) = example else { return Ok(()) };
             let before = example.crash_after.unwrap_or(0);
-            let Some(&missing) = example.missing.iter().rfind(|event| **event < before) else {
+            let Some(&missing) =
+                example.missing.iter().rfind(|event| **event < before && !self.pending.plan.lingers(**event))
+            else {
                 unreachable!("a state that misses nothing before its last event has a cause that no barrier helps");
             };
             self.add(Kind::Overtaken { missing, fix: Fix::new(self.pending, missing, before) }, example)?;

@@ -68,7 +68,7 @@ fn written(event: &Event) -> Option<((FileId, u64), &Data)> {
 /// A base also holds, unnamed, the inodes that its stream goes on to create. Those are left out.
 fn start(plan: &Plan) -> Digest {
     let image = plan.crash_free(0);
-    Digest::of(&paths(&image).into_keys().map(|file| (file, image.inode(file))).collect::<Vec<_>>())
+    Digest::of(&paths(&image).into_keys().map(|file| (file, image.inode(file).undated())).collect::<Vec<_>>())
 }
 
 /// A path for each inode that an image's root leads to. The root's is `.`.

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     judge::Stop,
-    model::{Barrier, Change, Event, FileId, Scope, Stream},
+    model::{Barrier, Event, FileId, Scope, Stream},
     record::Origin,
 };
 
@@ -17,31 +17,23 @@ pub struct Fix {
     pub file: FileId,
     /// The operation or mark that it goes just before.
     pub before: usize,
-    /// The operations that it is to make durable, in order. It is of no use before the last.
+    /// The last operation that it must follow.
+    pub after: usize,
+    /// The operations that it is to make durable, in order.
     pub covers: Vec<usize>,
 }
 
 impl Fix {
     /// The narrowest barrier that makes `missing` durable before another event.
     pub(super) fn new(pending: &Pending, missing: usize, before: usize) -> Self {
-        let file = match &pending.plan.stream.operation(missing).change {
-            Change::Write { file, .. } | Change::Resize { file, .. } | Change::Extend { file, .. } => *file,
-            Change::Names { bindings, .. } => bindings.last().map_or(FileId::ROOT, |binding| binding.directory),
-        };
-        let (mut covers, mut left) = (pending.segment.pending.clone(), pending.segment.pending.clone());
-        pending.plan.settle(&Barrier { scope: Scope::File(file), called_after: before }, &mut left);
-        covers.retain(|event| left.binary_search(event).is_err());
-        Self { file, before, covers }
-    }
-
-    /// The last operation that it must follow.
-    pub fn after(&self) -> usize {
-        self.covers[self.covers.len() - 1]
+        let file = pending.plan.stream.operation(missing).change.inode();
+        let covers = pending.plan.covered_by_sync(pending.segment, file, before);
+        Self { file, before, after: pending.plan.earliest_sync(file, &covers), covers }
     }
 
     /// Whether it comes no later than another, and still covers all that the other is to.
     pub fn does_for(&self, other: &Self) -> bool {
-        self.file == other.file && (other.after() + 1..=other.before).contains(&self.before)
+        self.file == other.file && (other.after + 1..=other.before).contains(&self.before)
     }
 
     /// The states of a segment that could no longer come about. None where it changes nothing.
@@ -93,11 +85,12 @@ pub(super) fn narrow(mut fixes: Vec<Fix>, reds: &[Reds], stop: &Stop) -> Result<
                     alone.iter().any(|(pending, own)| !own.and(&pending.all(covered, Want::Persisted)).is_empty())
                 };
                 fix.covers.truncate(fix.covers.partition_point(too_early) + 1);
+                fix.after = alone[0].0.plan.earliest_sync(fix.file, &fix.covers);
             }
             fixes.insert(at, fix);
         }
     }
-    fixes.sort_by_key(|fix| (fix.before, fix.after()));
+    fixes.sort_by_key(|fix| (fix.before, fix.after));
     Ok(fixes)
 }
 
@@ -119,7 +112,7 @@ impl Mended {
             let mut event = event.clone();
             if let Event::Barrier(Barrier { scope, called_after }) = &mut event {
                 *called_after = count(&moved, at.min(*called_after));
-                if let Scope::Operation(only) = scope {
+                if let Scope::Operation(only) | Scope::OperationAndAttributes(only) = scope {
                     *only = moved.get(*only).copied().unwrap_or(usize::MAX);
                 }
             }
@@ -135,8 +128,8 @@ impl Mended {
     }
 
     /// A barrier for this stream, as one for the original.
-    pub fn in_original(&self, Fix { file, before, covers }: &Fix) -> Fix {
+    pub fn in_original(&self, Fix { file, before, after, covers }: &Fix) -> Fix {
         let back = |event: &usize| self.moved.partition_point(|moved| moved < event);
-        Fix { file: *file, before: back(before), covers: covers.iter().map(back).collect() }
+        Fix { file: *file, before: back(before), after: back(after), covers: covers.iter().map(back).collect() }
     }
 }

@@ -4,7 +4,8 @@
 //! absent could have come from a crash at that point, unless a mark or a durable operation lies beyond it.
 
 use super::states::States;
-use crate::model::{Change, Cube, Event, Landing, Mask, Missing, Observation, Plan, Radices, Segment};
+use crate::model::{Cube, Digits, Event, Fate, Landing, Mask, Missing, Observation, Plan, Radices, Segment};
+use std::sync::Arc;
 
 /// A tear costs one more than this, so that an example has a tear only where an absence would not do.
 const MISSING_COST: u32 = 1 << 12;
@@ -14,7 +15,7 @@ pub enum Want {
     Any,
     Absent,
     Persisted,
-    /// Persisted, or with its digits as they are in some mask.
+    /// With at least those of its pieces that it has in some mask.
     AsOrPersisted,
 }
 
@@ -22,7 +23,7 @@ pub struct Pending<'a> {
     pub plan: &'a Plan,
     pub segment: &'a Segment,
     pub radices: Radices,
-    pub landings: Vec<Landing>,
+    digits: Arc<Digits>,
     missing: Missing,
     /// The segment's earliest crash point.
     pub floor: usize,
@@ -30,18 +31,24 @@ pub struct Pending<'a> {
 
 impl<'a> Pending<'a> {
     pub fn new(plan: &'a Plan, segment: &'a Segment) -> Self {
-        let (radices, landings) = plan.digits(&segment.pending);
+        let digits = plan.digits(segment);
         let happened = |at: &usize| match plan.stream.events[*at] {
-            Event::Operation(_) => segment.pending.binary_search(at).is_err(),
+            Event::Operation(_) => {
+                segment.pending.binary_search(at).ok().is_none_or(|place| digits.landings[place].is_partly_durable())
+            }
             Event::Barrier(_) => false,
             Event::Mark(_) => true,
         };
         let floor = (0..segment.cut).rfind(happened).map_or(0, |at| at + 1);
-        let mut missing = Missing::new(&radices, &landings);
+        let mut missing = Missing::new(&digits);
         for (value, cost) in missing.0.iter_mut().flat_map(|costs| costs.iter_mut().enumerate()) {
             *cost = *cost * MISSING_COST + u32::from(*cost > 0 && value > 0);
         }
-        Self { plan, segment, missing, radices, landings, floor }
+        Self { plan, segment, missing, radices: digits.radices.clone(), digits, floor }
+    }
+
+    pub fn landings(&self) -> &[Landing] {
+        &self.digits.landings
     }
 
     pub fn has(&self, event: usize) -> bool {
@@ -56,17 +63,19 @@ impl<'a> Pending<'a> {
 
     /// The state that the program itself was in at a crash point.
     pub fn crash_free(&self, point: usize) -> Mask {
+        let conditions =
+            self.landings().iter().flat_map(|it| it.conditions().map(move |when| (when, it.event < point)));
         let mut mask = vec![0; self.radices.len()];
-        for landing in self.landings.iter().take_while(|landing| landing.event < point) {
-            landing.digits.clone().for_each(|digit| mask[digit] = landing.persisted(digit));
+        for Observation { digit, same } in Observation::of_conditions(&self.radices, conditions) {
+            mask[digit] = same.iter().position(|same| *same).expect("each digit has the value of every moment") as u32;
         }
         mask
     }
 
-    /// The same mask with one operation absent, and with it those that follow it in a chain.
+    /// The same mask with one operation absent, and with it those that cannot land without it.
     pub fn without(&self, mask: &[u32], landing: &Landing) -> Mask {
         let mut mask = mask.to_vec();
-        landing.digits.clone().for_each(|digit| mask[digit] = mask[digit].min(self.absent_up_to(landing, digit)));
+        landing.set(&self.radices, &mut mask, false);
         mask
     }
 
@@ -76,39 +85,43 @@ impl<'a> Pending<'a> {
     }
 
     pub fn such_that(&self, want: impl Fn(usize) -> Want) -> States {
-        States::of_cube(&self.radices, &self.cube(&[], want))
+        self.cube(&[], want).map_or_else(|| States::none(&self.radices), |cube| States::of_cube(&self.radices, &cube))
     }
 
     /// Of the states that are as wanted, one with the fewest operations missing. `like` serves [`Want::AsOrPersisted`].
     pub fn least_missing(&self, states: &States, like: &[u32], want: impl Fn(usize) -> Want) -> Option<Mask> {
-        states.least_missing(&self.cube(like, want), &self.missing)
+        states.least_missing(&self.cube(like, want)?, &self.missing)
     }
 
-    fn cube(&self, like: &[u32], want: impl Fn(usize) -> Want) -> Cube {
-        let mut observations = Vec::new();
-        for landing in &self.landings {
-            let want = want(landing.event);
-            for digit in landing.digits.clone().filter(|_| want != Want::Any) {
-                observations.push(Observation::new(&self.radices, digit, |value| match want {
-                    Want::Absent => value <= self.absent_up_to(landing, digit),
-                    Want::AsOrPersisted => value >= landing.persisted(digit) || self.alike(landing, value, like[digit]),
-                    _ => value >= landing.persisted(digit),
-                }));
+    /// The same, to be shown. An operation has landed in part only where its absence would not do.
+    pub fn example(&self, states: &States, like: &[u32], want: impl Fn(usize) -> Want) -> Option<Mask> {
+        let cube = self.cube(like, want)?;
+        let mut mask = states.least_missing(&cube, &self.missing)?;
+        let short = |mask: &[u32]| self.landings().iter().filter(|it| it.fate(mask) != Fate::Persisted).count();
+        for landing in self.landings().iter().rev() {
+            if let Fate::Torn | Fate::Zeros = landing.fate(&mask) {
+                let plainer = self.without(&mask, landing);
+                if states.has(&plainer) && cube.holds(&plainer) && short(&plainer) == short(&mask) {
+                    mask = plainer;
+                }
             }
         }
-        Cube::of(&observations)
+        Some(mask)
     }
 
-    /// Whether two values of one of an operation's digits do the same to it.
-    fn alike(&self, landing: &Landing, value: u32, other: u32) -> bool {
-        value == other || value.max(other) <= self.absent_up_to(landing, landing.digits.start)
-    }
-
-    /// A chain of names shares a digit, which counts the links that landed.
-    fn absent_up_to(&self, landing: &Landing, digit: usize) -> u32 {
-        match self.plan.stream.operation(landing.event).change {
-            Change::Names { .. } => landing.persisted(digit) - 1,
-            _ => 0,
+    /// None if an operation is to be absent that cannot be.
+    fn cube(&self, like: &[u32], want: impl Fn(usize) -> Want) -> Option<Cube> {
+        let mut conditions = Vec::new();
+        for landing in self.landings() {
+            match want(landing.event) {
+                Want::Any => {}
+                Want::Absent if landing.is_partly_durable() => return None,
+                Want::AsOrPersisted => {
+                    conditions.extend(landing.conditions().filter(|it| it.holds(like)).map(|it| (it, true)))
+                }
+                want => conditions.extend(landing.conditions().map(|when| (when, want == Want::Persisted))),
+            }
         }
+        Some(Cube::of(&Observation::of_conditions(&self.radices, conditions)))
     }
 }

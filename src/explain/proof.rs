@@ -74,7 +74,7 @@ impl Trial<'_> {
             let more: Vec<_> = more.iter().map(|fix| mended.in_original(fix)).collect();
             fixes.retain(|fix| !more.iter().any(|earlier| earlier.does_for(fix)));
             fixes.extend(more);
-            fixes.sort_by_key(|fix| (fix.before, fix.after()));
+            fixes.sort_by_key(|fix| (fix.before, fix.after));
         }
     }
 

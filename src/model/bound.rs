@@ -1,8 +1,8 @@
 //! A stated smaller space, for a stream that is too large to search whole.
 
-use super::{Cube, Diagram, Leaf, Mask, Missing, Plan, Segment};
+use super::{Cube, Diagram, Digits, Fate, Leaf, Mask, Missing, Plan, Segment, diagram::Shortfall};
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 /// The default is no bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,9 +25,12 @@ impl Bound {
     }
 
     pub fn portion(&self, plan: &Plan, segment: &Segment) -> Portion {
-        let (radices, landings) = plan.digits(&segment.pending);
+        let digits = plan.digits(segment);
+        let missing = Missing::new(&digits);
         Portion {
-            missing: Missing::new(&radices, &landings),
+            shortfall: self.max_missing.and_then(|most| shortfall(&digits, &missing, most)),
+            missing,
+            digits,
             most_missing: self.has_marks(segment.marks).then_some(self.max_missing.unwrap_or(u32::MAX)),
             has_first: self.has_settled(segment),
         }
@@ -42,9 +45,27 @@ impl Bound {
     }
 }
 
+/// None if each operation has one digit, so that [`Missing`] counts it once.
+fn shortfall(Digits { radices, landings, .. }: &Digits, missing: &Missing, most: u32) -> Option<Shortfall> {
+    landings.iter().find(|landing| landing.digits().count() > 1)?;
+    let few = |digit| (0..radices[digit]).filter(move |value| missing.at(digit, *value) <= most);
+    let mut values: Vec<Vec<_>> =
+        (0..radices.len()).map(|digit| few(digit).map(|it| (it, Vec::new())).collect()).collect();
+    for (operation, landing) in landings.iter().enumerate() {
+        for (digit, share) in landing.shares() {
+            let lacking = values[digit].iter_mut().filter(|(value, _)| share.fate(*value) != Fate::Persisted);
+            lacking.for_each(|(_, operations)| operations.push(operation));
+        }
+    }
+    let lowest_digits = landings.iter().map(|landing| landing.digits().min().unwrap_or(0)).collect();
+    Some(Shortfall { most: most as usize, values, lowest_digits })
+}
+
 /// The states of one segment that are within a bound.
 pub struct Portion {
+    digits: Arc<Digits>,
     missing: Missing,
+    shortfall: Option<Shortfall>,
     /// None if the segment's own cut is outside the bound.
     most_missing: Option<u32>,
     /// State 0 stands for a moment within the bound at which nothing was pending, and so nothing missing.
@@ -54,7 +75,14 @@ pub struct Portion {
 impl Portion {
     /// Of its states in a cube whose leaf is wanted, one with few operations missing.
     pub fn find(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
-        let near = |most| diagram.least_missing(cube, &self.missing, &wanted).filter(|it| self.missing.of(it) <= most);
+        let near = |most: u32| {
+            let mask = diagram.least_missing(cube, &self.missing, &wanted)?;
+            let short = || self.digits.landings.iter().filter(|it| it.fate(&mask) != Fate::Persisted).count();
+            if self.missing.of(&mask) <= most || short() <= most as usize {
+                return Some(mask);
+            }
+            diagram.short_of_few(cube, self.shortfall.as_ref()?, &wanted)
+        };
         let first = || self.has_first.then(|| vec![0; diagram.radices().len()]);
         self.most_missing.and_then(near).or_else(|| first().filter(|it| cube.holds(it) && wanted(diagram.get(it))))
     }

@@ -2,8 +2,10 @@
 //!
 //! Extents never overlap and never pass the size. What no extent covers reads as zeros.
 
+use super::Digest;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 use std::{collections::BTreeMap, ops::Range};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +39,29 @@ impl Contents {
             bytes[(at - range.start) as usize..][..data.len()].copy_from_slice(&data);
         }
         bytes
+    }
+
+    /// Equal where two files read alike in `range`. A hole costs nothing, and equals written zeros.
+    pub fn digest(&self, range: Range<u64>) -> Digest {
+        const CHUNK_BYTES: u64 = 4096;
+        let (mut sha, mut next_chunk) = (Sha256::new(), 0);
+        for (offset, bytes) in self.extents(range.clone()) {
+            let chunks = next_chunk.max(offset / CHUNK_BYTES)..(offset + bytes.len() as u64).div_ceil(CHUNK_BYTES);
+            next_chunk = chunks.end;
+            for start in chunks.map(|chunk| chunk * CHUNK_BYTES) {
+                let chunk = self.read(start.max(range.start)..(start + CHUNK_BYTES).min(range.end));
+                if chunk.iter().any(|byte| *byte != 0) {
+                    sha.update(start.to_le_bytes());
+                    sha.update(chunk);
+                }
+            }
+        }
+        Digest(sha.finalize().into())
+    }
+
+    /// A file that has only the bytes of `range`.
+    pub fn slice(&self, range: Range<u64>) -> Self {
+        Self { size: self.size, extents: self.extents(range).collect() }
     }
 
     pub fn write(&mut self, offset: u64, data: Bytes) {

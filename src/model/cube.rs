@@ -1,8 +1,9 @@
 //! Sets of states that are described digit by digit, and how a run's observations split them.
 
-use super::{Count, Radices};
+use super::{Count, Radices, When};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 /// Something that a run saw, as the values of one digit under which it would have seen the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +15,36 @@ pub struct Observation {
 impl Observation {
     pub fn new(radices: &Radices, digit: usize, same: impl FnMut(u32) -> bool) -> Self {
         Self { digit, same: (0..radices[digit]).map(same).collect() }
+    }
+
+    /// The masks under which each condition holds, or does not. There is one for a digit, where it is first named.
+    /// A condition that always holds is passed over.
+    pub fn of_conditions<'a>(radices: &Radices, conditions: impl IntoIterator<Item = (&'a When, bool)>) -> Vec<Self> {
+        // Conditions that compare the same ranks leave a range of them, so thousands cost no more than one.
+        type Allowed<'a> = Vec<(Option<&'a Arc<[u32]>>, Range<u32>)>;
+        let (mut digits, mut places) = (Vec::<(usize, Allowed)>::new(), FxHashMap::default());
+        for (when, holds) in conditions {
+            let (digit, ranks, least) = match when {
+                When::Always => continue,
+                When::AtLeast { digit, value } => (*digit, None, *value),
+                When::Ranked { digit, ranks, least } => (*digit, Some(ranks), *least),
+            };
+            let place = *places.entry(digit).or_insert_with(|| {
+                digits.push((digit, Vec::new()));
+                digits.len() - 1
+            });
+            let (allowed, range) = (&mut digits[place].1, if holds { least..u32::MAX } else { 0..least });
+            match allowed.iter_mut().find(|(known, _)| known.map(Arc::as_ptr) == ranks.map(Arc::as_ptr)) {
+                Some((_, known)) => *known = known.start.max(range.start)..known.end.min(range.end),
+                None => allowed.push((ranks, range)),
+            }
+        }
+        let observation = |(digit, allowed): (usize, Allowed)| {
+            Self::new(radices, digit, |value| {
+                allowed.iter().all(|(ranks, range)| range.contains(&ranks.map_or(value, |it| it[value as usize])))
+            })
+        };
+        digits.into_iter().map(observation).collect()
     }
 
     /// Those of a run that may have seen everything.
@@ -49,6 +80,10 @@ impl Cube {
     /// How many masks it holds.
     pub fn count(&self, radices: &Radices) -> Count {
         (0..radices.len()).map(|digit| (0..radices[digit]).filter(|it| self.allows(digit, *it)).count()).product()
+    }
+
+    pub fn narrows(&self, digit: usize) -> bool {
+        self.0.contains_key(&digit)
     }
 
     /// The digits that may not have every value.

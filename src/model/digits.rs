@@ -1,227 +1,233 @@
-//! The ways in which pending operations can land: their digits, and what each value does.
-//!
-//! Every tear rule lives here. Images, judges and reports see only the resulting effects.
+//! Gives a segment its digits, and each pending operation the conditions under which its pieces land.
 
-use super::{Change, CrashModel, Data, FileId, Name, NameModel, Radices, Stream, Tear};
-use bytes::Bytes;
-use serde::Serialize;
-use std::{collections::BTreeSet, ops::Range};
+use super::{
+    Change, CrashModel, FileId, Landing, Radices, SizeDigit, Stream, Tear, When, WriteKind,
+    history::History,
+    landing::{Piece, What},
+    page::Page,
+    parts::{Form, Part, Role},
+};
+use rustc_hash::FxHashMap;
+use std::{ops::Range, sync::Arc};
 
-/// The smallest change to an inode.
-#[derive(Clone, Debug)]
-pub enum Action {
-    /// Always follows a `Grow` that covers it, so sizes depend on `Grow` and `Resize` alone.
-    Put {
-        offset: u64,
-        data: Bytes,
-    },
-    Clear(Range<u64>),
-    Grow(u64),
-    Resize(u64),
-    Bind {
-        name: Name,
-        target: Option<FileId>,
-    },
+#[derive(Debug)]
+pub struct Digits {
+    pub radices: Radices,
+    /// One for each pending operation, in issue order.
+    pub landings: Vec<Landing>,
+    pub sizes: Vec<SizeDigit>,
 }
 
-/// The masks under which an action happens.
-#[derive(Clone, Copy, Debug)]
-pub enum When {
-    Always,
-    AtLeast { digit: usize, value: u32 },
-    Either { digit: usize, values: [u32; 2] },
+/// What one digit stands for. An operation goes by its place among the pending ones.
+enum Unit<'a> {
+    /// Changes that land whole and in order. Its value counts those that did.
+    Chain(Vec<usize>),
+    /// Bytes of a write that is not split into parts. They are absent, torn at `middle` in either way, absent though the
+    /// file has grown for them, or persisted.
+    Bytes {
+        operation: usize,
+        bytes: Range<u64>,
+        middle: Option<u64>,
+        zeros: bool,
+    },
+    Part(usize, &'a Part),
+    Page(Vec<(usize, &'a Part)>),
+    Size(FileId, Vec<usize>),
 }
 
-impl When {
-    pub fn digit(self) -> Option<usize> {
-        match self {
-            Self::Always => None,
-            Self::AtLeast { digit, .. } | Self::Either { digit, .. } => Some(digit),
+/// The operations that are pending before an event.
+pub(super) struct Cut<'a> {
+    pub stream: &'a Stream,
+    pub model: CrashModel,
+    pub history: &'a History,
+    pub pending: &'a [usize],
+    pub at: usize,
+}
+
+impl<'a> Cut<'a> {
+    pub fn radices(&self) -> Radices {
+        Radices(self.units().iter().map(|unit| self.radix(unit)).collect())
+    }
+
+    pub fn digits(&self) -> Digits {
+        let landing = |&event: &usize| {
+            let change = &self.stream.operation(event).change;
+            Landing::new(event, self.model, change, self.history.sizes.of(event).is_some(), self.durable_pieces(event))
+        };
+        let landings = self.pending.iter().map(landing).collect();
+        let mut digits = Digits { radices: Radices::default(), landings, sizes: Vec::new() };
+        self.units().into_iter().for_each(|unit| self.add(unit, &mut digits));
+        digits
+    }
+
+    /// In the order of their first operations. A size goes with its last, since a diagram tests later digits first and
+    /// a size hides the pages past it.
+    fn units(&self) -> Vec<Unit<'a>> {
+        let (mut units, mut chain) = (Vec::new(), None);
+        let (mut pages, mut sizes) = (FxHashMap::default(), FxHashMap::default());
+        for (operation, &event) in self.pending.iter().enumerate() {
+            let change = &self.stream.operation(event).change;
+            let mut add = |unit: Unit<'a>| {
+                units.push(Some(unit));
+                units.len() - 1
+            };
+            match change {
+                _ if self.model.chains(change) => {
+                    let place = *chain.get_or_insert_with(|| add(Unit::Chain(Vec::new())));
+                    if let Some(Unit::Chain(links)) = &mut units[place] {
+                        links.push(operation);
+                    }
+                }
+                _ if self.model.splits() && !change.is_journaled() => {
+                    for part in self.history.parts.of(event).iter().filter(|part| part.until >= self.at) {
+                        let page = (change.inode(), part.bytes.start / self.model.page_bytes());
+                        match (&part.form, pages.get(&page).and_then(|place: &usize| units[*place].as_mut())) {
+                            (Form::Alone { .. }, _) => units.push(Some(Unit::Part(operation, part))),
+                            (_, Some(Unit::Page(parts))) => parts.push((operation, part)),
+                            _ => {
+                                pages.insert(page, units.len());
+                                units.push(Some(Unit::Page(vec![(operation, part)])));
+                            }
+                        }
+                    }
+                    if self.history.sizes.of(event).is_some_and(|it| it.pending(self.at).next().is_some()) {
+                        let earlier = sizes.insert(change.inode(), units.len()).and_then(|place| units[place].take());
+                        let mut operations = if let Some(Unit::Size(_, all)) = earlier { all } else { Vec::new() };
+                        operations.push(operation);
+                        units.push(Some(Unit::Size(change.inode(), operations)));
+                    }
+                }
+                Change::Write { offset, data, kind, .. } if self.model.tear != Tear::None => {
+                    let (bytes, zeros) = (*offset..offset + data.length(), self.history.grows(event));
+                    units.extend(self.unsplit(operation, bytes, *kind, zeros).into_iter().map(Some));
+                }
+                _ => _ = add(Unit::Chain(vec![operation])),
+            }
+        }
+        units.into_iter().flatten().collect()
+    }
+
+    /// The digits of a write under `half`, and under the `sectors` of format 1, where the last has the zeros.
+    fn unsplit(&self, operation: usize, bytes: Range<u64>, kind: WriteKind, zeros: bool) -> Vec<Unit<'a>> {
+        let size = u64::from(self.model.sector_bytes);
+        let (first, count) = (bytes.start / size, bytes.end.div_ceil(size) - bytes.start / size);
+        if self.model.tear == Tear::Sectors && count > 1 {
+            let unit = |own: Range<u64>| Unit::Bytes {
+                operation,
+                middle: None,
+                zeros: zeros && own.end == bytes.end,
+                bytes: own,
+            };
+            return self.model.sectors(bytes.clone()).map(unit).collect();
+        }
+        let middle = (count > 1 && kind != WriteKind::Checksummed).then_some((first + count / 2) * size);
+        vec![Unit::Bytes { operation, bytes, middle, zeros }]
+    }
+
+    fn radix(&self, unit: &Unit) -> u32 {
+        match unit {
+            Unit::Chain(links) => links.len() as u32 + 1,
+            Unit::Bytes { middle, zeros, .. } => 2 + 2 * u32::from(middle.is_some()) + u32::from(*zeros),
+            Unit::Part(_, part) => 2 + 2 * u32::from(matches!(part.form, Form::Alone { middle: Some(_) })),
+            // Most pages have one part, and a long stream carries them through many segments.
+            Unit::Page(parts) if parts.len() == 1 => 2 + 2 * u32::from(parts[0].1.changes().len() > 1),
+            Unit::Page(parts) => self.page(parts).values.len() as u32,
+            Unit::Size(_, operations) => 1 + operations.iter().map(|it| self.sizes(*it).count() as u32).sum::<u32>(),
         }
     }
 
-    pub fn holds(self, mask: &[u32]) -> bool {
-        self.digit().is_none_or(|digit| self.holds_at(mask[digit]))
-    }
-
-    /// Whether it holds where its own digit has this value.
-    pub fn holds_at(self, own: u32) -> bool {
-        match self {
-            Self::Always => true,
-            Self::AtLeast { value, .. } => own >= value,
-            Self::Either { values, .. } => values.contains(&own),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Effect {
-    pub when: When,
-    pub file: FileId,
-    pub action: Action,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Fate {
-    Absent,
-    Torn,
-    /// The file has its new size, and none of the new bytes.
-    Zeros,
-    Persisted,
-}
-
-/// One pending operation's place among the digits.
-#[derive(Clone, Debug)]
-pub struct Landing {
-    /// Its index among the stream's events.
-    pub event: usize,
-    pub digits: Range<usize>,
-    form: Form,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Form {
-    /// Lands whole, once its digit reaches `at`. That is 1 except in a chain of names.
-    Atomic { at: u32 },
-    /// Absent, first half, second half, zeros if it extends the file, persisted.
-    Halves { zeros: bool },
-    /// A digit for each piece: absent or persisted. The last has zeros between, if it extends.
-    Pieces { zeros: bool },
-}
-
-/// Gives digits to `pending`, in issue order. `extending` holds the writes that grew their file.
-pub(super) fn assign(
-    stream: &Stream,
-    model: CrashModel,
-    extending: &BTreeSet<usize>,
-    pending: &[usize],
-) -> (Radices, Vec<Landing>) {
-    let mut radices = Vec::new();
-    let mut chain = None;
-    let landing = |&event: &usize| {
-        let first = radices.len();
-        let form = match &stream.operation(event).change {
-            Change::Write { offset, data, tear_is_absence, .. } if model.tear != Tear::None => {
-                let sectors = sectors(model, *offset, data).count();
-                let zeros = extending.contains(&event);
-                if model.tear == Tear::Half && sectors > 1 && !tear_is_absence {
-                    radices.push(4 + u32::from(zeros));
-                    Form::Halves { zeros }
-                } else {
-                    let pieces = if model.tear == Tear::Sectors { sectors.max(1) } else { 1 };
-                    radices.resize(first + pieces - 1, 2);
-                    radices.push(2 + u32::from(zeros));
-                    Form::Pieces { zeros }
+    fn add(&self, unit: Unit, Digits { radices, landings, sizes }: &mut Digits) {
+        let (digit, radix) = (radices.len(), self.radix(&unit));
+        radices.0.push(radix);
+        let at_least = |value| When::AtLeast { digit, value };
+        match unit {
+            Unit::Chain(links) => {
+                for (value, operation) in (1..).zip(links) {
+                    landings[operation].add(at_least(value), What::Whole);
                 }
             }
-            change if in_chain(model, change) => {
-                let digit = *chain.get_or_insert_with(|| {
-                    radices.push(1);
-                    first
-                });
-                radices[digit] += 1;
-                let form = Form::Atomic { at: radices[digit] - 1 };
-                return Landing { event, digits: digit..digit + 1, form };
+            Unit::Bytes { operation, bytes, middle, .. } => {
+                let landing = &mut landings[operation];
+                landing.add(at_least(1), What::Size(landing.bytes.end));
+                halves(digit, radix, bytes, middle).for_each(|(when, bytes)| landing.add(when, What::Bytes(bytes)));
             }
-            _ => {
-                radices.push(2);
-                Form::Atomic { at: 1 }
+            Unit::Part(operation, part) => {
+                let middle = if let Form::Alone { middle } = part.form { middle } else { None };
+                for (when, bytes) in halves(digit, radix, part.bytes.clone(), middle) {
+                    landings[operation].add(when, what(part, bytes));
+                }
             }
-        };
-        Landing { event, digits: first..radices.len(), form }
+            Unit::Page(parts) => self.add_page(digit, &parts, landings),
+            Unit::Size(file, operations) => {
+                let first = self.history.sizes.of(self.pending[operations[0]]);
+                let mut all = Vec::from_iter(first.map(|it| it.durable(self.at).unwrap_or(it.from)));
+                for operation in operations {
+                    for size in self.sizes(operation) {
+                        landings[operation].add(at_least(all.len() as u32), What::Size(size));
+                        all.push(size);
+                    }
+                }
+                sizes.push(SizeDigit { file, digit, sizes: all });
+            }
+        }
+    }
+
+    fn add_page(&self, digit: usize, parts: &[(usize, &Part)], landings: &mut [Landing]) {
+        let Page { sectors, values } = self.page(parts);
+        let mut ranks: Vec<Arc<[u32]>> = Vec::new();
+        for sector in 0..sectors.len() {
+            let own: Arc<[u32]> = values.iter().map(|reach| reach[sector]).collect();
+            ranks.push(ranks.last().filter(|last| **last == own).cloned().unwrap_or(own));
+        }
+        let ranks_at =
+            |byte: u64| &ranks[sectors.partition_point(|it| *it < byte / u64::from(self.model.sector_bytes))];
+        for (least, (operation, part)) in (1..).zip(parts) {
+            let runs = part.changes().chunk_by(|one, next| {
+                one.bytes.end == next.bytes.start && Arc::ptr_eq(ranks_at(one.bytes.start), ranks_at(next.bytes.start))
+            });
+            for run in runs {
+                let bytes = run[0].bytes.start..run[run.len() - 1].bytes.end;
+                let when = When::Ranked { digit, ranks: ranks_at(bytes.start).clone(), least };
+                landings[*operation].add(when, what(part, bytes));
+            }
+        }
+    }
+
+    /// What barriers for a range have already made durable of an operation.
+    fn durable_pieces(&self, event: usize) -> Vec<Piece> {
+        let size = self.history.sizes.of(event).filter(|_| self.model.splits()).and_then(|it| it.durable(self.at));
+        let parts = self.history.parts.of(event).iter().filter(|part| part.until < self.at && part.role == Role::Write);
+        let whats = size.map(What::Size).into_iter().chain(parts.map(|part| what(part, part.bytes.clone())));
+        whats.map(|what| Piece { when: When::Always, what }).collect()
+    }
+
+    fn page(&self, parts: &[(usize, &Part)]) -> Page {
+        Page::new(&parts.iter().map(|(_, part)| *part).collect::<Vec<_>>(), self.model.sector_bytes.into())
+    }
+
+    fn sizes(&self, operation: usize) -> impl Iterator<Item = u64> {
+        self.history.sizes.of(self.pending[operation]).into_iter().flat_map(|it| it.pending(self.at))
+    }
+}
+
+fn what(part: &Part, bytes: Range<u64>) -> What {
+    if let Role::Write | Role::Discard = part.role { What::Bytes(bytes) } else { What::Zeros(bytes) }
+}
+
+/// Value 1 has only the first half, value 2 only the second, and the highest has both.
+fn halves(
+    digit: usize,
+    radix: u32,
+    bytes: Range<u64>,
+    middle: Option<u64>,
+) -> impl Iterator<Item = (When, Range<u64>)> {
+    let half = |own: u32| {
+        let ranks = (0..radix).map(|value| u32::from(value == own || value == radix - 1)).collect();
+        When::Ranked { digit, ranks, least: 1 }
     };
-    let landings = pending.iter().map(landing).collect();
-    (Radices(radices), landings)
-}
-
-/// Whether a change is one of those that land in program order.
-pub(super) fn in_chain(model: CrashModel, change: &Change) -> bool {
-    matches!(change, Change::Names { moves_directory, .. }
-        if *moves_directory || model.names == NameModel::Ordered)
-}
-
-/// The numbers of the sectors that a write touches.
-fn sectors(model: CrashModel, offset: u64, data: &Data) -> Range<u64> {
-    let size = u64::from(model.sector_bytes);
-    offset / size..(offset + data.length()).div_ceil(size)
-}
-
-/// What a change does when it lands whole.
-pub(super) fn whole(change: &Change, when: When) -> Vec<Effect> {
-    let effect = |file: &FileId, action| Effect { when, file: *file, action };
-    match change {
-        Change::Write { file, offset, data, .. } => {
-            let end = offset + data.length();
-            vec![effect(file, Action::Grow(end)), effect(file, part(*offset, data, *offset..end))]
-        }
-        Change::Resize { file, size } => vec![effect(file, Action::Resize(*size))],
-        Change::Extend { file, size } => vec![effect(file, Action::Grow(*size))],
-        Change::Names { bindings, .. } => bindings
-            .iter()
-            .map(|b| effect(&b.directory, Action::Bind { name: b.name.clone(), target: b.target }))
-            .collect(),
+    match middle {
+        Some(middle) => vec![(half(1), bytes.start..middle), (half(2), middle..bytes.end)],
+        None => vec![(When::AtLeast { digit, value: radix - 1 }, bytes)],
     }
-}
-
-fn part(offset: u64, data: &Data, range: Range<u64>) -> Action {
-    match data {
-        Data::Zeros(_) => Action::Clear(range),
-        Data::Bytes(bytes) => Action::Put {
-            offset: range.start,
-            data: bytes.slice((range.start - offset) as usize..(range.end - offset) as usize),
-        },
-    }
-}
-
-impl Landing {
-    pub(super) fn effects(&self, model: CrashModel, change: &Change) -> Vec<Effect> {
-        let digit = self.digits.start;
-        let (file, offset, data) = match (self.form, change) {
-            (Form::Atomic { at }, _) => return whole(change, When::AtLeast { digit, value: at }),
-            (_, Change::Write { file, offset, data, .. }) => (*file, *offset, data),
-            _ => unreachable!("only writes tear"),
-        };
-        let (end, sectors) = (offset + data.length(), sectors(model, offset, data));
-        let boundary = |sector: u64| ((sectors.start + sector) * u64::from(model.sector_bytes)).clamp(offset, end);
-        let grow = |digit| Effect { when: When::AtLeast { digit, value: 1 }, file, action: Action::Grow(end) };
-        let put = |when, range| Effect { when, file, action: part(offset, data, range) };
-        if let Form::Halves { zeros } = self.form {
-            let middle = boundary((sectors.end - sectors.start) / 2);
-            let half = |value| When::Either { digit, values: [value, 3 + u32::from(zeros)] };
-            return vec![grow(digit), put(half(1), offset..middle), put(half(2), middle..end)];
-        }
-        let piece = |(index, digit): (u64, usize)| {
-            let stop = if digit + 1 == self.digits.end { end } else { boundary(index + 1) };
-            [grow(digit), put(When::AtLeast { digit, value: self.persisted(digit) }, boundary(index)..stop)]
-        };
-        (0..).zip(self.digits.clone()).flat_map(piece).collect()
-    }
-
-    /// The least value of one of its digits at which that digit's part is on disk.
-    pub fn persisted(&self, digit: usize) -> u32 {
-        match self.form {
-            Form::Atomic { at } => at,
-            Form::Halves { zeros } => 3 + u32::from(zeros),
-            Form::Pieces { zeros } => 1 + u32::from(zeros && digit + 1 == self.digits.end),
-        }
-    }
-
-    /// Its fate under a mask, and for a tear, which part is new.
-    pub fn fate(&self, mask: &[u32]) -> (Fate, Option<String>) {
-        let landed = |digit: usize| mask[digit] >= self.persisted(digit);
-        if self.digits.clone().all(landed) {
-            return (Fate::Persisted, None);
-        }
-        match (self.form, mask[self.digits.end - 1]) {
-            (Form::Halves { .. }, 1) => (Fate::Torn, Some("first half new".into())),
-            (Form::Halves { .. }, 2) => (Fate::Torn, Some("second half new".into())),
-            _ if self.digits.clone().any(landed) => {
-                let new = self.digits.clone().map(|digit| if landed(digit) { '1' } else { '0' });
-                (Fate::Torn, Some(format!("new sectors {}", new.collect::<String>())))
-            }
-            (Form::Atomic { .. }, _) | (_, 0) => (Fate::Absent, None),
-            _ => (Fate::Zeros, None),
-        }
-    }
+    .into_iter()
 }

@@ -3,7 +3,7 @@
 //! A block device is a file in the root directory. An inode that a stream creates is in the base
 //! from the start, empty and unnamed, so that every mask gives a well-defined tree.
 
-use super::{Action, Contents};
+use super::{Action, Attributes, Contents, stored::StoredInode};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
@@ -32,18 +32,41 @@ pub enum Body {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredInode", into = "StoredInode")]
 pub struct Inode {
     pub permissions: u32,
     pub body: Body,
+    pub attributes: Attributes,
 }
 
 impl Inode {
+    pub fn new(permissions: u32, body: Body) -> Self {
+        Self { permissions, body, attributes: Attributes::default() }
+    }
+
+    pub fn apply(&mut self, action: &Action) {
+        match (&mut self.body, action) {
+            (_, Action::Set(attribute)) => self.set(attribute),
+            (Body::File(contents), Action::Put { offset, data }) => contents.write(*offset, data.clone()),
+            (Body::File(contents), Action::Clear(range)) => contents.clear(range.clone()),
+            (Body::File(contents), Action::Grow(size)) => contents.resize(contents.size().max(*size)),
+            (Body::File(contents), Action::Resize(size)) => contents.resize(*size),
+            (Body::Directory(entries), Action::Bind { name, target: Some(target) }) => {
+                entries.insert(name.clone(), *target);
+            }
+            (Body::Directory(entries), Action::Bind { name, target: None }) => {
+                entries.remove(name);
+            }
+            _ => unreachable!("a source gives data operations to files and names to directories"),
+        }
+    }
+
     /// The base of a block stream: a root directory that names each device.
     pub fn devices(devices: Vec<(String, Contents)>) -> Arc<[Self]> {
         let names = devices.iter().enumerate();
         let names = names.map(|(index, (name, _))| (name.clone().into(), FileId::device(index)));
-        let root = Self { permissions: 0o755, body: Body::Directory(names.collect()) };
-        let files = devices.into_iter().map(|(_, contents)| Self { permissions: 0o644, body: Body::File(contents) });
+        let root = Self::new(0o755, Body::Directory(names.collect()));
+        let files = devices.into_iter().map(|(_, contents)| Self::new(0o644, Body::File(contents)));
         std::iter::once(root).chain(files).collect()
     }
 }
@@ -58,6 +81,11 @@ pub struct Image {
 impl Image {
     pub fn new(base: Arc<[Inode]>) -> Self {
         Self { base, changed: BTreeMap::new() }
+    }
+
+    /// Every inode, named or not.
+    pub fn files(&self) -> impl Iterator<Item = FileId> + use<> {
+        (0..self.base.len() as u32).map(FileId)
     }
 
     pub fn inode(&self, file: FileId) -> &Inode {
@@ -89,18 +117,6 @@ impl Image {
 
     pub fn apply(&mut self, file: FileId, action: &Action) {
         let inode = self.changed.entry(file).or_insert_with(|| Arc::new(self.base[file.0 as usize].clone()));
-        match (&mut Arc::make_mut(inode).body, action) {
-            (Body::File(contents), Action::Put { offset, data }) => contents.write(*offset, data.clone()),
-            (Body::File(contents), Action::Clear(range)) => contents.clear(range.clone()),
-            (Body::File(contents), Action::Grow(size)) => contents.resize(contents.size().max(*size)),
-            (Body::File(contents), Action::Resize(size)) => contents.resize(*size),
-            (Body::Directory(entries), Action::Bind { name, target: Some(target) }) => {
-                entries.insert(name.clone(), *target);
-            }
-            (Body::Directory(entries), Action::Bind { name, target: None }) => {
-                entries.remove(name);
-            }
-            _ => unreachable!("a source gives data operations to files and names to directories"),
-        }
+        Arc::make_mut(inode).apply(action);
     }
 }

@@ -1,39 +1,10 @@
 //! Cuts a stream into segments, and numbers their states.
 
 use super::{
-    Barrier, Change, Count, CrashModel, Digest, Event, Image, Landing, NameModel, Radices, Scope, Stream, Tear,
-    digits::{self, When},
+    Barrier, Count, CrashModel, Digest, Digits, Event, FileId, Image, Scope, Stream, TooLarge, barriers::Coverage,
+    digits::Cut, history::History,
 };
-use std::collections::BTreeSet;
-
-/// A segment with more digits than this is refused: its counts alone would take minutes.
-const MAX_DIGITS: u64 = 1 << 16;
-
-/// The most operations, barriers and marks in a stream.
-pub const MAX_EVENTS: usize = 4_000_000;
-
-/// The most pending operations, summed over all barriers and marks. Each segment lists its own, so a long
-/// stream that never syncs costs the square of its length.
-const MAX_CARRIED: usize = 20_000_000;
-
-/// How many crash-free images are kept along the stream, so that a scene starts near its segment.
-const WAYPOINTS: usize = 32;
-
-#[derive(Debug, thiserror::Error)]
-pub enum TooLarge {
-    #[error(
-        "{digits} writes or sectors are pending at once before event {event}, and the limit is {MAX_DIGITS}; \
-         a coarser --tear or a larger --sector gives fewer"
-    )]
-    Digits { event: usize, digits: u64 },
-    #[error("the stream has more than {MAX_EVENTS} operations, barriers and marks, which is the limit")]
-    Events,
-    #[error(
-        "by event {event}, operations that are never synced have been carried past barriers and marks more than \
-         {MAX_CARRIED} times, which is the limit; --ignore such files, or narrow the marks with --mark"
-    )]
-    Carried { event: usize },
-}
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// The operations pending just before a cut. A cut that leaves no state of its own has no segment.
 #[derive(Clone, Debug)]
@@ -66,8 +37,9 @@ pub struct Plan {
     pub states: Count,
     /// Covers the whole stream and the model.
     pub identity: Digest,
-    extending: BTreeSet<usize>,
-    waypoints: Vec<(usize, Image)>,
+    pub(super) history: History,
+    /// Those of the segment that was last asked about, since a view asks again at every key.
+    digits: Mutex<Option<(usize, Arc<Digits>)>>,
 }
 
 impl Plan {
@@ -75,19 +47,16 @@ impl Plan {
         Self::metered(stream, model, |_, _| Ok(()))
     }
 
-    /// Before each barrier and mark, `charge` is told how many operations are pending and how many
+    /// Before each barrier and mark, `charge` is told how many operations or parts of them are pending and how many
     /// states there are so far, and may refuse to go on.
     pub fn metered<E: From<TooLarge>>(
         stream: Stream,
         model: CrashModel,
         mut charge: impl FnMut(usize, &Count) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let (extending, waypoints, identity) = (BTreeSet::new(), Vec::new(), Digest([0; 32]));
-        let mut plan =
-            Self { stream, model, segments: Vec::new(), states: Count::ZERO, identity, extending, waypoints };
-        plan.refuse_excess()?;
-        (plan.extending, plan.waypoints) = replay(&plan.stream);
-        plan.identity = Digest::of(&(&plan.stream.base, model));
+        let (history, identity) = (History::new(&stream, model)?, model.identity(&stream));
+        let (segments, states, digits) = Default::default();
+        let mut plan = Self { stream, model, segments, states, identity, history, digits };
         let (mut pending, mut marks, mut at) = (Vec::new(), 0, 0);
         let mut settled = None;
         while let Some(event) = plan.stream.events.get(at) {
@@ -98,27 +67,22 @@ impl Plan {
             match event {
                 Event::Operation(_) => pending.push(at),
                 Event::Mark(_) => {
-                    charge(pending.len(), &plan.states)?;
+                    charge(plan.weight(&pending), &plan.states)?;
                     plan.cut(at, pending.clone(), (marks, &mut settled), pending.is_empty());
                     marks += 1;
                 }
                 Event::Barrier(_) => {
-                    let before = pending.clone();
                     end = at;
-                    while let Some(Event::Barrier(barrier)) = plan.stream.events.get(end) {
-                        charge(pending.len(), &plan.states)?;
-                        plan.settle(barrier, &mut pending);
+                    while let Some(Event::Barrier(_)) = plan.stream.events.get(end) {
+                        charge(plan.weight(&pending), &plan.states)?;
                         end += 1;
                     }
+                    let before = pending.clone();
+                    pending.retain(|event| plan.history.durable_at[*event] >= end);
                     plan.cut(at, before, (marks, &mut settled), pending.is_empty());
                 }
             }
-            for event in &plan.stream.events[at..end] {
-                plan.identity = match event {
-                    Event::Operation(operation) => Digest::of(&(plan.identity, 0u8, &operation.change)),
-                    other => Digest::of(&(plan.identity, other)),
-                };
-            }
+            plan.identity = plan.stream.events[at..end].iter().fold(plan.identity, |so_far, event| event.after(so_far));
             at = end;
         }
         plan.cut(at, pending, (marks, &mut settled), false);
@@ -133,45 +97,57 @@ impl Plan {
 
     /// The image with every operation among the first `events` events persisted.
     pub fn crash_free(&self, events: usize) -> Image {
-        let nearest = self.waypoints.partition_point(|(at, _)| *at <= events) - 1;
-        let (from, mut image) = self.waypoints[nearest].clone();
-        self.stream.events[from..events].iter().for_each(|event| persist(&mut image, event));
+        let waypoints = &self.history.waypoints;
+        let (from, mut image) = waypoints[waypoints.partition_point(|(at, _)| *at <= events) - 1].clone();
+        for event in &self.stream.events[from..events] {
+            if let Event::Operation(operation) = event {
+                operation.effects().iter().for_each(|effect| image.apply(effect.file, &effect.action));
+            }
+        }
         image
     }
 
-    pub fn digits(&self, pending: &[usize]) -> (Radices, Vec<Landing>) {
-        digits::assign(&self.stream, self.model, &self.extending, pending)
+    pub fn digits(&self, segment: &Segment) -> Arc<Digits> {
+        let last = || self.digits.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, digits)) = last().as_ref().filter(|(index, _)| *index == segment.index) {
+            return digits.clone();
+        }
+        let digits = Arc::new(self.before(segment.cut, &segment.pending).digits());
+        *last() = Some((segment.index, digits.clone()));
+        digits
     }
 
-    /// Only counts, so that a refusal comes before any hashing or large arithmetic.
-    fn refuse_excess(&self) -> Result<(), TooLarge> {
-        if self.stream.events.len() > MAX_EVENTS {
-            return Err(TooLarge::Events);
-        }
-        let digits_of = |&event: &usize| match &self.stream.operation(event).change {
-            Change::Write { data, .. } if self.model.tear == Tear::Sectors => {
-                data.length().div_ceil(self.model.sector_bytes.into())
-            }
-            _ => 1,
-        };
-        let (mut pending, mut digits, mut carried) = (Vec::new(), 0u64, 0);
-        for (at, event) in self.stream.events.iter().map(Some).chain([None]).enumerate() {
-            if let Some(Event::Operation(_)) = event {
-                pending.push(at);
-                digits = digits.saturating_add(digits_of(&at));
-                continue;
-            }
-            carried += pending.len();
-            if digits > MAX_DIGITS {
-                return Err(TooLarge::Digits { event: at, digits });
-            } else if carried > MAX_CARRIED {
-                return Err(TooLarge::Carried { event: at });
-            } else if let Some(Event::Barrier(barrier)) = event {
-                self.settle(barrier, &mut pending);
-                digits = pending.iter().map(digits_of).sum();
-            }
-        }
-        Ok(())
+    /// Those of a segment's operations that an `fsync` just before an event would make durable.
+    pub fn covered_by_sync(&self, segment: &Segment, file: FileId, before: usize) -> Vec<usize> {
+        let coverage = self.coverage(&Barrier { scope: Scope::File(file), called_after: before });
+        let mut covered = coverage.operations((&self.stream, self.model), &segment.pending, |_| false);
+        covered.retain(|event| !self.lingers(*event));
+        covered
+    }
+
+    /// The last event that an `fsync` must follow if it is to cover these operations, which are in order.
+    pub fn earliest_sync(&self, file: FileId, covered: &[usize]) -> usize {
+        let link = covered.iter().rfind(|event| self.model.chains(&self.stream.operation(**event).change));
+        let sync_after = |event: usize| self.coverage(&Barrier { scope: Scope::File(file), called_after: event + 1 });
+        let link = link.filter(|link| sync_after(**link).commits <= **link);
+        link.and_then(|link| self.history.journal.next_change(file, *link)).max(covered.last().copied()).unwrap_or(0)
+    }
+
+    /// Whether an operation is a discard that no barrier makes durable.
+    pub fn lingers(&self, event: usize) -> bool {
+        self.model.splits() && self.stream.operation(event).change.is_discard()
+    }
+
+    pub(super) fn coverage(&self, barrier: &Barrier) -> Coverage {
+        Coverage::new(&self.stream, self.model, &self.history.journal, barrier)
+    }
+
+    fn before<'a>(&'a self, at: usize, pending: &'a [usize]) -> Cut<'a> {
+        Cut { stream: &self.stream, model: self.model, history: &self.history, pending, at }
+    }
+
+    fn weight(&self, pending: &[usize]) -> usize {
+        pending.iter().map(|event| self.history.parts.of(*event).len().max(1)).sum()
     }
 
     fn cut(
@@ -181,7 +157,7 @@ impl Plan {
         (marks, settled): (usize, &mut Option<usize>),
         leaves_out_last: bool,
     ) {
-        let states = self.digits(&pending).0.product() - u32::from(leaves_out_last);
+        let states = self.before(cut, &pending).radices().product() - u32::from(leaves_out_last);
         if states != Count::ZERO {
             let first = self.states.clone();
             self.states += &states;
@@ -200,61 +176,4 @@ impl Plan {
             });
         }
     }
-
-    /// Removes from `pending` what a barrier makes durable.
-    pub fn settle(&self, barrier: &Barrier, pending: &mut Vec<usize>) {
-        let change = |event: usize| &self.stream.operation(event).change;
-        let covered = |event: usize| event < barrier.called_after && self.covers(&barrier.scope, event, change(event));
-        // A chain lands in order, so a durable link takes the earlier ones with it.
-        let chained = |event: usize| digits::in_chain(self.model, change(event));
-        let last_link = pending.iter().copied().rfind(|&event| chained(event) && covered(event));
-        pending.retain(|&event| !(covered(event) || chained(event) && Some(event) < last_link));
-    }
-
-    fn covers(&self, scope: &Scope, event: usize, change: &Change) -> bool {
-        match (scope, change) {
-            (Scope::Everything, _) => true,
-            (Scope::Operation(only), _) => *only == event,
-            (_, Change::Names { .. }) if self.model.names == NameModel::Ordered => true,
-            (Scope::File(synced), Change::Names { bindings, .. }) => {
-                bindings.last().is_some_and(|binding| binding.directory == *synced)
-            }
-            (
-                Scope::File(synced),
-                Change::Write { file, .. } | Change::Resize { file, .. } | Change::Extend { file, .. },
-            ) => synced == file,
-            (Scope::Range(synced, range), Change::Write { file, offset, data, .. }) => {
-                synced == file && range.start <= *offset && offset + data.length() <= range.end
-            }
-            (Scope::Range(..), _) => false,
-        }
-    }
-}
-
-fn persist(image: &mut Image, event: &Event) {
-    if let Event::Operation(operation) = event {
-        for effect in digits::whole(&operation.change, When::Always) {
-            image.apply(effect.file, &effect.action);
-        }
-    }
-}
-
-/// Runs the stream with no crash, to find the writes that extend their file and to keep waypoints.
-fn replay(stream: &Stream) -> (BTreeSet<usize>, Vec<(usize, Image)>) {
-    let stride = stream.events.len().div_ceil(WAYPOINTS).max(256);
-    let mut image = Image::new(stream.base.clone());
-    let (mut extending, mut waypoints) = (BTreeSet::new(), vec![(0, image.clone())]);
-    for (at, event) in stream.events.iter().enumerate() {
-        if let Event::Operation(operation) = event
-            && let Change::Write { file, offset, data, .. } = &operation.change
-            && image.contents(*file).is_some_and(|contents| offset + data.length() > contents.size())
-        {
-            extending.insert(at);
-        }
-        persist(&mut image, event);
-        if (at + 1) % stride == 0 {
-            waypoints.push((at + 1, image.clone()));
-        }
-    }
-    (extending, waypoints)
 }

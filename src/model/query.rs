@@ -16,6 +16,10 @@ pub enum Query {
     Listing(FileId),
     /// How many names lead to a file, or how many directories a directory holds.
     Links(FileId),
+    /// An inode's mode, owner and extended attributes.
+    Access(FileId),
+    /// When it was modified.
+    Time(FileId),
     /// The file of the marks so far.
     Marks,
     /// Anything at all may have been read.

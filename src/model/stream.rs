@@ -3,10 +3,10 @@
 //! These types are stored with postcard, which encodes by position: add enum variants at the end,
 //! and change nothing else without a new store format.
 
-use super::{FileId, Inode, Name, Sites};
+use super::{Attribute, Digest, FileId, Inode, Name, Sites, Time, stored::StoredEvent};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::{fmt, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stream {
@@ -16,6 +16,7 @@ pub struct Stream {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredEvent", into = "StoredEvent")]
 pub enum Event {
     Operation(Operation),
     Barrier(Barrier),
@@ -23,11 +24,13 @@ pub enum Event {
     Mark(Bytes),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Operation {
     pub change: Change,
     /// What it was for, in words. No verdict or identity depends on it.
     pub purpose: String,
+    /// When a program made it.
+    pub time: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,15 +39,71 @@ pub enum Change {
         file: FileId,
         offset: u64,
         data: Data,
-        /// The source vouches that a tear of this write equals its absence, so `half` omits tears.
-        tear_is_absence: bool,
+        kind: WriteKind,
     },
     /// Sets the size, up or down.
-    Resize { file: FileId, size: u64 },
+    Resize {
+        file: FileId,
+        size: u64,
+    },
     /// Raises the size, and never lowers it.
-    Extend { file: FileId, size: u64 },
+    Extend {
+        file: FileId,
+        size: u64,
+    },
     /// One atomic change of names. A sync of the last binding's directory makes it durable.
-    Names { bindings: Vec<Binding>, moves_directory: bool },
+    Names {
+        bindings: Vec<Binding>,
+        moves_directory: bool,
+    },
+    /// One atomic change of an inode's mode, owner, extended attributes or time.
+    Attributes {
+        file: FileId,
+        set: Vec<Attribute>,
+    },
+}
+
+/// How a write reaches the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriteKind {
+    /// Through the page cache. Format 1 has only this kind and the next.
+    Cached,
+    /// Direct, and its source vouches that a tear equals its absence, so `half` omits tears.
+    Checksummed,
+    /// To a device, or with `O_DIRECT`.
+    Direct,
+    /// A store to a shared mapping: cached, and no change to the inode.
+    Mapped,
+    /// The device may keep the old bytes, even after a flush.
+    Discard,
+}
+
+impl WriteKind {
+    pub fn is_cached(self) -> bool {
+        matches!(self, Self::Cached | Self::Mapped)
+    }
+}
+
+impl Change {
+    /// The inode whose `fsync` covers it.
+    pub fn inode(&self) -> FileId {
+        match self {
+            Self::Write { file, .. }
+            | Self::Resize { file, .. }
+            | Self::Extend { file, .. }
+            | Self::Attributes { file, .. } => *file,
+            Self::Names { bindings, .. } => bindings.last().map_or(FileId::ROOT, |binding| binding.directory),
+        }
+    }
+
+    /// Whether `ordered` has it land in program order.
+    pub fn is_journaled(&self) -> bool {
+        matches!(self, Self::Names { .. } | Self::Attributes { .. })
+    }
+
+    pub fn is_discard(&self) -> bool {
+        matches!(self, Self::Write { kind: WriteKind::Discard, .. })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,13 +139,31 @@ pub struct Barrier {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Scope {
-    /// A flush of a device, or a sync of a file or directory.
+    /// A flush of a device, or an `fsync` of a file or directory.
     File(FileId),
-    /// The writes that lie wholly in a range of a file.
+    /// An `msync`.
     Range(FileId, Range<u64>),
     /// A FUA or `O_DSYNC` write, by its index among the events.
     Operation(usize),
     Everything,
+    /// An `fdatasync`, which leaves attributes pending.
+    Data(FileId),
+    /// An `O_SYNC` write, which takes its file's attributes with it.
+    OperationAndAttributes(usize),
+}
+
+impl Event {
+    /// The identity of a stream that ends in this event, from that of the rest. Less than a second of a time does not
+    /// count, since any change to a program's environment moves its clock a little.
+    pub fn after(&self, earlier: Digest) -> Digest {
+        match self {
+            Self::Operation(Operation { change, time: None, .. }) => Digest::of(&(earlier, 0u8, change)),
+            Self::Operation(Operation { change, time: Some(time), .. }) => {
+                Digest::of(&(earlier, 3u8, change, time.seconds))
+            }
+            other => Digest::of(&(earlier, other)),
+        }
+    }
 }
 
 impl Stream {
@@ -96,7 +173,7 @@ impl Stream {
 
     /// Appends an operation, and returns its index among the events.
     pub fn operate(&mut self, change: Change, purpose: String) -> usize {
-        self.events.push(Event::Operation(Operation { change, purpose }));
+        self.events.push(Event::Operation(Operation { change, purpose, time: None }));
         self.events.len() - 1
     }
 
@@ -117,6 +194,13 @@ impl Stream {
         }
     }
 
+    /// The base as identities see it.
+    pub fn steady_base(&self) -> Vec<Inode> {
+        let mut base = self.base.to_vec();
+        base.iter_mut().filter(|it| it.attributes.steady_time.is_some()).for_each(|it| it.attributes.modified = None);
+        base
+    }
+
     pub fn marks(&self) -> impl Iterator<Item = &Bytes> {
         self.events.iter().filter_map(|event| match event {
             Event::Mark(text) => Some(text),
@@ -127,46 +211,5 @@ impl Stream {
     /// The first marks, a line each.
     pub fn marks_file(&self, count: usize) -> Vec<u8> {
         self.marks().take(count).flat_map(|text| text.iter().chain(b"\n")).copied().collect()
-    }
-}
-
-/// Everything that decides which states a stream has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CrashModel {
-    pub tear: Tear,
-    pub sector_bytes: u32,
-    pub names: NameModel,
-}
-
-impl Default for CrashModel {
-    fn default() -> Self {
-        Self { tear: Tear::Half, sector_bytes: 512, names: NameModel::Posix }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Tear {
-    /// A write is absent or persisted
-    None,
-    /// Or only its first or its second half of sectors is new
-    Half,
-    /// Every sector lands on its own
-    Sectors,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum NameModel {
-    /// Changes to names land in any subset, until their directory is synced
-    Posix,
-    /// They land in program order, and any sync commits them, like ext4
-    Ordered,
-}
-
-impl fmt::Display for CrashModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = format!("tear {:?}, model {:?}", self.tear, self.names).to_lowercase();
-        write!(f, "{words}, {}-byte sectors", self.sector_bytes)
     }
 }

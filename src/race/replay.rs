@@ -1,7 +1,7 @@
 //! Compares a run with its replay, and its inputs with what this machine has.
 
 use crate::{
-    model::{Digest, Event, Stream},
+    model::{Body, Digest, Event, Inode, Operation, Stream},
     record::stage::Played,
     trace::scheduler::{Input, Run},
 };
@@ -18,10 +18,26 @@ pub enum Divergence {
 /// Covers every change to the working folder, every barrier and every mark. It covers the base too, which holds what no
 /// operation does: a new link's target, a new file's permissions, and the synced data of a file that was moved in.
 pub fn files_digest(stream: &Stream) -> Digest {
-    stream.events.iter().fold(Digest::of(&stream.base), |so_far, event| match event {
-        Event::Operation(operation) => Digest::of(&(so_far, 0u8, &operation.change)),
-        other => Digest::of(&(so_far, other)),
-    })
+    stream.events.iter().fold(Digest::of(&stream.steady_base()), |so_far, event| event.after(so_far))
+}
+
+/// A stream of format 1 has no times or attributes, and fewer stores to mappings, so only its end can be compared.
+fn is_same_stream(then: &Stream, now: &Stream) -> bool {
+    let end = |stream: &Stream| {
+        let mut inodes = stream.base.to_vec();
+        let operations =
+            stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { Some(it) } else { None });
+        operations.flat_map(Operation::effects).for_each(|effect| inodes[effect.file.0 as usize].apply(&effect.action));
+        let body = |inode: &Inode| match &inode.body {
+            Body::File(contents) => Digest::of(&(contents.size(), contents.digest(0..contents.size()))),
+            other => Digest::of(other),
+        };
+        Digest::of(&(inodes.iter().map(body).collect::<Vec<_>>(), stream.marks_file(usize::MAX)))
+    };
+    match then.base.first().and_then(|root| root.attributes.modified) {
+        Some(_) => files_digest(then) == files_digest(now),
+        None => end(then) == end(now),
+    }
 }
 
 pub fn divergence(run: &Run, stream: &Stream, again: &Played) -> Option<Divergence> {
@@ -30,7 +46,7 @@ pub fn divergence(run: &Run, stream: &Stream, again: &Played) -> Option<Divergen
         ("ending", run.ending == again.run.ending),
         ("standard output", run.stdout.digest == again.run.stdout.digest),
         ("standard error", run.stderr.digest == again.run.stderr.digest),
-        ("stream", files_digest(stream) == files_digest(&again.recording.stream)),
+        ("stream", is_same_stream(stream, &again.recording.stream)),
     ];
     let output = outputs.into_iter().find(|(_, same)| !same).map(|(name, _)| Divergence::Output(name));
     run.first_difference(&again.run).map(Divergence::Step).or(output)

@@ -1,11 +1,11 @@
 //! Reads a dm-log-writes log, as the kernel's target and QEMU's `blklogwrites` driver write it.
 //!
 //! The log is little-endian, and counts in its own sectors. A superblock fills the first. Each
-//! entry is a header sector and then its data. Only the entry count says where the log ends.
+//! entry is a header sector and then its data. The superblock's count of entries may lag behind them.
 
 use super::{Origin, Recording};
 use crate::{
-    model::{Change, Contents, Data, Event, FileId, Inode, MAX_EVENTS, Scope, Stream, TooLarge},
+    model::{Change, Contents, Data, Event, FileId, Inode, MAX_EVENTS, Scope, Stream, TooLarge, WriteKind, decimal},
     trace::recorder::{NoRoom, Room},
 };
 use bytes::{Buf, Bytes};
@@ -14,11 +14,13 @@ use nix::{
     unistd::{Whence, lseek},
 };
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, BufReader, Read, Seek, SeekFrom},
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    str::FromStr,
 };
 
 /// The device's name in the image. It is fixed, so that no identity depends on what the base is called.
@@ -40,6 +42,37 @@ const FUA: u64 = 2;
 const DISCARD: u64 = 4;
 const MARK: u64 = 8;
 const METADATA: u64 = 16;
+
+/// The kernel logs this mark when its target is removed, and then counts every entry.
+const END_MARK: &[u8] = b"dm-log-writes-end";
+
+/// How a log is to be read.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// A file of marks.
+    pub marks: Option<PathBuf>,
+    /// The log's own marks are left out.
+    pub no_marks: bool,
+    pub entries: Option<Entries>,
+}
+
+/// How many entries a log has, whatever its superblock says.
+#[derive(Clone, Copy, Debug)]
+pub enum Entries {
+    Count(u64),
+    /// As long as they are well-formed, or up to the kernel's last mark.
+    All,
+}
+
+impl FromStr for Entries {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let count = decimal::parse(text).and_then(|count| count.try_into().ok()).map(Self::Count);
+        let all = text.trim().eq_ignore_ascii_case("all").then_some(Self::All);
+        count.or(all).ok_or_else(|| format!("it is a number or all, and not {text:?}"))
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{role} {}: {cause}", path.display())]
@@ -77,6 +110,12 @@ pub enum Cause {
     Truncated { entry: u64, entries: u64 },
     #[error("entry {entry} is damaged: {problem}")]
     Damaged { entry: u64, problem: String },
+    #[error(
+        "its superblock counts {counted} entries, and {more} more follow that are well-formed. A QEMU that is killed \
+         leaves those, and so can an older log on the same device. Give --entries all to judge them too, or \
+         --entries {counted} to leave them out"
+    )]
+    Uncounted { counted: u64, more: u64 },
     #[error("it holds no write, so there is no crash state to judge")]
     NoOperation,
     #[error("line {line}: expected the number of log entries before the mark, a tab, and its text")]
@@ -85,29 +124,38 @@ pub enum Cause {
     MarkPastEnd { line: usize, after: u64, entries: u64 },
 }
 
-/// Gives the stream of a log, from the image that it starts on and an optional file of marks.
-pub fn record(log: &Path, base: &Path, marks: Option<&Path>) -> Result<Recording, BlockLogError> {
+/// Gives the stream of a log, from the image that it starts on.
+pub fn record(log: &Path, base: &Path, reading: &Reading) -> Result<Recording, BlockLogError> {
     let blame = |role, path: &Path| {
         let path = path.to_owned();
         move |cause| BlockLogError { role, path, cause }
     };
-    let entries = read_log(log).map_err(blame("log", log))?;
+    let mut entries = read_log(log, reading.entries).map_err(blame("log", log))?;
     let device = read_base(base).map_err(blame("base image", base))?;
-    let marks = marks.map(|path| read_marks(path, entries.len() as u64).map_err(blame("marks file", path)));
-    let mut marks = marks.transpose()?.unwrap_or_default().into_iter().peekable();
+    let marks =
+        reading.marks.as_ref().map(|path| read_marks(path, entries.len() as u64).map_err(blame("marks file", path)));
+    let marks = marks.transpose()?.unwrap_or_default();
+    // The file's place for a mark is exact, so it replaces the log's.
+    let placed: BTreeSet<_> = marks.iter().map(|(_, text)| text.as_bytes()).chain([END_MARK]).collect();
+    entries.iter_mut().for_each(|entry| _ = entry.mark.take_if(|text| reading.no_marks || placed.contains(&text[..])));
+    let (mut marks, mut logged, mut count) = (marks.into_iter().peekable(), BTreeSet::new(), 0);
 
     let mut stream = Stream::new(Inode::devices(vec![(DEVICE.into(), device)]));
     for (before, entry) in (0..).zip(&entries) {
         while let Some((_, text)) = marks.next_if(|(after, _)| *after == before) {
             stream.mark(text);
+            count += 1;
         }
         entry.append_to(&mut stream, before + 1);
+        count += usize::from(entry.mark.is_some());
+        logged.extend(entry.mark.as_ref().map(|_| count));
     }
     marks.for_each(|(_, text)| stream.mark(text));
     if !stream.events.iter().any(|event| matches!(event, Event::Operation(_))) {
         return Err(blame("log", log)(Cause::NoOperation));
     }
-    Ok(Recording { stream, origin: Origin::BlockLog, notes: uncertainty(&entries).into_iter().collect() })
+    let origin = if logged.is_empty() { Origin::BlockLog } else { Origin::MarkedLog(logged) };
+    Ok(Recording { stream, origin, notes: uncertainty(&entries).into_iter().collect() })
 }
 
 struct Entry {
@@ -133,7 +181,8 @@ impl Entry {
             for (flag, name) in [(DISCARD, ", discard"), (METADATA, ", metadata"), (FUA, ", FUA")] {
                 purpose += if self.has(flag) { name } else { "" };
             }
-            let write = Change::Write { file, offset: self.offset, data, tear_is_absence: false };
+            let kind = if self.has(DISCARD) { WriteKind::Discard } else { WriteKind::Direct };
+            let write = Change::Write { file, offset: self.offset, data, kind };
             let event = stream.operate(write, purpose);
             if self.has(FUA) {
                 stream.barrier(Scope::Operation(event));
@@ -150,7 +199,7 @@ fn uncertainty(entries: &[Entry]) -> Option<String> {
     let (mut overtaken, mut writes) = (false, 0u64);
     for entry in entries {
         overtaken &= !entry.has(FLUSH);
-        if entry.has(MARK) || entry.has(FUA) && entry.data.is_some() {
+        if entry.mark.is_some() || entry.has(FUA) && entry.data.is_some() {
             overtaken = true;
         } else if overtaken && entry.data.is_some() {
             writes += 1;
@@ -173,23 +222,38 @@ fn read_up_to(reader: &mut impl Read, count: u64) -> io::Result<Bytes> {
     Ok(bytes.into())
 }
 
-fn read_log(path: &Path) -> Result<Vec<Entry>, Cause> {
+fn read_log(path: &Path, wanted: Option<Entries>) -> Result<Vec<Entry>, Cause> {
     let mut log = BufReader::new(File::open(path)?);
-    let (entries, sector_bytes) = read_superblock(&mut log)?;
+    let (counted, sector_bytes) = read_superblock(&mut log)?;
+    let entries = if let Some(Entries::Count(count)) = wanted { count } else { counted };
     let room = Room::here()?;
     if let Ok(start) = log.stream_position() {
         survey(log.get_ref(), start, (entries, sector_bytes), room)?;
     }
     // A pipe cannot be surveyed.
     let mut data_bytes = 0;
-    let read = |number| {
+    let mut read = |number| {
         let entry = read_entry(&mut log, sector_bytes, number, entries)?;
         if let Some(Data::Bytes(bytes)) = &entry.data {
             data_bytes += bytes.len() as u64;
         }
         admit(number, data_bytes, room).map(|()| entry)
     };
-    (1..=entries).map(read).collect()
+    let mut found = (1..=entries).map(&mut read).collect::<Result<Vec<_>, _>>()?;
+    while !matches!(wanted, Some(Entries::Count(_)))
+        && found.last().is_none_or(|last| last.mark.as_deref() != Some(END_MARK))
+    {
+        match read(found.len() as u64 + 1) {
+            Ok(entry) if entry.flags != 0 || entry.data.is_some() => found.push(entry),
+            Ok(_) | Err(Cause::Truncated { .. } | Cause::Damaged { .. }) => break,
+            Err(Cause::NoRoom(_) | Cause::TooLarge(_)) if wanted.is_none() && found.len() as u64 > counted => break,
+            Err(cause) => return Err(cause),
+        }
+    }
+    match found.len() as u64 - entries {
+        more if more > 0 && wanted.is_none() => Err(Cause::Uncounted { counted, more }),
+        _ => Ok(found),
+    }
 }
 
 fn admit(entries: u64, data_bytes: u64, room: Room) -> Result<(), Cause> {

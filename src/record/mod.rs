@@ -7,6 +7,7 @@ pub mod stage;
 
 use crate::{model::Stream, pool::Promises};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// What a source gives. Stored by position, like the types of a stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,4 +24,13 @@ pub enum Origin {
     /// The root directory names one file, the device.
     BlockLog,
     Program,
+    /// A block log with marks of its own, which are these, counting from 1. The kernel logs a mark at once, ahead of
+    /// earlier writes that no flush has covered.
+    MarkedLog(BTreeSet<usize>),
+}
+
+impl Origin {
+    pub fn is_log(&self) -> bool {
+        matches!(self, Self::BlockLog | Self::MarkedLog(_))
+    }
 }

@@ -5,7 +5,7 @@
 
 use super::{Origin, Recording};
 use crate::{
-    model::{Change, Contents, Data, Digest, FileId, Frame, Inode, Scope, Site, Stream},
+    model::{Change, Contents, Data, Digest, FileId, Frame, Inode, Scope, Site, Stream, WriteKind},
     pool::{
         Devices, Fault, MAX_FILE_BYTES, MAX_SLOTS, Pool, PoolError, Promise, PromisedFile, Promises, Script,
         ScriptError, Step, WriteMode,
@@ -317,8 +317,9 @@ impl Devices for Recorder {
     fn write(&mut self, location: Location, bytes: &[u8], how: WriteMode, purpose: String) {
         let ((device, range), bytes) = (self.geometry.bytes_at(location), Bytes::copy_from_slice(bytes));
         self.written.insert(location, bytes.clone());
-        let (file, tear_is_absence) = (FileId::device(device), how == WriteMode::Unreferenced);
-        let change = Change::Write { file, offset: range.start, data: Data::Bytes(bytes), tear_is_absence };
+        let kind = if how == WriteMode::Unreferenced { WriteKind::Checksummed } else { WriteKind::Direct };
+        let change =
+            Change::Write { file: FileId::device(device), offset: range.start, data: Data::Bytes(bytes), kind };
         let event = self.stream.operate(change, format!("dev{device} {purpose}"));
         if how == WriteMode::Fua {
             self.stream.barrier(Scope::Operation(event));

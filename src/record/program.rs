@@ -6,7 +6,7 @@ use crate::{
     trace::{
         Environment, Isolation, Job, Output, TraceError, inherited_environment, ptrace_available,
         recorder::{GRACE, Ignore, RecordError, Recorded, Recorder, quoted, read_tree},
-        scheduler::{Command, Dating, Ending, Options, Run, Schedule},
+        scheduler::{Command, Dates, Dating, Ending, Options, Run, Schedule},
     },
 };
 use nix::unistd::{AccessFlags, access};
@@ -100,12 +100,12 @@ pub fn record_run(
 ) -> Result<(Recording, Option<Run>), ProgramError> {
     ptrace_available().map_err(ProgramError::NoPtrace)?;
     let isolation = Isolation::in_namespaces();
-    let (job, command) = program.set_up(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
+    let (job, command, dates) = program.set_up(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
     let (recorded, run) = if program.free_running || isolation.is_err() {
-        (recorder(command)?.record(&job, stopped)?, None)
+        (recorder(command, dates)?.record(&job, stopped)?, None)
     } else {
         let (recorded, run) =
-            recorder(command)?.schedule(&job, (Schedule::default(), options.clone(), None), stopped)?;
+            recorder(command, dates)?.schedule(&job, (Schedule::default(), options.clone(), None), stopped)?;
         match run.ending {
             Ending::Exit(Exit::SUCCESS) => (recorded, Some(run)),
             Ending::Exit(exit) => return Err(RecordError::Failed { exit, errors: run.stderr.text }.into()),
@@ -148,9 +148,13 @@ pub fn stacks(run: &Run, sites: &Sites) -> Vec<String> {
     lines
 }
 
-pub(super) fn recorder(command: Command) -> Result<Recorder, ProgramError> {
+pub(super) fn recorder(command: Command, dates: Dates) -> Result<Recorder, ProgramError> {
     let (ignore, mark) = patterns(&command.ignore, command.mark.as_deref())?;
-    if command.arguments.is_empty() { Err(ProgramError::NoProgram) } else { Ok(Recorder { command, ignore, mark }) }
+    if command.arguments.is_empty() {
+        Err(ProgramError::NoProgram)
+    } else {
+        Ok(Recorder { command, dates, ignore, mark })
+    }
 }
 
 fn patterns(ignore: &[String], mark: Option<&str>) -> Result<(Ignore, Option<Regex>), ProgramError> {
@@ -181,31 +185,40 @@ impl Program {
         &self,
         isolation: Isolation,
         stopped: &dyn Fn() -> bool,
-    ) -> Result<(Job, Command), ProgramError> {
+    ) -> Result<(Job, Command, Dates), ProgramError> {
         patterns(&self.ignore, self.mark.as_deref())?;
         let (name, rest) = self.arguments.split_first().ok_or(ProgramError::NoProgram)?;
         let mut job = Job::unobserved(isolation, &self.image()?)?;
         let environment = self.environment(&job);
         let undated = |error| TraceError::System { doing: "keep the times of the folder's files", error };
-        let original = self.dir.as_ref().map(|dir| self.root.join(dir));
-        let dating = Dating::begin(job.state_from_outside(), original.as_deref()).map_err(undated)?;
+        let dating = Dating::begin(job.state_from_outside()).map_err(undated)?;
         if let Some(setup) = &self.setup {
             let ran = job.run(setup, &environment, Duration::MAX, stopped)?;
             if ran.exit != Exit::SUCCESS {
                 return Err(ProgramError::Setup { exit: ran.exit, output: ran.output });
             }
         }
-        let times = dating.end().map_err(undated)?;
+        let (times, dates) = dating.end(self.setup.as_deref()).map_err(undated)?;
         // Only now, since the set-up may build it.
         let arguments = iter::once(self.find(name)?.into()).chain(rest.iter().cloned()).collect();
-        Ok((job, Command { arguments, environment, ignore: self.ignore.clone(), mark: self.mark.clone(), times }))
+        Ok((
+            job,
+            Command { arguments, environment, ignore: self.ignore.clone(), mark: self.mark.clone(), times },
+            dates,
+        ))
     }
 
     fn image(&self) -> Result<Image, ProgramError> {
         let Some(path) = &self.dir else { return Ok(Image::new(Inode::devices(Vec::new()))) };
         let folder = fs::canonicalize(self.root.join(path)).and_then(|folder| fs::read_dir(&folder).map(|_| folder));
         let folder = folder.map_err(|error| ProgramError::Folder { path: path.clone(), error })?;
-        Ok(read_tree(&folder, &self.root.join(&self.store))?)
+        let mut inodes = read_tree(&folder, &self.root.join(&self.store))?;
+        // A copy is the user's own, as `cp` would make it.
+        for Inode { attributes, .. } in &mut inodes {
+            (attributes.owner, attributes.group) = (None, None);
+            attributes.extended.retain(|name, _| name.starts_with(b"user."));
+        }
+        Ok(Image::new(inodes.into()))
     }
 
     fn environment(&self, job: &Job) -> Environment {
@@ -238,10 +251,7 @@ fn runnable(path: &Path) -> io::Result<()> {
 
 fn notes(recorded: &Recorded) -> Vec<String> {
     let about_paths = [
-        (
-            &recorded.mapped,
-            "Writes through a shared mapping were found by comparing at syncs, marks, unmapping and exit",
-        ),
+        (&recorded.mapped, "Writes through a shared mapping were found by comparing at each system call"),
         (&recorded.ignored, "Ignored, and left with their base contents in every state"),
         (
             &recorded.arrived,

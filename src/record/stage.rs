@@ -9,7 +9,7 @@ use crate::{
     trace::{
         Isolation, Job, TraceError, ptrace_available,
         recorder::read_tree,
-        scheduler::{Command, Debugger, Options, Run, Schedule},
+        scheduler::{Command, Dates, Debugger, Options, Run, Schedule, dates_of},
     },
 };
 use std::{
@@ -30,6 +30,7 @@ use std::{
 pub struct Stage {
     pub command: Command,
     base: Image,
+    dates: Dates,
     /// Those of the usual schedule, once they have been needed.
     usual_loose_ends: OnceLock<BTreeSet<String>>,
 }
@@ -43,17 +44,19 @@ pub struct Played {
 impl Stage {
     /// Runs the set-up. Only the files that it leaves are kept, and no process, socket or FIFO.
     pub fn prepare(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Self, ProgramError> {
-        let (job, command) = program.set_up(isolation()?, stopped)?;
+        let (job, command, dates) = program.set_up(isolation()?, stopped)?;
         Ok(Self {
             command,
-            base: read_tree(&job.state_from_outside(), Path::new(""))?,
+            base: Image::new(read_tree(&job.state_from_outside(), Path::new(""))?.into()),
+            dates,
             usual_loose_ends: OnceLock::new(),
         })
     }
 
     /// The one on which a run was played.
     pub fn of(run: &Run, stream: &Stream) -> Self {
-        Self { command: run.command.clone(), base: Image::new(stream.base.clone()), usual_loose_ends: OnceLock::new() }
+        let base = Image::new(stream.base.clone());
+        Self { command: run.command.clone(), dates: dates_of(&base), base, usual_loose_ends: OnceLock::new() }
     }
 
     /// A stop is [`TraceError::Stopped`].
@@ -64,8 +67,11 @@ impl Stage {
         stopped: &dyn Fn() -> bool,
     ) -> Result<Played, ProgramError> {
         let job = Job::unobserved(isolation()?, &self.base)?;
-        let (recorded, run) =
-            recorder(self.command.clone())?.schedule(&job, (schedule.clone(), options.clone(), None), stopped)?;
+        let (recorded, run) = recorder(self.command.clone(), self.dates.clone())?.schedule(
+            &job,
+            (schedule.clone(), options.clone(), None),
+            stopped,
+        )?;
         Ok(Played { recording: recording(recorded, Some(&run)), run })
     }
 
@@ -100,7 +106,7 @@ impl Stage {
         let arguments: Vec<OsString> =
             commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
 
-        let (recorder, left) = (recorder(self.command.clone())?, &AtomicBool::new(false));
+        let (recorder, left) = (recorder(self.command.clone(), self.dates.clone())?, &AtomicBool::new(false));
         let direction = (schedule.clone(), Options { steps: false, stacks: false, ..options.clone() }, Some(debugger));
         thread::scope(|scope| {
             let playing = scope.spawn(move || recorder.schedule(&job, direction, &|| left.load(Ordering::Relaxed)));

@@ -4,7 +4,7 @@
 //! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
 //! seal is written after the write that it vouches for, and so is never ahead of a sound database.
 
-use super::{FORMAT, Problem, mend::Mend, replace_file};
+use super::{FORMAT, FORMATS, Problem, mend::Mend, replace_file};
 use nix::fcntl::{FcntlArg, fcntl};
 use rocksdb::{
     BottommostLevelCompaction, CompactOptions, DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions,
@@ -116,6 +116,7 @@ impl Database {
         if kind == Write::Turn {
             batch.put(format!("turn/{turns:012}"), []);
         }
+        batch.put("format", FORMAT);
         let mut options = WriteOptions::default();
         options.set_sync(true);
         self.db.write_opt(batch, &options).map_err(failure)?;
@@ -171,7 +172,7 @@ impl Seal {
 /// Returns the number of turns.
 fn verify(db: &DB, seal: Option<Seal>) -> Result<u64, Problem> {
     let seal = match (db.get("format").map_err(failure)?, seal) {
-        (Some(format), _) if format != FORMAT.as_bytes() => {
+        (Some(format), _) if FORMATS.iter().all(|known| format != known.as_bytes()) => {
             return Err(Problem::Format(String::from_utf8_lossy(&format).into()));
         }
         (_, Some(seal)) => seal,

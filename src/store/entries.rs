@@ -182,7 +182,7 @@ impl Tally {
         let first_red = diagram.next(&vec![0; radices.len()], Leaf::is_red);
         let ordered_red = first_red.clone().and_then(|first| {
             let Some(mut cubes) = plan.ordered_cubes(segment) else { return Some(first) };
-            let missing = Missing::new(radices, &plan.digits(&segment.pending).1);
+            let missing = Missing::new(&plan.digits(segment));
             cubes.find_map(|cube| diagram.least_missing(&cube, &missing, Leaf::is_red))
         });
         let mut crash_free = plan.crash_free_masks(segment).into_iter().filter_map(|mask| diagram.get(&mask).verdict());

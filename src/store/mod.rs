@@ -33,7 +33,9 @@ use std::{
     sync::Arc,
 };
 
-const FORMAT: &str = "1";
+/// Format 2 only adds to format 1, so a store of that opens as it is, and has the new number from its next write.
+const FORMATS: [&str; 2] = ["1", FORMAT];
+const FORMAT: &str = "2";
 
 #[derive(Debug, thiserror::Error)]
 #[error("store {}: {problem}", path.display())]
@@ -56,7 +58,7 @@ pub enum Problem {
     Foreign,
     #[error("another tearline is writing to it; wait for that one, or choose another --store")]
     Busy,
-    #[error("it has format {0}, and this tearline reads format {FORMAT}")]
+    #[error("it has format {0}, and this tearline reads formats up to {FORMAT}")]
     Format(String),
     #[error("{0} is damaged or missing")]
     Damaged(String),
@@ -88,9 +90,7 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let store = Self::over(Database::open(path), path)?;
         if !store.has_format()? {
-            let mut batch = WriteBatch::default();
-            batch.put("format", FORMAT);
-            store.write(batch, Write::Progress)?;
+            store.write(WriteBatch::default(), Write::Progress)?;
         }
         Ok(store)
     }
@@ -244,7 +244,7 @@ impl Store {
     /// Points a name at a stream. A red result is remembered until its own crash model and bound are judged again.
     fn put_name(&self, batch: &mut WriteBatch, Entry { id, name, model, bound, .. }: &Entry) -> Result<()> {
         let (key, note) = (format!("name/{name}"), format!("displaced/{name}"));
-        let covers = |old_model, old_bound| old_model == *model && (old_bound == *bound || !bound.is_set());
+        let covers = |old_model, old_bound| model.has_options_of(old_model) && (old_bound == *bound || !bound.is_set());
         if let Some(bytes) = self.get(&note)?
             && let old = self.decode::<Displaced>(&note, &bytes)?
             && covers(old.model, old.bound)

@@ -1,19 +1,26 @@
 //! What jobs share, so that each need not write its whole state.
 
 use super::{Isolation, TraceError, keeper::Keeper, lane::Lane, tree::Keys};
-use crate::model::Image;
+use crate::model::{Image, Time};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Any number of threads can start jobs on one bench. It keeps as many trees as jobs have run at once.
 #[derive(Clone)]
 pub struct Bench {
     pub(super) isolation: Isolation,
+    /// If images have times, one that is later than all that their program gave by its clock.
+    pub(super) now: Option<Time>,
     idle: Arc<Mutex<Vec<Lane>>>,
 }
 
 impl Bench {
     pub fn new(isolation: Isolation) -> Self {
-        Self { isolation, idle: Arc::default() }
+        Self { isolation, now: None, idle: Arc::default() }
+    }
+
+    /// What a job changes is shown to it with a time from this one on.
+    pub fn starting_at(self, now: Option<Time>) -> Self {
+        Self { now, ..self }
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Lane>> {

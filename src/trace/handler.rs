@@ -28,6 +28,8 @@ pub(super) enum Entry<Pending> {
     Await(Pending),
     /// The same, and no other traced call starts meanwhile. Only for a call that cannot wait on another task.
     Alone(Pending),
+    /// Another call runs alone in its place, and [`Handler::exit`] hears that one's result.
+    Instead(Call, Pending),
     /// Another call runs alone in its place. If that succeeds, the task sees `result`.
     Replace {
         with: Call,
@@ -42,6 +44,7 @@ impl<Pending> Entry<Pending> {
             Self::Refuse(errno) => Entry::Refuse(errno),
             Self::Await(pending) => Entry::Await(change(pending)),
             Self::Alone(pending) => Entry::Alone(change(pending)),
+            Self::Instead(with, pending) => Entry::Instead(with, change(pending)),
             Self::Replace { with, result } => Entry::Replace { with, result },
         }
     }
@@ -53,6 +56,15 @@ pub(super) trait Handler: Send + 'static {
     type Pending;
 
     const CALLS: Calls;
+
+    /// Whether it may come to want [`Self::before_any_call`].
+    const WATCHES_MEMORY: bool = false;
+
+    /// The task is about to make a call, traced or not. `is_alone` says that all others are stopped. It first makes the
+    /// call that this gives, which must not be a traced one, and then comes here again.
+    fn before_any_call(&mut self, _task: Task, _is_alone: bool) -> Option<Call> {
+        None
+    }
 
     fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending>;
 

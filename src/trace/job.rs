@@ -104,6 +104,7 @@ impl Job {
             scratch: keeper.inside.clone(),
             device: stat(&keeper.outside).map_err(cannot("find the scratch space"))?.st_dev,
             private_network: keeper.isolation != Isolation::Folder,
+            now: bench.now,
         }))?);
         Ok(job)
     }

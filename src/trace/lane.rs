@@ -4,7 +4,7 @@
 //! misreads cannot spoil a later state. Every name and file that the job may have changed is written anew.
 
 use super::{
-    Isolation, TraceError, cannot,
+    Isolation, TraceError, attributes, cannot,
     keeper::{Keeper, STATE},
     tree::Tree,
     watch::Watch,
@@ -75,7 +75,10 @@ impl Lane {
             let rebound = before.iter().filter(|(name, child)| after.get(*name) != Some(child));
             let added = after.iter().filter(|(name, _)| !before.contains_key(*name));
             stale.extend(rebound.chain(added).filter_map(|(name, _)| below(file, OsStr::from_bytes(name))));
-            if image.inode(file).permissions & libc::S_IWUSR == 0 {
+            // A write to a file may clear its set-uid bit or its capability.
+            let (inode, special) = (image.inode(file), libc::S_IWUSR | libc::S_ISUID | libc::S_ISGID);
+            let is_plain = inode.permissions & special == libc::S_IWUSR && inode.attributes.extended.is_empty();
+            if !is_plain || !old.inode(file).access_changes(inode).is_empty() {
                 stale.extend(tree.paths(file).iter().cloned());
             }
         }
@@ -93,6 +96,7 @@ impl Lane {
         for entry in fs::read_dir(&self.keeper.outside)? {
             Some(entry?.path()).filter(|path| *path != root).map_or(Ok(()), |path| remove(&path))?;
         }
+        let mut touched = BTreeSet::from_iter(differing.iter().copied());
         for file in differing {
             if let (Some(path), Body::File(before), Some(after)) =
                 (tree.paths(file).first(), &old.inode(file).body, image.contents(file))
@@ -101,7 +105,16 @@ impl Lane {
             }
         }
         for path in stale {
+            let parent = path.parent().and_then(|parent| look_up(image, &root, parent));
+            // A new file would inherit a default ACL.
+            if parent.is_some_and(|parent| !image.inode(parent).attributes.extended.is_empty()) {
+                return Err(Errno::EXDEV.into());
+            }
+            touched.extend(parent);
             look_up(image, &root, path).map_or(Ok(()), |file| self.place(file, path.clone()))?;
+        }
+        for file in touched {
+            self.tree.paths(file).first().map_or(Ok(()), |path| attributes::write_time(path, image.inode(file)))?;
         }
         self.watch.take_if(|watch| watch.clear().is_err());
         Ok(())

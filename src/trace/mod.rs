@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod attributes;
 mod bench;
 mod capture;
 mod filter;
@@ -27,6 +28,7 @@ mod threads;
 mod tracer;
 mod tree;
 mod watch;
+mod zeroing;
 
 pub use bench::Bench;
 pub use job::{Environment, Job, Ran, inherited_environment, is_secret_of_ours};

@@ -2,7 +2,8 @@
 //!
 //! One call cannot do it: an absolute link would lead into our own root, and `/proc/self` to us.
 
-use super::task::Task;
+use super::{attributes, task::Task, tree::Key};
+use crate::model::{Body, Contents, Inode, Time};
 use nix::{
     errno::Errno,
     fcntl::{AT_FDCWD, OFlag, openat, readlinkat},
@@ -13,6 +14,7 @@ use nix::{
 };
 use std::{
     fs, io,
+    mem::offset_of,
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
         unix::ffi::OsStrExt,
@@ -76,6 +78,16 @@ impl Node {
         format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
     }
 
+    /// When it was last modified, as of when it was found.
+    pub fn modified(&self) -> Time {
+        attributes::modified(&self.status)
+    }
+
+    /// An empty file with the attributes that this one has now.
+    pub fn attributes(&self) -> io::Result<Inode> {
+        attributes::read(&self.handle(), &fs::metadata(self.handle())?, Body::File(Contents::default()))
+    }
+
     /// Its path, as the task sees it.
     pub fn path(&self) -> io::Result<PathBuf> {
         fs::read_link(self.handle())
@@ -83,14 +95,35 @@ impl Node {
 }
 
 impl Task {
+    /// The flags in a `struct open_how`, and whether it makes the call's descriptor the root.
+    pub fn read_open_how(self, address: u64) -> nix::Result<(i32, bool)> {
+        let resolve = self.read_word(address.wrapping_add(offset_of!(libc::open_how, resolve) as u64))?;
+        Ok((self.read_word(address)? as i32, resolve & libc::RESOLVE_IN_ROOT != 0))
+    }
+
     /// Resolves `path` from the descriptor `from`, which an empty path names itself. `follow` is for a link in
     /// last place.
     pub fn resolve(self, from: i32, path: &[u8], follow: bool, visit: &mut Visit) -> nix::Result<Resolved> {
-        let mut here = Node::at(if path.starts_with(b"/") { self.proc("root") } else { self.handle(from) })?;
+        self.resolve_within(None, from, path, follow, visit)
+    }
+
+    /// `root` is a descriptor that stands for the root, as under `RESOLVE_IN_ROOT`. The other rules of `openat2` only
+    /// make a walk fail sooner.
+    pub fn resolve_within(
+        self,
+        root: Option<i32>,
+        from: i32,
+        path: &[u8],
+        follow: bool,
+        visit: &mut Visit,
+    ) -> nix::Result<Resolved> {
+        let top = || Node::at(root.map_or_else(|| self.proc("root"), |root| self.handle(root)));
+        let mut here = if path.starts_with(b"/") { top()? } else { Node::at(self.handle(from))? };
         let (mut waiting, mut links): (Vec<_>, _) = (components(path).collect(), 0);
         let mut entry = None;
         while let Some(name) = waiting.pop() {
-            let found = match here.child(&name) {
+            let is_at_top = root.is_some() && name == b".." && Key::from(&here.status) == Key::from(&top()?.status);
+            let found = match here.child(if is_at_top { b"." } else { &name }) {
                 Err(Errno::ENOENT) => None,
                 other => Some(other?),
             };
@@ -114,7 +147,7 @@ impl Task {
                     let target = found.target()?;
                     waiting.extend(components(target.as_bytes()));
                     if target.as_bytes().starts_with(b"/") {
-                        (here, entry) = (Node::at(self.proc("root"))?, None);
+                        (here, entry) = (top()?, None);
                     }
                     continue;
                 }

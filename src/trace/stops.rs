@@ -69,6 +69,10 @@ impl Roster {
 
 enum Awaited<Pending> {
     Call(Call, Pending),
+    /// Another call runs in the place of this one.
+    Instead(Call, Pending),
+    /// The registers with which a task makes its own call, after one of the handler's.
+    Interjected(Box<libc::user_regs_struct>),
     /// The registers with which a task whose call was replaced goes on.
     Replaced(Box<libc::user_regs_struct>),
 }
@@ -127,6 +131,11 @@ impl<H: Handler> Stops<H> {
     fn stopped(&mut self, task: Task, signal: c_int, event: c_int) -> nix::Result<()> {
         let other = || ptrace::getevent(task.0).map(|id| Task(Pid::from_raw(id as i32)));
         match event {
+            0 if signal == libc::SIGTRAP | 0x80 && H::WATCHES_MEMORY && is_entering(task)? => {
+                if let Some(call) = self.handler.before_any_call(task, false) {
+                    self.awaited.insert(task, Awaited::Interjected(Box::new(interject(task, &call)?)));
+                }
+            }
             0 if signal == libc::SIGTRAP | 0x80 => self.exit(task)?,
             0 => return self.resume(task, signal),
             libc::PTRACE_EVENT_SECCOMP => {
@@ -177,10 +186,13 @@ impl<H: Handler> Stops<H> {
                 self.awaited.insert(task, Awaited::Call(call, pending));
                 self.alone = Some(task);
             }
+            Entry::Instead(with, pending) => {
+                set_call(task, &with)?;
+                self.awaited.insert(task, Awaited::Instead(call, pending));
+                self.alone = Some(task);
+            }
             Entry::Replace { with, result } => {
-                let own = ptrace::getregs(task.0)?;
-                let ([rdi, rsi, rdx, r10, r8, r9], orig_rax) = (with.arguments, with.number as u64);
-                ptrace::setregs(task.0, libc::user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, ..own })?;
+                let own = set_call(task, &with)?;
                 self.awaited.insert(task, Awaited::Replaced(Box::new(libc::user_regs_struct { rax: result, ..own })));
                 self.alone = Some(task);
             }
@@ -193,6 +205,11 @@ impl<H: Handler> Stops<H> {
         self.alone.take_if(|alone| *alone == task);
         match self.awaited.remove(&task) {
             Some(Awaited::Call(call, pending)) => self.handler.exit(task, &call, pending, outcome(value)),
+            Some(Awaited::Instead(call, pending)) => {
+                set_call(task, &call)?;
+                self.handler.exit(task, &call, pending, outcome(value));
+            }
+            Some(Awaited::Interjected(own)) => ptrace::setregs(task.0, *own)?,
             Some(Awaited::Replaced(own)) => {
                 let rax = if outcome(value).is_err() { value as u64 } else { own.rax };
                 ptrace::setregs(task.0, libc::user_regs_struct { rax, ..*own })?;
@@ -204,13 +221,22 @@ impl<H: Handler> Stops<H> {
 
     fn abandon(&mut self, task: Task) {
         self.alone.take_if(|alone| *alone == task);
-        if let Some(Awaited::Call(call, pending)) = self.awaited.remove(&task) {
+        if let Some(Awaited::Call(call, pending) | Awaited::Instead(call, pending)) = self.awaited.remove(&task) {
             self.handler.abandoned(task, &call, pending);
         }
     }
 
     fn resume(&self, task: Task, signal: c_int) -> nix::Result<()> {
-        request(if self.awaited.contains_key(&task) { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT }, task, signal)
+        // A thread may be waiting, out of our reach, when another maps a file. So each stops at every call from its start.
+        request(
+            if H::WATCHES_MEMORY || self.awaited.contains_key(&task) {
+                libc::PTRACE_SYSCALL
+            } else {
+                libc::PTRACE_CONT
+            },
+            task,
+            signal,
+        )
     }
 }
 
@@ -257,6 +283,24 @@ pub(super) fn native_call(task: Task) -> nix::Result<Option<Call>> {
     let entry = unsafe { info.u.seccomp };
     let is_native = info.arch == NATIVE_ARCHITECTURE && entry.nr as u32 & X32_BIT == 0;
     Ok(is_native.then(|| Call { number: (entry.nr as i32).into(), arguments: entry.args }))
+}
+
+/// Whether a task that `PTRACE_SYSCALL` has stopped is at the entry of a native call.
+pub(super) fn is_entering(task: Task) -> nix::Result<bool> {
+    call_info(task).map(|info| info.op == libc::PTRACE_SYSCALL_INFO_ENTRY && info.arch == NATIVE_ARCHITECTURE)
+}
+
+/// Changes the call that a task is at, and gives its registers from before.
+pub(super) fn set_call(task: Task, call: &Call) -> nix::Result<libc::user_regs_struct> {
+    let (own, [rdi, rsi, rdx, r10, r8, r9]) = (ptrace::getregs(task.0)?, call.arguments);
+    let registers = libc::user_regs_struct { orig_rax: call.number as u64, rdi, rsi, rdx, r10, r8, r9, ..own };
+    ptrace::setregs(task.0, registers).map(|()| own)
+}
+
+/// Has a task that is entering a call make another. Gives the registers with which it then goes back to make its own.
+pub(super) fn interject(task: Task, call: &Call) -> nix::Result<libc::user_regs_struct> {
+    const SYSCALL_BYTES: u64 = 2;
+    set_call(task, call).map(|own| libc::user_regs_struct { rip: own.rip - SYSCALL_BYTES, rax: own.orig_rax, ..own })
 }
 
 fn call_info(task: Task) -> nix::Result<libc::ptrace_syscall_info> {

@@ -36,6 +36,10 @@ pub(super) struct Activity {
     /// The letter that `ps` shows.
     pub state: u8,
     pub user_time: Duration,
+    /// Minor and major page faults.
+    pub faults: u64,
+    /// Of its process.
+    pub threads: u64,
 }
 
 impl Activity {
@@ -43,11 +47,14 @@ impl Activity {
     pub fn read(path: &Path) -> io::Result<Self> {
         let bytes = fs::read(path)?;
         let after_name = String::from_utf8_lossy(bytes.rsplit(|byte| *byte == b')').next().unwrap_or_default());
-        let mut fields = after_name.split_whitespace();
-        let state = fields.next().and_then(|state| state.bytes().next());
-        let ticks = fields.nth(10).and_then(|ticks| ticks.parse::<u64>().ok());
-        let (state, ticks) = state.zip(ticks).ok_or(io::ErrorKind::InvalidData)?;
-        Ok(Self { state, user_time: Duration::from_millis(10 * ticks) })
+        let fields: Vec<_> = after_name.split_whitespace().collect();
+        // proc_pid_stat(5) numbers them from the id, so the state is the third.
+        let number = |field: usize| {
+            fields.get(field - 3).and_then(|it| it.parse::<u64>().ok()).ok_or(io::ErrorKind::InvalidData)
+        };
+        let state = fields.first().and_then(|state| state.bytes().next()).ok_or(io::ErrorKind::InvalidData)?;
+        let (user_time, faults) = (Duration::from_millis(10 * number(14)?), number(10)? + number(12)?);
+        Ok(Self { state, user_time, faults, threads: number(20)? })
     }
 }
 
@@ -150,6 +157,14 @@ impl Task {
             let process = own(libc::syscall(libc::SYS_pidfd_open, self.0.as_raw(), 0))?;
             own(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0))
         }
+    }
+
+    /// The first task of its process.
+    pub fn process(self) -> io::Result<Self> {
+        let status = fs::read(self.proc("status"))?;
+        let id =
+            String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
+        Ok(Self(Pid::from_raw(id.ok_or(io::ErrorKind::InvalidData)?)))
     }
 
     pub fn activity(self) -> io::Result<Activity> {

@@ -1,15 +1,19 @@
 //! Writes an image out as real files, and remembers which inode is where.
 
-use crate::model::{Body, Contents, FileId, Image};
-use nix::sys::stat::{FileStat, lstat};
+use super::attributes;
+use crate::model::{Action, Attribute, Body, Contents, FileId, Image};
+use nix::{
+    sys::stat::{FileStat, lstat},
+    unistd::geteuid,
+};
 use rustc_hash::FxHashMap;
 use std::{
     ffi::OsStr,
-    fs::{self, File, Metadata, Permissions},
+    fs::{self, File, Metadata},
     io,
     os::unix::{
         ffi::OsStrExt,
-        fs::{FileExt, MetadataExt, PermissionsExt, symlink},
+        fs::{FileExt, MetadataExt, symlink},
     },
     path::{Path, PathBuf},
     sync::Arc,
@@ -43,9 +47,15 @@ pub(super) struct Tree {
     placed: FxHashMap<FileId, (Key, Vec<PathBuf>)>,
 }
 
-/// Creates `root`, which must not exist, with all that the image's root directory reaches.
+/// Creates `root`, which must not exist, with all that the image's root directory reaches. Only root can give files
+/// away, so anyone else gets them as their own.
 pub fn write_tree(image: &Image, root: &Path) -> io::Result<()> {
-    Tree::default().place(image, FileId::ROOT, root.to_owned(), &mut |_, _| {})
+    let mut image = image.clone();
+    for file in image.files().filter(|_| !geteuid().is_root()) {
+        image.apply(file, &Action::Set(Attribute::Owner(None)));
+        image.apply(file, &Action::Set(Attribute::Group(None)));
+    }
+    Tree::default().place(&image, FileId::ROOT, root.to_owned(), &mut |_, _| {})
 }
 
 impl Tree {
@@ -62,7 +72,7 @@ impl Tree {
         path: PathBuf,
         made: &mut dyn FnMut(FileId, &Path),
     ) -> io::Result<()> {
-        let (mut waiting, mut modes) = (vec![(file, path)], Vec::new());
+        let (mut waiting, mut made_here) = (vec![(file, path)], Vec::new());
         while let Some((file, path)) = waiting.pop() {
             if let Some((_, paths)) = self.placed.get_mut(&file) {
                 fs::hard_link(&paths[0], &path)?;
@@ -78,16 +88,15 @@ impl Tree {
                     waiting.extend(entries.iter().map(|(name, child)| (*child, path.join(OsStr::from_bytes(name)))));
                 }
             }
-            if !matches!(inode.body, Body::Symlink(_)) {
-                modes.push((path.clone(), Permissions::from_mode(inode.permissions)));
-            }
             made(file, &path);
-            let key = Key::from(&lstat(&path)?);
+            let status = lstat(&path)?;
+            let key = Key::from(&status);
+            made_here.push((path.clone(), status, inode));
             Arc::make_mut(&mut self.keys).insert(key, file);
             self.placed.insert(file, (key, vec![path]));
         }
         // Children come first, since a directory's own permissions may shut us out.
-        modes.into_iter().rev().try_for_each(|(path, permissions)| fs::set_permissions(path, permissions))
+        made_here.iter().rev().try_for_each(|(path, status, inode)| attributes::write(path, status, inode))
     }
 
     /// Forgets that `file` and all below it are at `path`, and tells `gone` of each inode that has no path left.

@@ -1,5 +1,7 @@
 //! Reading block logs: real ones against known counts, and made-up ones for what QEMU never writes.
 
+mod kernel;
+
 use flate2::read::GzDecoder;
 use std::{
     fs::{self, File},
@@ -10,7 +12,10 @@ use std::{
 };
 use tearline::{
     model::{Contents, CrashModel, Digest, FileId, Plan, Scene, Stream, Tear},
-    record::{Recording, blocklog::record},
+    record::{
+        Recording,
+        blocklog::{Reading, record},
+    },
 };
 use tempfile::{TempDir, tempdir};
 
@@ -35,11 +40,11 @@ fn unpacked(name: &str) -> TempDir {
 
 pub fn real(name: &str) -> Recording {
     let folder = unpacked(name);
-    record(&folder.path().join("log"), &folder.path().join("base"), None).expect("a sound log")
+    record(&folder.path().join("log"), &folder.path().join("base"), &Reading::default()).expect("a sound log")
 }
 
 pub fn untorn(stream: Stream) -> Arc<Plan> {
-    Arc::new(Plan::new(stream, CrashModel { tear: Tear::None, ..CrashModel::default() }).expect("few digits"))
+    Arc::new(Plan::new(stream, CrashModel::new(Tear::None)).expect("few digits"))
 }
 
 /// A made-up log. Each write fills one sector with one letter.
@@ -112,7 +117,8 @@ fn read(log: &[u8], base: &[u8], marks: Option<&[u8]>) -> Result<Recording, Stri
         folder.path().join(name)
     };
     let marks = marks.map(|marks| save("x.marks", marks));
-    record(&save("x.log", log), &save("x.img", base), marks.as_deref()).map_err(|error| error.to_string())
+    record(&save("x.log", log), &save("x.img", base), &Reading { marks, ..Reading::default() })
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]
@@ -141,7 +147,13 @@ fn real_logs_have_their_known_numbers_of_states() {
 fn real_marks_at_flushes_add_no_state() {
     let folder = unpacked("ext4-small");
     let marks = data("ext4-small.marks.txt");
-    let stream = record(&folder.path().join("log"), &folder.path().join("base"), Some(&marks)).unwrap().stream;
+    let stream = record(
+        &folder.path().join("log"),
+        &folder.path().join("base"),
+        &Reading { marks: Some(marks), ..Reading::default() },
+    )
+    .unwrap()
+    .stream;
     assert_eq!(stream.marks().nth(4).unwrap(), "d/b = 10000 x B + 5000 x C");
     assert_eq!(untorn(stream).states, 70u32.into());
 }
@@ -180,10 +192,13 @@ fn the_image_grows_to_the_furthest_write_that_landed() {
 }
 
 #[test]
-fn bytes_after_the_last_entry_are_ignored() {
-    let mut log = Log::new(512).write(0, b'a', 0).write(1, b'b', 0);
-    log.entries = 1;
-    assert_eq!(log.states(None), ["...", "a.."]);
+fn bytes_after_the_last_entry_are_ignored_unless_they_are_an_entry() {
+    let cut_short = Log::new(512).header([1, 2, 0, 0], "").body;
+    for stale in [vec![0; 2000], vec![b'x'; 2000], cut_short] {
+        let mut log = Log::new(512).write(0, b'a', 0);
+        log.body.extend(stale);
+        assert_eq!(log.states(None), ["...", "a.."]);
+    }
 }
 
 #[test]
@@ -227,7 +242,7 @@ fn a_base_costs_only_its_nonzero_pages_however_it_is_stored() {
         file.set_len(1 << 38).unwrap();
         file.write_all_at(&vec![0; zeros], (1 << 36) - 8192).unwrap();
         file.write_all_at(b"across", (1 << 36) - 3).unwrap();
-        let plan = untorn(record(&log, &folder.path().join(name), None).unwrap().stream);
+        let plan = untorn(record(&log, &folder.path().join(name), &Reading::default()).unwrap().stream);
         plan.crash_free(0).contents(FileId::device(0)).unwrap().clone()
     };
     let sparse = base("sparse", 0);
@@ -278,7 +293,7 @@ fn a_log_of_too_many_entries_is_refused_before_any_is_read() {
         let log = folder.path().join("x.log");
         fs::write(&log, Log { entries, ..Log::new(512) }.bytes()).unwrap();
         File::options().write(true).open(&log).unwrap().set_len((1 + entries) * 512).unwrap();
-        record(&log, &log, None).map_err(|error| error.to_string())
+        record(&log, &log, &Reading::default()).map_err(|error| error.to_string())
     };
     assert_refused(refusal(4_000_000), "x.log", "its header is blank");
     assert_refused(refusal(4_000_001), "x.log", "more than 4000000");
@@ -287,7 +302,8 @@ fn a_log_of_too_many_entries_is_refused_before_any_is_read() {
 #[test]
 fn an_unusable_base_is_refused_with_its_cause() {
     let folder = unpacked("qcow2-unsafe");
-    let over = |base: &Path| record(&folder.path().join("log"), base, None).map_err(|error| error.to_string());
+    let over =
+        |base: &Path| record(&folder.path().join("log"), base, &Reading::default()).map_err(|error| error.to_string());
     assert_refused(over(&data("absent.img")), "absent.img", "No such file");
     assert_refused(over(&data("")), "tests/data", "Is a directory");
     assert_refused(over(&data("qcow2-unsafe.base.img.gz")), "qcow2-unsafe.base.img.gz", "gunzip");

@@ -9,7 +9,7 @@ use tearline::{
         Judge, JudgeError, Stop,
         command::{CommandJudge, Commands},
     },
-    model::{Change, Contents, Data, Exit, FileId, Inode, Leaf, Plan, Recovery, Scene, Scope, Stream},
+    model::{Change, Contents, Data, Exit, FileId, Inode, Leaf, Plan, Recovery, Scene, Scope, Stream, WriteKind},
     record::Origin,
 };
 use tempfile::{TempDir, tempdir};
@@ -27,7 +27,7 @@ fn two_writes() -> Stream {
         file,
         offset,
         data: Data::Bytes(text.into()),
-        tear_is_absence: false,
+        kind: WriteKind::Cached,
     };
     stream.operate(write(0, "a"), String::new());
     stream.barrier(Scope::File(file));

@@ -4,7 +4,7 @@ use crate::harness::Project;
 use std::sync::Arc;
 use tearline::{
     judge::{CrossCheck, Judge, JudgeError, Ruling, Stop, reference::Reference},
-    model::{CrashModel, Leaf, Plan, Scene},
+    model::{CrashModel, Leaf, Plan, Scene, Tear},
     pool::{BuiltIn, Script},
     record::{self, Origin},
 };
@@ -28,7 +28,7 @@ fn last_state(misled: bool, stop: &Stop) -> (Plan, Result<Ruling, JudgeError>) {
     other.versions.iter_mut().flat_map(|it| &mut it.files).for_each(|file| file.size += u32::from(misled));
     let [first, second] =
         [(promises, false), (other, true)].map(|(it, classes)| Reference::new(Arc::new(it), classes, 1));
-    let plan = || Plan::new(recording.stream.clone(), CrashModel::default()).expect("a plan");
+    let plan = || Plan::new(recording.stream.clone(), CrashModel::new(Tear::Half)).expect("a plan");
     let scene = Arc::new(Scene::new(Arc::new(plan()), plan().segments.len() - 1));
     let block = scene.radices.block_around(scene.radices.all_persisted(), 1);
     let opened = Arc::new(CrossCheck::new(Arc::new(first), Arc::new(second))).open(scene).expect("a judge");

@@ -74,9 +74,9 @@ fn sqlite_is_as_safe_as_each_setting_promises() {
 fn large_sqlite_transactions_take_few_executions() {
     let reports = suite("sqlite-large.toml", 0);
     assert_eq!(answers(&reports), json!({"twenty-rows": "green", "ten-rows-wal": "green"}));
-    assert!(count(&reports["twenty-rows"]["states"]) > Count::from(10u32).pow(30));
-    assert_executions(&reports["twenty-rows"], 1000);
-    assert_executions(&reports["ten-rows-wal"], 2000);
+    assert!(count(&reports["twenty-rows"]["states"]) > Count::from(10u32).pow(25));
+    assert_executions(&reports["twenty-rows"], 300);
+    assert_executions(&reports["ten-rows-wal"], 3000);
 }
 
 #[test]
@@ -114,6 +114,14 @@ fn ext4_needs_its_journal() {
     assert_eq!(counts("ext4-busy"), json!(["71303177", "71303177", "0"]));
     assert_eq!(counts("ext4-nojournal"), json!(["48", "7", "41"]));
     assert_executions(&reports["ext4-busy"], 100);
+}
+
+#[test]
+fn ext4_is_green_when_every_page_can_tear() {
+    let project = Project::new();
+    project.unpack("ext4-busy");
+    let judge = "--recover 'e2fsck -p -E journal_only $TEARLINE_IMAGE' --check 'e2fsck -fn $TEARLINE_IMAGE'";
+    assert_executions(&project.json(&format!("blocklog ext4-busy.log --base ext4-busy.base.img {judge}"), 0), 200);
 }
 
 #[test]

@@ -45,15 +45,16 @@ fn verbs(values: &Value, pointer: &str) -> Value {
 fn the_red_states_of_sed_fall_into_two_findings() {
     let explanation = explain(&sed(""), "sed");
     let findings = &explanation["findings"];
-    // With the rename: 2 creates × 4 bad writes, in both segments. Without it: 2 × 5, after the exit.
-    assert_eq!(each(findings, "/red"), json!(["16", "10"]));
+    // The create and the mode land or not, the page has 4 values and the size 2. With the rename, 7 of those 8 are bad,
+    // in both segments. Without it all 32 are, after the exit.
+    assert_eq!(each(findings, "/red"), json!(["56", "32"]));
     assert_eq!(each(findings, "/oracle_bits"), json!([["corrupt"], ["lost"]]));
     assert_eq!(verbs(findings, "/crash_after/what"), json!(["rename", "mark"]));
     assert_eq!(verbs(&findings[0]["missing"], "/what"), json!(["write"]));
     assert_eq!(verbs(&findings[0]["landed"], "/what"), json!(["rename"]));
     assert_eq!(verbs(&findings[1]["missing"], "/what"), json!(["rename"]));
-    // The digits have radices 2, 5 and 2: the create and the rename, and then 20 states on, the create and the write.
-    assert_eq!(each(findings, "/example"), json!(["11", "29"]));
+    // The radices are 2, 2, 4, 2 and 2: all but the page and the size, and then 64 states on, all but the rename.
+    assert_eq!(each(findings, "/example"), json!(["35", "95"]));
     assert_eq!(each(findings, "/rerun/result"), json!(["same", "same"]));
 }
 
@@ -86,15 +87,16 @@ fn a_finding_quotes_the_command_that_failed() {
 #[test]
 fn one_state_is_explained_by_its_own_losses() {
     let project = sed("");
-    // After the exit: no create, the second half of the write, and the rename.
-    let explanation = project.json("explain sed 34", 1);
-    assert_eq!(each(&explanation["findings"], "/red"), json!(["16"]));
+    // After the exit: no create or mode, the second half of the page, the size, and the rename.
+    let explanation = project.json("explain sed 120", 1);
+    assert_eq!(each(&explanation["findings"], "/red"), json!(["56"]));
     let missing = &explanation["findings"][0]["missing"];
-    assert_eq!((verbs(missing, "/what"), each(missing, "/tear")), (json!(["write"]), json!(["second half new"])));
+    let tears = json!(["landed but for the start of its data"]);
+    assert_eq!((verbs(missing, "/what"), each(missing, "/tear")), (json!(["write"]), tears));
 
     let green = project.json("explain sed 0", 0);
     assert_eq!([&green["findings"], &green["advice"], &green["proof"]], [&json!([]), &json!([]), &Value::Null]);
-    project.run("explain sed 40").is_refusal("out of range");
+    project.run("explain sed 128").is_refusal("out of range");
 }
 
 #[test]
@@ -111,8 +113,8 @@ fn a_finding_is_counted_among_too_many_states_to_list() {
     let program = "for n in $(seq 100); do echo $n > $n; done; echo new > tmp; mv tmp file; sync";
     project.json(&format!("run --name many {OLD_FILE} -- sh -c '{program}'"), 1);
     let explanation = explain(&project, "many");
-    // Each file has a create and a write that is absent, zeros or persisted. So has tmp, whose rename must land.
-    assert_eq!(each(&explanation["findings"], "/red"), json!([(Count::from(6u32).pow(100) * 4u32).to_string()]));
+    // Each file has a create, a page and a size. So has tmp, whose rename must land.
+    assert_eq!(each(&explanation["findings"], "/red"), json!([(Count::from(8u32).pow(100) * 6u32).to_string()]));
     assert_eq!(each(&explanation["advice"], "/path"), json!(["tmp"]));
     assert_eq!(explanation["proof"]["verdict"], "green");
 }

@@ -37,7 +37,7 @@ fn recorded(name_or_text: &str, fault: Option<Fault>) -> Recording {
 
 fn planned(recording: Recording, tear: Tear) -> (Vec<Arc<Scene>>, Arc<Promises>) {
     let Origin::Pool(promises) = recording.origin else { panic!("not a pool's recording") };
-    let plan = Arc::new(Plan::new(recording.stream, CrashModel { tear, ..CrashModel::default() }).unwrap());
+    let plan = Arc::new(Plan::new(recording.stream, CrashModel::new(tear)).unwrap());
     ((0..plan.segments.len()).map(|index| Arc::new(Scene::new(plan.clone(), index))).collect(), Arc::new(promises))
 }
 

@@ -65,7 +65,10 @@ fn a_slip_in_a_suite_is_named_with_the_line_of_its_key() {
     for (last, message) in [
         ("chekc = 'x'", r#"line 5: unknown key "chekc"; the nearest is "check""#),
         ("matrx.a = [1]", r#"line 5: unknown key "matrx"; the nearest is "matrix""#),
-        ("tear = 'halve'", r#"line 5: tear: it is one of none, half, sectors, and not "halve"; the nearest is "half""#),
+        (
+            "tear = 'halve'",
+            r#"line 5: tear: it is one of none, half, sectors, pages, and not "halve"; the nearest is "half""#,
+        ),
         ("budget = 'soon'", "line 5: budget: expected a time"),
         ("jobs = 'two'", "line 5: jobs: invalid type"),
         ("Pool = 'full'", "pool is given twice"),
@@ -83,7 +86,8 @@ fn marks_are_the_same_however_they_were_saved() {
     let (log, base) = (project.path("qcow2-unsafe.log"), project.path("qcow2-unsafe.base.img"));
     let record = |bytes: Vec<u8>| {
         project.write("marks", bytes);
-        blocklog::record(&log, &base, Some(&project.path("marks"))).map(|it| it.stream)
+        blocklog::record(&log, &base, &blocklog::Reading { marks: Some(project.path("marks")), ..Default::default() })
+            .map(|it| it.stream)
     };
     let streams: Vec<_> =
         saved("1\tcaf\u{e9} one\n2 cafe\u{301}\n").into_iter().map(|it| record(it).unwrap()).collect();

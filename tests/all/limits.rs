@@ -2,7 +2,7 @@
 
 use crate::harness::{Ended, Project};
 use std::{fs::File, os::unix::fs::FileExt};
-use tearline::model::{Change, Contents, CrashModel, Data, FileId, Inode, Plan, Stream};
+use tearline::model::{Change, Contents, CrashModel, Data, FileId, Inode, Plan, Stream, Tear, WriteKind};
 
 const ONE_MEBIBYTE: (&str, &str) = ("TEARLINE_DATA_MIB", "1");
 const BLOCKLOG: &str = "blocklog log --base base --check true";
@@ -19,16 +19,16 @@ fn log(project: &Project, writes: u64, sectors: u64) {
 
 fn refusal(writes: usize, marks: usize) -> Option<String> {
     let mut stream = Stream::new(Inode::devices(vec![("disk".into(), Contents::zeros(512))]));
-    let write = Change::Write { file: FileId::device(0), offset: 0, data: Data::Zeros(512), tear_is_absence: false };
+    let write = Change::Write { file: FileId::device(0), offset: 0, data: Data::Zeros(512), kind: WriteKind::Cached };
     (0..writes).for_each(|_| _ = stream.operate(write.clone(), String::new()));
     (0..marks).for_each(|_| stream.mark(""));
-    Plan::new(stream, CrashModel::default()).err().map(|error| error.to_string())
+    Plan::new(stream, CrashModel::new(Tear::Half)).err().map(|error| error.to_string())
 }
 
 #[test]
 fn too_many_events_pending_operations_or_carried_operations_are_refused() {
     assert_eq!(refusal(65_536, 0), None);
-    assert!(refusal(65_537, 0).unwrap().contains("65537 writes or sectors are pending at once"));
+    assert!(refusal(65_537, 0).unwrap().contains("65537 writes, pages or sectors are pending at once"));
     assert!(refusal(1, 4_000_000).unwrap().contains("more than 4000000 operations, barriers and marks"));
     assert!(refusal(10_000, 2_001).unwrap().contains("more than 20000000 times"));
 }

@@ -6,6 +6,7 @@ mod cli;
 mod cluster;
 mod command;
 mod cross_check;
+mod disks;
 mod durability;
 mod examples;
 mod explain;

@@ -6,6 +6,8 @@ mod diagrams;
 mod foreign;
 mod images;
 mod merging;
+mod page_cache;
+mod pages;
 mod plans;
 mod simulator;
 mod totals;
@@ -16,7 +18,7 @@ use simulator::{Call, Disk, Simulator};
 use std::{collections::BTreeSet, sync::Arc};
 use tearline::model::{
     Barrier, Binding, Body, Change, Contents, Count, CrashModel, Data, Event, FileId, Image, Inode, NameModel, Plan,
-    Radices, Scene, Scope, Stream, Tear,
+    Radices, Rules, Scene, Scope, Stream, Tear, WriteKind,
 };
 
 /// A random program is cut short until it has at most this many states.
@@ -32,11 +34,11 @@ fn flushed_groups(groups: &[u64]) -> Arc<Plan> {
     for &writes in groups {
         for offset in 0..writes {
             let data = Data::Bytes("x".into());
-            stream.operate(Change::Write { file, offset, data, tear_is_absence: false }, String::new());
+            stream.operate(Change::Write { file, offset, data, kind: WriteKind::Cached }, String::new());
         }
         stream.barrier(Scope::File(file));
     }
-    Arc::new(Plan::new(stream, CrashModel { tear: Tear::None, ..CrashModel::default() }).expect("few digits"))
+    Arc::new(Plan::new(stream, CrashModel::new(Tear::None)).expect("few digits"))
 }
 
 #[test]
@@ -84,7 +86,7 @@ fn stream(calls: &[Call]) -> Stream {
         Body::File(bytes::Bytes::from("base!").into()),
         Body::File(Contents::zeros(0)),
     ];
-    let mut stream = Stream::new(bodies.map(|body| Inode { permissions: 0o755, body }).into());
+    let mut stream = Stream::new(bodies.map(|body| Inode::new(0o755, body)).into());
     let id = |inode: usize| FileId(inode as u32);
     let bind = |(directory, name): (usize, u8), target: Option<usize>| Binding {
         directory: id(directory),
@@ -99,7 +101,7 @@ fn stream(calls: &[Call]) -> Stream {
             Call::Write { file, offset, ref bytes, .. } => {
                 let data =
                     if bytes[0] == 0 { Data::Zeros(bytes.len() as u64) } else { Data::Bytes(bytes.clone().into()) };
-                Ok(Change::Write { file: id(file), offset: offset as u64, data, tear_is_absence: false })
+                Ok(Change::Write { file: id(file), offset: offset as u64, data, kind: WriteKind::Cached })
             }
             Call::Truncate { file, size } => Ok(Change::Resize { file: id(file), size: size as u64 }),
             Call::Allocate { file, size } => Ok(Change::Extend { file: id(file), size: size as u64 }),
@@ -181,10 +183,19 @@ proptest! {
     }
 
     #[test]
-    fn numbered_images_are_those_of_a_naive_simulator(calls in vec(call(), 1..14)) {
+    fn none_and_half_number_the_images_of_a_naive_simulator(mut calls in vec(call(), 1..14)) {
+        // Barriers for a range, and `ordered`, are held to the page cache's simulator.
+        calls.retain(|call| !matches!(call, Call::Msync { .. } | Call::Write { synchronous: true, .. }));
+        for tear in [Tear::None, Tear::Half] {
+            assert_simulated(&calls, CrashModel { sector_bytes: 2, ..CrashModel::new(tear) });
+        }
+    }
+
+    #[test]
+    fn streams_of_format_1_keep_the_numbers_of_its_naive_simulator(calls in vec(call(), 1..14)) {
         for tear in [Tear::None, Tear::Half, Tear::Sectors] {
             for names in [NameModel::Posix, NameModel::Ordered] {
-                assert_simulated(&calls, CrashModel { tear, sector_bytes: 2, names });
+                assert_simulated(&calls, CrashModel { tear, sector_bytes: 2, names, rules: Rules::Format1 });
             }
         }
     }
@@ -197,12 +208,12 @@ fn a_write_carried_over_hundreds_of_barriers_stays_pending() {
     let mut calls: Vec<_> = (1..=200).map(|byte| write(2, byte, true)).collect();
     calls.push(write(2, 255, false));
     calls.extend((1..=150).map(|byte| write(2 + usize::from(byte % 2), byte, true)));
-    assert_simulated(&calls, CrashModel { tear: Tear::None, ..CrashModel::default() });
+    assert_simulated(&calls, CrashModel { rules: Rules::Format1, ..CrashModel::new(Tear::None) });
 }
 
 #[test]
 fn syncing_a_directory_rename_makes_the_earlier_ones_durable() {
     let rename = |from, to| Call::Rename { from, to, target: 1 };
     let calls = [rename((0, b'b'), (0, b'c')), rename((0, b'c'), (1, b'd')), Call::Fsync { inode: 1, lag: 0 }];
-    assert_simulated(&calls, CrashModel::default());
+    assert_simulated(&calls, CrashModel::new(Tear::Half));
 }

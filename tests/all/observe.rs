@@ -54,11 +54,11 @@ void *becomer(void *file) { execl(\"/bin/cat\", \"cat\", file, NULL); return 0; 
 
 fn directory(entries: &[(&'static str, u32)]) -> Inode {
     let entries = entries.iter().map(|(name, file)| (Bytes::from(*name), FileId(*file)));
-    Inode { permissions: 0o755, body: Body::Directory(entries.collect()) }
+    Inode::new(0o755, Body::Directory(entries.collect()))
 }
 
 fn file(contents: impl Into<Bytes>) -> Inode {
-    Inode { permissions: 0o755, body: Body::File(Contents::from(contents.into())) }
+    Inode::new(0o755, Body::File(Contents::from(contents.into())))
 }
 
 /// `f` has 10,000 bytes, of which all but the first 100 are a hole. `g` has 50, and is `d/hard` too.
@@ -67,11 +67,11 @@ fn sample() -> Image {
     sparse.write(0, vec![b'f'; 100].into());
     let inodes = [
         directory(&[("f", 1), ("g", 2), ("d", 3), ("link", 5), ("empty", 6), ("script", 7)]),
-        Inode { permissions: 0o644, body: Body::File(sparse) },
+        Inode::new(0o644, Body::File(sparse)),
         file(vec![b'g'; 50]),
         directory(&[("x", 4), ("hard", 2)]),
         file("xyz"),
-        Inode { permissions: 0o777, body: Body::Symlink("d/x".into()) },
+        Inode::new(0o777, Body::Symlink("d/x".into())),
         directory(&[]),
         file("#!/bin/true\n"),
     ];
@@ -104,17 +104,21 @@ fn observe(bench: &Bench, image: &Image, command: &str) -> (String, Sight) {
 fn describe(sight: &Sight) -> String {
     let label = |file: &FileId| LABELS[file.0 as usize];
     let end = |end: u64| if end == u64::MAX { String::new() } else { end.to_string() };
-    let queries = sight.queries.iter().map(|(query, _)| match query {
-        Query::Bytes { file, range } => format!("{}[{}..{}]", label(file), range.start, end(range.end)),
-        Query::Size { file, within } => format!("size {} {}..{}", label(file), within.start, end(within.end)),
-        Query::Name { directory, name } => {
-            format!("{}/{}", label(directory).trim_matches('/'), String::from_utf8_lossy(name))
-        }
-        Query::Listing(directory) => format!("list {}", label(directory)),
-        Query::Links(file) => format!("links {}", label(file)),
-        Query::Marks => "marks".into(),
-        Query::Everything => "everything".into(),
-    });
+    // Every path asks for access, and every status for a time. Tests of verdicts cover those.
+    let queries = sight.queries.iter().filter(|(query, _)| !matches!(query, Query::Access(_) | Query::Time(_))).map(
+        |(query, _)| match query {
+            Query::Bytes { file, range } => format!("{}[{}..{}]", label(file), range.start, end(range.end)),
+            Query::Size { file, within } => format!("size {} {}..{}", label(file), within.start, end(within.end)),
+            Query::Name { directory, name } => {
+                format!("{}/{}", label(directory).trim_matches('/'), String::from_utf8_lossy(name))
+            }
+            Query::Listing(directory) => format!("list {}", label(directory)),
+            Query::Links(file) => format!("links {}", label(file)),
+            Query::Access(_) | Query::Time(_) => unreachable!("left out above"),
+            Query::Marks => "marks".into(),
+            Query::Everything => "everything".into(),
+        },
+    );
     queries.collect::<Vec<_>>().join(", ")
 }
 

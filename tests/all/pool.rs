@@ -32,7 +32,7 @@ struct Planned {
 impl Planned {
     fn new(recording: Recording, tear: Tear) -> Self {
         let Origin::Pool(promises) = recording.origin else { panic!("not a pool's recording") };
-        let plan = Plan::new(recording.stream, CrashModel { tear, ..CrashModel::default() }).unwrap();
+        let plan = Plan::new(recording.stream, CrashModel::new(tear)).unwrap();
         Self { plan: Arc::new(plan), promises: Arc::new(promises) }
     }
 

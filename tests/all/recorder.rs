@@ -8,7 +8,7 @@ mod tools;
 
 use std::{ffi::OsString, fs, process::Command};
 use tearline::{
-    model::{Change, CrashModel, Event, FileId, Image, Plan, Scope, Stream},
+    model::{Change, CrashModel, Event, FileId, Image, Plan, Scope, Stream, Tear},
     record::{
         Recording,
         program::{self, Program},
@@ -81,7 +81,7 @@ fn record_c(setup: &str, body: &str) -> Recording {
 
 /// The image after the whole stream, as the model computes it.
 fn end(stream: &Stream) -> Image {
-    Plan::new(stream.clone(), CrashModel::default()).unwrap().crash_free(stream.events.len())
+    Plan::new(stream.clone(), CrashModel::new(Tear::Half)).unwrap().crash_free(stream.events.len())
 }
 
 fn find(image: &Image, path: &str) -> Option<FileId> {
@@ -109,6 +109,10 @@ pub fn story(stream: &Stream) -> Vec<String> {
             Event::Barrier(barrier) => match &barrier.scope {
                 Scope::File(file) => format!("sync {}", name(file)),
                 Scope::Range(file, range) => format!("sync {} {range:?}", name(file)),
+                Scope::Data(file) => format!("datasync {}", name(file)),
+                Scope::OperationAndAttributes(event) => {
+                    format!("sync attributes and {}", stream.operation(*event).purpose)
+                }
                 Scope::Operation(event) => format!("sync only {}", stream.operation(*event).purpose),
                 Scope::Everything => "sync everything".into(),
             },

@@ -86,8 +86,9 @@ fn an_edited_checker_or_a_changed_variable_judges_again() {
 fn a_file_that_only_a_crash_state_reads_is_checked_before_reuse() {
     let project = Project::new();
     let write = "printf b | dd of=f conv=notrunc status=none; printf b | dd of=f seek=1 bs=1 conv=notrunc status=none";
-    let line =
-        format!("run --setup 'printf aa > f' --check '! grep -q ab f || . $TEARLINE_ROOT/rare' -- sh -c '{write}'");
+    let line = format!(
+        "run --sector 1 --setup 'printf aa > f' --check '! grep -q ab f || . $TEARLINE_ROOT/rare' -- sh -c '{write}'"
+    );
     project.write("rare", "true");
     project.json(&line, 0);
     assert_eq!(project.json(&line, 0)["executions"], 0);
@@ -100,7 +101,7 @@ fn running_again_does_not_turn_a_flaky_red_green() {
     let project = Project::new();
     let write = "printf b | dd of=f conv=notrunc status=none; printf b | dd of=f seek=1 bs=1 conv=notrunc status=none";
     let check = "! grep -q ab f || ! mkdir $TEARLINE_ROOT/once";
-    let line = format!("run --jobs 1 --setup 'printf aa > f' --check '{check}' -- sh -c '{write}'");
+    let line = format!("run --jobs 1 --sector 1 --setup 'printf aa > f' --check '{check}' -- sh -c '{write}'");
     assert!(project.json(&line, 3)["unjudged_by_reason"].to_string().contains("flaky"));
     project.json(&line, 3);
 }
@@ -109,7 +110,7 @@ fn running_again_does_not_turn_a_flaky_red_green() {
 fn a_budget_stops_with_the_exact_count_and_the_same_command_goes_on() {
     let project = Project::new();
     let appends = "for n in 1 2 3 4 5 6 7 8 9 a b c d e f g h i j k; do echo $n >> f; done";
-    let line = format!("run --budget 1s --setup 'touch f' --check 'cat f' -- sh -c '{appends}'");
+    let line = format!("run --tear half --budget 1s --setup 'touch f' --check 'cat f' -- sh -c '{appends}'");
     let (first, second) = (project.json(&line, 3), project.json(&line, 3));
     assert_eq!(count(&first["green"]) + count(&first["unjudged"]), count(&first["states"]));
     assert_eq!(second["reused"], first["green"]);

@@ -61,9 +61,9 @@ fn the_template_finds_a_missing_sync_and_its_stream_outlives_the_file() {
     let project = Project::new();
     project.write("log.wgsl", TEMPLATE);
     assert_eq!(append(&project, "careful", 0)["verdict"], "green");
-    // Each header can land while its record is absent, torn either way, or zeros.
+    // Each header can land while its record is absent, torn, zeros, or past the file's size.
     let hasty = append(&project, "hasty", 1);
-    assert_eq!([&hasty["red"], &hasty["by_oracle_bit"]["bad-records"]], ["12", "12"]);
+    assert_eq!([&hasty["red"], &hasty["by_oracle_bit"]["bad-records"]], ["13", "13"]);
     fs::remove_file(project.path("log.wgsl")).unwrap();
 
     assert_eq!(project.json("show hasty first-red", 1)["oracle_bits"], json!(["bad-records"]));

@@ -103,14 +103,19 @@ impl Machine {
                 let backend = if terms.on_gpu { Backend::Gpu } else { Backend::Reference };
                 Ok(Subject::Pool { script: PathBuf::new(), fault: None, backend })
             }
-            (Some(commands), Origin::BlockLog | Origin::Program) => {
+            (Some(commands), Origin::BlockLog | Origin::MarkedLog(_) | Origin::Program) => {
                 let runs_commands = commands.shader.as_ref().is_none_or(|shader| shader.cross_check);
                 ensure!(self.options.allow_commands || !runs_commands, "it runs commands only with --allow-commands");
                 ensure!(commands.variables.is_some(), "the published commands ask for its whole environment");
                 ensure!(commands.timeout.as_secs() < 1 << 32, "the published time-out is out of range");
                 commands.validate()?;
                 let commands = Commands { root: self.root.clone(), ..commands.clone() };
-                Ok(Subject::BlockLog { log: PathBuf::new(), base: PathBuf::new(), marks: None, commands })
+                Ok(Subject::BlockLog {
+                    log: PathBuf::new(),
+                    base: PathBuf::new(),
+                    reading: Default::default(),
+                    commands,
+                })
             }
             _ => bail!("the published judge does not fit its recording"),
         }

@@ -5,7 +5,7 @@ use crate::{
     app::Opened,
     explain::{Proved, Trial},
     judge::Stop,
-    model::{Conclusion, Count, Event},
+    model::{Conclusion, Count, Event, Rules},
     record::Origin,
     trace::recorder::MAPPED_WRITE,
 };
@@ -59,11 +59,17 @@ impl Opened {
         Ok(())
     }
 
-    /// Whether a store to a mapping is recorded from this event on, before the next cut. It may have come earlier.
+    /// Whether a store to a mapping that is recorded from this event on, before the next cut, may have come before it.
     fn precedes_mapped_write(&self, event: usize) -> bool {
-        let events = self.plan.stream.events[event..].iter();
-        let mut operations = events.map_while(|event| if let Event::Operation(it) = event { Some(it) } else { None });
-        operations.any(|operation| operation.purpose.starts_with(MAPPED_WRITE))
+        let events = &self.plan.stream.events;
+        let mut operations = (event..events.len()).take_while(|at| matches!(events[*at], Event::Operation(_)));
+        operations.any(|at| self.may_be_misplaced(at) && (at == event || self.plan.model.rules == Rules::Format1))
+    }
+
+    /// The stores between two calls stand in address order. In format 1, any store may be earlier than it stands.
+    pub(super) fn may_be_misplaced(&self, event: usize) -> bool {
+        let is_store = |at: usize| matches!(&self.plan.stream.events[at], Event::Operation(it) if it.purpose.starts_with(MAPPED_WRITE));
+        is_store(event) && (self.plan.model.rules == Rules::Format1 || event.checked_sub(1).is_some_and(is_store))
     }
 
     /// Words the barriers, joining those that one change to the code would add, and tells each finding its own.
@@ -78,18 +84,18 @@ impl Opened {
             };
             // A log's entries say nothing of the code behind them.
             let alike = match self.origin {
-                Origin::Program => (Some(self.shape(fix.after())), None, None),
+                Origin::Program => (Some(self.shape(fix.after)), None, None),
                 Origin::Pool(_) => (None, Some(fix.file), None),
-                Origin::BlockLog => (None, None, Some(fix.before)),
+                Origin::BlockLog | Origin::MarkedLog(_) => (None, None, Some(fix.before)),
             };
             let (key, path) = ((target, self.shape(fix.before), alike), self.path_at(fix.file, fix.before));
             let at = keys.iter().position(|known| *known == key).unwrap_or(keys.len());
             places.push((fix, at));
             if let Some(first) = advice.get_mut(at) {
-                first.repeats.push(Repeat { path, after: fix.after(), before: fix.before });
+                first.repeats.push(Repeat { path, after: fix.after, before: fix.before });
                 continue;
             }
-            let (after, before) = (self.step(fix.after()), self.step(fix.before));
+            let (after, before) = (self.step(fix.after), self.step(fix.before));
             let quote = if let Event::Mark(_) = self.plan.stream.events[fix.before] { "" } else { "`" };
             let sentence =
                 format!("{subject} `{path}` after `{}` and before {quote}{}{quote}", after.what, before.what);

@@ -5,9 +5,8 @@ use crate::{
     app::{Opened, Standing, VerdictView, words},
     explain::{self, Diagnosis, Example, Kind},
     judge::{FLAKY, Stop},
-    model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Verdict, decimal::grouped},
+    model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Tear, Verdict, decimal::grouped},
     record::Origin,
-    trace::recorder::MAPPED_WRITE,
 };
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -112,11 +111,14 @@ impl Opened {
         stop: &Stop,
     ) -> Finding {
         let causes = || group.iter().map(|at| &diagnosis.causes[*at]);
-        let landings = self.plan.digits(&self.plan.segments[example.segment].pending).1;
+        let digits = self.plan.digits(&self.plan.segments[example.segment]);
         let step = |event: &usize| {
-            let fate = landings.iter().find(|landing| landing.event == *event).map(|it| it.fate(&example.mask));
-            let (fate, tear) = fate.unzip();
-            Step { fate, tear: tear.flatten(), ..self.step(*event) }
+            let (landing, mask) = (digits.landings.iter().find(|landing| landing.event == *event), &example.mask);
+            Step {
+                fate: landing.map(|it| it.fate(mask)),
+                tear: landing.and_then(|it| it.tear(mask)),
+                ..self.step(*event)
+            }
         };
         let (entry, cause) = (&self.status.entry, cause(&diagnosis.causes[group[0]].kind));
         let curable = causes().filter(|_| cause == Cause::MissingBarrier);
@@ -132,9 +134,8 @@ impl Opened {
             _ => None,
         };
         let (rerun, output) = self.rerun(&example.state, stop);
-        let is_mapped = |event: &usize| self.plan.stream.operation(*event).purpose.starts_with(MAPPED_WRITE);
-        let order_unknown =
-            cause != Cause::TornWrite && self.plan.segments[example.segment].pending.iter().any(is_mapped);
+        let pending = &self.plan.segments[example.segment].pending;
+        let order_unknown = cause != Cause::TornWrite && pending.iter().any(|event| self.may_be_misplaced(*event));
         let mut by_bit = BTreeMap::<_, Count>::new();
         for (bit, count) in causes().flat_map(|cause| &cause.by_bit) {
             *by_bit.entry(entry.profile.bits[*bit].name.clone()).or_default() += count;
@@ -195,6 +196,10 @@ impl Opened {
         let Some(last) = crash_after else { return "Nothing has happened yet".into() };
         let is_mark = matches!(self.plan.stream.events[last.event], Event::Mark(_));
         let not_landed = |step: &Step| match step.fate {
+            _ if self.plan.lingers(step.event) => format!("`{}` left old bytes", step.what),
+            Some(Fate::Torn) if let (Tear::Pages, Some(tear)) = (self.plan.model.tear, &step.tear) => {
+                format!("`{}` {tear}", step.what)
+            }
             Some(Fate::Torn) => format!("`{}` tore", step.what),
             Some(Fate::Zeros) => format!("`{}` left only zeros", step.what),
             _ => format!("`{}` did not land", step.what),
@@ -252,6 +257,7 @@ fn cause(kind: &Kind) -> Cause {
     match kind {
         Kind::CrashFree { .. } => Cause::CrashFree,
         Kind::Torn(_) => Cause::TornWrite,
+        Kind::Discard(_) => Cause::Discard,
         Kind::Overtaken { .. } => Cause::MissingBarrier,
     }
 }

@@ -100,6 +100,9 @@ impl Finding {
         let (title, verdict) = match self.cause {
             Cause::MissingBarrier => ("a barrier is missing", None),
             Cause::TornWrite => ("a write is not safe to tear", Some("a write can tear whatever is synced around it")),
+            Cause::Discard => {
+                ("a discard is taken for zeros", Some("a device may keep the old bytes, even after a flush"))
+            }
             Cause::CrashFree => ("red with nothing lost", Some("the program passes through this state with no crash")),
         };
         let places = if self.places > 1 { format!(" at {} places", self.places) } else { String::new() };

@@ -102,6 +102,7 @@ pub enum Cause {
     MissingBarrier,
     TornWrite,
     CrashFree,
+    Discard,
 }
 
 /// What came of judging a finding's example again.

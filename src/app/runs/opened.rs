@@ -3,7 +3,7 @@
 use super::{catalog::require_run, quote};
 use crate::{
     app::extract::shell_in,
-    model::{CrashModel, Digest, Plan, decimal},
+    model::{CrashModel, Digest, Plan, Tear, decimal},
     race::shown_variables,
     record::Recording,
     store::{Bookmark, Place, RunEntry, Store},
@@ -61,7 +61,7 @@ impl OpenedRun {
         let (stream, events) = (&self.recording.stream, self.step(step)?.events);
         let marks =
             stream.events[..events].iter().filter(|event| matches!(event, crate::model::Event::Mark(_))).count();
-        let image = Plan::new(stream.clone(), CrashModel::default())?.crash_free(events);
+        let image = Plan::new(stream.clone(), CrashModel::new(Tear::None))?.crash_free(events);
         shell_in(&image, &stream.marks_file(marks), false)
     }
 

@@ -1,9 +1,6 @@
 //! The shell command that makes a run again.
 
-use crate::{
-    app::{Request, Subject, words::printable},
-    model::CrashModel,
-};
+use crate::app::{Request, Subject, words::printable};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
 /// One word for a shell, in which nothing can steer a terminal.
@@ -27,7 +24,7 @@ pub(super) fn command(start: &[String], request: &Request) -> String {
         value => words.extend(value.map(|value| format!("--{name} {}", quote(value)))),
     };
     option("dir", program.dir.as_deref().map(OsStr::new));
-    let (model, usual, bound) = (request.model, CrashModel::default(), request.limits.bound);
+    let (model, usual, bound) = (request.model, request.subject.usual_model(), request.limits.bound);
     let lower = |name: String| name.to_lowercase();
     let ignored = program.ignore.iter().map(|glob| ("ignore", Some(glob.clone())));
     let timeout = Some(commands.timeout).filter(|timeout| *timeout != crate::judge::command::Commands::USUAL_TIMEOUT);

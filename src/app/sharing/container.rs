@@ -10,7 +10,9 @@ use std::{
 };
 
 pub(super) const MAGIC: &str = "tearline export ";
-const FORMAT: &str = "1";
+/// Format 2 only adds to format 1, so one reader serves both.
+const FORMATS: [&str; 2] = ["1", FORMAT];
+const FORMAT: &str = "2";
 
 /// The first line ends within this many bytes, in any format.
 const HEAD_BYTES: u64 = 32;
@@ -42,8 +44,8 @@ impl Sections {
         let rest = file.strip_prefix(MAGIC.as_bytes()).context("it is not a tearline export")?;
         let format = &rest[..rest.iter().position(|byte| *byte == b'\n').context(DAMAGED)?];
         ensure!(!format.is_empty() && format.iter().all(u8::is_ascii_digit), DAMAGED);
-        if format != FORMAT.as_bytes() {
-            bail!("it has export format {}, and this tearline reads format {FORMAT}", format.escape_ascii());
+        if FORMATS.iter().all(|known| format != known.as_bytes()) {
+            bail!("it has export format {}, and this tearline reads formats up to {FORMAT}", format.escape_ascii());
         }
         let start = MAGIC.len() + format.len() + 1;
         if source.take(allowance.bytes() + 1).read_to_end(&mut file)? as u64 > allowance.bytes() {

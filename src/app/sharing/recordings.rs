@@ -6,7 +6,7 @@
 
 use super::allowance::Allowance;
 use crate::{
-    model::{Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Scope, Stream},
+    model::{Attribute, Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Scope, Stream},
     pool::{MAX_SLOTS, Promises, format::Geometry},
     record::{Origin, Recording},
 };
@@ -32,7 +32,7 @@ pub(super) fn check(Recording { stream, origin, .. }: &Recording, allowance: &Al
         Origin::Pool(promises) => {
             check_promises(promises).and_then(|()| check_devices(stream, promises.geometry.devices))
         }
-        Origin::BlockLog => check_devices(stream, 1),
+        Origin::BlockLog | Origin::MarkedLog(_) => check_devices(stream, 1),
         Origin::Program => Ok(()),
     }
 }
@@ -56,11 +56,12 @@ fn body(stream: &Stream, file: FileId) -> Result<&Body> {
     Ok(&stream.base.get(file.0 as usize).with_context(|| format!("there is no inode {}", file.0))?.body)
 }
 
-fn check_inode(file: FileId, Inode { permissions, body }: &Inode, directories: &mut Directories) -> Result<()> {
-    ensure!(*permissions <= 0o7777, "its permissions are out of range");
-    match body {
+fn check_inode(file: FileId, inode: &Inode, directories: &mut Directories) -> Result<()> {
+    let attributes = Inode::new(0, Body::Symlink(Name::new())).access_changes(inode);
+    let time = inode.attributes.modified.map(Attribute::Modified);
+    attributes.iter().chain(&time).try_for_each(|attribute| check_attribute(&inode.body, attribute))?;
+    match &inode.body {
         Body::File(contents) => {
-            ensure!(permissions & (libc::S_ISUID | libc::S_ISGID) == 0, "it is a set-uid or set-gid file");
             ensure!(contents.size() <= MAX_FILE_BYTES, "it is too large");
             let mut sound = Contents::zeros(contents.size());
             contents.extents(0..contents.size()).for_each(|(offset, data)| sound.write(offset, data));
@@ -78,6 +79,24 @@ fn check_inode(file: FileId, Inode { permissions, body }: &Inode, directories: &
     Ok(())
 }
 
+/// Nothing may give a file more rights than its user has.
+fn check_attribute(body: &Body, attribute: &Attribute) -> Result<()> {
+    match attribute {
+        Attribute::Permissions(permissions) => {
+            ensure!(*permissions <= 0o7777, "its permissions are out of range");
+            let grants = permissions & (libc::S_ISUID | libc::S_ISGID) != 0;
+            ensure!(!(grants && matches!(body, Body::File(_))), "it is a set-uid or set-gid file");
+        }
+        Attribute::Extended { name, .. } => {
+            let is_plain = name.starts_with(b"user.") || name.starts_with(b"system.posix_acl_");
+            ensure!(is_plain, "it has the privileged attribute {:?}", String::from_utf8_lossy(name));
+        }
+        Attribute::Modified(time) => ensure!(time.nanoseconds < 1_000_000_000, "its time is out of range"),
+        Attribute::Owner(_) | Attribute::Group(_) => {}
+    }
+    Ok(())
+}
+
 fn check_event(at: usize, event: &Event, directories: &mut Directories) -> Result<()> {
     let stream = directories.stream;
     match event {
@@ -85,12 +104,12 @@ fn check_event(at: usize, event: &Event, directories: &mut Directories) -> Resul
         Event::Barrier(barrier) => {
             ensure!(barrier.called_after <= at, "it returns before it is called");
             match &barrier.scope {
-                Scope::File(file) => body(stream, *file).map(drop)?,
+                Scope::File(file) | Scope::Data(file) => body(stream, *file).map(drop)?,
                 Scope::Range(file, range) => {
                     body(stream, *file)?;
                     ensure!(range.start <= range.end, "its range is backwards");
                 }
-                Scope::Operation(event) => {
+                Scope::Operation(event) | Scope::OperationAndAttributes(event) => {
                     let earlier = stream.events[..at].get(*event);
                     ensure!(matches!(earlier, Some(Event::Operation(_))), "it covers no earlier operation");
                 }
@@ -98,7 +117,14 @@ fn check_event(at: usize, event: &Event, directories: &mut Directories) -> Resul
             }
         }
         Event::Operation(operation) => {
+            if let Some(time) = operation.time {
+                check_attribute(body(stream, FileId::ROOT)?, &Attribute::Modified(time))?;
+            }
             let (file, end) = match &operation.change {
+                Change::Attributes { file, set } => {
+                    let body = body(stream, *file)?;
+                    return set.iter().try_for_each(|attribute| check_attribute(body, attribute));
+                }
                 Change::Names { bindings, moves_directory } => return directories.bind(bindings, *moves_directory),
                 Change::Write { file, offset, data, .. } => (file, offset.saturating_add(data.length())),
                 Change::Resize { file, size } | Change::Extend { file, size } => (file, *size),
@@ -165,7 +191,7 @@ impl Directories<'_> {
 fn check_devices(stream: &Stream, devices: u32) -> Result<()> {
     let Body::Directory(entries) = body(stream, FileId::ROOT)? else { bail!("its root is not a directory") };
     let are_files = stream.base[1..].iter().all(|inode| matches!(inode.body, Body::File(_)));
-    let renames = |event: &Event| matches!(event, Event::Operation(it) if matches!(it.change, Change::Names { .. }));
+    let renames = |event: &Event| matches!(event, Event::Operation(it) if it.change.is_journaled());
     let are_named = entries.values().copied().eq((0..devices as usize).map(FileId::device));
     ensure!(are_files && are_named && !stream.events.iter().any(renames), "its devices are not plain files");
     Ok(())

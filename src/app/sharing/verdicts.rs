@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     judge::{Evidence, dispute, is_flaky},
-    model::{Change, Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict},
+    model::{Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict},
     store::{Outputs, Tally},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -30,7 +30,7 @@ pub(super) fn read(
     let outputs: Vec<Vec<(Class, String)>> = allowance.decode(OUTPUTS, outputs)?;
     ensure!([diagrams.len(), outputs.len()] == [plan.segments.len(); 2], "its verdicts are not one set to a segment");
     let read = |segment: &Segment, decoded: Diagram, outputs: Vec<(Class, String)>| {
-        let radices = plan.digits(&segment.pending).0;
+        let radices = plan.digits(segment).radices.clone();
         allowance.pass(decoded.size() as u64 * (radices.len() as u64 / 8))?;
         let diagram = checked(&decoded, &radices, bits)?;
         let left_out = |leaf: &Leaf| if *leaf == Leaf::LeftOut { Leaf::LeftOut } else { Leaf::Open };
@@ -93,7 +93,7 @@ pub(super) fn tally(
     allowance: &Allowance,
 ) -> Result<Tally> {
     let since = segment.pending.first().map_or(0, |first| segment.cut - first);
-    let is_name = |event: &&usize| matches!(plan.stream.operation(**event).change, Change::Names { .. });
+    let is_name = |event: &&usize| plan.stream.operation(**event).change.is_journaled();
     // Whether `ordered` reaches a red state is asked once for each pending name.
     let questions = if diagram.leaves().any(Leaf::is_red) { segment.pending.iter().filter(is_name).count() } else { 0 };
     allowance.pass((since + 8 * (1 + questions) * (diagram.size() + diagram.radices().len())) as u64)?;

@@ -3,7 +3,7 @@
 use super::Window;
 use crate::{
     app::Opened,
-    model::{Action, Change, Contents, Count, Event, Fate, FileId, Image, Scene},
+    model::{Change, Contents, Count, Event, Fate, FileId, Image, Scene},
 };
 use anyhow::{Context, Result};
 use std::ops::Range;
@@ -82,20 +82,16 @@ impl Opened {
     /// The rows of the write at `event` that lie around `row`, or else around its first difference.
     pub fn write_bytes(&self, state: &Count, event: usize, row: Option<usize>) -> Result<WriteBytes> {
         let (scene, mask, versions) = self.versions(state, event)?;
-        let (range, landing) = (versions.range.clone(), scene.landings.iter().find(|it| it.event == event));
-        let issued = event < scene.segment().cut;
-        let fate = landing.map_or(Fate::Persisted, |landing| landing.fate(&mask).0);
-        let mut landed = Vec::from_iter((issued && landing.is_none()).then(|| range.clone()));
-        let own = |digit| landing.is_some_and(|landing| landing.digits.contains(&digit));
-        for effect in scene.effects.iter().filter(|it| it.when.digit().is_some_and(own) && it.when.holds(&mask)) {
-            let part = match &effect.action {
-                Action::Put { offset, data } => *offset..offset + data.len() as u64,
-                Action::Clear(part) => part.clone(),
-                _ => continue,
-            };
-            match landed.last_mut() {
-                Some(last) if last.end == part.start => last.end = part.end,
-                _ => landed.push(part),
+        let (range, digits) = (versions.range.clone(), self.plan.digits(scene.segment()));
+        let (landing, issued) = (digits.landings.iter().find(|it| it.event == event), event < scene.segment().cut);
+        let fate = landing.map_or(Fate::Persisted, |landing| landing.fate(&mask));
+        let (mut landed, mut start) = (Vec::new(), range.start);
+        if issued && matches!(fate, Fate::Torn | Fate::Persisted) {
+            let size = versions.images[2].contents(versions.file).filter(|_| fate == Fate::Torn).map(Contents::size);
+            let end = size.map_or(range.end, |size| size.min(range.end));
+            for lost in landing.into_iter().flat_map(|it| it.lost_bytes(&mask)).chain(std::iter::once(end..end)) {
+                landed.extend(Some(start..lost.start.min(end)).filter(|part| !part.is_empty()));
+                start = lost.end;
             }
         }
         let load = |row| {

@@ -2,7 +2,7 @@
 
 use crate::{
     app::Opened,
-    model::{Body, Contents, Count, FileId, Image, Name},
+    model::{Body, Contents, Count, FileId, Image, Inode, Name},
 };
 use anyhow::Result;
 use std::collections::{BTreeSet, HashSet};
@@ -31,6 +31,8 @@ pub enum FileDifference {
     Extra,
     /// With no crash the name leads to this instead.
     InPlaceOf(FileShape),
+    /// Only its mode, owner or extended attributes differ. These are the ones that it has, in words.
+    Access(String),
     /// `first` is the first byte that differs, or that only one of them has.
     Contents {
         crash_free_size: u64,
@@ -47,14 +49,21 @@ impl Opened {
         let (mut rows, mut listed) = (Vec::new(), HashSet::new());
         let mut stack = entries(images, [Some(FileId::ROOT); 2], 0);
         while let Some((depth, name, files)) = stack.pop() {
-            let body = |side: usize| Some(&images[side].inode(files[side]?).body);
-            let (shown, difference) = match (body(0), body(1)) {
-                (Some(mine), Some(theirs)) => (mine, difference(mine, theirs)),
+            let inode = |side: usize| Some(images[side].inode(files[side]?));
+            let (shown, difference) = match (inode(0), inode(1)) {
+                (Some(mine), Some(theirs)) => {
+                    (mine, difference(&mine.body, &theirs.body).or_else(|| access(mine, theirs)))
+                }
                 (Some(mine), None) => (mine, Some(FileDifference::Extra)),
                 (None, Some(theirs)) => (theirs, Some(FileDifference::Missing)),
                 (None, None) => continue,
             };
-            rows.push(FileRow { depth, name: String::from_utf8_lossy(&name).into(), shape: shape(shown), difference });
+            rows.push(FileRow {
+                depth,
+                name: String::from_utf8_lossy(&name).into(),
+                shape: shape(&shown.body),
+                difference,
+            });
             if listed.insert(files) {
                 stack.extend(entries(images, files, depth + 1));
             }
@@ -80,6 +89,11 @@ fn shape(body: &Body) -> FileShape {
         Body::Directory(_) => FileShape::Directory,
         Body::Symlink(target) => FileShape::Symlink { target: String::from_utf8_lossy(target).into() },
     }
+}
+
+fn access(crashed: &Inode, crash_free: &Inode) -> Option<FileDifference> {
+    let own: Vec<_> = crash_free.access_changes(crashed).iter().map(ToString::to_string).collect();
+    (!own.is_empty()).then(|| FileDifference::Access(own.join(", ")))
 }
 
 fn difference(crashed: &Body, crash_free: &Body) -> Option<FileDifference> {

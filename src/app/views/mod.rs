@@ -76,12 +76,6 @@ impl Split {
         red.into_iter().zip(green).zip(unjudged).map(|((red, green), unjudged)| Self { red, green, unjudged }).collect()
     }
 
-    fn add(&mut self, other: &Self) {
-        self.red += &other.red;
-        self.green += &other.green;
-        self.unjudged += &other.unjudged;
-    }
-
     fn without(&self, part: &Self) -> Self {
         Self { red: &self.red - &part.red, green: &self.green - &part.green, unjudged: &self.unjudged - &part.unjudged }
     }

@@ -43,15 +43,15 @@ impl Opened {
     /// The rows around `row`, or else around the state's crash point.
     pub fn timeline(&self, state: &Count, row: Option<usize>) -> Result<Timeline> {
         let (own, segments, events) = (self.locate(state)?, &self.plan.segments, &self.plan.stream.events);
-        let (radices, landings) = self.plan.digits(&own.pending);
-        let mask = radices.mask(&(state - &own.first));
+        let digits = self.plan.digits(own);
+        let mask = digits.radices.mask(&(state - &own.first));
         let row_of = |segment: &Segment| segment.cut + segment.index;
         let mut describer = Describer::of(self);
         let moment = |row: usize| match segments.binary_search_by_key(&row, row_of) {
             Ok(index) => Moment::Cut(index),
             Err(cuts) => {
                 let event = row - cuts;
-                let fate = own.pending.binary_search(&event).ok().map(|at| landings[at].fate(&mask).0);
+                let fate = own.pending.binary_search(&event).ok().map(|at| digits.landings[at].fate(&mask));
                 let (kind, text) = describer.describe(event);
                 Moment::Event { event, kind, text, fate }
             }
@@ -105,7 +105,8 @@ impl<'a> Describer<'a> {
         match scope {
             Scope::File(file) => format!("{} {}", self.verb, self.path(*file)),
             Scope::Range(file, range) => format!("sync {} from {} to {}", self.path(*file), range.start, range.end),
-            Scope::Operation(only) => format!("event {only} is written through"),
+            Scope::Data(file) => format!("sync the data of {}", self.path(*file)),
+            Scope::Operation(only) | Scope::OperationAndAttributes(only) => format!("event {only} is written through"),
             Scope::Everything => "sync everything".into(),
         }
     }

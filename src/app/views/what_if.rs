@@ -3,10 +3,9 @@
 use super::Window;
 use crate::{
     app::{Opened, Standing, VerdictView},
-    model::{Count, Fate, Landing, Leaf, Mask, Radices},
+    model::{Count, Fate, Leaf, Mask},
 };
 use anyhow::Result;
-use std::ops::Range;
 
 #[derive(Clone, Debug)]
 pub struct Trial {
@@ -18,16 +17,17 @@ pub struct Trial {
     pub flips: Window<Flip>,
 }
 
-/// An operation, or one sector of it, and what else could become of it.
+/// An operation, or what one of its digits decides of it, and what else could become of it.
 #[derive(Clone, Debug)]
 pub struct Flip {
     /// Its place among the pending operations.
     pub operation: usize,
     pub event: usize,
-    pub sector: Option<usize>,
+    /// Such as `page 2` or `size`.
+    pub part: Option<String>,
     pub purpose: String,
-    /// It shares its digit with other names: it lands after the earlier ones, and before the later.
-    pub chained: bool,
+    /// It shares a digit with other operations, which may have to change with it.
+    pub shared: bool,
     pub fate: Fate,
     pub choices: Vec<Choice>,
 }
@@ -37,17 +37,17 @@ pub struct Choice {
     pub fate: Fate,
     pub tear: Option<String>,
     pub standing: Standing,
-    digits: Range<usize>,
-    values: Vec<u32>,
+    /// Each digit that it sets, with its value.
+    values: Vec<(usize, u32)>,
 }
 
 impl Choice {
     pub fn is_in(&self, mask: &[u32]) -> bool {
-        mask[self.digits.clone()] == self.values
+        self.values.iter().all(|(digit, value)| mask[*digit] == *value)
     }
 
     pub fn apply(&self, mask: &mut [u32]) {
-        mask[self.digits.clone()].copy_from_slice(&self.values);
+        self.values.iter().for_each(|(digit, value)| mask[*digit] = *value);
     }
 }
 
@@ -62,31 +62,48 @@ impl Opened {
         };
         let leaf = |mask: &[u32]| Some(diagram.get(mask)).filter(|leaf| **leaf != Leaf::LeftOut).unwrap_or(&following);
 
-        let landings = self.plan.digits(&segment.pending).1;
-        let mut users = vec![0usize; radices.len()];
-        landings.iter().for_each(|landing| users[landing.digits.start] += 1);
-        let parts = landings.iter().enumerate().flat_map(|(operation, landing)| {
-            let sectors = if landing.digits.len() > 1 { landing.digits.len() } else { 0 };
-            std::iter::once(None).chain((0..sectors).map(Some)).map(move |sector| (operation, sector))
-        });
-        let parts: Vec<_> = parts.collect();
-        let flip = |&(operation, sector): &(usize, Option<usize>)| {
-            let landing = &landings[operation];
-            let chained = users[landing.digits.start] > 1;
-            let fate = |mask: &[u32]| match sector {
-                Some(sector) => (sector_fate(landing, landing.digits.start + sector, mask), None),
-                None => landing.fate(mask),
+        let digits = self.plan.digits(segment);
+        let (mut users, mut parts) = (vec![0usize; radices.len()], Vec::new());
+        for (operation, landing) in digits.landings.iter().enumerate() {
+            landing.digits().for_each(|digit| users[digit] += 1);
+            let shares = Some(landing.digits().count()).filter(|count| *count > 1).unwrap_or(0);
+            parts.extend(std::iter::once(None).chain((0..shares).map(Some)).map(|share| (operation, share)));
+        }
+        let flip = |&(operation, part): &(usize, Option<usize>)| {
+            let landing = &digits.landings[operation];
+            let part = part.and_then(|at| landing.shares().nth(at));
+            let fate = |mask: &[u32]| match &part {
+                Some((digit, share)) => (share.fate(mask[*digit]), share.tear(mask[*digit])),
+                None => (landing.fate(mask), landing.tear(mask)),
             };
-            let (digits, settings) = settings(radices, landing, sector, chained, &mask);
-            let choice = |values: Vec<u32>| {
+            let only = landing.shares().next().filter(|_| landing.digits().count() == 1);
+            let whole = |lands| {
                 let mut changed = mask.clone();
-                changed[digits.clone()].copy_from_slice(&values);
-                let ((fate, tear), standing) = (fate(&changed), Standing::of(leaf(&changed)));
-                Choice { fate, tear, standing, digits: digits.clone(), values }
+                landing.set(radices, &mut changed, lands);
+                landing.digits().map(|digit| (digit, changed[digit])).collect()
             };
-            let (event, choices) = (landing.event, settings.into_iter().map(choice).collect());
-            let purpose = self.plan.stream.operation(event).purpose.clone();
-            Flip { operation, event, sector, purpose, chained, fate: fate(&mask).0, choices }
+            let mut settings: Vec<Vec<_>> = match part.as_ref().or(only.as_ref()) {
+                Some(&(digit, ref share)) => {
+                    share.choices(radices[digit], mask[digit]).into_iter().map(|value| vec![(digit, value)]).collect()
+                }
+                None => vec![whole(false), whole(true)],
+            };
+            settings.dedup();
+            let choice = |values: Vec<(usize, u32)>| {
+                let mut changed = mask.clone();
+                values.iter().for_each(|(digit, value)| changed[*digit] = *value);
+                let ((fate, tear), standing) = (fate(&changed), Standing::of(leaf(&changed)));
+                Choice { fate, tear, standing, values }
+            };
+            Flip {
+                operation,
+                event: landing.event,
+                part: part.as_ref().map(|(_, share)| share.name()),
+                purpose: self.plan.stream.operation(landing.event).purpose.clone(),
+                shared: settings[0].iter().any(|(digit, _)| users[*digit] > 1),
+                fate: fate(&mask).0,
+                choices: settings.into_iter().map(choice).collect(),
+            }
         };
         let entry = &self.status.entry;
         Ok(Trial {
@@ -96,34 +113,5 @@ impl Opened {
             flips: Window::around(row, parts.len(), |rows| parts[rows].iter().map(flip).collect()),
             mask,
         })
-    }
-}
-
-/// The digits that a flip sets, and the values that it offers for them.
-fn settings(
-    radices: &Radices,
-    landing: &Landing,
-    sector: Option<usize>,
-    chained: bool,
-    mask: &[u32],
-) -> (Range<usize>, Vec<Vec<u32>>) {
-    let digit = landing.digits.start + sector.unwrap_or(0);
-    let values = if chained {
-        // The least move of the chain's end that gives this name each fate.
-        vec![mask[digit].min(landing.persisted(digit) - 1), mask[digit].max(landing.persisted(digit))]
-    } else if sector.is_some() || landing.digits.len() == 1 {
-        (0..radices[digit]).collect()
-    } else {
-        let persisted = landing.digits.clone().map(|digit| landing.persisted(digit)).collect();
-        return (landing.digits.clone(), vec![vec![0; landing.digits.len()], persisted]);
-    };
-    (digit..digit + 1, values.into_iter().map(|value| vec![value]).collect())
-}
-
-fn sector_fate(landing: &Landing, digit: usize, mask: &[u32]) -> Fate {
-    match mask[digit] {
-        0 => Fate::Absent,
-        value if value < landing.persisted(digit) => Fate::Zeros,
-        _ => Fate::Persisted,
     }
 }

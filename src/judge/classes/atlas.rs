@@ -1,7 +1,7 @@
 //! What can vary anywhere in a stream. A query about anything else has one answer in every state.
 
 use super::Asked;
-use crate::model::{Body, Change, Event, FileId, Name, Query, Stream};
+use crate::model::{Action, Attribute, Body, Change, Event, FileId, Name, Query, Stream};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,6 +14,10 @@ pub struct Atlas {
     /// from start to end.
     written: BTreeMap<FileId, BTreeMap<u64, u64>>,
     resized: FxHashSet<FileId>,
+    /// The queries of access and time whose answers an operation changes.
+    attributes: FxHashSet<Query>,
+    /// The inodes whose time an operation sets, and does not only move.
+    dated_by_hand: FxHashSet<FileId>,
     /// For each directory, the names that an operation binds.
     bound: FxHashMap<FileId, BTreeSet<Name>>,
     /// Every name that ever leads to an inode, the latest last.
@@ -32,7 +36,17 @@ impl Atlas {
         }
         for event in &stream.events {
             let Event::Operation(operation) = event else { continue };
+            atlas.attributes.extend(operation.effects().into_iter().filter_map(|effect| match effect.action {
+                Action::Set(Attribute::Modified(_)) => Some(Query::Time(effect.file)),
+                Action::Set(_) => Some(Query::Access(effect.file)),
+                _ => None,
+            }));
             match &operation.change {
+                Change::Attributes { file, set } => {
+                    atlas
+                        .dated_by_hand
+                        .extend(set.iter().any(|it| matches!(it, Attribute::Modified(_))).then_some(*file));
+                }
                 Change::Write { file, offset, data, .. } => {
                     let end = offset + data.length();
                     let within = matches!(&stream.base[file.0 as usize].body, Body::File(base) if end <= base.size());
@@ -73,11 +87,22 @@ impl Atlas {
             };
             let varies = |query: &Query| match query {
                 Query::Name { directory, name } => self.bound.get(directory).is_some_and(|names| names.contains(name)),
+                Query::Access(_) | Query::Time(_) => self.attributes.contains(query),
                 _ => true,
             };
             narrowed.extend(parts.into_iter().filter(|it| varies(it) && seen.insert(it.clone())).map(|it| (it, *call)));
         }
         narrowed
+    }
+
+    /// Whether a narrowed query is about what the stream's operations are there to change. A shell asks the time of its
+    /// folder, which any new name moves.
+    pub fn is_telling(&self, query: &Query) -> bool {
+        match query {
+            Query::Marks => false,
+            Query::Time(file) => self.dated_by_hand.contains(file) || self.written.contains_key(file),
+            _ => true,
+        }
     }
 
     /// The files that have a data operation, and a name at some time.
@@ -88,9 +113,12 @@ impl Atlas {
     /// What a query is about, in words.
     pub fn subject(&self, query: &Query) -> String {
         match query {
-            Query::Bytes { file, .. } | Query::Size { file, .. } | Query::Listing(file) | Query::Links(file) => {
-                self.path(*file)
-            }
+            Query::Bytes { file, .. }
+            | Query::Size { file, .. }
+            | Query::Listing(file)
+            | Query::Links(file)
+            | Query::Access(file)
+            | Query::Time(file) => self.path(*file),
             Query::Name { directory: FileId::ROOT, name } => String::from_utf8_lossy(name).into(),
             Query::Name { directory, name } => format!("{}/{}", self.path(*directory), String::from_utf8_lossy(name)),
             Query::Marks => "the marks".into(),

@@ -3,20 +3,14 @@
 //! Answers are hashes of values and not of digits, so a run in one segment also serves the others.
 
 use super::Asked;
-use crate::model::{Contents, Image, Query};
+use crate::model::{Attributes, Digest, Image, Query};
 use rustc_hash::FxHashMap;
-use sha2::{Digest, Sha256};
-use std::{
-    ops::Range,
-    sync::{PoisonError, RwLock},
-};
+use std::sync::{PoisonError, RwLock};
 
 /// Past this, runs are no longer remembered, which costs executions and nothing else.
 const MAX_NODES: usize = 1 << 20;
 
-const PAGE_BYTES: u64 = 4096;
-
-type Answer = [u8; 32];
+type Answer = Digest;
 
 pub struct Memory<T>(RwLock<Tree<T>>);
 
@@ -86,28 +80,16 @@ impl<T: Clone> Memory<T> {
 /// None for a query that has no short answer.
 fn answer(query: &Query, image: &Image, marks: usize) -> Option<Answer> {
     let number = match query {
-        Query::Bytes { file, range } => return Some(hash_bytes(image.contents(*file)?, range)),
+        Query::Bytes { file, range } => return Some(image.contents(*file)?.digest(range.clone())),
+        Query::Access(file) => {
+            let Attributes { owner, group, extended, .. } = &image.inode(*file).attributes;
+            return Some(Digest::of(&(image.inode(*file).permissions, owner, group, extended)));
+        }
+        Query::Time(file) => return Some(Digest::of(&image.inode(*file).attributes.modified)),
         Query::Size { file, within } => image.contents(*file)?.size().min(within.end).max(within.start),
         Query::Name { directory, name } => image.entries(*directory).get(name).map_or(u64::MAX, |file| file.0.into()),
         Query::Marks => marks as u64,
         Query::Listing(_) | Query::Links(_) | Query::Everything => return None,
     };
-    Some(Sha256::digest(number.to_le_bytes()).into())
-}
-
-/// Hashes the pages that are not all zeros, so that a hole costs nothing and equals written zeros.
-fn hash_bytes(contents: &Contents, range: &Range<u64>) -> Answer {
-    let (mut sha, mut next_page) = (Sha256::new(), 0);
-    for (offset, bytes) in contents.extents(range.clone()) {
-        let pages = next_page.max(offset / PAGE_BYTES)..(offset + bytes.len() as u64).div_ceil(PAGE_BYTES);
-        next_page = pages.end;
-        for start in pages.map(|page| page * PAGE_BYTES) {
-            let page = contents.read(start.max(range.start)..(start + PAGE_BYTES).min(range.end));
-            if page.iter().any(|byte| *byte != 0) {
-                sha.update(start.to_le_bytes());
-                sha.update(page);
-            }
-        }
-    }
-    sha.finalize().into()
+    Some(Digest::of(&number))
 }

@@ -16,7 +16,7 @@ use super::{
     classes::{Asked, Atlas, Memory},
 };
 use crate::{
-    model::{BitName, Digest, Image, Plan, Query, Scene, Segment},
+    model::{BitName, Digest, Event, Image, Plan, Query, Scene, Segment, Time},
     record::Origin,
     trace::{Bench, Isolation},
 };
@@ -78,10 +78,13 @@ impl CommandJudge {
             grain: Grain::Class,
             lanes,
         };
-        let (is_device, bench) = (matches!(origin, Origin::BlockLog), Bench::new(isolation));
+        let times =
+            plan.stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { it.time } else { None });
+        let now = times.max().map(|last| Time { seconds: last.seconds.saturating_add(2), nanoseconds: 0 });
+        let (is_device, bench) = (origin.is_log(), Bench::new(isolation).starting_at(now));
         let runner =
             Runner { commands, environment, bench, is_device, machine: RwLock::new(()), watch: Default::default() };
-        let (atlas, versions) = (Atlas::new(&plan.stream), Versions::new(&plan.stream));
+        let (atlas, versions) = (Atlas::new(&plan.stream), Versions::new(&plan.stream, origin));
         Ok(Self { runner, plan, profile, parts, notes, atlas, versions, memory: Memory::default() })
     }
 

@@ -178,6 +178,6 @@ impl CommandJudge {
             }
             known.confirmed.store(true, Ordering::Relaxed);
         }
-        Ok(Leaf::Judged(verdict))
+        self.leaf(verdict, known.ending, marks, trial.stop)
     }
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     judge::{JudgeError, Stop},
-    model::{Digest, Exit, Query},
+    model::{Digest, Exit},
     trace::TraceError,
 };
 use rayon::prelude::*;
@@ -79,10 +79,11 @@ impl CommandJudge {
             let written: Vec<_> = self.atlas.written_files().take(5).map(|file| self.atlas.path(file)).collect();
             return Err(JudgeError::Fatal(format!(
                 "the judge reads nothing that the stream changes ({}), so every state would pass; check its file names",
-                if written.is_empty() { "only names change".into() } else { written.join(", ") }
+                if written.is_empty() { "only names and attributes change".into() } else { written.join(", ") }
             )));
         }
         if dumps {
+            (1..last).try_for_each(|mark| self.late_version(mark, stop).map(drop)).map_err(failure)?;
             self.note_odd_versions(stop).map_err(failure)?;
         }
         self.parts.extend(self.runner.watch.cover(files));
@@ -91,7 +92,7 @@ impl CommandJudge {
     }
 
     fn observes_an_operation(&self, execution: &Execution) -> bool {
-        self.atlas.narrow(&execution.sight.queries).iter().any(|(query, _)| *query != Query::Marks)
+        self.atlas.narrow(&execution.sight.queries).iter().any(|(query, _)| self.atlas.is_telling(query))
     }
 
     fn note_odd_versions(&mut self, stop: &Stop) -> Result<(), Void> {

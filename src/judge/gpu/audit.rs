@@ -193,12 +193,8 @@ impl Input {
 }
 
 fn touches(effect: &Effect, range: &Range<u64>) -> bool {
-    match &effect.action {
-        Action::Put { offset, data } => *offset < range.end && range.start < offset + data.len() as u64,
-        Action::Clear(cleared) => cleared.start < range.end && range.start < cleared.end,
-        Action::Resize(size) => *size < range.end,
-        Action::Grow(_) | Action::Bind { .. } => false,
-    }
+    let changed = effect.action.bytes();
+    changed.start < range.end && range.start < changed.end
 }
 
 fn after<'a>(start: &Contents, effects: impl Iterator<Item = &'a Effect>, range: &Range<u64>) -> Vec<u8> {
@@ -213,7 +209,7 @@ fn after<'a>(start: &Contents, effects: impl Iterator<Item = &'a Effect>, range:
             Action::Put { offset, data } => window.write(*offset, data.clone()),
             Action::Clear(cleared) => window.clear(cleared.clone()),
             Action::Resize(size) => window.clear(*size..range.end),
-            Action::Grow(_) | Action::Bind { .. } => {}
+            Action::Grow(_) | Action::Bind { .. } | Action::Set(_) => {}
         }
     }
     window.read(range.clone())

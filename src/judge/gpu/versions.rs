@@ -6,7 +6,6 @@ use crate::{
     model::{Action, Effect, FileId, Scene},
     pool::format::{Geometry, Location},
 };
-use std::ops::Range;
 
 /// The most combinations of digits that one location may depend on.
 const MAX_CHOICES: u32 = 1 << 12;
@@ -17,22 +16,12 @@ pub struct Versions {
     pub bytes: Vec<Vec<u8>>,
 }
 
-/// The bytes that an effect changes. Growth changes none, since zeros are read past the end too.
-pub fn changed(action: &Action) -> Range<u64> {
-    match action {
-        Action::Put { offset, data } => *offset..offset + data.len() as u64,
-        Action::Clear(range) => range.clone(),
-        Action::Resize(size) => *size..u64::MAX,
-        Action::Grow(_) | Action::Bind { .. } => 0..0,
-    }
-}
-
 pub fn list(scene: &Scene, geometry: &Geometry, location: Location) -> Result<Versions, JudgeError> {
     let (device, range) = geometry.bytes_at(location);
     let file = FileId::device(device);
     let start = scene.start.contents(file).ok_or_else(|| unjudged(format!("device {device} is not a file")))?;
     let overlap = |effect: &Effect| {
-        let changed = changed(&effect.action);
+        let changed = effect.action.bytes();
         changed.start.max(range.start)..changed.end.min(range.end)
     };
     let effects: Vec<_> =

@@ -80,7 +80,7 @@ impl Disk {
             let (range, data) = match &effect.action {
                 Action::Put { offset, data } => (*offset..offset + data.len() as u64, Some(data)),
                 Action::Clear(range) => (range.clone(), None),
-                Action::Grow(_) | Action::Resize(_) | Action::Bind { .. } => continue,
+                Action::Grow(_) | Action::Resize(_) | Action::Bind { .. } | Action::Set(_) => continue,
             };
             for (_, &location) in by_end.range((effect.file, range.start + 1)..=(effect.file, u64::MAX)) {
                 let own = geometry.bytes_at(location).1;
@@ -98,7 +98,7 @@ impl Disk {
                     None => Bytes::from_static(&ZEROS[..(to - from) as usize]),
                 };
                 let Varying { patches, digits, .. } = &mut varying[place as usize];
-                patches.push((effect.when, (from - own.start) as usize, data));
+                patches.push((effect.when.clone(), (from - own.start) as usize, data));
                 digits.extend(effect.when.digit().filter(|digit| !digits.contains(digit)));
             }
         }

@@ -35,6 +35,7 @@ impl Subject {
                 Change::Write { file, offset, data, .. } => (*file, *offset..offset + data.length()),
                 Change::Resize { file, size } => (*file, *size..u64::MAX),
                 Change::Extend { file, size } => (*file, *size..*size),
+                Change::Attributes { .. } => continue,
                 Change::Names { bindings, .. } => {
                     for binding in bindings {
                         let places = named.range((binding.directory, Path::new())..);

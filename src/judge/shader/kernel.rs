@@ -17,7 +17,7 @@ use crate::{
             source::CANARY,
         },
     },
-    model::{Bits, Block, Diagram, Digest, Effect, Image, Leaf, Radices, Recovery, Scene, Segment, Verdict},
+    model::{Bits, Block, Diagram, Digest, Effect, Image, Leaf, Radices, Recovery, Scene, Segment, SizeDigit, Verdict},
 };
 use std::{cell::Cell, sync::Arc};
 use wgpu::{BindGroup, BindGroupLayout, CommandEncoder, ComputePipeline};
@@ -94,7 +94,7 @@ impl Kernel {
     /// The leaf of one image, and whether the shader read anything that the stream changes.
     pub fn try_image(&self, image: &Image, marks: usize) -> Result<(Leaf, bool), JudgeError> {
         let (radices, stop) = (Radices::default(), Stop::default());
-        let tried = self.upload(image, &[], true).and_then(|uploaded| {
+        let tried = self.upload(image, (&[], &[]), true).and_then(|uploaded| {
             let pass = self.pass(&uploaded, marks);
             let verdicts = pass.verdicts(&radices, &radices.block_around(Vec::new(), 1), &stop)?;
             Ok((verdicts.get(&[]).clone(), pass.observed.get()))
@@ -109,7 +109,7 @@ impl Kernel {
         Pass { kernel: self, uploaded, marks, observed: Cell::new(false) }
     }
 
-    fn upload(&self, start: &Image, effects: &[Effect], watch: bool) -> Result<Uploaded, JudgeError> {
+    fn upload(&self, start: &Image, effects: (&[Effect], &[SizeDigit]), watch: bool) -> Result<Uploaded, JudgeError> {
         let (device, subject) = (&self.gpu.device, &self.subject);
         let most_bytes = device.binding_bytes().min(MOST_BYTES) - 8 * u64::from(SHIFT_WORDS);
         let tables = Tables::new(start, effects, subject, watch, most_bytes)?;
@@ -207,7 +207,11 @@ impl Judge for Kernel {
     }
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(Opened { uploaded: self.upload(&scene.start, &scene.effects, false)?, kernel: self, scene }))
+        Ok(Box::new(Opened {
+            uploaded: self.upload(&scene.start, (&scene.effects, &scene.sizes), false)?,
+            kernel: self,
+            scene,
+        }))
     }
 }
 

@@ -11,10 +11,9 @@ use crate::{
         gpu::{
             device::unjudged,
             layout::{Layout, describe, shared},
-            versions::changed,
         },
     },
-    model::{Action, Contents, Effect, FileId, Image, When},
+    model::{Action, Contents, Effect, FileId, Image, SizeDigit, When},
     pool::format::plain,
 };
 use bytemuck::{Pod, Zeroable};
@@ -103,14 +102,27 @@ pub struct Tables {
     most_bytes: u64,
 }
 
-impl From<When> for Condition {
-    fn from(when: When) -> Self {
-        let (least, most, also) = match when {
-            When::Always => (0, u32::MAX, 0),
-            When::AtLeast { value, .. } => (value, u32::MAX, value),
-            When::Either { values: [one, other], .. } => (one, one, other),
+impl Condition {
+    fn between(digit: usize, least: u32, most: u32) -> Self {
+        Self { digit: digit as u32, least, most, also: least }
+    }
+
+    /// One of these holds wherever `when` does.
+    fn any_of(when: &When) -> Vec<Self> {
+        let (digit, radix) = match when {
+            When::Always => return vec![Self::between(0, 0, u32::MAX)],
+            When::AtLeast { digit, value } => return vec![Self::between(*digit, *value, u32::MAX)],
+            When::Ranked { digit, ranks, .. } => (*digit, ranks.len() as u32),
         };
-        Self { digit: when.digit().unwrap_or(0) as u32, least, most, also }
+        let mut conditions: Vec<Self> = Vec::new();
+        for value in (0..radix).filter(|value| when.holds_at(*value)) {
+            match conditions.last_mut() {
+                Some(last) if last.most + 1 == value => last.most = value,
+                Some(last) if last.also == last.least => last.also = value,
+                _ => conditions.push(Self::between(digit, value, value)),
+            }
+        }
+        conditions
     }
 }
 
@@ -118,7 +130,7 @@ impl Tables {
     /// With `watch`, spans tell whether the stream changes them.
     pub fn new(
         start: &Image,
-        effects: &[Effect],
+        (effects, sizes): (&[Effect], &[SizeDigit]),
         subject: &Subject,
         watch: bool,
         most_bytes: u64,
@@ -131,7 +143,7 @@ impl Tables {
         for (index, (file, contents)) in (0..).zip(files) {
             let effects: Vec<_> = effects.iter().filter(|effect| effect.file == file).collect();
             let watched = subject.changed.get(&file).filter(|_| watch).map_or(&[][..], Vec::as_slice);
-            tables.add_sizings(index, contents, &effects)?;
+            tables.add_sizings(index, contents, &effects, sizes.iter().find(|it| it.file == file))?;
             tables.add_spans(index, contents, &effects, watched)?;
         }
         tables.starts.push(u64::MAX);
@@ -152,11 +164,11 @@ impl Tables {
             for directory in std::mem::take(&mut directories) {
                 let pending = effects.iter().rev().filter_map(|effect| match &effect.action {
                     Action::Bind { name: bound, target } if effect.file == directory && bound == name => {
-                        Some((effect.when, *target))
+                        Some((&effect.when, *target))
                     }
                     _ => None,
                 });
-                for (when, target) in pending.chain([(When::Always, start.entries(directory).get(name).copied())]) {
+                for (when, target) in pending.chain([(&When::Always, start.entries(directory).get(name).copied())]) {
                     let leads_to = if depth as usize + 1 < subject.path.len() {
                         directories.extend(target);
                         target.map(|directory| directory.0)
@@ -168,32 +180,43 @@ impl Tables {
                             }) as u32
                         })
                     };
-                    let (condition, leads_to) = (when.into(), leads_to.unwrap_or(NOWHERE));
-                    self.links.push(Link { condition, depth, directory: directory.0, leads_to });
+                    let (directory, leads_to) = (directory.0, leads_to.unwrap_or(NOWHERE));
+                    let link = |condition| Link { condition, depth, directory, leads_to };
+                    self.links.extend(Condition::any_of(when).into_iter().map(link));
                 }
             }
         }
         files
     }
 
-    fn add_sizings(&mut self, file: u32, start: &Contents, effects: &[&Effect]) -> Result<(), JudgeError> {
+    fn add_sizings(
+        &mut self,
+        file: u32,
+        start: &Contents,
+        effects: &[&Effect],
+        digit: Option<&SizeDigit>,
+    ) -> Result<(), JudgeError> {
         let (mut sizes, mut least) = (vec![(When::Always, start.size(), true)], start.size());
         for effect in effects {
             match effect.action {
-                Action::Grow(size) if size > least => sizes.push((effect.when, size, false)),
+                Action::Grow(size) if size > least => sizes.push((effect.when.clone(), size, false)),
                 Action::Resize(size) => {
                     least = least.min(size);
-                    sizes.push((effect.when, size, true));
+                    sizes.push((effect.when.clone(), size, true));
                 }
                 _ => {}
             }
+        }
+        if let Some(SizeDigit { digit, sizes: all, .. }) = digit {
+            sizes = (0..).zip(all).map(|(value, size)| (When::AtLeast { digit: *digit, value }, *size, true)).collect();
         }
         for (when, size, exact) in sizes.into_iter().rev() {
             if size >= FILE_END {
                 return Err(unjudged(format!("the file may be 2^{FILE_SHIFT} bytes long or more")));
             }
             let (low, high) = (size as u32, (size >> 32) as u32);
-            self.sizings.push(Sizing { condition: when.into(), file, low, high, exact: exact.into() });
+            let sizing = |condition| Sizing { condition, file, low, high, exact: exact.into() };
+            self.sizings.extend(Condition::any_of(&when).into_iter().map(sizing));
         }
         Ok(())
     }
@@ -212,7 +235,7 @@ impl Tables {
         let live =
             merged(start.extents(0..start.size()).chain(puts).flat_map(|(at, data)| data_runs(at, &data)).collect());
         let (ranges, watched): (Vec<_>, _) =
-            (effects.iter().map(|it| changed(&it.action)).collect(), merged(watched.to_vec()));
+            (effects.iter().map(|it| it.action.bytes()).collect(), merged(watched.to_vec()));
         let inner = ranges.iter().flat_map(|range| [range.start, range.end]).filter(|at| covers(&live, *at));
         let edges = live.iter().chain(&watched).flat_map(|range| [range.start, range.end]).chain(inner);
         let edges = Vec::from_iter(edges.chain([0, FILE_END]).map(|at| at.min(FILE_END)).collect::<BTreeSet<_>>());
@@ -221,9 +244,10 @@ impl Tables {
         let (mut over, mut count) = (vec![Vec::new(); edges.len()], edges.len());
         for (effect, range) in effects.iter().zip(&ranges) {
             let [from, to] = [range.start, range.end].map(|at| edges.partition_point(|edge| *edge < at));
+            let layers = Condition::any_of(&effect.when).len();
             for span in (from..to).filter(|span| covers(&live, edges[*span])) {
                 over[span].push(*effect);
-                count += 1;
+                count += layers;
             }
             if self.layers.len() + count > MOST_LAYERS {
                 break;
@@ -238,7 +262,7 @@ impl Tables {
             let has_data = start.extents(from..to).next().is_some() && covers(&live, from);
             self.make_room(if has_data { to - from } else { 0 })?;
             let mut layers =
-                vec![(When::Always, if has_data { self.place(start.read(from..to).into())? } else { ZEROS })];
+                vec![(&When::Always, if has_data { self.place(start.read(from..to).into())? } else { ZEROS })];
             for effect in effects {
                 let data = match &effect.action {
                     Action::Put { offset, data } => {
@@ -250,12 +274,14 @@ impl Tables {
                     layers.clear();
                 }
                 if !matches!(layers[..], [(_, only)] if only == data) {
-                    layers.push((effect.when, data));
+                    layers.push((&effect.when, data));
                 }
             }
             self.starts.push(u64::from(file) << FILE_SHIFT | from);
             self.spans.push(Span { first_layer: self.layers.len() as u32, watched: covers(&watched, from).into() });
-            self.layers.extend(layers.into_iter().rev().map(|(when, data)| Layer { condition: when.into(), data }));
+            for (when, data) in layers.into_iter().rev() {
+                self.layers.extend(Condition::any_of(when).into_iter().map(|condition| Layer { condition, data }));
+            }
         }
         Ok(())
     }

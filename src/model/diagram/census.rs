@@ -4,8 +4,11 @@
 //! as its root. On that common scale a skipped digit needs no care, and every division is exact.
 
 use super::{Diagram, Leaf, Node, NodeId};
-use crate::model::Count;
-use std::ops::Range;
+use crate::model::{Count, Cube};
+use std::{cmp::Reverse, collections::BTreeMap};
+
+/// How many masks have come to each node, in the order of the digits that those test.
+type Flow = BTreeMap<(Option<usize>, NodeId), Count>;
 
 impl Diagram {
     /// For each offset, how many masks before it have a wanted leaf.
@@ -29,49 +32,43 @@ impl Diagram {
         offsets.iter().map(before).collect()
     }
 
-    /// Each group is a run of digits, and some settings of them. For every setting, this gives how many
-    /// masks have it and a wanted leaf. Groups must not overlap, and one pass serves them all.
-    pub fn counts_given(
-        &self,
-        groups: &[(Range<usize>, Vec<Vec<u32>>)],
-        wanted: impl Fn(&Leaf) -> bool,
-    ) -> Vec<Vec<Count>> {
+    /// For each cube, how many of its masks have a wanted leaf. One pass serves them all.
+    pub fn counts_within(&self, cubes: &[Cube], wanted: impl Fn(&Leaf) -> bool) -> Vec<Count> {
         let (weights, masks) = (self.weights(wanted), self.radices.product());
-        let mut group_of = vec![None; self.radices.len()];
-        groups.iter().enumerate().for_each(|(group, (digits, _))| group_of[digits.clone()].fill(Some(group)));
-        let group_at = |node| self.tested(node).and_then(|digit| group_of[digit]);
-
-        // The masks that reach each node, and those of them for which it is the first node of its group.
-        let (mut reaching, mut entering) = (vec![Count::ZERO; weights.len()], vec![Count::ZERO; weights.len()]);
-        (reaching[self.root.0 as usize], entering[self.root.0 as usize]) = (masks.clone(), masks.clone());
-        let mut tested = vec![Count::ZERO; groups.len()];
-        let mut given: Vec<_> = groups.iter().map(|(_, settings)| vec![Count::ZERO; settings.len()]).collect();
-        for (at, node) in self.nodes.iter().enumerate().rev() {
-            let (reached, entered) = (std::mem::take(&mut reaching[at]), std::mem::take(&mut entering[at]));
-            let Node::Branch { digit, children } = node else { continue };
-            let each = reached / children.len();
-            for child in children {
-                reaching[child.0 as usize] += &each;
-                if group_at(*child) != group_of[*digit] {
-                    entering[child.0 as usize] += &each;
+        let mut order: Vec<_> = (0..cubes.len()).collect();
+        order.sort_by_key(|at| Reverse(cubes[*at].narrowed().last()));
+        let (mut shared, mut counts) =
+            (Flow::from([((self.tested(self.root), self.root), masks.clone())]), vec![Count::ZERO; cubes.len()]);
+        for at in order {
+            let digits: Vec<_> = cubes[at].narrowed().collect();
+            self.descend(&mut shared, digits.last().copied());
+            let mut flow = shared.clone();
+            for &digit in digits.iter().rev() {
+                self.descend(&mut flow, Some(digit));
+                for ((_, node), count) in std::mem::take(&mut flow) {
+                    self.spread(&mut flow, (node, count), digit, |value| cubes[at].allows(digit, value));
                 }
             }
-            let Some(group) = group_of[*digit].filter(|_| entered != Count::ZERO) else { continue };
-            let (digits, settings) = &groups[group];
-            tested[group] += &entered * &weights[at];
-            for (sum, setting) in given[group].iter_mut().zip(settings) {
-                let fixed = digits.clone().zip(setting).rev();
-                let exit = fixed.fold(NodeId(at as u32), |node, (digit, value)| self.child(node, digit, *value));
-                *sum += &entered * &weights[exit.0 as usize];
-            }
+            counts[at] =
+                flow.iter().map(|((_, node), count)| count * &weights[node.0 as usize]).sum::<Count>() / &masks;
         }
-        for ((sums, tested), (digits, _)) in given.iter_mut().zip(tested).zip(groups) {
-            // Masks whose path never tests the group are spread evenly over its settings.
-            let untested = &weights[self.root.0 as usize] - tested / &masks;
-            let settings: Count = self.radices[digits.clone()].iter().product();
-            sums.iter_mut().for_each(|sum| *sum = (&*sum / &masks + &untested) / &settings);
+        counts
+    }
+
+    /// Moves the masks on until none is at a node that tests a digit above this one.
+    fn descend(&self, flow: &mut Flow, digit: Option<usize>) {
+        while let Some(top) = flow.last_entry().filter(|top| top.key().0 > digit) {
+            let ((tested, node), count) = top.remove_entry();
+            self.spread(flow, (node, count), tested.unwrap_or(0), |_| true);
         }
-        given
+    }
+
+    fn spread(&self, flow: &mut Flow, (node, count): (NodeId, Count), digit: usize, allows: impl Fn(u32) -> bool) {
+        let each = count / self.radices[digit];
+        for child in (0..self.radices[digit]).filter(|value| allows(*value)).map(|value| self.child(node, digit, value))
+        {
+            *flow.entry((self.tested(child), child)).or_default() += &each;
+        }
     }
 
     fn weights(&self, wanted: impl Fn(&Leaf) -> bool) -> Vec<Count> {

@@ -7,6 +7,9 @@
 mod census;
 mod foreign;
 mod search;
+mod shortfall;
+
+pub(super) use shortfall::Shortfall;
 
 use super::{Block, Count, Cube, Mask, Radices, Verdict};
 use rustc_hash::FxHashMap;
@@ -36,7 +39,7 @@ impl Leaf {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NodeId(u32);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

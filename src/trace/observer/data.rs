@@ -6,6 +6,7 @@ use crate::{
     trace::{
         handler::{Call, Entry},
         task::{PAGE_BYTES, Task},
+        zeroing,
     },
 };
 use nix::errno::Errno;
@@ -193,14 +194,24 @@ impl Observer {
         })
     }
 
-    pub(super) fn allocate(&mut self, task: Task, descriptor: i32, mode: i32, range: Range<u64>) -> Outcome {
-        let Some((Subject::File(file), _)) = self.opened(task, descriptor)? else { return Ok(Entry::Run) };
+    pub(super) fn allocate(&mut self, task: Task, call: &Call) -> Outcome {
+        let (mode, range) = (call.int(1), call.arguments[2]..call.arguments[2].saturating_add(call.arguments[3]));
         let size = if mode & libc::FALLOC_FL_KEEP_SIZE == 0 { range.end } else { 0 };
-        Ok(Entry::Alone(match mode & !libc::FALLOC_FL_KEEP_SIZE {
-            0 => Effect::Allocate { file, zeroed: 0..0, size },
-            libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE => Effect::Allocate { file, zeroed: range, size },
-            _ => Effect::Doubt(format!("fallocate in mode {mode:#x}"), &[Errno::EOPNOTSUPP]),
-        }))
+        let effect = match (self.opened(task, call.int(0))?, mode & !libc::FALLOC_FL_KEEP_SIZE) {
+            (Some((Subject::File(file), _)), 0) => Effect::Allocate { file, zeroed: 0..0, size },
+            (Some((Subject::File(file), _)), libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE) => {
+                Effect::Allocate { file, zeroed: range, size }
+            }
+            (Some((Subject::File(_), _)), _) => {
+                Effect::Doubt(format!("fallocate in mode {mode:#x}"), &[Errno::EOPNOTSUPP])
+            }
+            _ if task.status(call.int(0))?.st_dev == self.job.device => Effect::None,
+            _ => return Ok(Entry::Run),
+        };
+        Ok(match zeroing::allocation(call) {
+            Some(allocation) => Entry::Instead(allocation, effect),
+            None => Entry::Alone(effect),
+        })
     }
 
     pub(super) fn control(&mut self, task: Task, descriptor: i32, request: u32) -> Outcome {

@@ -12,7 +12,7 @@ pub(super) const HARMLESS: &[c_long] = &[
     // Descriptors, locks and syncs.
     SYS_close, SYS_close_range, SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_flock, SYS_pipe, SYS_pipe2, SYS_tee,
     SYS_vmsplice, SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs, SYS_sync_file_range, SYS_fadvise64, SYS_readahead,
-    // What is the same for an inode in every state, or follows from the names that led to it.
+    // What follows from the names that led to an inode, or was asked when it was opened.
     SYS_fchmod, SYS_fchown, SYS_fgetxattr, SYS_flistxattr, SYS_fsetxattr, SYS_fremovexattr, SYS_fchdir, SYS_getcwd,
     SYS_umask,
     // Waiting.

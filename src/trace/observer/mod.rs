@@ -19,8 +19,9 @@ use super::{
     path::Node,
     task::Task,
     tree::{Key, Keys},
+    zeroing,
 };
-use crate::model::FileId;
+use crate::model::{FileId, Time};
 use data::{Offset, Transfer};
 use ledger::Ledger;
 use nix::{errno::Errno, sys::stat::FileStat};
@@ -45,6 +46,8 @@ pub(super) struct Surroundings {
     pub scratch: PathBuf,
     pub device: u64,
     pub private_network: bool,
+    /// The moment on the recording's clock at which the job begins, if its state has times.
+    pub now: Option<Time>,
 }
 
 pub(super) struct Observer {
@@ -60,6 +63,8 @@ pub(super) struct Observer {
     /// Each name that a listing has returned. A directory's offset counts into it from 1.
     cursors: Vec<OsString>,
     calls: u64,
+    /// The same moment on the clock by which the kernel dates files.
+    began: Time,
 }
 
 /// A file on which a run's course can depend.
@@ -69,6 +74,15 @@ enum Subject {
     Directory(FileId),
     Symlink(FileId),
     Marks,
+}
+
+impl Subject {
+    fn inode(self) -> Option<FileId> {
+        match self {
+            Self::File(file) | Self::Directory(file) | Self::Symlink(file) => Some(file),
+            Self::Marks => None,
+        }
+    }
 }
 
 /// What is left to do when a call returns.
@@ -86,7 +100,9 @@ pub(super) enum Effect {
     Status {
         address: u64,
         layout: Layout,
-        size: u64,
+        /// Of a file of the state.
+        size: Option<u64>,
+        time: Time,
     },
     Space(u64),
     Bind(sockets::Address),
@@ -108,6 +124,7 @@ impl Observer {
             has_mapped: false,
             cursors: Vec::new(),
             calls: 0,
+            began: status::file_clock(),
         }
     }
 
@@ -153,8 +170,8 @@ impl Observer {
         use names::Last::{Follow, Keep};
         let [a, b, c, d, e, f] = call.arguments;
         let descriptor = call.int(0);
-        let here = |address| names::Path { from: libc::AT_FDCWD, address };
-        let at = |index| names::Path { from: call.int(index), address: call.arguments[index + 1] };
+        let here = |address| names::Path { from: libc::AT_FDCWD, address, is_root: false };
+        let at = |index| names::Path { from: call.int(index), address: call.arguments[index + 1], is_root: false };
         let last = |flags: u64| if flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0 { Follow } else { Keep };
         let vectors = || -> io::Result<u64> {
             Ok(task.read_vectors(b, c)?.iter().fold(0, |sum, part| sum.saturating_add(part.end - part.start)))
@@ -188,7 +205,7 @@ impl Observer {
             SYS_mremap => self.remap(task, a, b, c),
             SYS_mincore => if self.has_mapped { self.doubt("mincore") } else { Ok(Entry::Run) },
             SYS_ftruncate => self.truncate(task, descriptor, b),
-            SYS_fallocate => self.allocate(task, descriptor, call.int(1), c..c.saturating_add(d)),
+            SYS_fallocate => self.allocate(task, call),
             SYS_ioctl => self.control(task, descriptor, b as u32),
 
             SYS_fstat => Ok(self.status(&task.status(descriptor)?, b, Layout::STAT)),
@@ -261,7 +278,7 @@ impl Observer {
             (Effect::Create(directory, name), _) => {
                 self.reused.insert(Key::from(&directory.child(&name)?.status));
             }
-            (Effect::Status { address, layout, size }, _) => layout.settle(task, address, size)?,
+            (Effect::Status { address, layout, size, time }, _) => layout.settle(task, address, size, time)?,
             (Effect::Space(address), _) => status::settle_space(task, address)?,
             (Effect::Bind(address), _) => self.bound(task, address)?,
         }
@@ -283,9 +300,10 @@ impl Handler for Observer {
         entry.map(|effect| (effect, self.ledger.call))
     }
 
-    fn exit(&mut self, task: Task, _: &Call, (effect, name): Self::Pending, result: Result<u64, Errno>) {
+    fn exit(&mut self, task: Task, call: &Call, (effect, name): Self::Pending, result: Result<u64, Errno>) {
         self.ledger.call = name;
-        if let Err(error) = self.conclude(task, effect, result) {
+        let zeroed = if result.is_ok() { zeroing::finish(task, call) } else { Ok(()) };
+        if let Err(error) = zeroed.and_then(|()| self.conclude(task, effect, result)) {
             self.failed(&error);
         }
     }

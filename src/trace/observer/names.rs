@@ -18,6 +18,8 @@ use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::PathBuf};
 pub(super) struct Path {
     pub from: i32,
     pub address: u64,
+    /// That descriptor stands for the root too.
+    pub is_root: bool,
 }
 
 /// What a call does with a symbolic link in last place.
@@ -56,14 +58,19 @@ impl Observer {
     }
 
     pub(super) fn find(&mut self, task: Task, path: Path, last: Last) -> io::Result<Place> {
-        self.walk(task, path.from, &Self::text(task, path)?, last)
+        self.walk_within(task, path.is_root.then_some(path.from), path.from, &Self::text(task, path)?, last)
     }
 
     pub(super) fn walk(&mut self, task: Task, from: i32, text: &[u8], last: Last) -> io::Result<Place> {
+        self.walk_within(task, None, from, text, last)
+    }
+
+    fn walk_within(&mut self, task: Task, root: Option<i32>, from: i32, text: &[u8], last: Last) -> io::Result<Place> {
         let (mut in_state, mut missing, mut links) = (false, None, Vec::new());
-        let resolved = task.resolve(from, text, last == Last::Follow, &mut |directory, name, found| {
+        let resolved = task.resolve_within(root, from, text, last == Last::Follow, &mut |directory, name, found| {
             if let Some(Subject::Directory(directory)) = self.subject(&directory.status) {
                 in_state = true;
+                self.ledger.ask(Query::Access(directory));
                 // The names that led to a directory also say what its parent is.
                 if !matches!(name, b"." | b"..") {
                     self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name) });
@@ -84,15 +91,18 @@ impl Observer {
             other => other?,
         };
         let subject = found.as_ref().and_then(|node| self.subject(&node.status));
+        if let Some(file) = subject.and_then(Subject::inode) {
+            self.ledger.ask(Query::Access(file));
+        }
         let given = std::path::Path::new(OsStr::from_bytes(text));
         let real = match &found {
             _ if subject.is_some() || text.is_empty() => None,
             Some(node) => Some(node.path()?),
             None => missing.transpose()?.or_else(|| (!in_state).then(|| given.into())),
         };
-        let outside = real
-            .filter(|real| self.outside.covers(real))
-            .map(|real| (if !in_state && self.outside.covers(given) { given.into() } else { real.clone() }, real));
+        let outside = real.filter(|real| self.outside.covers(real)).map(|real| {
+            (if !in_state && root.is_none() && self.outside.covers(given) { given.into() } else { real.clone() }, real)
+        });
         Ok(Place { found, subject, entry, in_state, outside })
     }
 
@@ -137,12 +147,8 @@ impl Observer {
 
     /// `how` is the address of a `struct open_how`.
     pub(super) fn open_how(&mut self, task: Task, path: Path, how: u64) -> Outcome {
-        let resolve = task.read_word(how.wrapping_add(std::mem::offset_of!(libc::open_how, resolve) as u64))?;
-        // The other rules only make a walk fail sooner.
-        if resolve & libc::RESOLVE_IN_ROOT != 0 {
-            return self.doubt("openat2 with RESOLVE_IN_ROOT");
-        }
-        self.open(task, path, task.read_word(how)? as i32)
+        let (flags, is_root) = task.read_open_how(how)?;
+        self.open(task, Path { is_root, ..path }, flags)
     }
 
     pub(super) fn truncate_at(&mut self, task: Task, path: Path, size: u64) -> Outcome {

@@ -1,5 +1,5 @@
 //! Status and listings. What they would tell of how the state was written out is replaced: blocks in use,
-//! a directory's size, free space and the order of names.
+//! a directory's size, free space, the order of names, and every time but that of the last change.
 
 use super::{
     Effect, Observer, Outcome, Subject,
@@ -7,31 +7,53 @@ use super::{
     names::{Last, Path},
 };
 use crate::{
-    model::{Name, Query},
+    model::{Name, Query, Time},
     trace::{
+        attributes,
         handler::Entry,
         listing,
         task::{PAGE_BYTES, Task},
     },
 };
-use nix::{errno::Errno, sys::stat::FileStat};
-use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt};
+use nix::{errno::Errno, sys::stat::FileStat, time::ClockId};
+use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt, time::Duration};
 
 const BLOCK_BYTES: u64 = 512;
 
-/// Where a kind of status has its size and its count of blocks.
+/// Where a kind of status has its size, its count of blocks and the first of its times, and how many those are.
 #[derive(Clone, Copy)]
-pub(in crate::trace) struct Layout(usize, usize);
+pub(in crate::trace) struct Layout {
+    size: usize,
+    blocks: usize,
+    times: (usize, usize),
+}
 
 impl Layout {
-    pub(super) const STAT: Self = Self(offset_of!(libc::stat, st_size), offset_of!(libc::stat, st_blocks));
-    pub(super) const STATX: Self = Self(offset_of!(libc::statx, stx_size), offset_of!(libc::statx, stx_blocks));
+    pub(super) const STAT: Self = Self {
+        size: offset_of!(libc::stat, st_size),
+        blocks: offset_of!(libc::stat, st_blocks),
+        times: (offset_of!(libc::stat, st_atime), 3),
+    };
+    pub(super) const STATX: Self = Self {
+        size: offset_of!(libc::statx, stx_size),
+        blocks: offset_of!(libc::statx, stx_blocks),
+        times: (offset_of!(libc::statx, stx_atime), 4),
+    };
 
-    pub(super) fn settle(self, task: Task, address: u64, size: u64) -> nix::Result<()> {
-        let blocks = size.div_ceil(PAGE_BYTES) * (PAGE_BYTES / BLOCK_BYTES);
-        task.write(address + self.0 as u64, &size.to_ne_bytes())?;
-        task.write(address + self.1 as u64, &blocks.to_ne_bytes())
+    pub(super) fn settle(self, task: Task, address: u64, size: Option<u64>, time: Time) -> nix::Result<()> {
+        if let Some(size) = size {
+            let blocks = size.div_ceil(PAGE_BYTES) * (PAGE_BYTES / BLOCK_BYTES);
+            task.write(address + self.size as u64, &size.to_ne_bytes())?;
+            task.write(address + self.blocks as u64, &blocks.to_ne_bytes())?;
+        }
+        let times = [time.seconds, time.nanoseconds.into()].repeat(self.times.1);
+        task.write(address + self.times.0 as u64, bytemuck::cast_slice(&times))
     }
+}
+
+/// No file that changes from now on gets an earlier time.
+pub(super) fn file_clock() -> Time {
+    ClockId::CLOCK_REALTIME_COARSE.now().map(Duration::from).unwrap_or_default().into()
 }
 
 /// Makes a `struct statfs` say that everything is free.
@@ -50,20 +72,34 @@ pub(super) fn settle_space(task: Task, address: u64) -> nix::Result<()> {
 
 impl Observer {
     pub(super) fn status(&mut self, status: &FileStat, address: u64, layout: Layout) -> Entry<Effect> {
-        let Some(subject) = self.subject(status) else { return Entry::Run };
+        let real = attributes::modified(status);
+        let moved = self.on_recorded_clock(real);
+        let time = moved.unwrap_or(real);
+        let Some(subject) = self.subject(status) else {
+            let is_stored = status.st_mode & libc::S_IFMT == libc::S_IFREG || status.st_dev == self.job.device;
+            let effect = Effect::Status { address, layout, size: None, time };
+            return if moved.is_some() && is_stored { Entry::Alone(effect) } else { Entry::Run };
+        };
         self.ask_size(subject, 0..u64::MAX);
-        if let Subject::File(file) | Subject::Directory(file) | Subject::Symlink(file) = subject {
-            self.ledger.ask(Query::Links(file));
+        if let Some(file) = subject.inode() {
+            [Query::Links(file), Query::Access(file), Query::Time(file)].into_iter().for_each(|it| self.ledger.ask(it));
         }
         let size = if matches!(subject, Subject::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
-        Entry::Alone(Effect::Status { address, layout, size })
+        Entry::Alone(Effect::Status { address, layout, size: Some(size), time })
+    }
+
+    /// What the job itself changes must be newer to it than all that the program did.
+    fn on_recorded_clock(&self, real: Time) -> Option<Time> {
+        let (now, since) = (self.job.now?, real.in_nanoseconds() - self.began.in_nanoseconds());
+        let is_own = since >= 0 && real.seconds <= file_clock().seconds + 1;
+        is_own.then(|| Time::from_nanoseconds(now.in_nanoseconds() + since))
     }
 
     pub(super) fn status_at(&mut self, task: Task, path: Path, last: Last, address: u64, layout: Layout) -> Outcome {
         let place = self.find_existing(task, path, last)?;
-        Ok(match &place.found {
-            Some(node) if place.subject.is_some() => self.status(&node.status, address, layout),
-            _ => place.entry(),
+        Ok(match place.found.as_ref().map(|node| self.status(&node.status, address, layout)) {
+            None | Some(Entry::Run) => place.entry(),
+            Some(entry) => entry,
         })
     }
 

@@ -13,9 +13,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Also gives created inodes their final permissions.
-pub(super) fn check(ledger: &mut Ledger, folder: &Path) -> Result<(), RecordError> {
-    let ignore = ledger.ignore.clone();
+pub(super) fn check(ledger: &Ledger, folder: &Path) -> Result<(), RecordError> {
+    let ignore = &ledger.ignore;
     let real = Tree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Skip } else { Treatment::Read })?;
     let mut waiting = vec![(PathBuf::new(), Some(FileId::ROOT), Some(FileId::ROOT))];
     while let Some((path, recorded, found)) = waiting.pop() {
@@ -44,7 +43,9 @@ pub(super) fn check(ledger: &mut Ledger, folder: &Path) -> Result<(), RecordErro
             (Body::Symlink(ours), Body::Symlink(theirs)) if ours == theirs => {}
             _ => return differs("is not the file that the recording gives".into()),
         }
-        ledger.permit(recorded, found.permissions);
+        if let Some(attribute) = ledger.inode(recorded).access_changes(found).first() {
+            return differs(format!("has {attribute}, which nothing recorded gives it"));
+        }
     }
     Ok(())
 }

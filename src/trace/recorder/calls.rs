@@ -3,9 +3,9 @@
 use crate::trace::{handler::Call, task::Task};
 use libc::{AT_FDCWD, c_long};
 use nix::errno::Errno;
-use std::ops::Range;
+use std::{mem::offset_of, ops::Range};
 
-/// The calls that can change a file or a name, make one durable, or print a mark.
+/// The calls that can change a file, a name or an attribute, make one durable, or print a mark.
 #[rustfmt::skip]
 pub(super) const TRACED: &[c_long] = &[
     libc::SYS_write, libc::SYS_pwrite64, libc::SYS_writev, libc::SYS_pwritev, libc::SYS_pwritev2,
@@ -17,7 +17,16 @@ pub(super) const TRACED: &[c_long] = &[
     libc::SYS_rename, libc::SYS_renameat, libc::SYS_renameat2,
     libc::SYS_fsync, libc::SYS_fdatasync, libc::SYS_sync, libc::SYS_syncfs,
     libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_pkey_mprotect, libc::SYS_msync, libc::SYS_munmap,
+    libc::SYS_chmod, libc::SYS_fchmod, libc::SYS_fchmodat, libc::SYS_fchmodat2,
+    libc::SYS_chown, libc::SYS_fchown, libc::SYS_lchown, libc::SYS_fchownat,
+    libc::SYS_setxattr, libc::SYS_fsetxattr, libc::SYS_lsetxattr, SYS_SETXATTRAT,
+    libc::SYS_removexattr, libc::SYS_fremovexattr, libc::SYS_lremovexattr, SYS_REMOVEXATTRAT,
+    libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat, libc::SYS_utimensat,
 ];
+
+/// Since Linux 6.13.
+const SYS_SETXATTRAT: c_long = 463;
+const SYS_REMOVEXATTRAT: c_long = 466;
 
 /// The modes of `fallocate` that move no data.
 const FALLOCATE_IN_PLACE: i32 =
@@ -27,7 +36,18 @@ const FALLOCATE_IN_PLACE: i32 =
 #[derive(Clone, Copy)]
 pub(super) struct PathAt {
     pub from: i32,
+    /// Null for the descriptor itself.
     pub address: u64,
+    /// That descriptor stands for the root too.
+    pub is_root: bool,
+}
+
+/// What a change of attributes does to the time.
+#[derive(Clone, Copy)]
+pub(super) enum NewTime {
+    Kept,
+    Now,
+    Given,
 }
 
 /// Where a write's bytes come from.
@@ -69,7 +89,15 @@ pub(super) enum Request {
         to: PathAt,
         flags: u32,
     },
-    SyncFile(i32),
+    Attributes {
+        path: PathAt,
+        follow: bool,
+        time: NewTime,
+    },
+    SyncFile {
+        descriptor: i32,
+        data_only: bool,
+    },
     /// Of the file system that holds a descriptor, or of all.
     SyncAll(Option<i32>),
     SyncMemory {
@@ -95,8 +123,12 @@ pub(super) fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
     let word = |index: usize| call.arguments[index];
     let has = |index, flag| call.int(index) & flag != 0;
     let span = |start, length| word(start)..word(start).saturating_add(word(length));
-    let plain = |index| PathAt { from: AT_FDCWD, address: word(index) };
-    let at = |index| PathAt { from: call.int(index), address: word(index + 1) };
+    let plain = |index| PathAt { from: AT_FDCWD, address: word(index), is_root: false };
+    let at = |index| PathAt { from: call.int(index), address: word(index + 1), is_root: false };
+    let own = PathAt { from: call.int(0), address: 0, is_root: false };
+    let access = |path, follow| Request::Attributes { path, follow, time: NewTime::Kept };
+    let follows = |index| !has(index, libc::AT_SYMLINK_NOFOLLOW);
+    let given = |index| if word(index) == 0 { NewTime::Now } else { NewTime::Given };
     let edit = |edit| Request::Edit(call.int(0), edit);
     let write = |buffers, offset, flags| edit(Edit::Write(Write { source: Source::Memory(buffers), offset, flags }));
     let vectors = || task.read_vectors(word(1), word(2));
@@ -127,8 +159,10 @@ pub(super) fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
         }),
         libc::SYS_open => Request::Open(plain(0), call.int(1)),
         libc::SYS_openat => Request::Open(at(0), call.int(2)),
-        // The flags come first in `struct open_how`.
-        libc::SYS_openat2 => Request::Open(at(0), task.read_word(word(2))? as i32),
+        libc::SYS_openat2 => {
+            let (flags, is_root) = task.read_open_how(word(2))?;
+            Request::Open(PathAt { is_root, ..at(0) }, flags)
+        }
         libc::SYS_creat => Request::Open(plain(0), libc::O_CREAT | libc::O_TRUNC),
         libc::SYS_mknod | libc::SYS_mkdir => Request::Make(plain(0)),
         libc::SYS_mknodat | libc::SYS_mkdirat => Request::Make(at(0)),
@@ -141,7 +175,28 @@ pub(super) fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
         libc::SYS_rename => Request::Rename { from: plain(0), to: plain(1), flags: 0 },
         libc::SYS_renameat => Request::Rename { from: at(0), to: at(2), flags: 0 },
         libc::SYS_renameat2 => Request::Rename { from: at(0), to: at(2), flags: word(4) as u32 },
-        libc::SYS_fsync | libc::SYS_fdatasync => Request::SyncFile(call.int(0)),
+        libc::SYS_chmod | libc::SYS_chown | libc::SYS_setxattr | libc::SYS_removexattr => access(plain(0), true),
+        libc::SYS_lchown | libc::SYS_lsetxattr | libc::SYS_lremovexattr => access(plain(0), false),
+        libc::SYS_fchmod | libc::SYS_fchown | libc::SYS_fsetxattr | libc::SYS_fremovexattr => access(own, true),
+        libc::SYS_fchmodat => access(at(0), true),
+        libc::SYS_fchmodat2 => access(at(0), follows(3)),
+        libc::SYS_fchownat => access(at(0), follows(4)),
+        SYS_SETXATTRAT | SYS_REMOVEXATTRAT => access(at(0), follows(2)),
+        libc::SYS_utime | libc::SYS_utimes => Request::Attributes { path: plain(0), follow: true, time: given(1) },
+        libc::SYS_futimesat => Request::Attributes { path: at(0), follow: true, time: given(2) },
+        libc::SYS_utimensat => {
+            // The second of two times is that of the last change.
+            let nanoseconds =
+                word(2).wrapping_add((size_of::<libc::timespec>() + offset_of!(libc::timespec, tv_nsec)) as u64);
+            let time = match (word(2) != 0).then(|| task.read_word(nanoseconds)).transpose()?.map(|it| it as i64) {
+                None | Some(libc::UTIME_NOW) => NewTime::Now,
+                Some(libc::UTIME_OMIT) => NewTime::Kept,
+                Some(_) => NewTime::Given,
+            };
+            Request::Attributes { path: at(0), follow: follows(3), time }
+        }
+        libc::SYS_fsync => Request::SyncFile { descriptor: call.int(0), data_only: false },
+        libc::SYS_fdatasync => Request::SyncFile { descriptor: call.int(0), data_only: true },
         libc::SYS_sync => Request::SyncAll(None),
         libc::SYS_syncfs => Request::SyncAll(Some(call.int(0))),
         libc::SYS_msync if has(2, libc::MS_SYNC) => Request::SyncMemory { address, length },

@@ -4,13 +4,14 @@
 
 use super::{
     RecordError,
-    calls::{Edit, PathAt, Request, Source, Write},
+    calls::{Edit, NewTime, PathAt, Request, Source, Write},
     mappings::{Window, windows},
     names::Place,
-    scribe::{Pending, Scribe, Target},
+    outsiders::Synced,
+    scribe::{Pending, Scribe, Target, Through},
 };
 use crate::{
-    model::{FileId, Scope},
+    model::{FileId, Scope, WriteKind},
     trace::{
         handler::Entry,
         path::{KERNEL_FOLDERS, Node, Resolved},
@@ -42,18 +43,18 @@ impl Scribe {
                 let (moving, exchange) = (from.key(), flags & libc::RENAME_EXCHANGE != 0);
                 alone(Pending::Rename { places: Box::new([from, to]), moving, exchange })
             }
-            // The call fails.
-            Request::SyncFile(descriptor) if task.position(descriptor)?.flags & libc::O_PATH != 0 => Ok(Entry::Run),
-            Request::SyncFile(descriptor) => self.prepare_sync(&node(task, descriptor)?),
+            Request::Attributes { path, follow, time } => {
+                self.prepare_attributes(existing(resolve(task, path, follow)?)?, time)
+            }
+            Request::SyncFile { descriptor, data_only } => self.prepare_sync(&node(task, descriptor)?, data_only),
             Request::SyncAll(Some(descriptor)) if task.status(descriptor)?.st_dev != self.device => Ok(Entry::Run),
             Request::SyncAll(_) => {
-                self.outsiders.unsynced.clear();
-                self.prepare_barriers(vec![Scope::Everything])
+                self.prepare_barriers(vec![Scope::Everything], Some(self.outsiders.sync(None, false)))
             }
             Request::SyncMemory { address, length } => {
                 let mapped =
                     self.mapped(task, address, length)?.into_iter().filter(|(_, it)| it.mapping.can_sync(task));
-                self.prepare_barriers(mapped.map(|(file, window)| Scope::Range(file, window.offsets)).collect())
+                self.prepare_barriers(mapped.map(|(file, window)| Scope::Range(file, window.offsets)).collect(), None)
             }
             Request::MapShared { descriptor, writable } => self.prepare_mapping(task, descriptor, writable),
             Request::MakeWritable { address, length } if !self.mappings.watches_all() => {
@@ -80,18 +81,30 @@ impl Scribe {
         let appends = write.flags & libc::RWF_APPEND != 0
             || position.flags & libc::O_APPEND != 0 && write.flags & libc::RWF_NOAPPEND == 0;
         // `O_SYNC` includes the bit of `O_DSYNC`.
-        let durable = position.flags & libc::O_DSYNC != 0 || write.flags & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0;
-        if durable {
+        let through = match (position.flags & libc::O_SYNC, write.flags) {
+            (own, given) if own == libc::O_SYNC || given & libc::RWF_SYNC != 0 => Through::DataAndAttributes,
+            (own, given) if own != 0 || given & libc::RWF_DSYNC != 0 => Through::Data,
+            _ => Through::Nothing,
+        };
+        let kind = if position.flags & libc::O_DIRECT != 0 { WriteKind::Direct } else { WriteKind::Cached };
+        if through != Through::Nothing {
             self.mappings.compare_all(&mut self.ledger)?;
         }
         let offset = if appends { Some(self.ledger.size(target.file)) } else { write.offset };
         // A copy from a pipe may wait for another task, which may move the offset meanwhile.
         if matches!(write.source, Source::Descriptor(from) if self::node(task, from)?.kind() != libc::S_IFREG) {
-            return Ok(Entry::Await(Pending::Write { target, descriptor, source: write.source, offset, durable }));
+            return Ok(Entry::Await(Pending::Write {
+                target,
+                descriptor,
+                source: write.source,
+                offset,
+                kind,
+                through,
+            }));
         }
         self.mappings.busy = Some(target.file);
         let offset = offset.or(Some(position.offset));
-        Ok(Entry::Alone(Pending::Write { target, descriptor, source: write.source, offset, durable }))
+        Ok(Entry::Alone(Pending::Write { target, descriptor, source: write.source, offset, kind, through }))
     }
 
     fn prepare_edit(&mut self, node: Node, edit: Edit) -> Decision {
@@ -127,19 +140,30 @@ impl Scribe {
         }
     }
 
-    fn prepare_sync(&mut self, node: &Node) -> Decision {
-        let key = Key::from(&node.status);
-        self.outsiders.unsynced.remove(&key);
-        let file = if node.kind() == libc::S_IFDIR { self.directory(node)? } else { self.ledger.file(key) };
-        self.prepare_barriers(file.map(Scope::File).into_iter().collect())
+    fn prepare_attributes(&mut self, node: Node, time: NewTime) -> Decision {
+        let Some(file) = self.inode(&node)? else {
+            if node.status.st_dev == self.device {
+                self.outsiders.changing_attributes(&node)?;
+            }
+            return Ok(Entry::Run);
+        };
+        self.mappings.compare(&mut self.ledger, file)?;
+        Ok(Entry::Alone(Pending::Attributes(Target { file, node }, time)))
     }
 
-    fn prepare_barriers(&mut self, scopes: Vec<Scope>) -> Decision {
-        if scopes.is_empty() {
-            return Ok(Entry::Run);
+    fn prepare_sync(&mut self, node: &Node, data_only: bool) -> Decision {
+        let scope = self.inode(node)?.map(if data_only { Scope::Data } else { Scope::File });
+        self.prepare_barriers(
+            scope.into_iter().collect(),
+            Some(self.outsiders.sync(Some(Key::from(&node.status)), data_only)),
+        )
+    }
+
+    fn prepare_barriers(&mut self, scopes: Vec<Scope>, outside: Option<Synced>) -> Decision {
+        if !scopes.is_empty() {
+            self.mappings.compare_all(&mut self.ledger)?;
         }
-        self.mappings.compare_all(&mut self.ledger)?;
-        Ok(Entry::Await(Pending::Barriers { scopes, called_after: self.ledger.position() }))
+        Ok(Entry::Await(Pending::Barriers { scopes, called_after: self.ledger.position(), outside }))
     }
 
     fn prepare_mapping(&mut self, task: Task, descriptor: i32, writable: bool) -> Decision {
@@ -154,7 +178,7 @@ impl Scribe {
                 return Ok(Entry::Alone(Pending::Map(Target { file, node })));
             }
             None if task.position(descriptor)?.flags & libc::O_ACCMODE == libc::O_RDWR => {
-                self.outsiders.mapped.insert(Key::from(&node.status));
+                self.outsiders.mapping(Key::from(&node.status));
                 if writable {
                     self.note_outsider(&node)?;
                 }
@@ -173,7 +197,7 @@ impl Scribe {
     }
 
     fn note_outsider(&mut self, node: &Node) -> io::Result<()> {
-        if node.kind() == libc::S_IFREG && self.outsiders.unsynced.insert(Key::from(&node.status)) {
+        if node.kind() == libc::S_IFREG && self.outsiders.writing(Key::from(&node.status)) {
             let path = node.path()?;
             let elsewhere =
                 KERNEL_FOLDERS.iter().map(Path::new).chain([&*self.folder]).all(|top| !path.starts_with(top));
@@ -191,6 +215,18 @@ impl Scribe {
 
     fn directory(&self, node: &Node) -> io::Result<Option<FileId>> {
         Ok(node.path()?.strip_prefix(&self.folder).ok().and_then(|path| self.ledger.directory(path)))
+    }
+
+    /// The inode of the model that a node is, if any.
+    fn inode(&mut self, node: &Node) -> io::Result<Option<FileId>> {
+        Ok(match node.kind() {
+            libc::S_IFDIR => self.directory(node)?,
+            libc::S_IFLNK => {
+                let slot = node.path()?.strip_prefix(&self.folder).ok().and_then(|path| self.ledger.slot(path));
+                slot.and_then(|slot| self.ledger.occupant(&slot))
+            }
+            _ => self.ledger.file(Key::from(&node.status)),
+        })
     }
 
     /// A name that the call can only make if nothing has it.
@@ -215,7 +251,8 @@ impl Scribe {
 }
 
 fn resolve(task: Task, path: PathAt, follow: bool) -> nix::Result<Resolved> {
-    task.resolve(path.from, &task.read_string(path.address)?, follow, &mut |_, _, _| {})
+    let text = if path.address == 0 { Vec::new() } else { task.read_string(path.address)? };
+    task.resolve_within(path.is_root.then_some(path.from), path.from, &text, follow, &mut |_, _, _| {})
 }
 
 fn existing(resolved: Resolved) -> nix::Result<Node> {

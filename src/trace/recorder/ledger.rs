@@ -3,15 +3,19 @@
 //! `base` and `now` number their inodes alike. Paths here start from the working folder.
 
 use super::{
-    Ignore, RecordError,
+    Ignore, MAPPED_WRITE, RecordError,
+    dates::Calendar,
     scan::{Treatment, Tree, to_name},
 };
 use crate::{
     model::{
-        Barrier, Binding, Body, Change, Contents, Data, Digest, Event, FileId, Inode, Name, Operation, Scope, SiteId,
-        Sites, Stream,
+        Attribute, Barrier, Binding, Body, Change, Contents, Data, Digest, Event, FileId, Inode, Name, Operation,
+        Scope, SiteId, Sites, Stream, Time, WriteKind,
     },
-    trace::tree::Key,
+    trace::{
+        scheduler::{Dates, Times},
+        tree::Key,
+    },
 };
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
@@ -28,10 +32,9 @@ pub(super) struct Ledger {
     pub ignored: BTreeSet<PathBuf>,
     /// How many bytes the writes and marks hold.
     pub data_bytes: u64,
+    pub calendar: Calendar,
     base: Vec<Inode>,
-    now: Vec<Body>,
-    /// The inodes from here on were created by the stream.
-    first_created: usize,
+    now: Vec<Inode>,
     /// Each inode's latest name, for purposes.
     labels: FxHashMap<FileId, (FileId, Name)>,
     /// The regular files whose data is in the model. One stays here when it loses its names, since
@@ -55,14 +58,17 @@ impl Slot {
 }
 
 impl Ledger {
-    pub fn open(folder: &Path, ignore: Ignore) -> Result<Self, RecordError> {
-        let tree = Tree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Copy } else { Treatment::Read })?;
+    pub fn open(folder: &Path, ignore: Ignore, dates: (&Dates, &Times)) -> Result<Self, RecordError> {
+        let mut tree =
+            Tree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Copy } else { Treatment::Read })?;
+        let mut calendar = Calendar::new();
+        tree.inodes.iter_mut().zip(&tree.origins).for_each(|(inode, (_, path))| calendar.date(inode, path, dates));
         let mut ledger = Self {
             ignore,
             ignored: BTreeSet::new(),
             data_bytes: 0,
-            now: tree.inodes.iter().map(|inode| inode.body.clone()).collect(),
-            first_created: tree.inodes.len(),
+            calendar,
+            now: tree.inodes.clone(),
             base: tree.inodes,
             labels: FxHashMap::default(),
             files: FxHashMap::default(),
@@ -78,13 +84,17 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Of the base, before any inode is created.
+    /// Of the base without its times, before any inode is created.
     pub fn identity(&self) -> Digest {
-        Digest::of(&self.base)
+        Digest::of(&self.base.iter().map(Inode::undated).collect::<Vec<_>>())
+    }
+
+    pub fn inode(&self, file: FileId) -> &Inode {
+        &self.now[file.0 as usize]
     }
 
     pub fn body(&self, file: FileId) -> &Body {
-        &self.now[file.0 as usize]
+        &self.inode(file).body
     }
 
     pub fn contents(&self, file: FileId) -> Option<&Contents> {
@@ -139,24 +149,25 @@ impl Ledger {
         }
     }
 
-    /// Adds an inode to the base, unnamed.
-    pub fn add(&mut self, key: Key, inode: Inode) -> FileId {
-        let file = FileId(self.base.len() as u32);
-        self.now.push(inode.body.clone());
+    /// Adds an inode that the program has just made to the base, unnamed.
+    pub fn create(&mut self, key: Key, inode: Inode) -> FileId {
+        self.add(key, inode.undated())
+    }
+
+    /// The same for any inode, with its real time if it has one.
+    pub fn add(&mut self, key: Key, mut inode: Inode) -> FileId {
+        let (file, attributes) = (FileId(self.base.len() as u32), &mut inode.attributes);
+        let time = attributes.modified.map(|real| self.calendar.translate(real)).unwrap_or_else(|| self.calendar.now());
+        (attributes.modified, attributes.steady_time) = (Some(time), Some(Digest::of(&time.seconds)));
+        self.now.push(inode.clone());
         self.base.push(inode);
         self.identify(key, file);
         file
     }
 
-    /// Permissions are outside the model, so a created inode has its latest ones from the start.
-    pub fn permit(&mut self, file: FileId, permissions: u32) {
-        if file.0 as usize >= self.first_created {
-            self.base[file.0 as usize].permissions = permissions;
-        }
-    }
-
     pub fn label(&self, file: FileId) -> String {
-        let Some((directory, name)) = self.labels.get(&file) else { return "(unnamed)".into() };
+        let unnamed = if file == FileId::ROOT { "." } else { "(unnamed)" };
+        let Some((directory, name)) = self.labels.get(&file) else { return unnamed.into() };
         self.path(&Slot { directory: *directory, name: name.clone() })
     }
 
@@ -172,55 +183,49 @@ impl Ledger {
     }
 
     /// Appends a write, and returns its index among the events.
-    pub fn write(&mut self, verb: &str, file: FileId, offset: u64, data: Data) -> usize {
-        let purpose = format!("{verb} {} {offset}+{}", self.label(file), data.length());
-        if let Data::Bytes(bytes) = &data {
-            self.data_bytes += bytes.len() as u64;
-        }
-        if let Body::File(contents) = &mut self.now[file.0 as usize] {
-            contents.resize(contents.size().max(offset + data.length()));
-            match &data {
-                Data::Bytes(bytes) => contents.write(offset, bytes.clone()),
-                Data::Zeros(length) => contents.clear(offset..offset + length),
+    pub fn write(&mut self, kind: WriteKind, file: FileId, offset: u64, data: Data) -> usize {
+        let verb = match &data {
+            Data::Zeros(_) => "zero",
+            Data::Bytes(bytes) => {
+                self.data_bytes += bytes.len() as u64;
+                if kind == WriteKind::Mapped { MAPPED_WRITE } else { "write" }
             }
-        }
-        self.operate(Change::Write { file, offset, data, tear_is_absence: false }, purpose)
+        };
+        let purpose = format!("{verb} {} {offset}+{}", self.label(file), data.length());
+        self.operate(Change::Write { file, offset, data, kind }, purpose)
     }
 
     pub fn resize(&mut self, file: FileId, size: u64) {
         if size != self.size(file) {
-            self.set_size("truncate", file, size, Change::Resize { file, size });
+            self.operate(Change::Resize { file, size }, format!("truncate {} to {size}", self.label(file)));
         }
     }
 
     pub fn extend(&mut self, file: FileId, size: u64) {
         if size > self.size(file) {
-            self.set_size("extend", file, size, Change::Extend { file, size });
+            self.operate(Change::Extend { file, size }, format!("extend {} to {size}", self.label(file)));
         }
     }
 
-    fn set_size(&mut self, verb: &str, file: FileId, size: u64, change: Change) {
-        if let Body::File(contents) = &mut self.now[file.0 as usize] {
-            contents.resize(size);
+    /// Gives an inode the mode, the owner and the extended attributes of `real`, and a time if there is one.
+    pub fn set_attributes(&mut self, file: FileId, real: &Inode, time: Option<Time>) {
+        let mut set = self.inode(file).access_changes(real);
+        set.extend(time.map(Attribute::Modified).filter(|time| !self.inode(file).has(time)));
+        if !set.is_empty() {
+            let values: Vec<_> = set.iter().map(ToString::to_string).collect();
+            self.operate(Change::Attributes { file, set }, format!("give {} {}", self.label(file), values.join(", ")));
         }
-        self.operate(change, format!("{verb} {} to {size}", self.label(file)));
     }
 
     pub fn bind(&mut self, bindings: Vec<Binding>, moves_directory: bool, purpose: String) {
-        for Binding { directory, name, target } in bindings.iter().cloned() {
-            if let Body::Directory(entries) = &mut self.now[directory.0 as usize] {
-                match target {
-                    Some(target) => entries.insert(name.clone(), target),
-                    None => entries.remove(&name),
-                };
-            }
-            self.labels.extend(target.map(|target| (target, (directory, name))));
-        }
+        self.labels.extend(bindings.iter().filter_map(|it| Some((it.target?, (it.directory, it.name.clone())))));
         self.operate(Change::Names { bindings, moves_directory }, purpose);
     }
 
     fn operate(&mut self, change: Change, purpose: String) -> usize {
-        self.events.push(Event::Operation(Operation { change, purpose }));
+        let operation = Operation { change, purpose, time: Some(self.calendar.now()) };
+        operation.effects().iter().for_each(|effect| self.now[effect.file.0 as usize].apply(&effect.action));
+        self.events.push(Event::Operation(operation));
         self.events.len() - 1
     }
 

@@ -3,11 +3,13 @@
 use super::{
     RecordError,
     ledger::Ledger,
+    resident::Resident,
     scan::{data_ranges, unreadable},
 };
 use crate::{
-    model::{Data, FileId},
+    model::{Data, Exit, FileId, WriteKind},
     trace::{
+        handler::Call,
         maps::Mapping,
         task::{PAGE_BYTES, Task},
     },
@@ -22,7 +24,7 @@ use std::{
     path::Path,
 };
 
-/// How the purpose of such a write starts. Its place in the stream is where it was found, not where it was made.
+/// How the purpose of such a write starts. The order of those that are found before one call is unknown.
 pub const MAPPED_WRITE: &str = "mapped write";
 
 #[derive(Default)]
@@ -32,6 +34,9 @@ pub(super) struct Mappings {
     held: BTreeMap<FileId, File>,
     /// Those of them that have been mapped writable.
     watched: BTreeSet<FileId>,
+    /// Those of them in which a store may lie outside the resident pages.
+    suspect: BTreeSet<FileId>,
+    resident: Resident,
     /// Those in which a write was found.
     pub written: BTreeSet<FileId>,
     /// The tasks that may hold such mappings.
@@ -59,13 +64,57 @@ impl Mappings {
         self.watched.len() == self.held.len()
     }
 
+    pub fn watches_any(&self) -> bool {
+        !self.watched.is_empty()
+    }
+
     pub fn watch(&mut self, file: FileId) {
-        self.watched.extend(self.held.contains_key(&file).then_some(file));
+        if self.held.contains_key(&file) && self.watched.insert(file) {
+            self.forget_pages();
+        }
+    }
+
+    pub fn forget_pages(&mut self) {
+        self.resident.distrust();
+    }
+
+    pub fn ended(&mut self, task: Task, exit: Exit) {
+        self.tasks.remove(&task);
+        self.resident.ended(task);
+        // It made no call after its last stores, and its page table is gone.
+        if let Exit::Signal(_) = exit {
+            self.suspect.clone_from(&self.watched);
+        }
+    }
+
+    /// Records what a task has stored since its last call. Gives a call that it is to make first.
+    pub fn before_call(
+        &mut self,
+        ledger: &mut Ledger,
+        task: Task,
+        is_alone: bool,
+    ) -> Result<Option<Call>, RecordError> {
+        if self.watches_any() && !self.resident.is_dropping(task) {
+            self.refresh([task])?;
+            self.idle().into_iter().try_for_each(|file| self.compare_resident(ledger, file))?;
+            unless_gone(self.resident.trim(task, is_alone))?;
+        }
+        Ok(self.resident.next_drop(task))
     }
 
     pub fn compare_all(&mut self, ledger: &mut Ledger) -> Result<(), RecordError> {
-        let idle: Vec<_> = self.watched.iter().copied().filter(|&file| Some(file) != self.busy).collect();
-        idle.into_iter().try_for_each(|file| self.compare(ledger, file))
+        if self.watches_any() {
+            self.refresh(self.tasks.clone())?;
+        }
+        self.idle().into_iter().try_for_each(|file| self.compare_resident(ledger, file))
+    }
+
+    pub fn compare(&mut self, ledger: &mut Ledger, file: FileId) -> Result<(), RecordError> {
+        if self.watched.contains(&file) {
+            self.refresh(self.tasks.clone())?;
+            self.compare_resident(ledger, file)?;
+        }
+        Ok(())
     }
 
     /// Compares for the last time the files that no task maps any longer.
@@ -85,6 +134,7 @@ impl Mappings {
         let is_unmapped = |handle: &File| handle.metadata().is_ok_and(|metadata| !mapped.contains(&metadata.ino()));
         let unmapped = self.held.iter().filter(|(file, handle)| Some(**file) != self.busy && is_unmapped(handle));
         for file in unmapped.map(|(file, _)| *file).collect::<Vec<_>>() {
+            self.suspect.insert(file);
             self.compare(ledger, file)?;
             self.held.remove(&file);
             self.watched.remove(&file);
@@ -92,24 +142,47 @@ impl Mappings {
         Ok(())
     }
 
+    fn idle(&self) -> Vec<FileId> {
+        self.watched.iter().copied().filter(|&file| Some(file) != self.busy).collect()
+    }
+
+    fn refresh(&mut self, tasks: impl IntoIterator<Item = Task>) -> io::Result<()> {
+        let files: Vec<_> = self.watched.iter().map(|file| (*file, &self.held[file])).collect();
+        tasks.into_iter().try_for_each(|task| unless_gone(self.resident.refresh(task, &files)))
+    }
+
     /// Records a write for each page that has changed, from its first changed byte to its last.
-    pub fn compare(&mut self, ledger: &mut Ledger, file: FileId) -> Result<(), RecordError> {
-        let Some(handle) = self.held.get(&file).filter(|_| self.watched.contains(&file)) else { return Ok(()) };
-        let changes = changes(ledger, file, handle).map_err(unreadable(Path::new(&ledger.label(file))))?;
-        for (offset, bytes) in changes {
-            ledger.write(MAPPED_WRITE, file, offset, Data::Bytes(bytes));
+    fn compare_resident(&mut self, ledger: &mut Ledger, file: FileId) -> Result<(), RecordError> {
+        let (handle, resident) = (&self.held[&file], self.resident.take(file));
+        let ranges = if self.suspect.remove(&file) { data_ranges(handle, u64::MAX) } else { Ok(resident) };
+        let changes = ranges.and_then(|ranges| changes(ledger, file, handle, ranges));
+        for (offset, bytes) in changes.map_err(|error| unreadable(Path::new(&ledger.label(file)))(error))? {
+            ledger.write(WriteKind::Mapped, file, offset, Data::Bytes(bytes));
             self.written.insert(file);
         }
         Ok(())
     }
 }
 
-/// The changed pages of a file, up to the smaller of its two sizes.
-pub(super) fn changes(ledger: &Ledger, file: FileId, handle: &File) -> io::Result<Vec<(u64, Bytes)>> {
+/// A task can be killed at any moment, and is then heard of as such.
+fn unless_gone(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(
+        |error| if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) { Ok(()) } else { Err(error) },
+    )
+}
+
+/// The changed pages in some ranges of a file, up to the smaller of its two sizes.
+pub(super) fn changes(
+    ledger: &Ledger,
+    file: FileId,
+    handle: &File,
+    ranges: Vec<Range<u64>>,
+) -> io::Result<Vec<(u64, Bytes)>> {
     let mut changes = Vec::new();
     let Some(contents) = ledger.contents(file) else { return Ok(changes) };
-    for range in data_ranges(handle, contents.size().min(handle.metadata()?.len()))? {
-        let range = range.start / PAGE_BYTES * PAGE_BYTES..range.end;
+    let size = contents.size().min(handle.metadata()?.len());
+    for range in ranges.into_iter().filter(|range| range.start < size) {
+        let range = range.start / PAGE_BYTES * PAGE_BYTES..range.end.min(size);
         let old = contents.read(range.clone());
         let mut new = vec![0; old.len()];
         handle.read_exact_at(&mut new, range.start)?;

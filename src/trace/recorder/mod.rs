@@ -3,6 +3,7 @@
 mod audit;
 mod calls;
 mod console;
+mod dates;
 mod entry;
 mod excess;
 mod ignore;
@@ -10,6 +11,8 @@ mod ledger;
 mod mappings;
 mod marks;
 mod names;
+mod outsiders;
+mod resident;
 mod room;
 mod scan;
 mod scheduled;
@@ -23,13 +26,13 @@ pub use room::{NoRoom, Room};
 use super::{
     Job, TraceError, cannot,
     job::Program,
-    scheduler::Command,
+    scheduler::{Command, Dates},
     spawn::Failure,
     stacks::{Scratch, Stacks},
     tracer::Tracer,
     tree::Key,
 };
-use crate::model::{Exit, Image, Stream, TooLarge};
+use crate::model::{Exit, Inode, Stream, TooLarge};
 use console::Console;
 use excess::Excess;
 use ledger::Ledger;
@@ -100,6 +103,7 @@ pub fn quoted(output: &impl ToString) -> String {
 
 pub struct Recorder {
     pub command: Command,
+    pub dates: Dates,
     pub ignore: Ignore,
     /// Only the lines that match it are marks.
     pub mark: Option<Regex>,
@@ -127,10 +131,10 @@ pub struct Recorded {
 }
 
 /// Reads a folder, leaving out `except` if it lies there.
-pub fn read_tree(folder: &Path, except: &Path) -> Result<Image, RecordError> {
+pub fn read_tree(folder: &Path, except: &Path) -> Result<Vec<Inode>, RecordError> {
     let except = fs::metadata(except).ok().map(|metadata| Key::from(&metadata));
     let tree = Tree::read(folder, &|_, key| if Some(key) == except { Treatment::Skip } else { Treatment::Read })?;
-    Ok(Image::new(tree.inodes.into()))
+    Ok(tree.inodes)
 }
 
 impl Recorder {
@@ -159,7 +163,7 @@ impl Recorder {
             folder: job.state(),
             device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
             terminal: console.terminal_key,
-            ledger: Ledger::open(&outside, self.ignore.clone())?,
+            ledger: Ledger::open(&outside, self.ignore.clone(), (&self.dates, &self.command.times))?,
             lines: Lines::new(self.mark.clone()),
             mappings: Default::default(),
             outsiders: Default::default(),
@@ -195,7 +199,7 @@ impl Scribe {
         let Self { mut ledger, lines, mappings, outsiders, written_outside, stacks, failure, .. } = self;
         let outside = job.state_from_outside();
         failure.map_or(Ok(()), Err)?;
-        audit::check(&mut ledger, &outside)?;
+        audit::check(&ledger, &outside)?;
         let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
         Ok(Recorded {
             mapped: mappings.written.iter().map(|&file| ledger.label(file).into()).collect(),

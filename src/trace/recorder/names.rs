@@ -5,15 +5,14 @@
 use super::{
     RecordError,
     ledger::{Ledger, Slot},
-    scan::{self, permissions, to_name, unreadable},
+    outsiders::Outsiders,
+    scan::{self, to_name, unreadable},
 };
 use crate::{
-    model::{Body, Contents, Data, FileId, Inode},
-    trace::{path::Node, tree::Key},
+    model::{Body, Contents, Data, FileId, Inode, WriteKind},
+    trace::{attributes, path::Node, tree::Key},
 };
-use rustc_hash::FxHashSet;
 use std::{
-    collections::BTreeSet,
     fs::{self, Metadata},
     path::PathBuf,
 };
@@ -36,17 +35,6 @@ impl Place {
     }
 }
 
-/// What is known of files outside the model, in case they are moved or linked into it.
-#[derive(Default)]
-pub(super) struct Outsiders {
-    /// Those written since their last sync.
-    pub unsynced: FxHashSet<Key>,
-    /// Those that can change with no call, so that no sync vouches for them.
-    pub mapped: FxHashSet<Key>,
-    /// The paths at which some arrived.
-    pub arrived: BTreeSet<PathBuf>,
-}
-
 pub(super) struct Names<'a> {
     pub ledger: &'a mut Ledger,
     pub outsiders: &'a mut Outsiders,
@@ -56,7 +44,10 @@ impl Names<'_> {
     /// After `O_CREAT`, `mkdir`, `symlink` or `mknod`.
     pub fn made(&mut self, place: &Place) -> Result<(), RecordError> {
         let Some(slot) = &place.slot else {
-            place.key().into_iter().for_each(|key| self.ledger.forget(key));
+            if let Some(key) = place.key() {
+                self.ledger.forget(key);
+                self.outsiders.created(key);
+            }
             return Ok(());
         };
         let metadata = metadata(place)?;
@@ -67,7 +58,7 @@ impl Names<'_> {
             (if metadata.is_dir() { "mkdir" } else { "symlink" }, body)
         };
         if let Some(body) = body {
-            let file = self.ledger.add(Key::from(&metadata), Inode { permissions: permissions(&metadata), body });
+            let file = self.ledger.create(Key::from(&metadata), inode(place, &metadata, body)?);
             self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("{verb} {}", place.path.display()));
         }
         Ok(())
@@ -114,11 +105,7 @@ impl Names<'_> {
 
     /// The inode that went from one place to the other, if the model is to have it there.
     fn moved(&mut self, from: &Place, to: &Place) -> Result<Option<FileId>, RecordError> {
-        let Some(file) = from.slot.as_ref().map(|slot| self.ledger.occupant(slot)) else { return self.adopt(to) };
-        if let (Some(file), Some(_)) = (file, &to.slot) {
-            self.ledger.permit(file, permissions(&metadata(to)?));
-        }
-        Ok(file)
+        from.slot.as_ref().map(|slot| self.ledger.occupant(slot)).map_or_else(|| self.adopt(to), Ok)
     }
 
     /// The inode that a place now names. If it is new to the model, it comes with all that it holds.
@@ -126,24 +113,29 @@ impl Names<'_> {
     fn adopt(&mut self, place: &Place) -> Result<Option<FileId>, RecordError> {
         let Some(slot) = &place.slot else { return Ok(None) };
         let metadata = metadata(place)?;
-        let (key, permissions) = (Key::from(&metadata), permissions(&metadata));
+        let key = Key::from(&metadata);
         if let Some(file) = self.ledger.file(key).filter(|_| metadata.is_file()) {
-            self.ledger.permit(file, permissions);
             return Ok(Some(file));
         }
+        let (is_unsynced, durable) = self.outsiders.take(key);
         let (body, pending) = match scan::read_body(&place.real, &metadata).map_err(unreadable(&place.path))? {
             None => return Ok(None),
-            Some(Body::File(data)) if self.outsiders.unsynced.remove(&key) | self.outsiders.mapped.remove(&key) => {
-                (Body::File(Contents::default()), data)
-            }
+            Some(Body::File(data)) if is_unsynced => (Body::File(Contents::default()), data),
             Some(body) => (body, Contents::default()),
         };
-        let file = self.ledger.add(key, Inode { permissions, body });
+        let now = inode(place, &metadata, body)?;
+        let file =
+            self.ledger.add(key, Inode { body: now.body.clone(), ..durable.clone().unwrap_or_else(|| now.clone()) });
         self.ledger.christen(file, slot);
         for (offset, bytes) in pending.extents(0..pending.size()) {
-            self.ledger.write("write", file, offset, Data::Bytes(bytes));
+            self.ledger.write(WriteKind::Cached, file, offset, Data::Bytes(bytes));
         }
         self.ledger.extend(file, pending.size());
+        if let Some(durable) = durable {
+            let time = now.attributes.modified.filter(|time| Some(*time) != durable.attributes.modified);
+            let time = time.map(|time| self.ledger.calendar.translate(time));
+            self.ledger.set_attributes(file, &now, time);
+        }
         if metadata.is_dir() {
             self.adopt_entries(file, place)?;
         } else if metadata.is_file() {
@@ -163,6 +155,10 @@ impl Names<'_> {
         }
         Ok(())
     }
+}
+
+fn inode(place: &Place, metadata: &Metadata, body: Body) -> Result<Inode, RecordError> {
+    attributes::read(&place.real, metadata, body).map_err(unreadable(&place.path))
 }
 
 fn metadata(place: &Place) -> Result<Metadata, RecordError> {

@@ -3,7 +3,7 @@
 use super::{RecordError, Room};
 use crate::{
     model::{Body, Contents, FileId, Inode, Name},
-    trace::tree::Key,
+    trace::{attributes, tree::Key},
 };
 use nix::{
     errno::Errno,
@@ -16,19 +16,12 @@ use std::{
     fs::{self, File, Metadata},
     io,
     ops::Range,
-    os::unix::{
-        ffi::OsStringExt,
-        fs::{FileExt, MetadataExt},
-    },
+    os::unix::{ffi::OsStringExt, fs::FileExt},
     path::{Path, PathBuf},
 };
 
 /// No extent is longer, so that a file needs no single allocation of its own size.
 const EXTENT_BYTES: u64 = 1 << 20;
-
-pub(super) fn permissions(metadata: &Metadata) -> u32 {
-    metadata.mode() & 0o7777
-}
 
 /// A folder's inodes, numbered in the order of their names. Sockets, FIFOs and devices are left out.
 pub(super) struct Tree {
@@ -73,7 +66,7 @@ impl Tree {
                     let names = names(&real).map_err(unreadable())?;
                     waiting.extend(names.iter().rev().map(|name| (Some(file), path.join(name))));
                 }
-                tree.inodes.push(Inode { permissions: permissions(&metadata), body });
+                tree.inodes.push(attributes::read(&real, &metadata, body).map_err(unreadable())?);
                 tree.origins.push((key, path.clone()));
             }
             if let (Some(FileId(parent)), Some(name)) = (parent, path.file_name())

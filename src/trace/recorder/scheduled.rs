@@ -19,6 +19,14 @@ impl Witness for Scribe {
         self.ledger.position()
     }
 
+    fn set_time(&mut self, now: Duration) {
+        self.ledger.calendar.set(now);
+    }
+
+    fn watches_memory(&self) -> bool {
+        self.mappings.watches_any()
+    }
+
     fn site(&mut self, task: Task, in_call: bool) -> Option<SiteId> {
         self.stacks.take(task, self.threads.number(task), in_call)
     }

@@ -2,17 +2,19 @@
 
 use super::{
     RecordError,
-    calls::{self, Source},
+    calls::{self, NewTime, Source},
     excess::Excess,
     ledger::Ledger,
     mappings::{self, Mappings},
     marks::Lines,
-    names::{Names, Outsiders, Place},
-    scan::{permissions, read_contents},
+    names::{Names, Place},
+    outsiders::{Outsiders, Synced},
+    scan::{data_ranges, read_contents},
 };
 use crate::{
-    model::{Body, Contents, Data, Exit, FileId, Inode, Scope},
+    model::{Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind},
     trace::{
+        attributes,
         filter::Calls,
         handler::{Call, Entry, Handler},
         output::Hashed,
@@ -21,6 +23,7 @@ use crate::{
         task::Task,
         threads::Threads,
         tree::Key,
+        zeroing,
     },
 };
 use nix::errno::Errno;
@@ -54,10 +57,18 @@ pub(super) struct Scribe {
     pub excess: Excess,
 }
 
-/// A regular file of the model.
+/// An inode of the model.
 pub(super) struct Target {
     pub file: FileId,
     pub node: Node,
+}
+
+/// What a write makes durable before it returns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Through {
+    Nothing,
+    Data,
+    DataAndAttributes,
 }
 
 /// What a running call means if it succeeds.
@@ -68,7 +79,8 @@ pub(super) enum Pending {
         descriptor: i32,
         source: Source,
         offset: Option<u64>,
-        durable: bool,
+        kind: WriteKind,
+        through: Through,
     },
     Resize(Target, u64),
     Allocate {
@@ -76,6 +88,7 @@ pub(super) enum Pending {
         range: Range<u64>,
         zeros: bool,
     },
+    Attributes(Target, NewTime),
     Unnamed {
         modelled: bool,
     },
@@ -90,6 +103,7 @@ pub(super) enum Pending {
     Barriers {
         scopes: Vec<Scope>,
         called_after: usize,
+        outside: Option<Synced>,
     },
     Print(Vec<Range<u64>>),
     Map(Target),
@@ -104,6 +118,18 @@ impl Handler for Scribe {
 
     const CALLS: Calls = Calls::Only(calls::TRACED);
 
+    const WATCHES_MEMORY: bool = true;
+
+    fn before_any_call(&mut self, task: Task, is_alone: bool) -> Option<Call> {
+        if self.failure.is_some() {
+            return None;
+        }
+        let compared = self.mappings.before_call(&mut self.ledger, task, is_alone);
+        let call = compared.as_ref().ok().copied().flatten();
+        self.attempt(compared.map(drop));
+        call
+    }
+
     fn enter(&mut self, task: Task, call: &Call) -> Entry<Pending> {
         if self.failure.is_some() {
             return Entry::Run;
@@ -116,6 +142,13 @@ impl Handler for Scribe {
         self.mappings.tasks.insert(task);
         let entry =
             calls::decode(task, call).map_err(RecordError::from).and_then(|request| self.prepare(task, request));
+        let entry = entry.map(|entry| match (entry, zeroing::allocation(call)) {
+            (Entry::Alone(pending), Some(allocation)) => Entry::Instead(allocation, pending),
+            (Entry::Run, Some(allocation)) if task.status(call.int(0)).is_ok_and(|it| it.st_dev == self.device) => {
+                Entry::Instead(allocation, Pending::Nothing)
+            }
+            (entry, _) => entry,
+        });
         entry.unwrap_or_else(|error| match error {
             // No name may come or go between our look and the kernel's.
             RecordError::Call(ref cause)
@@ -127,11 +160,14 @@ impl Handler for Scribe {
         })
     }
 
-    fn exit(&mut self, task: Task, _: &Call, pending: Pending, result: Result<u64, Errno>) {
+    fn exit(&mut self, task: Task, call: &Call, pending: Pending, result: Result<u64, Errno>) {
         self.release(&pending);
         let Ok(value) = result else { return };
         let first = self.ledger.position();
-        let recorded = match self.record(task, &pending, value) {
+        let recorded = match zeroing::finish(task, call)
+            .map_err(RecordError::from)
+            .and_then(|()| self.record(task, &pending, value))
+        {
             // It was killed as we read its memory.
             Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.salvage(task, &pending),
             recorded => recorded,
@@ -160,13 +196,19 @@ impl Handler for Scribe {
 
     fn executed(&mut self, _: Task) {
         self.stacks.code_changed();
+        self.mappings.forget_pages();
         self.compare_mappings();
     }
 
-    fn ended(&mut self, task: Task, _: Exit, first: bool) {
+    fn exiting(&mut self, _: Task) {
+        let compared = self.mappings.compare_all(&mut self.ledger);
+        self.attempt(compared);
+    }
+
+    fn ended(&mut self, task: Task, exit: Exit, first: bool) {
         self.threads.ended(task);
         self.stacks.code_changed();
-        self.mappings.tasks.remove(&task);
+        self.mappings.ended(task, exit);
         self.compare_mappings();
         if first {
             self.ledger.mark("exit".into());
@@ -205,7 +247,7 @@ impl Scribe {
     /// `value` is what the call returned.
     fn record(&mut self, task: Task, pending: &Pending, value: u64) -> Result<(), RecordError> {
         match pending {
-            Pending::Write { target, descriptor, source, offset, durable } if value > 0 => {
+            Pending::Write { target, descriptor, source, offset, kind, through } if value > 0 => {
                 let offset = match offset {
                     Some(offset) => *offset,
                     None => task.position(*descriptor)?.offset.saturating_sub(value),
@@ -214,29 +256,54 @@ impl Scribe {
                     Source::Memory(buffers) => gather(task, buffers, value)?,
                     Source::Descriptor(_) => read_back(&File::open(target.node.handle())?, offset..offset + value)?,
                 };
-                let event = self.ledger.write("write", target.file, offset, Data::Bytes(bytes.into()));
-                if *durable {
-                    self.ledger.barrier(Scope::Operation(event), event + 1);
+                self.drop_privileges(target)?;
+                let event = self.ledger.write(*kind, target.file, offset, Data::Bytes(bytes.into()));
+                match through {
+                    Through::Nothing => {}
+                    Through::Data => self.ledger.barrier(Scope::Operation(event), event + 1),
+                    Through::DataAndAttributes => self.ledger.barrier(Scope::OperationAndAttributes(event), event + 1),
                 }
             }
-            Pending::Resize(target, size) => self.ledger.resize(target.file, *size),
-            Pending::Allocate { target, range, zeros: false } => self.ledger.extend(target.file, range.end),
-            Pending::Allocate { target, range, .. } if !range.is_empty() => {
-                self.ledger.write("zero", target.file, range.start, Data::Zeros(range.end - range.start));
+            Pending::Resize(target, size) => {
+                self.drop_privileges(target)?;
+                self.ledger.resize(target.file, *size);
+            }
+            Pending::Allocate { target, range, zeros } => {
+                self.drop_privileges(target)?;
+                let zeroed = range.start..range.end.min(self.ledger.size(target.file));
+                if *zeros && !zeroed.is_empty() {
+                    self.ledger.write(
+                        WriteKind::Cached,
+                        target.file,
+                        zeroed.start,
+                        Data::Zeros(zeroed.end - zeroed.start),
+                    );
+                }
+                self.ledger.extend(target.file, range.end);
+            }
+            Pending::Attributes(target, time) => {
+                let real = target.node.attributes()?;
+                let time = match time {
+                    NewTime::Kept => None,
+                    NewTime::Now => Some(self.ledger.calendar.now()),
+                    NewTime::Given => real.attributes.modified.map(|given| self.ledger.calendar.translate(given)),
+                };
+                self.ledger.set_attributes(target.file, &real, time);
             }
             Pending::Unnamed { modelled } => {
-                let metadata = fs::metadata(task.handle(value as i32))?;
-                let inode = Inode { permissions: permissions(&metadata), body: Body::File(Contents::default()) };
+                let (handle, empty) = (task.handle(value as i32), Body::File(Contents::default()));
+                let metadata = fs::metadata(&handle)?;
                 self.ledger.forget(Key::from(&metadata));
                 if *modelled {
-                    self.ledger.add(Key::from(&metadata), inode);
+                    self.ledger.create(Key::from(&metadata), attributes::read(&handle, &metadata, empty)?);
                 }
             }
             Pending::Make(place) => self.names().made(place)?,
             Pending::Link(place) => self.names().linked(place)?,
             Pending::Remove(place) => self.names().removed(place),
             Pending::Rename { places, exchange, .. } => self.names().renamed(&places[0], &places[1], *exchange)?,
-            Pending::Barriers { scopes, called_after } => {
+            Pending::Barriers { scopes, called_after, outside } => {
+                outside.iter().for_each(|sync| self.outsiders.succeeded(sync));
                 scopes.iter().for_each(|scope| self.ledger.barrier(scope.clone(), *called_after));
             }
             Pending::Print(buffers) => {
@@ -251,11 +318,18 @@ impl Scribe {
                 }
             }
             Pending::Unmap => self.mappings.retire_unmapped(&mut self.ledger)?,
-            Pending::Write { .. }
-            | Pending::Allocate { .. }
-            | Pending::Map(_)
-            | Pending::Obscure(_)
-            | Pending::Nothing => {}
+            Pending::Write { .. } | Pending::Map(_) | Pending::Obscure(_) | Pending::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// A change of data clears a set-uid bit and a capability.
+    fn drop_privileges(&mut self, target: &Target) -> io::Result<()> {
+        let Inode { permissions, attributes, .. } = self.ledger.inode(target.file);
+        if permissions & (libc::S_ISUID | libc::S_ISGID) != 0
+            || attributes.extended.contains_key(&b"security.capability"[..])
+        {
+            self.ledger.set_attributes(target.file, &target.node.attributes()?, None);
         }
         Ok(())
     }
@@ -271,6 +345,11 @@ impl Scribe {
                     |contents: Contents| contents.extents(range.clone()).flat_map(|(_, data)| data).all(|b| b == 0);
                 file.metadata()?.len() >= range.end && (!zeros || is_zero(read_contents(&file)?))
             }
+            Pending::Attributes(target, _) => {
+                let real = target.node.attributes()?;
+                real.attributes.modified != Some(target.node.modified())
+                    || !self.ledger.inode(target.file).access_changes(&real).is_empty()
+            }
             Pending::Make(place) | Pending::Link(place) => place.key().is_some(),
             Pending::Remove(place) => place.key().is_none(),
             Pending::Rename { places, moving, .. } => moving.is_some() && places[1].key() == *moving,
@@ -281,11 +360,11 @@ impl Scribe {
 
     fn salvage_write(&mut self, target: &Target) -> Result<(), RecordError> {
         let file = File::open(target.node.handle())?;
-        let mut changes = mappings::changes(&self.ledger, target.file, &file)?;
+        let mut changes = mappings::changes(&self.ledger, target.file, &file, data_ranges(&file, u64::MAX)?)?;
         let growth = self.ledger.size(target.file)..file.metadata()?.len();
         changes.extend(read_contents(&file)?.extents(growth));
         for (offset, bytes) in changes {
-            self.ledger.write("write", target.file, offset, Data::Bytes(bytes));
+            self.ledger.write(WriteKind::Cached, target.file, offset, Data::Bytes(bytes));
         }
         Ok(())
     }

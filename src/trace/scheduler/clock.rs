@@ -13,7 +13,7 @@ use std::time::Duration;
 pub(super) type Time = Duration;
 
 /// The date at which every run begins, 18 May 2033. It lies ahead, so that no real file is from the future.
-pub(super) const EPOCH: Duration = Duration::from_secs(2_000_000_000);
+pub(in crate::trace) const EPOCH: Duration = Duration::from_secs(2_000_000_000);
 
 /// How long the machine has been up by then. The two are so far apart that a moment tells which clock it is of.
 const UPTIME: Duration = Duration::from_secs(1000);

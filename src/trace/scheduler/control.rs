@@ -8,7 +8,7 @@ use crate::{
     model::Exit,
     trace::{
         handler::Call,
-        stops::{Roster, exit_of, next_report, request},
+        stops::{Roster, exit_of, next_report, request, set_call},
         task::Task,
     },
 };
@@ -151,11 +151,6 @@ pub(super) fn set_result(task: Task, value: i64) -> nix::Result<()> {
 pub(super) fn skip(task: Task, value: i64) -> nix::Result<()> {
     let own = ptrace::getregs(task.0)?;
     ptrace::setregs(task.0, libc::user_regs_struct { orig_rax: u64::MAX, rax: value as u64, ..own })
-}
-
-fn set_call(task: Task, call: &Call) -> nix::Result<()> {
-    let ([rdi, rsi, rdx, r10, r8, r9], orig_rax) = (call.arguments, call.number as u64);
-    ptrace::setregs(task.0, libc::user_regs_struct { orig_rax, rdi, rsi, rdx, r10, r8, r9, ..ptrace::getregs(task.0)? })
 }
 
 fn signal_mask(request: c_uint, task: Task, mask: &mut u64) -> nix::Result<()> {

@@ -29,8 +29,8 @@ mod watchdog;
 pub use gdb::Debugger;
 pub use run::{Command, Ending, Halted, Input, Inputs, Options, Phase, Printed, Run, StandIns, Step, ThreadName};
 pub use schedule::{Action, Policy, Preemption, Schedule, Search};
-pub use times::{Dating, Times};
-pub(super) use {machine::prepare_child, stand_ins::arrange, watchdog::Watchdog};
+pub use times::{Dates, Dating, Times, dates_of};
+pub(super) use {clock::EPOCH, machine::prepare_child, stand_ins::arrange, times::LAG, watchdog::Watchdog};
 
 use super::{filter::Calls, handler::Handler, recorder::GRACE, stops::Roster, task::Task, tracer::Driver, tree::Key};
 use crate::model::{Digest, Exit, SiteId};
@@ -56,6 +56,12 @@ pub(super) const CALLS: Calls = Calls::AllBut(&[
 /// A handler that makes a stream.
 pub(super) trait Witness: Handler {
     fn events(&self) -> usize;
+
+    /// The run's clock has moved to this time since 1970.
+    fn set_time(&mut self, now: Duration);
+
+    /// Whether it wants [`Handler::before_any_call`] now.
+    fn watches_memory(&self) -> bool;
 
     /// `in_call` says that the task stands just past the instruction of a system call.
     fn site(&mut self, task: Task, in_call: bool) -> Option<SiteId>;

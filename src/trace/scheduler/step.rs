@@ -2,14 +2,15 @@
 
 use super::{
     Halt, Phase, Scheduler, Witness,
+    clock::EPOCH,
     control::{self, Stop},
     thread::{State, Wait},
 };
 use crate::trace::{
     handler::{Call, Entry},
-    stops::{native_call, outcome},
+    stops::{interject, is_entering, native_call, outcome},
 };
-use nix::errno::Errno;
+use nix::{errno::Errno, sys::ptrace};
 
 pub(super) const FAULTS: [i32; 5] = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 
@@ -37,6 +38,7 @@ impl<H: Witness> Scheduler<H> {
         match std::mem::replace(&mut self.threads[index].state, State::Running) {
             State::Calling(call) => {
                 self.tick(&call);
+                self.handler.set_time(EPOCH + self.now);
                 self.open_step(index, Some(&call), Phase::Whole);
                 match self.call(index, &call)? {
                     Some(value) => self.close_step(index, &call, value),
@@ -126,6 +128,10 @@ impl<H: Witness> Scheduler<H> {
                 self.threads[index].pending = Some((*call, pending));
                 (*with, None)
             }
+            Entry::Instead(with, pending) => {
+                self.threads[index].pending = Some((*call, pending));
+                (with, None)
+            }
             Entry::Refuse(errno) => (Call { number: libc::SYS_getpid, ..*call }, Some(failure(errno))),
             Entry::Replace { with, result } => (with, Some(result as i64)),
         };
@@ -166,6 +172,13 @@ impl<H: Witness> Scheduler<H> {
                         self.threads[index].site = self.handler.site(task, true);
                     }
                     return Ok(());
+                }
+                Stop::Exit if is_entering(task)? => {
+                    if let Some(call) = self.handler.before_any_call(task, true) {
+                        let own = interject(task, &call)?;
+                        self.control.finish(task)?;
+                        ptrace::setregs(task.0, own)?;
+                    }
                 }
                 Stop::Signal(libc::SIGSEGV) if self.read_time_stamp(task)? => {}
                 Stop::Signal(delivered) => {

@@ -123,8 +123,9 @@ fn heading(write: &WriteBytes, row: usize, width: usize, theme: &Theme) -> Vec<L
     let detail = match write.fate {
         None => "issued after the crash".into(),
         Some(_) if !write.pending => "durable before the crash".into(),
+        Some(Fate::Torn) if landed.is_empty() => "none of these bytes is in the file".into(),
         Some(Fate::Torn) => format!("only {} landed", landed.join(", ")),
-        Some(Fate::Zeros) => "the file has its new size, and none of these bytes".into(),
+        Some(Fate::Zeros) => "the file has grown, and has none of these bytes".into(),
         Some(_) => "pending at the crash".into(),
     };
     fate.push(theme.clip(&detail, width.saturating_sub(12)).into());

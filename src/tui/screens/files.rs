@@ -88,6 +88,7 @@ fn row(row: &FileRow, width: usize, theme: &Theme) -> Vec<Span<'static>> {
         (Some(FileDifference::Missing), _) => ('-', "missing".into()),
         (Some(FileDifference::Extra), _) => ('+', "should be gone".into()),
         (Some(FileDifference::InPlaceOf(other)), _) => ('~', format!("should be {}", shape(other))),
+        (Some(FileDifference::Access(own)), _) => ('~', own.clone()),
         (Some(FileDifference::Contents { all_zeros: true, .. }), _) => ('~', "all zeros".into()),
         (Some(FileDifference::Contents { crash_free_size, first, .. }), FileShape::File { size })
             if size == crash_free_size =>
@@ -112,6 +113,7 @@ fn detail(FileRow { name, shape: own, difference, .. }: &FileRow) -> String {
         Some(FileDifference::Missing) => format!("{name} is missing. With no crash it is {own}."),
         Some(FileDifference::Extra) => format!("{name} is {own}. With no crash it is not there."),
         Some(FileDifference::InPlaceOf(other)) => format!("{name} is {own}. With no crash it is {}.", shape(other)),
+        Some(FileDifference::Access(access)) => format!("{name} is {own}, and has {access} only because of the crash."),
         Some(FileDifference::Contents { crash_free_size, first, .. }) => {
             let other = shape(&FileShape::File { size: *crash_free_size });
             let other = if other == own { "one of that size".into() } else { other };

@@ -142,7 +142,7 @@ impl Screen for WhatIf {
 }
 
 fn row(flip: &Flip, mask: &[u32], most_choices: usize, width: usize, theme: &Theme) -> Vec<Span<'static>> {
-    let number = if flip.sector.is_some() { String::new() } else { format!("#{}", flip.operation) };
+    let number = if flip.part.is_some() { String::new() } else { format!("#{}", flip.operation) };
     let mut spans = vec![Span::raw(format!("{number:<NUMBER_WIDTH$}"))];
     for choice in &flip.choices {
         let [open, close] = if choice.is_in(mask) { ["[", "]"] } else { [" "; 2] };
@@ -150,7 +150,7 @@ fn row(flip: &Flip, mask: &[u32], most_choices: usize, width: usize, theme: &The
     }
     spans.push(" ".repeat((most_choices - flip.choices.len()) * CHOICE_WIDTH + 1).into());
     spans.extend(parts::fate(theme, flip.fate).into_iter().skip(1));
-    let name = flip.sector.map_or_else(|| flip.purpose.clone(), |sector| format!("  sector {sector}"));
+    let name = flip.part.as_ref().map_or_else(|| flip.purpose.clone(), |part| format!("  {part}"));
     spans.push(theme.clip(&name, width.saturating_sub(most_choices * CHOICE_WIDTH + NUMBER_WIDTH + 13)).into());
     spans
 }
@@ -160,7 +160,7 @@ fn legend(flip: &Flip, width: usize, theme: &Theme) -> Vec<Line<'static>> {
         let fate = choice.tear.as_deref().unwrap_or(words::fate(choice.fate).1);
         format!("{fate}: {}", words::standing(choice.standing).1)
     });
-    let chain = if flip.chained { ". Names land in order, so those before or after it change too" } else { "" };
+    let chain = if flip.shared { ". It lands in order with others, which may change too" } else { "" };
     let text = format!("#{} {}{chain}.", flip.operation, choices.collect::<Vec<_>>().join(", "));
     [Line::default()].into_iter().chain(parts::wrapped(&text, width, theme.quiet)).collect()
 }

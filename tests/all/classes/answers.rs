@@ -10,7 +10,7 @@ use tearline::{
     judge::classes::{Asked, Atlas, Memory, Resolver},
     model::{
         Binding, Body, Change, Contents, CrashModel, Cube, Data, Event, FileId, Image, Inode, Mask, NameModel, Plan,
-        Query, Scene, Scope, Stream, Tear,
+        Query, Scene, Scope, Stream, Tear, WriteKind,
     },
 };
 
@@ -27,7 +27,7 @@ pub fn base() -> Arc<[Inode]> {
     let file = |bytes: &'static [u8]| Body::File(Contents::from(Bytes::from(bytes)));
     let directories = [directory(&[("a", 3), ("d", 1)]), directory(&[("b", 4)]), directory(&[])];
     let bodies = directories.into_iter().chain([file(&[1, 2, 0, 0, 1, 1]), file(&[2, 1]), file(&[])]);
-    bodies.map(|body| Inode { permissions: 0o755, body }).collect()
+    bodies.map(|body| Inode::new(0o755, body)).collect()
 }
 
 fn random_stream(dice: &mut Dice) -> Stream {
@@ -81,7 +81,7 @@ fn random_stream(dice: &mut Dice) -> Stream {
 /// Bytes have few values, so that different landings often give the same answer.
 fn data_change(dice: &mut Dice, kind: u64, file: FileId) -> Change {
     let (offset, length) = (dice.below(8), 1 + dice.below(5));
-    let write = |data| Change::Write { file, offset, data, tear_is_absence: false };
+    let write = |data| Change::Write { file, offset, data, kind: WriteKind::Cached };
     match kind {
         0 | 1 => Change::Resize { file, size: dice.below(12) },
         2 if dice.below(2) == 0 => Change::Extend { file, size: dice.below(12) },
@@ -125,6 +125,7 @@ fn answer(query: &Query, image: &Image, marks: usize) -> String {
             }
             reached.iter().flat_map(|it| image.entries(*it).values()).filter(|it| *it == file).count().to_string()
         }
+        Query::Access(_) | Query::Time(_) => unreachable!("the page model's tests ask these"),
         Query::Marks => marks.to_string(),
         Query::Everything => {
             let names = DIRECTORIES.map(|directory| image.entries(directory));
@@ -138,7 +139,8 @@ fn answers(queries: &[Asked], image: &Image, marks: usize) -> Vec<String> {
 }
 
 fn plan(stream: &Stream, tear: Tear, names: NameModel) -> Option<Arc<Plan>> {
-    let plan = Plan::new(stream.clone(), CrashModel { tear, sector_bytes: 2, names }).expect("few digits");
+    let plan =
+        Plan::new(stream.clone(), CrashModel { sector_bytes: 2, names, ..CrashModel::new(tear) }).expect("few digits");
     (plan.states <= MAX_STATES.into()).then(|| Arc::new(plan))
 }
 
@@ -146,7 +148,7 @@ fn plan(stream: &Stream, tear: Tear, names: NameModel) -> Option<Arc<Plan>> {
 fn plans(seeds: u64) -> impl Iterator<Item = (u64, Dice, Arc<Plan>)> {
     (0..seeds).filter_map(|seed| {
         let mut dice = Dice(seed);
-        let tear = dice.pick(&[Tear::None, Tear::Half, Tear::Sectors]);
+        let tear = dice.pick(&[Tear::None, Tear::Half, Tear::Sectors, Tear::Pages]);
         let names = dice.pick(&[NameModel::Posix, NameModel::Ordered]);
         plan(&random_stream(&mut dice), tear, names).map(|plan| (seed, dice, plan))
     })

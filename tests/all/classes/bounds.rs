@@ -7,10 +7,10 @@ use tearline::{
     model::Fate,
 };
 
-/// Six writes that are never synced, each of which turns a dot into an x.
+/// Six writes that are never synced, each of which turns a dot into an x and lands on its own.
 fn six_writes(check: &str, flags: &str) -> String {
     let program = "for at in 0 1 2 3 4 5; do printf x | dd of=a bs=1 seek=$at conv=notrunc status=none; done";
-    format!("run --setup 'printf ...... > a' --check '{check}' {flags} -- sh -c '{program}'")
+    format!("run --tear half --setup 'printf ...... > a' --check '{check}' {flags} -- sh -c '{program}'")
 }
 
 /// Fails where three to five writes are missing.

@@ -5,7 +5,9 @@ use bytes::Bytes;
 use std::{ops::Range, sync::Arc};
 use tearline::{
     judge::classes::{Atlas, Memory, Resolver},
-    model::{Action, Binding, Change, CrashModel, Cube, Data, FileId, Image, Plan, Query, Scene, Stream, Tear},
+    model::{
+        Action, Binding, Change, CrashModel, Cube, Data, FileId, Image, Plan, Query, Scene, Stream, Tear, WriteKind,
+    },
 };
 
 /// `a`, which starts as 1 2 0 0 1 1.
@@ -16,7 +18,7 @@ const D: FileId = FileId(1);
 const UNNAMED: FileId = FileId(5);
 
 fn write(file: FileId, offset: u64, bytes: &'static [u8]) -> Change {
-    Change::Write { file, offset, data: Data::Bytes(bytes.into()), tear_is_absence: false }
+    Change::Write { file, offset, data: Data::Bytes(bytes.into()), kind: WriteKind::Cached }
 }
 
 fn link(directory: FileId, name: &'static str, target: FileId) -> Change {
@@ -69,8 +71,7 @@ fn files_are_called_by_their_last_path() {
 
 /// The class of a state of untorn changes. Each has a 1 where it landed, a 0 where it did not, and a dot if either will do.
 fn class(changes: &[Change], query: Query, state: &str) -> String {
-    let plan =
-        Plan::new(stream(changes), CrashModel { tear: Tear::None, ..CrashModel::default() }).expect("few digits");
+    let plan = Plan::new(stream(changes), CrashModel::new(Tear::None)).expect("few digits");
     let mask: Vec<_> = state.bytes().map(|digit| u32::from(digit == b'1')).collect();
     let cube = Cube::of(&Resolver::new(Arc::new(Scene::new(Arc::new(plan), 0))).observe(&mask, &query));
     let shown = |(digit, own)| if cube.allows(digit, 0) && cube.allows(digit, 1) { '.' } else { own };
@@ -79,7 +80,7 @@ fn class(changes: &[Change], query: Query, state: &str) -> String {
 
 #[test]
 fn a_read_does_not_rest_on_writes_that_are_hidden_or_change_nothing() {
-    let zeros = |offset| Change::Write { file: A, offset, data: Data::Zeros(2), tear_is_absence: false };
+    let zeros = |offset| Change::Write { file: A, offset, data: Data::Zeros(2), kind: WriteKind::Cached };
     assert_eq!(class(&[write(A, 0, b"x"), write(A, 0, b"y"), write(A, 0, b"z")], bytes(0..1), "110"), ".10");
     assert_eq!(class(&[write(A, 0, b"x"), write(A, 0, b"x")], bytes(0..1), "10"), "1.");
     assert_eq!(class(&[write(A, 0, &[1, 2]), zeros(2), write(A, 2, &[0, 0])], bytes(0..6), "101"), "...");

@@ -4,7 +4,7 @@ use super::Dice;
 use tearline::{
     model::{
         Bits, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, FileId, Inode, Leaf, Mask, Observation, Plan,
-        Radices, Stream, Verdict,
+        Radices, Stream, Tear, Verdict, WriteKind,
     },
     pipeline::Frontier,
 };
@@ -14,9 +14,9 @@ fn start(writes: usize, max_missing: Option<u32>) -> (Frontier, Diagram) {
     let mut stream = Stream::new(Inode::devices(vec![("disk".into(), Contents::zeros(1024))]));
     for _ in 0..writes {
         let (file, data) = (FileId::device(0), Data::Zeros(1024));
-        stream.operate(Change::Write { file, offset: 0, data, tear_is_absence: false }, String::new());
+        stream.operate(Change::Write { file, offset: 0, data, kind: WriteKind::Cached }, String::new());
     }
-    let plan = Plan::new(stream, CrashModel::default()).expect("few digits");
+    let plan = Plan::new(stream, CrashModel::new(Tear::Half)).expect("few digits");
     let portion = Bound { max_missing, ..Bound::default() }.portion(&plan, &plan.segments[0]);
     (Frontier::new(portion), plan.blank_diagram(&plan.segments[0]))
 }

@@ -63,7 +63,7 @@ fn a_tree_keeps_its_links_permissions_and_holes() {
         (0o600, Body::File(sparse)),
         (0o600, Body::File(Bytes::from("unnamed").into())),
     ];
-    let image = Image::new(inodes.map(|(permissions, body)| Inode { permissions, body }).into());
+    let image = Image::new(inodes.map(|(permissions, body)| Inode::new(permissions, body)).into());
     let look = "ls; stat -c %a d f; stat -c %h f; [ f -ef d/hard ] && readlink d/soft; cat d/soft; stat -c %s sparse
         tail -c +34359738369 sparse | head -c 3; [ $(stat -c %b sparse) -lt 9999 ]";
     for isolation in every_isolation() {

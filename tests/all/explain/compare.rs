@@ -14,12 +14,12 @@ fn row<'a>(comparison: &'a Value, label: &str) -> &'a Value {
 
 #[test]
 fn two_states_differ_in_fates_and_in_parts_of_the_verdict() {
-    // Both have the create and the rename. The second has the write too.
-    let comparison = sed("").json("compare sed:11 sed:19", 0);
-    let labels = json!(["verdict", "oracle bits", "with recovery", "without recovery", "event 1"]);
+    // Both have the create, the mode and the rename. The second has the write too.
+    let comparison = sed("").json("compare sed:35 sed:63", 0);
+    let labels = json!(["verdict", "oracle bits", "with recovery", "without recovery", "event 2"]);
     assert_eq!(each(&differing(&comparison), "/label"), labels);
     assert_eq!(*row(&comparison, "verdict"), json!(["red", "green"]));
-    let fates = list(row(&comparison, "event 1")).iter().map(|side| side.as_str().and_then(|it| it.split(':').next()));
+    let fates = list(row(&comparison, "event 2")).iter().map(|side| side.as_str().and_then(|it| it.split(':').next()));
     assert_eq!(fates.collect::<Value>(), json!(["absent", "persisted"]));
 }
 
@@ -36,8 +36,8 @@ fn two_streams_are_compared_up_to_where_they_first_differ() {
     assert_eq!([&synced["first_difference"], &synced["first_unlike"]], [3, 3]);
     let sides = row(&synced, "event 3").to_string();
     assert!(sides.starts_with("[\"rename tmp -> file") && sides.contains(",\"sync tmp"), "{sides}");
-    // A create, and a write that is absent, zeros or persisted.
-    assert_eq!(synced["summary"][2], "They share 1 segment, with 6 states.");
+    // A create, a page and a size.
+    assert_eq!(synced["summary"][2], "They share 1 segment, with 8 states.");
 
     let other = project.json("compare plain other", 0);
     assert_eq!([&other["first_difference"], &other["first_unlike"]], [1, 4]);

@@ -60,11 +60,11 @@ fn the_proof_finds_the_barriers_that_unjudged_states_hid() {
     let project = Project::new();
     project.json(&format!("run --name part {OLD_FILE} --to-mark 1 -- sed -i s/old/new/ file"), 1);
     let explanation = explain(&project, "part");
-    assert_eq!([&explanation["unjudged"], &each(&explanation["findings"], "/red")], [&json!("20"), &json!(["8"])]);
+    assert_eq!([&explanation["unjudged"], &each(&explanation["findings"], "/red")], [&json!("64"), &json!(["28"])]);
     assert_eq!(each(&explanation["advice"], "/target"), json!(["file", "directory"]));
     assert_eq!(explanation["proof"]["verdict"], "green");
     let report = project.run("explain part").stdout;
-    assert!(report.contains("Unjudged: 20 states") && report.contains("fewer barriers may do"), "{report}");
+    assert!(report.contains("Unjudged: 64 states") && report.contains("fewer barriers may do"), "{report}");
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_judge_that_has_changed_proves_nothing() {
     assert_eq!(explanation["findings"][0]["gone"], json!(null));
 }
 
-/// The flag is stored first, so no barrier after the write of the data can help.
+/// The flag is stored first, so no barrier after the store of the data can help. The two are found in the other order.
 #[test]
 fn a_barrier_ahead_of_a_store_to_a_mapping_proves_nothing_and_an_edited_source_is_withheld() {
     let source = r#"#include <fcntl.h>
@@ -113,8 +113,9 @@ fn a_barrier_ahead_of_a_store_to_a_mapping_proves_nothing_and_an_edited_source_i
         #include <unistd.h>
         int main() {
             char *flag = mmap(0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, open("flag", O_RDWR), 0);
+            char *data = mmap(0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, open("data", O_RDWR), 0);
             *flag = '1';
-            write(open("data", O_WRONLY), "n", 1);
+            *data = 'n';
             return msync(flag, 1, MS_SYNC);
         }"#;
     let project = Project::new();
@@ -124,8 +125,16 @@ fn a_barrier_ahead_of_a_store_to_a_mapping_proves_nothing_and_an_edited_source_i
     let explanation = explain(&project, "early");
     assert!(explanation["proof"]["reason"].as_str().unwrap().contains("shared mapping"), "{explanation:#}");
     assert_eq!(explanation["findings"][0]["order_unknown"], true);
-    assert!(project.run("explain early").stdout.contains("O_WRONLY"));
+
+    // With a call between them, their order is known.
+    let source = source
+        .replace("*flag = '1';", "write(open(\"data\", O_WRONLY), \"n\", 1);")
+        .replace("*data = 'n'", "*flag = '1'");
+    project.write("early.c", &source);
+    project.json(&format!("run --name late {setup} --check '[ $(cat flag data) != 1o ]' -- ./early"), 1);
+    assert_eq!(explain(&project, "late")["proof"]["verdict"], "green");
+    assert!(project.run("explain late").stdout.contains("O_WRONLY"));
     project.write("early.c", format!("\n{source}"));
-    let report = project.run("explain early").stdout;
+    let report = project.run("explain late").stdout;
     assert!(report.contains("has changed since the recording") && !report.contains("O_WRONLY"), "{report}");
 }

@@ -7,12 +7,15 @@ use tearline::{
     judge::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop},
     model::{
         Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
-        NameModel, Plan, Scene, Scope, Segment, Stream, Tear, Verdict,
+        NameModel, Plan, Scene, Scope, Segment, Stream, Tear, Verdict, WriteKind,
     },
     pipeline::{Job, Run, Source},
     record::Origin,
     store::Store,
 };
+
+/// Every offset counts from here, just before the end of a page.
+const START: u64 = 4092;
 
 /// File 0 is the directory.
 #[derive(Clone, Debug)]
@@ -36,15 +39,16 @@ fn call() -> impl Strategy<Value = Call> {
 
 /// The calls' stream, with the barriers that `added` gives before each.
 fn plan(calls: &[Call], model: CrashModel, added: impl Fn(usize) -> Vec<Scope>) -> Arc<Plan> {
-    let mut stream = Stream::new(Inode::devices(["a", "b"].map(|name| (name.into(), Contents::zeros(4))).into()));
+    let mut stream =
+        Stream::new(Inode::devices(["a", "b"].map(|name| (name.into(), Contents::zeros(START + 4))).into()));
     for (at, call) in calls.iter().enumerate() {
         added(at).into_iter().for_each(|scope| stream.barrier(scope));
         let change = match *call {
             Call::Write { file, offset, length } => {
                 let data = Data::Bytes(vec![at as u8 + 1; length].into());
-                Change::Write { file: FileId(file), offset, data, tear_is_absence: false }
+                Change::Write { file: FileId(file), offset: START + offset, data, kind: WriteKind::Cached }
             }
-            Call::Resize { file, size } => Change::Resize { file: FileId(file), size },
+            Call::Resize { file, size } => Change::Resize { file: FileId(file), size: START + size },
             Call::Name { name, file } => {
                 let binding = Binding { directory: FileId::ROOT, name: vec![name].into(), target: Some(FileId(file)) };
                 Change::Names { bindings: vec![binding], moves_directory: false }
@@ -65,7 +69,7 @@ fn plan(calls: &[Call], model: CrashModel, added: impl Fn(usize) -> Vec<Scope>) 
 
 /// All that a judge sees of a state.
 fn look(image: &Image, marks: usize) -> Digest {
-    let bytes = [1, 2].map(|file| image.contents(FileId(file)).map(|it| it.read(0..it.size())));
+    let bytes = [1, 2].map(|file| image.contents(FileId(file)).map(|it| it.read(START..it.size())));
     Digest::of(&(bytes, image.entries(FileId::ROOT), marks))
 }
 
@@ -128,12 +132,12 @@ fn diagnosis(store: &Arc<Store>, plan: &Arc<Plan>, red: &BTreeSet<Digest>, asked
 fn the_advised_barriers_are_each_needed_and_together_enough() {
     let folder = tempfile::tempdir().expect("a folder");
     let store = Arc::new(Store::open(folder.path()).expect("a store"));
-    let tears = prop::sample::select(&[Tear::None, Tear::Half, Tear::Sectors][..]);
+    let tears = prop::sample::select(&[Tear::None, Tear::Half, Tear::Sectors, Tear::Pages][..]);
     let names = prop::sample::select(&[NameModel::Posix, NameModel::Ordered][..]);
     let config =
-        ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
+        ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
     proptest!(config, |(calls in vec(call(), 2..7), tear in tears, names in names, salt: u8, curable: bool)| {
-        let model = CrashModel { tear, names, sector_bytes: 2 };
+        let model = CrashModel { names, sector_bytes: 2, ..CrashModel::new(tear) };
         let recorded = plan(&calls, model, |_| Vec::new());
         prop_assume!(recorded.states < 600u32.into());
         let (all, mut unavoidable) = (looks(&recorded), looks(&plan(&calls, model, |_| vec![Scope::Everything])));
@@ -161,7 +165,7 @@ fn the_advised_barriers_are_each_needed_and_together_enough() {
                 !looks(&plan(&calls, model, added)).iter().any(is_red)
             };
             prop_assert!(is_green(usize::MAX, |fix| fix.before));
-            prop_assert!(is_green(usize::MAX, |fix| fix.after() + 1));
+            prop_assert!(is_green(usize::MAX, |fix| fix.after + 1));
             prop_assert!((0..fixes.len()).all(|left_out| !is_green(left_out, |fix| fix.before)));
         }
     });

@@ -5,7 +5,7 @@ use super::{
     seeded,
 };
 use proptest::{collection::vec, prelude::*, sample::Index};
-use tearline::model::{Count, Cube, Leaf, Mask, Observation, Radices};
+use tearline::model::{Count, Cube, Leaf, Mask, Observation};
 
 proptest! {
     #![proptest_config(seeded(200))]
@@ -20,22 +20,14 @@ proptest! {
     }
 
     #[test]
-    fn reds_are_counted_for_each_setting_of_a_run_of_digits(
-        radices in radices(), patches in vec(patch(), 0..10), cuts in vec(any::<Index>(), 2..6),
+    fn reds_are_counted_within_any_cubes(
+        radices in radices(), patches in vec(patch(), 0..10), cubes in vec((seen(), any::<Index>()), 1..6),
     ) {
         let ((diagram, plain), all) = (filled(&radices, &patches), masks(&radices));
-        let mut cuts: Vec<_> = cuts.iter().map(|cut| cut.index(radices.len() + 1)).collect();
-        cuts.sort_unstable();
-        cuts.dedup();
-        let group = |ends: &[usize]| (ends[0]..ends[1], masks(&Radices(radices[ends[0]..ends[1]].to_vec())));
-        let groups: Vec<_> = cuts.windows(2).map(group).collect();
-        let expected = groups.iter().map(|(digits, settings)| {
-            let reds = |setting: &Mask| {
-                all.iter().zip(&plain).filter(|(mask, leaf)| mask[digits.clone()] == *setting && leaf.is_red()).count()
-            };
-            settings.iter().map(reds).map(Count::from).collect::<Vec<_>>()
-        });
-        prop_assert_eq!(diagram.counts_given(&groups, Leaf::is_red), Vec::from_iter(expected));
+        let cubes = cubes.iter().map(|(seen, witness)| Cube::of(&observations(&radices, seen, witness.get::<Mask>(&all))));
+        let cubes: Vec<_> = cubes.collect();
+        let reds = |cube: &Cube| all.iter().zip(&plain).filter(|(mask, leaf)| cube.holds(mask) && leaf.is_red()).count();
+        prop_assert_eq!(diagram.counts_within(&cubes, Leaf::is_red), Vec::from_iter(cubes.iter().map(reds).map(Count::from)));
     }
 
     #[test]

@@ -3,7 +3,8 @@
 use super::{Call, flushed_groups, stream};
 use std::sync::Arc;
 use tearline::model::{
-    Change, Count, CrashModel, Data, Event, Fate, FileId, Leaf, NameModel, Plan, Scene, Stream, Tear, TooLarge,
+    Change, Count, CrashModel, Data, Event, FileId, Landing, Leaf, NameModel, Plan, Scene, Stream, Tear, TooLarge,
+    WriteKind,
 };
 
 /// Inode 2 has five bytes to start with, and inode 3 none.
@@ -14,7 +15,7 @@ pub fn write(file: usize, offset: usize, length: usize) -> Call {
 pub const SYNC: Call = Call::Sync { lag: 0 };
 
 pub fn model(tear: Tear) -> CrashModel {
-    CrashModel { tear, sector_bytes: 2, names: NameModel::Ordered }
+    CrashModel { sector_bytes: 2, names: NameModel::Ordered, ..CrashModel::new(tear) }
 }
 
 pub fn plan(calls: &[Call], tear: Tear) -> Plan {
@@ -24,9 +25,11 @@ pub fn plan(calls: &[Call], tear: Tear) -> Plan {
 /// The fates of a segment's pending operations, state by state.
 fn fates(calls: &[Call], tear: Tear) -> Vec<String> {
     let scene = Scene::new(Arc::new(plan(calls, tear)), 0);
-    let words =
-        |(fate, tear): (Fate, Option<String>)| format!("{fate:?} {}", tear.unwrap_or_default()).trim().to_owned();
-    let fates = |mask: Vec<u32>| scene.landings.iter().map(|it| words(it.fate(&mask))).collect::<Vec<_>>().join(", ");
+    let landings = &scene.plan.digits(scene.segment()).landings;
+    let words = |it: &Landing, mask: &[u32]| {
+        format!("{:?} {}", it.fate(mask), it.tear(mask).unwrap_or_default()).trim().to_owned()
+    };
+    let fates = |mask: Vec<u32>| landings.iter().map(|it| words(it, &mask)).collect::<Vec<_>>().join(", ");
     (0..u32::try_from(&scene.plan.states).expect("few")).map(|at| fates(scene.radices.mask(&at.into()))).collect()
 }
 
@@ -39,43 +42,47 @@ fn each_value_of_a_digit_has_its_fate() {
     assert_eq!(fates(&[write(3, 0, 2)], Tear::Half), ["Absent", "Zeros", "Persisted"]);
     let (first, second) = ("Torn new sectors 10", "Torn new sectors 01");
     assert_eq!(fates(&[write(2, 0, 4)], Tear::Sectors), ["Absent", first, second, "Persisted"]);
-    assert_eq!(fates(&[write(3, 0, 4)], Tear::Sectors), ["Absent", first, "Zeros", first, second, "Persisted"]);
+    let hidden = ["10", "01", "11"].map(|new| format!("Torn new sectors {new}, without the file's new size"));
+    let grown = ["Absent", &hidden[0], &hidden[1], &hidden[2], "Zeros", first, second, "Persisted"];
+    assert_eq!(fates(&[write(3, 0, 4)], Tear::Sectors), grown);
     let links = [b'b', b'c'].map(|name| Call::Link { name: (0, name), target: Some(3) });
     assert_eq!(fates(&links, Tear::Half), ["Absent, Absent", "Persisted, Absent", "Persisted, Persisted"]);
 }
 
-fn one_write(length: u64, tear_is_absence: bool) -> Stream {
+fn one_write(length: u64, kind: WriteKind) -> Stream {
     let mut stream = stream(&[]);
-    let write = Change::Write { file: FileId(2), offset: 0, data: Data::Zeros(length), tear_is_absence };
+    let write = Change::Write { file: FileId(2), offset: 0, data: Data::Zeros(length), kind };
     stream.operate(write, String::new());
     stream
 }
 
 #[test]
 fn only_half_takes_a_sources_word_that_a_tear_is_absence() {
-    let states = |tear| Plan::new(one_write(4, true), model(tear)).unwrap().states;
+    let states = |tear| Plan::new(one_write(4, WriteKind::Checksummed), model(tear)).unwrap().states;
     assert_eq!([Tear::Half, Tear::Sectors].map(states), [2u8, 4].map(Count::from));
-    let scene = Scene::new(Arc::new(Plan::new(one_write(4, true), model(Tear::Half)).unwrap()), 0);
+    let scene = Scene::new(Arc::new(Plan::new(one_write(4, WriteKind::Checksummed), model(Tear::Half)).unwrap()), 0);
     assert_eq!(scene.image(&[1]).contents(FileId(2)).unwrap().read(0..5), b"\0\0\0\0!");
 }
 
 #[test]
-fn a_synchronous_write_commits_no_name_under_the_ordered_model() {
-    let link = Call::Link { name: (0, b'b'), target: Some(3) };
-    let landings_after = |barrier| {
-        let plan = Plan::new(stream(&[link.clone(), barrier]), CrashModel::default()).unwrap();
+fn only_a_sync_of_an_inode_that_changed_later_commits_a_name_under_the_ordered_model() {
+    let landings_after = |calls: &[Call]| {
+        let link = Call::Link { name: (0, b'b'), target: Some(3) };
+        let plan = Plan::new(stream(&[&[link], calls].concat()), CrashModel::new(Tear::Half)).unwrap();
         plan.ordered_cubes(plan.segments.last().unwrap()).unwrap().count()
     };
-    assert_eq!(landings_after(Call::Write { file: 2, offset: 0, bytes: vec![1], synchronous: true }), 2);
-    assert_eq!(landings_after(Call::Fsync { inode: 2, lag: 0 }), 1);
+    let synchronous = |offset| Call::Write { file: 2, offset, bytes: vec![1], synchronous: true };
+    let sync = |inode| Call::Fsync { inode, lag: 0 };
+    assert_eq!([&[synchronous(0)][..], &[sync(2)]].map(landings_after), [2; 2]);
+    assert_eq!([&[synchronous(5)][..], &[write(2, 0, 1), sync(2)], &[sync(3)], &[sync(1)]].map(landings_after), [1; 4]);
 }
 
 #[test]
 fn a_segment_may_have_65_536_digits_and_no_more() {
-    let plan = |sectors: u64, tear| Plan::new(one_write(2 * sectors, false), model(tear));
-    assert_eq!(plan(65_536, Tear::Sectors).unwrap().states, Count::from(3u8) << 65_535u32);
+    let plan = |sectors: u64, tear| Plan::new(one_write(2 * sectors, WriteKind::Cached), model(tear));
+    assert_eq!(plan(65_536, Tear::Sectors).unwrap().states, Count::from(2u8) << 65_536u32);
     let refusal = plan(65_537, Tear::Sectors).unwrap_err().to_string();
-    assert!(refusal.starts_with("65537 writes or sectors are pending at once before event 1"), "{refusal}");
+    assert!(refusal.starts_with("65537 writes, pages or sectors are pending at once before event 1"), "{refusal}");
     assert_eq!(plan(65_537, Tear::Half).unwrap().states, 5u8.into());
 }
 
@@ -87,7 +94,7 @@ fn planning_is_charged_before_each_barrier_and_mark() {
         Ok::<_, TooLarge>(())
     };
     Plan::metered(stream(&calls), model(Tear::None), charge).unwrap();
-    assert_eq!(charges, [(2, 0), (2, 4), (0, 4)]);
+    assert_eq!(charges, [(2, 0), (2, 4), (2, 4)]);
 }
 
 #[test]
@@ -142,7 +149,7 @@ fn the_crash_free_image_is_right_after_every_event_of_a_long_stream() {
 
 #[test]
 fn the_marks_file_has_a_line_for_each_mark_so_far() {
-    let mut stream = one_write(1, false);
+    let mut stream = one_write(1, WriteKind::Cached);
     ["one", "two", "three"].into_iter().for_each(|text| stream.mark(text));
     assert_eq!(stream.marks_file(2), b"one\ntwo\n");
     assert_eq!(stream.operate(Change::Extend { file: FileId(2), size: 9 }, String::new()), 4);

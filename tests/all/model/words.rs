@@ -1,7 +1,7 @@
 //! How counts, verdicts, identities and stacks read.
 
 use sha2::{Digest as _, Sha256};
-use tearline::model::{Bound, Count, CrashModel, Digest, Exit, Frame, Recovery, Site, SiteId, Sites, decimal};
+use tearline::model::{Bound, Count, CrashModel, Digest, Exit, Frame, Recovery, Site, SiteId, Sites, Tear, decimal};
 
 #[test]
 fn counts_are_grouped_and_shortened() {
@@ -64,7 +64,7 @@ fn recoveries_bounds_and_models_are_put_in_words() {
     }
     let bound = Bound { max_missing: Some(2), from_mark: Some(1), to_mark: Some(3) };
     assert_eq!(bound.to_string(), "states with at most 2 missing, after mark 1, before mark 3");
-    assert_eq!(CrashModel::default().to_string(), "tear half, model posix, 512-byte sectors");
+    assert_eq!(CrashModel::new(Tear::Half).to_string(), "tear half, model posix, 512-byte sectors");
 }
 
 fn frame(module: &str, function: &str, file: &str, line: Option<u32>) -> Frame {

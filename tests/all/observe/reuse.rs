@@ -83,11 +83,13 @@ fn no_change_of_one_job_reaches_the_next() {
 #[test]
 fn an_untouched_file_is_not_written_again_unless_there_was_a_doubt() {
     let (bench, mut image) = (bench(), sample());
-    let born = "stat -c %z d/x";
-    let first = observe(&bench, &image, &format!("{born}; rm f; sleep 0.02")).0;
+    // Each tree is a file system of its own, which numbers its inodes as they are made.
+    let born = "stat -c '%i' d/x f";
+    let first = observe(&bench, &image, &format!("{born}; rm f")).0;
     change(&mut image, 6);
-    assert_eq!(observe(&bench, &image, &format!("{born}; unshare true")).0, first);
-    assert_ne!(observe(&bench, &image, born).0, first);
+    let patched = observe(&bench, &image, &format!("{born}; unshare true")).0;
+    assert_eq!(Vec::from_iter(patched.lines().zip(first.lines()).map(|(now, then)| now == then)), [true, false]);
+    assert_eq!(observe(&bench, &image, born).0, observe(&self::bench(), &image, born).0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::{Planned, recorded};
 use bytemuck::{Pod, bytes_of};
 use std::collections::{BTreeMap, HashMap};
 use tearline::{
-    model::{Change, Contents, Data, FileId, Inode, Stream, Tear},
+    model::{Change, Contents, Data, FileId, Inode, Stream, Tear, WriteKind},
     pool::{Promises, format::*},
     record::{Origin, Recording},
 };
@@ -57,7 +57,10 @@ impl Editor {
         for (location, bytes) in pending {
             let (device, range) = self.geometry.bytes_at(*location);
             let (file, data) = (FileId::device(device), Data::Bytes(bytes.clone().into()));
-            stream.operate(Change::Write { file, offset: range.start, data, tear_is_absence: true }, "damage".into());
+            stream.operate(
+                Change::Write { file, offset: range.start, data, kind: WriteKind::Checksummed },
+                "damage".into(),
+            );
         }
         Recording { stream, origin: Origin::Pool(self.promises), notes: Vec::new() }
     }

@@ -99,12 +99,12 @@ fn a_torn_write_to_unreferenced_space_is_judged_as_an_absent_one() {
     let mut torn_states = 0;
     for (scene, diagram) in planned.scenes().zip(planned.diagrams(false)) {
         let is_unit = |event| planned.plan.stream.operation(event).purpose.contains(" unit ");
-        let mut mask = vec![0; scene.radices.len()];
+        let (mut mask, digits) = (vec![0; scene.radices.len()], planned.plan.digits(scene.segment()));
         while scene.radices.step(&mut mask, 0) {
             let mut reduced = mask.clone();
-            for landing in scene.landings.iter().filter(|landing| is_unit(landing.event)) {
-                if mask[landing.digits.clone()].contains(&0) {
-                    reduced[landing.digits.clone()].fill(0);
+            for landing in digits.landings.iter().filter(|landing| is_unit(landing.event)) {
+                if landing.digits().any(|digit| mask[digit] == 0) {
+                    landing.digits().for_each(|digit| reduced[digit] = 0);
                 }
             }
             torn_states += usize::from(reduced != mask);

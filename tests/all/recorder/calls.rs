@@ -22,7 +22,7 @@ fn every_kind_of_write_lands_at_its_own_offset() {
 }
 
 #[test]
-fn a_synchronous_write_is_a_barrier_for_itself_alone() {
+fn a_synchronous_write_is_a_barrier() {
     let recording = record_c(
         "touch a",
         r#"int f = OK(open("a", O_WRONLY)); struct iovec v = {"v", 1};
@@ -33,7 +33,7 @@ fn a_synchronous_write_is_a_barrier_for_itself_alone() {
     );
     assert_story(
         &recording,
-        "write a 0+1; write a 1+1; sync only write a 1+1; write a 2+1; sync only write a 2+1; write a 3+1;
+        "write a 0+1; write a 1+1; sync only write a 1+1; write a 2+1; sync attributes and write a 2+1; write a 3+1;
          sync only write a 3+1",
     );
 }
@@ -47,7 +47,7 @@ fn syncs_are_barriers_and_sync_file_range_and_close_are_not() {
         OK(fsync(f)); OK(fdatasync(f)); OK(fdatasync(d)); OK(fsync(open(".", O_RDONLY))); OK(syncfs(f)); sync();
         syncfs(open("/proc", O_RDONLY)); FAILS(fsync(open("d/a", O_PATH)));"#,
     );
-    assert_story(&recording, "write d/a 0+1; sync a; sync a; sync d; sync .; sync everything; sync everything");
+    assert_story(&recording, "write d/a 0+1; sync a; datasync a; datasync d; sync .; sync everything; sync everything");
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn changes_to_names_are_operations() {
 fn a_rename_is_durable_once_its_destination_is_synced() {
     let pending = |synced: &str| {
         let stream = record(&shell("mkdir d; touch a", &format!("mv a d/b; sync {synced}"))).stream;
-        Plan::new(stream, CrashModel::default()).unwrap().segments.pop().unwrap().pending.len()
+        Plan::new(stream, CrashModel::new(Tear::Half)).unwrap().segments.pop().unwrap().pending.len()
     };
     assert_eq!((pending("."), pending("d")), (1, 0));
 }
@@ -148,9 +148,9 @@ fn an_unnamed_file_is_written_before_it_is_linked() {
         r#"int f = OK(open(".", O_TMPFILE | O_WRONLY, 0600)); char path[32]; sprintf(path, "/proc/self/fd/%d", f);
         OK(write(f, "new", 3)); OK(linkat(AT_FDCWD, path, AT_FDCWD, "a", AT_SYMLINK_FOLLOW)); OK(fchmod(f, 0751));"#,
     );
-    assert_story(&recording, "write (unnamed) 0+3; link (unnamed) -> a");
+    assert_story(&recording, "write (unnamed) 0+3; link (unnamed) -> a; give a mode 751");
     let (base, file) = (Image::new(recording.stream.base.clone()), find(&end(&recording.stream), "a").unwrap());
-    assert_eq!((base.contents(file).unwrap().size(), base.inode(file).permissions), (0, 0o751));
+    assert_eq!((base.contents(file).unwrap().size(), base.inode(file).permissions), (0, 0o600));
     assert!(base.entries(FileId::ROOT).is_empty());
 }
 

@@ -16,10 +16,10 @@ fn sqlite_syncs_the_unlink_of_its_journal_only_under_extra() {
         let sql = format!("pragma synchronous={level}; insert into t values (1)");
         outline(&record(&program("sqlite3 db 'create table t(v)'", &["sqlite3", "db", &sql]))).join("; ")
     };
-    let commit = "create db-journal; write db-journal; sync db-journal; sync .; write db-journal; sync db-journal; \
-                  write db; sync db; unlink db-journal";
+    let commit = "create db-journal; write db-journal; datasync db-journal; datasync .; write db-journal; \
+                  datasync db-journal; write db; datasync db; unlink db-journal";
     assert_eq!(insert("full"), format!("{commit}; mark exit"));
-    assert_eq!(insert("extra"), format!("{commit}; sync .; mark exit"));
+    assert_eq!(insert("extra"), format!("{commit}; datasync .; mark exit"));
 }
 
 #[test]
@@ -30,15 +30,15 @@ fn the_index_of_a_write_ahead_log_can_be_ignored() {
     let ignoring = Program { ignore: vec!["*-shm".into()], ..insert.clone() };
     assert_eq!((mentions_index(&insert), mentions_index(&ignoring)), (true, false));
     let outline = outline(&record(&ignoring)).join("; ");
-    assert!(outline.contains("write db-wal; sync db-wal; mark done"), "{outline}");
+    assert!(outline.contains("write db-wal; datasync db-wal; mark done"), "{outline}");
 }
 
 #[test]
 fn sed_renames_a_file_that_it_never_syncs() {
-    let recording = record(&program("echo old > a", &["sed", "-i", "s/old/new/", "a"]));
+    let recording = record(&program("echo old > a; chmod 644 a", &["sed", "-i", "s/old/new/", "a"]));
     let story = story(&recording.stream);
     let name = story[0].strip_prefix("create ").unwrap();
-    assert_story(&recording, &format!("create {name}; write {name} 0+4; rename {name} -> a"));
+    assert_story(&recording, &format!("create {name}; give {name} mode 644; write {name} 0+4; rename {name} -> a"));
     assert_eq!(text(&end(&recording.stream), "a"), "new\n");
 }
 

@@ -10,6 +10,7 @@ use tearline::{
     },
     model::{
         Binding, Body, Change, Contents, CrashModel, Data, FileId, Image, Inode, Plan, Scene, Scope, Stream, Tear,
+        WriteKind,
     },
 };
 
@@ -82,7 +83,7 @@ static HOLE_SUM: LazyLock<u32> = LazyLock::new(|| {
 fn step() -> impl Strategy<Value = Result<Change, u32>> {
     let (file, at) = (prop_oneof![3 => Just(FileId(2)), 1 => Just(FileId(3))], HOLE..HOLE + 130);
     let runs = vec((prop_oneof![Just(0), any::<u8>()], 1..20usize), 1..5);
-    let write = |file, offset, data| Ok(Change::Write { file, offset, data, tear_is_absence: false });
+    let write = |file, offset, data| Ok(Change::Write { file, offset, data, kind: WriteKind::Cached });
     let bind = |directory, name: &'static str, target: Option<u32>| {
         let bindings = vec![Binding { directory: FileId(directory), name: name.into(), target: target.map(FileId) }];
         Ok(Change::Names { bindings, moves_directory: false })
@@ -110,7 +111,7 @@ fn stream(steps: Vec<Result<Change, u32>>) -> Stream {
         Body::File(base),
         Body::File(Contents::zeros(HOLE)),
     ];
-    let mut stream = Stream::new(bodies.map(|body| Inode { permissions: 0o755, body }).into());
+    let mut stream = Stream::new(bodies.map(|body| Inode::new(0o755, body)).into());
     for step in steps {
         match step {
             Ok(change) => drop(stream.operate(change, String::new())),
@@ -135,8 +136,8 @@ proptest! {
 
     #[test]
     fn it_reads_what_the_model_says_is_there(steps in vec(step(), 16..24), seed: u64) {
-        let plans = [Tear::None, Tear::Half, Tear::Sectors].map(|tear| {
-            Arc::new(Plan::new(stream(steps.clone()), CrashModel { tear, sector_bytes: 14, ..CrashModel::default() }).unwrap())
+        let plans = [Tear::None, Tear::Half, Tear::Sectors, Tear::Pages].map(|tear| {
+            Arc::new(Plan::new(stream(steps.clone()), CrashModel { sector_bytes: 14, ..CrashModel::new(tear) }).unwrap())
         });
         let judge = judge(&plans[0]);
         for (plan, segment) in plans.iter().flat_map(|plan| plan.segments.iter().map(move |segment| (plan, segment))) {
@@ -157,7 +158,7 @@ proptest! {
 #[test]
 fn a_file_past_the_address_space_is_unjudged() {
     let steps = vec![Ok(Change::Extend { file: FileId(2), size: 1 << 52 })];
-    let plan = Arc::new(Plan::new(stream(steps), CrashModel::default()).unwrap());
+    let plan = Arc::new(Plan::new(stream(steps), CrashModel::new(Tear::Half)).unwrap());
     let opened = judge(&plan).open(Arc::new(Scene::new(plan, 0)));
     assert!(matches!(opened, Err(JudgeError::Unjudged(reason)) if reason.contains("2^52 bytes")));
 }

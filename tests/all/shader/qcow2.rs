@@ -8,7 +8,7 @@ use tearline::{
         Stop,
         shader::{Shader, ShaderJudge},
     },
-    model::{Change, Data, FileId, Inode, Leaf, Recovery, Scene, Stream},
+    model::{Change, Data, FileId, Inode, Leaf, Recovery, Scene, Stream, WriteKind},
 };
 
 fn sh(project: &Project, line: &str) -> i32 {
@@ -28,7 +28,7 @@ fn leaves(image: &[u8], damage: &[(usize, u8)]) -> Vec<Leaf> {
     for &(at, byte) in damage {
         let data = Data::Bytes(vec![byte].into());
         stream.operate(
-            Change::Write { file: FileId::device(0), offset: at as u64, data, tear_is_absence: false },
+            Change::Write { file: FileId::device(0), offset: at as u64, data, kind: WriteKind::Cached },
             String::new(),
         );
     }

@@ -9,7 +9,7 @@ use tearline::{
     app::{self, Direction, Opened, Report, sharing, words},
     model::{
         Barrier, Binding, Bits, Body, Change, Contents, Count, Data, Diagram, Event, FileId, Inode, Leaf, Scope,
-        Stream, Verdict,
+        Stream, Verdict, WriteKind,
     },
     record::{Origin, Recording},
     store::Store,
@@ -25,7 +25,7 @@ fn refuses(project: &Project, export: &[u8], cause: &str) {
 }
 
 fn add_inode(stream: &mut Stream, permissions: u32, body: Body) -> FileId {
-    stream.base = stream.base.iter().cloned().chain([Inode { permissions, body }]).collect();
+    stream.base = stream.base.iter().cloned().chain([Inode::new(permissions, body)]).collect();
     FileId(stream.base.len() as u32 - 1)
 }
 
@@ -39,7 +39,7 @@ fn bind(stream: &mut Stream, directory: FileId, name: &str, target: FileId, move
 }
 
 fn write(stream: &mut Stream, file: FileId, offset: u64) {
-    stream.operate(Change::Write { file, offset, data: Data::Zeros(1), tear_is_absence: false }, String::new());
+    stream.operate(Change::Write { file, offset, data: Data::Zeros(1), kind: WriteKind::Cached }, String::new());
 }
 
 #[test]

@@ -114,8 +114,8 @@ fn a_reader_sees_every_finished_write_while_a_writer_flushes_and_compacts() {
 fn a_store_of_a_later_format_is_refused_by_name() {
     let project = Project::new();
     project.json("pool tiny --backend reference", 0);
-    rocksdb::DB::open_default(project.path(".tearline")).unwrap().put("format", "2").unwrap();
-    ["gate", "pool tiny --backend reference"].iter().for_each(|line| project.run(line).is_refusal("it has format 2"));
+    rocksdb::DB::open_default(project.path(".tearline")).unwrap().put("format", "3").unwrap();
+    ["gate", "pool tiny --backend reference"].iter().for_each(|line| project.run(line).is_refusal("it has format 3"));
 }
 
 #[test]

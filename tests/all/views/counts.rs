@@ -7,8 +7,8 @@ use tearline::{
         views::{Shares, Split, StateMap},
     },
     model::{
-        Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Fate, FileId, Inode, Leaf, NameModel, Plan,
-        Radices, Stream, Tear, Verdict,
+        Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf,
+        NameModel, Plan, Radices, Stream, Tear, Verdict, WriteKind,
     },
 };
 
@@ -74,11 +74,16 @@ fn plan(operations: &[(u64, bool)], tear: Tear, names: NameModel) -> Plan {
         let bindings = vec![Binding { directory: FileId::ROOT, name: at.to_string().into(), target: Some(file) }];
         let change = match sectors {
             0 => Change::Names { bindings, moves_directory: false },
-            _ => Change::Write { file, offset, data: Data::Zeros(sectors * 512), tear_is_absence: false },
+            _ => Change::Write {
+                file,
+                offset,
+                data: Data::Bytes(vec![at as u8; sectors as usize * 512].into()),
+                kind: WriteKind::Cached,
+            },
         };
         stream.operate(change, String::new());
     }
-    Plan::new(stream, CrashModel { tear, names, sector_bytes: 512 }).expect("few digits")
+    Plan::new(stream, CrashModel { names, ..CrashModel::new(tear) }).expect("few digits")
 }
 
 proptest! {
@@ -116,19 +121,19 @@ proptest! {
     #[test]
     fn shares_count_the_states_in_which_each_operation_has_each_fate(
         operations in vec((0..3u64, any::<bool>()), 1..6),
-        tear in prop::sample::select(vec![Tear::None, Tear::Half, Tear::Sectors]),
+        tear in prop::sample::select(vec![Tear::None, Tear::Half, Tear::Sectors, Tear::Pages]),
         names in prop::sample::select(vec![NameModel::Posix, NameModel::Ordered]),
         recipe in recipe(),
     ) {
         let plan = plan(&operations, tear, names);
-        let (radices, landings) = plan.digits(&plan.segments[0].pending);
-        let (diagram, plain) = recipe.make(&radices);
+        let Digits { radices, landings, .. } = &*plan.digits(&plan.segments[0]);
+        let (diagram, plain) = recipe.make(radices);
         let expected = landings.iter().map(|landing| {
-            let with = |fates: &[Fate]| split(plain.iter().filter(|(mask, _)| fates.contains(&landing.fate(mask).0)));
+            let with = |fates: &[Fate]| split(plain.iter().filter(|(mask, _)| fates.contains(&landing.fate(mask))));
             let (absent, persisted) = (with(&[Fate::Absent]), with(&[Fate::Persisted]));
             Shares { event: landing.event, absent, torn: with(&[Fate::Torn, Fate::Zeros]), persisted }
         });
-        prop_assert_eq!(Shares::of(&diagram, &landings), expected.collect::<Vec<_>>());
+        prop_assert_eq!(Shares::of(&diagram, landings), expected.collect::<Vec<_>>());
     }
 }
 

@@ -28,14 +28,22 @@ fn every_choice_foretells_the_verdict_of_the_state_that_it_leads_to() {
             let trial = opened.what_if(&origin, None, 0).unwrap();
             assert_eq!(trial.state, origin);
             for flip in &trial.flips.rows {
-                assert_eq!(flip.choices.iter().filter(|choice| choice.is_in(&trial.mask)).count(), 1);
+                // The row for all of a write offers no tear, if its parts have rows.
+                let has_parts = trial.flips.rows.iter().any(|it| it.operation == flip.operation && it.part.is_some());
+                let is_between = has_parts && flip.part.is_none() && matches!(flip.fate, Fate::Torn | Fate::Zeros);
+                assert_eq!(
+                    flip.choices.iter().filter(|choice| choice.is_in(&trial.mask)).count(),
+                    usize::from(!is_between)
+                );
                 for choice in &flip.choices {
                     let mut mask = trial.mask.clone();
                     choice.apply(&mut mask);
                     let next = opened.what_if(&origin, Some(mask), 0).unwrap();
                     let shown = opened.state(&next.state).unwrap();
                     assert_eq!([choice.standing, next.verdict.verdict], [shown.verdict.verdict; 2]);
-                    assert!(next.in_next_segment || shown.mask[flip.operation].fate == choice.fate);
+                    assert!(
+                        next.in_next_segment || flip.part.is_some() || shown.mask[flip.operation].fate == choice.fate
+                    );
                 }
             }
         }
@@ -48,7 +56,7 @@ fn a_name_of_an_ordered_chain_takes_others_with_it_and_all_persisted_is_the_next
     let opened = judged(&project, &format!("run --model ordered {REPLACE}"));
     let flipped = |origin: &Count, operation: usize, fate| {
         let mut trial = opened.what_if(origin, None, 0).unwrap();
-        let choices = &trial.flips.rows[operation].choices;
+        let choices = &trial.flips.rows.iter().find(|flip| flip.operation == operation).unwrap().choices;
         choices.iter().find(|choice| choice.fate == fate).unwrap().apply(&mut trial.mask);
         opened.what_if(origin, Some(trial.mask), 0).unwrap()
     };
@@ -65,8 +73,9 @@ fn a_single_sector_can_be_flipped() {
     let project = Project::new();
     let opened = judged(&project, &format!("run --tear sectors {TWO_WRITES}"));
     let mut trial = opened.what_if(&Count::ZERO, None, 0).unwrap();
-    let sectors: Vec<_> = trial.flips.rows.iter().map(|flip| flip.sector).collect();
-    assert_eq!(sectors, [None, Some(0), Some(1), Some(2), None, Some(0), Some(1), Some(2)]);
+    let sectors: Vec<_> = trial.flips.rows.iter().map(|flip| flip.part.as_deref()).collect();
+    let [first, second, third] = ["sector 0", "sector 1", "sector 2"].map(Some);
+    assert_eq!(sectors, [None, first, second, third, None, first, second, third, Some("size")]);
     trial.flips.rows[2].choices[1].apply(&mut trial.mask);
     let state = opened.what_if(&Count::ZERO, Some(trial.mask), 0).unwrap().state;
     opened.extract(&state, &project.path("out")).unwrap();

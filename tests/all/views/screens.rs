@@ -22,16 +22,16 @@ fn what_if_shows_each_flips_verdict_and_goes_to_its_state() {
     let mut driver = explore(&project, &format!("run --name replace {REPLACE}"));
     driver.keys("w");
     driver.shows("state 0, the cursor's: ✓ green");
-    // The radices are 2, 3 and 2, so the rename is worth 6.
+    // The create, the page and the size come first, so the rename is worth 8.
     driver.keys("End Space");
-    driver.shows("state 6: ✗ red +corrupt");
+    driver.shows("state 8: ✗ red +corrupt");
     driver.snapshot("what-if");
-    driver.keys("Up Left Up Right");
-    driver.shows("state 11, the first of the next segment: ✓ green");
+    driver.keys("Up Left Up Right Up Up Right");
+    driver.shows("state 15, the first of the next segment: ✓ green");
     driver.keys("u");
-    driver.click(13, 10);
+    driver.click(13, 12);
     driver.keys("Enter");
-    driver.shows("› state 6\\s");
+    driver.shows("› state 8\\s");
     assert!(!driver.text().contains("what if"));
 }
 
@@ -55,7 +55,7 @@ fn the_map_zooms_down_to_a_red_state() {
     let check = "! (dd if=f bs=1 count=1 skip=2 status=none | grep -q x && dd if=f bs=1 count=1 skip=57 status=none | grep -q x) \
         || test -e g";
     let line = format!(
-        "run --name sixty --setup 'truncate -s 60 f; printf %060d 0 | tr 0 x > xs' --check '{check}' \
+        "run --name sixty --tear half --setup 'truncate -s 60 f; printf %060d 0 | tr 0 x > xs' --check '{check}' \
          -- sh -c 'dd if=xs of=f bs=1 conv=notrunc status=none; : > g; sync'"
     );
     let mut driver = explore(&project, &line);
@@ -73,7 +73,7 @@ fn the_map_zooms_down_to_a_red_state() {
 #[test]
 fn states_that_a_bounded_search_left_out_never_look_green() {
     let project = Project::new();
-    let mut driver = explore(&project, &format!("run --max-missing 1 --no-classes {REPLACE}"));
+    let mut driver = explore(&project, &format!("run --tear half --max-missing 1 --no-classes {REPLACE}"));
     // At most one operation is missing in states 5, 7, 9 and 10 alone, and state 0 is the disk before any.
     driver.keys("m");
     driver.shows(r"▸ ✓+ (\?+ ){4}·+ \?+ █+ \?+ █+ ·+ ");
@@ -101,8 +101,8 @@ fn shares_files_output_and_the_explanation_tell_of_the_unsynced_replacement() {
     let project = Project::new();
     let mut driver = explore(&project, &format!("run --name replace {REPLACE}"));
     driver.keys("n s End");
-    // Four of the five states with the rename lack the data.
-    driver.shows(r"#2 +✓ +0% +- +✗ +80%");
+    // Six of the seven states with the rename lack the data.
+    driver.shows(r"#2 +✓ +0% +- +✗ +8[56]%");
     driver.snapshot("shares");
     driver.keys("Esc f d");
     driver.shows(r"▸~ +f +0 +should be 6 bytes");

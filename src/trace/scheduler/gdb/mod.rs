@@ -93,7 +93,8 @@ impl<H: Witness> Scheduler<H> {
         let task = self.threads[index].task;
         loop {
             let Some(session) = self.session_of(index) else {
-                return self.control.run(task, libc::PTRACE_CONT, signal);
+                let how = if self.handler.watches_memory() { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
+                return self.control.run(task, how, signal);
             };
             let (stepping, armed) = (session.stepping == Some(index), session.traps.arm(task)?);
             let how = if stepping { libc::PTRACE_SINGLESTEP } else { libc::PTRACE_CONT };

@@ -1,0 +1,202 @@
+//! One pass over a stream, which learns what each operation changes and when it becomes durable.
+
+use super::{
+    Barrier, Change, Contents, CrashModel, Data, Event, FileId, Image, Operation, Scope, Stream, Tear, WriteKind,
+    barriers::{Coverage, Journal},
+    limits::{MAX_CARRIED, MAX_DIGITS, MAX_EVENTS, TooLarge},
+    parts::{Parts, Splitter},
+    sizes::Sizes,
+};
+use rustc_hash::FxHashSet;
+use std::ops::Range;
+
+/// In place of the barrier that makes something durable, while there is none.
+pub(super) const NEVER: usize = usize::MAX;
+
+/// How many crash-free images are kept along the stream, so that a scene starts near its segment.
+const WAYPOINTS: usize = 32;
+
+#[derive(Debug, Default)]
+pub(super) struct History {
+    /// For each operation, the barrier after which it is no longer pending.
+    pub durable_at: Vec<usize>,
+    pub sizes: Sizes,
+    /// Empty unless the model splits operations.
+    pub parts: Parts,
+    pub journal: Journal,
+    /// The growth that an `msync` makes durable of writes that stay pending whole, in the order of the barriers.
+    pub growth: Vec<Growth>,
+    /// Crash-free images, each with the number of events in it.
+    pub waypoints: Vec<(usize, Image)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Growth {
+    pub barrier: usize,
+    pub called_after: usize,
+    pub file: FileId,
+    pub size: u64,
+}
+
+struct Replay<'a> {
+    stream: &'a Stream,
+    model: CrashModel,
+    history: History,
+    image: Image,
+    pending: Vec<usize>,
+    /// The inodes that the base names. Any other is created by its first name.
+    existing: FxHashSet<FileId>,
+}
+
+impl History {
+    pub fn new(stream: &Stream, model: CrashModel) -> Result<Self, TooLarge> {
+        if stream.events.len() > MAX_EVENTS {
+            return Err(TooLarge::Events);
+        }
+        let image = Image::new(stream.base.clone());
+        let existing = image.files().flat_map(|it| image.entries(it).values().copied()).collect();
+        let (durable_at, waypoints) = (vec![NEVER; stream.events.len()], vec![(0, image.clone())]);
+        let history = Self { durable_at, waypoints, ..Self::default() };
+        let mut replay = Replay { stream, model, history, image, pending: Vec::new(), existing };
+        let (stride, mut carried) = (stream.events.len().div_ceil(WAYPOINTS).max(256), 0);
+        for (at, event) in stream.events.iter().map(Some).chain([None]).enumerate() {
+            if let Some(Event::Operation(operation)) = event {
+                replay.operate(at, operation)?;
+            } else {
+                carried += replay.weigh(at)?;
+                if carried > MAX_CARRIED {
+                    return Err(TooLarge::Carried { event: at });
+                } else if let Some(Event::Barrier(barrier)) = event {
+                    replay.settle(at, barrier);
+                }
+            }
+            if event.is_some() && (at + 1) % stride == 0 {
+                replay.history.waypoints.push((at + 1, replay.image.clone()));
+            }
+        }
+        Ok(replay.history)
+    }
+
+    pub fn grows(&self, event: usize) -> bool {
+        self.sizes.of(event).is_some_and(|it| it.to() > it.from)
+    }
+}
+
+impl Replay<'_> {
+    /// What a cut before this event carries.
+    fn weigh(&self, at: usize) -> Result<u64, TooLarge> {
+        let (History { parts, sizes, .. }, operations) = (&self.history, self.pending.len() as u64);
+        let sectors = |&event: &usize| match &self.stream.operation(event).change {
+            Change::Write { data, .. } => data.length().div_ceil(self.model.sector_bytes.into()),
+            _ => 1,
+        };
+        let (digits, carried) = match self.model.tear {
+            _ if self.model.splits() => {
+                let digits = operations.max(parts.pending);
+                (digits, digits.max(sizes.pending_stops))
+            }
+            Tear::Sectors => (self.pending.iter().map(sectors).fold(0, u64::saturating_add), operations),
+            _ => (operations, operations),
+        };
+        if digits > MAX_DIGITS { Err(TooLarge::Digits { event: at, digits }) } else { Ok(carried) }
+    }
+
+    fn operate(&mut self, at: usize, operation: &Operation) -> Result<(), TooLarge> {
+        self.pending.push(at);
+        let file = operation.change.inode();
+        let size = |image: &Image| image.contents(file).map_or(0, Contents::size);
+        let from = size(&self.image);
+        let allocates = self.note(at, &operation.change)?;
+        operation.effects().iter().for_each(|effect| self.image.apply(effect.file, &effect.action));
+        let (to, History { sizes, journal, .. }) = (size(&self.image), &mut self.history);
+        let is_write = matches!(operation.change, Change::Write { .. });
+        if from != to {
+            sizes.change(file, at, [from, to], !is_write);
+        }
+        if from != to || allocates || !matches!(operation.change, Change::Write { kind: WriteKind::Mapped, .. }) {
+            journal.note(file, at, from != to || allocates);
+        }
+        if let Change::Write { offset, data: Data::Bytes(bytes), kind, .. } = &operation.change
+            && self.model.splits()
+            && sizes.pending_stops > 0
+        {
+            let (page_bytes, end) = (self.model.page_bytes(), offset + bytes.len() as u64);
+            // Growth dirties the page in which the file ended, too.
+            let ends = self.model.pages(&(*offset..end)).map(|page| (page + 1) * page_bytes);
+            for stop in (to > from).then(|| from.next_multiple_of(page_bytes)).into_iter().chain(ends) {
+                sizes.may_stop_at(file, if kind.is_cached() { stop } else { stop.min(end) }, at);
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks at the image before a change. Returns whether the change gives its file new blocks.
+    fn note(&mut self, at: usize, change: &Change) -> Result<bool, TooLarge> {
+        let (History { parts, journal, .. }, model, file) = (&mut self.history, self.model, change.inode());
+        match (change, self.image.contents(file)) {
+            (Change::Names { bindings, .. }, _) => {
+                for binding in bindings {
+                    let unbound = self.image.entries(binding.directory).get(&binding.name);
+                    unbound.into_iter().for_each(|inode| journal.note(*inode, at, false));
+                    binding.target.into_iter().for_each(|inode| journal.note(inode, at, self.existing.insert(inode)));
+                }
+            }
+            (Change::Resize { size, .. }, Some(old)) if model.splits() && *size < old.size() => {
+                Splitter { parts, model, file, event: at, old }.truncate(*size);
+            }
+            (Change::Write { offset, data, kind, .. }, Some(old)) => {
+                let bytes = *offset..offset + data.length();
+                if model.splits() && !bytes.is_empty() {
+                    split(Splitter { parts, model, file, event: at, old }, &bytes, data, *kind)?;
+                }
+                let page = |page: u64| page * model.page_bytes()..(page + 1) * model.page_bytes();
+                let is_hole = |number| old.extents(page(number)).next().is_none();
+                return Ok(matches!(data, Data::Bytes(_)) && model.pages(&bytes).any(is_hole));
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    fn settle(&mut self, at: usize, barrier: &Barrier) {
+        let (stream, model) = (self.stream, self.model);
+        let coverage = Coverage::new(stream, model, &self.history.journal, barrier);
+        let mut covered = coverage.operations((stream, model), &self.pending, |event| self.history.grows(event));
+        let History { durable_at, sizes, parts, growth, .. } = &mut self.history;
+        sizes.settle(&coverage, at);
+        if model.splits() {
+            parts.settle(model, &coverage, at);
+            for &event in &covered {
+                if let Change::Write { file, offset, data, kind } = &stream.operation(event).change
+                    && *kind != WriteKind::Discard
+                {
+                    parts.hide(model, *file, (event, *offset..offset + data.length()), at);
+                }
+            }
+            covered.retain(|event| !parts.is_pending(*event) && !sizes.is_pending(*event));
+        } else if let Scope::Range(file, _) = barrier.scope {
+            let of_file = self.pending.iter().filter(|event| stream.operation(**event).change.inode() == file);
+            let size = of_file.rev().find_map(|event| sizes.of(*event)?.durable(at + 1));
+            growth.extend(size.map(|size| Growth { barrier: at, called_after: barrier.called_after, file, size }));
+        }
+        covered.into_iter().for_each(|event| durable_at[event] = at);
+        self.pending.retain(|event| durable_at[*event] == NEVER);
+    }
+}
+
+fn split(mut splitter: Splitter, bytes: &Range<u64>, data: &Data, kind: WriteKind) -> Result<(), TooLarge> {
+    let Splitter { model, event, old, .. } = splitter;
+    let pages = model.pages(bytes);
+    let mut new = old.slice(pages.start * model.page_bytes()..pages.end * model.page_bytes());
+    match data {
+        Data::Bytes(data) => new.write(bytes.start, data.clone()),
+        Data::Zeros(_) => new.clear(bytes.clone()),
+    }
+    for page in splitter.pages_of(bytes, data, kind).into_iter().flatten() {
+        splitter.write(page, bytes, kind, &new);
+        if splitter.parts.pending > MAX_DIGITS {
+            return Err(TooLarge::Digits { event: event + 1, digits: splitter.parts.pending });
+        }
+    }
+    Ok(())
+}
