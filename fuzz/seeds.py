@@ -42,7 +42,7 @@ rollback x\nremount\ndelete a\nfloor\ncommit\nunmount # the end
 """
 SAVE = "--setup 'echo old > f; mkdir d' --dump 'cat f' -- sh -c 'echo new > t; mv t f; mv d e; ln -s f l'"
 seeds: dict[str, Callable[[], list[bytes]]] = {
-    "log": lambda: [bytes([tear]) + log(sector) for tear in range(3) for sector in (64, 512)],
+    "log": lambda: [bytes([tear]) + log(sector) for tear in range(4) for sector in (64, 512)],
     "marks": lambda: [b"0\tstart\n3 one\n\n12\tthe end\n"],
     "script": lambda: [b"\0" + SCRIPT, b"\x80" + SCRIPT, b"\0create a\nwrite a 1\ncommit"],
     "export": lambda: [

@@ -6,6 +6,7 @@ use crate::{
     model::{Conclusion, Count, Fate, Totals, decimal},
     store::{Effort, Entry, Status},
 };
+use num_integer::Integer;
 use num_traits::{FromPrimitive, ToPrimitive};
 use std::time::Duration;
 
@@ -60,17 +61,17 @@ pub fn percent_judged(totals: &Totals) -> u64 {
     (totals.judged() * 100u32 / &totals.states).to_u64().unwrap_or(0)
 }
 
-fn rate(per_second: f64) -> String {
-    format!("{} states/s", decimal::short(&Count::from_f64(per_second).unwrap_or_default()))
+fn rate(per_second: &Count) -> String {
+    format!("{} states/s", decimal::short(per_second))
 }
 
 /// States that are settled by class are no measure of throughput, and say so.
-pub fn live_rate(entry: &Entry, per_second: f64) -> String {
+pub fn live_rate(entry: &Entry, per_second: &Count) -> String {
     rate(per_second) + if matches!(entry.profile.grain, Grain::Block(_)) { "" } else { " by class" }
 }
 
 /// What is left of a run that settles states at a rate.
-pub fn left(Entry { totals, effort, .. }: &Entry, per_second: f64) -> String {
+pub fn left(Entry { totals, effort, .. }: &Entry, per_second: &Count) -> String {
     if let Some(waiting) = super::cluster::waiting(effort) {
         return waiting;
     }
@@ -79,7 +80,10 @@ pub fn left(Entry { totals, effort, .. }: &Entry, per_second: f64) -> String {
             let time = time_left(left * effort.seconds / effort.executions as f64);
             format!("~{} runs left, {time}", decimal::short(&Count::from_f64(left).unwrap_or_default()))
         }
-        None => format!("time left {}", time_left(totals.unjudged().to_f64().unwrap_or(f64::INFINITY) / per_second)),
+        None => {
+            let seconds = (*per_second != Count::ZERO).then(|| totals.unjudged().div_ceil(per_second));
+            format!("time left {}", time_left(seconds.and_then(|seconds| seconds.to_f64()).unwrap_or(f64::INFINITY)))
+        }
     }
 }
 
@@ -135,7 +139,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     lines.extend(ways.map(|(states, way)| ("settled", format!("{} {way}", grouped(states)))));
     let mut time = format!("{:.2} s", effort.seconds);
     if effort.enumerated != Count::ZERO {
-        time += &format!(", {}", rate(effort.enumerated.to_f64().unwrap_or(0.0) / effort.seconds));
+        time += &format!(", {}", rate(&decimal::per_second(&effort.enumerated, effort.seconds)));
     }
     if effort.executions > 0 {
         time += &format!(", {}", count(effort.executions, "execution"));

@@ -11,7 +11,6 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use num_traits::ToPrimitive;
 use std::{
     fs,
     io::{self, Write},
@@ -175,8 +174,8 @@ fn watch(run: &Run, interrupted: &Stop) {
         }
         if let Some(status) = snapshot.streams.last() {
             let (entry, totals) = (&status.entry, &status.entry.totals);
-            let settled = (&entry.effort.enumerated + &entry.effort.by_class).to_f64().unwrap_or(0.0);
-            let rate = settled / entry.effort.seconds;
+            let settled = &entry.effort.enumerated + &entry.effort.by_class;
+            let rate = &crate::model::decimal::per_second(&settled, entry.effort.seconds);
             let line = format!(
                 "{}: {}% judged, {} red, {}, {}",
                 words::printable(&entry.name),

@@ -39,6 +39,14 @@ pub fn parse(text: &str) -> Option<Count> {
     text.replace(|c: char| c == ',' || c == '_' || c.is_whitespace(), "").parse().ok()
 }
 
+/// `count / seconds`, rounded down, for counts past the range of a float. It is 0 when no time has passed.
+pub fn per_second(count: &Count, seconds: f64) -> Count {
+    match (seconds * 1e9) as u128 {
+        0 => Count::ZERO,
+        nanoseconds => count * 1_000_000_000u32 / nanoseconds,
+    }
+}
+
 /// `part / whole` for counts past the range of a float. It is 1 when `whole` is zero.
 pub fn share(part: &Count, whole: &Count) -> f64 {
     const SCALE: u32 = 1 << 30;

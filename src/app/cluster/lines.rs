@@ -2,6 +2,7 @@
 
 use crate::{
     app::words::{count, live_rate},
+    model::{Count, decimal},
     store::{Effort, Entry, Worker},
 };
 use num_traits::ToPrimitive;
@@ -16,12 +17,15 @@ pub struct WorkerReport {
 
 impl WorkerReport {
     pub fn of(worker: &Worker) -> Self {
-        Self { worker: worker.clone(), states_per_second: rate(worker) }
+        Self {
+            worker: worker.clone(),
+            states_per_second: rate(worker).to_f64().map_or(f64::MAX, |rate| rate.min(f64::MAX)),
+        }
     }
 }
 
-fn rate(worker: &Worker) -> f64 {
-    if worker.pieces == 0 { 0.0 } else { (worker.states.to_f64().unwrap_or(f64::MAX) / worker.seconds).min(f64::MAX) }
+fn rate(worker: &Worker) -> Count {
+    decimal::per_second(&worker.states, worker.seconds)
 }
 
 /// A labelled line for the shard, and for each worker.
@@ -34,7 +38,7 @@ pub fn summary(entry: &Entry) -> Vec<(&'static str, String)> {
         Some(why) => format!("{} is refused: {why}", worker.name),
         None => {
             let (pieces, silent) = (count(worker.pieces, "piece"), if worker.silent { ", silent" } else { "" });
-            format!("{} on {}: {}, {pieces}{silent}", worker.name, worker.adapter, live_rate(entry, rate(worker)))
+            format!("{} on {}: {}, {pieces}{silent}", worker.name, worker.adapter, live_rate(entry, &rate(worker)))
         }
     };
     shard.into_iter().chain(entry.effort.workers.iter().flatten().map(|it| ("worker", worker(it)))).collect()

@@ -30,7 +30,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let Some(status) = (if running { explorer.snapshot.streams.last() } else { explorer.status() }) else {
         return frame.render_widget(Line::from(theme.ours(if running { "recording…" } else { "" })), speed);
     };
-    let (entry, totals, rate) = (&status.entry, &status.entry.totals, explorer.meter.per_second());
+    let (entry, totals, rate) = (&status.entry, &status.entry.totals, &explorer.meter.per_second());
     let adapter = printable(&format!("{} on {}", entry.profile.backend, entry.profile.adapter));
     let figures = running.then(|| format!("  {} {}", words::live_rate(entry, rate), explorer.meter.sparkline(theme)));
     let figures = Line::from(figures.unwrap_or_default());
@@ -67,7 +67,7 @@ fn phase(explorer: &Explorer, entry: &Entry) -> String {
         None if whole => "done".into(),
         None => format!("stopped; {} goes on", explorer.preferences.keymap.way("resume")),
         Some(run) if run.is_paused() => "paused".into(),
-        Some(_) if snapshot.judging => words::left(entry, explorer.meter.per_second()),
+        Some(_) if snapshot.judging => words::left(entry, &explorer.meter.per_second()),
         Some(_) => "recording".into(),
     };
     match (snapshot.waiting, &explorer.run) {

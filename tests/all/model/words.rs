@@ -38,6 +38,13 @@ fn a_share_is_right_past_the_range_of_a_float() {
 }
 
 #[test]
+fn a_rate_is_right_past_the_range_of_a_float() {
+    let power = |exponent| Count::from(10u32).pow(exponent);
+    assert_eq!(decimal::per_second(&power(400), 0.1), power(401));
+    assert_eq!(decimal::per_second(&power(400), 0.0), Count::ZERO);
+}
+
+#[test]
 fn an_identity_is_the_sha_256_of_the_encoding() {
     // The first example of FIPS 180.
     let abc = Digest::of(b"abc");
