@@ -101,13 +101,10 @@ fn judge_commits(commits: usize, scratch: &Path) -> Result<()> {
 fn scene(setup: &str, run: &str, scratch: &Path) -> Result<Scene> {
     let program = Program {
         arguments: vec!["sh".into(), "-c".into(), run.into()],
-        dir: None,
         setup: Some(setup.into()),
-        ignore: Vec::new(),
-        mark: None,
-        free_running: false,
         root: scratch.into(),
         store: scratch.join("store"),
+        ..Program::default()
     };
     let plan = Arc::new(Plan::new(program::record(&program, &|| false)?.stream, CrashModel::new(Tear::Pages))?);
     let largest = plan.segments.iter().max_by_key(|segment| &segment.states).context("no segment")?.index;

@@ -41,7 +41,7 @@ pub fn multiply(from: &Store, name: &str, to: &Store) -> Result<usize> {
         (copy.entry.id, copy.entry.name) = (Digest::of(&number), format!("{name}-{number}"));
         let own = |outline: &Outline| Outline { key: Digest::of(&(outline.key, number)), ..outline.clone() };
         copy.outlines = original.outlines.iter().map(own).collect();
-        to.admit(copy.entry.clone(), copy.outlines.clone(), &recording)?;
+        to.admit(copy.entry.clone(), copy.outlines.clone(), &recording, false)?;
         to.save(&copy, diagrams.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?, &outputs))))?;
     }
     Ok(STREAMS * original.outlines.len())

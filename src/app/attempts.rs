@@ -60,7 +60,7 @@ impl Begun {
 
     fn job(&mut self, request: &Request, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         let job = request.prepare(judges, stop)?;
-        Ok(Job { attempt: Some(self.noted()?), ..job })
+        Ok(Job { attempt: (!request.is_demo).then(|| self.noted()).transpose()?, ..job })
     }
 }
 

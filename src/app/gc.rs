@@ -51,6 +51,9 @@ fn wanted(store: &Store) -> Result<Kept> {
     let (entries, all_runs, mut kept) = (store.entries()?, runs::list_runs(store)?, Kept::default());
     let is_bookmarked = |id| store.bookmarks(id).map(|bookmarks| !bookmarks.is_empty());
     kept.streams.extend(store.names()?.into_iter().map(|(_, id)| id));
+    for (red, _) in super::catalog::standing_reds(store)? {
+        (if red.race { &mut kept.runs } else { &mut kept.streams }).extend(red.stream);
+    }
     for entry in &entries {
         kept.streams.extend(is_bookmarked(entry.id)?.then_some(entry.id));
     }

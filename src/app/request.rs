@@ -11,7 +11,12 @@ use crate::{
     model::{CrashModel, Digest, Plan, Tear},
     pipeline::{Job, Limits},
     pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES},
-    record::{self, Origin, Recording, blocklog::Reading, program::Program},
+    record::{
+        self, Origin, Recording,
+        blocklog::{Entries, Reading},
+        program::Program,
+    },
+    store::{Demands, Strictness},
     trace::scheduler::{Options, Run},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -36,6 +41,7 @@ pub struct Request {
     pub jobs: usize,
     pub limits: Limits,
     pub spread: Spread,
+    pub is_demo: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +85,7 @@ impl Request {
             jobs,
             limits,
             spread: Spread::default(),
+            is_demo: false,
         }
     }
 
@@ -143,11 +150,48 @@ impl Request {
             versions,
             commands: commands.cloned(),
             limits: self.limits,
+            demands: Some(self.demands()),
+            is_demo: self.is_demo,
             ..Job::new(plan, origin, judge)
         })
     }
 
+    fn demands(&self) -> Demands {
+        let given = |is_given: bool, option: &str| is_given.then(|| option.to_owned());
+        let (mut waived, mut required) = (Vec::new(), Vec::new());
+        match &self.subject {
+            Subject::Pool { .. } => {}
+            Subject::BlockLog { reading, .. } => {
+                waived.extend(given(reading.no_marks, "--no-marks"));
+                waived.extend(if let Some(Entries::Count(count)) = reading.entries {
+                    Some(format!("--entries {count}"))
+                } else {
+                    None
+                });
+                required.extend(given(reading.marks.is_some(), "--marks"));
+            }
+            Subject::Program { program, .. } => {
+                // A pattern leaves out lines of standard output, and adds those of standard error.
+                required.extend(program.mark.iter().map(|pattern| format!("--mark {pattern:?}")));
+                waived.extend(required.iter().cloned().chain(given(program.no_marks, "--no-marks")));
+                waived.extend(program.ignore.iter().map(|glob| format!("--ignore {glob:?}")));
+            }
+        }
+        let has_both = self.commands().and_then(|it| it.shader.as_ref()).is_some_and(|shader| shader.cross_check);
+        required.extend(given(has_both, "--cross-check"));
+        Demands { waived: waived.into_iter().collect(), required: required.into_iter().collect() }
+    }
+
+    pub(super) fn strictness(&self) -> Strictness {
+        Strictness::new(self.model, self.limits.bound, self.commands(), Some(self.demands()))
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
+        let is_idle = |it: &Commands| it.can_judge() && it.shader.as_ref().is_some_and(|shader| !shader.cross_check);
+        ensure!(
+            !self.commands().is_some_and(is_idle),
+            "the shader alone would judge, and --check or --dump would never run; add --cross-check, or drop them"
+        );
         Ok(self.commands().iter().try_for_each(|commands| commands.validate())?)
     }
 
@@ -185,16 +229,11 @@ impl Request {
             Subject::Pool { script, fault, .. } => {
                 let whole_sectors = (self.model.sector_bytes as usize).is_multiple_of(SECTOR_BYTES);
                 ensure!(whole_sectors, "the pool needs a --sector that is a multiple of {SECTOR_BYTES}");
-                let parsed = Script::parse(&script_text(script)?);
+                let built_in = script.to_str().and_then(BuiltIn::named).filter(|_| self.is_demo);
+                let parsed = Script::parse(&built_in.map_or_else(|| script_text(script), |it| Ok(it.text.into()))?);
                 let named = parsed.map(|it| Script { name: script.display().to_string(), ..it });
                 let recording = named.and_then(|it| record::pool::record(&it, *fault));
-                let mut recording = recording.with_context(|| script.display().to_string())?;
-                if script.to_str().and_then(BuiltIn::named).is_some() && script.is_file() {
-                    recording
-                        .notes
-                        .push(format!("This is the built-in script; the file of that name is ./{}.", script.display()));
-                }
-                Ok((recording, None))
+                Ok((recording.with_context(|| script.display().to_string())?, None))
             }
             Subject::BlockLog { log, base, reading, .. } => Ok((record::blocklog::record(log, base, reading)?, None)),
             Subject::Program { program, .. } => {
@@ -219,6 +258,11 @@ fn program_name(Program { arguments, dir, setup, .. }: &Program) -> String {
 
 fn script_text(script: &Path) -> Result<String> {
     if let Some(built_in) = script.to_str().and_then(BuiltIn::named) {
+        ensure!(
+            !script.is_file(),
+            "{0} is both a file here and a built-in script; give the file as ./{0}, or rename it",
+            script.display()
+        );
         return Ok(built_in.text.into());
     }
     match fs::read(script) {
@@ -242,5 +286,5 @@ pub fn demo() -> Vec<Request> {
         ("full", None),
     ];
     let pool = |(script, fault): (&str, _)| Subject::Pool { script: script.into(), fault, backend: Backend::Auto };
-    streams.map(pool).map(Request::new).into()
+    streams.map(pool).map(|subject| Request { is_demo: true, ..Request::new(subject) }).into()
 }

@@ -96,6 +96,8 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         notes: entry.notes.iter().filter(|note| !remarks.contains(note)).cloned().collect(),
         versions: entry.versions.clone(),
         commands: entry.commands.clone(),
+        demands: entry.demands.clone(),
+        is_demo: opened.store.is_demo(&entry.name)?,
         limits: Limits { bound: entry.bound, ..Limits::default() },
         ..Job::new(plan, opened.origin.clone(), judge)
     })

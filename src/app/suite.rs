@@ -38,6 +38,8 @@ struct Settings {
     dir: Option<PathBuf>,
     setup: Option<String>,
     ignore: Option<Words>,
+    also: Option<Words>,
+    share: Option<Words>,
     mark: Option<String>,
     free_running: Option<bool>,
     blocklog: Option<PathBuf>,
@@ -198,9 +200,23 @@ impl Settings {
                 let (dir, setup, mark) = (self.dir.take(), self.setup.take(), self.mark.take());
                 let (ignore, root, store) = (list(self.ignore.take()), root.to_owned(), store.into());
                 let free_running = self.free_running.take().unwrap_or(false);
+                let (no_marks, commands) = (self.no_marks.take().unwrap_or(false), self.commands(&root)?);
+                let (also, share) = (paths(self.also.take()), commands.share.clone());
                 Subject::Program {
-                    commands: self.commands(&root)?,
-                    program: Program { arguments, dir, setup, ignore, mark, free_running, root, store },
+                    commands,
+                    program: Program {
+                        arguments,
+                        dir,
+                        setup,
+                        ignore,
+                        mark,
+                        no_marks,
+                        also,
+                        share,
+                        free_running,
+                        root,
+                        store,
+                    },
                 }
             }
             (None, Some(log), None) => Subject::BlockLog {
@@ -214,10 +230,15 @@ impl Settings {
                 commands: self.commands(root)?,
             },
             (None, None, Some(script)) => Subject::Pool {
-                script: if script.to_str().and_then(crate::pool::BuiltIn::named).is_some() {
-                    script
-                } else {
-                    root.join(script)
+                script: match script.to_str().and_then(crate::pool::BuiltIn::named) {
+                    Some(_) if root.join(&script).is_file() => {
+                        bail!(
+                            "{0} is both a file and a built-in script; give the file as ./{0}, or rename it",
+                            script.display()
+                        )
+                    }
+                    Some(_) => script,
+                    None => root.join(script),
                 },
                 fault: self.fault.take().map(|it| it.0),
                 backend: self.backend.take().map(|it| it.0).unwrap_or_default(),
@@ -243,6 +264,7 @@ impl Settings {
             recover: self.recover.take(),
             check: self.check.take(),
             dump: self.dump.take(),
+            share: paths(self.share.take()),
             timeout: self.timeout.take().map_or(Commands::USUAL_TIMEOUT, |it| it.0),
             ..Commands::new(root.into())
         };
@@ -257,13 +279,17 @@ impl Settings {
         macro_rules! first_set {
             ($($key:ident)*) => { [$(self.$key.as_ref().map(|_| stringify!($key))),*].into_iter().flatten().next() };
         }
-        match first_set!(dir setup ignore mark free_running model base marks no_marks entries fault backend recover check dump allow
+        match first_set!(dir setup ignore also share mark free_running model base marks no_marks entries fault backend recover check dump allow
             timeout shader shader_file cross_check)
         {
             Some(key) => bail!("{} does not apply to this kind of stream", key.replace('_', "-")),
             None => Ok(()),
         }
     }
+}
+
+fn paths(words: Option<Words>) -> Vec<PathBuf> {
+    list(words).into_iter().map(PathBuf::from).collect()
 }
 
 fn list(words: Option<Words>) -> Vec<String> {

@@ -2,8 +2,11 @@
 
 use super::Standing;
 use crate::{
-    judge::Grain,
-    model::{Conclusion, Count, Fate, Totals, decimal},
+    judge::{BLIND, Grain},
+    model::{
+        Conclusion, Count, Fate, Totals,
+        decimal::{self, amount},
+    },
     store::{Effort, Entry, Status},
 };
 use num_integer::Integer;
@@ -14,9 +17,20 @@ const VERSIONS_SHOWN: usize = 6;
 
 pub(super) const NOT_REACHED: &str = "the run stopped before this stream";
 
+/// A control, one of Unicode's for the direction of text, or a character that XML cannot hold.
+fn steers(c: char) -> bool {
+    let turns = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || turns || matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
+/// JSON with the same meaning, in which nothing can steer a terminal. Only its strings can hold such a character.
+pub fn printable_json(json: &str) -> String {
+    let escaped = |c: char| if c != '\n' && steers(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(escaped).collect()
+}
+
 /// Text from a user or a program, with whatever could steer a terminal spelled out.
 pub fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut plain = String::new();
     for c in text.chars() {
         match c {
@@ -30,7 +44,7 @@ pub fn printable(text: &str) -> String {
 
 /// `1 state`, `1,024 states`.
 pub fn count(number: impl Into<Count>, noun: &str) -> String {
-    let number = decimal::grouped(&number.into());
+    let number = amount(&number.into());
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
@@ -105,14 +119,13 @@ fn time_left(seconds: f64) -> String {
 /// A stream's result, as labelled lines.
 pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     let (entry, totals, effort) = (&status.entry, &status.entry.totals, &status.entry.effort);
-    let grouped = decimal::grouped;
     let mut lines = vec![
         ("stream", format!("{}, {}", entry.id.short(), count(status.outlines.len(), "segment"))),
         ("model", entry.model.to_string()),
         ("judge", format!("{} on {}", entry.profile.backend, entry.profile.adapter)),
-        ("states", grouped(&totals.states)),
-        ("green", grouped(&totals.green)),
-        ("red", grouped(&totals.red)),
+        ("states", amount(&totals.states)),
+        ("green", amount(&totals.green)),
+        ("red", amount(&totals.red)),
     ];
     lines.splice(3..3, super::cluster::summary(entry));
     if entry.imported {
@@ -120,13 +133,15 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         let commands = super::sharing::command_lines(entry).into_iter().map(|line| ("command", line));
         lines.splice(3..3, std::iter::once(origin).chain(commands));
     }
+    let (warnings, notes): (Vec<_>, Vec<_>) = status.notes().into_iter().partition(|note| note.starts_with(BLIND));
+    lines.splice(0..0, warnings.into_iter().map(|warning| ("warning", warning)));
     lines.extend(totals.by_bit.iter().map(|(bit, states)| {
         let name = &entry.profile.bits[*bit].name;
         let is_shown = entry.commands.as_ref().is_some_and(|commands| commands.only_shows(name));
-        ("", format!("{} {name}{}", grouped(states), if is_shown { " (only shown, not red)" } else { "" }))
+        ("", format!("{} {name}{}", amount(states), if is_shown { " (only shown, not red)" } else { "" }))
     }));
-    lines.push(("unjudged", grouped(&totals.unjudged())));
-    lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", grouped(states)))));
+    lines.push(("unjudged", amount(&totals.unjudged())));
+    lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", amount(states)))));
     lines.extend(
         totals
             .by_status
@@ -136,7 +151,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     let earlier = if entry.imported { "imported" } else { "reused" };
     let ways = [(&effort.enumerated, "enumerated"), (&effort.by_class, "by class"), (&status.reused(), earlier)];
     let ways = ways.into_iter().filter(|(states, _)| **states != Count::ZERO);
-    lines.extend(ways.map(|(states, way)| ("settled", format!("{} {way}", grouped(states)))));
+    lines.extend(ways.map(|(states, way)| ("settled", format!("{} {way}", amount(states)))));
     let mut time = format!("{:.2} s", effort.seconds);
     if effort.enumerated != Count::ZERO {
         time += &format!(", {}", rate(&decimal::per_second(&effort.enumerated, effort.seconds)));
@@ -145,7 +160,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         time += &format!(", {}", count(effort.executions, "execution"));
     }
     lines.extend((!entry.imported).then_some(("time", time)));
-    lines.extend(status.first_red().map(|state| ("first red", format!("state {}", grouped(&state)))));
+    lines.extend(status.first_red().map(|state| ("first red", format!("state {}", decimal::grouped(&state)))));
     if entry.bound.is_set() {
         let extent = if entry.bound_covered { "all" } else { "not yet all" };
         lines.push(("bound", format!("{extent} {} are judged; this says nothing of the rest", entry.bound)));
@@ -158,7 +173,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     lines.extend(entry.versions.iter().take(VERSIONS_SHOWN).map(|version| ("version", version.clone())));
     let more = entry.versions.len().checked_sub(VERSIONS_SHOWN + 1);
     lines.extend(more.map(|more| ("version", format!("and {} more, which --json lists", more + 1))));
-    lines.extend(status.notes().into_iter().map(|note| ("note", note)));
+    lines.extend(notes.into_iter().map(|note| ("note", note)));
     lines
 }
 

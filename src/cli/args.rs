@@ -183,9 +183,15 @@ pub struct RunArgs {
     /// Paths outside the model, which keep their contents from before the run
     #[arg(long, value_name = "GLOB")]
     ignore: Vec<String>,
-    /// Only the lines of output that match are marks
+    /// Record this folder too, in its own place
+    #[arg(long, value_name = "DIR")]
+    also: Vec<PathBuf>,
+    /// The lines of standard output and standard error that are promises [default: every line of standard output]
     #[arg(long, value_name = "REGEX")]
     mark: Option<String>,
+    /// No line is a promise, and only the exit is
+    #[arg(long, conflicts_with = "mark")]
+    no_marks: bool,
     /// Record with no schedule: threads run as the kernel lets them, with the real time and real random numbers
     #[arg(long)]
     free_running: bool,
@@ -222,9 +228,12 @@ struct JudgeArgs {
     /// Settle every state with the commands too; the shader must agree on red or green
     #[arg(long)]
     cross_check: bool,
-    /// Show this, and do not count it as red: lost, for a program that promises only atomicity, or a shader's bit
+    /// Show this, and do not count it as red: lost, for a program that promises only atomicity; empty-marks, for commits that may change nothing; or a shader's bit
     #[arg(long, value_name = "WHAT")]
     allow: Vec<String>,
+    /// Let writes to this file or folder through; all others outside the state are thrown away
+    #[arg(long, value_name = "PATH")]
+    share: Vec<PathBuf>,
     /// Judge only the states with at most K operations not persisted
     #[arg(long, value_name = "K")]
     max_missing: Option<u32>,
@@ -309,11 +318,23 @@ impl BlockLogArgs {
 
 impl RunArgs {
     pub fn request(self, store: PathBuf) -> Result<Request> {
-        let Self { dir, setup, ignore, mark, free_running, model, arguments, judge, judging } = self;
+        let Self { dir, setup, ignore, also, mark, no_marks, free_running, model, arguments, judge, judging } = self;
         let mut request = judge.request(judging, |commands| {
-            let root = commands.root.clone();
+            let (root, share) = (commands.root.clone(), commands.share.clone());
             Subject::Program {
-                program: Program { arguments, dir, setup, ignore, mark, free_running, root, store },
+                program: Program {
+                    arguments,
+                    dir,
+                    setup,
+                    ignore,
+                    mark,
+                    no_marks,
+                    also,
+                    share,
+                    free_running,
+                    root,
+                    store,
+                },
                 commands,
             }
         })?;
@@ -332,13 +353,14 @@ impl JudgeArgs {
             shader_file,
             cross_check,
             allow,
+            share,
             max_missing,
             from_mark,
             to_mark,
             timeout,
         } = self;
         let root = env::current_dir().context("cannot find the current folder")?;
-        let commands = Commands { recover, check, dump, timeout, ..Commands::new(root) };
+        let commands = Commands { recover, check, dump, timeout, share, ..Commands::new(root) };
         let mut request =
             judging.request(subject(commands.with_shader(shader.as_deref(), shader_file, cross_check, &allow)?))?;
         request.limits.bound = Bound { max_missing, from_mark, to_mark };

@@ -52,20 +52,21 @@ impl Common {
         let Gate { verdict, streams, races, displaced, attempts } = app::gate(&self.store)?;
         let (reports, open) = (Vec::from_iter(streams.iter().map(Report::of)), Vec::from_iter(no_results(&attempts)));
         let status = exit_status(verdict);
+        let reds = Vec::from_iter(displaced.iter().map(|(red, _)| red));
         let passed = status == 0;
         let all = json!({
-            "verdict": verdict, "passed": passed, "streams": reports, "races": races, "displaced": displaced, "attempts": open
+            "verdict": verdict, "passed": passed, "streams": reports, "races": races, "displaced": reds, "attempts": open
         });
         self.print(&all, || {
             let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
             let mut lines = sections([table, runs::races(&races), self.attempt_lines(&attempts)]);
-            lines.extend(displaced.iter().map(|Displaced { name, stream, model, bound }| {
-                let within = if bound.is_set() { format!("; {bound}") } else { String::new() };
-                format!(
-                    "note: {name} replaced {}, which was red under another crash model or bound: {model}{within}",
-                    stream.short()
-                )
+            lines.extend(displaced.iter().map(|(Displaced { name, stream, .. }, why)| {
+                let (sign, id) = (words::conclusion(Conclusion::Red).0, stream.map(|id| format!(" as {}", id.short())));
+                format!("{sign} {name} was red{}, and its latest run {why}", id.unwrap_or_default())
             }));
+            let option = print::store_option(&self.store);
+            let advice = format!("A red stays until a run that asks as much passes, or: tearline forget NAME{option}");
+            lines.extend(displaced.first().map(|_| advice));
             lines.push(format!("gate {}: {}", if passed { "passed" } else { "failed" }, words::conclusion(verdict).1));
             lines
         })?;

@@ -99,7 +99,7 @@ impl Common {
     /// A reader that has gone away changes no exit status.
     fn print(&self, value: &impl Serialize, lines: impl FnOnce() -> Vec<String>) -> Result<()> {
         let text = if self.json {
-            serde_json::to_string_pretty(value)? + "\n"
+            app::words::printable_json(&serde_json::to_string_pretty(value)?) + "\n"
         } else {
             lines().iter().map(|line| app::words::printable(line.trim_end()) + "\n").collect()
         };

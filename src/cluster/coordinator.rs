@@ -61,7 +61,7 @@ impl Coordinator {
             let listen = |kind| run.server.client.subscribe(wire::subject(kind, id));
             let cards = listen("workers").await.map_err(cannot("listen for workers"))?;
             let answers = listen("results").await.map_err(cannot("listen for results"))?;
-            run.furnish().await?;
+            run.server.permitting(run.furnish()).await??;
             let mut tasks = JoinSet::new();
             tasks.spawn(run.clone().call_workers());
             tasks.spawn(run.clone().keep_furnished());
@@ -82,7 +82,11 @@ impl Executor for Coordinator {
         let (run, number) = (self.run.clone(), self.numbers.fetch_add(1, Ordering::Relaxed));
         // A set ends its task when it is dropped.
         let mut task = JoinSet::new();
-        task.spawn_on(run.see_through(number, piece), self.run.server.runtime.handle());
+        let judged = async move {
+            let outcome = run.server.permitting(run.clone().see_through(number, piece)).await;
+            outcome.unwrap_or_else(|denial| Err(Failure::Fatal(denial.to_string())))
+        };
+        task.spawn_on(judged, self.run.server.runtime.handle());
         let lost = || Err(Failure::Fatal("the task that waits for a piece failed".into()));
         async move { task.join_next().await.and_then(|joined| joined.ok()).unwrap_or_else(lost) }.boxed()
     }

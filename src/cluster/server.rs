@@ -3,7 +3,7 @@
 use super::{Access, ClusterError, Result, cannot};
 use crate::model::Digest;
 use async_nats::{
-    Client, ConnectErrorKind, ServerAddr,
+    Client, ConnectErrorKind, Event, ServerAddr, ServerError,
     jetstream::{
         self,
         consumer::{PullConsumer, pull},
@@ -13,7 +13,7 @@ use async_nats::{
 };
 use bytes::Bytes;
 use std::{
-    sync::{LazyLock, mpsc},
+    sync::{Arc, LazyLock, OnceLock, mpsc},
     time::Duration,
 };
 use tokio::{io::AsyncReadExt, runtime::Runtime};
@@ -41,6 +41,8 @@ pub struct Server {
     pub(super) runtime: &'static Runtime,
     /// Its host and port.
     pub address: String,
+    /// The first thing that the server did not permit. It tells of this apart from any request.
+    denial: Arc<OnceLock<String>>,
 }
 
 impl Server {
@@ -61,6 +63,16 @@ impl Server {
             return Err(ClusterError("the --nats URL names no host".into()));
         }
         let (address, options) = (format!("{}:{}", place.host(), place.port()), access.options()?);
+        let denial = Arc::new(OnceLock::new());
+        let heard = denial.clone();
+        let options = options.event_callback(move |event| {
+            if let Event::ServerError(ServerError::Other(text)) = event
+                && text.to_lowercase().contains("permissions violation")
+            {
+                heard.get_or_init(|| text);
+            }
+            async {}
+        });
         runtime.block_on(async {
             let client = options.connect(place).await.map_err(|error| match error.kind() {
                 ConnectErrorKind::AuthorizationViolation => ClusterError(format!(
@@ -68,10 +80,26 @@ impl Server {
                 )),
                 _ => cannot(&format!("connect to the NATS server at {address}"))(error),
             })?;
-            let server = Self { jetstream: jetstream::new(client.clone()), client, runtime, address };
-            server.furnish().await?;
+            let server = Self { jetstream: jetstream::new(client.clone()), client, runtime, address, denial };
+            server.permitting(server.furnish()).await??;
             Ok(server)
         })
+    }
+
+    pub(super) fn ensure_permitted(&self) -> Result<()> {
+        let denied = |text| Err(ClusterError(format!("the NATS server at {} denies this user: {text}", self.address)));
+        self.denial.get().map_or(Ok(()), denied)
+    }
+
+    /// What is denied gets no answer, so the work would wait for ever.
+    pub(super) async fn permitting<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            self.ensure_permitted()?;
+            if let Ok(done) = tokio::time::timeout(Duration::from_millis(100), &mut work).await {
+                return Ok(done);
+            }
+        }
     }
 
     /// Makes the queue and the bucket, unless they are there.

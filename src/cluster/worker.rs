@@ -79,7 +79,7 @@ pub fn serve(server: Server, host: impl Host, stop: &Stop) -> Result<()> {
         let mut notices = worker.server.client.subscribe(NOTICES).await.map_err(cannot("listen for runs"))?;
         worker.host.log(&format!("{} is waiting for work from {}", worker.host.name(), worker.server.address));
         let (mut parts, mut tasks) = (BTreeMap::<Digest, (Arc<Part>, Instant)>::new(), JoinSet::new());
-        while !stop.requested() {
+        while !stop.requested() && worker.server.ensure_permitted().is_ok() {
             let message = timeout(Duration::from_millis(100), notices.next()).await.ok().flatten();
             match message.and_then(|message| serde_json::from_slice::<Notice>(&message.payload).ok()) {
                 Some(notice) if notice.ended => parts.remove(&notice.run).iter().for_each(|(part, _)| part.leave()),
@@ -100,7 +100,7 @@ pub fn serve(server: Server, host: impl Host, stop: &Stop) -> Result<()> {
         }
         parts.values().for_each(|(part, _)| part.leave());
         timeout(ACK_WAIT, async { (tasks.join_all().await, worker.server.client.flush().await) }).await.ok();
-        Ok(())
+        worker.server.ensure_permitted()
     })
 }
 

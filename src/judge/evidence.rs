@@ -17,11 +17,14 @@ use std::{
 
 const MOST_HASHED_BYTES: u64 = 256 << 20;
 
+/// How a doubt about the check itself starts.
+pub const BLIND: &str = "The judge may hide a failure";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Evidence {
     /// The written files whose bytes or size some run read.
     pub read: BTreeSet<FileId>,
-    /// The calls after which everything counted as read.
+    /// The calls after which everything counted as read, and sentences that start with [`BLIND`].
     pub doubts: BTreeSet<String>,
     /// Outside files that the judge's version does not already cover.
     pub outside: BTreeSet<Outside>,

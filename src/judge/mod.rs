@@ -14,7 +14,7 @@ pub mod shader;
 pub use absent::Absent;
 pub use cross_check::CrossCheck;
 pub use dispute::{FLAKY, claims, dispute, is_flaky};
-pub use evidence::{Evidence, Outside};
+pub use evidence::{BLIND, Evidence, Outside};
 pub use own::{Adapters, Vetted};
 
 use crate::model::{BitName, Bits, Block, Diagram, Digest, Observation, Scene, Segment};

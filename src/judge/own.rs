@@ -48,9 +48,6 @@ impl Commands {
             (judge.notes(), Arc::new(judge))
         };
         if !shader.cross_check {
-            let idle = "The shader alone judged the states. The commands are kept for rejudge, and --cross-check would \
-                        run them too.";
-            notes.extend(self.can_judge().then(|| idle.into()));
             return Ok(Vetted { judge, notes, versions: Vec::new() });
         }
         let tool = commands()?;

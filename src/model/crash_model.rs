@@ -54,11 +54,6 @@ impl CrashModel {
         Self { tear, sector_bytes: 512, names: NameModel::Posix, rules: Rules::Format2 }
     }
 
-    /// Whether a user asks for both with the same options.
-    pub fn has_options_of(self, other: Self) -> bool {
-        Self { rules: other.rules, ..self } == other
-    }
-
     /// Whether an operation is split into parts and sizes, which land and become durable on their own.
     pub(super) fn splits(self) -> bool {
         self.tear == Tear::Pages || self.tear == Tear::Sectors && self.rules != Rules::Format1

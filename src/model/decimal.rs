@@ -18,6 +18,14 @@ pub fn grouped(count: &Count) -> String {
     groups.map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
 }
 
+/// The same up to 15 digits, and past that rounded down, as `7.5 × 10^25`.
+pub fn amount(count: &Count) -> String {
+    match count.to_string() {
+        digits if digits.len() > 15 => format!("{}.{} × 10^{}", &digits[..1], &digits[1..2], digits.len() - 1),
+        _ => grouped(count),
+    }
+}
+
 /// A count in at most seven characters, rounded down: `9,999`, `268M`, `3.1e35`.
 pub fn short(count: &Count) -> String {
     let digits = count.to_string();

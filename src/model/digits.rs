@@ -1,7 +1,7 @@
 //! Gives a segment its digits, and each pending operation the conditions under which its pieces land.
 
 use super::{
-    Change, CrashModel, FileId, Landing, Radices, SizeDigit, Stream, Tear, When, WriteKind,
+    Change, CrashModel, FileId, Landing, Operation, Radices, SizeDigit, Stream, Tear, When, WriteKind,
     history::History,
     landing::{Piece, What},
     page::Page,
@@ -33,6 +33,8 @@ enum Unit<'a> {
     Part(usize, &'a Part),
     Page(Vec<(usize, &'a Part)>),
     Size(FileId, Vec<usize>),
+    /// Whether the times of these writes, which change no size, are all on disk or none is.
+    Times(Vec<usize>),
 }
 
 /// The operations that are pending before an event.
@@ -104,7 +106,16 @@ impl<'a> Cut<'a> {
                 _ => _ = add(Unit::Chain(vec![operation])),
             }
         }
-        units.into_iter().flatten().collect()
+        let is_overwrite = |operation: &usize| {
+            let event = self.pending[*operation];
+            let is_dated_write =
+                matches!(self.stream.operation(event), Operation { change: Change::Write { .. }, time: Some(_), .. });
+            self.model.splits() && is_dated_write && self.history.sizes.of(event).is_none()
+        };
+        let overwrites: Vec<_> = (0..self.pending.len()).filter(is_overwrite).collect();
+        // Most checks ask for a time and make nothing of it. A diagram has least to repeat if it tests this digit last.
+        let times = (!overwrites.is_empty()).then_some(Unit::Times(overwrites));
+        times.into_iter().chain(units.into_iter().flatten()).collect()
     }
 
     /// The digits of a write under `half`, and under the `sectors` of format 1, where the last has the zeros.
@@ -127,6 +138,7 @@ impl<'a> Cut<'a> {
     fn radix(&self, unit: &Unit) -> u32 {
         match unit {
             Unit::Chain(links) => links.len() as u32 + 1,
+            Unit::Times(_) => 2,
             Unit::Bytes { middle, zeros, .. } => 2 + 2 * u32::from(middle.is_some()) + u32::from(*zeros),
             Unit::Part(_, part) => 2 + 2 * u32::from(matches!(part.form, Form::Alone { middle: Some(_) })),
             // Most pages have one part, and a long stream carries them through many segments.
@@ -156,6 +168,10 @@ impl<'a> Cut<'a> {
                 for (when, bytes) in halves(digit, radix, part.bytes.clone(), middle) {
                     landings[operation].add(when, what(part, bytes));
                 }
+            }
+            Unit::Times(writes) => {
+                landings[writes[0]].add(at_least(1), What::Times);
+                writes.into_iter().for_each(|write| landings[write].dated = at_least(1));
             }
             Unit::Page(parts) => self.add_page(digit, &parts, landings),
             Unit::Size(file, operations) => {

@@ -30,6 +30,8 @@ pub struct Landing {
     pieces: Vec<Piece>,
     model: CrashModel,
     resizes: bool,
+    /// When a write that changes no size has given the file its time.
+    pub(super) dated: When,
 }
 
 #[derive(Clone, Debug)]
@@ -47,13 +49,15 @@ pub(super) enum What {
     Bytes(Range<u64>),
     /// The zeros that a truncation left in a page.
     Zeros(Range<u64>),
+    /// The times of all the pending writes that change no size. The first of them stands for all.
+    Times,
 }
 
 impl Landing {
     pub(super) fn new(event: usize, model: CrashModel, change: &Change, resizes: bool, pieces: Vec<Piece>) -> Self {
         let bytes =
             if let Change::Write { offset, data, .. } = change { *offset..offset + data.length() } else { 0..0 };
-        Self { event, is_chained: model.chains(change), bytes, pieces, model, resizes }
+        Self { event, is_chained: model.chains(change), bytes, pieces, model, resizes, dated: When::Always }
     }
 
     pub(super) fn add(&mut self, when: When, what: What) {
@@ -68,6 +72,7 @@ impl Landing {
                     effects.extend(change.effects(when));
                     continue;
                 }
+                (What::Times, _) => continue,
                 (What::Size(size), Change::Resize { .. }) => Action::Resize(*size),
                 (What::Size(size), _) => Action::Grow(*size),
                 (What::Bytes(bytes), Change::Write { offset, data, .. }) => Action::write(*offset, data, bytes.clone()),
@@ -77,7 +82,7 @@ impl Landing {
         }
         // A time goes with a size, which a check that sees the time has seen too. So it splits no class.
         let size = self.pieces.iter().find(|it| self.resizes && matches!(it.what, What::Size(_) | What::Whole));
-        effects.extend(operation.dating(size.map_or(&When::Always, |piece| &piece.when)));
+        effects.extend(operation.dating(size.map_or(&self.dated, |piece| &piece.when)));
         effects
     }
 
@@ -116,7 +121,7 @@ impl Landing {
             match &piece.what {
                 What::Whole => Some(self.bytes.clone()),
                 What::Bytes(bytes) => Some(bytes.clone()),
-                What::Size(_) | What::Zeros(_) => None,
+                What::Size(_) | What::Zeros(_) | What::Times => None,
             }
         }));
         lost.sort_by_key(|bytes| bytes.start);
@@ -142,6 +147,8 @@ impl Landing {
         let size = (self.model.splits() && sizes.clone().any(|(_, landed)| !landed)).then(|| {
             reached.map_or("the file's new size".into(), |size| format!("the file's growth past {size} bytes"))
         });
+        let lacks_time = pieces.iter().any(|piece| matches!(piece.what, What::Times) && !holds(&piece.when));
+        let size = size.or(lacks_time.then(|| "the file's new time".into()));
         match (fate, self.model.tear) {
             (Fate::Absent | Fate::Persisted, _) => None,
             (Fate::Zeros, _) => size.and(reached).map(|size| format!("the file grew only to {size} bytes")),
@@ -222,6 +229,7 @@ impl Share<'_> {
         let sector = |byte: u64| byte / u64::from(landing.model.sector_bytes);
         match (&last.what, landing.model.tear) {
             (What::Zeros(_), _) => "zeros".into(),
+            (What::Times, _) => "time".into(),
             (What::Bytes(bytes), Tear::Sectors) => {
                 format!("sector {}", sector(bytes.start) - sector(landing.bytes.start))
             }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     judge::{Evidence, Grain, Judge, Stop},
     model::{Bound, Count, Digest, Leaf, Segment, Totals},
-    record::{Origin, Recording},
+    record::Recording,
     store::{Effort, Entry, Outline, RunEntry, ShardEffort, Status, Tally},
 };
 use std::{
@@ -102,7 +102,7 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         name: job.name.clone(),
         recording: Digest::of(&recording),
         model: job.plan.model,
-        is_program: matches!(job.origin, Origin::Program),
+        is_program: job.origin.is_program(),
         commands: job.commands.clone(),
         profile,
         notes: job.notes.clone(),
@@ -111,6 +111,7 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         bound_covered: false,
         outside: Default::default(),
         imported: false,
+        demands: job.demands.clone(),
         totals: Totals::default(),
         effort: Effort {
             workers: job.executor.as_ref().map(|executor| executor.workers()),
@@ -119,7 +120,7 @@ fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
         },
     };
     job.attempt.iter().try_for_each(|attempt| attempt.ensure_stands(&shared.store))?;
-    let status = shared.store.admit(entry, outlines, &recording)?;
+    let status = shared.store.admit(entry, outlines, &recording, job.is_demo)?;
     job.attempt.iter().try_for_each(|attempt| attempt.finish(&shared.store))?;
     if let Some((entry, run)) = job.run.as_deref() {
         let entry = RunEntry { stream: Some(status.entry.id), recording: status.entry.recording, ..entry.clone() };

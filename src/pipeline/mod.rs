@@ -20,7 +20,7 @@ use crate::{
     judge::{Judge, JudgeError, Stop, command::Commands},
     model::{Bound, Plan},
     record::Origin,
-    store::{Attempt, RunEntry, Shard, Status, Store, StoreError},
+    store::{Attempt, Demands, RunEntry, Shard, Status, Store, StoreError},
     trace::scheduler,
 };
 use std::{sync::Arc, thread, time::Duration};
@@ -43,13 +43,16 @@ pub struct Job {
     pub run: Option<Arc<(RunEntry, scheduler::Run)>>,
     /// What entering the stream clears.
     pub attempt: Option<Attempt>,
+    pub demands: Option<Demands>,
+    /// It never counts in the gate.
+    pub is_demo: bool,
 }
 
 impl Job {
     /// With no name, notes or limits, to be judged on this machine.
     pub fn new(plan: Arc<Plan>, origin: Origin, judge: Arc<dyn Judge>) -> Self {
-        let (name, notes, versions, commands, limits, executor, run, attempt) = Default::default();
-        Self { name, plan, origin, notes, versions, judge, commands, limits, executor, run, attempt }
+        let (name, notes, versions, commands, limits, executor, run, attempt, demands, is_demo) = Default::default();
+        Self { name, plan, origin, notes, versions, judge, commands, limits, executor, run, attempt, demands, is_demo }
     }
 }
 

@@ -21,7 +21,7 @@ pub fn files_digest(stream: &Stream) -> Digest {
     stream.events.iter().fold(Digest::of(&stream.steady_base()), |so_far, event| event.after(so_far))
 }
 
-/// A stream of format 1 has no times or attributes, and fewer stores to mappings, so only its end can be compared.
+/// A stream of format 1 has no times or attributes, and fewer marks and stores to mappings, so only its end can be compared.
 fn is_same_stream(then: &Stream, now: &Stream) -> bool {
     let end = |stream: &Stream| {
         let mut inodes = stream.base.to_vec();
@@ -32,7 +32,7 @@ fn is_same_stream(then: &Stream, now: &Stream) -> bool {
             Body::File(contents) => Digest::of(&(contents.size(), contents.digest(0..contents.size()))),
             other => Digest::of(other),
         };
-        Digest::of(&(inodes.iter().map(body).collect::<Vec<_>>(), stream.marks_file(usize::MAX)))
+        Digest::of(&inodes.iter().map(body).collect::<Vec<_>>())
     };
     match then.base.first().and_then(|root| root.attributes.modified) {
         Some(_) => files_digest(then) == files_digest(now),

@@ -111,9 +111,9 @@ pub enum Cause {
     #[error("entry {entry} is damaged: {problem}")]
     Damaged { entry: u64, problem: String },
     #[error(
-        "its superblock counts {counted} entries, and {more} more follow that are well-formed. A QEMU that is killed \
-         leaves those, and so can an older log on the same device. Give --entries all to judge them too, or \
-         --entries {counted} to leave them out"
+        "its superblock's count of entries is {counted}, and {more} more follow that are well-formed. A QEMU that is killed \
+         leaves those, and so can an older log on the same device. Give --entries all to judge them too{}",
+        if *counted > 0 { format!(", or --entries {counted} to leave them out") } else { String::new() }
     )]
     Uncounted { counted: u64, more: u64 },
     #[error("it holds no write, so there is no crash state to judge")]

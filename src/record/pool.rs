@@ -27,14 +27,15 @@ pub fn record(script: &Script, fault: Option<Fault>) -> Result<Recording, Script
     let mut geometry = Geometry { pool: POOL, devices, roots, journal, slots };
     loop {
         let (line, error) = match attempt(script, fault, geometry) {
-            Ok(mut recording) => {
+            Ok(recording) => {
                 let writes = |it: &Recording| Digest::of(&it.stream.events);
                 if let Some(fault) = fault
                     && attempt(script, None, geometry).is_ok_and(|healthy| writes(&healthy) == writes(&recording))
                 {
-                    recording
-                        .notes
-                        .push(format!("This script never triggers the fault {}; `tiny` does.", fault.name()));
+                    let line = script.steps.last().map_or(1, |(line, _)| *line);
+                    let problem =
+                        format!("the script ends, and never triggers the fault {}; `tiny` does", fault.name());
+                    return Err(ScriptError { line, problem });
                 }
                 return Ok(recording);
             }

@@ -1,12 +1,12 @@
 //! Records a Linux program.
 
-use super::{Origin, Recording};
+use super::{Circumstances, Origin, Recording, set_up::SetUp};
 use crate::{
-    model::{Event, Exit, FileId, Image, Inode, Sites},
+    model::{Event, Exit, Sites},
     trace::{
-        Environment, Isolation, Job, Output, TraceError, inherited_environment, ptrace_available,
-        recorder::{GRACE, Ignore, RecordError, Recorded, Recorder, quoted, read_tree},
-        scheduler::{Command, Dates, Dating, Ending, Options, Run, Schedule},
+        Isolation, Job, Output, Sandbox, TraceError, ptrace_available,
+        recorder::{GRACE, Ignore, RecordError, Recorded, Recorder, quoted},
+        scheduler::{Command, Dates, EPOCH, Ending, Options, Run, Schedule, start_of},
     },
 };
 use nix::unistd::{AccessFlags, access};
@@ -15,16 +15,19 @@ use std::{
     collections::BTreeSet,
     env,
     ffi::{OsStr, OsString},
-    fs, io, iter,
+    io, iter,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 /// A note names this many things, and counts the rest.
 const NAMED_IN_A_NOTE: usize = 8;
 
-#[derive(Clone, Debug)]
+/// The pattern for marks under `--no-marks`. No line matches it.
+const NO_LINE: &str = r"[^\s\S]";
+
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     pub arguments: Vec<OsString>,
     /// The folder in a copy of which it runs. A relative one is found from `root`.
@@ -35,6 +38,12 @@ pub struct Program {
     pub ignore: Vec<String>,
     /// A regular expression that a line must match to be a mark.
     pub mark: Option<String>,
+    /// Only its exit is a mark.
+    pub no_marks: bool,
+    /// More folders to record, each in its own place.
+    pub also: Vec<PathBuf>,
+    /// The paths to which its writes are real.
+    pub share: Vec<PathBuf>,
     /// Its threads run as the kernel lets them, with the real time and real random numbers.
     pub free_running: bool,
     /// Where tearline started, which commands know as `$TEARLINE_ROOT`.
@@ -53,6 +62,12 @@ pub enum ProgramError {
     NotRunnable { path: PathBuf, error: io::Error },
     #[error("cannot copy the folder {path}: {error}")]
     Folder { path: PathBuf, error: io::Error },
+    #[error("cannot record {folder:?} with --also: {why}")]
+    Also { folder: PathBuf, why: &'static str },
+    #[error("no line that the program printed matches --mark {0:?}, so no promise would be tested")]
+    Unmatched(String),
+    #[error("--mark and --no-marks cannot go together")]
+    MarksAndNone,
     #[error("bad --ignore: {0}")]
     Glob(globset::Error),
     #[error("bad --mark: {0}")]
@@ -69,7 +84,7 @@ pub enum ProgramError {
     Setup { exit: Exit, output: Output },
     #[error(
         "the program changed nothing in its working folder{0}. Only that folder is recorded, \
-         so give the program relative paths, and its files with --dir or --setup"
+         so give the program relative paths, and its files with --dir or --setup; or record another with --also DIR"
     )]
     NoOperation(String),
     #[error(transparent)]
@@ -100,15 +115,18 @@ pub fn record_run(
 ) -> Result<(Recording, Option<Run>), ProgramError> {
     ptrace_available().map_err(ProgramError::NoPtrace)?;
     let isolation = Isolation::in_namespaces();
-    let (job, command, dates) = program.set_up(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
+    let (mut job, recorder) = program.prepare(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
     let (recorded, run) = if program.free_running || isolation.is_err() {
-        (recorder(command, dates)?.record(&job, stopped)?, None)
+        (recorder.clone().record(&mut job, stopped)?, None)
     } else {
         let (recorded, run) =
-            recorder(command, dates)?.schedule(&job, (Schedule::default(), options.clone(), None), stopped)?;
+            recorder.clone().schedule(&mut job, (Schedule::default(), options.clone(), None), stopped)?;
         match run.ending {
             Ending::Exit(Exit::SUCCESS) => (recorded, Some(run)),
-            Ending::Exit(exit) => return Err(RecordError::Failed { exit, errors: run.stderr.text }.into()),
+            Ending::Exit(exit) => {
+                let crossing = recorded.crossings.into_values().next_back();
+                return Err(RecordError::Failed { exit, errors: run.stderr.text, crossing }.into());
+            }
             ending => {
                 return Err(ProgramError::Stuck {
                     ending,
@@ -118,10 +136,20 @@ pub fn record_run(
         }
     };
     if !recorded.stream.events.iter().any(|event| matches!(event, Event::Operation(_))) {
-        let outside = list(recorded.written_outside.iter().map(|path| path.display()));
+        let outside =
+            list(Vec::from_iter(recorded.untested.iter().chain(&recorded.gone)).iter().map(|path| path.display()));
         return Err(ProgramError::NoOperation(outside.map(|paths| format!(", but wrote {paths}")).unwrap_or_default()));
     }
-    let mut recording = recording(recorded, run.as_ref());
+    let has_old_dates = program.dir.is_some() && start_of(&recorder.command.times) >= EPOCH;
+    let dated = list(recorded.date_readers.iter()).filter(|_| has_old_dates).map(|names| {
+        format!(
+            "The run's clock starts in 2033, so a date inside a file of --dir looks years old; --free-running has the \
+             real clock. These asked for the date: {names}."
+        )
+    });
+    let mut recording = recording(&recorder, recorded, run.as_ref());
+    program.ensure_marked(&recording)?;
+    recording.notes.extend(dated);
     recording.notes.extend(
         isolation.err().map(|why| format!("The program ran freely in a temporary folder, with no namespaces: {why}.")),
     );
@@ -148,12 +176,13 @@ pub fn stacks(run: &Run, sites: &Sites) -> Vec<String> {
     lines
 }
 
-pub(super) fn recorder(command: Command, dates: Dates) -> Result<Recorder, ProgramError> {
-    let (ignore, mark) = patterns(&command.ignore, command.mark.as_deref())?;
+pub(super) fn recorder(command: Command, dates: Dates, sandbox: Sandbox) -> Result<Recorder, ProgramError> {
+    let (mut ignore, mark) = patterns(&command.ignore, command.mark.as_deref())?;
+    ignore.has_also = !sandbox.also().is_empty();
     if command.arguments.is_empty() {
         Err(ProgramError::NoProgram)
     } else {
-        Ok(Recorder { command, dates, ignore, mark })
+        Ok(Recorder { sandbox, command, dates, ignore, mark })
     }
 }
 
@@ -164,7 +193,7 @@ fn patterns(ignore: &[String], mark: Option<&str>) -> Result<(Ignore, Option<Reg
     ))
 }
 
-pub(super) fn recording(recorded: Recorded, run: Option<&Run>) -> Recording {
+pub(super) fn recording(recorder: &Recorder, recorded: Recorded, run: Option<&Run>) -> Recording {
     let mut notes = notes(&recorded);
     if run.is_some_and(|run| run.met_outsider) {
         notes.push(
@@ -176,60 +205,46 @@ pub(super) fn recording(recorded: Recorded, run: Option<&Run>) -> Recording {
     });
     let killed = list(killed.collect::<BTreeSet<_>>().iter());
     notes.extend(killed.map(|killed| format!("The program exits 0, but among its processes {killed}.")));
-    Recording { stream: recorded.stream, origin: Origin::Program, notes }
+    let names = |paths: &BTreeSet<PathBuf>| paths.iter().map(OsString::from).collect();
+    let crossings = recorded.crossings.iter().map(|(to, from)| (to.display().to_string(), from.display().to_string()));
+    let circumstances = Circumstances {
+        also: recorder.sandbox.also().iter().map(OsString::from).collect(),
+        untested: names(&recorded.untested),
+        gone: names(&recorded.gone),
+        crossings: crossings.collect(),
+        has_declared_marks: recorder.mark.is_some(),
+        start: start_of(&recorder.command.times),
+        end: run.map_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), |_| Duration::ZERO),
+    };
+    Recording { stream: recorded.stream, origin: Origin::Enclosed(circumstances.into()), notes }
 }
 
 impl Program {
-    /// A job whose folder is ready, and what to run in it.
-    pub(super) fn set_up(
+    /// A job whose folders are ready, and what records the program in it.
+    pub(super) fn prepare(
         &self,
         isolation: Isolation,
         stopped: &dyn Fn() -> bool,
-    ) -> Result<(Job, Command, Dates), ProgramError> {
+    ) -> Result<(Job, Recorder), ProgramError> {
         patterns(&self.ignore, self.mark.as_deref())?;
+        if self.no_marks && self.mark.is_some() {
+            return Err(ProgramError::MarksAndNone);
+        }
         let (name, rest) = self.arguments.split_first().ok_or(ProgramError::NoProgram)?;
-        let mut job = Job::unobserved(isolation, &self.image()?)?;
-        let environment = self.environment(&job);
-        let undated = |error| TraceError::System { doing: "keep the times of the folder's files", error };
-        let dating = Dating::begin(job.state_from_outside()).map_err(undated)?;
-        if let Some(setup) = &self.setup {
-            let ran = job.run(setup, &environment, Duration::MAX, stopped)?;
-            if ran.exit != Exit::SUCCESS {
-                return Err(ProgramError::Setup { exit: ran.exit, output: ran.output });
-            }
-        }
-        let (times, dates) = dating.end(self.setup.as_deref()).map_err(undated)?;
-        // Only now, since the set-up may build it.
+        let also = self.also_folders(isolation)?;
+        let SetUp { job, environment, times, dates } = self.set_up(isolation, &also, stopped)?;
+        // Only now, since the set-up may make them.
         let arguments = iter::once(self.find(name)?.into()).chain(rest.iter().cloned()).collect();
-        Ok((
-            job,
-            Command { arguments, environment, ignore: self.ignore.clone(), mark: self.mark.clone(), times },
-            dates,
-        ))
+        let sandbox = Sandbox::sharing(&self.share, &self.root, also)?;
+        let mark = self.mark.clone().or(self.no_marks.then(|| NO_LINE.into()));
+        let command = Command { arguments, environment, ignore: self.ignore.clone(), mark, times };
+        Ok((job, recorder(command, dates, sandbox)?))
     }
 
-    fn image(&self) -> Result<Image, ProgramError> {
-        let Some(path) = &self.dir else { return Ok(Image::new(Inode::devices(Vec::new()))) };
-        let folder = fs::canonicalize(self.root.join(path)).and_then(|folder| fs::read_dir(&folder).map(|_| folder));
-        let folder = folder.map_err(|error| ProgramError::Folder { path: path.clone(), error })?;
-        let mut inodes = read_tree(&folder, &self.root.join(&self.store))?;
-        // A copy is the user's own, as `cp` would make it.
-        for Inode { attributes, .. } in &mut inodes {
-            (attributes.owner, attributes.group) = (None, None);
-            attributes.extended.retain(|name, _| name.starts_with(b"user."));
-        }
-        Ok(Image::new(inodes.into()))
-    }
-
-    fn environment(&self, job: &Job) -> Environment {
-        let ours: [(_, OsString); _] = [
-            ("TEARLINE_ROOT", self.root.clone().into()),
-            ("PWD", job.state().into()),
-            // A pager would wait for a key, since the output is a terminal.
-            ("PAGER", "cat".into()),
-            ("GIT_PAGER", "cat".into()),
-        ];
-        inherited_environment().into_iter().chain(ours.map(|(name, value)| (name.into(), value))).collect()
+    /// For a run that passed, whose exit is a mark too.
+    pub fn ensure_marked(&self, recording: &Recording) -> Result<(), ProgramError> {
+        let unmatched = self.mark.clone().filter(|_| recording.stream.marks().count() < 2);
+        unmatched.map_or(Ok(()), |pattern| Err(ProgramError::Unmatched(pattern)))
     }
 
     /// Finds an executable as a shell in `root` would.
@@ -257,7 +272,7 @@ fn notes(recorded: &Recorded) -> Vec<String> {
             &recorded.arrived,
             "Moved or linked in from an ignored or outside path, so their earlier writes are not tested",
         ),
-        (&recorded.written_outside, "Written outside the working folder, and so not tested"),
+        (&recorded.untested, "Written outside the working folder, and read by no judge"),
     ];
     let about_paths = about_paths.into_iter().filter_map(|(paths, sentence)| {
         list(paths.iter().map(|path| path.display())).map(|paths| format!("{sentence}: {paths}."))
@@ -271,20 +286,7 @@ fn notes(recorded: &Recorded) -> Vec<String> {
     });
     let ended = list(recorded.ended.iter())
         .map(|names| format!("Still running {} s after the program's exit, and so ended: {names}.", GRACE.as_secs()));
-    let lost_marks = [
-        (recorded.unmatched, "No line of output matches --mark, so the exit is the only promise that was tested."),
-        (recorded.unfinished_line, "The last of the output has no line end, and so is no mark."),
-    ];
-    let lost_marks = lost_marks.into_iter().filter(|(holds, _)| *holds).map(|(_, sentence)| sentence.into());
-    // In an empty folder a program finds no date from the real clock to compare its own with.
-    let has_files = !Image::new(recorded.stream.base.clone()).entries(FileId::ROOT).is_empty();
-    let dated = list(recorded.date_readers.iter()).filter(|_| has_files).map(|names| {
-        format!(
-            "The scheduler's clock starts in 2033, so a date that --setup or --dir stored looks years old. If \
-             that matters, use `run --free-running`. These asked for the date: {names}."
-        )
-    });
-    about_paths.chain(crowded).chain(lost_marks).chain(ended).chain(dated).collect()
+    about_paths.chain(crowded).chain(ended).collect()
 }
 
 /// Nothing, if there is nothing to list.

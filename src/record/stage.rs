@@ -1,14 +1,14 @@
 //! A program that is set up once, and then run under any number of schedules.
 
 use super::{
-    Recording,
+    Circumstances, Recording,
     program::{Program, ProgramError, recorder, recording},
 };
 use crate::{
-    model::{Image, Stream},
+    model::Image,
     trace::{
-        Isolation, Job, TraceError, ptrace_available,
-        recorder::read_tree,
+        Isolation, Job, Sandbox, TraceError, ptrace_available,
+        recorder::{Recorder, read_tree},
         scheduler::{Command, Dates, Debugger, Options, Run, Schedule, dates_of},
     },
 };
@@ -31,6 +31,7 @@ pub struct Stage {
     pub command: Command,
     base: Image,
     dates: Dates,
+    sandbox: Sandbox,
     /// Those of the usual schedule, once they have been needed.
     usual_loose_ends: OnceLock<BTreeSet<String>>,
 }
@@ -44,19 +45,22 @@ pub struct Played {
 impl Stage {
     /// Runs the set-up. Only the files that it leaves are kept, and no process, socket or FIFO.
     pub fn prepare(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Self, ProgramError> {
-        let (job, command, dates) = program.set_up(isolation()?, stopped)?;
+        let (job, Recorder { command, dates, sandbox, .. }) = program.prepare(isolation()?, stopped)?;
         Ok(Self {
             command,
             base: Image::new(read_tree(&job.state_from_outside(), Path::new(""))?.into()),
             dates,
+            sandbox,
             usual_loose_ends: OnceLock::new(),
         })
     }
 
-    /// The one on which a run was played.
-    pub fn of(run: &Run, stream: &Stream) -> Self {
+    /// The one on which a run was played, with nothing shared.
+    pub fn of(run: &Run, Recording { stream, origin, .. }: &Recording) -> Self {
         let base = Image::new(stream.base.clone());
-        Self { command: run.command.clone(), dates: dates_of(&base), base, usual_loose_ends: OnceLock::new() }
+        let sandbox =
+            Sandbox::new(Vec::new(), origin.circumstances().map(Circumstances::also_folders).unwrap_or_default());
+        Self { command: run.command.clone(), dates: dates_of(&base), base, sandbox, usual_loose_ends: OnceLock::new() }
     }
 
     /// A stop is [`TraceError::Stopped`].
@@ -66,13 +70,14 @@ impl Stage {
         options: &Options,
         stopped: &dyn Fn() -> bool,
     ) -> Result<Played, ProgramError> {
-        let job = Job::unobserved(isolation()?, &self.base)?;
-        let (recorded, run) = recorder(self.command.clone(), self.dates.clone())?.schedule(
-            &job,
-            (schedule.clone(), options.clone(), None),
-            stopped,
-        )?;
-        Ok(Played { recording: recording(recorded, Some(&run)), run })
+        let (mut job, recorder) = (Job::unobserved(isolation()?, &self.base)?, self.recorder()?);
+        let (recorded, run) =
+            recorder.clone().schedule(&mut job, (schedule.clone(), options.clone(), None), stopped)?;
+        Ok(Played { recording: recording(&recorder, recorded, Some(&run)), run })
+    }
+
+    fn recorder(&self) -> Result<Recorder, ProgramError> {
+        recorder(self.command.clone(), self.dates.clone(), self.sandbox.clone())
     }
 
     /// Why a run that exits 0 is no pass: a fault killed one of its processes, or one had to be ended, and the usual
@@ -94,7 +99,7 @@ impl Stage {
         step: u64,
         attach: impl FnOnce(&[OsString]) -> T,
     ) -> Result<T, ProgramError> {
-        let job = Job::unobserved(isolation()?, &self.base)?;
+        let mut job = Job::unobserved(isolation()?, &self.base)?;
         let system = |error| TraceError::System { doing: "make a socket for gdb", error };
         let folder = tempfile::tempdir().map_err(system)?;
         let (socket, (reached, arrival)) = (folder.path().join("gdb"), mpsc::channel());
@@ -106,10 +111,10 @@ impl Stage {
         let arguments: Vec<OsString> =
             commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
 
-        let (recorder, left) = (recorder(self.command.clone(), self.dates.clone())?, &AtomicBool::new(false));
+        let (recorder, left) = (self.recorder()?, &AtomicBool::new(false));
         let direction = (schedule.clone(), Options { steps: false, stacks: false, ..options.clone() }, Some(debugger));
         thread::scope(|scope| {
-            let playing = scope.spawn(move || recorder.schedule(&job, direction, &|| left.load(Ordering::Relaxed)));
+            let playing = scope.spawn(move || recorder.schedule(&mut job, direction, &|| left.load(Ordering::Relaxed)));
             if arrival.recv().is_err() {
                 let (_, run) = playing.join().map_err(|_| TraceError::Stopped)??;
                 return Err(ProgramError::NoSuchStep { step, steps: run.step_count });

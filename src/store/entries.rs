@@ -1,6 +1,7 @@
 //! What the store holds about a stream. An entry is kept as JSON, so a new field needs only a default.
 //! Outlines and tallies, of which a listing reads one for every segment, are kept by position.
 
+use super::Demands;
 use crate::{
     judge::{Evidence, Profile, command::Commands},
     model::{
@@ -45,6 +46,8 @@ pub struct Entry {
     /// Of an imported stream: the [hashes](crate::judge::Outside::hashes) of the outside files that its shares used.
     #[serde(default)]
     pub outside: BTreeSet<(Digest, Digest)>,
+    /// None in format 1.
+    pub demands: Option<Demands>,
     pub totals: Totals,
     pub effort: Effort,
 }
@@ -68,16 +71,6 @@ impl Entry {
             conclusion => conclusion,
         }
     }
-}
-
-/// A red result whose name went to a stream with another crash model or bound, which may only be asking less.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Displaced {
-    pub name: String,
-    pub stream: Digest,
-    pub model: CrashModel,
-    #[serde(default)]
-    pub bound: Bound,
 }
 
 /// How the latest run settled the judged states.

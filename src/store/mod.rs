@@ -9,17 +9,19 @@ mod database;
 mod entries;
 mod folder;
 mod mend;
+mod reds;
 mod runs;
 mod sweep;
 
 pub use attempts::Attempt;
-pub use entries::{Displaced, Effort, Entry, Outline, Outputs, Shard, ShardEffort, Status, Tally, Worker};
+pub use entries::{Effort, Entry, Outline, Outputs, Shard, ShardEffort, Status, Tally, Worker};
 pub use folder::{Bookmark, Place, replace_file};
+pub use reds::{Demands, Displaced, Latest, Strictness};
 pub use runs::{RaceEntry, RunEntry};
 pub use sweep::{Kept, bytes_in};
 
 use crate::{
-    model::{Count, Diagram, Digest, Totals},
+    model::{Conclusion, Diagram, Digest, Totals},
     record::Recording,
 };
 use database::{Database, Write, failure};
@@ -107,7 +109,13 @@ impl Store {
 
     /// Enters a stream as the latest under its name. Its totals are those of the verdicts that are
     /// already here, less those that rest on an outside file that has changed.
-    pub fn admit(&self, entry: Entry, outlines: Arc<[Outline]>, recording: &Recording) -> Result<Status> {
+    pub fn admit(
+        &self,
+        entry: Entry,
+        outlines: Arc<[Outline]>,
+        recording: &Recording,
+        is_demo: bool,
+    ) -> Result<Status> {
         let mut batch = WriteBatch::default();
         self.put_recording(&mut batch, entry.recording, recording)?;
         let mut status = add_up(entry, outlines.clone(), |outline| self.tally(outline))?;
@@ -121,6 +129,9 @@ impl Store {
         batch.put(format!("segments/{id}"), self.pack(&status.outlines)?);
         batch.put(format!("stream/{id}"), self.encode(&status.entry)?);
         self.put_name(&mut batch, &status.entry)?;
+        if is_demo {
+            batch.put(format!("demo/{}", status.entry.name), []);
+        }
         self.write(batch, Write::Turn)?;
         Ok(status)
     }
@@ -156,7 +167,8 @@ impl Store {
     /// Leaves nothing under a name. Its attempts go last, so that no stop brings an earlier result back.
     pub fn forget(&self, name: &str) -> Result<()> {
         let mut batch = WriteBatch::default();
-        ["name", "displaced", "race"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
+        ["name", "demo", "race"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
+        self.forget_displaced(&mut batch, name)?;
         self.write(batch, Write::Turn)?;
         [false, true].into_iter().try_for_each(|race| Attempt::clear(&self.path, name, race))
     }
@@ -171,9 +183,9 @@ impl Store {
         self.scan("name/")?.into_iter().map(|(name, value)| Ok((name.clone(), self.decode(&name, &value)?))).collect()
     }
 
-    /// In order of name.
-    pub fn displaced(&self) -> Result<Vec<Displaced>> {
-        self.scan("displaced/")?.iter().map(|(name, value)| self.decode(name, value)).collect()
+    /// Whether the latest stream under a name is the demo's.
+    pub fn is_demo(&self, name: &str) -> Result<bool> {
+        Ok(self.get(&format!("demo/{name}"))?.is_some())
     }
 
     pub fn entries(&self) -> Result<Vec<Entry>> {
@@ -241,24 +253,16 @@ impl Store {
         self.unpack(key.clone())?.ok_or_else(|| self.fail(Problem::Damaged(key)))
     }
 
-    /// Points a name at a stream. A red result is remembered until its own crash model and bound are judged again.
-    fn put_name(&self, batch: &mut WriteBatch, Entry { id, name, model, bound, .. }: &Entry) -> Result<()> {
-        let (key, note) = (format!("name/{name}"), format!("displaced/{name}"));
-        let covers = |old_model, old_bound| model.has_options_of(old_model) && (old_bound == *bound || !bound.is_set());
-        if let Some(bytes) = self.get(&note)?
-            && let old = self.decode::<Displaced>(&note, &bytes)?
-            && covers(old.model, old.bound)
-        {
-            batch.delete(&note);
+    /// Points a name at a stream.
+    fn put_name(&self, batch: &mut WriteBatch, Entry { id, name, .. }: &Entry) -> Result<()> {
+        let key = format!("name/{name}");
+        if let Some(bytes) = self.get(&key)?.filter(|_| !self.is_demo(name).unwrap_or(false)) {
+            let old = self.status(self.decode(&key, &bytes)?)?.entry;
+            // Another stream may have withdrawn the verdicts that made it red.
+            let as_left = self.entry(old.id)?.filter(|entry| entry.conclusion() == Conclusion::Red);
+            self.displace(batch, &Latest::of_stream(name, &as_left.unwrap_or(old)))?;
         }
-        if let Some(bytes) = self.get(&key)?
-            && let Some(old) = self.entry(self.decode(&key, &bytes)?)?
-            && !covers(old.model, old.bound)
-            && old.totals.red != Count::ZERO
-        {
-            let displaced = Displaced { name: name.clone(), stream: old.id, model: old.model, bound: old.bound };
-            batch.put(note, self.encode(&displaced)?);
-        }
+        batch.delete(format!("demo/{name}"));
         batch.put(key, self.encode(id)?);
         Ok(())
     }

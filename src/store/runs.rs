@@ -1,6 +1,6 @@
 //! Scheduled runs, and the results of races.
 
-use super::{Result, Store, chunks::CHUNK_BYTES, database::Write};
+use super::{Latest, Result, Store, Strictness, chunks::CHUNK_BYTES, database::Write};
 use crate::{
     model::{Conclusion, Digest},
     record::Recording,
@@ -44,6 +44,8 @@ pub struct RaceEntry {
     pub failing: u64,
     pub passing_run: Option<Digest>,
     pub failing_run: Option<Digest>,
+    /// None in format 1.
+    pub strictness: Option<Strictness>,
 }
 
 impl RunEntry {
@@ -151,7 +153,11 @@ impl Store {
 
     pub fn keep_race(&self, race: &RaceEntry) -> Result<()> {
         let mut batch = WriteBatch::default();
-        batch.put(format!("race/{}", race.name), self.encode(race)?);
+        let key = format!("race/{}", race.name);
+        if let Some(bytes) = self.get(&key)? {
+            self.displace(&mut batch, &Latest::of_race(&self.decode(&key, &bytes)?))?;
+        }
+        batch.put(key, self.encode(race)?);
         self.write(batch, Write::Turn)
     }
 

@@ -1,5 +1,6 @@
 //! Reads and writes the modes, owners, extended attributes and times of real files.
 
+use super::Shift;
 use crate::model::{Attributes, Body, Inode, Time};
 use nix::{
     fcntl::AT_FDCWD,
@@ -39,7 +40,16 @@ pub(super) fn read(path: &Path, metadata: &Metadata, body: Body) -> io::Result<I
     };
     let mut extended = BTreeMap::new();
     for name in names.into_iter().flatten().filter(|name| !LABELS.iter().any(|it| name.as_bytes().starts_with(it))) {
-        extended.extend(xattr::get_deref(path, &name)?.map(|value| (name.into_vec().into(), value.into())));
+        let value = xattr::get_deref(path, &name).or_else(|error| match error.kind() {
+            // The kernel holds even the owner to the mode.
+            io::ErrorKind::PermissionDenied => {
+                fs::set_permissions(path, Permissions::from_mode(metadata.mode() | libc::S_IRUSR))?;
+                let value = xattr::get_deref(path, &name);
+                fs::set_permissions(path, metadata.permissions()).and(value)
+            }
+            _ => Err(error),
+        });
+        extended.extend(value?.map(|value| (name.into_vec().into(), value.into())));
     }
     let attributes = Attributes {
         owner: Some(metadata.uid()).filter(|owner| *owner != geteuid().as_raw()),
@@ -53,7 +63,7 @@ pub(super) fn read(path: &Path, metadata: &Metadata, body: Body) -> io::Result<I
 
 /// Gives a new file all that its inode has but the body. The order matters: a change of owner clears a set-uid bit and a
 /// capability, and a mode or an ACL may forbid what follows.
-pub(super) fn write(path: &Path, status: &FileStat, inode: &Inode) -> io::Result<()> {
+pub(super) fn write(path: &Path, status: &FileStat, inode: &Inode, shift: Shift) -> io::Result<()> {
     let Attributes { owner, group, extended, .. } = &inode.attributes;
     let (owner, group) = (owner.unwrap_or_else(|| geteuid().as_raw()), group.unwrap_or_else(|| getegid().as_raw()));
     if (owner, group) != (status.st_uid, status.st_gid) {
@@ -66,11 +76,11 @@ pub(super) fn write(path: &Path, status: &FileStat, inode: &Inode) -> io::Result
     if !matches!(inode.body, Body::Symlink(_)) {
         fs::set_permissions(path, Permissions::from_mode(inode.permissions))?;
     }
-    write_time(path, inode)
+    write_time(path, inode, shift)
 }
 
-pub(super) fn write_time(path: &Path, inode: &Inode) -> io::Result<()> {
-    let Time { seconds, nanoseconds } = inode.attributes.modified.unwrap_or(UNDATED);
+pub(super) fn write_time(path: &Path, inode: &Inode, shift: Shift) -> io::Result<()> {
+    let Time { seconds, nanoseconds } = shift.shown(inode.attributes.modified.unwrap_or(UNDATED));
     let time = TimeSpec::new(seconds, nanoseconds.into());
     Ok(utimensat(AT_FDCWD, path, &time, &time, UtimensatFlags::NoFollowSymlink)?)
 }

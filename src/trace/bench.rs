@@ -1,6 +1,6 @@
 //! What jobs share, so that each need not write its whole state.
 
-use super::{Isolation, TraceError, keeper::Keeper, lane::Lane, tree::Keys};
+use super::{Isolation, Sandbox, Shift, TraceError, keeper::Keeper, lane::Lane, tree::Keys};
 use crate::model::{Image, Time};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,19 +8,29 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 #[derive(Clone)]
 pub struct Bench {
     pub(super) isolation: Isolation,
-    /// If images have times, one that is later than all that their program gave by its clock.
+    pub(super) sandbox: Sandbox,
+    /// The date at which each job starts, if not the real one.
     pub(super) now: Option<Time>,
+    shift: Shift,
     idle: Arc<Mutex<Vec<Lane>>>,
 }
 
 impl Bench {
     pub fn new(isolation: Isolation) -> Self {
-        Self { isolation, now: None, idle: Arc::default() }
+        Self { isolation, sandbox: Sandbox::default(), now: None, shift: Shift::default(), idle: Arc::default() }
     }
 
-    /// What a job changes is shown to it with a time from this one on.
-    pub fn starting_at(self, now: Option<Time>) -> Self {
-        Self { now, ..self }
+    pub fn within(self, sandbox: Sandbox) -> Self {
+        Self { sandbox, ..self }
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    /// Each job starts at this date, and its files have the times that their program saw.
+    pub fn starting_at(self, now: Time, shift: Shift) -> Self {
+        Self { now: Some(now), shift, ..self }
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Lane>> {
@@ -31,7 +41,7 @@ impl Bench {
     pub(super) fn take(&self, image: &Image) -> Result<Site, TraceError> {
         let idle = self.idle().pop();
         let patched = idle.and_then(|mut lane| lane.patch(image).is_ok().then_some(lane));
-        let lane = patched.map_or_else(|| Lane::lasting(self.isolation, image), Ok)?;
+        let lane = patched.map_or_else(|| Lane::lasting(self.isolation, image, self.shift), Ok)?;
         Ok(Site { nested: lane.keeper.nested()?, lane: Some(lane), bench: Some(self.clone()), reusable: false })
     }
 }

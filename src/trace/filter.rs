@@ -12,6 +12,7 @@ pub(super) const X32_BIT: u32 = 0x4000_0000;
 /// Offsets into `struct seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
+const FIRST_ARGUMENT: u32 = 16;
 const FOURTH_ARGUMENT: u32 = 40;
 
 /// These do input and output with no call to stop at. Programs that try them do well without.
@@ -38,11 +39,25 @@ pub(super) struct Filter(Vec<sock_filter>);
 
 impl Filter {
     pub fn new(calls: Calls) -> Self {
+        Self::build(calls, libc::SECCOMP_RET_TRACE, false)
+    }
+
+    /// The same for tasks that run freely, which stop for no futex without a time-out, and no clock but the date's.
+    pub fn sparing(calls: Calls) -> Self {
+        Self::build(calls, libc::SECCOMP_RET_TRACE, true)
+    }
+
+    /// For tasks with no tracer.
+    pub fn refusing(calls: &'static [c_long]) -> Self {
+        Self::build(Calls::Only(calls), libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, false)
+    }
+
+    fn build(calls: Calls, stop: u32, is_sparing: bool) -> Self {
         let instruction = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
         let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
         let jump = |test, value, if_so, if_not| instruction(libc::BPF_JMP | test, value, if_so, if_not);
         let give = |action| instruction(libc::BPF_RET, action, 0, 0);
-        let (stop, allow) = (give(libc::SECCOMP_RET_TRACE), give(libc::SECCOMP_RET_ALLOW));
+        let (stop, allow) = (give(stop), give(libc::SECCOMP_RET_ALLOW));
         let refuse = give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
         let on = |number: c_long, action| [jump(libc::BPF_JEQ, number as u32, 0, 1), action];
 
@@ -57,6 +72,24 @@ impl Filter {
             allow,
             load(NUMBER),
         ]);
+        if is_sparing {
+            program.extend([
+                jump(libc::BPF_JEQ, libc::SYS_futex as u32, 0, 6),
+                load(FOURTH_ARGUMENT),
+                jump(libc::BPF_JEQ, 0, 0, 3),
+                load(FOURTH_ARGUMENT + 4),
+                jump(libc::BPF_JEQ, 0, 0, 1),
+                allow,
+                load(NUMBER),
+                jump(libc::BPF_JEQ, libc::SYS_clock_gettime as u32, 0, 6),
+                load(FIRST_ARGUMENT),
+                jump(libc::BPF_JEQ, libc::CLOCK_REALTIME as u32, 3, 0),
+                jump(libc::BPF_JEQ, libc::CLOCK_REALTIME_COARSE as u32, 2, 0),
+                jump(libc::BPF_JEQ, libc::CLOCK_TAI as u32, 1, 0),
+                allow,
+                load(NUMBER),
+            ]);
+        }
         let (listed, action, otherwise) = match calls {
             Calls::Only(listed) => (listed, stop, allow),
             Calls::AllBut(listed) => (listed, allow, stop),

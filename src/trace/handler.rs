@@ -55,7 +55,7 @@ pub(super) trait Handler: Send + 'static {
     /// What is carried from a call's entry to its exit.
     type Pending;
 
-    const CALLS: Calls;
+    fn calls() -> Calls;
 
     /// Whether it may come to want [`Self::before_any_call`].
     const WATCHES_MEMORY: bool = false;
@@ -67,6 +67,11 @@ pub(super) trait Handler: Send + 'static {
     }
 
     fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending>;
+
+    /// What an awaited call is to return in place of `value`.
+    fn amend(&mut self, _task: Task, _call: &Call, value: i64) -> i64 {
+        value
+    }
 
     /// A call that a signal interrupts fails, perhaps with `UnknownErrno`, and enters again if it is restarted.
     fn exit(&mut self, task: Task, call: &Call, pending: Self::Pending, result: Result<u64, Errno>);

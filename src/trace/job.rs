@@ -1,13 +1,17 @@
 //! One private copy of an image, and the commands that run in it one after another.
 
 use super::{
-    Bench, Isolation, Output, Sight, TraceError,
+    Bench, Isolation, Output, Sandbox, Sight, Timeline, TraceError,
     bench::Site,
     cannot,
     capture::Capture,
+    folders::Folders,
+    guard::Guard,
     keeper::{Keeper, STATE, c_path},
+    lockdown::Lockdown,
     observer::{Observer, Surroundings},
     ptrace_available,
+    sandbox::{LAYER, Step},
     spawn::{Failure, Launch, Process, step},
     task::{Activity, Task},
     tracer::Tracer,
@@ -16,24 +20,30 @@ use super::{
 use crate::model::{Digest, Exit, Image};
 use nix::{
     errno::Errno,
-    sys::{stat::stat, statvfs::statvfs},
+    sys::{
+        stat::stat,
+        statvfs::{Statvfs, statvfs},
+    },
     unistd::chdir,
 };
 use std::{
     collections::BTreeMap,
     ffi::{CStr, CString, OsStr, OsString},
-    fs::{self, File},
+    fs::{self, File, Permissions},
     os::{
         fd::{AsFd, BorrowedFd},
-        unix::ffi::OsStrExt,
+        unix::{ffi::OsStrExt, fs::PermissionsExt},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 /// The provided file whose reading is [`crate::model::Query::Marks`].
 const MARKS: &str = "marks";
+
+/// With no namespaces, the folder of the scratch space that `$TMPDIR` names.
+const TEMPORARY: &str = "tmp";
 
 /// With less free space than this, a command may have failed for the lack of it.
 const LOW_SPACE_BYTES: u64 = 1 << 20;
@@ -63,6 +73,10 @@ pub struct Job {
     tracer: Result<Tracer<Observer>, String>,
     untraced: Vec<Process>,
     site: Site,
+    /// What stands in for the layer where there are no namespaces. It goes after all that could use its files.
+    guard: Option<Arc<Guard>>,
+    lockdown: Option<Lockdown>,
+    also: Vec<PathBuf>,
     marks: Arc<OnceLock<Key>>,
     capture: Capture,
 }
@@ -94,18 +108,22 @@ impl Job {
     /// A job whose commands are observed, if ptrace is allowed here.
     pub fn start(bench: &Bench, image: &Image) -> Result<Self, TraceError> {
         if let Err(reason) = ptrace_available() {
-            return Ok(Self::new(Site::alone(bench.isolation, image)?, reason));
+            let mut job = Self::new(Site::alone(bench.isolation, image)?, reason);
+            return job.confine(&bench.sandbox).map(|()| job);
         }
         let mut job = Self::new(bench.take(image)?, String::new());
+        job.confine(&bench.sandbox)?;
         let keeper = job.site.keeper();
-        job.tracer = Ok(Tracer::new(Observer::new(Surroundings {
+        let observer = Observer::new(Surroundings {
+            folders: job.folders(),
             keys: job.site.keys(),
             marks: job.marks.clone(),
             scratch: keeper.inside.clone(),
             device: stat(&keeper.outside).map_err(cannot("find the scratch space"))?.st_dev,
             private_network: keeper.isolation != Isolation::Folder,
-            now: bench.now,
-        }))?);
+            timeline: bench.now.map(Timeline::starting_at),
+        });
+        job.tracer = Ok(Tracer::new(observer, job.guard())?);
         Ok(job)
     }
 
@@ -115,11 +133,51 @@ impl Job {
     }
 
     fn new(site: Site, why_untraced: String) -> Self {
-        let (marks, capture) = Default::default();
-        Self { tracer: Err(why_untraced), untraced: Vec::new(), site, marks, capture }
+        let (untraced, guard, lockdown, also, marks, capture) = Default::default();
+        Self { tracer: Err(why_untraced), untraced, site, guard, lockdown, also, marks, capture }
     }
 
-    /// The copy of the image, as commands see it. It is their working directory.
+    /// Commands start in the working folder of a state that has the sandbox's other folders too.
+    pub fn lay_out(&mut self, sandbox: &Sandbox) {
+        self.also = sandbox.also.clone();
+    }
+
+    /// Later commands change nothing outside the job but what is shared. With no namespaces, they must be traced if
+    /// they can be.
+    pub fn confine(&mut self, sandbox: &Sandbox) -> Result<(), TraceError> {
+        self.lay_out(sandbox);
+        let keeper = self.site.keeper();
+        if keeper.isolation != Isolation::Folder {
+            let steps = sandbox.steps(keeper.isolation)?;
+            return self.within(&|| steps.iter().try_for_each(Step::take));
+        }
+        let temporary = keeper.outside.join(TEMPORARY);
+        let made =
+            fs::create_dir(&temporary).and_then(|()| fs::set_permissions(temporary, Permissions::from_mode(0o1777)));
+        made.map_err(cannot("write to the scratch space"))?;
+        let open = [&sandbox.shared[..], std::slice::from_ref(&keeper.inside)].concat();
+        match ptrace_available() {
+            _ if sandbox.shares(Path::new("/")) => {}
+            Ok(()) => self.guard = Some(Arc::new(Guard::new(open, false))),
+            Err(_) => self.lockdown = Some(Lockdown::new(&open)?),
+        }
+        Ok(())
+    }
+
+    pub(super) fn guard(&self) -> Option<Arc<Guard>> {
+        self.guard.clone()
+    }
+
+    pub fn folders(&self) -> Folders {
+        Folders { inside: self.state(), outside: self.state_from_outside(), also: self.also.clone() }
+    }
+
+    /// The scratch space, as commands see it.
+    pub(super) fn scratch(&self) -> &Path {
+        &self.site.keeper().inside
+    }
+
+    /// The copy of the image, as commands see it.
     pub fn state(&self) -> PathBuf {
         self.site.keeper().inside.join(STATE)
     }
@@ -153,8 +211,9 @@ impl Job {
         self.site.reusable = false;
         let [output, errors] = self.capture.open()?;
         let arguments = &[c"/bin/sh", c"-c", &command];
-        let program =
-            Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare: &|| Ok(()) };
+        let prepare = &|| self.lockdown.iter().try_for_each(Lockdown::enter);
+        let program = Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare };
+        let place = (self.site.keeper(), &*self.folders().working());
         let started = Instant::now();
         // Whether the command ended by itself.
         let mut wait = |done: BorrowedFd| loop {
@@ -165,7 +224,7 @@ impl Job {
             }
         };
         let exit = if let Ok(tracer) = &mut self.tracer {
-            let first = launch(self.site.keeper(), &program, |launch| tracer.start(launch))?;
+            let first = launch(place, &program, |launch| tracer.start(launch))?;
             let ended = wait(tracer.as_fd());
             if !matches!(ended, Ok(true)) {
                 tracer.end(first);
@@ -173,7 +232,7 @@ impl Job {
             let exit = tracer.answer()?;
             if ended? { exit } else { Some(Exit::TimedOut) }
         } else {
-            let process = launch(self.site.keeper(), &program, |launch| launch.start())?;
+            let process = launch(place, &program, |launch| launch.start())?;
             self.site.keeper().watch(&process)?;
             let exit = if wait(process.as_fd())? { process.exit()? } else { Some(Exit::TimedOut) };
             if exit == Some(Exit::TimedOut) {
@@ -207,7 +266,7 @@ impl Job {
         tracer: &mut Tracer<H>,
         program: &Program,
     ) -> Result<Task, TraceError> {
-        launch(self.site.keeper(), program, |launch| tracer.start(launch))
+        launch((self.site.keeper(), &self.folders().working()), program, |launch| tracer.start(launch))
     }
 
     /// Runs `body` in a child that has every right in the job's namespaces. It keeps to the rule of [`Launch::prepare`].
@@ -222,7 +281,7 @@ impl Job {
             errors: null.as_fd(),
             prepare,
         };
-        launch(self.site.keeper(), &program, |launch| launch.start()).map(drop)
+        launch((self.site.keeper(), Path::new("/")), &program, |launch| launch.start()).map(drop)
     }
 
     /// Whether an earlier command has left a process running. It is known only in namespaces.
@@ -238,30 +297,37 @@ impl Job {
         if !self.site.keeper().is_alive()? {
             return Err(TraceError::KeeperKilled);
         }
-        let space = statvfs(&self.site.keeper().outside).map_err(cannot("measure the scratch space"))?;
-        let no_blocks = space.blocks_available().saturating_mul(space.fragment_size()) < LOW_SPACE_BYTES;
-        // A file system that sets no limit reports a total of zero.
-        if no_blocks && space.blocks() > 0 || space.files_available() == 0 && space.files() > 0 {
-            return Err(TraceError::ScratchFull);
+        if let Some(path) = self.guard.as_ref().and_then(|guard| guard.refused.get()) {
+            return Err(TraceError::Refused(path.clone()));
         }
-        Ok(())
+        let is_full = |space: Statvfs| {
+            let no_blocks = space.blocks_available().saturating_mul(space.fragment_size()) < LOW_SPACE_BYTES;
+            // A file system that sets no limit reports a total of zero.
+            no_blocks && space.blocks() > 0 || space.files_available() == 0 && space.files() > 0
+        };
+        let keeper = self.site.keeper();
+        let layer = keeper.root().join(keeper.inside.strip_prefix("/").unwrap_or(&keeper.inside)).join(LAYER);
+        let space = statvfs(&keeper.outside).map_err(cannot("measure the scratch space"))?;
+        if is_full(space) || statvfs(&layer).is_ok_and(is_full) { Err(TraceError::ScratchFull) } else { Ok(()) }
     }
 }
 
 fn launch<T>(
-    keeper: &Keeper,
+    (keeper, folder): (&Keeper, &Path),
     program: &Program,
     start: impl FnOnce(&Launch) -> Result<T, TraceError>,
 ) -> Result<T, TraceError> {
     let mut environment = program.environment.clone();
     if keeper.isolation == Isolation::Folder {
         environment.insert("TEARLINE_JOB".into(), keeper.inside.clone().into());
+        let temporary = Some(keeper.inside.join(TEMPORARY)).filter(|folder| folder.exists());
+        environment.extend(temporary.map(|folder| ("TMPDIR".into(), folder.into())));
     }
     let environment =
         environment.iter().map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
     let environment = environment.collect::<Result<Vec<_>, _>>().map_err(cannot("pass the environment"))?;
     let input = File::open("/dev/null").map_err(cannot("open /dev/null"))?;
-    let state = c_path(&keeper.inside.join(STATE))?;
+    let state = c_path(folder)?;
     start(&Launch {
         arguments: program.arguments,
         environment: &environment,

@@ -16,22 +16,25 @@ use serde::Serialize;
 use std::{
     env,
     ffi::CString,
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io::{self, PipeWriter, Write},
-    os::{fd::AsFd, unix::ffi::OsStrExt},
+    os::{
+        fd::AsFd,
+        unix::{ffi::OsStrExt, fs::PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 
 /// The folder of the scratch space that holds the state.
 pub(super) const STATE: &str = "state";
 
-/// The keeper of a plain folder, `$1`. It is told each command's process group, and knows a daemon
+/// The keeper of a plain folder, `$JOB`, which lies in `$1`. It is told each command's process group, and knows a daemon
 /// that left its group by the `$TEARLINE_JOB` that it inherited.
 const SWEEP: &std::ffi::CStr = cr#"
 groups=$(cat)
 for group in $groups; do kill -s KILL -- "-$group"; done
 for round in 1 2 3 4 5 6 7 8; do
-    left=$(grep -lsxzF "TEARLINE_JOB=$1" /proc/[0-9]*/environ)
+    left=$(grep -lsxzF "TEARLINE_JOB=$JOB" /proc/[0-9]*/environ)
     [ -n "$left" ] || break
     for path in $left; do path=${path#/proc/}; kill -s KILL "${path%/environ}"; done
 done
@@ -95,11 +98,18 @@ impl Keeper {
             let parent = fs::canonicalize(env::temp_dir()).map_err(cannot("find the temporary folder"))?;
             let folder = tempfile::Builder::new().prefix("tearline-job-").tempdir_in(parent);
             let folder = folder.map_err(cannot("make a temporary folder"))?;
-            let path = c_path(folder.path())?;
+            // A command that drops its privileges can pass through both, and no one else knows the second's name.
+            let inner = tempfile::Builder::new().rand_bytes(16).prefix("").tempdir_in(folder.path());
+            let inner = inner.map_err(cannot("make a temporary folder"))?.keep();
+            for path in [folder.path(), &inner] {
+                fs::set_permissions(path, Permissions::from_mode(0o711)).map_err(cannot("make a temporary folder"))?;
+            }
+            let (path, job) =
+                (c_path(folder.path())?, c_path(&Path::new("JOB=/").join(inner.strip_prefix("/").unwrap_or(&inner)))?);
             let arguments = &[c"/bin/sh", c"-c", SWEEP, c"tearline-keeper", &path];
-            let process = Launch { arguments, placement: Placement::Here, ..launch }.start()?;
-            let folder = folder.keep();
-            (process, folder.clone(), folder)
+            let process = Launch { arguments, environment: &[job], placement: Placement::Here, ..launch }.start()?;
+            drop(folder.keep());
+            (process, inner.clone(), inner)
         } else if let Some(outer) = outer {
             let joined = isolation.flags() & (libc::CLONE_NEWUSER | libc::CLONE_NEWNS);
             let placement = Placement::Beside { other: &outer.process, joined, new: namespaces::PRIVATE };

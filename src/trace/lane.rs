@@ -4,7 +4,7 @@
 //! misreads cannot spoil a later state. Every name and file that the job may have changed is written anew.
 
 use super::{
-    Isolation, TraceError, attributes, cannot,
+    Isolation, Shift, TraceError, attributes, cannot,
     keeper::{Keeper, STATE},
     tree::Tree,
     watch::Watch,
@@ -35,18 +35,18 @@ pub(super) struct Lane {
 
 impl Lane {
     pub fn for_one_job(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
-        Self::build(Keeper::start(isolation)?, image, None)
+        Self::build(Keeper::start(isolation)?, image, Shift::default(), None)
     }
 
-    pub fn lasting(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
+    pub fn lasting(isolation: Isolation, image: &Image, shift: Shift) -> Result<Self, TraceError> {
         let keeper = Keeper::start(isolation)?;
         let watch = Watch::new(&keeper.outside).ok();
-        Self::build(keeper, image, watch)
+        Self::build(keeper, image, shift, watch)
     }
 
-    fn build(keeper: Keeper, image: &Image, watch: Option<Watch>) -> Result<Self, TraceError> {
+    fn build(keeper: Keeper, image: &Image, shift: Shift, watch: Option<Watch>) -> Result<Self, TraceError> {
         let root = keeper.outside.join(STATE);
-        let mut lane = Self { tree: Tree::default(), image: image.clone(), watch, keeper };
+        let mut lane = Self { tree: Tree::new(shift), image: image.clone(), watch, keeper };
         lane.place(FileId::ROOT, root).map_err(cannot("write the state to the scratch space"))?;
         lane.watch.take_if(|watch| watch.clear().is_err());
         Ok(lane)
@@ -114,7 +114,10 @@ impl Lane {
             look_up(image, &root, path).map_or(Ok(()), |file| self.place(file, path.clone()))?;
         }
         for file in touched {
-            self.tree.paths(file).first().map_or(Ok(()), |path| attributes::write_time(path, image.inode(file)))?;
+            self.tree
+                .paths(file)
+                .first()
+                .map_or(Ok(()), |path| attributes::write_time(path, image.inode(file), self.tree.shift))?;
         }
         self.watch.take_if(|watch| watch.clear().is_err());
         Ok(())

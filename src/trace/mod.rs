@@ -6,17 +6,22 @@ mod attributes;
 mod bench;
 mod capture;
 mod filter;
+mod folders;
+mod guard;
 mod handler;
 mod job;
 mod keeper;
 mod lane;
 mod listing;
+mod lockdown;
 mod maps;
 mod namespaces;
 mod observer;
 mod output;
 mod path;
 pub mod recorder;
+mod rehearsal;
+mod sandbox;
 pub mod scheduler;
 mod sight;
 pub mod sources;
@@ -25,20 +30,24 @@ mod stacks;
 mod stops;
 mod task;
 mod threads;
+mod timeline;
 mod tracer;
 mod tree;
 mod watch;
 mod zeroing;
 
 pub use bench::Bench;
+pub use folders::place_of_also;
 pub use job::{Environment, Job, Ran, inherited_environment, is_secret_of_ours};
 pub use keeper::Isolation;
 pub use output::Output;
-pub use sight::{Sight, Use};
+pub use sandbox::{Sandbox, without_links};
+pub use sight::{Ended, Sight, Use};
+pub use timeline::{Shift, Timeline};
 pub use tree::write_tree;
 
 use crate::model::{Exit, Image, Inode};
-use std::{io, sync::LazyLock, time::Duration};
+use std::{io, path::PathBuf, sync::LazyLock, time::Duration};
 
 /// A failure of tearline's own, which says nothing about a command or a state.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +58,13 @@ pub enum TraceError {
     ScratchFull,
     #[error("the process that keeps the scratch space was killed")]
     KeeperKilled,
+    #[error(
+        "a command would change {0:?}, and with no namespaces here that could not be undone. Have it write under \
+         $TMPDIR, or let it with --share"
+    )]
+    Refused(PathBuf),
+    #[error("cannot share {0:?}: {1}")]
+    Unshared(PathBuf, io::Error),
     #[error("stopped")]
     Stopped,
 }
@@ -86,11 +102,14 @@ impl Isolation {
     }
 
     fn probe(self) -> Result<(), String> {
-        let run = |mut job: Job| job.run("exit 0", &Environment::new(), Duration::from_secs(60), &|| false);
+        let run = |mut job: Job| {
+            job.confine(&Sandbox::default())?;
+            job.run("test -w /tmp", &Environment::new(), Duration::from_secs(60), &|| false)
+        };
         let image = Image::new(Inode::devices(Vec::new()));
         match Job::unobserved(self, &image).and_then(run).map_err(|error| error.to_string())?.exit {
             Exit::SUCCESS => Ok(()),
-            exit => Err(format!("an empty command {exit}")),
+            _ => Err("overlay mounts are refused".into()),
         }
     }
 }

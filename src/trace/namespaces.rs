@@ -60,7 +60,7 @@ const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 /// Runs in the child. nix copies short paths on the stack.
 pub(super) fn mount_scratch() -> Result<(), Failure> {
     step("make mounts private", mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE))?;
-    step("mount the scratch space", mount(Some("tearline"), MOUNT_POINT, Some("tmpfs"), PLAIN, Some("mode=700")))
+    step("mount the scratch space", mount(Some("tearline"), MOUNT_POINT, Some("tmpfs"), PLAIN, Some("mode=755")))
 }
 
 /// Runs in the child, which is process 1 of its namespace.

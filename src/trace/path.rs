@@ -24,6 +24,11 @@ use std::{
 
 /// What lies under these is the kernel's own, and no stored file.
 pub(super) const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+pub(super) fn is_kernels(path: &std::path::Path) -> bool {
+    KERNEL_FOLDERS.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm")
+}
+
 /// The kernel's `MAXSYMLINKS`.
 const MOST_LINKS: u32 = 40;
 
@@ -125,7 +130,8 @@ impl Task {
             let is_at_top = root.is_some() && name == b".." && Key::from(&here.status) == Key::from(&top()?.status);
             let found = match here.child(if is_at_top { b"." } else { &name }) {
                 Err(Errno::ENOENT) => None,
-                other => Some(other?),
+                // The directory's own mode has had a say.
+                other => Some(other.inspect_err(|_| visit(&here, &name, None))?),
             };
             visit(&here, &name, found.as_ref());
             let Some(mut found) = found else {

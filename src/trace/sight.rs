@@ -19,10 +19,20 @@ pub struct Sight {
     pub absent: BTreeSet<PathBuf>,
     /// The paths outside the state that the job made, removed, or opened to write.
     pub written: BTreeSet<PathBuf>,
-    /// Those of them that it made or replaced, and then read.
-    pub read_back: BTreeSet<PathBuf>,
+    /// Every path outside the state that it read or looked for, without links, its own included.
+    pub reached: BTreeMap<PathBuf, Use>,
+    /// The programs that ended by themselves.
+    pub ended: BTreeSet<Ended>,
     /// How many calls stopped for the tracer.
     pub calls: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ended {
+    /// How many of the job's commands had ended when it started.
+    pub command: usize,
+    pub name: String,
+    pub failed: bool,
 }
 
 /// How much of an outside file was used.

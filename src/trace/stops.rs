@@ -2,6 +2,7 @@
 
 use super::{
     filter::{NATIVE_ARCHITECTURE, X32_BIT},
+    guard::Guard,
     handler::{Call, Entry, Handler},
     task::Task,
     tracer::Driver,
@@ -79,6 +80,7 @@ enum Awaited<Pending> {
 
 pub(super) struct Stops<H: Handler> {
     handler: H,
+    guard: Option<Arc<Guard>>,
     roster: Roster,
     awaited: FxHashMap<Task, Awaited<H::Pending>>,
     /// The task whose call runs alone, and those that stopped at a call meanwhile.
@@ -124,8 +126,8 @@ impl<H: Handler> Driver for Stops<H> {
 }
 
 impl<H: Handler> Stops<H> {
-    pub fn new(handler: H, roster: Roster) -> Self {
-        Self { handler, roster, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
+    pub fn new(handler: H, guard: Option<Arc<Guard>>, roster: Roster) -> Self {
+        Self { handler, guard, roster, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
     }
 
     fn stopped(&mut self, task: Task, signal: c_int, event: c_int) -> nix::Result<()> {
@@ -173,7 +175,8 @@ impl<H: Handler> Stops<H> {
             self.handler.foreign(task);
             return self.resume(task, 0);
         };
-        match self.handler.enter(task, &call) {
+        let is_allowed = self.guard.as_ref().is_none_or(|guard| guard.allows(task, &call));
+        match if is_allowed { self.handler.enter(task, &call) } else { Entry::Refuse(Errno::EROFS) } {
             Entry::Run => {}
             Entry::Refuse(errno) => {
                 let mut registers = ptrace::getregs(task.0)?;
@@ -201,10 +204,17 @@ impl<H: Handler> Stops<H> {
     }
 
     fn exit(&mut self, task: Task) -> nix::Result<()> {
-        let value = ptrace::getregs(task.0)?.rax as i64;
+        let registers = ptrace::getregs(task.0)?;
+        let value = registers.rax as i64;
         self.alone.take_if(|alone| *alone == task);
         match self.awaited.remove(&task) {
-            Some(Awaited::Call(call, pending)) => self.handler.exit(task, &call, pending, outcome(value)),
+            Some(Awaited::Call(call, pending)) => {
+                let amended = self.handler.amend(task, &call, value);
+                self.handler.exit(task, &call, pending, outcome(amended));
+                if amended != value {
+                    ptrace::setregs(task.0, libc::user_regs_struct { rax: amended as u64, ..registers })?;
+                }
+            }
             Some(Awaited::Instead(call, pending)) => {
                 set_call(task, &call)?;
                 self.handler.exit(task, &call, pending, outcome(value));

@@ -7,6 +7,7 @@
 use super::{
     TraceError, cannot,
     filter::{Calls, Filter},
+    guard::Guard,
     handler::{Call, Entry, Handler},
     spawn::{self, Failure, Launch, Placement, step},
     stops::{Roster, Stops},
@@ -24,7 +25,10 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
-    sync::mpsc::{self, Receiver, Sender},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, Sender},
+    },
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -63,14 +67,14 @@ pub(super) struct Tracer<H> {
 
 impl<H: Handler> Tracer<H> {
     /// Its tasks run freely between the calls that the handler asks for.
-    pub fn new(handler: H) -> Result<Self, TraceError> {
-        Self::driven(H::CALLS, |roster| Stops::new(handler, roster))
+    pub fn new(handler: H, guard: Option<Arc<Guard>>) -> Result<Self, TraceError> {
+        Self::driven(Filter::sparing(H::calls()), |roster| Stops::new(handler, guard, roster))
     }
 }
 
 impl<H: Send + 'static> Tracer<H> {
     pub fn driven<D: Driver<Outcome = H>>(
-        calls: Calls,
+        filter: Filter,
         make: impl FnOnce(Roster) -> D + Send + 'static,
     ) -> Result<Self, TraceError> {
         let (bell, mut ring) = io::pipe().map_err(cannot("make a pipe"))?;
@@ -93,7 +97,7 @@ impl<H: Send + 'static> Tracer<H> {
             driver.finish()
         };
         let thread = thread::Builder::new().name("tracer".into()).spawn(serve).map_err(cannot("start a thread"))?;
-        Ok(Self { filter: Filter::new(calls), roster, thread: Some((requests, thread)), answers, bell })
+        Ok(Self { filter, roster, thread: Some((requests, thread)), answers, bell })
     }
 
     /// Starts a program, traced from its `execve` on. [`Self::answer`] then gives its exit.
@@ -191,7 +195,9 @@ pub(super) fn probe() -> Result<Option<Exit>, TraceError> {
     struct Bystander;
     impl Handler for Bystander {
         type Pending = ();
-        const CALLS: Calls = Calls::Only(&[libc::SYS_execve]);
+        fn calls() -> Calls {
+            Calls::Only(&[libc::SYS_execve])
+        }
         fn enter(&mut self, task: Task, call: &Call) -> Entry<()> {
             // A sandbox may allow ptrace and yet forbid reading memory.
             task.read_string(call.arguments[0]).map_or_else(Entry::Refuse, |_| Entry::Run)
@@ -201,7 +207,7 @@ pub(super) fn probe() -> Result<Option<Exit>, TraceError> {
         fn foreign(&mut self, _: Task) {}
     }
     let null = File::options().read(true).write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
-    let mut tracer = Tracer::new(Bystander)?;
+    let mut tracer = Tracer::new(Bystander, None)?;
     tracer.start(&Launch {
         arguments: &[c"/bin/sh", c"-c", c"exit 0"],
         environment: &[],

@@ -1,6 +1,6 @@
 //! Writes an image out as real files, and remembers which inode is where.
 
-use super::attributes;
+use super::{Shift, attributes};
 use crate::model::{Action, Attribute, Body, Contents, FileId, Image};
 use nix::{
     sys::stat::{FileStat, lstat},
@@ -44,6 +44,7 @@ pub(super) type Keys = FxHashMap<Key, FileId>;
 #[derive(Default)]
 pub(super) struct Tree {
     pub keys: Arc<Keys>,
+    pub shift: Shift,
     placed: FxHashMap<FileId, (Key, Vec<PathBuf>)>,
 }
 
@@ -59,6 +60,10 @@ pub fn write_tree(image: &Image, root: &Path) -> io::Result<()> {
 }
 
 impl Tree {
+    pub fn new(shift: Shift) -> Self {
+        Self { shift, ..Self::default() }
+    }
+
     /// Every path of an inode. One that is not written out has none.
     pub fn paths(&self, file: FileId) -> &[PathBuf] {
         self.placed.get(&file).map_or(&[], |(_, paths)| paths)
@@ -96,7 +101,7 @@ impl Tree {
             self.placed.insert(file, (key, vec![path]));
         }
         // Children come first, since a directory's own permissions may shut us out.
-        made_here.iter().rev().try_for_each(|(path, status, inode)| attributes::write(path, status, inode))
+        made_here.iter().rev().try_for_each(|(path, status, inode)| attributes::write(path, status, inode, self.shift))
     }
 
     /// Forgets that `file` and all below it are at `path`, and tells `gone` of each inode that has no path left.

@@ -116,10 +116,3 @@ fn a_name_cannot_steer_the_terminal() {
         assert!(printed.contains("[2Jgone") && !printed.contains('\x1b'), "{printed:?}");
     }
 }
-
-#[test]
-fn a_fault_that_a_script_never_triggers_gets_a_note() {
-    let notes = |line, status| Project::new().json(line, status)["notes"].to_string();
-    assert!(notes("pool first-write --fault stale-checksum --backend reference", 0).contains("never triggers"));
-    assert!(!notes("pool tiny --fault stale-checksum --backend reference", 1).contains("never triggers"));
-}

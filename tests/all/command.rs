@@ -46,7 +46,7 @@ impl Bench {
     fn new(stream: Stream, recover: Option<&str>, check: &str) -> Self {
         let root = tempdir().expect("a temporary folder");
         let (recover, check) = (recover.map(String::from), Some(check.into()));
-        let commands = Commands { recover, check, ..Commands::new(root.path().into()) };
+        let commands = Commands { recover, check, share: vec![".".into()], ..Commands::new(root.path().into()) };
         Self { plan: untorn(stream), commands, root }
     }
 
@@ -132,7 +132,9 @@ fn commands_get_the_state_the_marks_so_far_and_the_root() {
     let bench = Bench::new(two_writes(), None, check);
     bench.outcomes();
     let seen = fs::read_to_string(bench.root.path().join("seen")).unwrap();
-    assert_eq!(seen, ".. disk []\na. disk [one]\na. disk []\nab disk [one]\n");
+    let mut seen: Vec<_> = seen.lines().collect();
+    seen.dedup();
+    assert_eq!(seen, [".. disk []", "a. disk [one]", "a. disk []", "ab disk [one]"]);
 }
 
 #[test]
@@ -148,11 +150,11 @@ fn the_check_sees_what_recovery_did_and_its_status_is_not_judged() {
 }
 
 #[test]
-fn a_signal_is_corrupt_and_a_red_is_run_twice() {
+fn a_signal_is_corrupt_and_a_red_and_the_first_green_are_run_twice() {
     let bench = Bench::new(two_writes(), None, &format!("{HAS_A} || kill -s KILL $$"));
     let [red, green] = [0, 1].map(|number| bench.state(number, &Stop::default()));
     assert_eq!((words(&red.0).as_str(), red.1), ("red: check dies of signal 9", 2));
-    assert_eq!((words(&green.0).as_str(), green.1), ("green: check exits 0", 1));
+    assert_eq!((words(&green.0).as_str(), green.1), ("green: check exits 0", 2));
 }
 
 #[test]
@@ -178,7 +180,7 @@ fn a_time_out_that_does_not_repeat_is_forgiven() {
     let mut bench = Bench::new(two_writes(), None, "if mkdir $TEARLINE_ROOT/once; then sleep 600; fi");
     bench.commands.timeout = Duration::from_secs(2);
     let (leaf, executions) = bench.state(0, &Stop::default());
-    assert_eq!((words(&leaf).as_str(), executions), ("green: check exits 0", 2));
+    assert_eq!((words(&leaf).as_str(), executions), ("green: check exits 0", 3));
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Case<'_> {
             self.check
         );
         let project = Project::new();
-        project.json(&Case { check: &check, ..*self }.line(), GREEN);
+        project.json(&Case { check: &check, ..*self }.line().replacen("run", "run --share .", 1), GREEN);
         let seen = fs::read_to_string(project.path("seen")).unwrap();
         seen.lines().map(String::from).collect::<BTreeSet<_>>().into_iter().collect()
     }

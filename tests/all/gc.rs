@@ -1,7 +1,7 @@
 //! What becomes of a result once another has taken its name.
 
 use crate::harness::Project;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::fs;
 use tearline::store::bytes_in;
 
@@ -53,18 +53,4 @@ fn gc_frees_the_run_the_consent_and_the_inputs_of_a_replaced_import() {
     assert_eq!(files(), [2, 0]);
     project.json("rejudge p 0", 0);
     project.json("where p 0", 0);
-}
-
-#[test]
-fn the_gate_tells_of_a_red_result_under_another_crash_model_until_that_model_is_judged_again() {
-    let project = Project::new();
-    let red = project.json("pool tiny --backend reference --name p --fault early-mark", 1);
-    for _ in 0..2 {
-        project.json(&format!("{POOL} --tear none"), 0);
-        project.json("gc", 0);
-        assert_eq!(column(&project.json("gate", 0)["displaced"], "stream"), [red["stream"].clone()]);
-        assert!(project.run("gate").stdout.contains("red under another crash model or bound: tear half"));
-    }
-    project.json(POOL, 0);
-    assert_eq!(project.json("gate", 0)["displaced"], json!([]));
 }

@@ -8,6 +8,7 @@ mod command;
 mod cross_check;
 mod disks;
 mod durability;
+mod earned;
 mod examples;
 mod explain;
 mod explorer;

@@ -37,7 +37,7 @@ fn the_readmes_commands_work_in_order() {
     let ended = Ended::of(Command::new("sh").args(["-c", &script]).env("PATH", path).current_dir(project.path("")));
     let statuses: Vec<_> = ended.stdout.lines().filter_map(|line| line.strip_prefix("status=")).collect();
     assert_eq!(statuses.concat(), ["11", "0000", "010", "11"].concat(), "{}{}", ended.stdout, ended.stderr);
-    for said in ["1 red of 2,891 states", "fsync the directory", "✓ Proved", "1 preemption"] {
+    for said in ["1 red of 2,901 states", "fsync the directory", "✓ Proved", "1 preemption"] {
         assert!(ended.stdout.contains(said), "no {said:?} in {}", ended.stdout);
     }
 }

@@ -152,7 +152,7 @@ fn a_search_that_its_budget_cuts_short_is_incomplete() {
 #[test]
 fn a_run_that_does_not_repeat_never_passes() {
     let project = Project::new();
-    let race = "race --name once --schedules 1";
+    let race = "race --share . --name once --schedules 1";
     let script = "test -e $TEARLINE_ROOT/seen && exit 1; : > $TEARLINE_ROOT/seen";
     let report = project.json(&format!("{race} -- sh -c '{script}'"), 1);
     assert_eq!((&report["failing"], text(&report["failure"])), (&1.into(), "exits 1"));
@@ -163,7 +163,10 @@ fn a_run_that_does_not_repeat_never_passes() {
     assert_eq!(report["failure"], "fails the judge with no crash");
 
     let script = "echo more >> $TEARLINE_ROOT/log; cat $TEARLINE_ROOT/log";
-    assert_eq!(project.json(&format!("race --store other --schedules 1 -- sh -c '{script}'"), 3)["replayed"], false);
+    assert_eq!(
+        project.json(&format!("race --share . --store other --schedules 1 -- sh -c '{script}'"), 3)["replayed"],
+        false
+    );
     project.json("gate --store other", 3);
 }
 
@@ -189,6 +192,8 @@ fn a_short_search_does_not_clear_a_failure_that_is_still_there() {
     assert_eq!(again["failing_run"], report["failing_run"]);
     project.json("gate", 1);
     assert_eq!(project.json("race --name bank --schedules 1 -- ./tellers mutex", 0)["schedules"], 1);
+    project.json("gate", 1);
+    project.json("race --name bank --schedules 30 -- ./tellers mutex", 0);
     project.json("gate", 0);
 }
 

@@ -18,13 +18,10 @@ use tearline::{
 pub fn program(setup: &str, arguments: &[&str]) -> Program {
     Program {
         arguments: arguments.iter().map(OsString::from).collect(),
-        dir: None,
         setup: (!setup.is_empty()).then(|| setup.into()),
-        ignore: Vec::new(),
-        mark: None,
-        free_running: false,
         root: "/".into(),
         store: "/nonexistent".into(),
+        ..Program::default()
     }
 }
 

@@ -101,7 +101,8 @@ fn running_again_does_not_turn_a_flaky_red_green() {
     let project = Project::new();
     let write = "printf b | dd of=f conv=notrunc status=none; printf b | dd of=f seek=1 bs=1 conv=notrunc status=none";
     let check = "! grep -q ab f || ! mkdir $TEARLINE_ROOT/once";
-    let line = format!("run --jobs 1 --sector 1 --setup 'printf aa > f' --check '{check}' -- sh -c '{write}'");
+    let line =
+        format!("run --share . --jobs 1 --sector 1 --setup 'printf aa > f' --check '{check}' -- sh -c '{write}'");
     assert!(project.json(&line, 3)["unjudged_by_reason"].to_string().contains("flaky"));
     project.json(&line, 3);
 }
@@ -151,7 +152,10 @@ fn a_bound_holds_an_image_that_was_wholly_durable_within_it() {
     let judge = "--setup 'echo old > f' --check 'grep -q -e old -e new f'";
     for bound in ["--to-mark 1", "--max-missing 0", "--max-missing 0 --to-mark 1"] {
         let line = format!("run {bound} {judge} -- sh -c '{}; echo one; {}'", put("bad"), put("new"));
-        assert_eq!(Project::new().json(&line, 1)["first_red"], "1", "{bound}");
+        let project = Project::new();
+        project.json(&line, 1);
+        project.json("extract sh first-red out", 0);
+        assert_eq!(fs::read_to_string(project.path("out/f")).unwrap(), "bad\n", "{bound}");
     }
 }
 
@@ -194,22 +198,5 @@ fn an_ignored_file_that_no_sync_vouches_for_arrives_pending() {
             "run --dir in --ignore '*.tmp' --setup 'echo old > f' --dump 'cat f' -- /usr/bin/python3 -S p.py",
             status,
         );
-    }
-}
-
-#[test]
-fn a_promise_that_may_have_gone_untested_gets_a_note() {
-    let save = "echo new > g; sync g; mv g f; sync .";
-    let cases = [
-        ("--mark NOPE", format!("{save}; echo saved"), "matches --mark"),
-        ("", format!("{save}; printf saved"), "no line end"),
-        ("", format!("echo saved; {save}"), "too early"),
-    ];
-    let notes = |flags, script: &str| {
-        Project::new().json(&format!("run {flags} --setup 'echo old > f' --dump 'cat f' -- sh -c '{script}'"), 0)["notes"].to_string()
-    };
-    let plain = notes("", &format!("{save}; echo saved"));
-    for (flags, script, note) in cases {
-        assert!(notes(flags, &script).contains(note) && !plain.contains(note), "{script}");
     }
 }

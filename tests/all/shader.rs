@@ -61,9 +61,9 @@ fn the_template_finds_a_missing_sync_and_its_stream_outlives_the_file() {
     let project = Project::new();
     project.write("log.wgsl", TEMPLATE);
     assert_eq!(append(&project, "careful", 0)["verdict"], "green");
-    // Each header can land while its record is absent, torn, zeros, or past the file's size.
+    // Each header can land while its record is absent, torn, zeros, or past the file's size, with its time or without.
     let hasty = append(&project, "hasty", 1);
-    assert_eq!([&hasty["red"], &hasty["by_oracle_bit"]["bad-records"]], ["13", "13"]);
+    assert_eq!([&hasty["red"], &hasty["by_oracle_bit"]["bad-records"]], ["26", "26"]);
     fs::remove_file(project.path("log.wgsl")).unwrap();
 
     assert_eq!(project.json("show hasty first-red", 1)["oracle_bits"], json!(["bad-records"]));
@@ -130,7 +130,10 @@ fn a_bit_named_lost_is_allowed_beside_a_dump() {
         "s.wgsl",
         include_str!("../../shaders/qcow2.wgsl").replace("red leak", "red lost").replace("LEAK", "LOST"),
     );
-    let report = project.json(&format!("blocklog {WRITEBACK} --shader s.wgsl --dump true --allow lost"), 0);
+    let report = project.json(
+        &format!("blocklog {WRITEBACK} --shader s.wgsl --cross-check --dump 'head -c4 $TEARLINE_IMAGE' --allow lost"),
+        0,
+    );
     assert_eq!([&report["green"], &report["by_oracle_bit"]["lost"]], ["26", "10"]);
     let text = project.run("show qcow2-writeback").stdout;
     assert!(text.contains("10 lost (only shown, not red)"), "{text}");
@@ -162,7 +165,7 @@ fn a_state_that_only_one_side_of_a_cross_check_judged_is_unjudged() {
 
     // Each failure has a new status, so no red of the tool's repeats.
     let anew = "echo >> $TEARLINE_ROOT/count; exit $(wc -l < $TEARLINE_ROOT/count)";
-    let line = format!("--shader qcow2 --cross-check --jobs 1 --check '{QEMU_IMG} || {{ {anew}; }}'");
+    let line = format!("--share . --shader qcow2 --cross-check --jobs 1 --check '{QEMU_IMG} || {{ {anew}; }}'");
     assert_eq!(counts(&project.json(&format!("blocklog {WRITEBACK} {line}"), 3)), json!(["16", "0", "10"]));
 }
 

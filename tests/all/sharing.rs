@@ -17,7 +17,7 @@ const RED_POOL: &str = "pool tiny --fault missing-barrier --backend reference --
 const GREEN_POOL: &str = "pool tiny --backend reference --name p";
 
 /// Its dump leaves the file `ran` in the folder that it is given as its user's.
-const RED_RUN: &str = "run --name r --setup 'echo old > f; mkdir d; ln -s f l' --dump 'cat f; : > $TEARLINE_ROOT/ran' \
+const RED_RUN: &str = "run --name r --share . --setup 'echo old > f; mkdir d; ln -s f l' --dump 'cat f; : > $TEARLINE_ROOT/ran' \
     -- sh -c 'mv d e; echo new > t; sync t; mv t f'";
 
 const RESULT: [&str; 9] =

@@ -13,7 +13,7 @@ use std::process::Stdio;
 use tearline::model::Count;
 
 /// Its check hangs, for as long as the file `hold` exists, on every state that has passed a mark.
-const HELD: &str = "blocklog ext4-nojournal.log --base ext4-nojournal.base.img --marks marks --tear none \
+const HELD: &str = "blocklog ext4-nojournal.log --base ext4-nojournal.base.img --marks marks --share . --tear none \
     --check 'if [ -s $TEARLINE_MARKS ] && [ $(wc -l <$TEARLINE_MARKS) = 1 ]; then \
     while [ -d $TEARLINE_ROOT/hold ]; do sleep 0.05; done; fi; e2fsck -fn $TEARLINE_IMAGE'";
 

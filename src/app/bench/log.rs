@@ -2,7 +2,7 @@
 
 use super::{judge_range, run};
 use crate::{
-    app::{PoolJudges, Request},
+    app::{PoolJudges, Request, Subject},
     judge::{Adapters, Stop, command::Commands, shader::first_dispute},
     model::{Count, Diagram, Scene, decimal},
     pipeline::Job,
@@ -43,9 +43,12 @@ pub struct Way {
 /// The shader and the classes each get the request's budget. The sample is at most `sample` consecutive
 /// states from the middle of the largest segment. Fails if a command differs from the shader on any state.
 pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench> {
-    let job = request.prepare(&PoolJudges::default(), stop)?;
+    let mut alone = request.clone();
+    let Subject::BlockLog { commands, .. } = &mut alone.subject else { bail!("this benchmark takes a log") };
+    let both = Some(commands.clone()).filter(|it| it.shader.is_some()).context("a log's benchmark needs --shader")?;
+    (commands.recover, commands.check, commands.dump) = (None, None, None);
+    let job = alone.prepare(&PoolJudges::default(), stop)?;
     let (plan, origin, limits) = (job.plan.clone(), job.origin.clone(), job.limits);
-    let both = job.commands.clone().filter(|it| it.shader.is_some()).context("a log's benchmark needs --shader")?;
     let mut bench =
         LogBench { name: job.name.clone(), states: plan.states.clone(), judges: Vec::new(), notes: Vec::new() };
     let folder = tempfile::tempdir().context("cannot make a temporary store")?;

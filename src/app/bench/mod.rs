@@ -217,7 +217,7 @@ fn store_again(from: &Store, to: &Store, status: &Status, recording: &Recording)
     let diagrams = status.outlines.iter().map(|outline| from.diagram(outline)).collect::<Result<Vec<_>, _>>()?;
     let no_outputs = Default::default();
     let write = || {
-        to.admit(status.entry.clone(), status.outlines.clone(), recording)?;
+        to.admit(status.entry.clone(), status.outlines.clone(), recording, false)?;
         Ok(to.save(status, diagrams.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?, &no_outputs))))?)
     };
     Ok(timed(write)?.1)

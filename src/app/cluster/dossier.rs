@@ -13,7 +13,7 @@ use crate::{
 };
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 pub(super) const JUDGE: &str = "judge";
 pub(super) const RECORDING: &str = "recording";
@@ -45,7 +45,7 @@ pub fn publish(server: Server, request: &Request, job: &Job) -> Result<Arc<dyn E
     let terms = Terms {
         model: job.plan.model,
         bound: job.limits.bound,
-        commands: job.commands.clone().map(|commands| Commands { root: PathBuf::new(), ..commands }),
+        commands: job.commands.clone().map(Commands::for_elsewhere),
         on_gpu: matches!(profile.backend.as_str(), "gpu" | "shader"),
         hardware: matches!(request.spread.adapters(), Adapters::OnWorkers { hardware: true }),
         classes: if job.commands.is_some() { request.classes } else { profile.grain == Grain::Segment },

@@ -103,7 +103,7 @@ impl Machine {
                 let backend = if terms.on_gpu { Backend::Gpu } else { Backend::Reference };
                 Ok(Subject::Pool { script: PathBuf::new(), fault: None, backend })
             }
-            (Some(commands), Origin::BlockLog | Origin::MarkedLog(_) | Origin::Program) => {
+            (Some(commands), Origin::BlockLog | Origin::MarkedLog(_) | Origin::Program | Origin::Enclosed(_)) => {
                 let runs_commands = commands.shader.as_ref().is_none_or(|shader| shader.cross_check);
                 ensure!(self.options.allow_commands || !runs_commands, "it runs commands only with --allow-commands");
                 ensure!(commands.variables.is_some(), "the published commands ask for its whole environment");

@@ -78,13 +78,15 @@ impl Opened {
         advice.clear();
         for fix in fixes.iter() {
             let (target, subject) = match self.origin {
-                Origin::Program if self.is_directory(fix.file) => (Target::Directory, "fsync the directory"),
-                Origin::Program => (Target::File, "fsync the file"),
+                Origin::Program | Origin::Enclosed(_) if self.is_directory(fix.file) => {
+                    (Target::Directory, "fsync the directory")
+                }
+                Origin::Program | Origin::Enclosed(_) => (Target::File, "fsync the file"),
                 _ => (Target::Device, "flush"),
             };
             // A log's entries say nothing of the code behind them.
             let alike = match self.origin {
-                Origin::Program => (Some(self.shape(fix.after)), None, None),
+                Origin::Program | Origin::Enclosed(_) => (Some(self.shape(fix.after)), None, None),
                 Origin::Pool(_) => (None, Some(fix.file), None),
                 Origin::BlockLog | Origin::MarkedLog(_) => (None, None, Some(fix.before)),
             };

@@ -70,8 +70,8 @@ impl Opened {
         // The latest run of red states that the program passes through, and how far it reaches.
         let mut passing: Option<(Digest, usize)> = None;
         for (at, explain::Cause { kind, example, .. }) in diagnosis.causes.iter().enumerate() {
-            let overtaken = match (kind, &self.origin) {
-                (Kind::Overtaken { missing, .. }, Origin::Program) => Some(self.shape(*missing)),
+            let overtaken = match kind {
+                Kind::Overtaken { missing, .. } if self.origin.is_program() => Some(self.shape(*missing)),
                 _ => None,
             };
             let breakage = match example.verdict.recoveries[0] {
@@ -154,6 +154,8 @@ impl Opened {
             oracle_bits: VerdictView::new(&Leaf::Judged(example.verdict), entry, &entry.profile.bits).oracle_bits,
             by_oracle_bit: by_bit.iter().map(|(name, count)| (name.clone(), count.to_string())).collect(),
             mixed: Vec::new(),
+            acknowledged_early: self.lacks_a_promised_change(example),
+            copied_from: self.copied_from(example),
             until: until.map(|event| self.step(event)),
             rerun,
             output,
@@ -162,12 +164,33 @@ impl Opened {
             gone: (cause != Cause::MissingBarrier && !order_unknown).then_some(false),
             fixes: fixes.map(|at| diagnosis.fixes[at].clone()).collect(),
         };
-        let broke = self.what_broke(&example.verdict, &finding.oracle_bits);
+        let broke = match finding.acknowledged_early {
+            true => "the dump lacks a change that was acknowledged before it was written".into(),
+            false => self.what_broke(&example.verdict, &finding.oracle_bits),
+        };
         finding.sentence = format!("{}, so {broke} ({}).", self.what_landed(&finding), finding.oracle_bits.join(", "));
         if let Recovery::Shader { .. } = example.verdict.recoveries[0] {
             finding.mixed = mixed(&finding, &by_bit);
         }
         finding
+    }
+
+    /// It is lost, though it shows the very version of its last mark.
+    fn lacks_a_promised_change(&self, example: &Example) -> bool {
+        let marks = self.plan.segments[example.segment].marks as u32;
+        matches!(example.verdict.recoveries[0], Recovery::Commands { check, version: Some(version), .. }
+            if version == marks && failure(check).is_none())
+    }
+
+    /// Where a file that is pending in the example came from, if it was copied because it could not be moved.
+    fn copied_from(&self, example: &Example) -> Option<String> {
+        let pending = &self.plan.segments[example.segment].pending;
+        let is_written = |to: &str| {
+            pending
+                .iter()
+                .any(|event| format!("{} ", self.plan.stream.operation(*event).purpose).contains(&format!(" {to} ")))
+        };
+        self.origin.circumstances()?.crossings.iter().find(|(to, _)| is_written(to)).map(|(_, from)| from.clone())
     }
 
     fn rerun(&self, state: &Count, stop: &Stop) -> (Rerun, Option<String>) {

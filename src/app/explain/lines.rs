@@ -98,6 +98,7 @@ impl Explanation {
 impl Finding {
     fn lines(&self, number: usize) -> Vec<Line> {
         let (title, verdict) = match self.cause {
+            _ if self.acknowledged_early => ("acknowledged before it was written", None),
             Cause::MissingBarrier => ("a barrier is missing", None),
             Cause::TornWrite => ("a write is not safe to tear", Some("a write can tear whatever is synced around it")),
             Cause::Discard => {
@@ -118,6 +119,18 @@ impl Finding {
             )),
             false => verdict.map(|why| Tone::Red.line(format!("  No barrier can help: {why}."))),
         });
+        lines.extend(self.acknowledged_early.then(|| {
+            Tone::Red.line(
+                "  Write and sync before the mark. If a commit may change nothing, or acknowledgements come in batches, \
+                 give --allow empty-marks.",
+            )
+        }));
+        lines.extend(self.copied_from.iter().map(|from| {
+            Tone::Red.line(format!(
+                "  {from:?} is on another device, as on many machines, so it was copied and not renamed. Make a \
+                 temporary file beside its target."
+            ))
+        }));
         lines.extend(self.mixed.iter().map(|sentence| Tone::Red.line(format!("  {sentence}"))));
         let point = self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
         lines.push(Tone::Dim.line(format!("  {:<11}{point}", "crash")));

@@ -79,6 +79,10 @@ pub struct Finding {
     /// Where a shader's bits differ between its states, sentences that say so.
     #[serde(skip)]
     mixed: Vec<String>,
+    /// Its last mark came before the change that it promised.
+    pub acknowledged_early: bool,
+    /// The file on another device that the program tried to move into place, and then copied.
+    pub copied_from: Option<String>,
     /// Stores to a shared mapping are pending, whose true order is unknown, so the cause may be another.
     pub order_unknown: bool,
     pub rerun: Rerun,

@@ -6,7 +6,6 @@ use crate::{
     explain::paths,
     judge::classes::Atlas,
     model::{Body, Digest, Event, Fate, FileId},
-    record::Origin,
 };
 use serde::Serialize;
 
@@ -48,7 +47,7 @@ impl Opened {
 
     /// Equal for events that the same code made: by a program's stack, or else by their words without the numbers.
     pub(super) fn shape(&self, event: usize) -> Digest {
-        match self.plan.stream.sites.of(event).filter(|_| matches!(self.origin, Origin::Program)) {
+        match self.plan.stream.sites.of(event).filter(|_| self.origin.is_program()) {
             Some(site) if !site.frames.is_empty() => Digest::of(&site.frames),
             _ => Digest::of(&self.in_words(event).replace(|c: char| c.is_ascii_digit(), "")),
         }

@@ -99,6 +99,7 @@ impl<'a> CrashTests<'a> {
             failing: 0,
             passing_run: None,
             failing_run: None,
+            strictness: None,
         })?;
         Ok(seen.store.insert(Arc::new(store)).clone())
     }

@@ -5,11 +5,11 @@ use super::{
 };
 use crate::{
     app::{Request, Subject, attempts::Begun},
-    judge::{Stop, command::Commands},
+    judge::Stop,
     model::{Conclusion, Digest},
     race::{self, Census, Outcome, Progress, Race, Shrunk, Trial},
     record::stage::{Played, Stage},
-    store::{RaceEntry, RunEntry, Store},
+    store::{RaceEntry, RunEntry, Store, Strictness},
     trace::scheduler::{Ending, Options, Preemption, Run, Schedule},
 };
 use anyhow::{Result, bail, ensure};
@@ -72,6 +72,10 @@ impl RaceRequest {
         self.request.name.clone().unwrap_or_else(|| self.request.name() + only.as_deref().unwrap_or(SUFFIX))
     }
 
+    fn schedules(&self) -> u64 {
+        if self.schedule.is_some() { 1 } else { self.search.schedules }
+    }
+
     fn command(&self, run: &Run) -> String {
         let mut start = vec![format!("race --schedule {}", race::write_schedule(&run.preemptions))];
         start.extend(
@@ -90,8 +94,10 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     ensure!(!program.free_running, "a race needs the scheduler, so it cannot go with --free-running");
     ensure!(!request.spread.is_set(), "a race runs on one machine, with no --nats, --shard or --env");
     ensure!(commands.shader.is_none(), "a race takes commands as its judge, and no --shader");
-    let Commands { recover, check, dump, allow_lost, .. } = commands;
-    let judged = recover.is_some() || check.is_some() || dump.is_some() || *allow_lost || request.limits.bound.is_set();
+    let judged = commands.recover.is_some()
+        || commands.can_judge()
+        || commands.allowed().next().is_some()
+        || request.limits.bound.is_set();
     if judged {
         commands.validate()?;
     }
@@ -127,6 +133,7 @@ fn search(
     };
     let (deadline, first) = (tests.start_budget(), race.play(&Schedule::of(race.kept.clone()))?);
     if judged && first.run.passed() {
+        program.ensure_marked(&first.recording)?;
         tests.first(&first.recording)?;
     }
     let (attempt, outcome) = (begun.noted()?, race.outcome(&first));
@@ -134,8 +141,7 @@ fn search(
     attempt.ensure_stands(&store)?;
     let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
     race.options.max_steps = asked.max_steps.or(Some(step_limit(&first.run)));
-    let (mut census, schedules) =
-        (Census::default(), if asked.schedule.is_some() { 1 } else { asked.search.schedules });
+    let (mut census, schedules) = (Census::default(), asked.schedules());
     census.add(0, Some(first), outcome);
     let mut census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
     // A search that misses a known failure must not replace it with a pass.
@@ -158,7 +164,7 @@ fn search(
     if judged {
         report.count_streams(tests.counts(), request.limits.bound);
     }
-    store.keep_race(&RaceEntry { verdict: report.verdict.max(Conclusion::Incomplete), ..report.entry() })?;
+    store.keep_race(&RaceEntry { verdict: report.verdict.max(Conclusion::Incomplete), ..report.entry(asked) })?;
     attempt.finish(&store)?;
     tests.start_budget();
     let mut witnesses = conclude(&race, &census, &mut report)?;
@@ -176,7 +182,7 @@ fn search(
         store.keep_run(entry, &played.run, &played.recording)?;
     }
     report.name_runs(witnesses.iter().map(|witness| &witness.entry));
-    store.keep_race(&report.entry())?;
+    store.keep_race(&report.entry(asked))?;
     Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
 }
 
@@ -336,8 +342,9 @@ fn new_entry(run: &Run) -> RunEntry {
 }
 
 impl RaceReport {
-    fn entry(&self) -> RaceEntry {
+    fn entry(&self, asked: &RaceRequest) -> RaceEntry {
+        let strictness = Some(Strictness { schedules: asked.schedules(), ..asked.request.strictness() });
         let Self { verdict, schedules, failing, passing_run, failing_run, .. } = *self;
-        RaceEntry { name: self.name.clone(), verdict, schedules, failing, passing_run, failing_run }
+        RaceEntry { name: self.name.clone(), verdict, schedules, failing, passing_run, failing_run, strictness }
     }
 }

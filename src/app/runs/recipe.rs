@@ -33,7 +33,6 @@ pub(super) fn command(start: &[String], request: &Request) -> String {
         ("recover", commands.recover.clone()),
         ("check", commands.check.clone()),
         ("dump", commands.dump.clone()),
-        ("allow", commands.allow_lost.then(|| "lost".into())),
         ("timeout", timeout.map(|timeout| format!("{}ms", timeout.as_millis()))),
         ("model", (model.names != usual.names).then(|| lower(format!("{:?}", model.names)))),
         ("tear", (model.tear != usual.tear).then(|| lower(format!("{:?}", model.tear)))),
@@ -45,13 +44,16 @@ pub(super) fn command(start: &[String], request: &Request) -> String {
     for (name, value) in [("setup", program.setup.clone())].into_iter().chain(ignored).chain(rest) {
         option(name, value.as_deref().map(OsStr::new));
     }
+    commands.allowed().for_each(|word| option("allow", Some(OsStr::new(&word))));
+    program.also.iter().for_each(|folder| option("also", Some(folder.as_os_str())));
+    program.share.iter().for_each(|path| option("share", Some(path.as_os_str())));
     commands.variables.iter().flatten().for_each(|name| option("env", Some(OsStr::new(name))));
     if let Some(shader) = &commands.shader {
         option("shader", Some(OsStr::new(&shader.name)));
         option("shader-file", shader.file.as_deref().map(OsStr::new));
-        shader.allow.iter().for_each(|bit| option("allow", Some(OsStr::new(bit))));
         words.extend(shader.cross_check.then(|| "--cross-check".into()));
     }
+    words.extend(program.no_marks.then(|| "--no-marks".into()));
     let arguments: Vec<_> = program.arguments.iter().map(quote).collect();
     format!("cd {} && tearline {} -- {}", quote(&program.root), words.join(" "), arguments.join(" "))
 }

@@ -155,7 +155,7 @@ impl OpenedRun {
              `tearline show {id}` shows it, and `tearline allow {id}` gives it",
             entry.name
         );
-        let mut stage = Stage::of(&self.run, &self.recording.stream);
+        let mut stage = Stage::of(&self.run, &self.recording);
         let changed_variables = race::restore(&mut stage.command.environment, &entry.withheld);
         let changed = if entry.packed { Vec::new() } else { race::changed_inputs(&self.run) };
         let copy = |input: &Input| match input {

@@ -45,13 +45,15 @@ pub(in crate::app) fn terms(entry: &Entry) -> Digest {
 
 /// A stream's commands as the options that would give them, a line each.
 pub fn command_lines(entry: &Entry) -> Vec<String> {
-    let Some(Commands { recover, check, dump, shader, .. }) = &entry.commands else { return Vec::new() };
+    let Some(Commands { recover, check, dump, shader, share, .. }) = &entry.commands else { return Vec::new() };
     let line = |(option, command): (&str, &Option<String>)| {
         Some(format!("{option} '{}'", command.as_ref()?.replace('\'', r"'\''")))
     };
     let shader = shader.as_ref().map(|shader| shader.name.clone());
+    let shared: Vec<_> = share.iter().map(|path| Some(path.display().to_string())).collect();
     [("--recover", recover), ("--check", check), ("--dump", dump), ("--shader", &shader)]
         .into_iter()
+        .chain(shared.iter().map(|path| ("--share", path)))
         .filter_map(line)
         .collect()
 }

@@ -115,7 +115,7 @@ fn cannot_import(file: &Path) -> String {
 
 /// What an id stands for besides the stream, and cannot be checked against it.
 fn judge_of(entry: &Entry) -> Digest {
-    let commands = entry.commands.clone().map(|commands| Commands { root: PathBuf::new(), ..commands });
+    let commands = entry.commands.clone().map(Commands::for_elsewhere);
     Digest::of(&(commands, entry.is_program, entry.profile.version, &entry.profile.bits))
 }
 

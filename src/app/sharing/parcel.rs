@@ -5,7 +5,7 @@ use crate::{
     judge::{Grain, Profile, command::Commands},
     model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Stream, Totals},
     record::{Origin, Recording},
-    store::{Bookmark, Effort, Entry, Outputs, Place, Status},
+    store::{Bookmark, Demands, Effort, Entry, Outputs, Place, Status},
 };
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,7 @@ pub(super) struct Heading {
     keys: Vec<Digest>,
     #[serde(default)]
     outside: BTreeSet<(Digest, Digest)>,
+    demands: Option<Demands>,
 }
 
 /// A sound export.
@@ -53,10 +54,10 @@ pub(super) struct Parcel {
 impl Heading {
     /// The folder that the commands ran in means nothing elsewhere, and stays private.
     pub fn of(status: &Status) -> Self {
-        let Entry { id, name, model, bound, commands, profile, notes, versions, .. } = status.entry.clone();
-        let commands = commands.map(|commands| Commands { root: Default::default(), ..commands });
+        let Entry { id, name, model, bound, commands, profile, notes, versions, demands, .. } = status.entry.clone();
+        let commands = commands.map(Commands::for_elsewhere);
         let keys = status.outlines.iter().map(|outline| outline.key).collect();
-        Self { id, name, model, bound, commands, profile, notes, versions, keys, outside: status.outside() }
+        Self { id, name, model, bound, commands, profile, notes, versions, keys, outside: status.outside(), demands }
     }
 
     fn check(&self, origin: &Origin) -> Result<()> {
@@ -81,7 +82,7 @@ impl Parcel {
         heading.check(&recording.origin)?;
         recordings::check(&recording, &allowance)?;
 
-        let Heading { id, name, model, bound, commands, profile, notes, versions, keys, outside } = heading;
+        let Heading { id, name, model, bound, commands, profile, notes, versions, keys, outside, demands } = heading;
         let plan = plan(recording.stream.clone(), model, &allowance)?;
         let is_its_id = keys.len() == plan.segments.len() && id == Entry::id_of(&plan, &keys, bound);
         ensure!(is_its_id, "its id is not that of its stream");
@@ -101,8 +102,9 @@ impl Parcel {
             name,
             recording: Digest::of(&recording),
             model,
-            is_program: matches!(recording.origin, Origin::Program),
+            is_program: recording.origin.is_program(),
             commands,
+            demands,
             profile: Profile { lanes: 1, ..profile },
             notes,
             versions,

@@ -9,6 +9,7 @@ use crate::{
     model::{Attribute, Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Scope, Stream},
     pool::{MAX_SLOTS, Promises, format::Geometry},
     record::{Origin, Recording},
+    trace::Sandbox,
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{HashMap, HashSet};
@@ -34,6 +35,11 @@ pub(super) fn check(Recording { stream, origin, .. }: &Recording, allowance: &Al
         }
         Origin::BlockLog | Origin::MarkedLog(_) => check_devices(stream, 1),
         Origin::Program => Ok(()),
+        Origin::Enclosed(program) => {
+            ensure!(program.also_folders().iter().all(|it| Sandbox::can_record(it)), "an --also folder is malformed");
+            ensure!(program.start.max(program.end).as_secs() < 1 << 33, "its date is out of range");
+            Ok(())
+        }
     }
 }
 

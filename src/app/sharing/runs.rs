@@ -9,7 +9,7 @@ use crate::{
     judge::Stop,
     model::Digest,
     race,
-    record::{Origin, Recording},
+    record::Recording,
     store::{Bookmark, Place, RunEntry, Store},
     trace::scheduler::{Input, Run},
 };
@@ -119,7 +119,7 @@ impl Runs {
             });
             let is_whole =
                 entry.id == run.id && run.steps.len() as u64 == run.step_count && entry.patience.as_secs() < 1 << 32;
-            ensure!(are_sound && is_whole && matches!(recording.origin, Origin::Program), "a run is malformed");
+            ensure!(are_sound && is_whole && recording.origin.is_program(), "a run is malformed");
             ensure!(bookmarks.iter().all(|(step, _)| *step < run.steps.len()), "a bookmark is on no step of its run");
             for (path, contents) in files(run).filter(|_| entry.packed) {
                 ensure!(self.copies.contains_key(&contents), "it has no true copy of {}", path.display());

@@ -5,12 +5,13 @@
 
 use super::{
     CORRUPT, CommandJudge, LOST,
+    promises::{Promise, promises},
     runner::{Ending, Execution, Void},
     settings::Step,
 };
 use crate::{
     judge::Stop,
-    model::{Bits, Digest, Event, Exit, Leaf, Recovery, Scope, Stream, Verdict},
+    model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict},
     record::Origin,
 };
 use std::{collections::BTreeMap, sync::OnceLock};
@@ -23,9 +24,7 @@ pub(super) struct Versions {
     pub events: Vec<usize>,
     /// Each is learned when first needed, so that a look at one state does not run them all.
     dumps: Vec<OnceLock<Version>>,
-    /// The marks that the kernel may have logged ahead of writes. Each has the number of events up to the flush that
-    /// brought those into the log, and what the dump shows there.
-    early: BTreeMap<usize, (usize, OnceLock<Option<Digest>>)>,
+    pub promises: BTreeMap<usize, Promise>,
 }
 
 pub(super) struct Version {
@@ -38,24 +37,7 @@ impl Versions {
     pub fn new(stream: &Stream, origin: &Origin) -> Self {
         let marks = stream.events.iter().enumerate().filter(|(_, event)| matches!(event, Event::Mark(_)));
         let events: Vec<_> = [0].into_iter().chain(marks.map(|(at, _)| at)).chain([stream.events.len()]).collect();
-        let mut early = BTreeMap::new();
-        if let Origin::MarkedLog(logged) = origin {
-            let (mut flush, mut has_write, mut mark) = (stream.events.len(), false, events.len() - 1);
-            for (at, event) in stream.events.iter().enumerate().rev() {
-                match event {
-                    Event::Operation(_) => has_write = true,
-                    Event::Barrier(barrier) if matches!(barrier.scope, Scope::File(_)) => {
-                        (flush, has_write) = (at, false)
-                    }
-                    Event::Barrier(_) => {}
-                    Event::Mark(_) => {
-                        mark -= 1;
-                        early.extend((has_write && logged.contains(&mark)).then(|| (mark, (flush, OnceLock::new()))));
-                    }
-                }
-            }
-        }
-        Self { dumps: events.iter().map(|_| OnceLock::new()).collect(), events, early }
+        Self { dumps: events.iter().map(|_| OnceLock::new()).collect(), events, promises: promises(stream, origin) }
     }
 
     pub fn last(&self) -> usize {
@@ -77,8 +59,7 @@ impl Versions {
     /// Covers the versions that a state after this many marks is compared with.
     pub fn identity(&self, marks: usize) -> Digest {
         let shown = self.dumps[..marks + 2].iter().map(|version| version.get().and_then(|version| version.shown));
-        let late = self.early.get(&marks).map(|(_, shown)| shown.get());
-        Digest::of(&(shown.collect::<Vec<_>>(), late))
+        Digest::of(&(shown.collect::<Vec<_>>(), matches!(self.promises.get(&marks), Some(Promise::Declared))))
     }
 }
 
@@ -128,42 +109,6 @@ impl CommandJudge {
         };
         let recovery = Recovery::Commands { recover, check, dump, version: version.map(|index| index as u32) };
         Ok(Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed })
-    }
-
-    /// A verdict stands unless it depends on whether the last mark promised the writes that are logged after it.
-    pub(super) fn leaf(&self, verdict: Verdict, ending: Ending, marks: usize, stop: &Stop) -> Result<Leaf, Void> {
-        let Some(late) = ending.shown.map(|_| self.late_version(marks, stop)).transpose()?.flatten() else {
-            return Ok(Leaf::Judged(verdict));
-        };
-        let is_only_red_for_dump = ending.exits[1..].iter().flatten().all(|exit| *exit == Exit::SUCCESS);
-        let depends = match ending.shown {
-            shown if shown == self.version(marks, stop)?.shown => !verdict.is_red() && !self.runner.commands.allow_lost,
-            shown => shown == Some(late) && verdict.is_red() && is_only_red_for_dump,
-        };
-        if !depends {
-            return Ok(Leaf::Judged(verdict));
-        }
-        let text =
-            self.plan.stream.marks().nth(marks - 1).map(|text| String::from_utf8_lossy(text)).unwrap_or_default();
-        Ok(Leaf::Unjudged(format!(
-            "the log cannot tell whether the mark {text:?} promised the change that follows it, since the kernel logs a \
-             mark ahead of unflushed writes; --marks FILE places it exactly, and --no-marks drops it"
-        )))
-    }
-
-    /// For a logged mark at which the dump is as it was before, what the writes that it may have overtaken make of it.
-    pub(super) fn late_version(&self, mark: usize, stop: &Stop) -> Result<Option<Digest>, Void> {
-        let Some((flush, late)) = self.versions.early.get(&mark) else { return Ok(None) };
-        let own = self.version(mark, stop)?.shown;
-        if own != self.version(mark - 1, stop)?.shown {
-            return Ok(None);
-        }
-        if late.get().is_none() {
-            let marks = self.plan.stream.marks_file(mark);
-            let shown = self.trial(self.plan.crash_free(*flush), &marks, stop).unhurried(Step::Recover)?.ending().shown;
-            late.get_or_init(|| shown);
-        }
-        Ok(late.get().copied().flatten().filter(|late| Some(*late) != own))
     }
 
     pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&Version, Void> {

@@ -1,10 +1,13 @@
 //! Judges states by running the user's commands in a private copy of each, or of one in each class.
 
+mod blind;
 mod legal;
 mod outside;
+mod promises;
 mod runner;
 mod segment;
 mod settings;
+mod untested;
 mod version;
 mod vet;
 
@@ -12,17 +15,25 @@ pub use segment::Examination;
 pub use settings::Commands;
 
 use super::{
-    Evidence, Grain, Judge, JudgeError, Profile, SegmentJudge, Stop,
+    BLIND, Evidence, Grain, Judge, JudgeError, Profile, SegmentJudge, Stop,
     classes::{Asked, Atlas, Memory},
 };
 use crate::{
     model::{BitName, Digest, Event, Image, Plan, Query, Scene, Segment, Time},
-    record::Origin,
-    trace::{Bench, Isolation},
+    record::{Circumstances, Origin},
+    trace::{Bench, Isolation, Sandbox, Shift},
 };
+use blind::Habits;
 use legal::Versions;
 use runner::{Ending, Execution, Runner, Trial};
-use std::sync::{Arc, RwLock, atomic::AtomicBool};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc, OnceLock, RwLock,
+        atomic::{AtomicBool, AtomicU64},
+    },
+};
+use untested::Untested;
 
 const CORRUPT: usize = 0;
 const LOST: usize = 1;
@@ -38,6 +49,11 @@ pub struct CommandJudge {
     notes: Vec<String>,
     atlas: Atlas,
     versions: Versions,
+    /// For each mark that is empty, the version that follows. They are known once the judge is vetted.
+    changes: Vec<Option<Digest>>,
+    habits: Habits,
+    /// How many green executions there have been.
+    greens: AtomicU64,
     memory: Memory<Arc<Known>>,
 }
 
@@ -46,8 +62,12 @@ struct Known {
     ending: Ending,
     output: String,
     evidence: Evidence,
-    /// A second execution ended alike.
+    /// What to say of the judge if the state passes.
+    lapses: BTreeSet<String>,
+    /// A second execution ended alike, or none is due.
     confirmed: AtomicBool,
+    /// A second execution ended otherwise.
+    flaky: OnceLock<String>,
 }
 
 impl CommandJudge {
@@ -78,14 +98,13 @@ impl CommandJudge {
             grain: Grain::Class,
             lanes,
         };
-        let times =
-            plan.stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { it.time } else { None });
-        let now = times.max().map(|last| Time { seconds: last.seconds.saturating_add(2), nanoseconds: 0 });
-        let (is_device, bench) = (origin.is_log(), Bench::new(isolation).starting_at(now));
-        let runner =
-            Runner { commands, environment, bench, is_device, machine: RwLock::new(()), watch: Default::default() };
+        let (is_device, bench) = (origin.is_log(), bench(&commands, &plan, origin.circumstances(), isolation)?);
+        let (untested, machine, watch) =
+            (origin.circumstances().map(Untested::of).unwrap_or_default(), RwLock::new(()), Default::default());
+        let runner = Runner { commands, environment, bench, is_device, untested, machine, watch };
+        let (changes, habits, greens, memory) = Default::default();
         let (atlas, versions) = (Atlas::new(&plan.stream), Versions::new(&plan.stream, origin));
-        Ok(Self { runner, plan, profile, parts, notes, atlas, versions, memory: Memory::default() })
+        Ok(Self { runner, plan, profile, parts, notes, atlas, versions, changes, habits, greens, memory })
     }
 
     /// Runs every state, and shares no verdict with a judge that uses classes.
@@ -116,13 +135,38 @@ impl CommandJudge {
             ending: execution.ending(),
             output: execution.transcript().chars().take(KEPT_OUTPUT).collect(),
             evidence: Evidence { read: read.collect(), doubts, outside },
+            lapses: self.habits.lapses(execution),
             confirmed: AtomicBool::new(false),
+            flaky: OnceLock::new(),
         });
         if self.profile.grain == Grain::Class && !known.ending.timed_out() {
             self.memory.remember(image, marks, &queries, known.clone());
         }
         (known, queries)
     }
+}
+
+/// A program's judges start just after it ended, by its own clock.
+fn bench(
+    commands: &Commands,
+    plan: &Plan,
+    program: Option<&Circumstances>,
+    isolation: Isolation,
+) -> Result<Bench, JudgeError> {
+    let also = program.map(Circumstances::also_folders).unwrap_or_default();
+    if isolation == Isolation::Folder && !also.is_empty() {
+        return Err(JudgeError::Fatal(
+            "a stream with --also folders is judged only in namespaces, and there are none here".into(),
+        ));
+    }
+    let sandbox = Sandbox::sharing(&commands.share, &commands.root, also)
+        .map_err(|error| JudgeError::Fatal(error.to_string()))?;
+    let bench = Bench::new(isolation).within(sandbox);
+    let Some(Circumstances { start, end, .. }) = program else { return Ok(bench) };
+    let times = plan.stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { it.time } else { None });
+    let shift = Shift::of_start(*start);
+    let last = times.map(|time| shift.shown(time)).fold(Time::from(*start.max(end)), Time::max);
+    Ok(bench.starting_at(Time { seconds: last.seconds.saturating_add(2), nanoseconds: 0 }, shift))
 }
 
 impl Judge for CommandJudge {
@@ -132,7 +176,13 @@ impl Judge for CommandJudge {
 
     /// The marks so far are already in a segment's identity.
     fn context(&self, segment: &Segment) -> Digest {
-        Digest::of(&(self.runner.is_device, self.profile.grain, self.versions.identity(segment.marks)))
+        let Runner { is_device, bench, untested, .. } = &self.runner;
+        let paths = |paths: &mut dyn Iterator<Item = &std::path::PathBuf>| {
+            Vec::from_iter(paths.map(|it| it.as_os_str().to_owned()))
+        };
+        let outside = [paths(&mut bench.sandbox().also().iter()), paths(&mut untested.lasting.iter())];
+        let versions = (self.versions.identity(segment.marks), self.changes.get(segment.marks).copied().flatten());
+        Digest::of(&(is_device, self.profile.grain, versions, outside))
     }
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
@@ -145,15 +195,8 @@ impl Judge for CommandJudge {
 
     fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {
         let doubt = |call| format!("Everything counted as read, so states were run one by one, after: {call}.");
-        let mut remarks: Vec<_> = evidence.doubts.iter().take(3).map(doubt).collect();
-        remarks.extend(self.runner.watch.restless().map(|file| {
-            format!(
-                "{file:?} changed, and the commands open it to write. The verdicts hold only if it has no say in them."
-            )
-        }));
-        remarks.extend(self.runner.watch.contested().map(|file| {
-            format!("Each execution writes {file:?} and reads it back, so they ran one at a time; mktemp avoids that.")
-        }));
+        let (lapses, calls): (Vec<_>, Vec<_>) = evidence.doubts.iter().partition(|doubt| doubt.starts_with(BLIND));
+        let mut remarks: Vec<_> = lapses.into_iter().cloned().chain(calls.into_iter().take(3).map(doubt)).collect();
         let unread = self.atlas.written_files().filter(|file| !evidence.read.contains(file));
         let mut unread: Vec<_> = unread.map(|file| self.atlas.path(file)).collect();
         unread.sort();

@@ -6,7 +6,7 @@ use super::Commands;
 use crate::{
     judge::Outside,
     model::Digest,
-    trace::{Sight, Use},
+    trace::{Sandbox, Sight, Use},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -29,13 +29,8 @@ pub(super) struct Watch {
 struct Seen {
     /// Each file's stamp after the first execution to use it, and whether it was there.
     first: BTreeMap<PathBuf, (Digest, bool)>,
-    /// What the commands themselves write, such as a log or a cache.
+    /// What the commands themselves write where that is shared, such as a log.
     written: BTreeSet<PathBuf>,
-    /// Those of them that the commands also read, and that have changed.
-    restless: BTreeSet<PathBuf>,
-    /// What executions have written and read back, and a path that two of them have.
-    read_back: BTreeSet<PathBuf>,
-    contested: Option<PathBuf>,
 }
 
 impl Seen {
@@ -53,27 +48,18 @@ impl Watch {
 
     /// The files of an execution as they are now, but for those that the version covers.
     /// Fails with one that someone else has changed since the judge first met it.
-    pub fn see(&self, commands: &Commands, sight: &Sight) -> Result<BTreeSet<Outside>, PathBuf> {
+    pub fn see(&self, commands: &Commands, sandbox: &Sandbox, sight: &Sight) -> Result<BTreeSet<Outside>, PathBuf> {
         let stamp = |(path, used): (&PathBuf, &Use)| (Outside::now(path.clone(), *used), *used, path.exists());
         let files: Vec<_> = sight.outside.iter().map(stamp).collect();
         if let Some(mut seen) = self.seen() {
-            seen.written.extend(sight.written.iter().cloned());
-            for path in &sight.read_back {
-                if !seen.read_back.insert(path.clone()) {
-                    seen.contested.get_or_insert_with(|| path.clone());
-                }
-            }
+            seen.written.extend(sight.written.iter().filter(|path| sandbox.shares(path)).cloned());
             for (file, used, exists) in &files {
                 let (path, (_, stamp)) = (file.path(), file.hashes());
                 let (first, existed) = *seen.first.entry(path.into()).or_insert((stamp, *exists));
                 // Any file made in a folder changes its listing, so that only stops reuse.
                 let is_same = if *used == Use::Read { stamp == first } else { *exists == existed };
-                if is_same {
-                    continue;
-                } else if !seen.is_own(path) {
+                if !is_same && !seen.is_own(path) {
                     return Err(path.into());
-                } else if *used == Use::Read {
-                    seen.restless.insert(path.into());
                 }
             }
         }
@@ -108,16 +94,6 @@ impl Watch {
             by_name.entry(name).or_default().push(file);
         }
         by_name.into_iter().map(|(name, files)| (name, Digest::of(&files))).collect()
-    }
-
-    /// A temporary file of a fixed name, through which executions at the same time would see each other's states.
-    pub fn contested(&self) -> Option<PathBuf> {
-        self.seen()?.contested.clone()
-    }
-
-    /// A file that has changed, and that the commands read and open to write.
-    pub fn restless(&self) -> Option<PathBuf> {
-        self.seen()?.restless.first().cloned()
     }
 
     fn seen(&self) -> Option<MutexGuard<'_, Seen>> {

@@ -1,6 +1,6 @@
 //! Runs the commands on one image.
 
-use super::{Commands, outside::Watch, settings::Step};
+use super::{Commands, outside::Watch, settings::Step, untested::Untested};
 use crate::{
     judge::{Outside, Stop},
     model::{Digest, Exit, FileId, Image},
@@ -21,6 +21,7 @@ pub(super) struct Runner {
     pub bench: Bench,
     /// Whether the image is of a block stream, whose one file `$TEARLINE_IMAGE` names.
     pub is_device: bool,
+    pub untested: Untested,
     /// Executions share it, and one that must run alone takes it whole.
     pub machine: RwLock<()>,
     pub watch: Watch,
@@ -33,6 +34,8 @@ pub(super) enum Void {
     Trace(#[from] TraceError),
     #[error("{0:?}, which the commands use, changed during the run; run it again")]
     Changed(PathBuf),
+    #[error("{0}")]
+    Untested(String),
 }
 
 /// The commands that ran in one copy of a state, in order, and what they saw of it.
@@ -91,15 +94,14 @@ pub(super) struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// An execution of the commands from `from` on, which owes neither a time-out nor a file to other executions.
+    /// An execution of the commands from `from` on, which owes neither a time-out nor a refusal to other executions.
     pub fn unhurried(&mut self, from: Step) -> Result<Execution, Void> {
-        let Runner { machine, watch, .. } = self.runner;
-        if watch.contested().is_none() {
-            let _shared = machine.read().unwrap_or_else(PoisonError::into_inner);
-            let execution = self.execute(from)?;
-            if !execution.ending().timed_out() && watch.contested().is_none() {
-                return Ok(execution);
-            }
+        let machine = &self.runner.machine;
+        let shared = machine.read().unwrap_or_else(PoisonError::into_inner);
+        match self.execute(from) {
+            Ok(execution) if execution.ending().timed_out() => drop(shared),
+            Err(Void::Trace(TraceError::Refused(_))) => drop(shared),
+            result => return result,
         }
         let _alone = machine.write().unwrap_or_else(PoisonError::into_inner);
         self.execute(from)
@@ -116,7 +118,7 @@ impl Trial<'_> {
         if self.stop.requested() {
             return Err(TraceError::Stopped.into());
         }
-        let Runner { commands, bench, is_device, watch, .. } = self.runner;
+        let Runner { commands, bench, is_device, untested, watch, .. } = self.runner;
         let mut job = Job::start(bench, &self.image)?;
         let mut environment = self.runner.environment.clone();
         environment.insert("TEARLINE_MARKS".into(), job.provide("marks", self.marks)?.into());
@@ -134,7 +136,8 @@ impl Trial<'_> {
             }
         }
         let sight = job.finish()?;
-        let outside = watch.see(commands, &sight).map_err(Void::Changed)?;
+        untested.refusal(&sight).map_or(Ok(()), |refusal| Err(Void::Untested(refusal)))?;
+        let outside = watch.see(commands, bench.sandbox(), &sight).map_err(Void::Changed)?;
         Ok(Execution { steps, sight, outside })
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         Evidence, FLAKY, Grain, JudgeError, Ruling, SegmentJudge, Stop,
         classes::{Asked, Resolver},
     },
-    model::{Block, Cube, Diagram, Leaf, Observation, Query, Recovery, Scene, Verdict},
+    model::{Block, Cube, Diagram, Digest, Leaf, Observation, Query, Recovery, Scene, Verdict},
     trace::TraceError,
 };
 use std::sync::{Arc, atomic::Ordering};
@@ -39,6 +39,14 @@ struct Earlier {
     output: String,
 }
 
+/// Of a run's green executions the first few are repeated, and then one in so many, with the stream as the seed.
+const FIRST_REPEATED: u64 = 8;
+const ONE_REPEATED_IN: u8 = 32;
+
+fn passes(leaf: &Leaf) -> bool {
+    leaf.verdict().is_some_and(|verdict| !verdict.is_red())
+}
+
 impl Opened {
     pub fn new(judge: Arc<CommandJudge>, scene: Arc<Scene>) -> Self {
         let marks = scene.plan.stream.marks_file(scene.segment().marks);
@@ -54,6 +62,7 @@ impl Opened {
             _ => self.only(mask, leaf),
         };
         ruling.evidence = known.evidence.clone();
+        ruling.evidence.doubts.extend(known.lapses.iter().filter(|_| passes(ruling.verdicts.get(mask))).cloned());
         ruling.output = ruling.verdicts.get(mask).is_red().then(|| known.output.clone());
         let first = vec![0; mask.len()];
         let latest = ruling.verdicts.get(&first);
@@ -88,12 +97,13 @@ impl Opened {
 impl SegmentJudge for Opened {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
         let mut trial = self.judge.trial(self.scene.image(&block.first), &self.marks, stop);
-        let ruling = self.rule(&block.first, &mut trial).unwrap_or_else(|error| match error {
-            Void::Trace(TraceError::Stopped) => self.only(&block.first, Leaf::Open),
-            Void::Trace(_) => self.only(&block.first, Leaf::Unjudged(error.to_string())),
+        let ruling = self.rule(&block.first, &mut trial).or_else(|error| match error {
+            Void::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
+            Void::Untested(_) | Void::Trace(TraceError::Refused(_)) => Err(JudgeError::Fatal(error.to_string())),
+            Void::Trace(_) => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
             // Any other state would be judged by the changed file too.
-            Void::Changed(_) => self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string())),
-        });
+            Void::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
+        })?;
         Ok(Ruling { executions: trial.executions, ..ruling })
     }
 }
@@ -148,8 +158,7 @@ impl CommandJudge {
         evidence: &mut Evidence,
     ) -> Result<Option<Earlier>, Void> {
         let asked = queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
-        let is_green = latest.verdict().is_some_and(|verdict| !verdict.is_red());
-        let Some(since) = scene.segment().settled_since.filter(|_| asked && is_green) else { return Ok(None) };
+        let Some(since) = scene.segment().settled_since.filter(|_| asked && passes(latest)) else { return Ok(None) };
         let image = scene.image(&vec![0; scene.radices.len()]);
         for marks in since..scene.segment().marks {
             let file = self.plan.stream.marks_file(marks);
@@ -167,17 +176,26 @@ impl CommandJudge {
         Ok(None)
     }
 
-    /// The leaf of an execution. If it is red, a second execution agreed; a time-out has already had one.
+    /// The leaf of an execution. If it is red, or one of a sample of the green, a second execution agreed. A time-out has already had one.
     fn confirmed(&self, known: &Known, marks: usize, trial: &mut Trial) -> Result<Leaf, Void> {
         let verdict = self.verdict(known.ending, marks, trial.stop)?;
-        if verdict.is_red() && !known.ending.timed_out() && !known.confirmed.load(Ordering::Relaxed) {
+        let is_sampled = || {
+            let place = self.greens.fetch_add(1, Ordering::Relaxed);
+            place < FIRST_REPEATED || Digest::of(&(self.plan.identity, place)).0[0].is_multiple_of(ONE_REPEATED_IN)
+        };
+        if let Some(reason) = known.flaky.get() {
+            return Ok(Leaf::Unjudged(reason.clone()));
+        }
+        let is_due = !known.ending.timed_out() && !known.confirmed.load(Ordering::Relaxed);
+        if is_due && (verdict.is_red() || is_sampled()) {
             let again = self.verdict(trial.unhurried(Step::Recover)?.ending(), marks, trial.stop)?;
             if again != verdict {
                 let [first, second] = [verdict, again].map(|verdict| verdict.recoveries[0]);
-                return Ok(Leaf::Unjudged(format!("{FLAKY}: on one state, first {first}, and then {second}")));
+                let reason = format!("{FLAKY}: on one state, first {first}, and then {second}");
+                return Ok(Leaf::Unjudged(known.flaky.get_or_init(|| reason).clone()));
             }
-            known.confirmed.store(true, Ordering::Relaxed);
         }
+        known.confirmed.store(true, Ordering::Relaxed);
         self.leaf(verdict, known.ending, marks, trial.stop)
     }
 }

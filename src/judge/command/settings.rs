@@ -21,6 +21,12 @@ pub struct Commands {
     /// An older version is no reason for red.
     #[serde(default)]
     pub allow_lost: bool,
+    /// A mark may promise no more than the one before.
+    #[serde(default)]
+    pub allow_empty_marks: bool,
+    /// The paths to which their writes are real, from `root`.
+    #[serde(default, serialize_with = "write_paths", deserialize_with = "read_paths")]
+    pub share: Vec<PathBuf>,
     /// For each command on its own.
     pub timeout: Duration,
     /// The folder that tearline was started in, as an absolute path.
@@ -44,6 +50,17 @@ fn write_path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
 
 fn read_path<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
     Ok(OsStr::from_bytes(&Bytes::deserialize(from)?).into())
+}
+
+#[derive(Serialize, Deserialize)]
+struct AnyPath(#[serde(serialize_with = "write_path", deserialize_with = "read_path")] PathBuf);
+
+fn write_paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(paths.iter().cloned().map(AnyPath))
+}
+
+fn read_paths<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    Ok(Vec::<AnyPath>::deserialize(from)?.into_iter().map(|path| path.0).collect())
 }
 
 /// The commands, in the order in which they run.
@@ -70,6 +87,8 @@ impl Commands {
             check: None,
             dump: None,
             allow_lost: false,
+            allow_empty_marks: false,
+            share: Vec::new(),
             timeout: Self::USUAL_TIMEOUT,
             root,
             shader: None,
@@ -80,6 +99,18 @@ impl Commands {
     /// Whether the commands give a verdict with no shader.
     pub fn can_judge(&self) -> bool {
         self.check.is_some() || self.dump.is_some()
+    }
+
+    /// The words of `--allow`.
+    pub fn allowed(&self) -> impl Iterator<Item = String> {
+        let own = [(self.allow_lost, "lost"), (self.allow_empty_marks, "empty-marks")];
+        let own = own.into_iter().filter(|(is_given, _)| *is_given).map(|(_, word)| word.into());
+        own.chain(self.shader.iter().flat_map(|shader| shader.allow.clone()))
+    }
+
+    /// As they go to another machine, which has a starting folder of its own.
+    pub fn for_elsewhere(self) -> Self {
+        Self { root: PathBuf::new(), ..self }
     }
 
     pub fn validate(&self) -> Result<(), JudgeError> {
@@ -95,6 +126,7 @@ impl Commands {
                 "--recover needs --check or --dump: a shader sees the state as the crash left it".into()
             }
             None if self.allow_lost && self.dump.is_none() => "--allow lost needs --dump".into(),
+            None if self.allow_empty_marks && self.dump.is_none() => "--allow empty-marks needs --dump".into(),
             None if self.timeout.is_zero() => "--timeout must be more than zero".into(),
             None => return Ok(()),
         };

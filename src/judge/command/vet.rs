@@ -2,6 +2,8 @@
 
 use super::{
     CommandJudge,
+    blind::{self, Habits},
+    promises::Promise,
     runner::{Execution, Trial, Void},
     settings::Step,
 };
@@ -47,13 +49,14 @@ impl CommandJudge {
             let outside = std::mem::take(&mut execution.outside);
             self.versions.learn(index, &execution);
             self.learn(&execution, &self.plan.crash_free(self.versions.events[index]), index);
-            Ok((self.observes_an_operation(&execution), outside))
+            Ok((self.observes_an_operation(&execution), outside, blind::course(&execution)))
         };
         let lanes = rayon::ThreadPoolBuilder::new().num_threads(self.profile.lanes).build();
         let lanes = lanes.map_err(|error| JudgeError::Fatal(error.to_string()))?;
         let indices = if dumps { 0..last } else { 0..1 };
         let sights = lanes.install(|| indices.into_par_iter().map(earlier).collect::<Result<Vec<_>, JudgeError>>())?;
-        for (sees, outside) in sights {
+        self.habits = Habits::new(&end, sights.iter().map(|(.., course)| *course).collect());
+        for (sees, outside, _) in sights {
             observed |= sees;
             files.extend(outside);
         }
@@ -78,13 +81,15 @@ impl CommandJudge {
         if !observed {
             let written: Vec<_> = self.atlas.written_files().take(5).map(|file| self.atlas.path(file)).collect();
             return Err(JudgeError::Fatal(format!(
-                "the judge reads nothing that the stream changes ({}), so every state would pass; check its file names",
-                if written.is_empty() { "only names and attributes change".into() } else { written.join(", ") }
+                "the judge reads nothing that the stream changes ({}), so every state would pass; check its file names{}",
+                if written.is_empty() { "only names and attributes change".into() } else { written.join(", ") },
+                self.runner.untested.hint(&end.sight)
             )));
         }
         if dumps {
-            (1..last).try_for_each(|mark| self.late_version(mark, stop).map(drop)).map_err(failure)?;
-            self.note_odd_versions(stop).map_err(failure)?;
+            self.refuse_failure_at_a_promise(stop)?;
+            self.changes =
+                (0..last).map(|mark| self.change_after(mark, stop)).collect::<Result<_, _>>().map_err(failure)?;
         }
         self.parts.extend(self.runner.watch.cover(files));
         self.profile.version = Digest::of(&self.parts);
@@ -95,23 +100,20 @@ impl CommandJudge {
         self.atlas.narrow(&execution.sight.queries).iter().any(|(query, _)| self.atlas.is_telling(query))
     }
 
-    fn note_odd_versions(&mut self, stop: &Stop) -> Result<(), Void> {
-        let versions = (0..=self.versions.last()).map(|index| self.version(index, stop));
-        let versions = versions.collect::<Result<Vec<_>, _>>()?;
-        let failing = versions.iter().position(|version| version.failed && version.shown != versions[0].shown);
-        let failing =
-            failing.map(|mark| format!("--dump fails at mark {mark} with no crash, so that mark has no version."));
-        let constant = versions.iter().all(|version| version.shown == versions[0].shown);
-        let constant =
-            constant.then(|| "--dump prints the same at every mark, so it cannot tell a lost change.".into());
-        // The last mark is the program's exit, and the one before it the last line that it printed.
-        let early = matches!(&versions[..], [.., before, line, exit, _] if before.shown == line.shown && line.shown != exit.shown);
-        let early = early.then(|| {
-            "The dump changes after the last line of output, and not before it. If that line promises the change, \
-             it comes too early, which --dump cannot see; --check with $TEARLINE_MARKS can."
-                .into()
-        });
-        self.notes.extend(failing.into_iter().chain(constant).chain(early));
+    /// Such a mark would have no version to hold a state to.
+    fn refuse_failure_at_a_promise(&self, stop: &Stop) -> Result<(), JudgeError> {
+        let start = self.version(0, stop).map_err(failure)?.shown;
+        for (mark, _) in self.versions.promises.iter().filter(|(_, promise)| matches!(promise, Promise::Declared)) {
+            let version = self.version(*mark, stop).map_err(failure)?;
+            if version.failed && version.shown != start {
+                let text = self.plan.stream.marks().nth(mark - 1).map(|text| String::from_utf8_lossy(text));
+                return Err(JudgeError::Rejects(format!(
+                    "--dump fails at the mark {:?}, with no crash, so it cannot tell what that promised:\n{}",
+                    text.unwrap_or_default(),
+                    self.run_version(*mark, stop).map_err(failure)?.transcript()
+                )));
+            }
+        }
         Ok(())
     }
 
@@ -132,7 +134,11 @@ impl CommandJudge {
                 }
                 _ => continue,
             };
-            return Err(JudgeError::Rejects(format!("{step} {problem}:\n{}", execution.transcript())));
+            return Err(JudgeError::Rejects(format!(
+                "{step} {problem}:\n{}{}",
+                execution.transcript(),
+                self.runner.untested.hint(&execution.sight)
+            )));
         }
         Ok(())
     }
@@ -141,6 +147,7 @@ impl CommandJudge {
 fn failure(error: Void) -> JudgeError {
     match error {
         Void::Trace(TraceError::Stopped) => JudgeError::Unjudged("stopped before any state was judged".into()),
+        Void::Untested(_) | Void::Trace(TraceError::Refused(_)) => JudgeError::Fatal(error.to_string()),
         _ => JudgeError::Fatal(format!("the commands cannot be tried on a crash-free image: {error}")),
     }
 }

@@ -40,7 +40,7 @@ impl Shader {
 }
 
 impl Commands {
-    /// Takes the options of a shader, and `allow`, whose words are `lost` or the shader's bits.
+    /// Takes the options of a shader, and `allow`, whose words are `lost`, `empty-marks` or the shader's bits.
     /// A mistake in the shader is found here, before anything is recorded.
     pub fn with_shader(
         mut self,
@@ -50,6 +50,7 @@ impl Commands {
         allow: &[String],
     ) -> Result<Self, JudgeError> {
         let mut allow: Vec<_> = allow.iter().map(|word| word.trim().to_lowercase()).collect();
+        self.allow_empty_marks = allow.extract_if(.., |word| word.replace('_', "-") == "empty-marks").count() > 0;
         let shader = shader.map(|given| Shader::read(given, &self.root)).transpose()?;
         if shader.is_none() || self.dump.is_some() {
             self.allow_lost = allow.iter().any(|word| word == "lost");
@@ -66,7 +67,7 @@ impl Commands {
             }
             None if file.is_some() => "--shader-file needs --shader",
             None if cross_check => "--cross-check needs --shader",
-            None if !allow.is_empty() => "--allow takes only \"lost\", or a bit of a --shader",
+            None if !allow.is_empty() => "--allow takes only \"lost\", \"empty-marks\", or a bit of a --shader",
             None => return Ok(self),
         };
         Err(JudgeError::Fatal(problem.into()))

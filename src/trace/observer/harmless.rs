@@ -13,10 +13,9 @@ pub(super) const HARMLESS: &[c_long] = &[
     SYS_close, SYS_close_range, SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_flock, SYS_pipe, SYS_pipe2, SYS_tee,
     SYS_vmsplice, SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs, SYS_sync_file_range, SYS_fadvise64, SYS_readahead,
     // What follows from the names that led to an inode, or was asked when it was opened.
-    SYS_fchmod, SYS_fchown, SYS_fgetxattr, SYS_flistxattr, SYS_fsetxattr, SYS_fremovexattr, SYS_fchdir, SYS_getcwd,
-    SYS_umask,
+    SYS_fgetxattr, SYS_flistxattr, SYS_fchdir, SYS_getcwd, SYS_umask,
     // Waiting.
-    SYS_futex, SYS_futex_waitv, SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
+    SYS_futex_waitv, SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
     SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd, SYS_eventfd2, SYS_pause,
     SYS_inotify_init, SYS_inotify_init1, SYS_inotify_rm_watch, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl,
     SYS_restart_syscall,
@@ -27,10 +26,9 @@ pub(super) const HARMLESS: &[c_long] = &[
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_sigpending, SYS_rt_sigtimedwait, SYS_rt_sigsuspend,
     SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_sigaltstack, SYS_signalfd, SYS_signalfd4, SYS_kill, SYS_tkill,
     SYS_tgkill, SYS_pidfd_open, SYS_pidfd_send_signal,
-    // Time.
-    SYS_time, SYS_times, SYS_gettimeofday, SYS_clock_gettime, SYS_clock_getres, SYS_clock_nanosleep, SYS_nanosleep,
-    SYS_alarm, SYS_getitimer, SYS_setitimer, SYS_timer_create, SYS_timer_settime, SYS_timer_gettime, SYS_timer_delete,
-    SYS_timer_getoverrun, SYS_timerfd_create, SYS_timerfd_settime, SYS_timerfd_gettime,
+    // Time, but for the date.
+    SYS_times, SYS_clock_getres, SYS_nanosleep, SYS_alarm, SYS_getitimer, SYS_setitimer, SYS_timer_create,
+    SYS_timer_gettime, SYS_timer_delete, SYS_timer_getoverrun, SYS_timerfd_create, SYS_timerfd_gettime,
     // Processes.
     SYS_fork, SYS_vfork, SYS_exit, SYS_exit_group, SYS_wait4, SYS_waitid, SYS_getpid, SYS_getppid, SYS_gettid,
     SYS_getpgid, SYS_getpgrp, SYS_setpgid, SYS_getsid, SYS_setsid, SYS_prctl, SYS_arch_prctl, SYS_personality,
@@ -42,5 +40,5 @@ pub(super) const HARMLESS: &[c_long] = &[
     // Identity, and the machine.
     SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getresuid, SYS_getresgid, SYS_getgroups, SYS_setuid,
     SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid, SYS_setresgid, SYS_setfsuid, SYS_setfsgid, SYS_setgroups,
-    SYS_capget, SYS_capset, SYS_uname, SYS_sysinfo, SYS_getrandom,
+    SYS_capget, SYS_capset, SYS_uname, SYS_sysinfo, SYS_getrandom, SYS_keyctl,
 ];

@@ -13,23 +13,26 @@ mod sockets;
 mod status;
 
 use super::{
-    Sight,
+    Ended, Sight, Timeline,
     filter::Calls,
+    folders::Folders,
     handler::{Call, Entry, Handler},
     path::Node,
     task::Task,
+    timeline::Lent,
     tree::{Key, Keys},
     zeroing,
 };
-use crate::model::{FileId, Time};
+use crate::model::{Exit, FileId, Time};
 use data::{Offset, Transfer};
 use ledger::Ledger;
 use nix::{errno::Errno, sys::stat::FileStat};
 use outside::Outside;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sockets::Peers;
-use status::Layout;
+pub(super) use status::Layout;
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     io,
     ops::Range,
@@ -46,8 +49,9 @@ pub(super) struct Surroundings {
     pub scratch: PathBuf,
     pub device: u64,
     pub private_network: bool,
-    /// The moment on the recording's clock at which the job begins, if its state has times.
-    pub now: Option<Time>,
+    pub folders: Folders,
+    /// None for the real clock.
+    pub timeline: Option<Timeline>,
 }
 
 pub(super) struct Observer {
@@ -63,8 +67,10 @@ pub(super) struct Observer {
     /// Each name that a listing has returned. A directory's offset counts into it from 1.
     cursors: Vec<OsString>,
     calls: u64,
-    /// The same moment on the clock by which the kernel dates files.
-    began: Time,
+    /// How many commands have ended, and how many had when each running program started, with its name.
+    commands: usize,
+    running: FxHashMap<Task, (usize, String)>,
+    ended: BTreeSet<Ended>,
 }
 
 /// A file on which a run's course can depend.
@@ -105,6 +111,7 @@ pub(super) enum Effect {
         time: Time,
     },
     Space(u64),
+    Deadline(Lent),
     Bind(sockets::Address),
     /// A doubt, unless the call fails in one of these ways.
     Doubt(String, &'static [Errno]),
@@ -115,7 +122,7 @@ type Outcome = io::Result<Entry<Effect>>;
 impl Observer {
     pub fn new(job: Surroundings) -> Self {
         Self {
-            outside: Outside::new(job.scratch.clone()),
+            outside: Outside::new(job.scratch.clone(), job.folders.clone()),
             job,
             ledger: Ledger::default(),
             peers: Peers::default(),
@@ -124,14 +131,16 @@ impl Observer {
             has_mapped: false,
             cursors: Vec::new(),
             calls: 0,
-            began: status::file_clock(),
+            commands: 0,
+            running: FxHashMap::default(),
+            ended: BTreeSet::new(),
         }
     }
 
     pub fn sight(self) -> Sight {
         let Ledger { queries, doubt, .. } = self.ledger;
-        let Outside { used, absent, written, read_back, .. } = self.outside;
-        Sight { queries, doubt, outside: used, absent, written, read_back, calls: self.calls }
+        let Outside { used, absent, written, reached, .. } = self.outside;
+        Sight { queries, doubt, outside: used, absent, written, reached, ended: self.ended, calls: self.calls }
     }
 
     fn subject(&self, status: &FileStat) -> Option<Subject> {
@@ -247,6 +256,15 @@ impl Observer {
             SYS_rename => self.rename(task, here(a), here(b)),
             SYS_renameat | SYS_renameat2 => self.rename(task, at(0), at(2)),
 
+            // These stop only for a guard to see.
+            SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => Ok(Entry::Run),
+
+            SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_clock_nanosleep | SYS_futex | SYS_timerfd_settime
+                | SYS_timer_settime => match &mut self.job.timeline {
+                Some(timeline) => Ok(timeline.enter(task, call)?.map(Effect::Deadline)),
+                None => Ok(Entry::Run),
+            },
+
             SYS_execve => self.execute(task, here(a), Follow),
             SYS_execveat => self.execute(task, at(0), last(e)),
             SYS_clone => self.spawn(a),
@@ -267,6 +285,7 @@ impl Observer {
     fn conclude(&mut self, task: Task, effect: Effect, result: Result<u64, Errno>) -> io::Result<()> {
         match (effect, result) {
             (Effect::Transfer(transfer), _) => self.transferred(transfer, result.unwrap_or(0)),
+            (Effect::Deadline(lent), _) => lent.restore(task)?,
             (Effect::Doubt(_, excuses), Err(errno)) if excuses.contains(&errno) => {}
             (Effect::Doubt(reason, _), _) => self.ledger.doubt(reason),
             (Effect::None, _) | (_, Err(_)) => {}
@@ -289,7 +308,9 @@ impl Observer {
 impl Handler for Observer {
     type Pending = (Effect, &'static str);
 
-    const CALLS: Calls = Calls::AllBut(harmless::HARMLESS);
+    fn calls() -> Calls {
+        Calls::AllBut(harmless::HARMLESS)
+    }
 
     fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending> {
         self.calls += 1;
@@ -298,6 +319,23 @@ impl Handler for Observer {
             Entry::Run
         });
         entry.map(|effect| (effect, self.ledger.call))
+    }
+
+    fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
+        self.job.folders.bridge(task, call, value)
+    }
+
+    fn executed(&mut self, task: Task) {
+        self.running.extend(task.name().map(|name| (task, (self.commands, name))));
+        // A program of another ABI is a doubt at its first call.
+        let _ = self.job.timeline.as_ref().map(|_| task.hide_vdso());
+    }
+
+    fn ended(&mut self, task: Task, exit: Exit, first: bool) {
+        let was_ended = matches!(exit, Exit::Signal(libc::SIGKILL | libc::SIGTERM | libc::SIGPIPE | libc::SIGHUP));
+        let program = self.running.remove(&task).filter(|_| !was_ended);
+        self.ended.extend(program.map(|(command, name)| Ended { command, name, failed: exit != Exit::SUCCESS }));
+        self.commands += usize::from(first);
     }
 
     fn exit(&mut self, task: Task, call: &Call, (effect, name): Self::Pending, result: Result<u64, Errno>) {

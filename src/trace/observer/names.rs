@@ -128,7 +128,13 @@ impl Observer {
             self.outside.writes(&place);
         }
         match kind {
-            None if has(libc::O_CREAT) => return Ok(self.creation(place)),
+            None if has(libc::O_CREAT) => {
+                // It would have read, or tripped over, a file that was there.
+                if has(libc::O_EXCL) || !only_writes && !has(libc::O_TRUNC) {
+                    place.outside.iter().for_each(|(_, real)| self.outside.reach(real, Use::Read));
+                }
+                return Ok(self.creation(place));
+            }
             _ if has(libc::O_PATH) => self.outside.note(&place, Use::Looked),
             Some(libc::S_IFREG) if has(libc::O_TRUNC) => self.outside.emptied(&place),
             Some(libc::S_IFREG) if only_writes => {}

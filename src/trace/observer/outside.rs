@@ -1,7 +1,7 @@
 //! The files outside the state on which a run depends.
 
 use super::names::Place;
-use crate::trace::{Use, path::KERNEL_FOLDERS};
+use crate::trace::{Use, folders::Folders, path::is_kernels};
 use rustc_hash::FxHashSet;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,26 +9,29 @@ use std::{
 };
 
 /// [`Sight`](crate::trace::Sight) says what the public fields hold.
-#[derive(Default)]
 pub(super) struct Outside {
     pub used: BTreeMap<PathBuf, Use>,
     pub absent: BTreeSet<PathBuf>,
     pub written: BTreeSet<PathBuf>,
-    pub read_back: BTreeSet<PathBuf>,
+    pub reached: BTreeMap<PathBuf, Use>,
     scratch: PathBuf,
+    folders: Folders,
     /// What the job made or replaced, by paths without links. All below them is its own.
     own: FxHashSet<PathBuf>,
 }
 
 impl Outside {
-    pub fn new(scratch: PathBuf) -> Self {
-        Self { scratch, ..Self::default() }
+    pub fn new(scratch: PathBuf, folders: Folders) -> Self {
+        let (used, absent, written, reached, own) = Default::default();
+        Self { used, absent, written, reached, scratch, folders, own }
     }
 
     pub fn covers(&self, path: &Path) -> bool {
         // The kernel's files change all the time, and say nothing of which checker is installed.
-        let volatile = KERNEL_FOLDERS.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm");
-        path.is_absolute() && !path.starts_with(&self.scratch) && !volatile
+        path.is_absolute()
+            && !path.starts_with(&self.scratch)
+            && !is_kernels(path)
+            && self.folders.within(path).is_none()
     }
 
     fn is_own(&self, real: &Path) -> bool {
@@ -66,9 +69,12 @@ impl Outside {
     fn record(&mut self, given: &Path, real: &Path, how: Use) {
         if !self.is_own(real) {
             self.used.entry(given.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
-        } else if how == Use::Read {
-            self.read_back.insert(real.into());
         }
+        self.reach(real, how);
+    }
+
+    pub fn reach(&mut self, real: &Path, how: Use) {
+        self.reached.entry(real.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
     }
 
     /// A call may change it, or take it away.

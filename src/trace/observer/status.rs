@@ -9,14 +9,14 @@ use super::{
 use crate::{
     model::{Name, Query, Time},
     trace::{
-        attributes,
+        Timeline, attributes,
         handler::Entry,
         listing,
         task::{PAGE_BYTES, Task},
     },
 };
-use nix::{errno::Errno, sys::stat::FileStat, time::ClockId};
-use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt, time::Duration};
+use nix::{errno::Errno, sys::stat::FileStat};
+use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt};
 
 const BLOCK_BYTES: u64 = 512;
 
@@ -29,16 +29,27 @@ pub(in crate::trace) struct Layout {
 }
 
 impl Layout {
-    pub(super) const STAT: Self = Self {
+    pub const STAT: Self = Self {
         size: offset_of!(libc::stat, st_size),
         blocks: offset_of!(libc::stat, st_blocks),
         times: (offset_of!(libc::stat, st_atime), 3),
     };
-    pub(super) const STATX: Self = Self {
+    pub const STATX: Self = Self {
         size: offset_of!(libc::statx, stx_size),
         blocks: offset_of!(libc::statx, stx_blocks),
         times: (offset_of!(libc::statx, stx_atime), 4),
     };
+
+    /// Puts its times on a timeline. Each is 16 bytes, which start with the seconds and then the nanoseconds.
+    pub fn redate(self, task: Task, address: u64, timeline: &Timeline) -> nix::Result<()> {
+        let address = address + self.times.0 as u64;
+        let mut words: Vec<i64> = bytemuck::pod_collect_to_vec(&task.read(address, 16 * self.times.1)?);
+        for pair in words.chunks_mut(2) {
+            let time = timeline.file_time(Time { seconds: pair[0], nanoseconds: pair[1] as u32 });
+            pair.copy_from_slice(&[time.seconds, time.nanoseconds.into()]);
+        }
+        task.write(address, bytemuck::cast_slice(&words))
+    }
 
     pub(super) fn settle(self, task: Task, address: u64, size: Option<u64>, time: Time) -> nix::Result<()> {
         if let Some(size) = size {
@@ -49,11 +60,6 @@ impl Layout {
         let times = [time.seconds, time.nanoseconds.into()].repeat(self.times.1);
         task.write(address + self.times.0 as u64, bytemuck::cast_slice(&times))
     }
-}
-
-/// No file that changes from now on gets an earlier time.
-pub(super) fn file_clock() -> Time {
-    ClockId::CLOCK_REALTIME_COARSE.now().map(Duration::from).unwrap_or_default().into()
 }
 
 /// Makes a `struct statfs` say that everything is free.
@@ -73,12 +79,11 @@ pub(super) fn settle_space(task: Task, address: u64) -> nix::Result<()> {
 impl Observer {
     pub(super) fn status(&mut self, status: &FileStat, address: u64, layout: Layout) -> Entry<Effect> {
         let real = attributes::modified(status);
-        let moved = self.on_recorded_clock(real);
-        let time = moved.unwrap_or(real);
+        let time = self.job.timeline.as_ref().map_or(real, |timeline| timeline.file_time(real));
         let Some(subject) = self.subject(status) else {
             let is_stored = status.st_mode & libc::S_IFMT == libc::S_IFREG || status.st_dev == self.job.device;
             let effect = Effect::Status { address, layout, size: None, time };
-            return if moved.is_some() && is_stored { Entry::Alone(effect) } else { Entry::Run };
+            return if time != real && is_stored { Entry::Alone(effect) } else { Entry::Run };
         };
         self.ask_size(subject, 0..u64::MAX);
         if let Some(file) = subject.inode() {
@@ -86,13 +91,6 @@ impl Observer {
         }
         let size = if matches!(subject, Subject::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
         Entry::Alone(Effect::Status { address, layout, size: Some(size), time })
-    }
-
-    /// What the job itself changes must be newer to it than all that the program did.
-    fn on_recorded_clock(&self, real: Time) -> Option<Time> {
-        let (now, since) = (self.job.now?, real.in_nanoseconds() - self.began.in_nanoseconds());
-        let is_own = since >= 0 && real.seconds <= file_clock().seconds + 1;
-        is_own.then(|| Time::from_nanoseconds(now.in_nanoseconds() + since))
     }
 
     pub(super) fn status_at(&mut self, task: Task, path: Path, last: Last, address: u64, layout: Layout) -> Outcome {

@@ -1,13 +1,15 @@
 //! Reads a system call's arguments, and says what it would do if it succeeded.
 
-use crate::trace::{handler::Call, task::Task};
+use crate::trace::{handler::Call, path::Resolved, task::Task};
 use libc::{AT_FDCWD, c_long};
 use nix::errno::Errno;
-use std::{mem::offset_of, ops::Range};
+use std::{mem::offset_of, ops::Range, sync::LazyLock};
 
 /// The calls that can change a file, a name or an attribute, make one durable, or print a mark.
+pub(in crate::trace) static TRACED: LazyLock<Vec<c_long>> = LazyLock::new(|| [DATA_CALLS, ATTRIBUTE_CALLS].concat());
+
 #[rustfmt::skip]
-pub(super) const TRACED: &[c_long] = &[
+const DATA_CALLS: &[c_long] = &[
     libc::SYS_write, libc::SYS_pwrite64, libc::SYS_writev, libc::SYS_pwritev, libc::SYS_pwritev2,
     libc::SYS_copy_file_range, libc::SYS_sendfile, libc::SYS_splice, libc::SYS_ioctl,
     libc::SYS_truncate, libc::SYS_ftruncate, libc::SYS_fallocate,
@@ -17,6 +19,10 @@ pub(super) const TRACED: &[c_long] = &[
     libc::SYS_rename, libc::SYS_renameat, libc::SYS_renameat2,
     libc::SYS_fsync, libc::SYS_fdatasync, libc::SYS_sync, libc::SYS_syncfs,
     libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_pkey_mprotect, libc::SYS_msync, libc::SYS_munmap,
+];
+
+#[rustfmt::skip]
+pub(in crate::trace) const ATTRIBUTE_CALLS: &[c_long] = &[
     libc::SYS_chmod, libc::SYS_fchmod, libc::SYS_fchmodat, libc::SYS_fchmodat2,
     libc::SYS_chown, libc::SYS_fchown, libc::SYS_lchown, libc::SYS_fchownat,
     libc::SYS_setxattr, libc::SYS_fsetxattr, libc::SYS_lsetxattr, SYS_SETXATTRAT,
@@ -34,7 +40,7 @@ const FALLOCATE_IN_PLACE: i32 =
 
 /// A path in the task's memory, and the descriptor that it starts from.
 #[derive(Clone, Copy)]
-pub(super) struct PathAt {
+pub(in crate::trace) struct PathAt {
     pub from: i32,
     /// Null for the descriptor itself.
     pub address: u64,
@@ -42,21 +48,28 @@ pub(super) struct PathAt {
     pub is_root: bool,
 }
 
+impl PathAt {
+    pub fn resolve(self, task: Task, follow: bool) -> nix::Result<Resolved> {
+        let text = if self.address == 0 { Vec::new() } else { task.read_string(self.address)? };
+        task.resolve_within(self.is_root.then_some(self.from), self.from, &text, follow, &mut |_, _, _| {})
+    }
+}
+
 /// What a change of attributes does to the time.
 #[derive(Clone, Copy)]
-pub(super) enum NewTime {
+pub(in crate::trace) enum NewTime {
     Kept,
     Now,
     Given,
 }
 
 /// Where a write's bytes come from.
-pub(super) enum Source {
+pub(in crate::trace) enum Source {
     Memory(Vec<Range<u64>>),
     Descriptor(i32),
 }
 
-pub(super) struct Write {
+pub(in crate::trace) struct Write {
     pub source: Source,
     /// Nothing, to write at the descriptor's own offset.
     pub offset: Option<u64>,
@@ -65,7 +78,7 @@ pub(super) struct Write {
 }
 
 /// A change to a regular file.
-pub(super) enum Edit {
+pub(in crate::trace) enum Edit {
     Write(Write),
     Resize(u64),
     Allocate {
@@ -77,7 +90,7 @@ pub(super) enum Edit {
     Unsupported,
 }
 
-pub(super) enum Request {
+pub(in crate::trace) enum Request {
     Edit(i32, Edit),
     Truncate(PathAt, u64),
     Open(PathAt, i32),
@@ -119,7 +132,7 @@ pub(super) enum Request {
     Nothing,
 }
 
-pub(super) fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
+pub(in crate::trace) fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
     let word = |index: usize| call.arguments[index];
     let has = |index, flag| call.int(index) & flag != 0;
     let span = |start, length| word(start)..word(start).saturating_add(word(length));

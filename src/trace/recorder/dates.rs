@@ -1,68 +1,70 @@
-//! The times that a stream gives to its files and operations.
+//! The times that a stream gives to its files and operations. They are those that the program saw, less a [`Shift`].
 
 use crate::{
-    model::{Inode, Time},
-    trace::scheduler::{Dates, EPOCH, LAG, Times},
+    model::{Digest, Inode, Time},
+    trace::{
+        Shift, attributes,
+        scheduler::{Dates, EPOCH, LAG, Times, start_of},
+        timeline::real_now,
+    },
 };
+use nix::sys::stat::stat;
 use std::{
     collections::BTreeMap,
-    path::Path,
-    time::{Duration, Instant, SystemTime},
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
-/// How far a free clock moves for an operation.
-const STEP: Duration = Duration::from_micros(10);
-
 pub(super) struct Calendar {
-    now: Duration,
-    /// Set while no scheduler moves the clock: when it last moved itself.
-    free_since: Option<Instant>,
-    started: Time,
-    /// For a time that the program is shown of a file in the base, the one that the stream has.
+    /// The scheduler's clock. With none, the program sees the times that the kernel gives.
+    scheduled: Option<Duration>,
+    /// The one that the kernel has given in the call that is being recorded.
+    stamp: Option<Time>,
+    start: Duration,
+    shift: Shift,
+    /// The real moment at which the recording began.
+    began: Time,
+    /// For the real time of a file in the base, the one that the stream has.
     of_base: BTreeMap<Time, Time>,
 }
 
 impl Calendar {
-    pub fn new() -> Self {
-        Self {
-            now: EPOCH,
-            free_since: Some(Instant::now()),
-            started: real_now().saturating_sub(LAG).into(),
-            of_base: BTreeMap::new(),
-        }
+    pub fn new(times: &Times, is_scheduled: bool) -> Self {
+        let (start, began) = (start_of(times), Time::from_nanoseconds(real_now() - LAG.as_nanos() as i128));
+        let (scheduled, shift) = (is_scheduled.then_some(EPOCH), Shift::of_start(start));
+        Self { scheduled, stamp: None, start, shift, began, of_base: BTreeMap::new() }
     }
 
     /// Gives an inode of the base its time, in place of its real one.
-    pub fn date(&mut self, inode: &mut Inode, path: &Path, (dates, shown): (&Dates, &Times)) {
-        let (time, steady) = dates.get(path).copied().unwrap_or((EPOCH.into(), None));
-        let seen = inode.attributes.modified.into_iter().chain(shown.get(path.as_os_str()).map(|it| Time::from(*it)));
-        self.of_base.extend(seen.map(|seen| (seen, time)));
+    pub fn date(&mut self, inode: &mut Inode, path: &Path, dates: &Dates) {
+        let (real, usual) = (inode.attributes.modified, (EPOCH.into(), None));
+        let usual = real.filter(|_| self.scheduled.is_none()).map_or(usual, |real| (real, Some(Digest::of(&()))));
+        let (time, steady) = dates.get(path).copied().unwrap_or(usual);
+        self.of_base.extend(real.map(|real| (real, time)));
         (inode.attributes.modified, inode.attributes.steady_time) = (Some(time), steady);
     }
 
     pub fn set(&mut self, now: Duration) {
-        (self.now, self.free_since) = (now, None);
+        self.scheduled = Some(now);
     }
 
-    /// A free clock counts only the whole seconds of a pause, so that two recordings mostly agree.
-    pub fn now(&mut self) -> Time {
-        if let Some(since) = &mut self.free_since {
-            self.now +=
-                STEP + Duration::from_secs((std::mem::replace(since, Instant::now()).elapsed() + LAG).as_secs());
-        }
-        self.now.into()
+    pub fn read_stamp(&mut self, file: impl FnOnce() -> Option<PathBuf>) {
+        let status = self.scheduled.is_none().then(file).flatten().and_then(|path| stat(&path).ok());
+        self.stamp = status.map(|status| attributes::modified(&status));
     }
 
-    /// What becomes of a time that the program gives to a file. It may have it from another file, or from the real clock.
-    pub fn translate(&mut self, given: Time) -> Time {
-        match self.of_base.get(&given) {
-            Some(time) => *time,
-            None if (self.started..=real_now().into()).contains(&given) => self.now(),
-            None => given,
-        }
+    pub fn now(&self) -> Time {
+        let real = || self.stamp.map_or_else(real_now, Time::in_nanoseconds).max(self.start.as_nanos() as i128);
+        let from_epoch = || Time::from_nanoseconds(real() - self.start.as_nanos() as i128 + EPOCH.as_nanos() as i128);
+        self.scheduled.map_or_else(from_epoch, Time::from)
     }
-}
 
-fn real_now() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    /// What becomes of the time of a real file, which the program or the kernel may have given.
+    pub fn translate(&self, real: Time) -> Time {
+        let is_kernels = self.scheduled.is_some() && (self.began..=Time::from_nanoseconds(real_now())).contains(&real);
+        self.of_base
+            .get(&real)
+            .copied()
+            .unwrap_or_else(|| if is_kernels { self.now() } else { self.shift.stored(real) })
+    }
 }

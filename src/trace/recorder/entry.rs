@@ -14,13 +14,13 @@ use crate::{
     model::{FileId, Scope, WriteKind},
     trace::{
         handler::Entry,
-        path::{KERNEL_FOLDERS, Node, Resolved},
+        path::{Node, Resolved},
         task::Task,
         tree::Key,
     },
 };
 use nix::errno::Errno;
-use std::{ffi::OsStr, fs::File, io, os::unix::ffi::OsStrExt, path::Path};
+use std::{ffi::OsStr, fs::File, io, os::unix::ffi::OsStrExt};
 
 type Decision = Result<Entry<Pending>, RecordError>;
 
@@ -31,20 +31,20 @@ impl Scribe {
             Request::Edit(descriptor, Edit::Write(write)) => self.prepare_write(task, descriptor, write),
             Request::Edit(descriptor, edit) => self.prepare_edit(node(task, descriptor)?, edit),
             Request::Truncate(path, size) => {
-                self.prepare_edit(existing(resolve(task, path, true)?)?, Edit::Resize(size))
+                self.prepare_edit(existing(path.resolve(task, true)?)?, Edit::Resize(size))
             }
             Request::Open(path, flags) => self.prepare_open(task, path, flags),
             Request::Make(path) => alone(Pending::Make(self.vacant(task, path)?)),
             Request::Link(path) => alone(Pending::Link(self.vacant(task, path)?)),
-            Request::Remove(path) => alone(Pending::Remove(self.place(resolve(task, path, false)?)?)),
+            Request::Remove(path) => alone(Pending::Remove(self.place(path.resolve(task, false)?)?)),
             Request::Rename { flags, .. } if flags & libc::RENAME_WHITEOUT != 0 => Ok(Entry::Refuse(Errno::EINVAL)),
             Request::Rename { from, to, flags } => {
-                let (from, to) = (self.place(resolve(task, from, false)?)?, self.place(resolve(task, to, false)?)?);
+                let (from, to) = (self.place(from.resolve(task, false)?)?, self.place(to.resolve(task, false)?)?);
                 let (moving, exchange) = (from.key(), flags & libc::RENAME_EXCHANGE != 0);
                 alone(Pending::Rename { places: Box::new([from, to]), moving, exchange })
             }
             Request::Attributes { path, follow, time } => {
-                self.prepare_attributes(existing(resolve(task, path, follow)?)?, time)
+                self.prepare_attributes(existing(path.resolve(task, follow)?)?, time)
             }
             Request::SyncFile { descriptor, data_only } => self.prepare_sync(&node(task, descriptor)?, data_only),
             Request::SyncAll(Some(descriptor)) if task.status(descriptor)?.st_dev != self.device => Ok(Entry::Run),
@@ -72,9 +72,9 @@ impl Scribe {
 
     fn prepare_write(&mut self, task: Task, descriptor: i32, write: Write) -> Decision {
         let node = node(task, descriptor)?;
-        if Key::from(&node.status) == self.terminal {
+        if let Some(output) = self.outputs.iter().position(|output| output.key == Key::from(&node.status)) {
             let Source::Memory(buffers) = write.source else { return Ok(Entry::Refuse(Errno::EINVAL)) };
-            return Ok(Entry::Alone(Pending::Print(buffers)));
+            return Ok(Entry::Alone(Pending::Print(output, buffers)));
         }
         let Some(target) = self.target(node)? else { return Ok(Entry::Run) };
         let position = task.position(descriptor)?;
@@ -127,7 +127,7 @@ impl Scribe {
         if has(libc::O_PATH) || !(has(libc::O_CREAT) || has(libc::O_TRUNC) || has(libc::O_TMPFILE)) {
             return Ok(Entry::Run);
         }
-        let resolved = resolve(task, path, !has(libc::O_NOFOLLOW) && !has(libc::O_CREAT | libc::O_EXCL))?;
+        let resolved = path.resolve(task, !has(libc::O_NOFOLLOW) && !has(libc::O_CREAT | libc::O_EXCL))?;
         match resolved.found {
             Some(node) if has(libc::O_TMPFILE) => {
                 Ok(Entry::Alone(Pending::Unnamed { modelled: self.directory(&node)?.is_some() }))
@@ -145,7 +145,8 @@ impl Scribe {
             if node.status.st_dev == self.device {
                 self.outsiders.changing_attributes(&node)?;
             }
-            return Ok(Entry::Run);
+            let is_stored = matches!(node.kind(), libc::S_IFREG | libc::S_IFDIR | libc::S_IFLNK);
+            return Ok(if is_stored { Entry::Await(Pending::Stray(node.path()?)) } else { Entry::Run });
         };
         self.mappings.compare(&mut self.ledger, file)?;
         Ok(Entry::Alone(Pending::Attributes(Target { file, node }, time)))
@@ -197,13 +198,8 @@ impl Scribe {
     }
 
     fn note_outsider(&mut self, node: &Node) -> io::Result<()> {
-        if node.kind() == libc::S_IFREG && self.outsiders.writing(Key::from(&node.status)) {
-            let path = node.path()?;
-            let elsewhere =
-                KERNEL_FOLDERS.iter().map(Path::new).chain([&*self.folder]).all(|top| !path.starts_with(top));
-            if elsewhere && node.status.st_nlink > 0 {
-                self.written_outside.insert(path);
-            }
+        if node.kind() == libc::S_IFREG && self.outsiders.writing(Key::from(&node.status)) && node.status.st_nlink > 0 {
+            self.strays.changed(&node.path()?, false);
         }
         Ok(())
     }
@@ -214,7 +210,7 @@ impl Scribe {
     }
 
     fn directory(&self, node: &Node) -> io::Result<Option<FileId>> {
-        Ok(node.path()?.strip_prefix(&self.folder).ok().and_then(|path| self.ledger.directory(path)))
+        Ok(self.folders.within(&node.path()?).and_then(|path| self.ledger.directory(&path)))
     }
 
     /// The inode of the model that a node is, if any.
@@ -222,7 +218,7 @@ impl Scribe {
         Ok(match node.kind() {
             libc::S_IFDIR => self.directory(node)?,
             libc::S_IFLNK => {
-                let slot = node.path()?.strip_prefix(&self.folder).ok().and_then(|path| self.ledger.slot(path));
+                let slot = self.folders.within(&node.path()?).and_then(|path| self.ledger.slot(&path));
                 slot.and_then(|slot| self.ledger.occupant(&slot))
             }
             _ => self.ledger.file(Key::from(&node.status)),
@@ -231,7 +227,7 @@ impl Scribe {
 
     /// A name that the call can only make if nothing has it.
     fn vacant(&mut self, task: Task, path: PathAt) -> Result<Place, RecordError> {
-        let resolved = resolve(task, path, false)?;
+        let resolved = path.resolve(task, false)?;
         if resolved.found.is_some() { Err(Errno::EEXIST.into()) } else { self.place(resolved) }
     }
 
@@ -239,20 +235,12 @@ impl Scribe {
         let (directory, name) = resolved.entry.ok_or(Errno::ENOENT)?;
         let name = OsStr::from_bytes(&name);
         let (whole, real) = (directory.path()?.join(name), directory.handle().join(name));
-        let (path, slot) = match whole.strip_prefix(&self.folder) {
-            Ok(path) => (path.to_owned(), self.ledger.slot(path)),
-            Err(_) => (whole, None),
-        };
+        let (slot, path) = self.folders.within(&whole).map_or((None, whole), |path| (self.ledger.slot(&path), path));
         if let Some(file) = slot.as_ref().and_then(|slot| self.ledger.occupant(slot)) {
             self.mappings.compare(&mut self.ledger, file)?;
         }
-        Ok(Place { real, path, slot, _directory: Some(directory) })
+        Ok(Place { real, path, slot, was_vacant: resolved.found.is_none(), _directory: Some(directory) })
     }
-}
-
-fn resolve(task: Task, path: PathAt, follow: bool) -> nix::Result<Resolved> {
-    let text = if path.address == 0 { Vec::new() } else { task.read_string(path.address)? };
-    task.resolve_within(path.is_root.then_some(path.from), path.from, &text, follow, &mut |_, _, _| {})
 }
 
 fn existing(resolved: Resolved) -> nix::Result<Node> {

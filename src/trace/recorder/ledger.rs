@@ -12,10 +12,7 @@ use crate::{
         Attribute, Barrier, Binding, Body, Change, Contents, Data, Digest, Event, FileId, Inode, Name, Operation,
         Scope, SiteId, Sites, Stream, Time, WriteKind,
     },
-    trace::{
-        scheduler::{Dates, Times},
-        tree::Key,
-    },
+    trace::{scheduler::Dates, tree::Key},
 };
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
@@ -58,10 +55,9 @@ impl Slot {
 }
 
 impl Ledger {
-    pub fn open(folder: &Path, ignore: Ignore, dates: (&Dates, &Times)) -> Result<Self, RecordError> {
+    pub fn open(folder: &Path, ignore: Ignore, mut calendar: Calendar, dates: &Dates) -> Result<Self, RecordError> {
         let mut tree =
             Tree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Copy } else { Treatment::Read })?;
-        let mut calendar = Calendar::new();
         tree.inodes.iter_mut().zip(&tree.origins).for_each(|(inode, (_, path))| calendar.date(inode, path, dates));
         let mut ledger = Self {
             ignore,
@@ -241,6 +237,21 @@ impl Ledger {
     pub fn mark(&mut self, text: Bytes) {
         self.data_bytes += text.len() as u64;
         self.events.push(Event::Mark(text));
+    }
+
+    /// Puts a mark where the stream stood earlier.
+    pub fn insert_mark(&mut self, at: usize, text: Bytes, site: Option<SiteId>) {
+        for event in &mut self.events[at..] {
+            if let Event::Barrier(Barrier { scope, called_after }) = event {
+                *called_after += usize::from(*called_after > at);
+                if let Scope::Operation(write) | Scope::OperationAndAttributes(write) = scope {
+                    *write += usize::from(*write >= at);
+                }
+            }
+        }
+        self.events.insert(at, Event::Mark(text));
+        let later = self.sites.split_off(&at).into_iter().map(|(event, site)| (event + 1, site));
+        self.sites.extend(later.chain(site.map(|site| (at, site))));
     }
 
     /// Gives a site to the events from `first` on.

@@ -1,24 +1,23 @@
 //! Turns what the program prints into marks.
 
+use crate::{model::SiteId, trace::tree::Key};
 use bytes::Bytes;
 use regex::bytes::Regex;
 
+/// Standard output, or standard error.
 pub(super) struct Lines {
+    pub key: Key,
     pattern: Option<Regex>,
     unfinished: Vec<u8>,
+    /// How many events the stream had when the unfinished line last grew, and where it was printed.
+    pub unfinished_at: (usize, Option<SiteId>),
     /// How many writes held more than one mark.
     pub crowded_writes: u64,
-    matched: bool,
 }
 
 impl Lines {
-    pub fn new(pattern: Option<Regex>) -> Self {
-        Self { pattern, unfinished: Vec::new(), crowded_writes: 0, matched: false }
-    }
-
-    /// Whether there is a pattern, and no line has matched it.
-    pub fn match_nothing(&self) -> bool {
-        self.pattern.is_some() && !self.matched
+    pub fn new(key: Key, pattern: Option<Regex>) -> Self {
+        Self { key, pattern, unfinished: Vec::new(), unfinished_at: (0, None), crowded_writes: 0 }
     }
 
     /// How far into a line the output stops.
@@ -32,15 +31,21 @@ impl Lines {
         for piece in written.split_inclusive(|&byte| byte == b'\n') {
             self.unfinished.extend(piece);
             if self.unfinished.pop_if(|byte| *byte == b'\n').is_some() {
-                self.unfinished.pop_if(|byte| *byte == b'\r');
-                let line = std::mem::take(&mut self.unfinished);
-                if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&line)) {
-                    marks.push(line.into());
-                }
+                marks.extend(self.end_line());
             }
         }
         self.crowded_writes += u64::from(marks.len() > 1);
-        self.matched |= !marks.is_empty();
         marks
+    }
+
+    /// The mark of a last line that has no end.
+    pub fn finish(&mut self) -> Option<Bytes> {
+        if self.unfinished.is_empty() { None } else { self.end_line() }
+    }
+
+    fn end_line(&mut self) -> Option<Bytes> {
+        self.unfinished.pop_if(|byte| *byte == b'\r');
+        let line = std::mem::take(&mut self.unfinished);
+        self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&line)).then(|| line.into())
     }
 }

@@ -1,7 +1,7 @@
 //! Turns what a program does in a job's folder into a stream.
 
 mod audit;
-mod calls;
+pub(super) mod calls;
 mod console;
 mod dates;
 mod entry;
@@ -17,6 +17,7 @@ mod room;
 mod scan;
 mod scheduled;
 mod scribe;
+mod strays;
 
 pub use ignore::Ignore;
 pub use mappings::MAPPED_WRITE;
@@ -24,9 +25,9 @@ pub use mappings::MAPPED_WRITE;
 pub use room::{NoRoom, Room};
 
 use super::{
-    Job, TraceError, cannot,
+    Job, Sandbox, TraceError, cannot,
     job::Program,
-    scheduler::{Command, Dates},
+    scheduler::{Command, Dates, Options},
     spawn::Failure,
     stacks::{Scratch, Stacks},
     tracer::Tracer,
@@ -34,15 +35,17 @@ use super::{
 };
 use crate::model::{Exit, Inode, Stream, TooLarge};
 use console::Console;
+use dates::Calendar;
 use excess::Excess;
 use ledger::Ledger;
 use marks::Lines;
-use nix::errno::Errno;
+use nix::{errno::Errno, sys::stat::fstat};
 use regex::bytes::Regex;
 use scan::{Treatment, Tree, unreadable};
 use scribe::Scribe;
 use std::{
-    collections::BTreeSet,
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
     ffi::CString,
     fs, io,
     os::{
@@ -52,6 +55,7 @@ use std::{
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
+use strays::Strays;
 
 /// How long the processes that a program leaves behind may go on.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -66,8 +70,8 @@ pub enum RecordError {
     TooLarge(#[from] TooLarge),
     #[error("cannot read {path}: {error}")]
     Unreadable { path: PathBuf, error: io::Error },
-    #[error("the program {exit}{}", quoted(errors))]
-    Failed { exit: Exit, errors: String },
+    #[error("the program {exit}{}{}", quoted(errors), crossing.iter().map(|from| after_crossing(from)).collect::<String>())]
+    Failed { exit: Exit, errors: String, crossing: Option<PathBuf> },
     #[error("cannot follow one of the program's system calls: {0}")]
     Call(io::Error),
     #[error("the program makes 32-bit system calls, which cannot be recorded")]
@@ -101,11 +105,20 @@ pub fn quoted(output: &impl ToString) -> String {
     }
 }
 
+fn after_crossing(from: &Path) -> String {
+    format!(
+        "\nIt tried to move {from:?} into its folder, which failed with EXDEV: that is another device, as on many \
+         machines. Make a temporary file beside its target."
+    )
+}
+
+#[derive(Clone)]
 pub struct Recorder {
+    pub sandbox: Sandbox,
     pub command: Command,
     pub dates: Dates,
     pub ignore: Ignore,
-    /// Only the lines that match it are marks.
+    /// Only the lines that match it are marks, and those of standard error too.
     pub mark: Option<Regex>,
 }
 
@@ -117,13 +130,16 @@ pub struct Recorded {
     pub ignored: BTreeSet<PathBuf>,
     /// The files that were moved or linked into the model from outside it.
     pub arrived: BTreeSet<PathBuf>,
-    pub written_outside: BTreeSet<PathBuf>,
+    /// What it changed outside the recorded folders, and a power cut would take with it.
+    pub gone: BTreeSet<PathBuf>,
+    /// The rest of what it changed there.
+    pub untested: BTreeSet<PathBuf>,
+    /// The recorded paths onto which a rename from another device failed, with where from.
+    pub crossings: BTreeMap<PathBuf, PathBuf>,
     /// How many writes held more than one mark.
     pub crowded_writes: u64,
-    /// No line matched the pattern for marks.
-    pub unmatched: bool,
-    /// The output ends within a line.
-    pub unfinished_line: bool,
+    /// Where marks were put in afterwards, the latest first.
+    late_marks: Vec<usize>,
     /// The names of the programs that outlasted the grace period.
     pub ended: BTreeSet<String>,
     /// Those of the programs that were given the scheduler's date.
@@ -139,35 +155,43 @@ pub fn read_tree(folder: &Path, except: &Path) -> Result<Vec<Inode>, RecordError
 
 impl Recorder {
     /// Lets the program run freely. The job's folder, as it is now, is the stream's base.
-    pub fn record(self, job: &Job, stopped: &dyn Fn() -> bool) -> Result<Recorded, RecordError> {
+    pub fn record(self, job: &mut Job, stopped: &dyn Fn() -> bool) -> Result<Recorded, RecordError> {
+        job.confine(&self.sandbox)?;
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
-        let scribe = self.scribe(job, &console, true)?;
-        let (excess, mut tracer) = (scribe.excess.clone(), Tracer::new(scribe)?);
+        let scribe = self.scribe(job, &console, None)?;
+        let (excess, mut tracer) = (scribe.excess.clone(), Tracer::new(scribe, job.guard())?);
         self.start(job, &mut tracer, &console, &|| Ok(()))?;
 
         excess.guard(|exceeded| wait(&tracer, &mut console, Duration::MAX, &|| exceeded() || stopped()))?;
         let exit = tracer.answer()?.ok_or_else(|| cannot("wait for the program")(Errno::ECHILD))?;
         job.vouch()?;
         if exit != Exit::SUCCESS {
-            return Err(RecordError::Failed { exit, errors: console.printed_errors.output.to_string() });
+            let crossing = tracer.finish()?.strays.crossings.into_values().next_back();
+            return Err(RecordError::Failed { exit, errors: console.printed_errors.output.to_string(), crossing });
         }
         tracer.linger();
         wait(&tracer, &mut console, GRACE, stopped)?;
         let ended = tracer.survivors().into_iter().filter_map(|task| task.name().ok()).collect();
-        tracer.finish()?.conclude(job, ended)
+        let scribe = tracer.finish()?;
+        job.vouch()?;
+        scribe.conclude(job, &self.sandbox, ended)
     }
 
-    fn scribe(&self, job: &Job, console: &Console, attributes: bool) -> Result<Scribe, RecordError> {
+    /// `options` are the scheduler's, if there is one.
+    fn scribe(&self, job: &Job, console: &Console, options: Option<&Options>) -> Result<Scribe, RecordError> {
+        let (calendar, attributes) =
+            (Calendar::new(&self.command.times, options.is_some()), options.is_none_or(|it| it.stacks));
         let outside = job.state_from_outside();
+        let errors = Key::from(&fstat(&console.errors)?);
+        let outputs = [console.terminal_key].into_iter().chain(self.mark.as_ref().map(|_| errors));
         Ok(Scribe {
-            folder: job.state(),
+            folders: job.folders(),
             device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
-            terminal: console.terminal_key,
-            ledger: Ledger::open(&outside, self.ignore.clone(), (&self.dates, &self.command.times))?,
-            lines: Lines::new(self.mark.clone()),
+            ledger: Ledger::open(&outside, self.ignore.clone(), calendar, &self.dates)?,
+            outputs: outputs.map(|key| Lines::new(key, self.mark.clone())).collect(),
             mappings: Default::default(),
             outsiders: Default::default(),
-            written_outside: BTreeSet::new(),
+            strays: Strays::new(job.scratch().into(), job.folders()),
             threads: Default::default(),
             stacks: Stacks::default(),
             attributes,
@@ -195,20 +219,25 @@ impl Recorder {
 
 impl Scribe {
     /// Checks the stream against the job's folder, once every task has ended.
-    fn conclude(self, job: &Job, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
-        let Self { mut ledger, lines, mappings, outsiders, written_outside, stacks, failure, .. } = self;
+    fn conclude(self, job: &Job, sandbox: &Sandbox, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
+        let Self { mut ledger, mut outputs, mappings, outsiders, strays, stacks, failure, .. } = self;
         let outside = job.state_from_outside();
         failure.map_or(Ok(()), Err)?;
         audit::check(&ledger, &outside)?;
         let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
+        let mut late: Vec<_> = outputs.iter_mut().filter_map(|it| Some((it.unfinished_at, it.finish()?))).collect();
+        late.sort_by_key(|((at, _), _)| Reverse(*at));
+        late.iter().for_each(|((at, site), text)| ledger.insert_mark(*at, text.clone(), *site));
+        let [gone, untested] = strays.split(sandbox, &ledger.ignore);
         Ok(Recorded {
             mapped: mappings.written.iter().map(|&file| ledger.label(file).into()).collect(),
             ignored: std::mem::take(&mut ledger.ignored),
             arrived: outsiders.arrived,
-            written_outside,
-            crowded_writes: lines.crowded_writes,
-            unmatched: lines.match_nothing(),
-            unfinished_line: lines.unfinished_bytes() > 0,
+            gone,
+            untested,
+            crossings: strays.crossings,
+            crowded_writes: outputs.iter().map(|lines| lines.crowded_writes).sum(),
+            late_marks: late.iter().map(|((at, _), _)| *at).collect(),
             ended,
             date_readers: BTreeSet::new(),
             stream: ledger.into_stream(sites),

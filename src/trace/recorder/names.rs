@@ -25,6 +25,7 @@ pub(super) struct Place {
     pub path: PathBuf,
     /// Nothing if it is ignored or outside.
     pub slot: Option<Slot>,
+    pub was_vacant: bool,
     pub _directory: Option<Node>,
 }
 
@@ -148,7 +149,7 @@ impl Names<'_> {
         for name in scan::names(&place.real).map_err(unreadable(&place.path))? {
             let (path, slot) = (place.path.join(&name), Slot { directory, name: to_name(&name) });
             let kept = (!self.ledger.ignore.covers(&path)).then(|| slot.clone());
-            let child = Place { real: place.real.join(&name), path, slot: kept, _directory: None };
+            let child = Place { real: place.real.join(&name), path, slot: kept, was_vacant: true, _directory: None };
             if let Some(file) = self.adopt(&child)? {
                 self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("create {}", child.path.display()));
             }

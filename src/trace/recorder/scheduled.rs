@@ -5,6 +5,7 @@ use crate::{
     model::{Digest, SiteId},
     trace::{
         Job, TraceError, cannot,
+        filter::Filter,
         scheduler::{self, Debugger, Failure, Options, Run, Schedule, Scheduler, Surroundings, Watchdog, Witness},
         task::Task,
         tracer::Tracer,
@@ -36,16 +37,18 @@ impl Recorder {
     /// The job must have namespaces. A program that fails has an ending like any other.
     pub fn schedule(
         self,
-        job: &Job,
+        job: &mut Job,
         (schedule, options, debugger): (Schedule, Options, Option<Debugger>),
         stopped: &dyn Fn() -> bool,
     ) -> Result<(Recorded, Run), RecordError> {
+        job.confine(&self.sandbox)?;
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
-        let scribe = self.scribe(job, &console, options.stacks)?;
+        let scribe = self.scribe(job, &console, Some(&options))?;
         let (base, excess) = (scribe.ledger.identity(), scribe.excess.clone());
         let surroundings = Surroundings {
-            scratch: job.state().parent().map(Into::into).unwrap_or_default(),
-            folder: job.state(),
+            scratch: job.scratch().into(),
+            folders: job.folders(),
+            start: scheduler::start_of(&self.command.times),
             device: scribe.device,
             times: self.command.times.clone(),
             console: [Key::from(&fstat(&console.terminal)?), Key::from(&fstat(&console.errors)?)],
@@ -54,7 +57,7 @@ impl Recorder {
         scheduler::arrange(job, options.stand_ins.as_deref())?;
         let watchdog = Watchdog::new(options.patience);
         let watched = watchdog.clone();
-        let mut tracer = Tracer::driven(scheduler::CALLS, move |roster| {
+        let mut tracer = Tracer::driven(Filter::new(scheduler::CALLS), move |roster| {
             Scheduler::new(scribe, (roster, watched), (schedule, options, debugger), surroundings)
         })?;
         self.start(job, &mut tracer, &console, &scheduler::prepare_child)?;
@@ -74,7 +77,7 @@ impl Recorder {
             Failure::Stopped => TraceError::Stopped.into(),
             Failure::System(errno) => cannot("schedule the program")(errno).into(),
         })?;
-        let run = Run {
+        let mut run = Run {
             id: Digest::of(&(&self.command, base, &course.inputs, &course.preemptions)),
             command: self.command,
             inputs: course.inputs,
@@ -89,6 +92,10 @@ impl Recorder {
             stderr: console.printed_errors.printed(),
             met_outsider: course.met_outsider,
         };
-        Ok((Recorded { date_readers: course.date_readers, ..scribe.conclude(job, course.ended)? }, run))
+        let recorded = scribe.conclude(job, &self.sandbox, course.ended)?;
+        for at in &recorded.late_marks {
+            run.steps.iter_mut().for_each(|step| step.events += usize::from(step.events >= *at));
+        }
+        Ok((Recorded { date_readers: course.date_readers, ..recorded }, run))
     }
 }

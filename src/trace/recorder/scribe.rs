@@ -10,12 +10,14 @@ use super::{
     names::{Names, Place},
     outsiders::{Outsiders, Synced},
     scan::{data_ranges, read_contents},
+    strays::Strays,
 };
 use crate::{
     model::{Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind},
     trace::{
         attributes,
         filter::Calls,
+        folders::{Folders, crossing},
         handler::{Call, Entry, Handler},
         output::Hashed,
         path::Node,
@@ -28,7 +30,6 @@ use crate::{
 };
 use nix::errno::Errno;
 use std::{
-    collections::BTreeSet,
     fs::{self, File},
     io,
     ops::Range,
@@ -37,16 +38,15 @@ use std::{
 };
 
 pub(super) struct Scribe {
-    /// The working folder as the program sees it, and its file system.
-    pub folder: PathBuf,
+    /// The recorded folders, and their file system.
+    pub folders: Folders,
     pub device: u64,
-    /// Standard output.
-    pub terminal: Key,
     pub ledger: Ledger,
-    pub lines: Lines,
+    /// Standard output, and then standard error if it can have marks.
+    pub outputs: Vec<Lines>,
     pub mappings: Mappings,
     pub outsiders: Outsiders,
-    pub written_outside: BTreeSet<PathBuf>,
+    pub strays: Strays,
     pub threads: Threads,
     pub stacks: Stacks,
     /// Whether events get sites.
@@ -105,7 +105,10 @@ pub(super) enum Pending {
         called_after: usize,
         outside: Option<Synced>,
     },
-    Print(Vec<Range<u64>>),
+    /// To one of the outputs.
+    Print(usize, Vec<Range<u64>>),
+    /// A change of attributes outside the model.
+    Stray(PathBuf),
     Map(Target),
     Unmap,
     /// We could not follow its arguments, so it had better fail.
@@ -116,9 +119,11 @@ pub(super) enum Pending {
 impl Handler for Scribe {
     type Pending = Pending;
 
-    const CALLS: Calls = Calls::Only(calls::TRACED);
-
     const WATCHES_MEMORY: bool = true;
+
+    fn calls() -> Calls {
+        Calls::Only(&calls::TRACED)
+    }
 
     fn before_any_call(&mut self, task: Task, is_alone: bool) -> Option<Call> {
         if self.failure.is_some() {
@@ -160,10 +165,19 @@ impl Handler for Scribe {
         })
     }
 
+    fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
+        let value = self.folders.bridge(task, call, value);
+        if let Some([from, to]) = crossing(task, call, value) {
+            self.strays.crossings.extend(self.folders.within(&to).map(|to| (to, from)));
+        }
+        value
+    }
+
     fn exit(&mut self, task: Task, call: &Call, pending: Pending, result: Result<u64, Errno>) {
         self.release(&pending);
         let Ok(value) = result else { return };
         let first = self.ledger.position();
+        self.ledger.calendar.read_stamp(|| pending.stamped());
         let recorded = match zeroing::finish(task, call)
             .map_err(RecordError::from)
             .and_then(|()| self.record(task, &pending, value))
@@ -172,8 +186,9 @@ impl Handler for Scribe {
             Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.salvage(task, &pending),
             recorded => recorded,
         };
+        self.ledger.calendar.read_stamp(|| None);
         // What these two find in mappings was stored at some other place.
-        if !matches!(pending, Pending::Print(_) | Pending::Unmap) {
+        if !matches!(pending, Pending::Print(..) | Pending::Unmap) {
             self.attribute(task, first);
         }
         self.attempt(if let Pending::Obscure(error) = pending { Err(error) } else { recorded });
@@ -218,7 +233,7 @@ impl Handler for Scribe {
 
 impl Scribe {
     fn attempt(&mut self, result: Result<(), RecordError>) {
-        let data_bytes = self.ledger.data_bytes + self.lines.unfinished_bytes();
+        let data_bytes = self.ledger.data_bytes + self.outputs.iter().map(Lines::unfinished_bytes).sum::<u64>();
         let result = result.and_then(|()| self.excess.weigh(self.ledger.position(), data_bytes));
         self.failure = self.failure.take().or(result.err());
     }
@@ -246,6 +261,10 @@ impl Scribe {
 
     /// `value` is what the call returned.
     fn record(&mut self, task: Task, pending: &Pending, value: u64) -> Result<(), RecordError> {
+        for place in pending.places() {
+            let path = if place.real.is_dir() { place.path.join("") } else { place.path.clone() };
+            self.strays.changed(&path, place.was_vacant);
+        }
         match pending {
             Pending::Write { target, descriptor, source, offset, kind, through } if value > 0 => {
                 let offset = match offset {
@@ -306,15 +325,22 @@ impl Scribe {
                 outside.iter().for_each(|sync| self.outsiders.succeeded(sync));
                 scopes.iter().for_each(|scope| self.ledger.barrier(scope.clone(), *called_after));
             }
-            Pending::Print(buffers) => {
+            Pending::Stray(path) => self.strays.changed(path, false),
+            Pending::Print(output, buffers) => {
                 let bytes = gather(task, buffers, value)?;
-                self.printed.push(&bytes);
-                let marks = self.lines.push(&bytes);
+                if *output == 0 {
+                    self.printed.push(&bytes);
+                }
+                let marks = self.outputs[*output].push(&bytes);
                 if !marks.is_empty() {
                     self.mappings.compare_all(&mut self.ledger)?;
                     let first = self.ledger.position();
                     marks.into_iter().for_each(|text| self.ledger.mark(text));
                     self.attribute(task, first);
+                }
+                if value > 0 && self.outputs[*output].unfinished_bytes() > 0 {
+                    let site = self.attributes.then(|| self.stacks.take(task, self.threads.number(task), true));
+                    self.outputs[*output].unfinished_at = (self.ledger.position(), site.flatten());
                 }
             }
             Pending::Unmap => self.mappings.retire_unmapped(&mut self.ledger)?,
@@ -371,6 +397,22 @@ impl Scribe {
 }
 
 impl Pending {
+    /// The file or directory that the kernel dates.
+    fn stamped(&self) -> Option<PathBuf> {
+        match self {
+            Self::Attributes(target, _) => Some(target.node.handle()),
+            _ => self.target().map(|it| it.node.handle()).or_else(|| Some(self.places().last()?.real.parent()?.into())),
+        }
+    }
+
+    fn places(&self) -> &[Place] {
+        match self {
+            Self::Make(place) | Self::Link(place) | Self::Remove(place) => std::slice::from_ref(place),
+            Self::Rename { places, .. } => &places[..],
+            _ => &[],
+        }
+    }
+
     fn target(&self) -> Option<&Target> {
         match self {
             Self::Write { target, .. }

@@ -12,8 +12,8 @@ use std::time::Duration;
 /// Since the run began.
 pub(super) type Time = Duration;
 
-/// The date at which every run begins, 18 May 2033. It lies ahead, so that no real file is from the future.
-pub(in crate::trace) const EPOCH: Duration = Duration::from_secs(2_000_000_000);
+/// The date at which a run usually begins, 18 May 2033. It lies ahead, so that no real file is from the future.
+pub const EPOCH: Duration = Duration::from_secs(2_000_000_000);
 
 /// How long the machine has been up by then. The two are so far apart that a moment tells which clock it is of.
 const UPTIME: Duration = Duration::from_secs(1000);
@@ -68,7 +68,7 @@ impl<H: Witness> Scheduler<H> {
     /// The time since 1970, for a thread that asks.
     fn date(&mut self, index: usize) -> Duration {
         self.date_readers.insert(self.threads[self.threads[index].process].name.clone());
-        EPOCH + self.now
+        self.surroundings.start + self.now
     }
 
     /// When a time-out that a call was given ends. Nothing, if never.
@@ -81,7 +81,7 @@ impl<H: Witness> Scheduler<H> {
     }
 
     pub(super) fn until(&self, moment: Duration) -> Duration {
-        moment.saturating_sub(if moment > EPOCH / 2 { EPOCH + self.now } else { self.uptime() })
+        moment.saturating_sub(if moment > EPOCH / 2 { self.surroundings.start + self.now } else { self.uptime() })
     }
 
     pub(super) fn clock_call(&mut self, index: usize, call: &Call) -> Emulated {

@@ -1,9 +1,7 @@
 //! What a program learns of files besides their contents: inode numbers, times and the order of names.
 
 use super::{
-    Halt, Input, Scheduler, Witness,
-    clock::EPOCH,
-    control,
+    Halt, Input, Scheduler, Witness, control,
     step::{Emulated, failure},
 };
 use crate::trace::{handler::Call, listing, task::Task, tree::Key};
@@ -40,9 +38,11 @@ struct Shown {
 }
 
 impl<H: Witness> Scheduler<H> {
-    /// The first task stands in the folder, and has done nothing yet.
-    pub(super) fn date_files(&mut self, first: Task) {
-        let key = |path| nix::sys::stat::lstat(&first.proc("cwd").join(path)).ok().map(|status| Key::from(&status));
+    /// The program has done nothing yet.
+    pub(super) fn date_files(&mut self) {
+        let key = |path| {
+            nix::sys::stat::lstat(&self.surroundings.folders.outside.join(path)).ok().map(|status| Key::from(&status))
+        };
         self.files.changed.extend(self.surroundings.times.iter().filter_map(|(path, time)| Some((key(path)?, *time))));
     }
 
@@ -50,7 +50,7 @@ impl<H: Witness> Scheduler<H> {
         let outside = self.inputs.modified.get(&key).copied();
         let is_ours = key.device == self.surroundings.device && outside.is_none();
         let names = self.files.names_changed.filter(|_| is_ours && mode & libc::S_IFMT == libc::S_IFDIR);
-        let time = self.files.changed.get(&key).copied().max(names).or(outside).unwrap_or(EPOCH);
+        let time = self.files.changed.get(&key).copied().max(names).or(outside).unwrap_or(self.surroundings.start);
         Shown {
             device: 1 + u32::from(is_ours),
             inode: self.files.number(key),
@@ -60,7 +60,7 @@ impl<H: Witness> Scheduler<H> {
 
     #[rustfmt::skip]
     pub(super) fn amend_files(&mut self, index: usize, call: &Call, value: i64) -> nix::Result<()> {
-        let (task, now) = (self.threads[index].task, EPOCH + self.now);
+        let (task, now) = (self.threads[index].task, self.surroundings.start + self.now);
         let changed = match call.number {
             libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat => return self.amend_status(task, call.arguments[1]),
             libc::SYS_newfstatat => return self.amend_status(task, call.arguments[2]),
@@ -115,7 +115,7 @@ impl<H: Witness> Scheduler<H> {
             if call.arguments[2] == 0 { libc::UTIME_NOW } else { task.read_word(call.arguments[2] + 24)? as i64 };
         let time = match asked {
             libc::UTIME_OMIT => return Ok(()),
-            libc::UTIME_NOW => EPOCH + self.now,
+            libc::UTIME_NOW => self.surroundings.start + self.now,
             _ => Duration::new(node.status.st_mtime.max(0) as u64, node.status.st_mtime_nsec as u32),
         };
         self.files.changed.insert(Key::from(&node.status), time);

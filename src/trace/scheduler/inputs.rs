@@ -1,6 +1,6 @@
 //! Notes what a run finds outside its folder.
 
-use super::{Input, Inputs, clock::EPOCH};
+use super::{Input, Inputs, Surroundings};
 use crate::{
     model::Digest,
     trace::{
@@ -27,7 +27,9 @@ use std::{
 const LOADER: &[u8] = b"/lib64/ld-linux-x86-64.so.2";
 
 pub(super) struct Reader {
-    scratch: PathBuf,
+    /// The scratch space and the other folders of the state.
+    own: Vec<PathBuf>,
+    start: Duration,
     pub found: Inputs,
     /// The times that the program is shown for them, since 1970.
     pub modified: FxHashMap<Key, Duration>,
@@ -43,8 +45,15 @@ enum Use {
 }
 
 impl Reader {
-    pub fn new(scratch: PathBuf) -> Self {
-        Self { scratch, found: Inputs::new(), modified: FxHashMap::default(), written: FxHashSet::default() }
+    pub fn new(job: &Surroundings) -> Self {
+        let own = job.folders.also.iter().chain([&job.scratch]).cloned().collect();
+        Self {
+            own,
+            start: job.start,
+            found: Inputs::new(),
+            modified: FxHashMap::default(),
+            written: FxHashSet::default(),
+        }
     }
 
     /// Notes what a call is about to find, and says whether it opens a FIFO.
@@ -108,7 +117,7 @@ impl Reader {
     }
 
     fn is_input(&self, path: &Path) -> bool {
-        let mut others = KERNEL_FOLDERS.iter().map(Path::new).chain([&*self.scratch]);
+        let mut others = KERNEL_FOLDERS.iter().map(Path::new).chain(self.own.iter().map(PathBuf::as_path));
         path.is_absolute()
             && !others.any(|top| path.starts_with(top))
             && !path.ancestors().any(|it| self.written.contains(it))
@@ -152,8 +161,11 @@ impl Reader {
             _ => None,
         };
         let Some(input) = input else { return };
-        let modified =
-            if let Input::File { modified, .. } = input { Duration::from_secs(modified.max(0) as u64) } else { EPOCH };
+        let modified = if let Input::File { modified, .. } = input {
+            Duration::from_secs(modified.max(0) as u64)
+        } else {
+            self.start
+        };
         self.modified.entry(Key::from(&node.status)).or_insert(modified);
         let known = self.found.entry(path.into()).or_insert_with(|| input.clone());
         if matches!(known, Input::File { contents: None, .. }) {

@@ -132,7 +132,7 @@ impl<H: Witness> Scheduler<H> {
         };
         match (
             self.surroundings.console.iter().position(|key| *key == (&status).into()),
-            path.strip_prefix(&self.surroundings.folder),
+            path.strip_prefix(self.surroundings.folders.working()),
         ) {
             (Some(at), _) => ["stdout", "stderr"][at].into(),
             (_, Ok(inside)) if inside.as_os_str().is_empty() => ".".into(),

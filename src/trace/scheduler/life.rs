@@ -33,7 +33,7 @@ impl<H: Witness> Scheduler<H> {
             stop =
                 self.control.run(first, libc::PTRACE_CONT, if let Stop::Signal(signal) = stop { signal } else { 0 })?;
         }
-        self.date_files(first);
+        self.date_files();
         self.executed(0)
     }
 

@@ -10,10 +10,7 @@ use crate::trace::{
 };
 use nix::{
     errno::Errno,
-    sys::{
-        ptrace,
-        resource::{Resource, setrlimit},
-    },
+    sys::resource::{Resource, setrlimit},
 };
 use std::mem::offset_of;
 
@@ -105,20 +102,9 @@ impl<H: Witness> Scheduler<H> {
     /// Hides the vDSO, whose clock needs no call, and replaces the random bytes that a new program is given.
     pub(super) fn fix_auxiliary_vector(&mut self, index: usize) -> nix::Result<()> {
         let thread = &mut self.threads[index];
-        let (task, stack) = (thread.task, ptrace::getregs(thread.task.0)?.rsp);
-        // Past the count of arguments, the arguments and their null, to the null of the environment.
-        let mut at = stack + 8 * (task.read_word(stack)? + 2);
-        while task.read_word(at)? != 0 {
-            at += 8;
-        }
-        for entry in (at + 8..).step_by(16) {
-            match task.read_word(entry)? {
-                libc::AT_NULL => break,
-                libc::AT_SYSINFO_EHDR => task.write(entry, &libc::AT_IGNORE.to_ne_bytes())?,
-                libc::AT_RANDOM => task.write(task.read_word(entry + 8)?, &thread.dice.bytes(16))?,
-                _ => {}
-            }
-        }
-        Ok(())
+        let task = thread.task;
+        task.hide_vdso()?;
+        let mut entries = task.auxiliary_vector()?.into_iter().filter(|(_, kind)| *kind == libc::AT_RANDOM);
+        entries.try_for_each(|(entry, _)| task.write(task.read_word(entry + 8)?, &thread.dice.bytes(16)))
     }
 }

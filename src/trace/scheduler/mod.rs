@@ -26,13 +26,17 @@ mod times;
 mod waits;
 mod watchdog;
 
+pub use clock::EPOCH;
 pub use gdb::Debugger;
 pub use run::{Command, Ending, Halted, Input, Inputs, Options, Phase, Printed, Run, StandIns, Step, ThreadName};
 pub use schedule::{Action, Policy, Preemption, Schedule, Search};
-pub use times::{Dates, Dating, Times, dates_of};
-pub(super) use {clock::EPOCH, machine::prepare_child, stand_ins::arrange, times::LAG, watchdog::Watchdog};
+pub use times::{Dates, Dating, Times, dates_of, start_of};
+pub(super) use {machine::prepare_child, stand_ins::arrange, times::LAG, watchdog::Watchdog};
 
-use super::{filter::Calls, handler::Handler, recorder::GRACE, stops::Roster, task::Task, tracer::Driver, tree::Key};
+use super::{
+    filter::Calls, folders::Folders, handler::Handler, recorder::GRACE, stops::Roster, task::Task, tracer::Driver,
+    tree::Key,
+};
 use crate::model::{Digest, Exit, SiteId};
 use clock::Time;
 use control::Control;
@@ -68,10 +72,12 @@ pub(super) trait Witness: Handler {
 }
 
 pub(super) struct Surroundings {
-    /// The scratch space and the working folder, as the program sees them, and their file system.
+    /// The scratch space, as the program sees it, and its file system.
     pub scratch: PathBuf,
-    pub folder: PathBuf,
     pub device: u64,
+    pub folders: Folders,
+    /// The date at which the run begins.
+    pub start: Duration,
     pub times: Times,
     /// Standard output and standard error, which the owner drains.
     pub console: [Key; 2],
@@ -189,7 +195,7 @@ impl<H: Witness> Scheduler<H> {
             futex_tickets: 0,
             timers: Vec::new(),
             files: files::Files::default(),
-            inputs: inputs::Reader::new(surroundings.scratch.clone()),
+            inputs: inputs::Reader::new(&surroundings),
             sockets: sockets::Sockets::default(),
             stub: debugger.map(gdb::Stub::new),
             exit: None,

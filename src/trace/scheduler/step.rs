@@ -122,7 +122,8 @@ impl<H: Witness> Scheduler<H> {
     /// Tells the handler of a call, and makes `with` in its place.
     pub(super) fn attempt(&mut self, index: usize, call: &Call, with: &Call, interrupted: bool) -> Result<i64, Halt> {
         let task = self.threads[index].task;
-        let (with, result) = match if H::CALLS.has(call.number) { self.handler.enter(task, call) } else { Entry::Run } {
+        let (with, result) = match if H::calls().has(call.number) { self.handler.enter(task, call) } else { Entry::Run }
+        {
             Entry::Run => (*with, None),
             Entry::Await(pending) | Entry::Alone(pending) => {
                 self.threads[index].pending = Some((*call, pending));
@@ -136,7 +137,8 @@ impl<H: Witness> Scheduler<H> {
             Entry::Replace { with, result } => (with, Some(result as i64)),
         };
         let value = self.control.perform(task, call, &with, interrupted)?;
-        match result.filter(|_| value >= 0) {
+        let amended = self.threads[index].pending.is_some().then(|| self.handler.amend(task, call, value));
+        match result.filter(|_| value >= 0).or(amended.filter(|amended| *amended != value)) {
             Some(value) => Ok(control::set_result(task, value).map(|()| value)?),
             None => Ok(value),
         }

@@ -3,7 +3,10 @@
 //! Real times differ at every set-up. What is kept of them, their order and their rounded ages, mostly does not.
 
 use super::clock::EPOCH;
-use crate::model::{Digest, FileId, Image, Time};
+use crate::{
+    model::{Digest, FileId, Image, Time},
+    trace::{Shift, Timeline, timeline::SECOND},
+};
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
@@ -12,17 +15,17 @@ use std::{
     io,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-/// When a program is shown that each path in its folder was modified, since 1970. Any other has the run's start.
+/// When a program is shown that each path in its folder was modified, since 1970. Any other has the run's start,
+/// which is the time of the empty path, or else the usual one.
 pub type Times = BTreeMap<OsString, Duration>;
 
 /// The time that a stream's base gives to each path, and what stands for it in identities if not itself.
 pub type Dates = BTreeMap<PathBuf, (Time, Option<Digest>)>;
 
 const MILLISECOND: i128 = 1_000_000;
-const SECOND: i128 = 1000 * MILLISECOND;
 const MINUTE: i128 = 60 * SECOND;
 const HOUR: i128 = 60 * MINUTE;
 const DAY: i128 = 24 * HOUR;
@@ -39,14 +42,22 @@ pub struct Dating {
 
 impl Dating {
     /// The files in `folder` have the times of those that they are copies of.
-    pub fn begin(folder: PathBuf) -> io::Result<Self> {
-        let copied = walk(&folder)?.into_iter().map(|(path, metadata)| (path, modified(&metadata))).collect();
-        Ok(Self { folder, started: now(), copied })
+    pub fn begin(folder: PathBuf, timeline: &Timeline) -> io::Result<Self> {
+        let mut dating = Self { folder, started: timeline.now(), copied: BTreeMap::new() };
+        dating.add_copies(Path::new(""), timeline).map(|()| dating)
     }
 
-    /// The set-up has just ended, and the run starts at this moment.
-    pub fn end(self, setup: Option<&str>) -> io::Result<(Times, Dates)> {
-        let (ended, lag, mut files) = (now(), LAG.as_nanos() as i128, walk(&self.folder)?);
+    /// So do those below this path.
+    pub fn add_copies(&mut self, below: &Path, timeline: &Timeline) -> io::Result<()> {
+        let files = walk(&self.folder.join(below))?.into_iter();
+        self.copied.extend(files.map(|(path, metadata)| (below.join(path), modified(&metadata, timeline))));
+        Ok(())
+    }
+
+    /// The set-up has just ended, and the run starts at the next whole second of its clock.
+    pub fn end(self, setup: Option<&str>, timeline: &Timeline) -> io::Result<(Times, Dates)> {
+        let (ended, lag, mut files) = (timeline.now(), LAG.as_nanos() as i128, walk(&self.folder)?);
+        let (start, modified) = (timeline.next_second(), |metadata: &Metadata| modified(metadata, timeline));
         let is_copied = |path: &Path, time| self.copied.get(path) == Some(&time);
         let is_fresh = |path: &Path, time| !is_copied(path, time) && (self.started - lag..=ended).contains(&time);
         // A directory changes within a tick of its files, so its place among them is chance.
@@ -64,6 +75,10 @@ impl Dating {
                 {
                     age
                 }
+                // A date that the set-up gave is the same every time.
+                _ if !timeline.is_real() && time % SECOND == 0 && !is_copied(path, time) && !is_fresh(path, time) => {
+                    start.as_nanos() as i128 - time
+                }
                 _ => {
                     // A short age is the sum of the pauses since, so that a slow set-up gives the same as a quick one.
                     let (since, was_copied, base) =
@@ -75,29 +90,42 @@ impl Dating {
                     newer.map_or(age, |(.., least)| age.max(least + MILLISECOND))
                 }
             };
-            let shown = (EPOCH.as_nanos() as i128 - age).max(0);
+            let shown = (start.as_nanos() as i128 - age).max(0);
             times.insert(path.into(), Duration::new((shown / SECOND) as u64, (shown % SECOND) as u32));
             newer = Some((path, metadata, age));
         }
 
-        // What the set-up wrote is dated as the program sees it. What is older keeps its real time, as a check's clock is real.
-        let (mut dates, mut order, mut older) = (Dates::new(), (0, 0), None);
+        // Files are dated as the program sees them.
+        let (mut dates, mut order) = (Dates::new(), Order::default());
         files.sort_by_key(|(path, metadata)| (modified(metadata), path.clone()));
         for (path, metadata) in &files {
             let (time, shown) = (modified(metadata), Time::from(times[path.as_os_str()]));
             if is_fresh(path, time) || time > ended && !is_copied(path, time) {
-                dates.insert(path.clone(), (shown, None));
+                let from_epoch = shown.in_nanoseconds() - start.as_nanos() as i128 + EPOCH.as_nanos() as i128;
+                dates.insert(path.clone(), (Time::from_nanoseconds(from_epoch), None));
                 continue;
             }
             // Two checkouts, or two set-ups that date a file from the present, agree on no more than this.
-            if !metadata.is_dir() {
-                order =
-                    (order.0 + 1, order.1 + u32::from(older.replace(time).is_some_and(|older| time - older >= SECOND)));
-            }
-            let steady = Digest::of(&((!metadata.is_dir()).then_some(order), setup.filter(|_| !is_copied(path, time))));
-            dates.insert(path.clone(), (Time::from_nanoseconds(time), Some(steady)));
+            let place = (!metadata.is_dir()).then(|| order.next(time));
+            let steady = Digest::of(&(place, setup.filter(|_| !is_copied(path, time))));
+            dates.insert(path.clone(), (Shift::of_start(start).stored(shown), Some(steady)));
         }
+        times.extend((start != EPOCH).then(|| (OsString::new(), start)));
         Ok((times, dates))
+    }
+
+    /// For a program that runs freely, and so sees the real times. Only their order counts for reuse.
+    pub fn end_in_real_time(self) -> io::Result<(Times, Dates)> {
+        let (timeline, mut files) = (Timeline::real(), walk(&self.folder)?);
+        files.retain(|(_, metadata)| !metadata.is_dir());
+        let chance = |path: &Path, metadata: &Metadata| (!self.copied.contains_key(path)).then(|| metadata.ino());
+        files.sort_by_key(|(path, metadata)| (modified(metadata, &timeline), chance(path, metadata), path.clone()));
+        let (mut dates, mut order) = (Dates::new(), Order::default());
+        for (path, metadata) in files {
+            let time = modified(&metadata, &timeline);
+            dates.insert(path, (Time::from_nanoseconds(time), Some(Digest::of(&order.next(time)))));
+        }
+        Ok(([(OsString::new(), timeline.beginning())].into(), dates))
     }
 
     /// As `cp -p` makes, whose equal time is no chance.
@@ -106,6 +134,25 @@ impl Dating {
         let size = |path| fs::symlink_metadata(path).ok().filter(Metadata::is_file).map_or(0, |it| it.len());
         size(&one) > 0 && size(&one) == size(&other) && fs::read(&one).ok() == fs::read(&other).ok()
     }
+}
+
+/// The places of files among those before them in time, and how many pauses of a second or more lie there.
+#[derive(Default)]
+struct Order {
+    place: (u32, u32),
+    older: Option<i128>,
+}
+
+impl Order {
+    fn next(&mut self, time: i128) -> (u32, u32) {
+        let pauses = self.older.replace(time).is_some_and(|older| time - older >= SECOND);
+        self.place = (self.place.0 + 1, self.place.1 + u32::from(pauses));
+        self.place
+    }
+}
+
+pub fn start_of(times: &Times) -> Duration {
+    times.get(OsStr::new("")).copied().unwrap_or(EPOCH)
 }
 
 /// Those with which a stream's base was recorded.
@@ -131,12 +178,8 @@ fn rounded(age: i128) -> Option<i128> {
     Some(age.div_euclid(unit) * unit)
 }
 
-fn modified(metadata: &Metadata) -> i128 {
-    i128::from(metadata.mtime()) * SECOND + i128::from(metadata.mtime_nsec())
-}
-
-fn now() -> i128 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128
+fn modified(metadata: &Metadata, timeline: &Timeline) -> i128 {
+    timeline.file_time(Time { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() as u32 }).in_nanoseconds()
 }
 
 /// The files, links and directories below a folder, by their paths from it.

@@ -46,7 +46,7 @@ fn each_page_of_each_write_lands_or_tears_on_its_own() {
 fn entries_past_the_count_are_an_error_until_it_is_said_how_many_to_read() {
     let log = Log { entries: 2, ..Log::new(512).write(0, b'a', 0).flush().write(0, b'X', 0).flush() };
     let (project, check) = (saved(&log.bytes()), format!("--check {SHOW}"));
-    project.run(&format!("blocklog log --base base {check}")).is_refusal("counts 2 entries, and 2 more follow");
+    project.run(&format!("blocklog log --base base {check}")).is_refusal("count of entries is 2, and 2 more follow");
     let states = |entries: &str| judge(&project, &format!("{check} --entries {entries}"), 0)["states"].clone();
     assert_eq!(["2", "3", "all", "ALL"].map(states), ["2", "3", "3", "3"]);
     project.run(&format!("blocklog log --base base {check} --entries 5")).is_refusal("it ends in entry 5 of 5");

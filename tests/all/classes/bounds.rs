@@ -59,10 +59,10 @@ fn a_bounded_run_that_is_cut_short_is_incomplete_until_it_is_run_again() {
     let check = "test $(tr -d x < a | wc -c) != 2 || while test -e \"$TEARLINE_ROOT/gate\"; do sleep 0.1; done";
     let project = Project::new();
     project.write("gate", "");
-    let cut = project.json(&six_writes(check, "--max-missing 2 --budget 1s"), 3);
+    let cut = project.json(&six_writes(check, "--share . --max-missing 2 --budget 1s"), 3);
     assert_eq!(cut["verdict"], "incomplete");
     assert!(count(&cut["unjudged"]) >= (128u32 - 15).into(), "{cut}");
     std::fs::remove_file(project.path("gate")).expect("the gate");
-    let whole = project.json(&six_writes(check, "--max-missing 2"), 0);
+    let whole = project.json(&six_writes(check, "--share . --max-missing 2"), 0);
     assert_eq!((&whole["verdict"], &whole["green"]), (&"bounded".into(), &"45".into()));
 }

@@ -91,3 +91,15 @@ fn tls_checks_the_server_and_presents_a_client_certificate() {
     );
     assert_eq!(Process::start(command).report(0)["verdict"], "green");
 }
+
+#[test]
+fn a_publish_that_the_server_denies_is_an_error_with_its_cause() {
+    for subject in ["tearline.pieces.>", "tearline.runs", "$JS.API.>"] {
+        let user = format!("{{ user: ci, password: x, permissions: {{ publish: {{ deny: [\"{subject}\"] }} }} }}");
+        let (server, here) = (Server::start(&format!("authorization {{ users: [{user}] }}")), project());
+        here.write("password", "x");
+        let login = format!("--nats {} --nats-user ci --nats-password-file password", server.url);
+        let ended = here.run(&format!("pool tiny --backend reference --budget 60s {login}"));
+        assert!(ended.status == 2 && ended.stderr.contains("Permissions Violation for Publish"), "{subject} {ended:?}");
+    }
+}

@@ -39,9 +39,10 @@ impl Stalled {
     }
 
     fn coordinator(here: &Project, server: &Server) -> Process {
-        Process::start(
-            here.command(&format!("{PROGRAM} --env PATH --json --store many --nats {} {WRITES}", server.url)),
-        )
+        Process::start(here.command(&format!(
+            "{PROGRAM} --share /dev/shm --env PATH --json --store many --nats {} {WRITES}",
+            server.url
+        )))
     }
 
     fn holder(&self) -> Option<&Process> {
@@ -55,7 +56,7 @@ impl Stalled {
         let report = self.coordinator.report(1);
         // Two segments of four untorn writes, and a quarter of their states have b without a.
         assert_eq!(["states", "red", "unjudged"].map(|key| report[key].as_str().unwrap()), ["32", "8", "0"]);
-        self.here.json(&format!("{PROGRAM} --env PATH --store one {WRITES}"), 1);
+        self.here.json(&format!("{PROGRAM} --share /dev/shm --env PATH --store one {WRITES}"), 1);
         assert_eq!(verdicts(&self.here, "many"), verdicts(&self.here, "one"));
         report
     }

@@ -71,7 +71,7 @@ fn a_worker_whose_checker_is_edited_during_the_run_gives_no_more_verdicts() {
     let (server, here, there) = (Server::start(""), project(), project());
     // A state with an empty file waits while the check is made lenient, and only on the worker.
     let check = format!("test -s f || {{ {PAUSE}; }}; . $TEARLINE_ROOT/check.sh");
-    let line = format!("run --json --env PATH --tear none --setup 'echo a > f' --check '{check}'");
+    let line = format!("run --json --share . --env PATH --tear none --setup 'echo a > f' --check '{check}'");
     [&here, &there].iter().for_each(|folder| folder.write("check.sh", "test -s f\n"));
     here.write("hold", "");
     there.write("hold", "on");

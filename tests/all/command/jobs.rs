@@ -29,7 +29,12 @@ fn every_isolation() -> [Isolation; 3] {
 }
 
 fn empty_job(isolation: Isolation) -> Job {
-    Job::start(&Bench::new(isolation), &Image::new(Inode::devices(Vec::new()))).expect("a job")
+    sharing(isolation, &[])
+}
+
+fn sharing(isolation: Isolation, shared: &[&Path]) -> Job {
+    let sandbox = tearline::trace::Sandbox::new(shared.iter().map(|path| path.into()).collect(), Vec::new());
+    Job::start(&Bench::new(isolation).within(sandbox), &Image::new(Inode::devices(Vec::new()))).expect("a job")
 }
 
 fn attempt(job: &mut Job, command: &str, shared: &Path) -> Result<Ran, TraceError> {
@@ -82,7 +87,7 @@ fn jobs_share_one_path_and_no_files_processes_or_network() {
     for isolation in [namespaces(), Isolation::Unprivileged] {
         let mut jobs = [empty_job(isolation), empty_job(isolation)];
         for job in &mut jobs {
-            assert_eq!(output(job, look, Path::new("")), "/tmp/.tearline-job/state\n2\n    lo\n");
+            assert_eq!(output(job, look, Path::new("")), "/tmp/.tearline-job/state\n3\n    lo\n");
         }
         let [first, second] = &mut jobs;
         assert_eq!(network(first), network(first));
@@ -94,7 +99,8 @@ fn jobs_share_one_path_and_no_files_processes_or_network() {
 #[test]
 fn a_daemon_lives_until_its_job_ends() {
     for isolation in every_isolation() {
-        let (mut job, shared) = (empty_job(isolation), tempdir().unwrap());
+        let shared = tempdir().unwrap();
+        let mut job = sharing(isolation, &[shared.path()]);
         output(&mut job, DAEMON, shared.path());
         output(&mut job, "! flock -n $SHARED/lock true", shared.path());
         let state = job.state();
@@ -108,7 +114,7 @@ fn a_daemon_lives_until_its_job_ends() {
 #[test]
 fn a_killed_tearline_leaves_no_process_and_no_scratch() {
     if let (Some(shared), Ok(index)) = (env::var_os("JOBS_TEST_SHARED"), env::var("JOBS_TEST_ISOLATION")) {
-        let mut job = empty_job(every_isolation()[index.parse::<usize>().unwrap()]);
+        let mut job = sharing(every_isolation()[index.parse::<usize>().unwrap()], &[shared.as_ref()]);
         output(&mut job, &format!("{DAEMON}; sleep 600"), Path::new(&shared));
     }
     for index in 0..every_isolation().len() {

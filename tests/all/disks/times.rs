@@ -68,3 +68,17 @@ fn verdicts_are_reused_while_the_files_of_a_folder_keep_their_order_in_time() {
     assert_eq!(judge([10, 20], GREEN)["stream"], judge([5000, 9000], GREEN)["stream"]);
     judge([20, 10], RED);
 }
+
+#[test]
+fn an_overwrite_and_its_time_land_apart() {
+    let (setup, check) = ("printf a > f; touch -d @5 f", "cat f; stat -c' %Y' f");
+    let case = Case { options: "", setup, check, program: "printf b 1<> f" };
+    assert_eq!(case.endings(), ["a 2000000000", "a 5", "b 2000000000", "b 5"]);
+}
+
+#[test]
+fn a_later_overwrite_hides_no_earlier_red() {
+    let setup = r"echo v0 > src; sleep 0.05; cp src out; printf 'out: src\n\tcat src > out\n' > Makefile";
+    let program = "printf v1 1<> src; sync src; sleep 1; make -s; sleep 1; printf v2 1<> src; sync";
+    Case { options: "", setup, check: "make -s && cmp src out", program }.is(RED);
+}

@@ -148,7 +148,7 @@ fn no_barrier_helps_a_write_that_tears_in_place() {
     project.json(&format!("run --name torn {OLD_FILE} -- sh -c '{program}'"), 1);
     let explanation = explain(&project, "torn");
     let findings = &explanation["findings"];
-    assert_eq!([each(findings, "/cause"), each(findings, "/red")], [json!(["torn-write"]), json!(["2"])]);
+    assert_eq!([each(findings, "/cause"), each(findings, "/red")], [json!(["torn-write"]), json!(["4"])]);
     assert_eq!([&explanation["advice"], &explanation["proof"]], [&json!([]), &Value::Null]);
     assert!(project.run("explain torn").stdout.contains("No barrier can help"));
 }

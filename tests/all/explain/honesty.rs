@@ -14,7 +14,7 @@ use tearline::store::Store;
 fn twisted(twist: &str) -> Project {
     let project = Project::new();
     project.write("dump.sh", format!("if test -e \"$TEARLINE_ROOT/twist\"; then {twist}; fi; cat file"));
-    let judge = "--setup 'echo old > file' --dump '. $TEARLINE_ROOT/dump.sh'";
+    let judge = "--share . --setup 'echo old > file' --dump '. $TEARLINE_ROOT/dump.sh'";
     project.json(&format!("run --name mv {judge} -- sh -c 'echo new > tmp; mv tmp file'"), 1);
     project.write("twist", "");
     project

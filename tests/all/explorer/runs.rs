@@ -82,7 +82,7 @@ fn a_run_shows_its_rate_and_resumes_after_a_stop_to_the_exit_status_of_the_whole
     let project = Project::new();
     project.write("hold", "");
     let check = r#"if [ "$(cat f)" = "" ]; then while [ -e "$TEARLINE_ROOT/hold" ]; do sleep 0.05; done; fi"#;
-    let line = format!("run --name held --setup 'echo a > f' --check '{check}' -- sh -c 'echo b > f'");
+    let line = format!("run --share . --name held --setup 'echo a > f' --check '{check}' -- sh -c 'echo b > f'");
     let mut terminal = open(&project, &line, (80, 24));
     terminal.shows(r"(?s)command on \d+ job.* states/s by class [▁-█]{2}.*◐ held");
     terminal.press("X");

@@ -38,6 +38,12 @@ fn a_share_is_right_past_the_range_of_a_float() {
 }
 
 #[test]
+fn an_amount_past_fifteen_digits_is_a_power_of_ten() {
+    let amounts = [999_999_999_999_999u64, 1_990_000_000_000_000].map(|count| decimal::amount(&count.into()));
+    assert_eq!(amounts, ["999,999,999,999,999", "1.9 × 10^15"]);
+}
+
+#[test]
 fn a_rate_is_right_past_the_range_of_a_float() {
     let power = |exponent| Count::from(10u32).pow(exponent);
     assert_eq!(decimal::per_second(&power(400), 0.1), power(401));

@@ -50,7 +50,11 @@ fn reaching_a_process_outside_the_job_is_a_doubt() {
     let _listener = UnixListener::bind(&socket).unwrap();
     nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
     let connect = unix(socket.to_str().unwrap()) + "assert(connect(k, &u, sizeof u) == 0)";
-    assert_doubts(&bench(), &[(&connect, "socket, outside the job"), (&format!("open({fifo:?}, O_RDWR)"), "FIFO")]);
+    let shared = tearline::trace::Sandbox::new(vec![folder.path().into()], Vec::new());
+    assert_doubts(
+        &bench().within(shared),
+        &[(&connect, "socket, outside the job"), (&format!("open({fifo:?}, O_RDWR)"), "FIFO")],
+    );
 
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port();

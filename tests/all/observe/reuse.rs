@@ -9,7 +9,8 @@ use tearline::{
 const SHOW: &str = "echo ../*; exec find . -printf '%p %y %m %l\\n' -type f -printf '%p %n\\n' -exec cksum {} +";
 
 fn sorted(text: &str) -> Vec<String> {
-    let mut lines: Vec<_> = text.lines().map(String::from).collect();
+    // Each kind of sandbox has a folder of its own beside the state.
+    let mut lines: Vec<_> = text.lines().map(|line| line.replace("../layer ", "").replace(" ../tmp", "")).collect();
     lines.sort();
     lines
 }

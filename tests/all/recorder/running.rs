@@ -51,8 +51,7 @@ fn identical_runs_give_identical_streams() {
 fn a_line_is_a_mark_where_it_is_completed() {
     let script = "printf on; mkdir a; echo e; echo noise >&2; mkdir b; echo $PAGER > /dev/stdout; cat; printf half";
     let recording = record(&shell("", script));
-    assert_story(&recording, "mkdir a; mark one; mkdir b; mark cat");
-    assert_eq!(recording.notes, ["The last of the output has no line end, and so is no mark."]);
+    assert_story(&recording, "mkdir a; mark one; mkdir b; mark cat; mark half");
 }
 
 #[test]
@@ -109,7 +108,7 @@ fn files_that_leave_an_ignored_path_come_with_their_data() {
 
 #[test]
 fn writes_outside_the_folder_are_noted() {
-    let outside = tempfile::tempdir().unwrap();
+    let outside = tempfile::tempdir_in("/var/tmp").unwrap();
     let script = shell("", "echo x > $TEARLINE_ROOT/log; echo y > /dev/null; mkdir a");
     let recording = record(&Program { root: outside.path().into(), ..script });
     assert_story(&recording, "mkdir a");

@@ -9,7 +9,7 @@ const STRICT: &str = "test -s f";
 
 fn line(options: &str) -> String {
     format!(
-        "run {options} --jobs 1 --tear none --setup 'echo a > f' --check '. $TEARLINE_ROOT/check' -- sh -c 'echo b > f'"
+        "run --share . {options} --jobs 1 --tear none --setup 'echo a > f' --check '. $TEARLINE_ROOT/check' -- sh -c 'echo b > f'"
     )
 }
 
@@ -78,25 +78,12 @@ fn a_file_that_changes_during_its_first_use_gives_the_verdict_of_what_it_becomes
 }
 
 #[test]
-fn executions_that_share_a_temporary_file_go_one_at_a_time() {
-    let project = Project::new();
-    let through = |file| format!("t={file}; cat f > $t; sleep 0.05; grep -q . $t; status=$?; rm $t; exit $status");
-    for (file, is_shared) in [("$TEARLINE_ROOT/copy.$$", true), ("$(mktemp -p $TEARLINE_ROOT)", false)] {
-        project.write("check", through(file));
-        let report = project.json(&line("--no-classes").replace("--jobs 1", "--jobs 4"), 1);
-        assert_eq!([&report["red"], &report["unjudged"]], ["2", "0"]);
-        assert_eq!(report["notes"].to_string().contains("one at a time"), is_shared, "{report}");
-    }
-}
-
-#[test]
-fn a_log_that_the_check_itself_keeps_is_named_and_stops_nothing() {
+fn a_log_that_the_check_itself_keeps_stops_nothing() {
     let log = "echo ran >> $TEARLINE_ROOT/log; cat $TEARLINE_ROOT/log";
     for check in [format!("cat f; {log}"), format!("test -s f || {{ {log}; }}")] {
         let project = Project::new();
         project.write("check", check);
         project.write("log", "");
-        let report = project.json(&line("--no-classes"), 0);
-        assert!(report["notes"].to_string().contains("open it to write"), "{report}");
+        assert_eq!(project.json(&line("--no-classes"), 0)["unjudged"], "0");
     }
 }

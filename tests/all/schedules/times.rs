@@ -60,13 +60,16 @@ fn the_time_of_an_outside_file_is_in_the_id() {
 }
 
 #[test]
-fn a_program_that_reads_the_date_beside_stored_files_is_noted() {
-    let notes = |setup, arguments: &[&str]| {
-        play_with(&stage(&program(setup, arguments)), &Schedule::default(), &bare()).recording.notes.concat()
+fn a_program_that_reads_the_date_beside_copied_files_is_noted() {
+    let project = crate::harness::Project::new();
+    project.write("in/lease", "1800000000");
+    let notes = |dir, script| {
+        project.json(&format!("run {dir} --check 'cat f; true' -- sh -c '{script}'"), 0)["notes"].to_string()
     };
-    let lease = ["sh", "-c", "[ $(date +%s) -lt $(cat lease) ]"];
-    let noted = notes("date -d tomorrow +%s > lease", &lease);
+    let noted = notes("--dir in", "date > f");
     assert!(noted.contains("2033") && noted.contains("asked for the date: date."), "{noted}");
-    assert_eq!(notes("", &lease), "");
-    assert_eq!(notes("sqlite3 db 'create table t(v)'", &["sqlite3", "db", "insert into t values (1)"]), "");
+    assert_eq!(
+        [notes("", "date > f"), notes("--dir in", "echo > f"), notes("--dir in --free-running", "date > f")],
+        ["[]"; 3]
+    );
 }

@@ -17,7 +17,7 @@ use tearline::{
 };
 
 /// Its name is not given, and stays the same whatever its two scripts hold.
-const SCRIPTS: &str = "--check 'cat f; . $TEARLINE_ROOT/check' -- sh -c 'echo > f; . $TEARLINE_ROOT/program'";
+const SCRIPTS: &str = "--share . --check 'cat f; . $TEARLINE_ROOT/check' -- sh -c 'echo > f; . $TEARLINE_ROOT/program'";
 const HANG: &str = ": > $TEARLINE_ROOT/started; while [ -e $TEARLINE_ROOT/started ]; do sleep 0.05; done";
 const GREEN: &str = "pool tiny --backend reference";
 
@@ -117,7 +117,7 @@ fn a_slip_makes_no_store_and_no_name_that_the_corrected_command_would_leave() {
 #[test]
 fn the_streams_that_a_stopped_suite_never_reached_are_in_its_json_and_fail_the_gate() {
     let project = project();
-    let first = "name='first'\nrun='echo > f; . $TEARLINE_ROOT/program'\ncheck='cat f; true'";
+    let first = "name='first'\nrun='echo > f; . $TEARLINE_ROOT/program'\nshare='.'\ncheck='cat f; true'";
     project.write("tearline.toml", format!("[[stream]]\n{first}\n[[stream]]\nname='second'\npool='tiny'"));
     project.json("suite", 0);
     let child = hanging(&project, "suite --json");
@@ -221,7 +221,7 @@ fn a_refused_suite_fails_the_gate_and_its_junit_file_until_it_is_mended() {
 }
 
 #[test]
-fn a_red_that_a_bound_hides_is_noted_until_the_whole_stream_is_judged_again() {
+fn a_red_that_a_bound_hides_stays_until_the_whole_stream_is_judged_again() {
     let project = Project::new();
     let line = |options, end| {
         let program = format!("echo new > t; sync t; mv t f; sync .; echo m; echo b > t; {end}");
@@ -231,7 +231,7 @@ fn a_red_that_a_bound_hides_is_noted_until_the_whole_stream_is_judged_again() {
     // Another time-out makes another judge, which knows nothing of the red.
     let bounded = project.json(&line("--timeout 9s --to-mark 1", "mv t f"), 0);
     assert!(!bounded["notes"].to_string().contains("read by no judge"), "{bounded}");
-    assert_eq!(project.json("gate", 0)["displaced"][0]["name"], "p");
+    assert_eq!(project.json("gate", 1)["displaced"][0]["name"], "p");
     project.json(&line("", "sync t; mv t f; sync ."), 0);
     assert_eq!(project.json("gate", 0)["displaced"], json!([]));
 }

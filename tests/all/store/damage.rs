@@ -22,7 +22,7 @@ fn copy(from: &Store, to: &Store, name: &str) {
     let mut status = app::find(from, "p").expect("a stream");
     status.entry.name = name.into();
     let recording = from.recording(status.entry.recording).expect("a recording");
-    to.admit(status.entry.clone(), status.outlines.clone(), &recording).expect("a write");
+    to.admit(status.entry.clone(), status.outlines.clone(), &recording, false).expect("a write");
     let diagrams: Vec<_> = status.outlines.iter().flat_map(|it| from.diagram(it).expect("verdicts")).collect();
     let outputs = Vec::new();
     to.save(&status, diagrams.iter().enumerate().map(|(at, diagram)| (at, diagram, &outputs))).expect("a write");

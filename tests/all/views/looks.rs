@@ -75,8 +75,8 @@ fn a_single_sector_can_be_flipped() {
     let mut trial = opened.what_if(&Count::ZERO, None, 0).unwrap();
     let sectors: Vec<_> = trial.flips.rows.iter().map(|flip| flip.part.as_deref()).collect();
     let [first, second, third] = ["sector 0", "sector 1", "sector 2"].map(Some);
-    assert_eq!(sectors, [None, first, second, third, None, first, second, third, Some("size")]);
-    trial.flips.rows[2].choices[1].apply(&mut trial.mask);
+    assert_eq!(sectors, [None, Some("time"), first, second, third, None, first, second, third, Some("size")]);
+    trial.flips.rows[3].choices[1].apply(&mut trial.mask);
     let state = opened.what_if(&Count::ZERO, Some(trial.mask), 0).unwrap().state;
     opened.extract(&state, &project.path("out")).unwrap();
     let file = fs::read(project.path("out/f")).unwrap();

@@ -1,0 +1,63 @@
+//! What a program wrote outside its recorded folders. No state holds it, so a judge that looks for it proves nothing.
+
+use crate::{
+    record::Circumstances,
+    trace::{Sight, Use},
+};
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+#[derive(Default)]
+pub(super) struct Untested {
+    pub lasting: BTreeSet<PathBuf>,
+    /// Temporary files and caches, which a power cut takes with it.
+    gone: BTreeSet<PathBuf>,
+}
+
+fn first_reached<'a>(written: &'a BTreeSet<PathBuf>, sight: &Sight) -> Option<&'a Path> {
+    let reached = |(path, used): (&PathBuf, &Use)| {
+        let listed = || written.iter().find(|it| *used == Use::Listed && it.parent() == Some(path));
+        path.ancestors().find_map(|above| written.get(above)).or_else(listed)
+    };
+    sight.reached.iter().filter(|_| !written.is_empty()).find_map(reached).map(PathBuf::as_path)
+}
+
+fn advice(path: &Path) -> String {
+    let folder = if path.is_dir() || ends_in_slash(path) { path } else { path.parent().unwrap_or(path) };
+    format!("--also {:?} records that folder too", folder.components().as_path())
+}
+
+fn ends_in_slash(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b"/")
+}
+
+impl Untested {
+    pub fn of(program: &Circumstances) -> Self {
+        let paths = |paths: &BTreeSet<OsString>| paths.iter().map(PathBuf::from).collect();
+        Self { lasting: paths(&program.untested), gone: paths(&program.gone) }
+    }
+
+    /// Why an execution counts for nothing.
+    pub fn refusal(&self, sight: &Sight) -> Option<String> {
+        let path = first_reached(&self.lasting, sight)?;
+        Some(format!(
+            "the judge reads {path:?}, which the program wrote outside its working folder, so that data was not tested. \
+             {}, and --ignore leaves out a file that has no say in the verdict",
+            advice(path)
+        ))
+    }
+
+    /// What may explain a failure with no crash, as a last line.
+    pub fn hint(&self, sight: &Sight) -> String {
+        let hint = |path| {
+            let advice = advice(path);
+            format!(
+                "\nIt looks for {path:?}, which the program wrote where a power cut leaves nothing. If not, {advice}."
+            )
+        };
+        first_reached(&self.gone, sight).map(hint).unwrap_or_default()
+    }
+}
