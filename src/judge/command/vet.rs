@@ -88,6 +88,9 @@ impl CommandJudge {
         }
         if dumps {
             self.refuse_failure_at_a_promise(stop)?;
+            // That is right for a compaction, and wrong for a dump of the wrong table.
+            let constant = "--dump prints the same at every mark, so only damage is tested, and no lost change.";
+            self.notes.extend((self.legal_versions().len() == 1).then(|| constant.into()));
             self.changes =
                 (0..last).map(|mark| self.change_after(mark, stop)).collect::<Result<_, _>>().map_err(failure)?;
         }
