@@ -174,6 +174,7 @@ impl Request {
                 // A pattern leaves out lines of standard output, and adds those of standard error.
                 required.extend(program.mark.iter().map(|pattern| format!("--mark {pattern:?}")));
                 waived.extend(required.iter().cloned().chain(given(program.no_marks, "--no-marks")));
+                required.extend(program.also.iter().map(|folder| format!("--also {folder:?}")));
                 waived.extend(program.ignore.iter().map(|glob| format!("--ignore {glob:?}")));
             }
         }

@@ -3,6 +3,7 @@
 use super::{Common, exit_status, print, runs};
 use crate::{
     app::{self, Gate, Listed, NoResult, Report, StreamRow, words},
+    judge::BLIND,
     model::{Conclusion, Digest},
     store::{Attempt, Displaced},
 };
@@ -60,6 +61,10 @@ impl Common {
         self.print(&all, || {
             let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
             let mut lines = sections([table, runs::races(&races), self.attempt_lines(&attempts)]);
+            for entry in streams.iter().map(|status| &status.entry) {
+                let warnings = entry.notes.iter().filter(|note| note.starts_with(BLIND));
+                lines.extend(warnings.map(|warning| format!("warning for {}: {warning}", entry.name)));
+            }
             lines.extend(displaced.iter().map(|(Displaced { name, stream, .. }, why)| {
                 let (sign, id) = (words::conclusion(Conclusion::Red).0, stream.map(|id| format!(" as {}", id.short())));
                 format!("{sign} {name} was red{}, and its latest run {why}", id.unwrap_or_default())

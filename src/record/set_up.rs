@@ -49,14 +49,14 @@ impl Program {
     }
 
     /// The set-up has the scheduler's date if it keeps to the job. If not it starts again with the real one, and the
-    /// program then has that too.
+    /// program then has that too. So has all that can write to shared files.
     pub(super) fn set_up(
         &self,
         isolation: Isolation,
         also: &[PathBuf],
         stopped: &dyn Fn() -> bool,
     ) -> Result<SetUp, ProgramError> {
-        let mut is_rehearsal = !self.runs_freely(isolation);
+        let mut is_rehearsal = !self.runs_freely(isolation) && self.share.is_empty();
         loop {
             let timeline = if is_rehearsal { Timeline::for_set_up() } else { Timeline::real() };
             let job = self.job(isolation, also, &timeline)?;

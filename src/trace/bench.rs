@@ -12,16 +12,29 @@ pub struct Bench {
     /// The date at which each job starts, if not the real one.
     pub(super) now: Option<Time>,
     shift: Shift,
+    pub(super) is_crowded: bool,
     idle: Arc<Mutex<Vec<Lane>>>,
 }
 
 impl Bench {
     pub fn new(isolation: Isolation) -> Self {
-        Self { isolation, sandbox: Sandbox::default(), now: None, shift: Shift::default(), idle: Arc::default() }
+        Self {
+            isolation,
+            sandbox: Sandbox::default(),
+            now: None,
+            shift: Shift::default(),
+            is_crowded: false,
+            idle: Arc::default(),
+        }
     }
 
     pub fn within(self, sandbox: Sandbox) -> Self {
         Self { sandbox, ..self }
+    }
+
+    /// The same for jobs that run beside others. With no namespaces, they may make no file outside.
+    pub fn crowded(&self) -> Self {
+        Self { is_crowded: true, ..self.clone() }
     }
 
     pub fn sandbox(&self) -> &Sandbox {

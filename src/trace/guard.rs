@@ -19,32 +19,40 @@ use std::{
     sync::{Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
-/// The new names of all jobs, so that two never take the same.
-static TAKEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leeway {
+    /// Other jobs run beside it, and would see its new names, so it may make none.
+    Beside,
+    Alone,
+    /// It is to leave no trace at all, so it may make only temporary files, and reach no server.
+    Rehearsal,
+}
+
+/// What `chattr` asks. The last is `FS_IOC_FSSETXATTR`.
+const FLAG_REQUESTS: [libc::Ioctl; 3] = [libc::FS_IOC_SETFLAGS, libc::FS_IOC_SETVERSION, 0x401c_5820];
 
 pub(super) struct Guard {
     /// All below these may be changed.
     open: Vec<PathBuf>,
-    /// It is to leave no trace at all, so it may make only temporary files, and reach no server.
-    is_rehearsal: bool,
+    leeway: Leeway,
     own: Mutex<BTreeSet<PathBuf>>,
     /// The first path that was refused, other than a cache's.
     pub refused: OnceLock<PathBuf>,
 }
 
-fn lock(paths: &Mutex<BTreeSet<PathBuf>>) -> MutexGuard<'_, BTreeSet<PathBuf>> {
-    paths.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Guard {
-    pub fn new(mut open: Vec<PathBuf>, is_rehearsal: bool) -> Self {
+    pub fn new(mut open: Vec<PathBuf>, leeway: Leeway) -> Self {
         open.push("/proc".into());
-        Self { open, is_rehearsal, own: Mutex::default(), refused: OnceLock::new() }
+        Self { open, leeway, own: Mutex::default(), refused: OnceLock::new() }
+    }
+
+    fn own(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
+        self.own.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether any of the job's new names is still there.
     pub fn has_leftovers(&self) -> bool {
-        lock(&self.own).iter().any(|path| path.symlink_metadata().is_ok())
+        self.own().iter().any(|path| path.symlink_metadata().is_ok())
     }
 
     /// A call whose paths lead nowhere fails by itself.
@@ -61,8 +69,11 @@ impl Guard {
             let socket = task.resolve(libc::AT_FDCWD, Some(path).filter(|it| !it.is_empty())?, true, &mut |_, _, _| {});
             return match call.number {
                 libc::SYS_bind => self.may_make(socket.ok()?),
-                _ => self.may_change(&socket.ok()?.found.filter(|_| self.is_rehearsal)?),
+                _ => self.may_change(&socket.ok()?.found.filter(|_| self.leeway == Leeway::Rehearsal)?),
             };
+        }
+        if call.number == libc::SYS_ioctl && FLAG_REQUESTS.contains(&(call.arguments[1] as u32).into()) {
+            return self.may_change(&task.resolve(call.int(0), b"", true, &mut |_, _, _| {}).ok()?.found?);
         }
         match calls::decode(task, call).ok()? {
             Request::Open(_, flags) if flags & libc::O_PATH != 0 => None,
@@ -74,7 +85,7 @@ impl Guard {
                 match resolved.found.as_ref().map(|node| (node, node.kind())) {
                     None if has(libc::O_CREAT) => self.may_make(resolved),
                     Some((node, libc::S_IFREG | libc::S_IFBLK)) if writes && !is_new => self.may_change(node),
-                    Some((node, libc::S_IFIFO)) if self.is_rehearsal => self.may_change(node),
+                    Some((node, libc::S_IFIFO)) if self.leeway == Leeway::Rehearsal => self.may_change(node),
                     _ => None,
                 }
             }
@@ -93,15 +104,19 @@ impl Guard {
                     Some(node) => self.may_change(node),
                     None => self.may_make(to),
                 };
-                Some(self.may_change(&from)? && may_arrive()?)
+                let is_allowed = self.may_change(&from)? && may_arrive()?;
+                let moved = ends(task, call).filter(|[_, new]| is_allowed && self.own().contains(new));
+                if let Some([old, new]) = moved.filter(|_| from.kind() == libc::S_IFDIR) {
+                    self.follow(&old, &new);
+                }
+                Some(is_allowed)
             }
             _ => None,
         }
     }
 
     fn is_open(&self, path: &Path) -> bool {
-        let own = lock(&self.own);
-        self.open.iter().any(|open| path.starts_with(open)) || path.ancestors().any(|above| own.contains(above))
+        self.open.iter().any(|open| path.starts_with(open)) || self.own().contains(path)
     }
 
     fn may_change(&self, node: &Node) -> Option<bool> {
@@ -119,17 +134,24 @@ impl Guard {
         if self.is_open(&path) {
             return Some(true);
         }
-        let is_allowed = !is_cache(&path) && (!self.is_rehearsal || is_temporary(&path));
-        let mut taken = lock(&TAKEN);
-        if !is_allowed || path.ancestors().any(|above| taken.contains(above)) {
-            return Some(self.refuse(&path));
+        let has_leeway = self.leeway == Leeway::Alone || self.leeway == Leeway::Rehearsal && is_temporary(&path);
+        Some(if has_leeway && !is_cache(&path) { self.own().insert(path) } else { self.refuse(&path) })
+    }
+
+    /// What is the job's in a folder stays so when that moves to a name of the job's.
+    fn follow(&self, from: &Path, to: &Path) {
+        for name in fs::read_dir(from).into_iter().flatten().flatten().filter(|entry| self.is_open(&entry.path())) {
+            let new = to.join(name.file_name());
+            if name.file_type().is_ok_and(|kind| kind.is_dir()) {
+                self.follow(&name.path(), &new);
+            }
+            self.own().insert(new);
         }
-        Some(taken.insert(path.clone()) && lock(&self.own).insert(path))
     }
 
     /// Programs do without their caches. A set-up may be there to fill one.
     fn refuse(&self, path: &Path) -> bool {
-        if !(if self.is_rehearsal { is_bytecode(path) } else { is_cache(path) }) {
+        if !(if self.leeway == Leeway::Rehearsal { is_bytecode(path) } else { is_cache(path) }) {
             self.refused.get_or_init(|| path.into());
         }
         false
@@ -138,10 +160,9 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        for path in lock(&self.own).iter() {
-            // Most are gone already.
-            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
-            lock(&TAKEN).remove(path);
+        for path in self.own().iter().rev() {
+            // Most are gone already, and a folder stays if someone else has put a file in it.
+            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{
     cannot,
     capture::Capture,
     folders::Folders,
-    guard::Guard,
+    guard::{Guard, Leeway},
     keeper::{Keeper, STATE, c_path},
     lockdown::Lockdown,
     observer::{Observer, Surroundings},
@@ -75,6 +75,7 @@ pub struct Job {
     site: Site,
     /// What stands in for the layer where there are no namespaces. It goes after all that could use its files.
     guard: Option<Arc<Guard>>,
+    leeway: Leeway,
     lockdown: Option<Lockdown>,
     also: Vec<PathBuf>,
     marks: Arc<OnceLock<Key>>,
@@ -112,6 +113,7 @@ impl Job {
             return job.confine(&bench.sandbox).map(|()| job);
         }
         let mut job = Self::new(bench.take(image)?, String::new());
+        job.leeway = if bench.is_crowded { Leeway::Beside } else { Leeway::Alone };
         job.confine(&bench.sandbox)?;
         let keeper = job.site.keeper();
         let observer = Observer::new(Surroundings {
@@ -134,7 +136,7 @@ impl Job {
 
     fn new(site: Site, why_untraced: String) -> Self {
         let (untraced, guard, lockdown, also, marks, capture) = Default::default();
-        Self { tracer: Err(why_untraced), untraced, site, guard, lockdown, also, marks, capture }
+        Self { tracer: Err(why_untraced), untraced, site, guard, leeway: Leeway::Alone, lockdown, also, marks, capture }
     }
 
     /// Commands start in the working folder of a state that has the sandbox's other folders too.
@@ -158,7 +160,7 @@ impl Job {
         let open = [&sandbox.shared[..], std::slice::from_ref(&keeper.inside)].concat();
         match ptrace_available() {
             _ if sandbox.shares(Path::new("/")) => {}
-            Ok(()) => self.guard = Some(Arc::new(Guard::new(open, false))),
+            Ok(()) => self.guard = Some(Arc::new(Guard::new(open, self.leeway))),
             Err(_) => self.lockdown = Some(Lockdown::new(&open)?),
         }
         Ok(())
@@ -249,7 +251,9 @@ impl Job {
     pub fn finish(&mut self) -> Result<Sight, TraceError> {
         match std::mem::replace(&mut self.tracer, Err("the job was finished before".into())) {
             Ok(tracer) => {
-                let sight = tracer.finish()?.sight();
+                let mut observer = tracer.finish()?;
+                observer.unlayered.take().map_or(Ok(()), |path| Err(TraceError::Unlayered(path)))?;
+                let sight = observer.sight();
                 self.site.reusable = sight.doubt.is_none();
                 Ok(sight)
             }

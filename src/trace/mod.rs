@@ -63,6 +63,11 @@ pub enum TraceError {
          $TMPDIR, or let it with --share"
     )]
     Refused(PathBuf),
+    #[error(
+        "a command would change {0:?}, which the sandbox cannot copy: it is another owner's or group's, or lies beside a \
+         mount. Start tearline in its folder, record that with --also, or let the write through with --share"
+    )]
+    Unlayered(PathBuf),
     #[error("cannot share {0:?}: {1}")]
     Unshared(PathBuf, io::Error),
     #[error("stopped")]

@@ -5,7 +5,7 @@
 use super::{
     Job, TraceError, cannot,
     filter::Calls,
-    guard::Guard,
+    guard::{Guard, Leeway},
     handler::{Call, Entry, Handler},
     job::{Environment, Program},
     observer::Layout,
@@ -40,9 +40,13 @@ const WAITS: [c_long; 9] = [
     SYS_epoll_pwait2,
 ];
 
-const OTHERS: [c_long; 7] = [SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_bind, SYS_connect];
+const OTHERS: [c_long; 6] = [SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_connect];
 
-struct Rehearsal(Timeline);
+struct Rehearsal {
+    timeline: Timeline,
+    /// That of the scratch space.
+    device: u64,
+}
 
 enum Pending {
     Wait { since: i128, lent: Option<Lent> },
@@ -59,7 +63,7 @@ impl Handler for Rehearsal {
 
     fn enter(&mut self, task: Task, call: &Call) -> Entry<Pending> {
         let wait = |lent| Pending::Wait { since: real_now(), lent };
-        match (call.number, self.0.enter(task, call).unwrap_or(Entry::Run)) {
+        match (call.number, self.timeline.enter(task, call).unwrap_or(Entry::Run)) {
             (libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat, _) => {
                 Entry::Await(Pending::Status(call.arguments[1], Layout::STAT))
             }
@@ -76,10 +80,12 @@ impl Handler for Rehearsal {
             Pending::Wait { since, lent } => {
                 lent.map(|lent| lent.restore(task));
                 if result == Err(Errno::ETIMEDOUT) || result == Ok(0) && WAITS.contains(&call.number) {
-                    self.0.waited(since);
+                    self.timeline.waited(since);
                 }
             }
-            Pending::Status(address, layout) => _ = result.and_then(|_| layout.redate(task, address, &self.0)),
+            Pending::Status(address, layout) => {
+                _ = result.and_then(|_| layout.steady(task, address, &self.timeline, self.device))
+            }
         }
     }
 
@@ -105,11 +111,12 @@ impl Job {
         timeline: Timeline,
         stopped: &dyn Fn() -> bool,
     ) -> Result<Option<Timeline>, TraceError> {
-        let guard = Arc::new(Guard::new(vec![self.scratch().into()], true));
+        let guard = Arc::new(Guard::new(vec![self.scratch().into()], Leeway::Rehearsal));
         let command = CString::new(command).map_err(cannot("pass the command"))?;
         let null = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
         let (arguments, output) = (&[c"/bin/sh", c"-c", &command], null.as_fd());
-        let mut tracer = Tracer::new(Rehearsal(timeline), Some(guard.clone()))?;
+        let device = nix::sys::stat::stat(&self.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev;
+        let mut tracer = Tracer::new(Rehearsal { timeline, device }, Some(guard.clone()))?;
         self.trace(&mut tracer, &Program { arguments, environment, output, errors: output, prepare: &|| Ok(()) })?;
         while poll(&mut [PollFd::new(tracer.as_fd(), PollFlags::POLLIN)], 10u8) != Ok(1) {
             if stopped() {
@@ -119,7 +126,7 @@ impl Job {
             }
         }
         let is_over = tracer.answer()? == Some(Exit::SUCCESS) && !self.has_processes();
-        let Rehearsal(timeline) = tracer.finish()?;
+        let Rehearsal { timeline, .. } = tracer.finish()?;
         Ok((is_over && guard.refused.get().is_none() && !guard.has_leftovers()).then_some(timeline))
     }
 }

@@ -6,9 +6,13 @@
 use super::{
     TraceError, cannot,
     folders::place_of_also,
+    handler::Call,
     keeper::{Isolation, STATE},
     namespaces::MOUNT_POINT,
+    path::{Resolved, is_kernels},
+    recorder::calls::{Request, decode},
     spawn::{Failure, step},
+    task::Task,
 };
 use nix::{
     errno::Errno,
@@ -43,8 +47,27 @@ pub struct Sandbox {
     steps: Arc<OnceLock<Vec<Step>>>,
 }
 
+/// A home that is made in a temporary folder, as for a test, stands for one that lasts.
 pub(super) fn is_temporary(path: &Path) -> bool {
-    TEMPORARY_FOLDERS.iter().any(|folder| path.starts_with(folder))
+    let home = env::var_os("HOME").map(|home| without_links(home.as_ref())).filter(|home| path.starts_with(home));
+    TEMPORARY_FOLDERS
+        .iter()
+        .any(|folder| path.starts_with(folder) && home.iter().all(|home| Path::new(folder).starts_with(home)))
+}
+
+/// The path that a call has failed to change only because the layer cannot take it.
+pub(super) fn unlayered(task: Task, call: &Call, value: i64) -> Option<PathBuf> {
+    [Errno::EOVERFLOW, Errno::EROFS].into_iter().find(|errno| value == -(*errno as i64))?;
+    let (Request::Open(path, _) | Request::Make(path) | Request::Remove(path) | Request::Rename { to: path, .. }) =
+        decode(task, call).ok()?
+    else {
+        return None;
+    };
+    let Resolved { entry, found } = path.resolve(task, true).ok()?;
+    let (directory, name) = entry?;
+    let (folder, path) = (directory.path().ok()?, directory.path().ok()?.join(OsStr::from_bytes(&name)));
+    let is_writable = access(if found.is_some() { &path } else { &folder }, AccessFlags::W_OK).is_ok();
+    (is_writable && !is_cache(&path) && !is_kernels(&path)).then_some(path)
 }
 
 pub(super) fn is_cache(path: &Path) -> bool {
@@ -81,7 +104,7 @@ impl Sandbox {
     pub fn can_record(folder: &Path) -> bool {
         let is_plain = folder.components().skip(1).all(|part| matches!(part, Component::Normal(_)));
         let is_scratch = Path::new(MOUNT_POINT).starts_with(folder) || folder.starts_with(MOUNT_POINT);
-        folder.is_absolute() && is_plain && !is_scratch && !super::path::is_kernels(folder)
+        folder.is_absolute() && is_plain && !is_scratch && !is_kernels(folder)
     }
 
     pub fn also(&self) -> &[PathBuf] {

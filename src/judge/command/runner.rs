@@ -98,27 +98,27 @@ impl Trial<'_> {
     pub fn unhurried(&mut self, from: Step) -> Result<Execution, Void> {
         let machine = &self.runner.machine;
         let shared = machine.read().unwrap_or_else(PoisonError::into_inner);
-        match self.execute(from) {
+        match self.execute(from, &self.runner.bench.crowded()) {
             Ok(execution) if execution.ending().timed_out() => drop(shared),
             Err(Void::Trace(TraceError::Refused(_))) => drop(shared),
             result => return result,
         }
         let _alone = machine.write().unwrap_or_else(PoisonError::into_inner);
-        self.execute(from)
+        self.execute(from, &self.runner.bench)
     }
 
     /// A file that was touched meanwhile has its stamp from then on, so a second execution settles the matter.
-    pub fn execute(&mut self, from: Step) -> Result<Execution, Void> {
+    pub fn execute(&mut self, from: Step, bench: &Bench) -> Result<Execution, Void> {
         let began = SystemTime::now();
-        let execution = self.once(from)?;
-        if self.runner.watch.was_touched(&execution.sight, began) { self.once(from) } else { Ok(execution) }
+        let execution = self.once(from, bench)?;
+        if self.runner.watch.was_touched(&execution.sight, began) { self.once(from, bench) } else { Ok(execution) }
     }
 
-    fn once(&mut self, from: Step) -> Result<Execution, Void> {
+    fn once(&mut self, from: Step, bench: &Bench) -> Result<Execution, Void> {
         if self.stop.requested() {
             return Err(TraceError::Stopped.into());
         }
-        let Runner { commands, bench, is_device, untested, watch, .. } = self.runner;
+        let Runner { commands, is_device, untested, watch, .. } = self.runner;
         let mut job = Job::start(bench, &self.image)?;
         let mut environment = self.runner.environment.clone();
         environment.insert("TEARLINE_MARKS".into(), job.provide("marks", self.marks)?.into());

@@ -99,7 +99,9 @@ impl SegmentJudge for Opened {
         let mut trial = self.judge.trial(self.scene.image(&block.first), &self.marks, stop);
         let ruling = self.rule(&block.first, &mut trial).or_else(|error| match error {
             Void::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
-            Void::Untested(_) | Void::Trace(TraceError::Refused(_)) => Err(JudgeError::Fatal(error.to_string())),
+            Void::Untested(_) | Void::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
+                Err(JudgeError::Fatal(error.to_string()))
+            }
             Void::Trace(_) => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
             // Any other state would be judged by the changed file too.
             Void::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),

@@ -5,8 +5,10 @@ use crate::{
     trace::{Sight, Use},
 };
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsString,
+    fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -17,10 +19,23 @@ pub(super) struct Untested {
     gone: BTreeSet<PathBuf>,
 }
 
+/// A folder that is read is one that was moved, with all that it holds.
 fn first_reached<'a>(written: &'a BTreeSet<PathBuf>, sight: &Sight) -> Option<&'a Path> {
+    let inode = |path: &Path| {
+        fs::metadata(path).ok().filter(|it| it.is_file() && it.nlink() > 1).map(|it| (it.dev(), it.ino()))
+    };
+    let linked: BTreeMap<_, _> = written.iter().filter_map(|path| Some((inode(path)?, path))).collect();
     let reached = |(path, used): (&PathBuf, &Use)| {
-        let listed = || written.iter().find(|it| *used == Use::Listed && it.parent() == Some(path));
-        path.ancestors().find_map(|above| written.get(above)).or_else(listed)
+        let is_within = |it: &&PathBuf| match used {
+            Use::Looked => false,
+            Use::Read => it.starts_with(path),
+            Use::Listed => it.parent() == Some(path),
+        };
+        let by_another_name = || (!linked.is_empty()).then(|| linked.get(&inode(path)?).copied())?;
+        path.ancestors()
+            .find_map(|above| written.get(above))
+            .or_else(|| written.iter().find(is_within))
+            .or_else(by_another_name)
     };
     sight.reached.iter().filter(|_| !written.is_empty()).find_map(reached).map(PathBuf::as_path)
 }

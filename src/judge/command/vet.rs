@@ -64,7 +64,8 @@ impl CommandJudge {
             // A check that waits for a server which --recover starts would otherwise take its whole time-out.
             let marks = self.plan.stream.marks_file(last);
             let trial = self.trial(self.plan.crash_free(self.versions.events[last]), &marks, stop);
-            let bare = Trial { timeout: took * 2, ..trial }.execute(Step::Check).map_err(failure)?;
+            let bare =
+                Trial { timeout: took * 2, ..trial }.execute(Step::Check, &self.runner.bench).map_err(failure)?;
             let (with, without) = (end.ending(), bare.ending());
             if (&with.exits[1..], with.shown) == (&without.exits[1..], without.shown)
                 && !self.observes_an_operation(&bare)
@@ -88,9 +89,7 @@ impl CommandJudge {
         }
         if dumps {
             self.refuse_failure_at_a_promise(stop)?;
-            // That is right for a compaction, and wrong for a dump of the wrong table.
-            let constant = "--dump prints the same at every mark, so only damage is tested, and no lost change.";
-            self.notes.extend((self.legal_versions().len() == 1).then(|| constant.into()));
+            self.refuse_constant_dump()?;
             self.changes =
                 (0..last).map(|mark| self.change_after(mark, stop)).collect::<Result<_, _>>().map_err(failure)?;
         }
@@ -101,6 +100,20 @@ impl CommandJudge {
 
     fn observes_an_operation(&self, execution: &Execution) -> bool {
         self.atlas.narrow(&execution.sight.queries).iter().any(|(query, _)| self.atlas.is_telling(query))
+    }
+
+    /// One that never changes is right for a compaction, but tests no promise.
+    fn refuse_constant_dump(&mut self) -> Result<(), JudgeError> {
+        let (commands, is_constant) = (&self.runner.commands, self.legal_versions().len() == 1);
+        let has_promise = self.versions.promises.values().any(|promise| matches!(promise, Promise::Declared));
+        if is_constant && has_promise && !commands.allow_empty_marks && commands.check.is_none() {
+            let problem = "--dump prints the same at every mark, so no promise would be tested; see that it shows what the \
+                           program changes, or give --allow empty-marks";
+            return Err(JudgeError::Fatal(problem.into()));
+        }
+        self.notes
+            .extend(is_constant.then(|| "--dump prints the same at every mark, so only damage is tested.".into()));
+        Ok(())
     }
 
     /// Such a mark would have no version to hold a state to.
@@ -150,7 +163,9 @@ impl CommandJudge {
 fn failure(error: Void) -> JudgeError {
     match error {
         Void::Trace(TraceError::Stopped) => JudgeError::Unjudged("stopped before any state was judged".into()),
-        Void::Untested(_) | Void::Trace(TraceError::Refused(_)) => JudgeError::Fatal(error.to_string()),
+        Void::Untested(_) | Void::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
+            JudgeError::Fatal(error.to_string())
+        }
         _ => JudgeError::Fatal(format!("the commands cannot be tried on a crash-free image: {error}")),
     }
 }

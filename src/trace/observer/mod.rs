@@ -18,6 +18,7 @@ use super::{
     folders::Folders,
     handler::{Call, Entry, Handler},
     path::Node,
+    sandbox::unlayered,
     task::Task,
     timeline::Lent,
     tree::{Key, Keys},
@@ -71,6 +72,7 @@ pub(super) struct Observer {
     commands: usize,
     running: FxHashMap<Task, (usize, String)>,
     ended: BTreeSet<Ended>,
+    pub unlayered: Option<PathBuf>,
 }
 
 /// A file on which a run's course can depend.
@@ -134,6 +136,7 @@ impl Observer {
             commands: 0,
             running: FxHashMap::default(),
             ended: BTreeSet::new(),
+            unlayered: None,
         }
     }
 
@@ -322,6 +325,7 @@ impl Handler for Observer {
     }
 
     fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
+        self.unlayered = self.unlayered.take().or_else(|| unlayered(task, call, value));
         self.job.folders.bridge(task, call, value)
     }
 

@@ -46,6 +46,11 @@ impl Place {
         self.entry.is_some()
     }
 
+    /// The layer may not take it.
+    fn change(&self) -> Entry<Effect> {
+        if self.in_state { self.entry() } else { Entry::Await(Effect::None) }
+    }
+
     pub fn entry(&self) -> Entry<Effect> {
         if self.in_state { Entry::Alone(Effect::None) } else { Entry::Run }
     }
@@ -147,6 +152,7 @@ impl Observer {
         }
         Ok(match place.subject {
             Some(Subject::File(file)) if has(libc::O_TRUNC) => Entry::Alone(Effect::Truncate(file, 0)),
+            _ if flags & libc::O_ACCMODE != libc::O_RDONLY => place.change(),
             _ => place.entry(),
         })
     }
@@ -177,7 +183,7 @@ impl Observer {
             Place { found: None, entry: Some((directory, name)), .. } if directory.status.st_dev == self.job.device => {
                 Entry::Alone(Effect::Create(Box::new(directory), name))
             }
-            place => place.entry(),
+            place => place.change(),
         }
     }
 
@@ -193,6 +199,7 @@ impl Observer {
         let (old, new) = (self.find(task, old, Last::Keep)?, self.find(task, new, Last::Keep)?);
         if old.found.as_ref().is_some_and(|node| node.kind() == libc::S_IFDIR) {
             self.ask_if_empty(&new);
+            old.outside.iter().for_each(|(_, real)| self.outside.reach(real, Use::Read));
         }
         self.outside.note(&old, Use::Read);
         if old.found.is_some() {

@@ -16,7 +16,7 @@ const DATA_CALLS: &[c_long] = &[
     libc::SYS_open, libc::SYS_openat, libc::SYS_openat2, libc::SYS_creat,
     libc::SYS_mknod, libc::SYS_mknodat, libc::SYS_mkdir, libc::SYS_mkdirat, libc::SYS_symlink, libc::SYS_symlinkat,
     libc::SYS_link, libc::SYS_linkat, libc::SYS_unlink, libc::SYS_unlinkat, libc::SYS_rmdir,
-    libc::SYS_rename, libc::SYS_renameat, libc::SYS_renameat2,
+    libc::SYS_rename, libc::SYS_renameat, libc::SYS_renameat2, libc::SYS_bind,
     libc::SYS_fsync, libc::SYS_fdatasync, libc::SYS_sync, libc::SYS_syncfs,
     libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_pkey_mprotect, libc::SYS_msync, libc::SYS_munmap,
 ];

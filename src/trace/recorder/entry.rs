@@ -125,14 +125,17 @@ impl Scribe {
     fn prepare_open(&mut self, task: Task, path: PathAt, flags: i32) -> Decision {
         let has = |flag| flags & flag == flag;
         if has(libc::O_PATH) || !(has(libc::O_CREAT) || has(libc::O_TRUNC) || has(libc::O_TMPFILE)) {
-            return Ok(Entry::Run);
+            return Ok(if flags & libc::O_ACCMODE == 0 { Entry::Run } else { Entry::Await(Pending::Nothing) });
         }
         let resolved = path.resolve(task, !has(libc::O_NOFOLLOW) && !has(libc::O_CREAT | libc::O_EXCL))?;
         match resolved.found {
             Some(node) if has(libc::O_TMPFILE) => {
                 Ok(Entry::Alone(Pending::Unnamed { modelled: self.directory(&node)?.is_some() }))
             }
-            Some(node) if has(libc::O_TRUNC) => self.prepare_edit(node, Edit::Resize(0)),
+            Some(node) if has(libc::O_TRUNC) => match self.prepare_edit(node, Edit::Resize(0))? {
+                Entry::Run => Ok(Entry::Await(Pending::Nothing)),
+                entry => Ok(entry),
+            },
             // It runs alone all the same, or it could create the file anew after another task's unlink.
             Some(node) if node.kind() == libc::S_IFREG => Ok(Entry::Alone(Pending::Nothing)),
             Some(_) => Ok(Entry::Run),

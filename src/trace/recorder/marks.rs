@@ -3,6 +3,10 @@
 use crate::{model::SiteId, trace::tree::Key};
 use bytes::Bytes;
 use regex::bytes::Regex;
+use std::sync::LazyLock;
+
+/// Programs colour what they print to a terminal.
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;:]*m").expect("a valid pattern"));
 
 /// Standard output, or standard error.
 pub(super) struct Lines {
@@ -46,6 +50,7 @@ impl Lines {
     fn end_line(&mut self) -> Option<Bytes> {
         self.unfinished.pop_if(|byte| *byte == b'\r');
         let line = std::mem::take(&mut self.unfinished);
-        self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&line)).then(|| line.into())
+        let matches = |pattern: &Regex| pattern.is_match(&line) || pattern.is_match(&COLOUR.replace_all(&line, b""));
+        self.pattern.as_ref().is_none_or(matches).then(|| line.into())
     }
 }

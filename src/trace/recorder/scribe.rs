@@ -15,12 +15,13 @@ use super::{
 use crate::{
     model::{Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind},
     trace::{
-        attributes,
+        TraceError, attributes,
         filter::Calls,
         folders::{Folders, crossing},
         handler::{Call, Entry, Handler},
         output::Hashed,
         path::Node,
+        sandbox::unlayered,
         stacks::Stacks,
         task::Task,
         threads::Threads,
@@ -167,6 +168,7 @@ impl Handler for Scribe {
 
     fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
         let value = self.folders.bridge(task, call, value);
+        self.attempt(unlayered(task, call, value).map_or(Ok(()), |path| Err(TraceError::Unlayered(path).into())));
         if let Some([from, to]) = crossing(task, call, value) {
             self.strays.crossings.extend(self.folders.within(&to).map(|to| (to, from)));
         }

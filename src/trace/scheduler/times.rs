@@ -75,8 +75,8 @@ impl Dating {
                 {
                     age
                 }
-                // A date that the set-up gave is the same every time.
-                _ if !timeline.is_real() && time % SECOND == 0 && !is_copied(path, time) && !is_fresh(path, time) => {
+                // On the real clock an age needs no carrying over, and a date that the set-up gave is the same every time.
+                _ if !is_fresh(path, time) && (timeline.is_real() || time % SECOND == 0 && !is_copied(path, time)) => {
                     start.as_nanos() as i128 - time
                 }
                 _ => {
@@ -100,7 +100,7 @@ impl Dating {
         files.sort_by_key(|(path, metadata)| (modified(metadata), path.clone()));
         for (path, metadata) in &files {
             let (time, shown) = (modified(metadata), Time::from(times[path.as_os_str()]));
-            if is_fresh(path, time) || time > ended && !is_copied(path, time) {
+            if is_fresh(path, time) || time > ended && !is_copied(path, time) && !timeline.is_real() {
                 let from_epoch = shown.in_nanoseconds() - start.as_nanos() as i128 + EPOCH.as_nanos() as i128;
                 dates.insert(path.clone(), (Time::from_nanoseconds(from_epoch), None));
                 continue;

@@ -27,6 +27,7 @@ fn a_failure_that_a_pipe_hides_comes_first_in_the_report() {
             let first = report.lines().nth(1).unwrap();
             assert!(first.contains("warning") && first.contains("\"gzip\" succeeds with no crash"), "{report}");
         }
+        assert!(project.run("gate").stdout.contains("warning for it"));
         let twin = project.json(&line(check, "seq 9 | gzip > t; sync t; mv t f"), GREEN);
         assert_eq!(twin["notes"].as_array().unwrap().len(), 0, "{twin}");
     }

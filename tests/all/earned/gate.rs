@@ -100,3 +100,14 @@ fn the_demo_never_counts() {
     project.json("pool tiny --backend reference --fault missing-barrier", RED);
     project.json("gate", RED);
 }
+
+#[test]
+fn a_run_with_fewer_folders_leaves_the_red() {
+    let project = Project::new();
+    project.write("save", "echo new > f; echo new > $TEARLINE_ROOT/data/g");
+    project.write("data/.keep", "");
+    let check = "--check 'cat f; ! test -e $TEARLINE_ROOT/data/g || test -s $TEARLINE_ROOT/data/g'";
+    project.json(&line(&format!("{check} --also data")), RED);
+    project.json(&line(check), GREEN);
+    assert!(project.run("gate").stdout.contains("lacks --also"));
+}

@@ -101,3 +101,19 @@ fn what_would_test_nothing_is_an_error() {
     project.run("pool tiny --backend reference").is_refusal("both a file here and a built-in");
     project.json("pool ./tiny --backend reference", GREEN);
 }
+
+#[test]
+fn a_dump_that_shows_none_of_what_is_promised_is_an_error() {
+    let line = |options| {
+        format!("run --mark ack {options} --setup 'touch f' --dump 'cat f > /dev/null' -- sh -c 'echo >> f; echo ack'")
+    };
+    let project = Project::new();
+    project.run(&line("")).is_refusal("prints the same at every mark");
+    project.json(&line("--allow empty-marks"), GREEN);
+}
+
+#[test]
+fn a_line_matches_without_its_colours() {
+    let coloured = r#"echo 1 >> log; printf "ack \033[33m1\033[39m\n"; sync log"#;
+    Project::new().json(&line(r"--mark '^ack \d$'", coloured), RED);
+}

@@ -5,7 +5,7 @@ use crate::harness::{Ended, Project};
 use std::{fs, process::Command};
 
 /// Each changes the folder `mine` in its own way.
-const HARMS: [&str; 8] = [
+const HARMS: [&str; 10] = [
     "echo more >> a",
     "echo other > a",
     "mv a moved",
@@ -13,6 +13,8 @@ const HARMS: [&str; 8] = [
     "chmod 600 a",
     "perl -e \"open F, q(a); chmod 0600, *F\"",
     "echo new > made",
+    "mkdir -p t/u made && echo > t/u/v && mv t made/t",
+    "perl -MSocket -e \"socket S, AF_UNIX, SOCK_STREAM, 0; bind S, pack_sockaddr_un q(made) or die\"",
     "ln a $OLDPWD/second && echo more >> $OLDPWD/second; rm -f $OLDPWD/second",
 ];
 
@@ -196,4 +198,45 @@ fn a_command_that_drops_its_privileges_reaches_the_state() {
     let judge = format!("--setup 'chmod 777 .; echo old > f' --dump '{other} cat $PWD/f $TEARLINE_MARKS | head -1'");
     let report = Project::new().json(&format!("run {judge} -- {other} sh -c 'cd $PWD && {SAFE_SAVE}'"), GREEN);
     assert!(report["versions"][1].as_str().unwrap().ends_with("\"new\""), "{report}");
+}
+
+#[test]
+fn without_namespaces_a_new_folder_stays_if_someone_else_has_used_it() {
+    let project = with_files();
+    let program = "mkdir $TEARLINE_ROOT/new; : > $TEARLINE_ROOT/new/own; until test -e $TEARLINE_ROOT/new/theirs; do sleep 0.05; done; : > f";
+    std::thread::scope(|scope| {
+        let run =
+            scope.spawn(|| behind(NO_NAMESPACES, &project, &format!("run --check 'cat f; true' -- sh -c '{program}'")));
+        assert!(crate::harness::eventually(|| project.path("new/own").exists()));
+        project.write("new/theirs", "");
+        assert_eq!(run.join().unwrap().status, GREEN);
+    });
+    assert!(project.path("new/theirs").exists() && !project.path("new/own").exists());
+    behind(NO_NAMESPACES, &project, "run --check 'cat f; chattr +d $TEARLINE_ROOT/mine/a' -- touch f")
+        .is_refusal("--share");
+}
+
+#[test]
+fn no_other_way_to_an_outside_file_hides_that_it_is_untested() {
+    let project = with_files();
+    fs::hard_link(project.path("mine/d/b"), project.path("other")).unwrap();
+    for check in ["test -s other", "mv mine moved; test -s moved/d/b"] {
+        let program = "sh -c ': > f; echo new > $TEARLINE_ROOT/mine/d/b'";
+        project.run(&format!("run --check 'cat f; cd $TEARLINE_ROOT; {check}' -- {program}")).is_refusal("mine/d/b");
+    }
+    let home = Project::new();
+    let line = "run --check 'cat f ~/.config; true' -- sh -c ': > f; echo new > ~/.config'";
+    behind(&format!("HOME={}", home.path("").display()), &project, line).is_refusal("--also");
+}
+
+#[test]
+fn a_write_that_the_layer_cannot_take_is_an_error() {
+    let project = with_files();
+    // An ordinary user gets no overlay on a folder with a mount below it.
+    let wrapper = format!("unshare -Urm sh -c 'mount -t tmpfs other mine/d && exec \"$@\"' sh {ORDINARY_USER}");
+    for (check, program) in [("true", "echo > $TEARLINE_ROOT/mine/a"), ("echo >> $TEARLINE_ROOT/mine/a", "true")] {
+        let line = format!("run --check 'cat f; {check}; true' -- sh -c '{program}; : > f'");
+        behind(&wrapper, &project, &line).is_refusal("which the sandbox cannot copy");
+        assert_eq!(behind(&wrapper, &project, &line.replace("mine/a", "mine/d/new")).status, GREEN);
+    }
 }

@@ -32,7 +32,8 @@ fn a_lease_from_the_set_up_is_held_for_the_program_and_the_judge() {
 #[test]
 fn an_unchanged_command_reuses_its_verdicts_whatever_dates_it_stores() {
     let project = Project::new();
-    let line = format!("run --setup '{LEASE}; sleep 1' --check 'cat f lease' -- sh -c 'date >> f'");
+    let line =
+        format!("run --setup '{LEASE}; stat -c %d . > device; sleep 1' --check 'cat f lease' -- sh -c 'date >> f'");
     let (first, second) = (project.json(&line, GREEN), project.json(&line, GREEN));
     assert_eq!((&second["stream"], &second["reused"]), (&first["stream"], &first["states"]));
 }
@@ -71,4 +72,14 @@ fn a_check_sees_the_very_times_that_the_program_saw() {
         project
             .json(&format!("run {options} --dir in --setup '{setup}' --check '{check}' -- sh -c '{program}'"), GREEN);
     }
+}
+
+#[test]
+fn shared_files_never_look_old() {
+    let project = Project::new();
+    project.write("logs/today", "");
+    let prune = "find $TEARLINE_ROOT/logs -type f -mtime +30 -delete";
+    project
+        .json(&format!("run --share logs --setup '{prune}' --check 'cat f; {prune}' -- sh -c '{prune}; : > f'"), GREEN);
+    assert!(project.path("logs/today").exists());
 }
