@@ -2,15 +2,18 @@
 
 use super::{Isolation, Sandbox, Shift, TraceError, keeper::Keeper, lane::Lane, tree::Keys};
 use crate::model::{Image, Time};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 /// Any number of threads can start jobs on one bench. It keeps as many trees as jobs have run at once.
 #[derive(Clone)]
 pub struct Bench {
     pub(super) isolation: Isolation,
     pub(super) sandbox: Sandbox,
-    /// The date at which each job starts, if not the real one.
-    pub(super) now: Option<Time>,
+    /// The date at which each job starts, if not the real one, and the times that its files can have.
+    pub(super) now: Option<(Time, Arc<BTreeSet<Time>>)>,
     shift: Shift,
     pub(super) is_crowded: bool,
     idle: Arc<Mutex<Vec<Lane>>>,
@@ -42,8 +45,8 @@ impl Bench {
     }
 
     /// Each job starts at this date, and its files have the times that their program saw.
-    pub fn starting_at(self, now: Time, shift: Shift) -> Self {
-        Self { now: Some(now), shift, ..self }
+    pub fn starting_at(self, now: Time, shift: Shift, recorded: BTreeSet<Time>) -> Self {
+        Self { now: Some((now, recorded.into())), shift, ..self }
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Lane>> {

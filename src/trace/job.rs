@@ -123,7 +123,7 @@ impl Job {
             scratch: keeper.inside.clone(),
             device: stat(&keeper.outside).map_err(cannot("find the scratch space"))?.st_dev,
             private_network: keeper.isolation != Isolation::Folder,
-            timeline: bench.now.map(Timeline::starting_at),
+            timeline: bench.now.clone().map(Timeline::starting_at),
         });
         job.tracer = Ok(Tracer::new(observer, job.guard())?);
         Ok(job)

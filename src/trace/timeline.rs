@@ -9,7 +9,7 @@ use super::{
 };
 use crate::model::Time;
 use nix::{errno::Errno, sys::ptrace, time::ClockId};
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub(super) const SECOND: i128 = 1_000_000_000;
 
@@ -58,6 +58,8 @@ pub struct Timeline {
     slowdown: i128,
     /// Real moments at which it leapt, each with the sum of the leaps so far.
     leaps: Vec<(i128, i128)>,
+    /// The times of a recording. Its clock may have run ahead, so the real one can pass through them.
+    recorded: Arc<BTreeSet<Time>>,
 }
 
 /// A `timespec` in a task's memory that holds a real moment for the length of a call, with what it held before.
@@ -73,14 +75,14 @@ pub(super) fn real_now() -> i128 {
 
 impl Timeline {
     /// It goes as fast as the real clock.
-    pub(super) fn starting_at(start: Time) -> Self {
-        Self { start: start.in_nanoseconds(), ..Self::real() }
+    pub(super) fn starting_at((start, recorded): (Time, Arc<BTreeSet<Time>>)) -> Self {
+        Self { start: start.in_nanoseconds(), recorded, ..Self::real() }
     }
 
     pub fn real() -> Self {
         // No file that changes from now on gets an earlier time.
         let began = read(ClockId::CLOCK_REALTIME_COARSE);
-        Self { began, start: began, slowdown: 1, leaps: Vec::new() }
+        Self { began, start: began, slowdown: 1, leaps: Vec::new(), recorded: Arc::default() }
     }
 
     /// It starts a second before [`EPOCH`], and little but waiting moves it.
@@ -113,7 +115,8 @@ impl Timeline {
     /// What the kernel has dated since the beginning is dated anew. Any other time was given, and stays.
     pub(super) fn file_time(&self, real: Time) -> Time {
         let moment = real.in_nanoseconds();
-        if (self.began..=real_now()).contains(&moment) { Time::from_nanoseconds(self.at(moment)) } else { real }
+        let is_new = (self.began..=real_now()).contains(&moment) && !self.recorded.contains(&real);
+        if is_new { Time::from_nanoseconds(self.at(moment)) } else { real }
     }
 
     /// The time that gives a copy the age of a real file.

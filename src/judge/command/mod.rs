@@ -19,7 +19,7 @@ use super::{
     classes::{Asked, Atlas, Memory},
 };
 use crate::{
-    model::{BitName, Digest, Event, Image, Plan, Query, Scene, Segment, Time},
+    model::{Action, Attribute, BitName, Digest, Event, Image, Operation, Plan, Query, Scene, Segment, Time},
     record::{Circumstances, Origin},
     trace::{Bench, Isolation, Sandbox, Shift},
 };
@@ -163,10 +163,17 @@ fn bench(
         .map_err(|error| JudgeError::Fatal(error.to_string()))?;
     let bench = Bench::new(isolation).within(sandbox);
     let Some(Circumstances { start, end, .. }) = program else { return Ok(bench) };
-    let times = plan.stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { it.time } else { None });
+    let operations =
+        || plan.stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { Some(it) } else { None });
     let shift = Shift::of_start(*start);
-    let last = times.map(|time| shift.shown(time)).fold(Time::from(*start.max(end)), Time::max);
-    Ok(bench.starting_at(Time { seconds: last.seconds.saturating_add(2), nanoseconds: 0 }, shift))
+    let last = operations().filter_map(|it| Some(shift.shown(it.time?))).fold(Time::from(*start.max(end)), Time::max);
+    let set = operations().flat_map(Operation::effects).filter_map(|effect| match effect.action {
+        Action::Set(Attribute::Modified(time)) => Some(time),
+        _ => None,
+    });
+    let recorded = plan.stream.base.iter().filter_map(|inode| inode.attributes.modified).chain(set);
+    let now = Time { seconds: last.seconds.saturating_add(2), nanoseconds: 0 };
+    Ok(bench.starting_at(now, shift, recorded.map(|time| shift.shown(time)).collect()))
 }
 
 impl Judge for CommandJudge {

@@ -59,12 +59,14 @@ impl Calendar {
         self.scheduled.map_or_else(from_epoch, Time::from)
     }
 
+    /// What becomes of a time that the program gives to a file.
+    pub fn given(&self, time: Time) -> Time {
+        self.shift.stored(time)
+    }
+
     /// What becomes of the time of a real file, which the program or the kernel may have given.
     pub fn translate(&self, real: Time) -> Time {
         let is_kernels = self.scheduled.is_some() && (self.began..=Time::from_nanoseconds(real_now())).contains(&real);
-        self.of_base
-            .get(&real)
-            .copied()
-            .unwrap_or_else(|| if is_kernels { self.now() } else { self.shift.stored(real) })
+        self.of_base.get(&real).copied().unwrap_or_else(|| if is_kernels { self.now() } else { self.given(real) })
     }
 }

@@ -307,7 +307,7 @@ impl Scribe {
                 let time = match time {
                     NewTime::Kept => None,
                     NewTime::Now => Some(self.ledger.calendar.now()),
-                    NewTime::Given => real.attributes.modified.map(|given| self.ledger.calendar.translate(given)),
+                    NewTime::Given => real.attributes.modified.map(|given| self.ledger.calendar.given(given)),
                 };
                 self.ledger.set_attributes(target.file, &real, time);
             }

@@ -83,3 +83,9 @@ fn shared_files_never_look_old() {
         .json(&format!("run --share logs --setup '{prune}' --check 'cat f; {prune}' -- sh -c '{prune}; : > f'"), GREEN);
     assert!(project.path("logs/today").exists());
 }
+
+#[test]
+fn a_recorded_time_stays_while_the_real_clock_passes_it() {
+    let check = "test ! -e f || { a=$(stat -c%y f); sleep 2.5; test \"$a\" = \"$(stat -c%y f)\"; }";
+    Project::new().json(&format!("run --share . --check '{check}' -- sh -c 'sleep 1; : > f; sync .'"), GREEN);
+}
