@@ -134,14 +134,25 @@ impl Latest {
 impl Store {
     /// In order of name. The latest results may have settled some.
     pub fn displaced(&self) -> Result<Vec<Displaced>> {
-        self.scan("displaced/")?.iter().map(|(name, value)| self.decode(name, value)).collect()
+        self.scan("displaced/")?.iter().map(|(name, value)| self.decode_displaced(name, value)).collect()
+    }
+
+    /// Format 1 kept no judge with a red, so it is taken from the red's stream. Otherwise any commands would clear it.
+    fn decode_displaced(&self, name: &str, value: &[u8]) -> Result<Displaced> {
+        let mut red: Displaced = self.decode(name, value)?;
+        if let Some(id) = red.stream.filter(|_| !red.race && red.strictness.judge.is_none())
+            && let Some(entry) = self.entry(id)?
+        {
+            red.strictness = Strictness::of(&entry);
+        }
+        Ok(red)
     }
 
     /// Those of one name, with their keys.
     fn displaced_from(&self, name: &str) -> Result<Vec<(String, Displaced)>> {
         let prefix = format!("displaced/{name}");
         let own = self.scan(&prefix)?.into_iter().filter(|(rest, _)| rest.is_empty() || rest.starts_with('\0'));
-        own.map(|(rest, value)| Ok((format!("{prefix}{rest}"), self.decode(name, &value)?))).collect()
+        own.map(|(rest, value)| Ok((format!("{prefix}{rest}"), self.decode_displaced(name, &value)?))).collect()
     }
 
     /// A result is about to lose its name.

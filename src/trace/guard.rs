@@ -28,6 +28,17 @@ pub(super) enum Leeway {
     Rehearsal,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "a command would change {0:?}, and with no namespaces here that could not be undone. Have it write under \
+         $TMPDIR, or let it with --share"
+    )]
+    Change(PathBuf),
+    #[error("a command makes 32-bit system calls, and with no namespaces here they could change any file")]
+    ForeignCall,
+}
+
 /// What `chattr` asks. The last is `FS_IOC_FSSETXATTR`.
 const FLAG_REQUESTS: [libc::Ioctl; 3] = [libc::FS_IOC_SETFLAGS, libc::FS_IOC_SETVERSION, 0x401c_5820];
 
@@ -36,8 +47,8 @@ pub(super) struct Guard {
     open: Vec<PathBuf>,
     leeway: Leeway,
     own: Mutex<BTreeSet<PathBuf>>,
-    /// The first path that was refused, other than a cache's.
-    pub refused: OnceLock<PathBuf>,
+    /// The first refusal, other than of a change to a cache.
+    pub refused: OnceLock<Refusal>,
 }
 
 impl Guard {
@@ -58,6 +69,11 @@ impl Guard {
     /// A call whose paths lead nowhere fails by itself.
     pub fn allows(&self, task: Task, call: &Call) -> bool {
         self.decide(task, call).unwrap_or(true)
+    }
+
+    /// A call of another ABI cannot be read, so none is allowed.
+    pub fn refuse_foreign(&self) {
+        self.refused.get_or_init(|| Refusal::ForeignCall);
     }
 
     fn decide(&self, task: Task, call: &Call) -> Option<bool> {
@@ -152,7 +168,7 @@ impl Guard {
     /// Programs do without their caches. A set-up may be there to fill one.
     fn refuse(&self, path: &Path) -> bool {
         if !(if self.leeway == Leeway::Rehearsal { is_bytecode(path) } else { is_cache(path) }) {
-            self.refused.get_or_init(|| path.into());
+            self.refused.get_or_init(|| Refusal::Change(path.into()));
         }
         false
     }

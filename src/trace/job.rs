@@ -301,8 +301,8 @@ impl Job {
         if !self.site.keeper().is_alive()? {
             return Err(TraceError::KeeperKilled);
         }
-        if let Some(path) = self.guard.as_ref().and_then(|guard| guard.refused.get()) {
-            return Err(TraceError::Refused(path.clone()));
+        if let Some(refusal) = self.guard.as_ref().and_then(|guard| guard.refused.get()) {
+            return Err(TraceError::Refused(refusal.clone()));
         }
         let is_full = |space: Statvfs| {
             let no_blocks = space.blocks_available().saturating_mul(space.fragment_size()) < LOW_SPACE_BYTES;

@@ -58,11 +58,8 @@ pub enum TraceError {
     ScratchFull,
     #[error("the process that keeps the scratch space was killed")]
     KeeperKilled,
-    #[error(
-        "a command would change {0:?}, and with no namespaces here that could not be undone. Have it write under \
-         $TMPDIR, or let it with --share"
-    )]
-    Refused(PathBuf),
+    #[error(transparent)]
+    Refused(guard::Refusal),
     #[error(
         "a command would change {0:?}, which the sandbox cannot copy: it is another owner's or group's, or lies beside a \
          mount. Start tearline in its folder, record that with --also, or let the write through with --share"

@@ -95,10 +95,8 @@ impl Handler for Rehearsal {
 
     fn abandoned(&mut self, _: Task, _: &Call, _: Pending) {}
 
-    fn foreign(&mut self, task: Task) {
-        // The guard cannot read such a call.
-        let _ = nix::sys::signal::kill(task.0, nix::sys::signal::Signal::SIGKILL);
-    }
+    /// The guard refuses it, which ends the rehearsal.
+    fn foreign(&mut self, _: Task) {}
 }
 
 impl Job {

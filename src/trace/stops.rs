@@ -173,17 +173,16 @@ impl<H: Handler> Stops<H> {
     fn enter(&mut self, task: Task) -> nix::Result<()> {
         let Some(call) = native_call(task)? else {
             self.handler.foreign(task);
+            if let Some(guard) = &self.guard {
+                guard.refuse_foreign();
+                skip(task, Errno::ENOSYS)?;
+            }
             return self.resume(task, 0);
         };
         let is_allowed = self.guard.as_ref().is_none_or(|guard| guard.allows(task, &call));
         match if is_allowed { self.handler.enter(task, &call) } else { Entry::Refuse(Errno::EROFS) } {
             Entry::Run => {}
-            Entry::Refuse(errno) => {
-                let mut registers = ptrace::getregs(task.0)?;
-                // The kernel skips call number -1, and returns what is in `rax`.
-                (registers.orig_rax, registers.rax) = (u64::MAX, -(errno as i64) as u64);
-                ptrace::setregs(task.0, registers)?;
-            }
+            Entry::Refuse(errno) => skip(task, errno)?,
             Entry::Await(pending) => _ = self.awaited.insert(task, Awaited::Call(call, pending)),
             Entry::Alone(pending) => {
                 self.awaited.insert(task, Awaited::Call(call, pending));
@@ -248,6 +247,12 @@ impl<H: Handler> Stops<H> {
             signal,
         )
     }
+}
+
+/// The kernel skips call number -1, and returns what is in `rax`.
+fn skip(task: Task, errno: Errno) -> nix::Result<()> {
+    let registers = ptrace::getregs(task.0)?;
+    ptrace::setregs(task.0, libc::user_regs_struct { orig_rax: u64::MAX, rax: -(errno as i64) as u64, ..registers })
 }
 
 /// A stopped task can be killed at any moment. Its end is then the next thing that it reports.

@@ -1,6 +1,6 @@
 //! A red stays in the gate until a run that asks as much passes.
 
-use super::{GREEN, RED};
+use super::{GREEN, RED, SAFE_SAVE};
 use crate::harness::Project;
 
 /// It is red for the name that it never syncs, and for nothing else.
@@ -110,4 +110,24 @@ fn a_run_with_fewer_folders_leaves_the_red() {
     project.json(&line(&format!("{check} --also data")), RED);
     project.json(&line(check), GREEN);
     assert!(project.run("gate").stdout.contains("lacks --also"));
+}
+
+#[test]
+fn a_red_that_format_1_displaced_is_cleared_only_by_its_own_judge() {
+    let project = Project::new();
+    let line = |judge: &str, save: &str| format!("run --name it --setup 'echo old > f' {judge} -- sh -c '{save}'");
+    let red = project.json(&line("--dump 'cat f'", "echo new > f"), RED);
+    project.json(&line("--check 'cat f'", "echo new > f"), GREEN);
+
+    let database = rocksdb::DB::open_default(project.path(".tearline")).unwrap();
+    let (key, value) = database.prefix_iterator("displaced/").next().unwrap().unwrap();
+    let model = serde_json::from_slice::<serde_json::Value>(&value).unwrap()["model"].take();
+    let old = serde_json::json!({"name": "it", "stream": red["stream"], "model": model});
+    database.delete(key).unwrap();
+    database.put("displaced/it", old.to_string()).unwrap();
+    drop(database);
+
+    project.json("gate", RED);
+    project.json(&line("--dump 'cat f'", SAFE_SAVE), GREEN);
+    project.json("gate", GREEN);
 }

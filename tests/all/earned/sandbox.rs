@@ -217,6 +217,23 @@ fn without_namespaces_a_new_folder_stays_if_someone_else_has_used_it() {
 }
 
 #[test]
+fn without_namespaces_a_32_bit_call_changes_no_file() {
+    let project = with_files();
+    // Call 10 of the 32-bit ABI is `unlink`. Without PIE the path has a 32-bit address.
+    let path = project.path("mine/a");
+    let source = format!(r#"int main() {{ int r; asm volatile("int $0x80" : "=a"(r) : "a"(10), "b"({path:?})); }}"#);
+    project.write("unlink.c", &source);
+    let compiled =
+        Command::new("cc").args(["-no-pie", "-o", "unlink", "unlink.c"]).current_dir(project.path("")).status();
+    assert!(compiled.unwrap().success());
+    for (check, program) in [("$TEARLINE_ROOT/unlink", "true"), ("true", "$TEARLINE_ROOT/unlink")] {
+        let line = format!("run --check 'cat f; {check}; true' -- sh -c '{program}; : > f'");
+        behind(NO_NAMESPACES, &project, &line).is_refusal("32-bit");
+        assert!(path.exists());
+    }
+}
+
+#[test]
 fn no_other_way_to_an_outside_file_hides_that_it_is_untested() {
     let project = with_files();
     fs::hard_link(project.path("mine/d/b"), project.path("other")).unwrap();
