@@ -19,7 +19,7 @@ use std::{
     thread,
     time::Duration,
 };
-use tearline::pipeline::SLICE;
+use tearline::internals::SLICE;
 
 const TARGET: f64 = 1.7;
 

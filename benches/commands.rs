@@ -18,9 +18,8 @@ use std::{
     time::{Duration, Instant},
 };
 use tearline::{
+    internals::{Bench, Isolation, ObservedJob, Program, record_program, write_tree},
     model::{CrashModel, Exit, Plan, Scene, Tear},
-    record::program::{self, Program},
-    trace::{Bench, Isolation, Job, write_tree},
 };
 
 const PARTS: [&str; 6] = ["commits", "executions", "store", "explorer", "cluster", "scale"];
@@ -106,7 +105,7 @@ fn scene(setup: &str, run: &str, scratch: &Path) -> Result<Scene> {
         store: scratch.join("store"),
         ..Program::default()
     };
-    let plan = Arc::new(Plan::new(program::record(&program, &|| false)?.stream, CrashModel::new(Tear::Pages))?);
+    let plan = Arc::new(Plan::new(record_program(&program, &|| false)?.stream, CrashModel::new(Tear::Pages))?);
     let largest = plan.segments.iter().max_by_key(|segment| &segment.states).context("no segment")?.index;
     Ok(Scene::new(plan, largest))
 }
@@ -132,7 +131,7 @@ fn execute(label: &str, command: &str, scene: &Scene) -> Result<()> {
         kept.iter().try_for_each(|(path, bytes)| bytes.iter().try_for_each(|bytes| fs::write(path, bytes)))?;
 
         let started = Instant::now();
-        let mut job = Job::start(&bench, &scene.image(mask))?;
+        let mut job = ObservedJob::start(&bench, &scene.image(mask))?;
         let ran = job.run(command, &environment, Duration::from_secs(60), &|| false)?;
         let sight = job.finish()?;
         drop(job);

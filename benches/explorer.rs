@@ -15,7 +15,7 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
-use tearline::{model::decimal::grouped, store::Store};
+use tearline::{internals::Store, model::decimal::grouped};
 
 const SIZE: (u16, u16) = (160, 50);
 const KEYS: u32 = 1000;

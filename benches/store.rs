@@ -5,9 +5,8 @@
 use anyhow::{Result, ensure};
 use std::{path::Path, process::Command, time::Instant};
 use tearline::{
-    app,
+    internals::{Outline, Store, find},
     model::{Conclusion, Digest},
-    store::{Outline, Store},
 };
 
 const STREAMS: usize = 1000;
@@ -33,7 +32,7 @@ pub fn run() -> Result<()> {
 
 /// Returns how many segments the copies have.
 pub fn multiply(from: &Store, name: &str, to: &Store) -> Result<usize> {
-    let original = app::find(from, name)?;
+    let original = find(from, name)?;
     let (recording, outputs) = (from.recording(original.entry.recording)?, Vec::new());
     let diagrams = original.outlines.iter().map(|outline| from.diagram(outline)).collect::<Result<Vec<_>, _>>()?;
     for number in 0..STREAMS {
@@ -50,7 +49,7 @@ pub fn multiply(from: &Store, name: &str, to: &Store) -> Result<usize> {
 /// In milliseconds.
 fn list(path: &Path) -> Result<f64> {
     let started = Instant::now();
-    let streams = app::list(&Store::read(path)?)?;
+    let streams = tearline::internals::list(&Store::read(path)?)?;
     let time = started.elapsed();
     let green = streams.iter().filter(|listed| listed.status.entry.conclusion() == Conclusion::Green);
     ensure!(green.count() == STREAMS, "the listing lacks streams or verdicts");

@@ -7,14 +7,10 @@ use std::{
     sync::{Arc, LazyLock},
 };
 use tearline::{
-    app::{
-        self, Direction, Opened, Report,
-        sharing::{Arrived, ImportOptions, Sections, import},
+    internals::{
+        Arrived, Direction, Entry, ImportOptions, Opened, Recording, Report, Sections, Stop, Store, import, words,
     },
-    judge::Stop,
     model::{Digest, Plan},
-    record::Recording,
-    store::{Entry, Store},
 };
 
 /// Parts alternate between a name and its section. With no lengths to keep right, bytes can be added and removed.
@@ -70,7 +66,7 @@ fn look(opened: &Opened) {
     let (totals, stop) = (&opened.status.entry.totals, Stop::default());
     assert_eq!(&totals.green + &totals.red + totals.unjudged(), totals.states);
     Report::of(&opened.status);
-    app::words::summary(&opened.status);
+    words::summary(&opened.status);
     let state = opened.status.first_red().unwrap_or(&totals.states - 1u32);
     opened.state(&state).expect("a state is shown");
     opened.rows(&state, 4).expect("states are listed");

@@ -2,8 +2,8 @@
 
 use std::{fs, sync::Arc};
 use tearline::{
+    internals::{Reading, Recording, read_block_log},
     model::{Count, CrashModel, Digest, Plan, Scene, Tear},
-    record::{Recording, blocklog},
 };
 
 /// An image's cost grows with its digits, which a short log can make many.
@@ -16,8 +16,7 @@ fn record(log: &[u8], marks: Option<&[u8]>) -> Option<Recording> {
         fs::write(&path, bytes).map(|()| path).expect("a file")
     };
     let marks = marks.map(|marks| file("marks", marks));
-    blocklog::record(&file("log", log), &file("base", &[1; 700]), &blocklog::Reading { marks, ..Default::default() })
-        .ok()
+    read_block_log(&file("log", log), &file("base", &[1; 700]), &Reading { marks, ..Default::default() }).ok()
 }
 
 /// The first byte chooses the tear mode, and the rest is the log.

@@ -5,16 +5,12 @@ use std::{
     sync::{Arc, LazyLock},
 };
 use tearline::{
-    judge::{
-        Judge, Stop,
-        reference::{Reference, judge_state},
+    internals::{
+        Judge, Origin, Promises, Reference, Script, Stop,
+        format::{Header, Location, Sealed, Unit, read},
+        judge_state, record_script,
     },
     model::{Change, Contents, CrashModel, Data, FileId, Inode, Leaf, Plan, Scene, Stream, Tear, WriteKind},
-    pool::{
-        Promises, Script,
-        format::{Header, Location, Sealed, Unit, read},
-    },
-    record::{Origin, pool::record},
 };
 
 /// Two mounts, a raised floor, a commit of several records, and trees with branches.
@@ -42,7 +38,7 @@ struct Healthy {
 }
 
 static HEALTHY: LazyLock<Healthy> = LazyLock::new(|| {
-    let recording = record(&Script::parse(SCRIPT).expect("a script"), None).expect("a recording");
+    let recording = record_script(&Script::parse(SCRIPT).expect("a script"), None).expect("a recording");
     let Origin::Pool(mut promises) = recording.origin else { panic!("a script's recording has promises") };
     promises.versions.iter_mut().for_each(|promise| (promise.published_after, promise.marked_after) = (0, 0));
     let plan = Plan::new(recording.stream, CrashModel::new(Tear::Half)).expect("a plan");

@@ -3,10 +3,8 @@
 use clap::ValueEnum;
 use std::sync::Arc;
 use tearline::{
-    judge::reference::judge_state,
+    internals::{Fault, Origin, Script, Step, judge_state, record_script},
     model::{CrashModel, Plan, Scene, Tear},
-    pool::{Fault, Script, Step},
-    record::{Origin, pool::record},
 };
 
 /// A larger script is parsed, and not run.
@@ -27,7 +25,7 @@ pub fn script(input: &[u8]) -> bool {
         return true;
     }
     let fault = choice.checked_sub(128).map(|at| Fault::value_variants()[at as usize % Fault::value_variants().len()]);
-    let Ok(recording) = record(&script, fault) else { return false };
+    let Ok(recording) = record_script(&script, fault) else { return false };
     let Origin::Pool(promises) = &recording.origin else { panic!("a script's recording has promises") };
     let plan = Arc::new(Plan::new(recording.stream, CrashModel::new(Tear::Half)).expect("a small script has a plan"));
     let scene = Scene::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());

@@ -3,12 +3,10 @@
 //! A new name that the user did not choose is noted only once its run has been recorded. A slip in a script's or a
 //! program's name gives a name of its own, which the corrected command would never clear.
 
-use super::{PoolJudges, Request, Session, catalog::read_if_any};
-use crate::{
-    judge::Stop,
-    pipeline::{Job, Run, Source},
-    store::{Attempt, Store},
-};
+use super::{backend::PoolJudges, catalog::read_if_any, request::Request, session::Session};
+use crate::judge::Stop;
+use crate::pipeline::{PendingJob, Pipeline, StreamJob};
+use crate::store::{Attempt, Store};
 use anyhow::{Result, anyhow};
 use std::{
     collections::BTreeSet,
@@ -58,19 +56,19 @@ impl Begun {
         result
     }
 
-    fn job(&mut self, request: &Request, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
+    fn job(&mut self, request: &Request, judges: &PoolJudges, stop: &Stop) -> Result<StreamJob> {
         let job = request.prepare(judges, stop)?;
-        Ok(Job { attempt: (!request.is_demo).then(|| self.noted()).transpose()?, ..job })
+        Ok(StreamJob { attempt: (!request.is_demo).then(|| self.noted()).transpose()?, ..job })
     }
 }
 
 impl Request {
     /// The stream is recorded before the store is locked, so that another tearline can write meanwhile.
-    pub fn start(&self, session: &mut Session, stop: &Stop) -> Result<(Arc<Store>, Run)> {
+    pub fn start(&self, session: &mut Session, stop: &Stop) -> Result<(Arc<Store>, Pipeline)> {
         or_refused(self.validate(), self.name.as_deref(), false, session.path())?;
         self.begin(self.name(), false, session.path())?.during(|begun| {
             let job = begun.job(self, &PoolJudges::default(), stop)?;
-            session.start(vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])
+            session.start(vec![PendingJob { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])
         })
     }
 
@@ -102,14 +100,14 @@ pub fn or_refused_suite<T>(streams: Result<T>, file: &Path, store: &Path) -> Res
 }
 
 /// All are noted now, since some may never get their turn. One that cannot be noted fails when its turn comes.
-pub(super) fn sources(requests: Vec<Request>, judges: &Arc<PoolJudges>, store: &Path) -> Vec<Source> {
+pub(super) fn sources(requests: Vec<Request>, judges: &Arc<PoolJudges>, store: &Path) -> Vec<PendingJob> {
     let held = held(store);
     let source = |request: Request| {
         let (name, judges) = (request.name(), judges.clone());
         let held = held.as_ref().map_err(|error| anyhow!("{error:#}"));
         let begun = held.and_then(|held| Begun::new(name.clone(), false, request.name.is_some(), held, store));
         let record = move |stop: &_| begun?.during(|begun| begun.job(&request, &judges, stop));
-        Source { name, record: Box::new(|stop| record(stop).map_err(|error| format!("{error:#}"))) }
+        PendingJob { name, record: Box::new(|stop| record(stop).map_err(|error| format!("{error:#}"))) }
     };
     requests.into_iter().map(source).collect()
 }

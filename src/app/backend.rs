@@ -1,14 +1,13 @@
 //! Chooses the judge of a pool stream.
 
-use crate::{
-    judge::{
-        Adapters, Judge,
-        gpu::{self, Cards, Fleet, Gpu, GpuJudge},
-        reference::Reference,
-    },
-    model::{Count, Plan},
-    pool::Promises,
+use super::request::Request;
+use crate::judge::{
+    Adapters, Judge,
+    gpu::{Adapter, Cards, Fleet, Gpu, GpuJudge},
+    reference::Reference,
 };
+use crate::model::{Count, Plan};
+use crate::pool::Promises;
 use anyhow::Result;
 use std::sync::Arc;
 
@@ -38,7 +37,7 @@ impl PoolJudges {
     pub(super) fn choose(
         &self,
         backend: Backend,
-        request: &super::Request,
+        request: &Request,
         plan: &Plan,
         promises: Arc<Promises>,
         notes: &mut Vec<String>,
@@ -69,7 +68,7 @@ impl PoolJudges {
         })
     }
 
-    pub(super) fn adapters(&self) -> &[gpu::Adapter] {
+    pub(super) fn adapters(&self) -> &[Adapter] {
         self.cards.adapters()
     }
 

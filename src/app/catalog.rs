@@ -1,10 +1,8 @@
 //! The streams of a store: listing them, finding one, and the gate.
 
-use super::runs::racing::SUFFIX;
-use crate::{
-    model::{Conclusion, Digest},
-    store::{Attempt, Displaced, Latest, Problem, RaceEntry, Status, Store, StoreError},
-};
+use super::runs::SUFFIX;
+use crate::model::{Conclusion, Digest};
+use crate::store::{Attempt, Displaced, Latest, Problem, RaceEntry, Status, Store, StoreError};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,10 +1,10 @@
 //! What this machine offers tearline, and what to do about what it lacks.
 
-use crate::{
-    judge::gpu,
-    store::{Attempt, StoreError},
-    trace,
-};
+use super::{catalog, words};
+use crate::judge::gpu;
+use crate::ptrace;
+use crate::sandbox;
+use crate::store::{Attempt, StoreError};
 use serde::Serialize;
 use std::{env, fs, path::Path};
 
@@ -61,7 +61,7 @@ fn adapters() -> (Level, String) {
 }
 
 fn namespaces() -> (Level, String) {
-    let Err(why) = trace::namespaces_available() else {
+    let Err(why) = sandbox::namespaces_available() else {
         return (Level::Ok, "commands run isolated, at one fixed path".into());
     };
     let limits =
@@ -76,7 +76,7 @@ fn namespaces() -> (Level, String) {
 }
 
 fn ptrace() -> (Level, String) {
-    let Err(why) = trace::ptrace_available() else {
+    let Err(why) = ptrace::ptrace_available() else {
         return (Level::Ok, "programs can be recorded, and checks observed".into());
     };
     let advice = advice([
@@ -125,9 +125,7 @@ fn status_has(field: &str) -> bool {
 fn store_health(path: &Path) -> (Level, String) {
     match count_streams(path) {
         Ok(None) => (Level::Ok, format!("{} is empty", path.display())),
-        Ok(Some(streams)) => {
-            (Level::Ok, format!("{} holds {}", path.display(), super::words::count(streams, "stream")))
-        }
+        Ok(Some(streams)) => (Level::Ok, format!("{} holds {}", path.display(), words::count(streams, "stream"))),
         Err(error) => (Level::Error, error.to_string()),
     }
 }
@@ -135,7 +133,7 @@ fn store_health(path: &Path) -> (Level, String) {
 /// Reads all of the store on the way.
 fn count_streams(path: &Path) -> Result<Option<usize>, StoreError> {
     Attempt::all(path)?;
-    let Some(store) = super::read_if_any(path)? else { return Ok(None) };
+    let Some(store) = catalog::read_if_any(path)? else { return Ok(None) };
     store.verify()?;
     let (streams, runs) = (store.statuses()?, store.run_entries()?);
     let mut ids = streams.iter().map(|status| status.entry.id).chain(runs.iter().map(|run| run.id));

@@ -1,10 +1,8 @@
 //! Gives a user the files of a crash state.
 
-use super::Opened;
-use crate::{
-    model::{Count, FileId, Image},
-    trace::write_tree,
-};
+use super::inspect::Opened;
+use crate::files::write_tree;
+use crate::model::{Count, FileId, Image};
 use anyhow::{Context, Result, ensure};
 use std::{env, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path, process::Command};
 

@@ -1,10 +1,8 @@
 //! Decides what a store can do without. docs/store.md gives the rules.
 
-use super::{runs, sharing};
-use crate::{
-    model::Digest,
-    store::{Kept, RunEntry, Store, bytes_in},
-};
+use super::{catalog, runs, sharing};
+use crate::model::Digest;
+use crate::store::{Kept, RunEntry, Store, bytes_in};
 use anyhow::Result;
 use serde::Serialize;
 use std::{collections::BTreeSet, path::Path};
@@ -51,7 +49,7 @@ fn wanted(store: &Store) -> Result<Kept> {
     let (entries, all_runs, mut kept) = (store.entries()?, runs::list_runs(store)?, Kept::default());
     let is_bookmarked = |id| store.bookmarks(id).map(|bookmarks| !bookmarks.is_empty());
     kept.streams.extend(store.names()?.into_iter().map(|(_, id)| id));
-    for (red, _) in super::catalog::standing_reds(store)? {
+    for (red, _) in catalog::standing_reds(store)? {
         (if red.race { &mut kept.runs } else { &mut kept.streams }).extend(red.stream);
     }
     for entry in &entries {

@@ -1,16 +1,13 @@
 //! Looks into one stored stream: its states, the next red one, and a second opinion.
 
-use super::{Landed, Rejudged, Standing, StateView, VerdictView};
-use crate::{
-    judge::{Judge, JudgeError, Stop, command::CommandJudge, reference, shader::ShaderJudge},
-    model::{
-        BitName, Count, Cube, Diagram, Digits, Fate, Frame, Image, Landing, Leaf, Mask, Plan, Scene, Segment, Site,
-        decimal,
-    },
-    pool,
-    record::{Origin, Recording},
-    store::{Status, Store},
+use super::state::{Landed, Rejudged, Standing, StateView, VerdictView};
+use crate::judge::{Judge, JudgeError, Stop, command::CommandJudge, reference, shader::ShaderJudge};
+use crate::model::{
+    BitName, Count, Cube, Diagram, Digits, Fate, Frame, Image, Landing, Leaf, Mask, Plan, Scene, Segment, Site, decimal,
 };
+use crate::pool;
+use crate::record::{Origin, Recording};
+use crate::store::{Status, Store};
 use anyhow::{Context, Result};
 use std::{collections::BTreeSet, sync::Arc};
 

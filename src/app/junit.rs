@@ -1,7 +1,8 @@
 //! Results as JUnit XML, for CI. Only a stream that passed is a passing case.
 
 use super::words;
-use crate::{model::Conclusion, pipeline::Snapshot};
+use crate::model::Conclusion;
+use crate::pipeline::Snapshot;
 
 /// `names` are all the streams that were asked for.
 pub fn junit(names: &[String], snapshot: &Snapshot) -> String {

@@ -2,7 +2,7 @@
 
 mod attempts;
 mod backend;
-mod bench;
+pub mod bench;
 mod catalog;
 pub mod cluster;
 pub mod doctor;
@@ -18,7 +18,7 @@ mod request;
 pub mod runs;
 mod session;
 pub mod sharing;
-pub mod source;
+mod source;
 mod state;
 mod suite;
 pub mod views;
@@ -26,8 +26,7 @@ pub mod words;
 
 pub use attempts::{or_refused, or_refused_suite};
 pub use backend::{Backend, PoolJudges};
-pub use bench::{Bench, LogBench, bench, bench_log};
-pub use catalog::{Gate, Listed, find, forget, gate, list, lookup, read_if_any};
+pub use catalog::{Gate, Listed, find, forget, gate, list, read_if_any};
 pub use gc::{Collected, Removed, gc};
 pub use inspect::{Direction, Opened, StateRow};
 pub use interrupt::interrupts;
@@ -36,5 +35,6 @@ pub use prefixes::prefix_tree;
 pub use report::{NoResult, Report, StreamRow, suite_rows};
 pub use request::{Request, Subject, demo};
 pub use session::Session;
-pub use state::{Landed, Outcome, Rejudged, Standing, StateView, VerdictView};
+pub use source::SiteView;
+pub use state::{Rejudged, Standing, StateView, VerdictView};
 pub use suite::read_suite;

@@ -1,10 +1,8 @@
 //! The prefix tree: which streams share their first segments, and so those segments' verdicts.
 
 use super::words;
-use crate::{
-    model::{Count, decimal},
-    store::Status,
-};
+use crate::model::{Count, decimal};
+use crate::store::Status;
 
 /// The tree that holds `own`, as lines, each with the branches drawn before its text. It is empty
 /// if no other stream starts alike.

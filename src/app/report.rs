@@ -1,11 +1,9 @@
 //! A stream's result, with the keys that `--json` promises. Counts are decimal strings.
 
-use super::cluster::WorkerReport;
-use crate::{
-    model::{Bound, Conclusion, Count, NameModel, Tear},
-    pipeline::Snapshot,
-    store::{Attempt, ShardEffort, Status},
-};
+use super::{cluster::WorkerReport, sharing, words};
+use crate::model::{Bound, Conclusion, Count, NameModel, Tear};
+use crate::pipeline::Snapshot;
+use crate::store::{Attempt, ShardEffort, Status};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -79,12 +77,12 @@ impl Report {
             corrupt: bit("corrupt"),
             lost: bit("lost"),
             by_status: texts(&totals.by_status),
-            commands: super::sharing::command_lines(entry),
+            commands: sharing::command_lines(entry),
             versions: entry.versions.clone(),
             ordered_reaches_red: status.ordered_reaches_red(),
             bound: entry.bound.is_set().then_some(entry.bound),
             executions_left: entry.effort.executions_left,
-            branches_most: super::words::branches_most(&entry.effort).cloned(),
+            branches_most: words::branches_most(&entry.effort).cloned(),
         };
         let segments = status.segments().enumerate().map(|(index, (outline, tally))| SegmentReport {
             index,
@@ -157,7 +155,7 @@ pub fn suite_rows(names: &[String], snapshot: &Snapshot) -> Vec<StreamRow> {
     let row = |name: &String| match snapshot.of(name) {
         (Some(status), _) => StreamRow::Judged(Report::of(status).into()),
         (None, error) => {
-            let error = error.unwrap_or(super::words::NOT_REACHED).into();
+            let error = error.unwrap_or(words::NOT_REACHED).into();
             StreamRow::NoResult(NoResult::of(Attempt::new(name.clone(), false).failed(error)))
         }
     };

@@ -1,24 +1,22 @@
 //! A stream that a user asks to have judged, and how it becomes a job for the pipeline.
 
 use super::{
-    Backend, PoolJudges,
+    backend::{Backend, PoolJudges},
     cluster::{self, Spread},
-    runs,
+    runs, words,
 };
-use crate::{
-    cluster::Server,
-    judge::{CrossCheck, Judge, Stop, command::Commands, reference::Reference},
-    model::{CrashModel, Digest, Plan, Tear},
-    pipeline::{Job, Limits},
-    pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES},
-    record::{
-        self, Origin, Recording,
-        blocklog::{Entries, Reading},
-        program::Program,
-    },
-    store::{Demands, Strictness},
-    trace::scheduler::{Options, Run},
+use crate::cluster::Server;
+use crate::judge::{CrossCheck, Judge, Stop, command::Commands, reference::Reference};
+use crate::model::{CrashModel, Digest, Plan, Tear};
+use crate::pipeline::{Limits, StreamJob};
+use crate::pool::{BUILT_IN, BuiltIn, Fault, Script, format::SECTOR_BYTES};
+use crate::record::{
+    self, Origin, Recording,
+    blocklog::{self, Entries, Reading},
+    program::{self, Program},
 };
+use crate::scheduler::{Options, Run};
+use crate::store::{Demands, Strictness};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     fs,
@@ -101,18 +99,18 @@ impl Request {
     }
 
     /// Records the stream, and makes its judge. Nothing here touches a store.
-    pub fn prepare(&self, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
+    pub fn prepare(&self, judges: &PoolJudges, stop: &Stop) -> Result<StreamJob> {
         self.validate()?;
         let access = &self.spread.access;
         let server = access.url.is_some().then(|| Server::connect(access)).transpose()?;
         let (recording, run) = self.record(stop)?;
         let job = self.job(recording, judges, stop)?;
         let executor = server.map(|server| cluster::publish(server, self, &job)).transpose()?;
-        Ok(Job { run: run.map(|run| Arc::new(runs::kept_by_run(self, run))), executor, ..job })
+        Ok(StreamJob { run: run.map(|run| Arc::new(runs::kept_by_run(self, run))), executor, ..job })
     }
 
     /// Makes the judge of a recording.
-    pub(super) fn job(&self, recording: Recording, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
+    pub(super) fn job(&self, recording: Recording, judges: &PoolJudges, stop: &Stop) -> Result<StreamJob> {
         let Recording { stream, origin, notes } = recording;
         self.job_of(Arc::new(Plan::new(stream, self.model)?), origin, notes, judges, stop)
     }
@@ -124,7 +122,7 @@ impl Request {
         mut notes: Vec<String>,
         judges: &PoolJudges,
         stop: &Stop,
-    ) -> Result<Job> {
+    ) -> Result<StreamJob> {
         let commands = self.commands();
         self.check_bound(&plan)?;
         let (judge, versions): (Arc<dyn Judge>, _) = match (&self.subject, &origin, commands) {
@@ -144,7 +142,7 @@ impl Request {
             }
             _ => unreachable!("a script's recording has promises, and any other has commands"),
         };
-        Ok(Job {
+        Ok(StreamJob {
             name: self.name(),
             notes,
             versions,
@@ -152,7 +150,7 @@ impl Request {
             limits: self.limits,
             demands: Some(self.demands()),
             is_demo: self.is_demo,
-            ..Job::new(plan, origin, judge)
+            ..StreamJob::new(plan, origin, judge)
         })
     }
 
@@ -221,7 +219,7 @@ impl Request {
         let by_sector = bound.max_missing.is_some() && self.model.tear == Tear::Sectors;
         ensure!(!by_sector, "--max-missing counts whole operations, so it cannot go with --tear sectors");
         let known = bound.from_mark.max(bound.to_mark) <= Some(marks) && plan.segments.iter().any(|it| bound.has(it));
-        ensure!(known, "there are no {bound}: the stream has {}", super::words::count(marks, "mark"));
+        ensure!(known, "there are no {bound}: the stream has {}", words::count(marks, "mark"));
         Ok(())
     }
 
@@ -233,12 +231,12 @@ impl Request {
                 let built_in = script.to_str().and_then(BuiltIn::named).filter(|_| self.is_demo);
                 let parsed = Script::parse(&built_in.map_or_else(|| script_text(script), |it| Ok(it.text.into()))?);
                 let named = parsed.map(|it| Script { name: script.display().to_string(), ..it });
-                let recording = named.and_then(|it| record::pool::record(&it, *fault));
+                let recording = named.and_then(|it| record::record_script(&it, *fault));
                 Ok((recording.with_context(|| script.display().to_string())?, None))
             }
-            Subject::BlockLog { log, base, reading, .. } => Ok((record::blocklog::record(log, base, reading)?, None)),
+            Subject::BlockLog { log, base, reading, .. } => Ok((blocklog::read_block_log(log, base, reading)?, None)),
             Subject::Program { program, .. } => {
-                Ok(record::program::record_run(program, &Options::default(), &|| stop.requested())?)
+                Ok(program::record_run(program, &Options::default(), &|| stop.requested())?)
             }
         }
     }

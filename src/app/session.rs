@@ -1,12 +1,15 @@
 //! A store that stays in use between runs, and is locked for writing only while one needs it.
 
-use super::{Backend, Opened, PoolJudges, Request, Subject, attempts};
-use crate::{
-    judge::{Adapters, Evidence, Grain, Judge, Stop},
-    pipeline::{Job, Limits, Run, Source},
-    record::Origin,
-    store::{Attempt, Store},
+use super::{
+    attempts,
+    backend::{Backend, PoolJudges},
+    inspect::Opened,
+    request::{Request, Subject},
 };
+use crate::judge::{Adapters, Evidence, Grain, Judge, Stop};
+use crate::pipeline::{Limits, PendingJob, Pipeline, StreamJob};
+use crate::record::Origin;
+use crate::store::{Attempt, Store};
 use anyhow::{Result, ensure};
 use std::{
     path::{Path, PathBuf},
@@ -35,10 +38,10 @@ impl Session {
     }
 
     /// The store that it returns shows the run's results as they come.
-    pub fn start(&mut self, sources: Vec<Source>) -> Result<(Arc<Store>, Run)> {
+    pub fn start(&mut self, sources: Vec<PendingJob>) -> Result<(Arc<Store>, Pipeline)> {
         let store = self.writer.take().map_or_else(|| Store::open(&self.path).map(Arc::new), Ok)?;
         self.writer = Some(store.clone());
-        Ok((store.clone(), Run::start(store, sources)?))
+        Ok((store.clone(), Pipeline::start(store, sources)?))
     }
 
     /// Unlocks the store if nothing uses it any more. Returns whether it is unlocked.
@@ -48,12 +51,12 @@ impl Session {
     }
 
     /// From now on the gate waits for each of them.
-    pub fn sources(&self, requests: Vec<Request>) -> Vec<Source> {
+    pub fn sources(&self, requests: Vec<Request>) -> Vec<PendingJob> {
         attempts::sources(requests, &self.judges, &self.path)
     }
 
     /// Goes on with a stored recording, so its program does not run again.
-    pub fn resume(&self, opened: Opened) -> Result<Source> {
+    pub fn resume(&self, opened: Opened) -> Result<PendingJob> {
         let (entry, judges) = (&opened.status.entry, self.judges.clone());
         let is_whole = entry.bound_covered || entry.totals.judged() == entry.totals.states;
         ensure!(!is_whole, "{} has nothing left to judge", entry.name);
@@ -64,11 +67,11 @@ impl Session {
         let is_latest = !is_attempted && self.read()?.names()?.contains(&(name.clone(), entry.id));
         ensure!(is_latest, "a later run has the name {name}; only its own command can judge the rest of this one");
         let record = move |stop: &Stop| rest_of(&opened, &judges, stop).map_err(|error| format!("{error:#}"));
-        Ok(Source { name, record: Box::new(record) })
+        Ok(PendingJob { name, record: Box::new(record) })
     }
 }
 
-fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
+fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<StreamJob> {
     let (entry, plan) = (&opened.status.entry, opened.plan.clone());
     let backend = if entry.profile.backend == "gpu" { Backend::Gpu } else { Backend::Reference };
     let usual = Request::new(Subject::Pool { script: PathBuf::new(), fault: None, backend });
@@ -91,7 +94,7 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
     let mut evidence = Evidence::default();
     opened.status.tallies.iter().for_each(|tally| evidence.add(&tally.evidence));
     let remarks = judge.remarks(&evidence, false);
-    Ok(Job {
+    Ok(StreamJob {
         name: entry.name.clone(),
         notes: entry.notes.iter().filter(|note| !remarks.contains(note)).cloned().collect(),
         versions: entry.versions.clone(),
@@ -99,6 +102,6 @@ fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<Job> {
         demands: entry.demands.clone(),
         is_demo: opened.store.is_demo(&entry.name)?,
         limits: Limits { bound: entry.bound, ..Limits::default() },
-        ..Job::new(plan, opened.origin.clone(), judge)
+        ..StreamJob::new(plan, opened.origin.clone(), judge)
     })
 }

@@ -2,11 +2,9 @@
 //!
 //! An imported stream can name any path, so only regular files of a bounded size are read, and all is made printable.
 
-use super::{Opened, words::printable};
-use crate::{
-    model::{Digest, Frame, SiteId, Sites},
-    trace::sources,
-};
+use super::{inspect::Opened, words::printable};
+use crate::model::{Digest, Frame, SiteId, Sites};
+use crate::ptrace::stacks::sources;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Serialize)]

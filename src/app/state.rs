@@ -1,9 +1,7 @@
 //! One state, as a front end shows it and as `--json` gives it.
 
-use crate::{
-    model::{BitName, Bits, Conclusion, Count, Fate, Leaf, Recovery, decimal},
-    store::Entry,
-};
+use crate::model::{BitName, Bits, Conclusion, Count, Fate, Leaf, Recovery, Verdict, decimal};
+use crate::store::Entry;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Serialize)]
@@ -101,7 +99,7 @@ impl Standing {
 impl VerdictView {
     /// `bits` are the names that the leaf's own judge gave.
     pub(super) fn new(leaf: &Leaf, entry: &Entry, bits: &[BitName]) -> Self {
-        let verdict = leaf.verdict().copied().unwrap_or(crate::model::Verdict::of_bits(Bits::NONE));
+        let verdict = leaf.verdict().copied().unwrap_or(Verdict::of_bits(Bits::NONE));
         let names = |set: Bits| (0..bits.len()).filter(|bit| set.has(*bit)).map(|bit| bits[bit].name.clone()).collect();
         let outcome = |name, recovery: Recovery| Outcome { name, outcome: recovery.to_string() };
         let [first, second] = verdict.recoveries;

@@ -1,16 +1,18 @@
 //! A suite file: many streams, each perhaps over a matrix of settings. docs/suites.md gives the keys.
 
-use super::{Backend, Request, Subject, words::parse_duration};
-use crate::{
-    judge::command::Commands,
-    model::{Bound, NameModel, Tear},
-    pool::Fault,
-    record::{
-        blocklog::{Entries, Reading},
-        program::Program,
-    },
-    spelling::{plain, suggestion, unknown},
+use super::{
+    backend::Backend,
+    request::{Request, Subject},
+    words::parse_duration,
 };
+use crate::judge::command::Commands;
+use crate::model::{Bound, NameModel, Tear};
+use crate::pool::{BuiltIn, Fault};
+use crate::record::{
+    blocklog::{Entries, Reading},
+    program::Program,
+};
+use crate::spelling::{plain, suggestion, unknown};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use regex::{Captures, Regex};
@@ -230,7 +232,7 @@ impl Settings {
                 commands: self.commands(root)?,
             },
             (None, None, Some(script)) => Subject::Pool {
-                script: match script.to_str().and_then(crate::pool::BuiltIn::named) {
+                script: match script.to_str().and_then(BuiltIn::named) {
                     Some(_) if root.join(&script).is_file() => {
                         bail!(
                             "{0} is both a file and a built-in script; give the file as ./{0}, or rename it",

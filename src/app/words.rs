@@ -1,14 +1,12 @@
 //! The words and signs that both front ends use. No verdict rests on colour alone.
 
-use super::Standing;
-use crate::{
-    judge::{BLIND, Grain},
-    model::{
-        Conclusion, Count, Fate, Totals,
-        decimal::{self, amount},
-    },
-    store::{Effort, Entry, Status},
+use super::{cluster, sharing, state::Standing};
+use crate::judge::{BLIND, Grain};
+use crate::model::{
+    Conclusion, Count, Fate, Totals,
+    decimal::{self, amount},
 };
+use crate::store::{Effort, Entry, Status};
 use num_integer::Integer;
 use num_traits::{FromPrimitive, ToPrimitive};
 use std::time::Duration;
@@ -86,7 +84,7 @@ pub fn live_rate(entry: &Entry, per_second: &Count) -> String {
 
 /// What is left of a run that settles states at a rate.
 pub fn left(Entry { totals, effort, .. }: &Entry, per_second: &Count) -> String {
-    if let Some(waiting) = super::cluster::waiting(effort) {
+    if let Some(waiting) = cluster::waiting(effort) {
         return waiting;
     }
     match effort.executions_left {
@@ -127,10 +125,10 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         ("green", amount(&totals.green)),
         ("red", amount(&totals.red)),
     ];
-    lines.splice(3..3, super::cluster::summary(entry));
+    lines.splice(3..3, cluster::summary(entry));
     if entry.imported {
         let origin = ("imported", "its verdicts come from an export; `tearline rejudge` checks one here".into());
-        let commands = super::sharing::command_lines(entry).into_iter().map(|line| ("command", line));
+        let commands = sharing::command_lines(entry).into_iter().map(|line| ("command", line));
         lines.splice(3..3, std::iter::once(origin).chain(commands));
     }
     let (warnings, notes): (Vec<_>, Vec<_>) = status.notes().into_iter().partition(|note| note.starts_with(BLIND));

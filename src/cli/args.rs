@@ -1,15 +1,14 @@
 //! The command line's grammar.
 
-use crate::{
-    app::{Backend, Request, Subject, cluster::Spread, read_suite, words::parse_duration},
-    judge::command::Commands,
-    model::{Bound, CrashModel, NameModel, Tear},
-    pipeline::Limits,
-    pool::Fault,
-    record::{
-        blocklog::{Entries, Reading},
-        program::Program,
-    },
+use super::{bench::BenchArgs, explain, manual, runs, sharing, worker::WorkerArgs};
+use crate::app::{Backend, Request, Subject, cluster::Spread, read_suite, words::parse_duration};
+use crate::judge::command::Commands;
+use crate::model::{Bound, CrashModel, NameModel, Tear};
+use crate::pipeline::Limits;
+use crate::pool::Fault;
+use crate::record::{
+    blocklog::{Entries, Reading},
+    program::Program,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource, value_parser};
@@ -70,7 +69,7 @@ pub enum Command {
         spread: Spread,
     },
     /// Judge pieces for every command that is given the same --nats URL
-    Worker(super::worker::WorkerArgs),
+    Worker(WorkerArgs),
     /// List the streams in the store
     Ls,
     /// Show a stream's result, or one of its states
@@ -107,11 +106,11 @@ pub enum Command {
         at: Option<String>,
     },
     #[command(flatten)]
-    Explain(super::explain::Command),
+    Explain(explain::Command),
     #[command(flatten)]
-    Sharing(super::sharing::Command),
+    Sharing(sharing::Command),
     #[command(flatten)]
-    Runs(super::runs::Command),
+    Runs(runs::Command),
     /// Pass if the latest run under each name passed
     Gate,
     /// Take a name out of the gate, such as a mistyped or retired one
@@ -123,11 +122,11 @@ pub enum Command {
         dry_run: bool,
     },
     /// Time the GPU beside the reference on the pool, or a shader beside a command on a block log
-    Bench(super::bench::BenchArgs),
+    Bench(BenchArgs),
     /// Say what this machine offers and lacks
     Doctor,
     #[command(flatten)]
-    Manual(super::manual::Command),
+    Manual(manual::Command),
 }
 
 #[derive(Args)]

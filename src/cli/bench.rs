@@ -1,12 +1,14 @@
 //! `tearline bench`, for the pool and for a block log.
 
 use super::{Common, print};
-use crate::{
-    app::{self, LogBench, Request, Subject, words::parse_duration},
-    judge::command::Commands,
-    model::{Count, Tear, decimal::grouped},
-    pool::Fault,
+use crate::app::{
+    self, Request, Subject,
+    bench::{self, LogBench},
+    words::parse_duration,
 };
+use crate::judge::command::Commands;
+use crate::model::{Count, Tear, decimal::grouped};
+use crate::pool::Fault;
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 use std::{env, path::PathBuf, time::Duration};
@@ -53,7 +55,7 @@ impl Common {
     pub(super) fn bench(&self, BenchArgs { source, fault, log }: BenchArgs) -> Result<u8> {
         let (LogArgs { base, shader, check, allow, tear, sample, budget }, stop) = (log, app::interrupts()?);
         let Some(base) = base else {
-            let bench = app::bench(source, fault, &stop)?;
+            let bench = bench::bench(source, fault, &stop)?;
             return self.print(&bench, || print::bench(&bench)).map(|()| 0);
         };
         let commands =
@@ -61,7 +63,7 @@ impl Common {
         let commands = commands.with_shader(shader.as_deref(), None, false, &allow)?;
         let mut request = Request::new(Subject::BlockLog { log: source, base, reading: Default::default(), commands });
         (request.model.tear, request.limits.budget) = (tear, Some(budget));
-        let bench = app::bench_log(&request, sample, &stop)?;
+        let bench = bench::bench_log(&request, sample, &stop)?;
         self.print(&bench, || lines(&bench)).map(|()| 0)
     }
 }

@@ -1,14 +1,12 @@
 //! `explain` and `compare`.
 
 use super::{Common, exit_status};
-use crate::{
-    app::{
-        self,
-        explain::{self, Line, PROOF_BUDGET},
-        words::parse_duration,
-    },
-    store::Store,
+use crate::app::{
+    self,
+    explain::{self, Line, PROOF_BUDGET},
+    words::parse_duration,
 };
+use crate::store::Store;
 use anyhow::Result;
 use std::{
     io::{self, IsTerminal, Write},

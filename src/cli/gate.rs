@@ -1,12 +1,10 @@
 //! `ls`, `gate` and `forget`: what stands under each name.
 
-use super::{Common, exit_status, print, runs};
-use crate::{
-    app::{self, Gate, Listed, NoResult, Report, StreamRow, words},
-    judge::BLIND,
-    model::{Conclusion, Digest},
-    store::{Attempt, Displaced},
-};
+use super::{Common, exit_status, print};
+use crate::app::{self, Gate, Listed, NoResult, Report, StreamRow, runs, words};
+use crate::judge::BLIND;
+use crate::model::{Conclusion, Digest};
+use crate::store::{Attempt, Displaced};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
@@ -28,14 +26,14 @@ impl Common {
     pub(super) fn list(&self) -> Result<u8> {
         let attempts = Attempt::all(&self.store)?;
         let (streams, kept) = match app::read_if_any(&self.store)? {
-            Some(store) => (app::list(&store)?, app::runs::list_runs(&store)?),
+            Some(store) => (app::list(&store)?, runs::list_runs(&store)?),
             None => Default::default(),
         };
         let rows = streams.iter().map(|Listed { status, latest }| {
             let runs = kept.iter().filter(|(run, _)| run.stream == Some(status.entry.id)).map(|(run, _)| run.id);
             Row::Stream { row: StreamRow::Judged(Report::of(status).into()), latest: *latest, runs: runs.collect() }
         });
-        let alone = kept.iter().filter(|(run, _)| run.stream.is_none()).map(|it| Row::Run(runs::row(it)));
+        let alone = kept.iter().filter(|(run, _)| run.stream.is_none()).map(|it| Row::Run(super::runs::row(it)));
         let open = no_results(&attempts).map(|it| Row::Stream {
             row: StreamRow::NoResult(it),
             latest: true,
@@ -44,7 +42,11 @@ impl Common {
         self.print(&rows.chain(alone).chain(open).collect::<Vec<_>>(), || {
             let table = print::table(streams.iter().map(|listed| (&listed.status, listed.latest)));
             let is_shown = !streams.is_empty() || kept.is_empty() && attempts.is_empty();
-            sections([if is_shown { table } else { Vec::new() }, runs::table(&kept), self.attempt_lines(&attempts)])
+            sections([
+                if is_shown { table } else { Vec::new() },
+                super::runs::table(&kept),
+                self.attempt_lines(&attempts),
+            ])
         })?;
         Ok(0)
     }
@@ -60,7 +62,7 @@ impl Common {
         });
         self.print(&all, || {
             let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
-            let mut lines = sections([table, runs::races(&races), self.attempt_lines(&attempts)]);
+            let mut lines = sections([table, super::runs::races(&races), self.attempt_lines(&attempts)]);
             for entry in streams.iter().map(|status| &status.entry) {
                 let warnings = entry.notes.iter().filter(|note| note.starts_with(BLIND));
                 lines.extend(warnings.map(|warning| format!("warning for {}: {warning}", entry.name)));

@@ -1,10 +1,8 @@
 //! `tearline gc`.
 
 use super::Common;
-use crate::{
-    app::{self, Collected, Removed, words::count},
-    model::decimal::grouped,
-};
+use crate::app::{self, Collected, Removed, words::count};
+use crate::model::decimal::grouped;
 use anyhow::Result;
 
 impl Common {

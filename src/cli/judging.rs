@@ -1,14 +1,12 @@
 //! Runs the pipeline for a command, under the explorer or a progress line.
 
 use super::{Common, ERROR, args, complain, exit_status, print};
-use crate::{
-    app::{self, Report, Request, Session, cluster::Spread, runs::RaceReport, words},
-    judge::Stop,
-    model::{Conclusion, Digest},
-    pipeline::{Run, Snapshot},
-    store::Store,
-    tui::{self, Explorer, Grammar, Preferences},
-};
+use crate::app::{self, Report, Request, Session, cluster::Spread, runs::RaceReport, words};
+use crate::judge::Stop;
+use crate::model::{Conclusion, Digest, decimal};
+use crate::pipeline::{Pipeline, Snapshot};
+use crate::store::Store;
+use crate::tui::{self, Explorer, Grammar, Preferences};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use std::{
@@ -141,7 +139,7 @@ fn follow(
     common: &Common,
     preferences: Option<Preferences>,
     session: Session,
-    (store, run): (Arc<Store>, Run),
+    (store, run): (Arc<Store>, Pipeline),
     interrupted: &Stop,
 ) -> Result<Snapshot> {
     let Some(preferences) = preferences else {
@@ -165,7 +163,7 @@ fn finish(snapshot: &Snapshot) -> u8 {
     }
 }
 
-fn watch(run: &Run, interrupted: &Stop) {
+fn watch(run: &Pipeline, interrupted: &Stop) {
     let (bar, mut logged, mut refusals) = (ProgressBar::new_spinner(), Instant::now(), 0);
     loop {
         let snapshot = run.snapshot();
@@ -175,12 +173,12 @@ fn watch(run: &Run, interrupted: &Stop) {
         if let Some(status) = snapshot.streams.last() {
             let (entry, totals) = (&status.entry, &status.entry.totals);
             let settled = &entry.effort.enumerated + &entry.effort.by_class;
-            let rate = &crate::model::decimal::per_second(&settled, entry.effort.seconds);
+            let rate = &decimal::per_second(&settled, entry.effort.seconds);
             let line = format!(
                 "{}: {}% judged, {} red, {}, {}",
                 words::printable(&entry.name),
                 words::percent_judged(totals),
-                crate::model::decimal::short(&totals.red),
+                decimal::short(&totals.red),
                 words::live_rate(entry, rate),
                 words::left(entry, rate)
             );

@@ -12,18 +12,17 @@ mod runs;
 mod sharing;
 mod worker;
 
-use crate::{
-    app::{
-        self, Opened, Report,
-        doctor::Level,
-        runs::{Both, Found, OpenedRun},
-    },
-    model::{Conclusion, Digest},
-    pool::{BUILT_IN, Fault},
-    store::Store,
+use crate::app::{
+    self, Opened, Report,
+    doctor::{self, Level},
+    runs::{Both, Found, OpenedRun},
+    words,
 };
+use crate::model::{Conclusion, Digest};
+use crate::pool::{BUILT_IN, Fault};
+use crate::store::Store;
 use anyhow::Result;
-use args::{Cli, Command};
+use args::{Cli, Command, Look};
 use clap::{Parser, ValueEnum};
 use serde::Serialize;
 use serde_json::json;
@@ -41,7 +40,7 @@ struct Common {
     store: PathBuf,
     json: bool,
     explorer: bool,
-    look: args::Look,
+    look: Look,
 }
 
 pub fn main() -> ExitCode {
@@ -54,7 +53,7 @@ pub fn main() -> ExitCode {
 }
 
 fn complain(message: &str) {
-    let lines: Vec<_> = message.lines().map(app::words::printable).collect();
+    let lines: Vec<_> = message.lines().map(words::printable).collect();
     writeln!(io::stderr(), "error: {}", lines.join("\n")).ok();
 }
 
@@ -99,9 +98,9 @@ impl Common {
     /// A reader that has gone away changes no exit status.
     fn print(&self, value: &impl Serialize, lines: impl FnOnce() -> Vec<String>) -> Result<()> {
         let text = if self.json {
-            app::words::printable_json(&serde_json::to_string_pretty(value)?) + "\n"
+            words::printable_json(&serde_json::to_string_pretty(value)?) + "\n"
         } else {
-            lines().iter().map(|line| app::words::printable(line.trim_end()) + "\n").collect()
+            lines().iter().map(|line| words::printable(line.trim_end()) + "\n").collect()
         };
         match io::stdout().write_all(text.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -118,7 +117,7 @@ impl Common {
 
     fn show_stream(&self, wanted: &str) -> Result<u8> {
         let store = Arc::new(Store::read(&self.store)?);
-        let (run, status) = match app::runs::find_either(&store, wanted)? {
+        let (run, status) = match crate::app::runs::find_either(&store, wanted)? {
             Found::Stream(status) => (store.run_under(&status.entry)?, status),
             Found::Run(entry) => return runs::show(self, &OpenedRun::new(store, *entry)?),
         };
@@ -180,7 +179,7 @@ impl Common {
     /// Signals are the shell's to handle, and the copy is removed after it.
     fn shell(&self, wanted: &str, place: Option<String>, at: Option<String>) -> Result<u8> {
         let (is_step, place, _) = (at.is_some(), at.or(place).unwrap_or_default(), app::interrupts()?);
-        if is_step || matches!(app::runs::find_either(&Store::read(&self.store)?, wanted)?, Found::Run(_)) {
+        if is_step || matches!(crate::app::runs::find_either(&Store::read(&self.store)?, wanted)?, Found::Run(_)) {
             let run = self.open_run(wanted)?;
             let step = run.parse_step(&place)?;
             writeln!(io::stderr(), "This is a copy of the files before step {step}. Leaving the shell removes it.")
@@ -194,7 +193,7 @@ impl Common {
     }
 
     fn doctor(&self) -> Result<u8> {
-        let findings = app::doctor::examine(&self.store);
+        let findings = doctor::examine(&self.store);
         self.print(&json!({"checks": findings}), || print::findings(&findings))?;
         Ok(if findings.iter().any(|finding| finding.level == Level::Error) { ERROR } else { 0 })
     }

@@ -1,17 +1,16 @@
 //! Reports as lines of plain text.
 
 use super::Common;
-use crate::{
-    app::{
-        Bench, Rejudged, StateView, VerdictView,
-        doctor::{Finding, Level},
-        runs::quote,
-        words,
-    },
-    model::{Count, decimal::grouped},
-    pool::{BUILT_IN, Fault},
-    store::{Entry, Status},
+use crate::app::{
+    Rejudged, StateView, VerdictView,
+    bench::Bench,
+    doctor::{Finding, Level},
+    runs::quote,
+    words,
 };
+use crate::model::{Count, decimal::grouped};
+use crate::pool::{BUILT_IN, Fault};
+use crate::store::{Entry, Status};
 use clap::ValueEnum;
 use std::path::Path;
 use unicode_width::UnicodeWidthStr;

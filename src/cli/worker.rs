@@ -1,9 +1,11 @@
 //! `tearline worker`.
 
-use crate::{
-    app::{self, cluster::WorkerOptions, words::printable},
-    cluster::Access,
+use crate::app::{
+    self,
+    cluster::{self, WorkerOptions},
+    words::printable,
 };
+use crate::cluster::Access;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use std::io::{self, Write};
@@ -29,6 +31,6 @@ pub struct WorkerArgs {
 pub fn run(WorkerArgs { allow_commands, jobs, name, limit, access }: WorkerArgs) -> Result<u8> {
     let options = WorkerOptions { access, name, jobs: jobs.map(usize::from), allow_commands, limit_mebibytes: limit };
     let log = |line: &str| _ = writeln!(io::stderr(), "{}", printable(line));
-    app::cluster::work(options, log, &app::interrupts()?)?;
+    cluster::work(options, log, &app::interrupts()?)?;
     Ok(0)
 }

@@ -1,16 +1,14 @@
 //! The pipeline's executor: publishes a stream and its pieces, and takes the workers' results.
 
 use super::{
-    Case, Result, Server, cannot,
+    Result, cannot,
     ledger::{Ledger, Outcome},
-    server::QUEUE,
-    wire::{self, Answer, Card, NOTICE_EVERY, NOTICES, Notice, Order},
+    server::{QUEUE, Server},
+    wire::{self, Answer, Card, Case, NOTICE_EVERY, NOTICES, Notice, Order},
 };
-use crate::{
-    model::{Diagram, Digest},
-    pipeline::{Executor, Failure, Piece},
-    store::Worker,
-};
+use crate::model::{Diagram, Digest};
+use crate::pipeline::{Executor, Failure, Piece};
+use crate::store::Worker;
 use async_nats::Subscriber;
 use bytes::Bytes;
 use futures_util::{

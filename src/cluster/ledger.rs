@@ -1,11 +1,9 @@
 //! The coordinator's account of the pieces that are out, and of who has answered.
 
 use super::wire::Card;
-use crate::{
-    model::{Count, Diagram, Digest, Totals},
-    pipeline::{Failure, Findings, Piece},
-    store::Worker,
-};
+use crate::model::{Count, Diagram, Digest, Totals};
+use crate::pipeline::{Failure, Findings, Piece};
+use crate::store::Worker;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Weak},

@@ -7,13 +7,12 @@ mod access;
 mod coordinator;
 mod ledger;
 mod server;
-mod wire;
+pub mod wire;
 mod worker;
 
 pub use access::Access;
 pub use coordinator::Coordinator;
 pub use server::Server;
-pub use wire::Case;
 pub use worker::{Host, serve};
 
 #[derive(Debug, thiserror::Error)]

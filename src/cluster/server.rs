@@ -1,6 +1,6 @@
 //! The connection to a NATS server, and what tearline keeps there.
 
-use super::{Access, ClusterError, Result, cannot};
+use super::{ClusterError, Result, access::Access, cannot, wire};
 use crate::model::Digest;
 use async_nats::{
     Client, ConnectErrorKind, Event, ServerAddr, ServerError,
@@ -107,7 +107,7 @@ impl Server {
         let doing = format!("use JetStream at {} (nats-server needs -js)", self.address);
         let queue = stream::Config {
             name: QUEUE.into(),
-            subjects: vec![super::wire::subject("pieces", "*")],
+            subjects: vec![wire::subject("pieces", "*")],
             retention: RetentionPolicy::WorkQueue,
             max_age: EXPIRY,
             ..Default::default()
@@ -128,7 +128,7 @@ impl Server {
     pub(super) async fn make_consumer(&self, run: Digest) -> Result<PullConsumer> {
         let config = pull::Config {
             durable_name: Some(run.to_string()),
-            filter_subject: super::wire::subject("pieces", run),
+            filter_subject: wire::subject("pieces", run),
             ack_wait: ACK_WAIT,
             max_ack_pending: -1,
             max_waiting: 1 << 16,

@@ -2,11 +2,9 @@
 //!
 //! Notices and cards are JSON, so that builds which agree on nothing else can still say so.
 
-use crate::{
-    judge::{Evidence, Judge},
-    model::{Bound, Cube, Diagram, Digest, Observation, Plan, Radices},
-    pipeline::{Failure, Findings, Piece},
-};
+use crate::judge::{Evidence, Judge};
+use crate::model::{Bound, Cube, Diagram, Digest, Observation, Plan, Radices};
+use crate::pipeline::{self, Failure, Findings, Piece};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{collections::BTreeMap, fmt::Display, path::PathBuf, sync::Arc, time::Duration};
 
@@ -112,7 +110,7 @@ impl Case {
     }
 
     fn key(&self, segment: usize) -> Digest {
-        self.plan.segments.get(segment).map_or(self.plan.identity, |it| crate::pipeline::key_of(&*self.judge, it))
+        self.plan.segments.get(segment).map_or(self.plan.identity, |it| pipeline::key_of(&*self.judge, it))
     }
 
     pub(super) fn piece(&self, order: &Order) -> Result<Piece, String> {

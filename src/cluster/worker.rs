@@ -3,15 +3,13 @@
 //! A worker that is refused never pulls, so it neither holds a piece up nor spoils one.
 
 use super::{
-    Case, Result, Server, cannot,
-    server::{ACK_WAIT, QUEUE},
-    wire::{self, Card, NOTICE_EVERY, NOTICES, Notice, Order},
+    Result, cannot,
+    server::{ACK_WAIT, QUEUE, Server},
+    wire::{self, Card, Case, NOTICE_EVERY, NOTICES, Notice, Order},
 };
-use crate::{
-    judge::{JudgeError, SegmentJudge, Stop},
-    model::{Digest, Scene},
-    pipeline::{Failure, Findings},
-};
+use crate::judge::{JudgeError, SegmentJudge, Stop};
+use crate::model::{Digest, Scene};
+use crate::pipeline::{Failure, Findings};
 use async_nats::jetstream::{AckKind, Message, consumer::PullConsumer};
 use futures_util::{StreamExt, future::join_all};
 use std::{

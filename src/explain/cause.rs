@@ -1,7 +1,7 @@
 //! One reason for red, and the states that it accounts for.
 
 use super::{
-    Fix,
+    fix::Fix,
     pending::{Pending, Want},
     states::States,
 };

@@ -5,16 +5,15 @@
 //! its crash point, so a barrier just before the last event removes it, and no later barrier does.
 
 use super::{
-    Cause, Example, ExplainError, Fix, Kind,
-    fix::{self, Reds},
+    ExplainError,
+    cause::{Cause, Example, Kind},
+    fix::{self, Fix, Reds},
     pending::{Pending, Want},
     states::States,
 };
-use crate::{
-    judge::Stop,
-    model::{Count, Diagram, Plan},
-    store::{Status, Store},
-};
+use crate::judge::Stop;
+use crate::model::{Count, Diagram, Plan};
+use crate::store::{Status, Store};
 use std::{cmp::Ordering, collections::BTreeMap};
 
 #[derive(Clone, Debug, Default)]

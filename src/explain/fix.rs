@@ -5,11 +5,9 @@ use super::{
     pending::{Pending, Want},
     states::States,
 };
-use crate::{
-    judge::Stop,
-    model::{Barrier, Event, FileId, Scope, Stream},
-    record::Origin,
-};
+use crate::judge::Stop;
+use crate::model::{Barrier, Event, FileId, Scope, Stream};
+use crate::record::Origin;
 
 /// A sync of one file or directory, or a flush of one device.
 #[derive(Clone, Debug)]

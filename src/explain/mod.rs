@@ -16,7 +16,8 @@ pub use difference::{Difference, paths, same_event};
 pub use fix::Fix;
 pub use proof::{Proved, Trial};
 
-use crate::{model::TooLarge, store::StoreError};
+use crate::model::TooLarge;
+use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExplainError {

@@ -1,13 +1,15 @@
 //! Judges a stream with barriers added, in a store of its own that is then thrown away.
 
-use super::{ExplainError, Fix, diagnose, fix::Mended};
-use crate::{
-    judge::{Adapters, Judge, Stop, command::Commands, reference::Reference},
-    model::{Count, Digest, Plan, Totals},
-    pipeline::{Job, Limits, Run, Source},
-    record::Origin,
-    store::{Status, Store},
+use super::{
+    ExplainError,
+    diagnosis::diagnose,
+    fix::{Fix, Mended},
 };
+use crate::judge::{Adapters, Judge, Stop, command::Commands, reference::Reference};
+use crate::model::{Count, Digest, Plan, Totals};
+use crate::pipeline::{Limits, PendingJob, Pipeline, StreamJob};
+use crate::record::Origin;
+use crate::store::{Status, Store};
 use std::{
     sync::Arc,
     thread,
@@ -102,9 +104,13 @@ impl Trial<'_> {
                 }
                 (_, None) => return Err("the stream has no judge".into()),
             };
-            Ok(Job { commands, limits: Limits { fail_fast, ..Limits::default() }, ..Job::new(plan, origin, judge) })
+            Ok(StreamJob {
+                commands,
+                limits: Limits { fail_fast, ..Limits::default() },
+                ..StreamJob::new(plan, origin, judge)
+            })
         };
-        let run = Run::start(store.clone(), vec![Source { name: String::new(), record: Box::new(record) }])?;
+        let run = Pipeline::start(store.clone(), vec![PendingJob { name: String::new(), record: Box::new(record) }])?;
         while !self.is_over(deadline) && !run.snapshot().finished {
             thread::sleep(POLL);
         }

@@ -1,9 +1,7 @@
 //! What a judge's runs leaned on besides the state, kept with their verdicts.
 
-use crate::{
-    model::{Digest, FileId},
-    trace::Use,
-};
+use super::command::Use;
+use crate::model::{Digest, FileId};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use std::{

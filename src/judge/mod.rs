@@ -11,11 +11,10 @@ mod own;
 pub mod reference;
 pub mod shader;
 
-pub use absent::Absent;
 pub use cross_check::CrossCheck;
 pub use dispute::{FLAKY, claims, dispute, is_flaky};
-pub use evidence::{BLIND, Evidence, Outside};
-pub use own::{Adapters, Vetted};
+pub use evidence::{BLIND, Evidence};
+pub use own::Adapters;
 
 use crate::model::{BitName, Bits, Block, Diagram, Digest, Observation, Scene, Segment};
 use serde::{Deserialize, Serialize};

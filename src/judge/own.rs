@@ -5,7 +5,8 @@ use super::{
     command::{CommandJudge, Commands},
     shader::{Confirmed, ShaderJudge},
 };
-use crate::{model::Plan, record::Origin};
+use crate::model::Plan;
+use crate::record::Origin;
 use std::sync::Arc;
 
 /// A judge that has been tried on the crash-free images.

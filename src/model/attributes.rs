@@ -1,6 +1,6 @@
 //! What an inode has besides its body: a mode, an owner, extended attributes and a time.
 
-use super::{Digest, Inode};
+use super::digest::Digest;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, time::Duration};
@@ -75,42 +75,5 @@ impl fmt::Display for Attribute {
             Self::Extended { name, value: None } => write!(f, "no attribute {}", String::from_utf8_lossy(name)),
             Self::Modified(time) => write!(f, "time {}", time.seconds),
         }
-    }
-}
-
-impl Inode {
-    pub fn set(&mut self, attribute: &Attribute) {
-        match attribute.clone() {
-            Attribute::Permissions(permissions) => self.permissions = permissions,
-            Attribute::Owner(owner) => self.attributes.owner = owner,
-            Attribute::Group(group) => self.attributes.group = group,
-            Attribute::Extended { name, value: Some(value) } => _ = self.attributes.extended.insert(name, value),
-            Attribute::Extended { name, value: None } => _ = self.attributes.extended.remove(&name),
-            Attribute::Modified(time) => self.attributes.modified = Some(time),
-        }
-    }
-
-    pub fn has(&self, attribute: &Attribute) -> bool {
-        match attribute {
-            Attribute::Permissions(permissions) => self.permissions == *permissions,
-            Attribute::Owner(owner) => self.attributes.owner == *owner,
-            Attribute::Group(group) => self.attributes.group == *group,
-            Attribute::Extended { name, value } => self.attributes.extended.get(name) == value.as_ref(),
-            Attribute::Modified(time) => self.attributes.modified == Some(*time),
-        }
-    }
-
-    /// What must be set to give it the mode, the owner and the extended attributes of another.
-    pub fn access_changes(&self, wanted: &Self) -> Vec<Attribute> {
-        let Attributes { owner, group, extended, .. } = &wanted.attributes;
-        let plain = [Attribute::Permissions(wanted.permissions), Attribute::Owner(*owner), Attribute::Group(*group)];
-        let names = extended.keys().chain(self.attributes.extended.keys().filter(|name| !extended.contains_key(*name)));
-        let extended = names.map(|name| Attribute::Extended { name: name.clone(), value: extended.get(name).cloned() });
-        plain.into_iter().chain(extended).filter(|attribute| !self.has(attribute)).collect()
-    }
-
-    /// The same inode with no time.
-    pub fn undated(&self) -> Self {
-        Self { attributes: Attributes { modified: None, steady_time: None, ..self.attributes.clone() }, ..self.clone() }
     }
 }

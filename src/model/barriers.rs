@@ -4,7 +4,11 @@
 //! of a file commits only the last one that changed its inode, and for `fdatasync` the last that changed its size or
 //! its blocks. That one may have closed just after the change, so no later name is sure to be in it.
 
-use super::{Barrier, Body, Change, CrashModel, FileId, NameModel, Rules, Scope, Stream};
+use super::{
+    crash_model::{CrashModel, NameModel, Rules},
+    image::{Body, FileId},
+    stream::{Barrier, Change, Scope, Stream},
+};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 

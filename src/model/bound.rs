@@ -1,6 +1,14 @@
 //! A stated smaller space, for a stream that is too large to search whole.
 
-use super::{Cube, Diagram, Digits, Fate, Leaf, Mask, Missing, Plan, Segment, diagram::Shortfall};
+use super::{
+    cube::Cube,
+    diagram::{Diagram, Leaf, Shortfall},
+    digits::Digits,
+    landing::Fate,
+    mask::Mask,
+    plan::{Plan, Segment},
+    reach::Missing,
+};
 use serde::{Deserialize, Serialize};
 use std::{fmt, sync::Arc};
 

@@ -2,7 +2,7 @@
 //!
 //! Extents never overlap and never pass the size. What no extent covers reads as zeros.
 
-use super::Digest;
+use super::digest::Digest;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};

@@ -1,6 +1,9 @@
 //! The settings that decide which states a stream has.
 
-use super::{Change, Digest, Stream};
+use super::{
+    digest::Digest,
+    stream::{Change, Stream},
+};
 use serde::{Deserialize, Serialize};
 use std::{fmt, ops::Range};
 

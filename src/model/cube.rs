@@ -1,6 +1,6 @@
 //! Sets of states that are described digit by digit, and how a run's observations split them.
 
-use super::{Count, Radices, When};
+use super::{Count, effect::When, mask::Radices};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Range, sync::Arc};

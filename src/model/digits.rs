@@ -1,11 +1,15 @@
 //! Gives a segment its digits, and each pending operation the conditions under which its pieces land.
 
 use super::{
-    Change, CrashModel, FileId, Landing, Operation, Radices, SizeDigit, Stream, Tear, When, WriteKind,
+    crash_model::{CrashModel, Tear},
+    effect::{SizeDigit, When},
     history::History,
-    landing::{Piece, What},
+    image::FileId,
+    landing::{Landing, Piece, What},
+    mask::Radices,
     page::Page,
     parts::{Form, Part, Role},
+    stream::{Change, Operation, Stream, WriteKind},
 };
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};

@@ -2,7 +2,11 @@
 //!
 //! Images, judges and shaders see only effects, and know nothing of how a write can tear.
 
-use super::{Attribute, Change, Data, FileId, Name, Operation};
+use super::{
+    attributes::Attribute,
+    image::{FileId, Name},
+    stream::{Change, Data, Operation},
+};
 use bytes::Bytes;
 use std::{ops::Range, sync::Arc};
 

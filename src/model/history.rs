@@ -1,17 +1,17 @@
 //! One pass over a stream, which learns what each operation changes and when it becomes durable.
 
 use super::{
-    Barrier, Change, Contents, CrashModel, Data, Event, FileId, Image, Operation, Scope, Stream, Tear, WriteKind,
     barriers::{Coverage, Journal},
+    contents::Contents,
+    crash_model::{CrashModel, Tear},
+    image::{FileId, Image},
     limits::{MAX_CARRIED, MAX_DIGITS, MAX_EVENTS, TooLarge},
     parts::{Parts, Splitter},
     sizes::Sizes,
+    stream::{Barrier, Change, Data, Event, NEVER, Operation, Scope, Stream, WriteKind},
 };
 use rustc_hash::FxHashSet;
 use std::ops::Range;
-
-/// In place of the barrier that makes something durable, while there is none.
-pub(super) const NEVER: usize = usize::MAX;
 
 /// How many crash-free images are kept along the stream, so that a scene starts near its segment.
 const WAYPOINTS: usize = 32;

@@ -3,7 +3,12 @@
 //! A block device is a file in the root directory. An inode that a stream creates is in the base
 //! from the start, empty and unnamed, so that every mask gives a well-defined tree.
 
-use super::{Action, Attributes, Contents, stored::StoredInode};
+use super::{
+    attributes::{Attribute, Attributes},
+    contents::Contents,
+    effect::Action,
+    stored::StoredInode,
+};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
@@ -118,5 +123,42 @@ impl Image {
     pub fn apply(&mut self, file: FileId, action: &Action) {
         let inode = self.changed.entry(file).or_insert_with(|| Arc::new(self.base[file.0 as usize].clone()));
         Arc::make_mut(inode).apply(action);
+    }
+}
+
+impl Inode {
+    pub fn set(&mut self, attribute: &Attribute) {
+        match attribute.clone() {
+            Attribute::Permissions(permissions) => self.permissions = permissions,
+            Attribute::Owner(owner) => self.attributes.owner = owner,
+            Attribute::Group(group) => self.attributes.group = group,
+            Attribute::Extended { name, value: Some(value) } => _ = self.attributes.extended.insert(name, value),
+            Attribute::Extended { name, value: None } => _ = self.attributes.extended.remove(&name),
+            Attribute::Modified(time) => self.attributes.modified = Some(time),
+        }
+    }
+
+    pub fn has(&self, attribute: &Attribute) -> bool {
+        match attribute {
+            Attribute::Permissions(permissions) => self.permissions == *permissions,
+            Attribute::Owner(owner) => self.attributes.owner == *owner,
+            Attribute::Group(group) => self.attributes.group == *group,
+            Attribute::Extended { name, value } => self.attributes.extended.get(name) == value.as_ref(),
+            Attribute::Modified(time) => self.attributes.modified == Some(*time),
+        }
+    }
+
+    /// What must be set to give it the mode, the owner and the extended attributes of another.
+    pub fn access_changes(&self, wanted: &Self) -> Vec<Attribute> {
+        let Attributes { owner, group, extended, .. } = &wanted.attributes;
+        let plain = [Attribute::Permissions(wanted.permissions), Attribute::Owner(*owner), Attribute::Group(*group)];
+        let names = extended.keys().chain(self.attributes.extended.keys().filter(|name| !extended.contains_key(*name)));
+        let extended = names.map(|name| Attribute::Extended { name: name.clone(), value: extended.get(name).cloned() });
+        plain.into_iter().chain(extended).filter(|attribute| !self.has(attribute)).collect()
+    }
+
+    /// The same inode with no time.
+    pub fn undated(&self) -> Self {
+        Self { attributes: Attributes { modified: None, steady_time: None, ..self.attributes.clone() }, ..self.clone() }
     }
 }

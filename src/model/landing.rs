@@ -1,6 +1,11 @@
 //! One pending operation, as pieces that each land under a condition: what it does, and what became of it.
 
-use super::{Action, Change, CrashModel, Effect, Operation, Radices, Tear, When};
+use super::{
+    crash_model::{CrashModel, Tear},
+    effect::{Action, Effect, When},
+    mask::Radices,
+    stream::{Change, Operation},
+};
 use serde::Serialize;
 use std::ops::Range;
 

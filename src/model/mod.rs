@@ -39,7 +39,7 @@ pub use digest::Digest;
 pub use digits::Digits;
 pub use effect::{Action, Effect, SizeDigit, When};
 pub use image::{Body, FileId, Image, Inode, Name};
-pub use landing::{Fate, Landing, Share};
+pub use landing::{Fate, Landing};
 pub use limits::{MAX_EVENTS, TooLarge};
 pub use mask::{Block, Mask, Radices};
 pub use plan::{Plan, Segment};

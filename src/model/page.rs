@@ -3,7 +3,7 @@
 //! A sector lands whole, so a value is just how far each sector has come through the page's versions.
 
 use super::{
-    Digest,
+    digest::Digest,
     parts::{Form, Part, Role, SectorChange},
 };
 use rustc_hash::FxHashSet;

@@ -2,7 +2,14 @@
 //!
 //! A part lies in one page. Under `pages`, one that would change no byte of any state is left out.
 
-use super::{Contents, CrashModel, Data, Digest, FileId, Tear, WriteKind, barriers::Coverage, history::NEVER};
+use super::{
+    barriers::Coverage,
+    contents::Contents,
+    crash_model::{CrashModel, Tear},
+    digest::Digest,
+    image::FileId,
+    stream::{Data, NEVER, WriteKind},
+};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
 

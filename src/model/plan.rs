@@ -1,8 +1,15 @@
 //! Cuts a stream into segments, and numbers their states.
 
 use super::{
-    Barrier, Count, CrashModel, Digest, Digits, Event, FileId, Image, Scope, Stream, TooLarge, barriers::Coverage,
-    digits::Cut, history::History,
+    Count,
+    barriers::Coverage,
+    crash_model::CrashModel,
+    digest::Digest,
+    digits::{Cut, Digits},
+    history::History,
+    image::{FileId, Image},
+    limits::TooLarge,
+    stream::{Barrier, Event, Scope, Stream},
 };
 use std::sync::{Arc, Mutex, PoisonError};
 

@@ -1,6 +1,6 @@
 //! What a run can ask of a crash state. Two states that answer a run's queries alike give the same run.
 
-use super::{FileId, Name};
+use super::image::{FileId, Name};
 use std::ops::Range;
 
 /// A question about the state as the run found it, before any change of its own.

@@ -1,7 +1,16 @@
 //! Which of a segment's states are of a special kind: few writes missing, no crash at all, or
 //! possible on a file system that orders its names.
 
-use super::{Cube, Digits, Event, Fate, Landing, Mask, NameModel, Observation, Plan, Segment, When};
+use super::{
+    crash_model::NameModel,
+    cube::{Cube, Observation},
+    digits::Digits,
+    effect::When,
+    landing::{Fate, Landing},
+    mask::Mask,
+    plan::{Plan, Segment},
+    stream::Event,
+};
 
 /// How many operations each value of each digit leaves short of persisted. One with several digits counts at each.
 #[derive(Clone, Debug)]

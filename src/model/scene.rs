@@ -1,6 +1,14 @@
 //! A segment made ready for judging: its digits, and the image under any mask.
 
-use super::{Action, Diagram, Effect, Event, Image, Leaf, Plan, Radices, Segment, SizeDigit, When, history::Growth};
+use super::{
+    diagram::{Diagram, Leaf},
+    effect::{Action, Effect, SizeDigit, When},
+    history::Growth,
+    image::Image,
+    mask::Radices,
+    plan::{Plan, Segment},
+    stream::Event,
+};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 

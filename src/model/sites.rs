@@ -2,6 +2,7 @@
 //!
 //! Sites lie beside the events and not in them, so no verdict, identity or stream id can depend on one.
 
+use super::digest::Digest;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, path::Path};
 
@@ -19,7 +20,7 @@ pub struct Sites {
     /// The sources that exist nowhere else afterwards, by a frame's `file`.
     pub texts: BTreeMap<String, String>,
     /// What the other sources held when the stream was recorded.
-    pub digests: BTreeMap<String, super::Digest>,
+    pub digests: BTreeMap<String, Digest>,
 }
 
 /// A thread and its stack, or a line of a script.

@@ -1,6 +1,6 @@
 //! The sizes that each file passes through, and when each becomes durable.
 
-use super::{FileId, barriers::Coverage, history::NEVER};
+use super::{barriers::Coverage, image::FileId, stream::NEVER};
 use rustc_hash::FxHashMap;
 
 /// What one operation does to its file's size.

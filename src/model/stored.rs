@@ -3,7 +3,12 @@
 //! postcard encodes by position, so a struct cannot gain a field. What format 2 adds goes in a variant of its own, and
 //! a value with nothing new has the bytes, and so the identity, that it had in format 1.
 
-use super::{Attributes, Barrier, Body, Change, Contents, Event, FileId, Inode, Name, Operation, Time};
+use super::{
+    attributes::{Attributes, Time},
+    contents::Contents,
+    image::{Body, FileId, Inode, Name},
+    stream::{Barrier, Change, Event, Operation},
+};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

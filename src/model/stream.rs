@@ -3,7 +3,13 @@
 //! These types are stored with postcard, which encodes by position: add enum variants at the end,
 //! and change nothing else without a new store format.
 
-use super::{Attribute, Digest, FileId, Inode, Name, Sites, Time, stored::StoredEvent};
+use super::{
+    attributes::{Attribute, Time},
+    digest::Digest,
+    image::{FileId, Inode, Name},
+    sites::Sites,
+    stored::StoredEvent,
+};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::{ops::Range, sync::Arc};
@@ -213,3 +219,6 @@ impl Stream {
         self.marks().take(count).flat_map(|text| text.iter().chain(b"\n")).copied().collect()
     }
 }
+
+/// In place of the barrier that makes something durable, while there is none.
+pub(super) const NEVER: usize = usize::MAX;

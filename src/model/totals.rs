@@ -2,7 +2,11 @@
 //!
 //! The unjudged count is never kept: it is whatever is neither green nor red.
 
-use super::{Count, Diagram, Leaf, Recovery, decimal};
+use super::{
+    Count, decimal,
+    diagram::{Diagram, Leaf},
+    verdict::Recovery,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

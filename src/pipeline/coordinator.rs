@@ -1,18 +1,17 @@
 //! Judges one stream: hands work to the judge's lanes or to an executor, folds the results in, and stores them.
 
 use super::{
-    Failure, Findings, Job, PipelineError, Shared,
+    PipelineError, Shared, StreamJob,
+    piece::{Failure, Findings},
     pieces::{Handed, RangeSize},
     segment::{Done, OpenSegment},
     shard::Share,
     turns::Turns,
 };
-use crate::{
-    judge::{Evidence, Grain, Judge, Stop},
-    model::{Bound, Count, Digest, Leaf, Segment, Totals},
-    record::Recording,
-    store::{Effort, Entry, Outline, RunEntry, ShardEffort, Status, Tally},
-};
+use crate::judge::{Evidence, Grain, Judge, Stop};
+use crate::model::{Bound, Count, Digest, Leaf, Segment, Totals};
+use crate::record::Recording;
+use crate::store::{Effort, Entry, Outline, RunEntry, ShardEffort, Status, Tally};
 use std::{
     collections::{BTreeMap, btree_map},
     sync::Arc,
@@ -30,7 +29,7 @@ enum Ended {
 
 struct Coordinator<'a> {
     shared: &'a Shared,
-    job: Job,
+    job: StreamJob,
     status: Status,
     turns: Turns,
     open: BTreeMap<usize, OpenSegment>,
@@ -48,7 +47,7 @@ struct Coordinator<'a> {
     paused_for: Duration,
 }
 
-pub(super) async fn judge(shared: &Shared, job: Job) -> Result<(), PipelineError> {
+pub(super) async fn judge(shared: &Shared, job: StreamJob) -> Result<(), PipelineError> {
     let started = Instant::now();
     let status = admit(shared, &job)?;
     shared.publisher.send_modify(|snapshot| {
@@ -88,7 +87,7 @@ pub fn key_of(judge: &dyn Judge, segment: &Segment) -> Digest {
     Digest::of(&(segment.identity, judge.profile().version, judge.context(segment)))
 }
 
-fn admit(shared: &Shared, job: &Job) -> Result<Status, PipelineError> {
+fn admit(shared: &Shared, job: &StreamJob) -> Result<Status, PipelineError> {
     let mut profile = job.judge.profile().clone();
     if job.executor.is_some() {
         profile.adapter = "workers".into();

@@ -12,22 +12,19 @@ mod shard;
 mod turns;
 
 pub use coordinator::key_of;
+pub use frontier::Frontier;
 pub use piece::{Executor, Failure, Findings, Piece, SLICE};
 
-pub use frontier::{Frontier, Part};
-
-use crate::{
-    judge::{Judge, JudgeError, Stop, command::Commands},
-    model::{Bound, Plan},
-    record::Origin,
-    store::{Attempt, Demands, RunEntry, Shard, Status, Store, StoreError},
-    trace::scheduler,
-};
+use crate::judge::{Judge, JudgeError, Stop, command::Commands};
+use crate::model::{Bound, Plan};
+use crate::record::Origin;
+use crate::scheduler::Run;
+use crate::store::{Attempt, Demands, RunEntry, Shard, Status, Store, StoreError};
 use std::{sync::Arc, thread, time::Duration};
 use tokio::sync::{mpsc, watch};
 
 /// A recorded stream with its judge.
-pub struct Job {
+pub struct StreamJob {
     pub name: String,
     pub plan: Arc<Plan>,
     pub origin: Origin,
@@ -40,7 +37,7 @@ pub struct Job {
     /// Set if other machines judge. The judge here then only says what they must be.
     pub executor: Option<Arc<dyn Executor>>,
     /// The scheduled run that gave the stream. Its entry has no stream or recording yet.
-    pub run: Option<Arc<(RunEntry, scheduler::Run)>>,
+    pub run: Option<Arc<(RunEntry, Run)>>,
     /// What entering the stream clears.
     pub attempt: Option<Attempt>,
     pub demands: Option<Demands>,
@@ -48,7 +45,7 @@ pub struct Job {
     pub is_demo: bool,
 }
 
-impl Job {
+impl StreamJob {
     /// With no name, notes or limits, to be judged on this machine.
     pub fn new(plan: Arc<Plan>, origin: Origin, judge: Arc<dyn Judge>) -> Self {
         let (name, notes, versions, commands, limits, executor, run, attempt, demands, is_demo) = Default::default();
@@ -66,12 +63,12 @@ pub struct Limits {
 }
 
 /// Records a stream, when its turn comes. Its error is the message for the user.
-pub struct Source {
+pub struct PendingJob {
     pub name: String,
     pub record: Box<Record>,
 }
 
-type Record = dyn FnOnce(&Stop) -> Result<Job, String> + Send;
+type Record = dyn FnOnce(&Stop) -> Result<StreamJob, String> + Send;
 
 #[derive(Debug, thiserror::Error)]
 enum PipelineError {
@@ -105,15 +102,15 @@ impl Snapshot {
 }
 
 /// A running pipeline. Dropping it cancels it, and waits until what was judged is stored.
-pub struct Run {
+pub struct Pipeline {
     snapshots: watch::Receiver<Snapshot>,
     paused: watch::Sender<bool>,
     stop: Stop,
     thread: Option<thread::JoinHandle<()>>,
 }
 
-impl Run {
-    pub fn start(store: Arc<Store>, sources: Vec<Source>) -> std::io::Result<Self> {
+impl Pipeline {
+    pub fn start(store: Arc<Store>, sources: Vec<PendingJob>) -> std::io::Result<Self> {
         let (publisher, snapshots) = watch::channel(Snapshot { waiting: sources.len(), ..Snapshot::default() });
         let (paused, pause) = watch::channel(false);
         let stop = Stop::default();
@@ -154,7 +151,7 @@ impl Run {
     }
 }
 
-impl Drop for Run {
+impl Drop for Pipeline {
     fn drop(&mut self) {
         self.cancel();
         self.thread.take().map(thread::JoinHandle::join);
@@ -169,11 +166,11 @@ struct Shared {
 }
 
 impl Shared {
-    async fn run(self, sources: Vec<Source>) {
+    async fn run(self, sources: Vec<PendingJob>) {
         let (recorded, mut jobs) = mpsc::channel(1);
         let stop = self.stop.clone();
         let recorder = tokio::spawn(async move {
-            for Source { name, record } in sources {
+            for PendingJob { name, record } in sources {
                 let (Ok(place), false) = (recorded.reserve().await, stop.requested()) else { break };
                 let own = stop.clone();
                 let job = tokio::task::spawn_blocking(move || record(&own)).await;

@@ -3,11 +3,9 @@
 //! What a piece leaves open stays open in the coordinator's diagram, and is cut into new pieces.
 
 use super::{frontier::Frontier, segment::keep_output};
-use crate::{
-    judge::{Evidence, Grain, JudgeError, SegmentJudge, Stop, is_flaky},
-    model::{Cube, Diagram, Leaf, Observation, Portion},
-    store::{Outputs, Worker},
-};
+use crate::judge::{Evidence, Grain, JudgeError, SegmentJudge, Stop, is_flaky};
+use crate::model::{Cube, Diagram, Leaf, Observation, Portion};
+use crate::store::{Outputs, Worker};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use std::{

@@ -1,16 +1,13 @@
 //! Cuts an open segment into pieces for an executor, and folds their findings in.
 
 use super::{
-    Failure, Findings, Piece,
     frontier::Part,
-    piece::SLICE,
+    piece::{Failure, Findings, Piece, SLICE},
     segment::{OpenSegment, Search, count_branches, keep_output},
 };
-use crate::{
-    judge::{FLAKY, Grain, JudgeError, claims, dispute},
-    model::{Block, Cube, Diagram, Leaf, Mask, Segment},
-    store::Effort,
-};
+use crate::judge::{FLAKY, Grain, JudgeError, claims, dispute};
+use crate::model::{Block, Cube, Diagram, Leaf, Mask, Segment};
+use crate::store::Effort;
 use std::sync::Arc;
 
 /// How many states a range has. It grows until the quickest worker needs half a slice for one.

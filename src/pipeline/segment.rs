@@ -1,16 +1,14 @@
 //! One segment while it is judged: its diagram, and which work comes next.
 
 use super::{
-    Job,
+    StreamJob,
     frontier::{Frontier, Part},
     pieces::Span,
     shard::{ELSEWHERE, Share},
 };
-use crate::{
-    judge::{Evidence, Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop, is_flaky},
-    model::{Block, Bound, Cube, Diagram, Leaf, Mask, Observation, Plan, Scene},
-    store::{Effort, Outputs, Status, Store, StoreError},
-};
+use crate::judge::{Evidence, Grain, Judge, JudgeError, Ruling, SegmentJudge, Stop, is_flaky};
+use crate::model::{Block, Bound, Cube, Diagram, Leaf, Mask, Observation, Plan, Scene};
+use crate::store::{Effort, Outputs, Status, Store, StoreError};
 use std::sync::{Arc, OnceLock};
 
 /// How much of its red classes' output a segment keeps.
@@ -71,7 +69,7 @@ impl Done {
 
 impl OpenSegment {
     /// States that an earlier run could not judge are tried again, unless the judge was flaky on them.
-    pub fn load(store: &Store, job: &Job, status: &Status, index: usize) -> Result<Self, StoreError> {
+    pub fn load(store: &Store, job: &StreamJob, status: &Status, index: usize) -> Result<Self, StoreError> {
         let (outline, segment) = (&status.outlines[index], &job.plan.segments[index]);
         let diagram = match store.diagram(outline)? {
             Some(stored) => stored.mapped(|leaf| match leaf {

@@ -2,11 +2,9 @@
 //!
 //! A share follows from the plan alone, so the shares are disjoint and leave nothing out.
 
-use crate::{
-    judge::Grain,
-    model::{Block, Count, Diagram, Leaf, Plan, Radices},
-    store::Shard,
-};
+use crate::judge::Grain;
+use crate::model::{Block, Count, Diagram, Leaf, Plan, Radices};
+use crate::store::Shard;
 
 /// The reason of the states that a shard leaves alone.
 pub const ELSEWHERE: &str = "in another shard";

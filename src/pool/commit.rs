@@ -1,9 +1,10 @@
 //! A commit: units, barrier, journal, barrier, root with FUA, configuration, barrier, mark.
 
 use super::{
-    Devices, Fault, Pool, PoolError, WriteMode,
+    fault::Fault,
     format::*,
     tree::{Draft, Home, Tree},
+    writer::{Devices, Pool, PoolError, WriteMode},
 };
 use bytemuck::{Zeroable, bytes_of};
 use std::collections::BTreeSet;

@@ -1,6 +1,6 @@
 //! The pool's bytes. Every field is a little-endian `u32`; docs/pool-format.md gives the meanings.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -33,11 +33,10 @@ pub const ROW_INSTANCE: u32 = 5;
 macro_rules! plain {
     ($($item:item)*) => {$(
         #[repr(C)]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
         $item
     )*};
 }
-pub(crate) use plain;
 
 plain! {
     #[derive(Serialize, Deserialize)]

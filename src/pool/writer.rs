@@ -1,9 +1,10 @@
 //! A mounted pool: files, mounting and rollback. Nothing reaches a device before a commit.
 
 use super::{
-    Fault, Options,
+    fault::Fault,
     format::*,
     recover::{self, Medium},
+    script::Options,
     tree::Tree,
 };
 use bytemuck::Zeroable;
@@ -95,11 +96,6 @@ impl<D: Devices> Pool<D> {
 
     pub fn inject(&mut self, fault: Option<Fault>) {
         self.fault = fault;
-    }
-
-    /// The generation of the last commit.
-    pub fn generation(&self) -> u32 {
-        self.root.version.generation
     }
 
     pub fn create(&mut self, name: &str) {

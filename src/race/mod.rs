@@ -9,10 +9,11 @@ mod variables;
 
 pub use notation::{parse_schedule, write_schedule};
 pub use replay::{Divergence, changed_inputs, divergence, files_digest};
-pub use search::{Census, CrashTest, Outcome, Progress, Race, Shrunk, Trial};
-pub use variables::{needed, restore, shown_variables, withhold};
+pub use search::{Census, Outcome, Progress, Race, Shrunk, Trial};
+pub use variables::needed;
 
-use crate::{record::program::ProgramError, trace::TraceError};
+use crate::ptrace::TraceError;
+use crate::record::program::ProgramError;
 
 pub fn is_stop(error: &ProgramError) -> bool {
     matches!(error, ProgramError::Trace(TraceError::Stopped))

@@ -1,6 +1,6 @@
 //! A schedule as one word: `1.1@4:1.2,1@9+500`, or `usual` for one with no preemption.
 
-use crate::trace::scheduler::{Action, Preemption};
+use crate::scheduler::{Action, Preemption};
 
 const USUAL: &str = "usual";
 

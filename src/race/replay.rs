@@ -1,10 +1,8 @@
 //! Compares a run with its replay, and its inputs with what this machine has.
 
-use crate::{
-    model::{Body, Digest, Event, Inode, Operation, Stream},
-    record::stage::Played,
-    trace::scheduler::{Input, Run},
-};
+use crate::model::{Body, Digest, Event, Inode, Operation, Stream};
+use crate::record::program::Played;
+use crate::scheduler::{Input, Run};
 use std::path::Path;
 
 /// The first way in which a replay is not the run.

@@ -1,14 +1,9 @@
 //! Plays many schedules, counts their outcomes, and shrinks a failure.
 
 use super::{is_stop, lanes, shrink::fewest};
-use crate::{
-    judge::Stop,
-    record::{
-        program::ProgramError,
-        stage::{Played, Stage},
-    },
-    trace::scheduler::{Action, Ending, Options, Preemption, Schedule},
-};
+use crate::judge::Stop;
+use crate::record::program::{Played, ProgramError, Stage};
+use crate::scheduler::{Action, Ending, Options, Preemption, Schedule};
 use rustc_hash::FxHashSet;
 use std::{
     fmt,

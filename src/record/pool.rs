@@ -3,17 +3,14 @@
 //! The promised files come from a plain map that follows the script, so that a bug in the writer
 //! cannot reach them.
 
-use super::{Origin, Recording};
-use crate::{
-    model::{Change, Contents, Data, Digest, FileId, Frame, Inode, Scope, Site, Stream, WriteKind},
-    pool::{
-        Devices, Fault, MAX_FILE_BYTES, MAX_SLOTS, Pool, PoolError, Promise, PromisedFile, Promises, Script,
-        ScriptError, Step, WriteMode,
-        format::{Geometry, Location, PAYLOAD_BYTES, UNIT_BYTES, Version},
-        recover::Medium,
-    },
-    spelling::suggestion,
+use super::recording::{Origin, Recording};
+use crate::model::{Change, Contents, Data, Digest, FileId, Frame, Inode, Scope, Site, Stream, WriteKind};
+use crate::pool::{
+    Devices, Fault, MAX_FILE_BYTES, MAX_SLOTS, Medium, Pool, PoolError, Promise, PromisedFile, Promises, Script,
+    ScriptError, Step, WriteMode,
+    format::{Geometry, Location, PAYLOAD_BYTES, UNIT_BYTES, Version},
 };
+use crate::spelling::suggestion;
 use bytes::Bytes;
 use std::collections::{BTreeMap, HashMap};
 
@@ -21,7 +18,7 @@ use std::collections::{BTreeMap, HashMap};
 const POOL: u32 = 0x7ea2_11fe;
 
 /// Records a script. The fault comes in after the pool is formatted, which is the stream's base.
-pub fn record(script: &Script, fault: Option<Fault>) -> Result<Recording, ScriptError> {
+pub fn record_script(script: &Script, fault: Option<Fault>) -> Result<Recording, ScriptError> {
     let options = script.options;
     let (devices, roots, journal, slots) = (options.devices, options.roots, options.journal, options.slots);
     let mut geometry = Geometry { pool: POOL, devices, roots, journal, slots };

@@ -1,7 +1,8 @@
 //! Values too large to be one.
 
 use super::{Problem, Result, Store, database::failure};
-use crate::{model::Digest, record::Recording};
+use crate::model::Digest;
+use crate::record::Recording;
 use rocksdb::WriteBatch;
 use serde::de::DeserializeOwned;
 

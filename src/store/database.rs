@@ -4,7 +4,7 @@
 //! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
 //! seal is written after the write that it vouches for, and so is never ahead of a sound database.
 
-use super::{FORMAT, FORMATS, Problem, mend::Mend, replace_file};
+use super::{FORMAT, FORMATS, Problem, folder::replace_file, mend::Mend};
 use nix::fcntl::{FcntlArg, fcntl};
 use rocksdb::{
     BottommostLevelCompaction, CompactOptions, DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions,

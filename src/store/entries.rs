@@ -1,13 +1,11 @@
 //! What the store holds about a stream. An entry is kept as JSON, so a new field needs only a default.
 //! Outlines and tallies, of which a listing reads one for every segment, are kept by position.
 
-use super::Demands;
-use crate::{
-    judge::{Evidence, Profile, command::Commands},
-    model::{
-        Bound, Conclusion, Count, CrashModel, Cube, Diagram, Digest, Exit, Leaf, Missing, NameModel, Plan, Recovery,
-        Segment, Totals, decimal,
-    },
+use super::reds::Demands;
+use crate::judge::{Evidence, Profile, command::Commands};
+use crate::model::{
+    Bound, Conclusion, Count, CrashModel, Cube, Diagram, Digest, Exit, Leaf, Missing, NameModel, Plan, Recovery,
+    Segment, Totals, decimal,
 };
 use serde::{Deserialize, Serialize};
 use std::{

@@ -4,7 +4,7 @@
 //! last record of a manifest for damage. In both, what was there before is whole. Going back to it is
 //! safe only because the seal refuses a database that has lost a write.
 
-use super::replace_file;
+use super::folder::replace_file;
 use std::{fs, io, os::unix::fs::symlink, path::Path};
 
 /// A manifest is cut into blocks. A record has a checksum, a length and a type, and stays within a block.

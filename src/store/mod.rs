@@ -20,10 +20,8 @@ pub use reds::{Demands, Displaced, Latest, Strictness};
 pub use runs::{RaceEntry, RunEntry};
 pub use sweep::{Kept, bytes_in};
 
-use crate::{
-    model::{Conclusion, Diagram, Digest, Totals},
-    record::Recording,
-};
+use crate::model::{Conclusion, Diagram, Digest, Totals};
+use crate::record::Recording;
 use database::{Database, Write, failure};
 use rayon::prelude::*;
 use rocksdb::{ReadOptions, WriteBatch};

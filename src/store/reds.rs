@@ -1,10 +1,8 @@
 //! Red results that have lost their name to a later run, and what a run must ask to clear them.
 
-use super::{Entry, RaceEntry, Result, Store};
-use crate::{
-    judge::command::Commands,
-    model::{Bound, Conclusion, CrashModel, Digest, NameModel, Tear},
-};
+use super::{Result, Store, entries::Entry, runs::RaceEntry};
+use crate::judge::command::Commands;
+use crate::model::{Bound, Conclusion, CrashModel, Digest, NameModel, Tear};
 use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

@@ -1,11 +1,15 @@
 //! Scheduled runs, and the results of races.
 
-use super::{Latest, Result, Store, Strictness, chunks::CHUNK_BYTES, database::Write};
-use crate::{
-    model::{Conclusion, Digest},
-    record::Recording,
-    trace::scheduler::Run,
+use super::{
+    Result, Store,
+    chunks::CHUNK_BYTES,
+    database::Write,
+    entries::Entry,
+    reds::{Latest, Strictness},
 };
+use crate::model::{Conclusion, Digest};
+use crate::record::Recording;
+use crate::scheduler::Run;
 use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 use std::{ffi::OsString, time::Duration};
@@ -123,7 +127,7 @@ impl Store {
     }
 
     /// The run that gave a stream under the name that it has in `stream`. Many programs can give one stream.
-    pub fn run_under(&self, stream: &super::Entry) -> Result<Option<RunEntry>> {
+    pub fn run_under(&self, stream: &Entry) -> Result<Option<RunEntry>> {
         let (name, latest) = (&stream.name, self.run_of(stream.id)?);
         let gave_it = |entry: &RunEntry| entry.stream == Some(stream.id);
         let raced = self.races()?.into_iter().find(|race| race.name == *name).map(|race| self.runs_of_race(&race));

@@ -2,7 +2,7 @@
 //!
 //! Keys go in one atomic write, and files only after it, so a stop leaves nothing that names what is gone.
 
-use super::{Result, RunEntry, Store, database::Write};
+use super::{Result, Store, database::Write, runs::RunEntry};
 use crate::model::Digest;
 use rocksdb::WriteBatch;
 use std::{collections::BTreeSet, fs, io, path::Path};

@@ -1,6 +1,9 @@
 //! The one table behind the keys, the hints, the help, the palette and docs/explorer.md.
 
-use super::{Context, Screen, screens};
+use super::{
+    screen::{Context, Screen},
+    screens::BINDINGS,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -119,7 +122,7 @@ const DOING: &[Binding] = &[
 ];
 
 pub fn bindings() -> impl Iterator<Item = &'static Binding> + Clone {
-    LOOKING.iter().chain(screens::BINDINGS).chain(DOING)
+    LOOKING.iter().chain(BINDINGS).chain(DOING)
 }
 
 pub(super) fn binding(name: &str) -> Option<&'static Binding> {

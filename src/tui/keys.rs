@@ -1,7 +1,7 @@
 //! Which key does what: the action table, with the user's changes.
 
 use super::{
-    Action, Binding, bindings,
+    action::{Action, Binding, bindings},
     settings::{Setting, unknown},
 };
 use anyhow::{Result, anyhow};

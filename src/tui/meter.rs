@@ -1,10 +1,8 @@
 //! The rate of judging, from successive snapshots.
 
-use super::Theme;
-use crate::{
-    model::{Count, Digest, decimal},
-    store::Entry,
-};
+use super::theme::Theme;
+use crate::model::{Count, Digest, decimal};
+use crate::store::Entry;
 use num_traits::CheckedSub;
 use std::collections::VecDeque;
 

@@ -16,10 +16,9 @@ mod theme;
 mod typing;
 mod worker;
 
-pub use action::{Action, Binding, bindings};
+pub use action::{Action, bindings};
 pub use explorer::{Explorer, Grammar};
-pub use keys::{Key, Keymap};
-pub use page::Page;
+pub use keys::Key;
 pub use preferences::Preferences;
 pub use screen::{Context, Lane, Screen};
 pub use terminal::explore;

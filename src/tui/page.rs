@@ -1,6 +1,6 @@
 //! Wrapped text in a panel that scrolls.
 
-use super::{Theme, text};
+use super::{text, theme::Theme};
 use ratatui::{Frame, layout::Rect, style::Style, text::Line, widgets::Paragraph};
 use unicode_width::UnicodeWidthStr;
 

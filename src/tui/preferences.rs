@@ -1,6 +1,10 @@
 //! The user's theme, keys and use of the mouse.
 
-use super::{Keymap, Theme, settings, theme::Themes};
+use super::{
+    keys::Keymap,
+    settings,
+    theme::{Theme, Themes},
+};
 use anyhow::Result;
 use std::{
     env,

@@ -3,13 +3,11 @@
 //! A screen holds only what it has been given: it reads the store and runs judges through
 //! [`Context::ask`], and draws what it has so far.
 
-use super::{Action, Theme};
-use crate::{
-    app::Opened,
-    judge::Stop,
-    model::Count,
-    store::{Status, Store},
-};
+use super::{action::Action, theme::Theme};
+use crate::app::Opened;
+use crate::judge::Stop;
+use crate::model::Count;
+use crate::store::{Status, Store};
 use anyhow::Result;
 use ratatui::{
     Frame,

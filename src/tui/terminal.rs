@@ -1,6 +1,6 @@
 //! Borrows the terminal for the explorer, and gives it back after an error, a panic or a signal.
 
-use super::{Explorer, worker::Message};
+use super::{explorer::Explorer, worker::Message};
 use crate::judge::Stop;
 use anyhow::Result;
 use crossterm::{

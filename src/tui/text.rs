@@ -1,10 +1,11 @@
 //! Fits text and lists to the room that there is. All text comes out printable.
 
-use super::{Action, Sign, Theme};
-use crate::{
-    app::words::printable,
-    model::{Count, decimal},
+use super::{
+    action::Action,
+    theme::{Sign, Theme},
 };
+use crate::app::words::printable;
+use crate::model::{Count, decimal};
 use ratatui::{style::Style, text::Span};
 use std::ops::Range;
 use unicode_width::UnicodeWidthStr;

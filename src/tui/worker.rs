@@ -1,14 +1,12 @@
 //! The threads that read the store and run judges for the explorer.
 
 use super::{
-    Explorer,
+    explorer::Explorer,
     screen::{Answer, Work},
 };
-use crate::{
-    app::{Opened, Session},
-    judge::Stop,
-    store::{Status, Store},
-};
+use crate::app::{Opened, Session};
+use crate::judge::Stop;
+use crate::store::{Status, Store};
 use anyhow::{Result, anyhow};
 use crossterm::event::Event;
 use std::{

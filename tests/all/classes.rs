@@ -10,10 +10,7 @@ mod workloads;
 use crate::harness::Project;
 use dice::Dice;
 use std::sync::Arc;
-use tearline::{
-    app::{Opened, StateView},
-    store::Store,
-};
+use tearline::internals::{Opened, StateView, Store};
 
 /// Every state of the one stream in a store.
 fn stored_states(project: &Project, store: &str) -> Vec<StateView> {

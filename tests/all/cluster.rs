@@ -12,6 +12,7 @@ mod shards;
 use crate::harness::{NO_ADAPTER, Project, count};
 use rig::{Process, Server, verdicts};
 use serde_json::Value;
+use tearline::model::Count;
 
 /// Enumerates, and has red states.
 const POOL: &str = "pool small --fault missing-barrier --backend reference --no-classes";
@@ -58,10 +59,7 @@ fn three_workers_give_a_local_runs_verdicts_to_coordinators_that_share_a_server(
         let report = coordinator.report(1);
         assert_eq!(verdicts(&here, &format!("many{at}")), verdicts(&here, &format!("one{at}")), "{line}");
         let judged = count(&local["green"]) + count(&local["red"]);
-        assert_eq!(
-            workers(&report).iter().map(|worker| count(&worker["states"])).sum::<tearline::model::Count>(),
-            judged
-        );
+        assert_eq!(workers(&report).iter().map(|worker| count(&worker["states"])).sum::<Count>(), judged);
     }
     let shown = here.run("show small+missing-barrier --store many0").stdout;
     assert!(

@@ -5,12 +5,8 @@ mod jobs;
 use crate::blocklog::{real, untorn};
 use std::{collections::BTreeMap, fs, sync::Arc, thread, time::Duration};
 use tearline::{
-    judge::{
-        Judge, JudgeError, Stop,
-        command::{CommandJudge, Commands},
-    },
+    internals::{CommandJudge, Commands, Judge, JudgeError, Origin, Stop},
     model::{Change, Contents, Data, Exit, FileId, Inode, Leaf, Plan, Recovery, Scene, Scope, Stream, WriteKind},
-    record::Origin,
 };
 use tempfile::{TempDir, tempdir};
 

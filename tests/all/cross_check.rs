@@ -3,10 +3,8 @@
 use crate::harness::Project;
 use std::sync::Arc;
 use tearline::{
-    judge::{CrossCheck, Judge, JudgeError, Ruling, Stop, reference::Reference},
+    internals::{BuiltIn, CrossCheck, Judge, JudgeError, Origin, Reference, Ruling, Script, Stop, record_script},
     model::{CrashModel, Leaf, Plan, Scene, Tear},
-    pool::{BuiltIn, Script},
-    record::{self, Origin},
 };
 
 #[test]
@@ -22,7 +20,7 @@ fn both_methods_agree_and_reuse_nothing_that_only_one_judged() {
 /// The last state of `tiny`, where the second judge was promised other contents if `misled`.
 fn last_state(misled: bool, stop: &Stop) -> (Plan, Result<Ruling, JudgeError>) {
     let script = Script::parse(BuiltIn::named("tiny").expect("a script").text).expect("a sound script");
-    let recording = record::pool::record(&script, None).expect("a recording");
+    let recording = record_script(&script, None).expect("a recording");
     let Origin::Pool(promises) = recording.origin else { panic!("no promises") };
     let mut other = promises.clone();
     other.versions.iter_mut().flat_map(|it| &mut it.files).for_each(|file| file.size += u32::from(misled));

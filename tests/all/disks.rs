@@ -10,6 +10,7 @@ mod times;
 use crate::{harness::Project, recorder::compile};
 use serde_json::Value;
 use std::{collections::BTreeSet, fs};
+use tearline::{internals::Store, model::Diagram};
 
 const GREEN: i32 = 0;
 const RED: i32 = 1;
@@ -58,8 +59,8 @@ impl Case<'_> {
     }
 }
 
-fn verdicts(project: &Project) -> Vec<tearline::model::Diagram> {
-    let store = tearline::store::Store::read(&project.path(".tearline")).unwrap();
+fn verdicts(project: &Project) -> Vec<Diagram> {
+    let store = Store::read(&project.path(".tearline")).unwrap();
     store.statuses().unwrap()[0].outlines.iter().map(|outline| store.diagram(outline).unwrap().unwrap()).collect()
 }
 

@@ -3,7 +3,7 @@
 use crate::harness::Project;
 use serde_json::Value;
 use std::fs;
-use tearline::store::bytes_in;
+use tearline::internals::bytes_in;
 
 const POOL: &str = "pool first-write --backend reference --name p";
 

@@ -13,14 +13,11 @@ use bytemuck::bytes_of_mut;
 use clap::ValueEnum;
 use std::sync::{Arc, LazyLock};
 use tearline::{
-    judge::{
-        Grain, Judge, JudgeError, Stop,
-        gpu::{Adapter, Gpu, GpuJudge, Sets, Tuning, adapters, layouts, shader_source},
-        reference::{Reference, judge_state},
+    internals::{
+        Adapter, BuiltIn, Fault, Gpu, GpuJudge, Grain, Judge, JudgeError, MAX_SLOTS, Origin, Promises, Recording,
+        Reference, Script, Sets, Stop, Tuning, adapters, judge_source, judge_state, layout::layouts, record_script,
     },
     model::{CrashModel, Diagram, Leaf, Plan, Scene, Tear},
-    pool::{BuiltIn, Fault, MAX_SLOTS, Promises, Script},
-    record::{Origin, Recording, pool::record},
 };
 use wgpu::naga;
 
@@ -32,7 +29,7 @@ static GPU: LazyLock<Arc<Gpu>> = LazyLock::new(|| Arc::new(Gpu::new(&adapter()).
 
 fn recorded(name_or_text: &str, fault: Option<Fault>) -> Recording {
     let text = BuiltIn::named(name_or_text).map_or(name_or_text, |script| script.text);
-    record(&Script::parse(text).unwrap(), fault).unwrap()
+    record_script(&Script::parse(text).unwrap(), fault).unwrap()
 }
 
 fn planned(recording: Recording, tear: Tear) -> (Vec<Arc<Scene>>, Arc<Promises>) {
@@ -45,8 +42,7 @@ fn planned(recording: Recording, tear: Tear) -> (Vec<Arc<Scene>>, Arc<Promises>)
 fn settle(judge: Arc<dyn Judge>, scene: &Arc<Scene>) -> Diagram {
     let limit = if let Grain::Block(states) = judge.profile().grain { states } else { 1 };
     let (open, mut diagram) = (judge.open(scene.clone()).unwrap(), Diagram::new(&scene.radices));
-    while let Some(mask) = diagram.next(&vec![0; diagram.radices().len()], |leaf| *leaf == tearline::model::Leaf::Open)
-    {
+    while let Some(mask) = diagram.next(&vec![0; diagram.radices().len()], |leaf| *leaf == Leaf::Open) {
         diagram.fill(&open.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
     }
     diagram
@@ -178,7 +174,7 @@ fn a_walk_that_the_driver_cuts_short_gives_no_wrong_verdict() {
 
 #[test]
 fn shared_structures_are_laid_out_alike_on_the_host_and_in_the_shader() {
-    let module = naga::front::wgsl::parse_str(&shader_source(Sets::Wide)).unwrap();
+    let module = naga::front::wgsl::parse_str(&judge_source(Sets::Wide)).unwrap();
     assert!(layouts().count() > 20);
     for layout in layouts() {
         let found = module.types.iter().find(|(_, kind)| kind.name.as_deref() == Some(layout.name));

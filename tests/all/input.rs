@@ -4,9 +4,8 @@ mod paths;
 
 use crate::harness::Project;
 use tearline::{
+    internals::{Reading, Script, read_block_log, read_suite, record_script},
     model::Digest,
-    pool::Script,
-    record::{blocklog, pool::record},
 };
 
 /// The same text from several editors. The first is the clean file.
@@ -40,7 +39,7 @@ fn a_slip_in_a_script_is_named_with_its_line_and_the_nearest_word() {
         // Names are bytes, so the message shows how two that look alike differ.
         ("create caf\u{e9}\nwrite cafe\u{301} 1", r#"line 2: there is no file "cafe\u{301}"; the nearest is "café""#),
     ] {
-        let error = Script::parse(text).and_then(|script| record(&script, None)).map(drop).unwrap_err();
+        let error = Script::parse(text).and_then(|script| record_script(&script, None)).map(drop).unwrap_err();
         assert!(error.to_string().starts_with(message), "{error}");
     }
 }
@@ -52,7 +51,7 @@ fn a_suite_gives_the_same_requests_however_it_was_saved() {
     let shouted = "[[Stream]]\nName = 'cafe\u{301}'\nPOOL = 'tiny'\nfault = ' Missing_Barrier'\nfail_fast = true";
     for bytes in saved(text).into_iter().chain([shouted.into()]) {
         project.write("s.toml", bytes);
-        let requests = tearline::app::read_suite(&project.path("s.toml"), &project.path("store")).unwrap();
+        let requests = read_suite(&project.path("s.toml"), &project.path("store")).unwrap();
         let [request] = &requests[..] else { panic!("{requests:?}") };
         assert!(request.name() == "cafe\u{301}" && request.limits.fail_fast);
         assert!(format!("{:?}", request.subject).contains(r#""tiny", fault: Some(MissingBarrier)"#), "{request:?}");
@@ -86,7 +85,7 @@ fn marks_are_the_same_however_they_were_saved() {
     let (log, base) = (project.path("qcow2-unsafe.log"), project.path("qcow2-unsafe.base.img"));
     let record = |bytes: Vec<u8>| {
         project.write("marks", bytes);
-        blocklog::record(&log, &base, &blocklog::Reading { marks: Some(project.path("marks")), ..Default::default() })
+        read_block_log(&log, &base, &Reading { marks: Some(project.path("marks")), ..Default::default() })
             .map(|it| it.stream)
     };
     let streams: Vec<_> =

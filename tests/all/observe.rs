@@ -9,8 +9,8 @@ mod tasks;
 use bytes::Bytes;
 use std::{env, fs, process::Command, time::Duration};
 use tearline::{
+    internals::{Bench, Environment, Isolation, ObservedJob, Ran, Sight},
     model::{Body, Contents, Exit, FileId, Image, Inode, Query},
-    trace::{Bench, Environment, Isolation, Job, Ran, Sight},
 };
 use tempfile::{TempDir, tempdir};
 
@@ -86,16 +86,16 @@ fn benches() -> [Bench; 3] {
     [bench(), Bench::new(Isolation::Unprivileged), Bench::new(Isolation::Folder)]
 }
 
-fn run(job: &mut Job, command: &str) -> Ran {
+fn run(job: &mut ObservedJob, command: &str) -> Ran {
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").expect("a PATH"));
-    let marks = job.provide("marks", b"one\n").expect("a file of marks");
+    let marks = job.provide_marks(b"one\n").expect("a file of marks");
     let environment = Environment::from([("PATH".into(), path.into()), ("MARKS".into(), marks.into())]);
     job.run(command, &environment, Duration::from_secs(120), &|| false).expect("a command runs")
 }
 
 /// What a command that must succeed printed and saw.
 fn observe(bench: &Bench, image: &Image, command: &str) -> (String, Sight) {
-    let mut job = Job::start(bench, image).expect("a job");
+    let mut job = ObservedJob::start(bench, image).expect("a job");
     let ran = run(&mut job, command);
     assert_eq!(ran.exit, Exit::SUCCESS, "{command}: {}", ran.output);
     (ran.stdout.to_string(), job.finish().expect("a sight"))

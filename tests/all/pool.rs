@@ -9,10 +9,8 @@ mod scripts;
 
 use std::sync::Arc;
 use tearline::{
-    judge::{Grain, Judge, Stop, reference::Reference},
-    model::{CrashModel, Diagram, Plan, Scene, Tear, Totals},
-    pool::{BuiltIn, Fault, Promises, Script},
-    record::{Origin, Recording, pool::record},
+    internals::{BuiltIn, Fault, Grain, Judge, Origin, Promises, Recording, Reference, Script, Stop, record_script},
+    model::{CrashModel, Diagram, Leaf, Plan, Scene, Tear, Totals},
 };
 
 fn built_in(name: &str) -> &'static str {
@@ -20,7 +18,7 @@ fn built_in(name: &str) -> &'static str {
 }
 
 fn recorded(text: &str, fault: Option<Fault>) -> Recording {
-    record(&Script::parse(text).unwrap(), fault).unwrap()
+    record_script(&Script::parse(text).unwrap(), fault).unwrap()
 }
 
 /// A recording under a crash model.
@@ -54,9 +52,7 @@ impl Planned {
         let settle = |scene: Arc<Scene>| {
             let judge = reference.clone().open(scene.clone()).unwrap();
             let mut diagram = self.plan.blank_diagram(scene.segment());
-            while let Some(mask) =
-                diagram.next(&vec![0; scene.radices.len()], |leaf| *leaf == tearline::model::Leaf::Open)
-            {
+            while let Some(mask) = diagram.next(&vec![0; scene.radices.len()], |leaf| *leaf == Leaf::Open) {
                 diagram
                     .fill(&judge.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
             }

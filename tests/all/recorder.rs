@@ -8,11 +8,8 @@ mod tools;
 
 use std::{ffi::OsString, fs, process::Command};
 use tearline::{
+    internals::{Program, Recording, record_program},
     model::{Change, CrashModel, Event, FileId, Image, Plan, Scope, Stream, Tear},
-    record::{
-        Recording,
-        program::{self, Program},
-    },
 };
 
 pub fn program(setup: &str, arguments: &[&str]) -> Program {
@@ -30,11 +27,11 @@ fn shell(setup: &str, script: &str) -> Program {
 }
 
 fn record(program: &Program) -> Recording {
-    program::record(program, &|| false).unwrap_or_else(|error| panic!("{error}"))
+    record_program(program, &|| false).unwrap_or_else(|error| panic!("{error}"))
 }
 
 fn failure(program: &Program) -> String {
-    program::record(program, &|| false).map(|recording| story(&recording.stream)).unwrap_err().to_string()
+    record_program(program, &|| false).map(|recording| story(&recording.stream)).unwrap_err().to_string()
 }
 
 const PRELUDE: &str = r#"

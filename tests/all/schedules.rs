@@ -10,13 +10,7 @@ mod repeating;
 mod times;
 
 use crate::recorder::{compile, program};
-use tearline::{
-    record::{
-        program::Program,
-        stage::{Played, Stage},
-    },
-    trace::scheduler::{Options, Run, Schedule},
-};
+use tearline::internals::{Options, Played, Program, Run, Schedule, Stage, record_program};
 
 /// Two threads each read a balance, write a line and store the balance. `LOCK` and `UNLOCK` are the caller's to define.
 const TELLERS: &str = r#"
@@ -116,7 +110,7 @@ fn a_search_hands_a_lock_over_between_two_holds_of_it() {
 #[test]
 fn a_recording_of_threads_says_that_it_is_one_order_of_them() {
     let (_folder, threaded) = compile("", &[], &TELLERS.replace("UNLOCK", "").replace("LOCK", ""), BANK);
-    let notes = |program| tearline::record::program::record(&program, &|| false).unwrap().notes.concat();
+    let notes = |program| record_program(&program, &|| false).unwrap().notes.concat();
     assert!(notes(threaded).contains("one order"));
     assert_eq!(notes(program("", &["sh", "-c", "mkdir a; mkdir b"])), "");
 }

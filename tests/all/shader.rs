@@ -9,9 +9,8 @@ use crate::harness::{Ended, NO_ADAPTER, Project};
 use serde_json::{Value, json};
 use std::fs;
 use tearline::{
-    app::find,
+    internals::{Opened, Session, Store, find},
     model::{Count, Exit, Leaf, Recovery},
-    store::Store,
 };
 
 const TEMPLATE: &str = include_str!("../../shaders/template.wgsl");
@@ -91,7 +90,6 @@ fn verdicts_are_reused_until_the_text_changes_and_line_ends_are_no_change() {
 
 #[test]
 fn a_stopped_stream_goes_on_from_the_store_alone() {
-    use tearline::app::{Opened, Session};
     let project = Project::new();
     project.unpack("qcow2-unsafe");
     project.write("q.wgsl", include_str!("../../shaders/qcow2.wgsl"));

@@ -7,10 +7,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::{fs, sync::Arc, thread};
 use tearline::{
-    app::{self, Opened, sharing::Sections},
-    judge::FLAKY,
+    internals::{FLAKY, Opened, Place, Sections, Store, find},
     model::{Bits, Count, Diagram, Leaf, Verdict},
-    store::{Place, Store},
 };
 
 const RED_POOL: &str = "pool tiny --fault missing-barrier --backend reference --name p";
@@ -100,7 +98,7 @@ fn two_writers_of_bookmarks_lose_none() {
     project.json(GREEN_POOL, 0);
     let write = |from: u32| {
         let store = Store::read(&project.path(".tearline")).unwrap();
-        let status = app::find(&store, "p").unwrap();
+        let status = find(&store, "p").unwrap();
         let opened = Opened::new(Arc::new(store), Arc::new(status)).unwrap();
         (from..from + 10).for_each(|state| opened.bookmark(Place::State(state.into()), "note").unwrap());
     };

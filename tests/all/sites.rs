@@ -13,9 +13,8 @@ use std::{
     thread,
 };
 use tearline::{
-    app::source::SiteView,
+    internals::{Program, SiteView, record_program},
     model::{Frame, Site, SiteId, Sites, Stream},
-    record::program,
 };
 
 const SAVE: &str = r#"#include <fcntl.h>
@@ -56,8 +55,8 @@ fn built(script: &str) -> Project {
 }
 
 fn record(root: impl AsRef<Path>) -> Stream {
-    let program = program::Program { root: root.as_ref().into(), ..crate::recorder::program("", &["./save"]) };
-    program::record(&program, &|| false).unwrap().stream
+    let program = Program { root: root.as_ref().into(), ..crate::recorder::program("", &["./save"]) };
+    record_program(&program, &|| false).unwrap().stream
 }
 
 /// The thread and place of the create, the write, the sync and the rename.
@@ -108,9 +107,8 @@ fn the_source_is_shown_around_the_line() {
 fn a_program_that_the_set_up_built_keeps_its_source() {
     let project = built("true");
     let setup = "cp $TEARLINE_ROOT/save.c . && gcc -g -pthread save.c -o save";
-    let program =
-        program::Program { root: project.0.path().into(), ..crate::recorder::program(setup, &["env", "./save"]) };
-    let stream = program::record(&program, &|| false).unwrap().stream;
+    let program = Program { root: project.0.path().into(), ..crate::recorder::program(setup, &["env", "./save"]) };
+    let stream = record_program(&program, &|| false).unwrap().stream;
     assert_eq!(places(&stream), true_places());
     let view = SiteView::new(&stream.sites, stream.sites.of_events[&3], None, 0).unwrap();
     assert!(view.source[0].text.contains("rename("), "{view:?}");

@@ -6,10 +6,7 @@ mod screens;
 
 use crate::harness::Project;
 use std::sync::Arc;
-use tearline::{
-    app::{self, Opened},
-    store::Store,
-};
+use tearline::internals::{Opened, Store, find};
 
 /// Overwrites part of `f` over three sectors, and then extends it. Nothing is synced.
 const TWO_WRITES: &str = "--setup 'yes old | head -c 2000 > f' --dump 'cksum f' -- sh -c '\
@@ -24,6 +21,6 @@ const REPLACE: &str = "--setup 'mkdir d; echo old > d/f; echo same > g' --dump '
 fn judged(project: &Project, line: &str) -> Opened {
     let id = project.json(line, 1)["stream"].as_str().expect("an id").to_owned();
     let store = Arc::new(Store::read(&project.path(".tearline")).expect("a store"));
-    let status = app::find(&store, &id).expect("the stream");
+    let status = find(&store, &id).expect("the stream");
     Opened::new(store, Arc::new(status)).expect("a recording")
 }

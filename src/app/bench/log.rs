@@ -1,13 +1,11 @@
 //! A shader beside a real tool on one block log: the tool state by state on a sample, and by classes.
 
 use super::{judge_range, run};
-use crate::{
-    app::{PoolJudges, Request, Subject},
-    judge::{Adapters, Stop, command::Commands, shader::first_dispute},
-    model::{Count, Diagram, Scene, decimal},
-    pipeline::Job,
-    store::{Status, Store},
-};
+use crate::app::{PoolJudges, Request, Subject};
+use crate::judge::{Adapters, Stop, command::Commands, shader::first_dispute};
+use crate::model::{Count, Diagram, Scene, Totals, decimal};
+use crate::pipeline::StreamJob;
+use crate::store::{Status, Store};
 use anyhow::{Context, Result, bail, ensure};
 use num_traits::ToPrimitive;
 use serde::Serialize;
@@ -78,7 +76,7 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     let (verdicts, seconds) = judge_range(&judge, &scene, &range, stop)?;
     ensure!(!stop.requested(), "interrupted");
     compare(segment.index, &verdicts)?;
-    let totals = crate::model::Totals::of(&verdicts);
+    let totals = Totals::of(&verdicts);
     let first = &segment.first + scene.radices.offset(&range.first);
     bench.notes.push(format!("State by state takes {} states from state {}.", range.states, decimal::grouped(&first)));
     bench.judges.push(Way {
@@ -93,7 +91,8 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     });
 
     let (name, judge, commands) = (bench.name.clone(), tool(true)?, Some(commands.clone()));
-    let classes = run(&store, Job { name, commands, limits, ..Job::new(plan.clone(), origin, judge) }, stop)?;
+    let classes =
+        run(&store, StreamJob { name, commands, limits, ..StreamJob::new(plan.clone(), origin, judge) }, stop)?;
     for (index, outline) in classes.outlines.iter().enumerate() {
         store.diagram(outline)?.map_or(Ok(()), |verdicts| compare(index, &verdicts))?;
     }

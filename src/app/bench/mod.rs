@@ -4,19 +4,17 @@ mod log;
 
 pub use log::{LogBench, bench_log};
 
-use super::{Backend, PoolJudges, Request, Subject};
-use crate::{
-    judge::{
-        Grain, Judge, JudgeError, Stop,
-        gpu::{Fleet, Gpu, Spent},
-        reference::Reference,
-    },
-    model::{Block, Count, Diagram, Scene, decimal},
-    pipeline::{Job, Run, Source},
-    pool::Fault,
-    record::{Origin, Recording},
-    store::{Status, Store},
+use crate::app::{Backend, PoolJudges, Request, Subject};
+use crate::judge::{
+    Grain, Judge, JudgeError, Stop,
+    gpu::{Fleet, Gpu, Spent},
+    reference::Reference,
 };
+use crate::model::{Block, Count, Diagram, Scene, decimal};
+use crate::pipeline::{PendingJob, Pipeline, StreamJob};
+use crate::pool::Fault;
+use crate::record::{Origin, Recording};
+use crate::store::{Status, Store};
 use anyhow::{Context, Result, bail, ensure};
 use num_traits::ToPrimitive;
 use rayon::prelude::*;
@@ -120,7 +118,7 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<Bench
         notes,
     };
     if judges.has_hardware() || !gpus.is_empty() && job.plan.states <= MOST_FOR_SOFTWARE.into() {
-        let job = Job { judge: contenders.swap_remove(0).1, ..job };
+        let job = StreamJob { judge: contenders.swap_remove(0).1, ..job };
         bench.stream = Some(whole_stream(job, kind, &gpus, record_seconds, stop)?);
     } else {
         bench.notes.push("No hardware GPU was found, so the whole stream is not timed.".into());
@@ -162,8 +160,9 @@ fn judge_range(judge: &Arc<dyn Judge>, scene: &Arc<Scene>, range: &Block, stop: 
 }
 
 /// Takes one job through the pipeline.
-fn run(store: &Arc<Store>, job: Job, stop: &Stop) -> Result<Arc<Status>> {
-    let run = Run::start(store.clone(), vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])?;
+fn run(store: &Arc<Store>, job: StreamJob, stop: &Stop) -> Result<Arc<Status>> {
+    let run =
+        Pipeline::start(store.clone(), vec![PendingJob { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])?;
     while !run.snapshot().finished && !stop.requested() {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
@@ -176,7 +175,13 @@ fn run(store: &Arc<Store>, job: Job, stop: &Stop) -> Result<Arc<Status>> {
     snapshot.streams.pop().context("the stream was not judged")
 }
 
-fn whole_stream(job: Job, kind: &'static str, gpus: &[Arc<Gpu>], record: f64, stop: &Stop) -> Result<WholeStream> {
+fn whole_stream(
+    job: StreamJob,
+    kind: &'static str,
+    gpus: &[Arc<Gpu>],
+    record: f64,
+    stop: &Stop,
+) -> Result<WholeStream> {
     let take_spent = || {
         let mut spent = Spent::default();
         gpus.iter().for_each(|gpu| spent.add(gpu.take_spent()));

@@ -1,16 +1,14 @@
 //! What a coordinator publishes of a stream: its recording, and how to make its judge.
 
-use crate::{
-    app::{
-        Request,
-        sharing::{Sections, read_diagram},
-    },
-    cluster::{Case, Coordinator, Server},
-    judge::{Adapters, Grain, command::Commands},
-    model::{Bound, CrashModel, Digest},
-    pipeline::{Executor, Job},
-    record::Recording,
+use crate::app::{
+    Request,
+    sharing::{Sections, read_diagram},
 };
+use crate::cluster::{Coordinator, Server, wire::Case};
+use crate::judge::{Adapters, Grain, command::Commands};
+use crate::model::{Bound, CrashModel, Digest};
+use crate::pipeline::{Executor, StreamJob};
+use crate::record::Recording;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
@@ -34,13 +32,13 @@ pub(super) struct Terms {
     pub identity: Digest,
 }
 
-pub(super) fn case(job: &Job) -> Case {
+pub(super) fn case(job: &StreamJob) -> Case {
     let root = job.commands.as_ref().map(|commands| commands.root.clone()).unwrap_or_default();
     Case { plan: job.plan.clone(), judge: job.judge.clone(), bound: job.limits.bound, root, read_diagram }
 }
 
 /// The executor that has a job judged by a server's workers.
-pub fn publish(server: Server, request: &Request, job: &Job) -> Result<Arc<dyn Executor>> {
+pub fn publish(server: Server, request: &Request, job: &StreamJob) -> Result<Arc<dyn Executor>> {
     let (case, profile) = (case(job), job.judge.profile());
     let terms = Terms {
         model: job.plan.model,

@@ -1,10 +1,8 @@
 //! What the report and the explorer say of workers and shards.
 
-use crate::{
-    app::words::{count, live_rate},
-    model::{Count, decimal},
-    store::{Effort, Entry, Worker},
-};
+use crate::app::words::{self, count, live_rate};
+use crate::model::{Count, decimal};
+use crate::store::{Effort, Entry, Worker};
 use num_traits::ToPrimitive;
 use serde::Serialize;
 
@@ -48,5 +46,5 @@ pub fn summary(entry: &Entry) -> Vec<(&'static str, String)> {
 pub fn waiting(effort: &Effort) -> Option<String> {
     let workers = effort.workers.as_ref().filter(|workers| !workers.iter().any(Worker::is_working))?;
     let refusal = workers.iter().find_map(|it| Some(format!("; {} is refused: {}", it.name, it.refused.as_ref()?)));
-    Some(format!("waiting for a worker{}", crate::app::words::printable(&refusal.unwrap_or_default())))
+    Some(format!("waiting for a worker{}", words::printable(&refusal.unwrap_or_default())))
 }

@@ -4,12 +4,15 @@ mod dossier;
 mod lines;
 mod worker;
 
-pub(super) use dossier::publish;
-pub(super) use lines::{WorkerReport, summary, waiting};
+pub use dossier::publish;
+pub use lines::{WorkerReport, summary, waiting};
 pub use worker::{WorkerOptions, work};
 
-use super::{Request, Subject};
-use crate::{cluster::Access, judge::Adapters, store::Shard, trace::is_secret_of_ours};
+use crate::app::{Request, Subject};
+use crate::cluster::Access;
+use crate::judge::Adapters;
+use crate::sandbox::is_secret_of_ours;
+use crate::store::Shard;
 use anyhow::{Result, ensure};
 
 /// The options that spread a stream. The default is one machine.

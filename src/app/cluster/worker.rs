@@ -1,15 +1,13 @@
 //! This machine as a worker. A published stream is someone else's, and is checked as an import is.
 
 use super::dossier::{self, JUDGE, RECORDING, Terms};
-use crate::{
-    app::{
-        Backend, PoolJudges, Request, Subject,
-        sharing::{Sections, read_plan},
-    },
-    cluster::{self, Access, Case, Host, Server},
-    judge::{Stop, command::Commands, gpu::Cards},
-    record::Origin,
+use crate::app::{
+    Backend, PoolJudges, Request, Subject,
+    sharing::{Sections, read_plan},
 };
+use crate::cluster::{self, Access, Host, Server, wire::Case};
+use crate::judge::{Stop, command::Commands, gpu::Cards};
+use crate::record::Origin;
 use anyhow::{Context, Result, bail, ensure};
 use std::{env, fs, path::PathBuf, process, sync::Arc, thread};
 

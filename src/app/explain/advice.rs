@@ -1,14 +1,11 @@
 //! The missing barriers in a user's terms, and their proof.
 
 use super::{Advice, Cause, Explanation, Judged, Proof, Repeat, Target};
-use crate::{
-    app::Opened,
-    explain::{Proved, Trial},
-    judge::Stop,
-    model::{Conclusion, Count, Event, Rules},
-    record::Origin,
-    trace::recorder::MAPPED_WRITE,
-};
+use crate::app::Opened;
+use crate::explain::{Proved, Trial};
+use crate::judge::Stop;
+use crate::model::{Conclusion, Count, Event, Rules};
+use crate::record::{Origin, program::recorder::MAPPED_WRITE};
 use anyhow::Result;
 use std::{collections::BTreeSet, time::Duration};
 

@@ -1,12 +1,10 @@
 //! Two states, or two streams, side by side.
 
-use super::{Line, Tone};
-use crate::{
-    app::{Opened, StateView, find, words},
-    explain::{Difference, same_event},
-    model::{Count, Event, Fate, decimal::grouped},
-    store::Store,
-};
+use super::lines::{Line, Tone};
+use crate::app::{Opened, StateView, find, words};
+use crate::explain::{Difference, same_event};
+use crate::model::{Count, Event, Fate, decimal::grouped};
+use crate::store::Store;
 use anyhow::{Result, bail};
 use serde::Serialize;
 use std::sync::Arc;

@@ -1,13 +1,11 @@
 //! Joins the causes that the same code repeats into findings, and puts each in a sentence.
 
-use super::{Asked, Cause, Explanation, Finding, Proof, Rerun, Step};
-use crate::{
-    app::{Opened, Standing, VerdictView, words},
-    explain::{self, Diagnosis, Example, Kind},
-    judge::{FLAKY, Stop},
-    model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Tear, Verdict, decimal::grouped},
-    record::Origin,
-};
+use super::{Asked, Cause, Explanation, Finding, Proof, Rerun, steps::Step};
+use crate::app::{Opened, Standing, VerdictView, words};
+use crate::explain::{self, Diagnosis, Example, Kind};
+use crate::judge::{FLAKY, Stop};
+use crate::model::{Count, Digest, Event, Exit, Fate, Leaf, Recovery, Tear, Verdict, decimal::grouped};
+use crate::record::Origin;
 use anyhow::Result;
 use std::collections::BTreeMap;
 

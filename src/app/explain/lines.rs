@@ -1,10 +1,8 @@
 //! An explanation as lines of text, for both front ends.
 
-use super::{Advice, Cause, Explanation, Finding, Judged, Proof, Rerun, Step};
-use crate::{
-    app::{Standing, words},
-    model::{Count, decimal::grouped},
-};
+use super::{Advice, Cause, Explanation, Finding, Judged, Proof, Rerun, steps::Step};
+use crate::app::{Standing, words};
+use crate::model::{Count, decimal::grouped};
 
 /// How many operations of a list are shown, and how many lines of the commands' output.
 const STEPS_SHOWN: usize = 4;

@@ -6,17 +6,15 @@ mod findings;
 mod lines;
 mod steps;
 
-pub use compare::{Comparison, Row, compare, find_side};
+pub use compare::{Comparison, compare, find_side};
 pub use lines::{Line, Tone};
-pub use steps::Step;
 
-use super::Standing;
-use crate::{
-    explain::Fix,
-    model::{Conclusion, Count, CrashModel, decimal},
-};
+use crate::app::Standing;
+use crate::explain::Fix;
+use crate::model::{Conclusion, Count, CrashModel, decimal};
 use serde::Serialize;
 use std::{collections::BTreeMap, time::Duration};
+use steps::Step;
 
 pub const PROOF_BUDGET: Duration = Duration::from_secs(600);
 

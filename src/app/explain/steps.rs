@@ -1,12 +1,9 @@
 //! Single events in words, and which of them come from the same code.
 
-use crate::{
-    app::views::Describer,
-    app::{Opened, source::SiteView},
-    explain::paths,
-    judge::classes::Atlas,
-    model::{Body, Digest, Event, Fate, FileId},
-};
+use crate::app::{Opened, SiteView, views::Describer};
+use crate::explain::paths;
+use crate::judge::classes::Atlas;
+use crate::model::{Body, Digest, Event, Fate, FileId};
 use serde::Serialize;
 
 /// How many lines of source go on each side of a step's own.

@@ -1,13 +1,11 @@
 //! The runs of a store: listing them, and finding one.
 
-use super::OpenedRun;
-use crate::{
-    app::{
-        Opened,
-        catalog::{is_short_for, lookup},
-    },
-    store::{Entry, RunEntry, Status, Store},
+use super::{opened::OpenedRun, racing::SUFFIX};
+use crate::app::{
+    Opened,
+    catalog::{is_short_for, lookup},
 };
+use crate::store::{Entry, RunEntry, Status, Store};
 use anyhow::{Context, Result, bail};
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -74,7 +72,7 @@ fn find_run(store: &Store, wanted: &str) -> Result<Option<RunEntry>> {
         names.iter().filter(|(name, _)| is_it(name)).map(|(_, entry)| entry.clone()).collect()
     };
     let such = |is_it: &dyn Fn(&RunEntry) -> bool| entries.iter().filter(|it| is_it(it)).cloned().collect();
-    let is_short = |name: &str| is_short_for(wanted, name.trim_end_matches(super::racing::SUFFIX));
+    let is_short = |name: &str| is_short_for(wanted, name.trim_end_matches(SUFFIX));
     let mut found = named(&|name| name == wanted);
     // Where `run` and a race share a name, only a failure of the race comes before the stream's own run.
     if store.names()?.iter().any(|(name, _)| name == wanted) {

@@ -1,14 +1,12 @@
 //! Puts each distinct stream of a race through the pipeline, once.
 
-use crate::{
-    app::{PoolJudges, Request, words},
-    judge::{JudgeError, Stop},
-    model::{Conclusion, Digest, Event},
-    pipeline::{Limits, Run, Source},
-    race::{Outcome, files_digest},
-    record::Recording,
-    store::{RaceEntry, Status, Store},
-};
+use crate::app::{PoolJudges, Request, words};
+use crate::judge::{JudgeError, Stop};
+use crate::model::{Conclusion, Digest, Event};
+use crate::pipeline::{Limits, PendingJob, Pipeline};
+use crate::race::{Outcome, files_digest};
+use crate::record::Recording;
+use crate::store::{RaceEntry, Status, Store};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{
     collections::BTreeMap,
@@ -120,7 +118,10 @@ impl<'a> CrashTests<'a> {
         ensure!(operates, "the program changed nothing in its working folder, so the judge has nothing to judge");
         let request = Request { limits, ..self.request.clone() };
         let job = request.job(recording.clone(), &PoolJudges::default(), self.stop)?;
-        let run = Run::start(self.open(seen)?, vec![Source { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])?;
+        let run = Pipeline::start(
+            self.open(seen)?,
+            vec![PendingJob { name: job.name.clone(), record: Box::new(|_| Ok(job)) }],
+        )?;
         while !run.snapshot().finished && !self.stop.requested() {
             thread::sleep(Duration::from_millis(2));
         }

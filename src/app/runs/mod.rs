@@ -3,18 +3,16 @@
 mod catalog;
 mod crash_tests;
 mod opened;
-pub(super) mod racing;
+mod racing;
 mod recipe;
 mod replaying;
 mod report;
 mod steps;
 
 pub use catalog::{Both, Found, find_either, list_runs};
-pub use opened::OpenedRun;
-pub(super) use opened::terms;
-pub(super) use racing::kept_by_run;
-pub use racing::{RaceRequest, Search, race};
+pub use opened::{OpenedRun, terms};
+pub use racing::{RaceRequest, SUFFIX, Search, kept_by_run, race};
 pub use recipe::quote;
 pub use replaying::Replayed;
-pub use report::{Blame, RaceReport, RunReport};
+pub use report::{RaceReport, RunReport};
 pub use steps::{StepView, Whereabouts};

@@ -1,22 +1,19 @@
 //! One stored run: its steps by name, its bookmarks, and consent to its program.
 
-use super::{catalog::require_run, quote};
-use crate::{
-    app::extract::shell_in,
-    model::{CrashModel, Digest, Plan, Tear, decimal},
-    race::shown_variables,
-    record::Recording,
-    store::{Bookmark, Place, RunEntry, Store},
-    trace::scheduler::Run,
-};
+use super::{catalog::require_run, recipe::quote};
+use crate::app::extract::shell_in;
+use crate::model::{CrashModel, Digest, Event, Plan, Tear, decimal};
+use crate::record::Recording;
+use crate::scheduler::{Run, shown_variables};
+use crate::store::{Bookmark, Place, RunEntry, Store};
 use anyhow::{Context, Result, ensure};
 use std::sync::Arc;
 
 pub struct OpenedRun {
-    pub(in crate::app) store: Arc<Store>,
+    pub store: Arc<Store>,
     pub entry: RunEntry,
     pub run: Run,
-    pub(in crate::app) recording: Recording,
+    pub recording: Recording,
 }
 
 impl OpenedRun {
@@ -59,8 +56,7 @@ impl OpenedRun {
     /// Runs `$SHELL` in a temporary copy of the working folder as it was just before a step.
     pub fn shell(&self, step: usize) -> Result<u8> {
         let (stream, events) = (&self.recording.stream, self.step(step)?.events);
-        let marks =
-            stream.events[..events].iter().filter(|event| matches!(event, crate::model::Event::Mark(_))).count();
+        let marks = stream.events[..events].iter().filter(|event| matches!(event, Event::Mark(_))).count();
         let image = Plan::new(stream.clone(), CrashModel::new(Tear::None))?.crash_free(events);
         shell_in(&image, &stream.marks_file(marks), false)
     }
@@ -103,6 +99,6 @@ impl OpenedRun {
 }
 
 /// What consent is to. It covers the inputs and the folder, which hold the program.
-pub(in crate::app) fn terms(entry: &RunEntry, run: &Run) -> Digest {
+pub fn terms(entry: &RunEntry, run: &Run) -> Digest {
     Digest::of(&("run", entry.id, entry.recording, &run.command, &run.inputs, &entry.withheld))
 }

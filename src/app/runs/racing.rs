@@ -1,17 +1,19 @@
 //! `race` and `fork`: search, shrink, replay both runs, and keep them.
 
 use super::{
-    Blame, OpenedRun, RaceReport, crash_tests::CrashTests, opened::terms, recipe::command, replaying::Setting,
+    crash_tests::CrashTests,
+    opened::{OpenedRun, terms},
+    recipe::command,
+    replaying::Setting,
+    report::{Blame, RaceReport},
 };
-use crate::{
-    app::{Request, Subject, attempts::Begun},
-    judge::Stop,
-    model::{Conclusion, Digest},
-    race::{self, Census, Outcome, Progress, Race, Shrunk, Trial},
-    record::stage::{Played, Stage},
-    store::{RaceEntry, RunEntry, Store, Strictness},
-    trace::scheduler::{Ending, Options, Preemption, Run, Schedule},
-};
+use crate::app::{Request, Subject, attempts::Begun};
+use crate::judge::Stop;
+use crate::model::{Conclusion, Digest};
+use crate::race::{self, Census, Outcome, Progress, Race, Shrunk, Trial};
+use crate::record::program::{Played, Stage};
+use crate::scheduler::{self, Ending, Options, Preemption, Run, Schedule};
+use crate::store::{RaceEntry, RunEntry, Store, Strictness};
 use anyhow::{Result, bail, ensure};
 use std::{
     path::Path,
@@ -19,7 +21,7 @@ use std::{
 };
 
 /// What a race's name has after its program's, so that `run` and `race` never hide each other's result.
-pub(in crate::app) const SUFFIX: &str = "+race";
+pub const SUFFIX: &str = "+race";
 
 /// What a fork says in the place of "passes", of a program that has a judge.
 const UNTESTED: &str = "exits 0, not crash-tested";
@@ -302,7 +304,7 @@ fn witness(race: &Race, Trial { preemptions, outcome }: Trial, name: &str) -> Re
     let outcome = if is_failure_kept { again } else { outcome };
     let ending = if is_failure_kept { outcome.to_string() } else { played.run.ending.to_string() };
     played.recording.notes.clear();
-    let withheld = race::withhold(&mut played.run.command.environment, needed.as_deref().unwrap_or_default());
+    let withheld = scheduler::withhold(&mut played.run.command.environment, needed.as_deref().unwrap_or_default());
     let entry = RunEntry {
         name: format!("{name}/{}", if outcome.is_failure() { "failing" } else { "passing" }),
         outcome: if repeats { outcome.to_string() } else { format!("{ending}, and does not repeat") },
@@ -316,8 +318,8 @@ fn witness(race: &Race, Trial { preemptions, outcome }: Trial, name: &str) -> Re
 }
 
 /// The run of `tearline run`. Its program is run only once, so no variable is known to be needed.
-pub(in crate::app) fn kept_by_run(request: &Request, mut run: Run) -> (RunEntry, Run) {
-    let withheld = race::withhold(&mut run.command.environment, &[]);
+pub fn kept_by_run(request: &Request, mut run: Run) -> (RunEntry, Run) {
+    let withheld = scheduler::withhold(&mut run.command.environment, &[]);
     (RunEntry { name: request.name(), command: command(&["run".into()], request), withheld, ..new_entry(&run) }, run)
 }
 

@@ -1,6 +1,7 @@
 //! The shell command that makes a run again.
 
 use crate::app::{Request, Subject, words::printable};
+use crate::judge::command::Commands;
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
 /// One word for a shell, in which nothing can steer a terminal.
@@ -27,7 +28,7 @@ pub(super) fn command(start: &[String], request: &Request) -> String {
     let (model, usual, bound) = (request.model, request.subject.usual_model(), request.limits.bound);
     let lower = |name: String| name.to_lowercase();
     let ignored = program.ignore.iter().map(|glob| ("ignore", Some(glob.clone())));
-    let timeout = Some(commands.timeout).filter(|timeout| *timeout != crate::judge::command::Commands::USUAL_TIMEOUT);
+    let timeout = Some(commands.timeout).filter(|timeout| *timeout != Commands::USUAL_TIMEOUT);
     let rest = [
         ("mark", program.mark.clone()),
         ("recover", commands.recover.clone()),

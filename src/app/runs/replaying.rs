@@ -1,13 +1,11 @@
 //! Plays a stored run again: to verify it, under gdb, or to vary its end.
 
-use super::{OpenedRun, StepView};
-use crate::{
-    judge::Stop,
-    model::Digest,
-    race::{self, Divergence},
-    record::stage::Stage,
-    trace::scheduler::{Ending, Input, Options, Schedule, StandIns},
-};
+use super::{opened::OpenedRun, steps::StepView};
+use crate::judge::Stop;
+use crate::model::Digest;
+use crate::race::{self, Divergence};
+use crate::record::program::Stage;
+use crate::scheduler::{self, Ending, Input, Options, Schedule, StandIns};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::{ffi::OsString, process::Command, sync::Arc};
@@ -125,11 +123,11 @@ impl OpenedRun {
     }
 
     /// Verifies the run, and gives it the values of just those withheld variables that it needs. The store is unchanged.
-    pub(in crate::app) fn settle_variables(&mut self, stop: &Stop) -> Result<()> {
+    pub fn settle_variables(&mut self, stop: &Stop) -> Result<()> {
         let Setting { mut stage, options, .. } = self.verified(stop)?;
         if !self.entry.withheld.is_empty() {
             let needed = race::needed(&stage, (&self.run, &self.recording.stream), &options, stop);
-            race::withhold(&mut stage.command.environment, &needed.context("the run does not repeat")?);
+            scheduler::withhold(&mut stage.command.environment, &needed.context("the run does not repeat")?);
             (self.run.command, self.entry.withheld) = (stage.command, Vec::new());
         }
         Ok(())
@@ -156,7 +154,7 @@ impl OpenedRun {
             entry.name
         );
         let mut stage = Stage::of(&self.run, &self.recording);
-        let changed_variables = race::restore(&mut stage.command.environment, &entry.withheld);
+        let changed_variables = scheduler::restore(&mut stage.command.environment, &entry.withheld);
         let changed = if entry.packed { Vec::new() } else { race::changed_inputs(&self.run) };
         let copy = |input: &Input| match input {
             Input::File { contents: Some(digest), .. } if entry.packed => {

@@ -1,14 +1,15 @@
 //! A race's result and a run's description, with the keys that `--json` promises.
 
-use super::{OpenedRun, StepView, steps::preemptions_in_words};
-use crate::{
-    app::words::count,
-    model::{Bound, Conclusion, Digest},
-    race::{Census, Outcome, Shrunk, files_digest, write_schedule},
-    record::{program::stacks, stage::Played},
-    store::RunEntry,
-    trace::scheduler::{Input, Preemption},
+use super::{
+    opened::OpenedRun,
+    steps::{StepView, preemptions_in_words},
 };
+use crate::app::words::count;
+use crate::model::{Bound, Conclusion, Digest};
+use crate::race::{Census, Outcome, Shrunk, files_digest, write_schedule};
+use crate::record::program::{Played, stacks};
+use crate::scheduler::{Input, Preemption};
+use crate::store::RunEntry;
 use serde::Serialize;
 
 const SEARCHED: &str = "Schedules are searched, not exhausted: one that was not tried may fail, \

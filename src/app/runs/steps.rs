@@ -1,11 +1,9 @@
 //! A run's steps as a front end shows them.
 
-use super::OpenedRun;
-use crate::{
-    app::source::SiteView,
-    model::{Site, Sites},
-    trace::scheduler::{Action, Phase, Preemption, Run, Step},
-};
+use super::opened::OpenedRun;
+use crate::app::SiteView;
+use crate::model::{Site, Sites};
+use crate::scheduler::{Action, Phase, Preemption, Run, Step};
 use anyhow::{Context, Result};
 use serde::Serialize;
 

@@ -1,9 +1,7 @@
 //! A user's notes on the places of a stream or a run. A place has at most one bookmark.
 
-use crate::{
-    app::{Opened, runs::Both},
-    store::{Bookmark, Place},
-};
+use crate::app::{Opened, runs::Both};
+use crate::store::{Bookmark, Place};
 use anyhow::{Result, bail, ensure};
 
 impl Opened {

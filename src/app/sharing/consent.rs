@@ -1,12 +1,15 @@
 //! An imported stream's commands are someone else's, and run only once the user has agreed to them.
 
-use crate::{app::Opened, judge::command::Commands, model::Digest, store::Entry};
+use crate::app::Opened;
+use crate::judge::command::Commands;
+use crate::model::Digest;
+use crate::store::Entry;
 use anyhow::{Context, Result, ensure};
 use std::env;
 
 impl Opened {
     /// The only way to a stored stream's commands for running them.
-    pub(in crate::app) fn commands(&self) -> Result<Commands> {
+    pub fn commands(&self) -> Result<Commands> {
         let entry = &self.status.entry;
         let commands = entry.commands.clone().context("the stream has no judge")?;
         if !entry.imported {
@@ -39,7 +42,7 @@ pub(super) fn needs_consent(entry: &Entry) -> bool {
 }
 
 /// What consent is to. It covers the recording too, since a command may run one of a state's files.
-pub(in crate::app) fn terms(entry: &Entry) -> Digest {
+pub fn terms(entry: &Entry) -> Digest {
     Digest::of(&(entry.id, entry.recording, command_lines(entry)))
 }
 

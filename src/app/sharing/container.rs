@@ -71,7 +71,7 @@ impl Sections {
         Ok(sections)
     }
 
-    pub(in crate::app) fn take(&mut self, name: &str) -> Result<Vec<u8>> {
+    pub fn take(&mut self, name: &str) -> Result<Vec<u8>> {
         self.0.remove(name).with_context(|| format!("it has no {name} section"))
     }
 }

@@ -1,18 +1,15 @@
 //! Writes a stream with its verdicts, a run with its peer, or both, to one file. Bookmarks go with them.
 
 use super::{
-    Sections,
     allowance::Allowance,
-    container::MAGIC,
+    container::{MAGIC, Sections},
     parcel::{BOOKMARKS, Heading, OUTPUTS, RECORDING, STREAM, VERDICTS},
     recordings, runs,
 };
-use crate::{
-    app::{Opened, runs::OpenedRun},
-    judge::Stop,
-    model::Digest,
-    store::{Bookmark, Place, replace_file},
-};
+use crate::app::{Opened, runs::OpenedRun};
+use crate::judge::Stop;
+use crate::model::Digest;
+use crate::store::{Bookmark, Place, replace_file};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::{

@@ -4,19 +4,17 @@
 //! and the stream's entry points there until the stream is next judged here.
 
 use super::{
-    Sections,
     allowance::Allowance,
     consent::{needs_consent, terms},
+    container::Sections,
     parcel::{Parcel, STREAM},
     runs::Runs,
     verdicts,
 };
-use crate::{
-    app::runs::OpenedRun,
-    judge::command::Commands,
-    model::{Diagram, Digest, Totals},
-    store::{Arrival, Bookmark, Effort, Entry, Outline, Outputs, Status, Store},
-};
+use crate::app::runs::OpenedRun;
+use crate::judge::command::Commands;
+use crate::model::{Diagram, Digest, Totals};
+use crate::store::{Arrival, Bookmark, Effort, Entry, Outline, Outputs, Status, Store};
 use anyhow::{Context, Result, ensure};
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},

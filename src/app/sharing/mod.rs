@@ -14,11 +14,10 @@ mod recordings;
 mod runs;
 mod verdicts;
 
-pub use consent::command_lines;
-pub(super) use consent::terms;
+pub use consent::{command_lines, terms};
 pub use container::Sections;
 pub use export::{Carried, export};
 pub use import::{Arrived, ImportOptions, Imported, import};
-pub(super) use parcel::read_plan;
-pub(super) use runs::files;
-pub(super) use verdicts::read_diagram;
+pub use parcel::read_plan;
+pub use runs::files;
+pub use verdicts::read_diagram;

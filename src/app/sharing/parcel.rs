@@ -1,12 +1,10 @@
 //! What an export's sections hold, and one export read and checked whole.
 
-use super::{Sections, allowance::Allowance, recordings, verdicts};
-use crate::{
-    judge::{Grain, Profile, command::Commands},
-    model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Stream, Totals},
-    record::{Origin, Recording},
-    store::{Bookmark, Demands, Effort, Entry, Outputs, Place, Status},
-};
+use super::{allowance::Allowance, container::Sections, recordings, verdicts};
+use crate::judge::{Grain, Profile, command::Commands};
+use crate::model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Stream, Totals};
+use crate::record::{Origin, Recording};
+use crate::store::{Bookmark, Demands, Effort, Entry, Outputs, Place, Status};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -120,7 +118,7 @@ impl Parcel {
 }
 
 /// The plan of a recording that a coordinator has published.
-pub(in crate::app) fn read_plan(bytes: &[u8], model: CrashModel, limit_mebibytes: u32) -> Result<(Plan, Origin)> {
+pub fn read_plan(bytes: &[u8], model: CrashModel, limit_mebibytes: u32) -> Result<(Plan, Origin)> {
     let allowance = Allowance::new(limit_mebibytes);
     let recording: Recording = allowance.decode(RECORDING, bytes)?;
     recordings::check(&recording, &allowance)?;

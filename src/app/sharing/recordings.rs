@@ -5,12 +5,10 @@
 //! created in such a tree, each at a new name, so nothing is written through a symbolic link.
 
 use super::allowance::Allowance;
-use crate::{
-    model::{Attribute, Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Scope, Stream},
-    pool::{MAX_SLOTS, Promises, format::Geometry},
-    record::{Origin, Recording},
-    trace::Sandbox,
-};
+use crate::model::{Attribute, Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Scope, Stream};
+use crate::pool::{MAX_SLOTS, Promises, format::Geometry};
+use crate::record::{Origin, Recording};
+use crate::sandbox::Sandbox;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{HashMap, HashSet};
 

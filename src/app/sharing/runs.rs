@@ -3,16 +3,15 @@
 //! A copy is kept under the hash of its contents. The paths in a run are only ever looked at, or made inside a
 //! replay's own scratch space.
 
-use super::{Carried, Sections, allowance::Allowance, import::add_bookmarks, parcel::Parcel, recordings};
-use crate::{
-    app::{Opened, runs::OpenedRun},
-    judge::Stop,
-    model::Digest,
-    race,
-    record::Recording,
-    store::{Bookmark, Place, RunEntry, Store},
-    trace::scheduler::{Input, Run},
+use super::{
+    allowance::Allowance, container::Sections, export::Carried, import::add_bookmarks, parcel::Parcel, recordings,
 };
+use crate::app::{Opened, runs::OpenedRun};
+use crate::judge::Stop;
+use crate::model::Digest;
+use crate::record::Recording;
+use crate::scheduler::{self, Input, Run};
+use crate::store::{Bookmark, Place, RunEntry, Store};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -38,7 +37,7 @@ pub(super) struct Runs {
     copies: BTreeMap<Digest, Bytes>,
 }
 
-pub(in crate::app) fn files(run: &Run) -> impl Iterator<Item = (&OsStr, Digest)> {
+pub fn files(run: &Run) -> impl Iterator<Item = (&OsStr, Digest)> {
     run.inputs.iter().filter_map(|(path, input)| match input {
         Input::File { contents, .. } => Some((path.as_os_str(), (*contents)?)),
         _ => None,
@@ -74,7 +73,7 @@ pub(super) fn pack(
         });
         let (bookmarks, OpenedRun { entry, run, recording, .. }) = (bookmarks.collect(), opened);
         recordings::check(&recording, &Allowance::new(u32::MAX)).context("an import would refuse its stream")?;
-        let variables = race::shown_variables(&run.command.environment);
+        let variables = scheduler::shown_variables(&run.command.environment);
         carried.variables.extend(variables.map(|(name, _)| name.to_string_lossy().into()));
         carried.runs.push(entry.id);
         let recording = stream.is_none_or(|stream| stream.recording != entry.recording).then_some(recording);

@@ -4,11 +4,9 @@ use super::{
     allowance::Allowance,
     parcel::{OUTPUTS, VERDICTS},
 };
-use crate::{
-    judge::{Evidence, dispute, is_flaky},
-    model::{Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict},
-    store::{Outputs, Tally},
-};
+use crate::judge::{Evidence, dispute, is_flaky};
+use crate::model::{Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict};
+use crate::store::{Outputs, Tally};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 
@@ -45,7 +43,7 @@ pub(super) fn read(
 }
 
 /// One diagram from a worker or a coordinator.
-pub(in crate::app) fn read_diagram(bytes: &[u8], radices: &Radices, bits: usize) -> Result<Diagram, String> {
+pub fn read_diagram(bytes: &[u8], radices: &Radices, bits: usize) -> Result<Diagram, String> {
     let decoded = Allowance::new(DIAGRAM_MEBIBYTES).decode(VERDICTS, bytes);
     decoded.and_then(|decoded| checked(&decoded, radices, bits)).map_err(|error| error.to_string())
 }

@@ -1,10 +1,8 @@
 //! One write's range of its file: before the write, after it, and in a crash state.
 
 use super::Window;
-use crate::{
-    app::Opened,
-    model::{Change, Contents, Count, Event, Fate, FileId, Image, Scene},
-};
+use crate::app::Opened;
+use crate::model::{Change, Contents, Count, Event, Fate, FileId, Image, Scene};
 use anyhow::{Context, Result};
 use std::ops::Range;
 

@@ -1,9 +1,7 @@
 //! The files of a crash state, beside those that the program had at that moment.
 
-use crate::{
-    app::Opened,
-    model::{Body, Contents, Count, FileId, Image, Inode, Name},
-};
+use crate::app::Opened;
+use crate::model::{Body, Contents, Count, FileId, Image, Inode, Name};
 use anyhow::Result;
 use std::collections::{BTreeSet, HashSet};
 

@@ -1,10 +1,8 @@
 //! A segment's states as a grid of cells, each of which opens into a grid of its own.
 
 use super::Split;
-use crate::{
-    app::Opened,
-    model::{Count, Diagram, Radices},
-};
+use crate::app::Opened;
+use crate::model::{Count, Diagram, Radices};
 use anyhow::Result;
 use num_integer::Integer;
 use num_traits::ToPrimitive;

@@ -10,14 +10,13 @@ mod what_if;
 
 pub use bytes::{Agreement, ByteRow, ROW_BYTES, WriteBytes};
 pub use files::{FileDifference, FileRow, FileShape};
-pub use map::{MapCell, StateMap};
+pub use map::StateMap;
 pub use origin::EventOrigin;
 pub use shares::Shares;
-pub(super) use timeline::Describer;
-pub use timeline::{EventKind, Moment, Timeline};
-pub use what_if::{Choice, Flip, Trial};
+pub use timeline::{Describer, EventKind, Moment, Timeline};
+pub use what_if::{Flip, Trial};
 
-use super::Standing;
+use crate::app::Standing;
 use crate::model::{Count, Leaf};
 use std::ops::Range;
 

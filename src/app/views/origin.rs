@@ -1,10 +1,8 @@
 //! Where one event came from.
 
 use super::timeline::Describer;
-use crate::{
-    app::{Opened, source::SiteView},
-    model::{Count, Fate},
-};
+use crate::app::{Opened, SiteView};
+use crate::model::{Count, Fate};
 use anyhow::{Result, ensure};
 
 /// Lines of source on each side of the call.

@@ -1,10 +1,8 @@
 //! How a segment's verdicts divide by the fate of each pending operation.
 
 use super::Split;
-use crate::{
-    app::Opened,
-    model::{Count, Cube, Diagram, Landing, Observation},
-};
+use crate::app::Opened;
+use crate::model::{Count, Cube, Diagram, Landing, Observation};
 use anyhow::Result;
 
 /// The states in which one operation has each fate. A fate that it cannot have holds no states.

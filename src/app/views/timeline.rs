@@ -1,10 +1,8 @@
 //! A stream's events in order, with a row for each segment at its cut.
 
 use super::Window;
-use crate::{
-    app::Opened,
-    model::{Body, Change, Conclusion, Count, Event, Fate, FileId, Name, Scope, Segment},
-};
+use crate::app::Opened;
+use crate::model::{Body, Change, Conclusion, Count, Event, Fate, FileId, Name, Scope, Segment};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
@@ -67,7 +65,7 @@ impl Opened {
 }
 
 /// Puts events in words, moving forward through a stream with each inode's latest name.
-pub(in crate::app) struct Describer<'a> {
+pub struct Describer<'a> {
     events: &'a [Event],
     verb: &'static str,
     passed: usize,

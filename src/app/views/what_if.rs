@@ -1,10 +1,8 @@
 //! A mask that the user changes at will, and the verdict of every state one change away.
 
 use super::Window;
-use crate::{
-    app::{Opened, Standing, VerdictView},
-    model::{Count, Fate, Leaf, Mask},
-};
+use crate::app::{Opened, Standing, VerdictView};
+use crate::model::{Count, Fate, Leaf, Mask};
 use anyhow::Result;
 
 #[derive(Clone, Debug)]

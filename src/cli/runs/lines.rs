@@ -1,14 +1,12 @@
 //! Races and runs as lines of plain text.
 
-use crate::{
-    app::{
-        runs::{RaceReport, Replayed, RunReport, StepView, Whereabouts},
-        words::{self, count},
-    },
-    cli::print::{columns, store_option},
-    model::{Conclusion, Digest},
-    store::{RaceEntry, RunEntry},
+use crate::app::{
+    runs::{RaceReport, Replayed, RunReport, StepView, Whereabouts},
+    words::{self, count},
 };
+use crate::cli::print::{columns, store_option};
+use crate::model::{Conclusion, Digest};
+use crate::store::{RaceEntry, RunEntry};
 use serde_json::json;
 use std::path::Path;
 

@@ -4,16 +4,19 @@ mod lines;
 
 pub use lines::{describe, origin, races, row, table};
 
-use super::{Common, args::RunArgs, exit_status, judging};
-use crate::{
-    app::{
-        self,
-        runs::{self, OpenedRun, RaceReport, RaceRequest, Search},
-        words::{self, parse_duration},
-    },
-    race::{Progress, parse_schedule},
-    trace::scheduler::Preemption,
+use crate::app::{
+    self,
+    runs::{self, OpenedRun, RaceReport, RaceRequest, Search},
+    words::{self, parse_duration},
 };
+use crate::cli::{
+    Common,
+    args::RunArgs,
+    exit_status,
+    judging::{self, LOG_EVERY},
+};
+use crate::race::{Progress, parse_schedule};
+use crate::scheduler::Preemption;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use indicatif::ProgressBar;
@@ -170,7 +173,7 @@ fn watched<T>(search: impl FnOnce(&Progress) -> T) -> T {
                     String::new()
                 };
                 let line = format!("{}, {failing} failing{shrinking}", words::count(schedules, "schedule"));
-                if bar.is_hidden() && logged.elapsed() >= judging::LOG_EVERY {
+                if bar.is_hidden() && logged.elapsed() >= LOG_EVERY {
                     writeln!(io::stderr(), "{line}").ok();
                     logged = Instant::now();
                 }

@@ -1,7 +1,8 @@
 //! Finds a check that passes over the failure of one of its own programs, as `gzip -t f | cat` does.
 
 use super::{runner::Execution, settings::Step};
-use crate::{judge::BLIND, model::Digest};
+use crate::judge::BLIND;
+use crate::model::Digest;
 use std::collections::BTreeSet;
 
 /// What the programs of the check and the dump do with no crash.

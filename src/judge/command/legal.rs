@@ -9,11 +9,9 @@ use super::{
     runner::{Ending, Execution, Void},
     settings::Step,
 };
-use crate::{
-    judge::Stop,
-    model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict},
-    record::Origin,
-};
+use crate::judge::Stop;
+use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
+use crate::record::Origin;
 use std::{collections::BTreeMap, sync::OnceLock};
 
 /// How much of a version's last line the report quotes, in characters.

@@ -2,6 +2,7 @@
 
 mod blind;
 mod legal;
+mod observer;
 mod outside;
 mod promises;
 mod runner;
@@ -11,21 +12,21 @@ mod untested;
 mod version;
 mod vet;
 
-pub use segment::Examination;
+pub use observer::{ObservedJob, Sight, Use};
 pub use settings::Commands;
 
-use super::{
+use crate::files::Shift;
+use crate::judge::{
     BLIND, Evidence, Grain, Judge, JudgeError, Profile, SegmentJudge, Stop,
     classes::{Asked, Atlas, Memory},
 };
-use crate::{
-    model::{Action, Attribute, BitName, Digest, Event, Image, Operation, Plan, Query, Scene, Segment, Time},
-    record::{Circumstances, Origin},
-    trace::{Bench, Isolation, Sandbox, Shift},
-};
+use crate::model::{Action, Attribute, BitName, Digest, Event, Image, Operation, Plan, Query, Scene, Segment, Time};
+use crate::record::{Circumstances, Origin};
+use crate::sandbox::{Bench, Isolation, Sandbox};
 use blind::Habits;
 use legal::Versions;
 use runner::{Ending, Execution, Runner, Trial};
+use segment::Opened;
 use std::{
     collections::BTreeSet,
     sync::{
@@ -34,6 +35,7 @@ use std::{
     },
 };
 use untested::Untested;
+use version::Parts;
 
 const CORRUPT: usize = 0;
 const LOST: usize = 1;
@@ -45,7 +47,7 @@ pub struct CommandJudge {
     runner: Runner,
     plan: Arc<Plan>,
     profile: Profile,
-    parts: version::Parts,
+    parts: Parts,
     notes: Vec<String>,
     atlas: Atlas,
     versions: Versions,
@@ -193,10 +195,10 @@ impl Judge for CommandJudge {
     }
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(segment::Opened::new(self, scene)))
+        Ok(Box::new(Opened::new(self, scene)))
     }
 
-    fn parts(&self) -> version::Parts {
+    fn parts(&self) -> Parts {
         self.parts.clone()
     }
 

@@ -2,12 +2,13 @@
 //!
 //! A file is stamped after each execution, since only then is it known to be used.
 
-use super::Commands;
-use crate::{
-    judge::Outside,
-    model::Digest,
-    trace::{Sandbox, Sight, Use},
+use super::{
+    observer::{Sight, Use},
+    settings::Commands,
 };
+use crate::judge::evidence::Outside;
+use crate::model::Digest;
+use crate::sandbox::Sandbox;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,

@@ -7,11 +7,9 @@ use super::{
     runner::{Ending, Void},
     settings::Step,
 };
-use crate::{
-    judge::Stop,
-    model::{Bits, Digest, Event, Exit, Leaf, Scope, Stream, Verdict},
-    record::Origin,
-};
+use crate::judge::Stop;
+use crate::model::{Bits, Digest, Event, Exit, Leaf, Scope, Stream, Verdict};
+use crate::record::Origin;
 use std::{collections::BTreeMap, sync::OnceLock};
 
 /// What is known of whether a mark is a promise.

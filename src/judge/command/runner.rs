@@ -1,11 +1,15 @@
 //! Runs the commands on one image.
 
-use super::{Commands, outside::Watch, settings::Step, untested::Untested};
-use crate::{
-    judge::{Outside, Stop},
-    model::{Digest, Exit, FileId, Image},
-    trace::{Bench, Environment, Job, Ran, Sight, TraceError},
+use super::{
+    observer::{ObservedJob, Sight},
+    outside::Watch,
+    settings::{Commands, Step},
+    untested::Untested,
 };
+use crate::judge::{Stop, evidence::Outside};
+use crate::model::{Digest, Exit, FileId, Image};
+use crate::ptrace::TraceError;
+use crate::sandbox::{Bench, Environment, Ran};
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
@@ -119,11 +123,11 @@ impl Trial<'_> {
             return Err(TraceError::Stopped.into());
         }
         let Runner { commands, is_device, untested, watch, .. } = self.runner;
-        let mut job = Job::start(bench, &self.image)?;
+        let mut job = ObservedJob::start(bench, &self.image)?;
         let mut environment = self.runner.environment.clone();
-        environment.insert("TEARLINE_MARKS".into(), job.provide("marks", self.marks)?.into());
+        environment.insert("TEARLINE_MARKS".into(), job.provide_marks(self.marks)?.into());
         if *is_device && let Some(name) = self.image.entries(FileId::ROOT).keys().next() {
-            environment.insert("TEARLINE_IMAGE".into(), job.state().join(OsStr::from_bytes(name)).into());
+            environment.insert("TEARLINE_IMAGE".into(), job.job.state().join(OsStr::from_bytes(name)).into());
         }
         self.executions += 1;
         let mut steps = Vec::new();

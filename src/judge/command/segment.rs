@@ -5,14 +5,12 @@ use super::{
     runner::{Trial, Void},
     settings::Step,
 };
-use crate::{
-    judge::{
-        Evidence, FLAKY, Grain, JudgeError, Ruling, SegmentJudge, Stop,
-        classes::{Asked, Resolver},
-    },
-    model::{Block, Cube, Diagram, Digest, Leaf, Observation, Query, Recovery, Scene, Verdict},
-    trace::TraceError,
+use crate::judge::{
+    Evidence, FLAKY, Grain, JudgeError, Ruling, SegmentJudge, Stop,
+    classes::{Asked, Resolver},
 };
+use crate::model::{Block, Cube, Diagram, Digest, Leaf, Observation, Query, Recovery, Scene, Verdict};
+use crate::ptrace::TraceError;
 use std::sync::{Arc, atomic::Ordering};
 
 pub(super) struct Opened {

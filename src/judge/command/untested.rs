@@ -1,9 +1,7 @@
 //! What a program wrote outside its recorded folders. No state holds it, so a judge that looks for it proves nothing.
 
-use crate::{
-    record::Circumstances,
-    trace::{Sight, Use},
-};
+use super::observer::{Sight, Use};
+use crate::record::Circumstances;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,

@@ -1,10 +1,9 @@
 //! What a command judge's verdicts rest on, besides the state and the outside files that it is seen to use.
 
-use super::Commands;
-use crate::{
-    model::Digest,
-    trace::{Environment, Isolation, inherited_environment, ptrace_available},
-};
+use super::settings::Commands;
+use crate::model::Digest;
+use crate::ptrace::ptrace_available;
+use crate::sandbox::{Environment, Isolation, inherited_environment};
 use std::{collections::BTreeMap, ffi::OsStr, fs, time::SystemTime};
 
 /// These are set for each job, and never inherited.

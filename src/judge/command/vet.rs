@@ -7,11 +7,9 @@ use super::{
     runner::{Execution, Trial, Void},
     settings::Step,
 };
-use crate::{
-    judge::{JudgeError, Stop},
-    model::{Digest, Exit},
-    trace::TraceError,
-};
+use crate::judge::{JudgeError, Stop};
+use crate::model::{Digest, Exit};
+use crate::ptrace::TraceError;
 use rayon::prelude::*;
 use std::time::Instant;
 

@@ -6,13 +6,11 @@ use super::{
     device::{Access, Device, GROUP_THREADS, dispatch, unjudged},
     layout::{OUTCOME_NO_ROOT, OUTCOME_WALKED},
 };
-use crate::{
-    judge::JudgeError,
-    model::{Action, Block, Contents, Effect, FileId, Scene},
-    pool::{
-        Bit,
-        format::{Geometry, UNIT_BYTES},
-    },
+use crate::judge::JudgeError;
+use crate::model::{Action, Block, Contents, Effect, FileId, Scene};
+use crate::pool::{
+    Bit,
+    format::{Geometry, UNIT_BYTES},
 };
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};

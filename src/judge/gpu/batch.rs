@@ -1,16 +1,15 @@
 //! Takes a block through any judge's kernel in batches, and gives its diagram.
 
 use super::{
-    Gpu, Spent,
     audit::FINDINGS_BYTES,
+    card::Gpu,
     device::unjudged,
     layout::{Batch, Digit, Tally},
     reduce::{self, Lane, REPORT_BYTES, Step},
+    spent::Spent,
 };
-use crate::{
-    judge::{JudgeError, Stop},
-    model::{Block, Diagram, Leaf, NodeId, Radices},
-};
+use crate::judge::{JudgeError, Stop};
+use crate::model::{Block, Diagram, Leaf, NodeId, Radices};
 use std::time::Instant;
 use wgpu::{BindGroup, CommandEncoder};
 

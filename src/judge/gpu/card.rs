@@ -1,11 +1,12 @@
 //! What every stream judged on one adapter shares: the device, compiled kernels and batch memory.
 
 use super::{
-    Adapter, Spent,
+    adapter::Adapter,
     audit::Auditor,
     device::{Access, Device},
     reduce::{Lane, Reducer, STATE_BYTES},
     source::{self, Sets},
+    spent::Spent,
 };
 use crate::judge::JudgeError;
 use rustc_hash::FxHashMap;
@@ -19,13 +20,13 @@ use wgpu::{BindGroupLayout, ComputePipeline};
 const MAX_BATCH_STATES: u32 = 1 << 22;
 
 pub struct Gpu {
-    pub(in crate::judge) adapter: String,
-    pub(in crate::judge) hardware: bool,
-    pub(in crate::judge) device: Device,
-    pub(in crate::judge) batch_states: u32,
+    pub adapter: String,
+    pub hardware: bool,
+    pub device: Device,
+    pub batch_states: u32,
     pub(super) reducer: Reducer,
     pub(super) auditor: Auditor,
-    pub(in crate::judge) layouts: Layouts,
+    pub layouts: Layouts,
     spent: Mutex<Spent>,
     kernels: Mutex<FxHashMap<Sets, Arc<Kernels>>>,
     idle_lanes: Mutex<Vec<Lane>>,
@@ -40,7 +41,7 @@ pub struct Tuning {
 }
 
 /// The three groups of bindings in shaders/disk.wgsl and shaders/batch.wgsl.
-pub(in crate::judge) struct Layouts {
+pub struct Layouts {
     pub promises: BindGroupLayout,
     pub segment: BindGroupLayout,
     pub batch: BindGroupLayout,
@@ -53,7 +54,7 @@ pub(super) struct Kernels {
     pub judge: ComputePipeline,
 }
 
-pub(in crate::judge) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -95,7 +96,7 @@ impl Gpu {
         std::mem::take(&mut lock(&self.spent))
     }
 
-    pub(in crate::judge) fn spend(&self, more: Spent) {
+    pub(super) fn spend(&self, more: Spent) {
         lock(&self.spent).add(more);
     }
 
@@ -110,7 +111,7 @@ impl Gpu {
             return Ok(kernels.clone());
         }
         let started = Instant::now();
-        let (source, Layouts { promises, segment, batch }) = (&source::judge(sets), &self.layouts);
+        let (source, Layouts { promises, segment, batch }) = (&source::judge_source(sets), &self.layouts);
         let compile =
             |entry| self.device.checked(|| Ok(self.device.compile(source, entry, &[promises, segment, batch])));
         let [walks, scan, frame, judge] = std::thread::scope(|scope| {
@@ -126,7 +127,7 @@ impl Gpu {
     }
 
     /// Lends `work` the memory for a batch. After an error that memory is in no known state, and is dropped.
-    pub(in crate::judge) fn with_lane<T>(
+    pub(super) fn with_lane<T>(
         &self,
         states: u32,
         work: impl FnOnce(&mut Lane) -> Result<T, JudgeError>,

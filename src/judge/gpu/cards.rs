@@ -1,6 +1,9 @@
 //! The machine's adapters, each opened once and on first use.
 
-use super::{Adapter, Gpu, adapters, card::lock};
+use super::{
+    adapter::{Adapter, adapters},
+    card::{Gpu, lock},
+};
 use crate::judge::JudgeError;
 use rayon::prelude::*;
 use std::sync::{Arc, Mutex, OnceLock, Weak};

@@ -1,6 +1,6 @@
 //! One open adapter, with its errors turned into reasons for leaving work unjudged.
 
-use super::Adapter;
+use super::adapter::Adapter;
 use crate::judge::JudgeError;
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},

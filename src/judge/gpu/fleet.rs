@@ -1,11 +1,13 @@
 //! One judge over several adapters. A block goes to the least busy, and to another if that one is lost.
 
-use super::{Gpu, GpuJudge, card::lock, device::unjudged};
-use crate::{
-    judge::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop},
-    model::{Block, Digest, Scene, Segment},
-    pool::Promises,
+use super::{
+    GpuJudge,
+    card::{Gpu, lock},
+    device::unjudged,
 };
+use crate::judge::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop};
+use crate::model::{Block, Digest, Scene, Segment};
+use crate::pool::Promises;
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub struct Fleet {

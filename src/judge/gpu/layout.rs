@@ -3,11 +3,8 @@
 //! A flag is a `u32` that is 0 or 1. A structure that holds a [`BitSet`] is aligned to 16 bytes on
 //! the card, which is what the `spare` fields are for.
 
-use crate::{
-    model::{Bits, Recovery, Verdict},
-    pool::format::{Geometry, Header, Key, Named, Pointer, RECORD_UNITS, Version, plain},
-};
-use bytemuck::{Pod, Zeroable};
+use crate::model::{Bits, Recovery, Verdict};
+use crate::pool::format::{Geometry, Header, Key, Named, Pointer, RECORD_UNITS, Version};
 
 pub type BitSet = [u32; 4];
 pub type Pair = [u32; 2];
@@ -51,12 +48,17 @@ macro_rules! describe {
 
 macro_rules! shared {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ident,)* })*) => {
-        plain! { $($(#[$doc])* pub struct $name { $($(#[$field_doc])* pub $field: $type,)* })* }
-        const OWN: &[Layout] = describe! { $($name { $($field: $type),* })* };
+        $(
+            $(#[$doc])*
+            #[repr(C)]
+            #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+            pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+        )*
+        const OWN: &[Layout] = $crate::judge::gpu::layout::describe! { $($name { $($field: $type),* })* };
     };
 }
 
-pub(in crate::judge) use {describe, shared};
+pub(crate) use {describe, shared};
 
 const FORMAT: &[Layout] = describe! {
     Geometry { pool: u32, devices: u32, roots: u32, journal: u32, slots: u32 }

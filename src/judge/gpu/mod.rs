@@ -4,45 +4,47 @@
 
 mod adapter;
 mod audit;
-pub(super) mod batch;
-pub(super) mod card;
+mod batch;
+mod card;
 mod cards;
-pub(super) mod device;
+mod device;
 mod fleet;
-pub(super) mod layout;
+pub mod layout;
 mod promised;
-pub(super) mod reduce;
+mod reduce;
 mod segment;
-pub(super) mod source;
+mod source;
 mod spent;
 mod tables;
-pub(super) mod versions;
+mod versions;
 
 pub use adapter::{Adapter, adapters};
-pub use card::{Gpu, Tuning};
+pub use batch::{Batches, Stages};
+pub use card::{Gpu, Tuning, lock};
 pub use cards::Cards;
+pub use device::{Access, dispatch, unjudged};
 pub use fleet::Fleet;
-pub use layout::{Layout, layouts};
-pub use source::{Sets, judge as shader_source};
+pub use reduce::Lane;
+pub use source::{CANARY, Sets, batch, judge_source};
 pub use spent::Spent;
 
-use super::{Absent, Grain, Judge, JudgeError, Profile, SegmentJudge};
-use crate::{
-    model::{Digest, Scene, Segment},
-    pool::{MAX_SLOTS, Promises, bit_names, format::Geometry},
-};
-use device::unjudged;
+use crate::judge::{Grain, Judge, JudgeError, Profile, SegmentJudge, absent::Absent};
+use crate::model::{Digest, Scene, Segment};
+use crate::pool::{MAX_SLOTS, Promises, bit_names, format::Geometry};
+use card::Kernels;
 use promised::{Ids, Promised};
+use segment::OpenSegment;
+use source::SETS;
 use std::sync::Arc;
 
 /// The room for the sets of slots of a large pool's walks. Every Vulkan device can bind this much.
 const SCRATCH_BYTES: u32 = 1 << 27;
 /// One batch runs while another is read back and a third is set up.
-pub(super) const LANES: usize = 3;
+pub const LANES: usize = 3;
 
 pub struct GpuJudge {
     gpu: Arc<Gpu>,
-    kernels: Arc<card::Kernels>,
+    kernels: Arc<Kernels>,
     promises: Arc<Promises>,
     promised: wgpu::BindGroup,
     ids: Ids,
@@ -84,7 +86,7 @@ impl GpuJudge {
             }
         }
         let (device, tables, sets) = (&gpu.device, Promised::new(&promises), Sets::for_slots(slots));
-        let scratch_words = if sets == Sets::Wide { source::SETS * slots.div_ceil(u32::BITS) } else { 0 };
+        let scratch_words = if sets == Sets::Wide { SETS * slots.div_ceil(u32::BITS) } else { 0 };
         let batch_states = gpu.batch_states.min(SCRATCH_BYTES / 4 / scratch_words.max(1));
         let promised = device.checked(|| {
             let buffers = [
@@ -130,6 +132,6 @@ impl Judge for GpuJudge {
     }
 
     fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(segment::OpenSegment::new(self, scene)?))
+        Ok(Box::new(OpenSegment::new(self, scene)?))
     }
 }

@@ -7,10 +7,8 @@ use super::{
     source::{self, CANARY, LOG_WORDS},
     spent::Stopwatch,
 };
-use crate::{
-    judge::JudgeError,
-    model::{Block, Diagram, Leaf, NodeId, Radices},
-};
+use crate::judge::JudgeError;
+use crate::model::{Block, Diagram, Leaf, NodeId, Radices};
 use rustc_hash::FxHashMap;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, CommandEncoder, ComputePipeline};
 

@@ -1,19 +1,18 @@
 //! One segment on the card: its tables and memos, and the judging of its blocks.
 
 use super::{
-    GpuJudge, Slip, Spent,
+    GpuJudge, Slip,
     audit::Audit,
     batch::{Batches, Stages},
     device::dispatch,
     layout::{self, Anchor, Gathered, JournalSlot, Memo, Row, Walk},
-    reduce::{self, Lane},
+    reduce::{Lane, ROW_WORDS},
     source::CANARY,
+    spent::Spent,
     tables::Tables,
 };
-use crate::{
-    judge::{JudgeError, Ruling, SegmentJudge, Stop},
-    model::{Block, Leaf, Scene},
-};
+use crate::judge::{JudgeError, Ruling, SegmentJudge, Stop};
+use crate::model::{Block, Leaf, Scene};
 use std::{sync::Arc, time::Instant};
 use wgpu::{BindGroup, CommandEncoder};
 
@@ -84,7 +83,7 @@ impl OpenSegment {
 }
 
 impl Stages for OpenSegment {
-    const ROW_WORDS: u32 = reduce::ROW_WORDS;
+    const ROW_WORDS: u32 = ROW_WORDS;
 
     fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, lane: &Lane) {
         dispatch(encoder, &self.judge.kernels.judge, &[&self.judge.promised, &self.tables, batch], block.states);

@@ -4,7 +4,10 @@ use super::{
     device::GROUP_THREADS,
     layout::{self, *},
 };
-use crate::pool::{BITS, ORACLES, format::*};
+use crate::pool::{
+    BITS, ORACLES,
+    format::{self, *},
+};
 
 /// Any number with three bits set.
 pub const CANARY: u32 = 0b111;
@@ -57,7 +60,7 @@ impl Sets {
     }
 }
 
-pub fn judge(sets: Sets) -> String {
+pub fn judge_source(sets: Sets) -> String {
     let sets = match sets {
         Sets::Narrow(words) => format!("const SET_WORDS = {words}u;\n{SETS_NARROW}"),
         Sets::Wide => SETS_WIDE.into(),
@@ -71,7 +74,7 @@ fn prelude() -> String {
     }
     const INODE_ENTRY_BYTES: usize = size_of::<Key>() + size_of::<InodeValue>();
     const LINK_ENTRY_BYTES: usize = size_of::<LinkEntry>();
-    const ROW_ENTRY_BYTES: usize = size_of::<Key>() + size_of::<crate::pool::format::Row>();
+    const ROW_ENTRY_BYTES: usize = size_of::<Key>() + size_of::<format::Row>();
     let constants = named! {
         GROUP_THREADS LOG_WORDS MAX_PROBES ORACLES UNSOUND BAD_HEADER OUTCOME_NO_ROOT OUTCOME_FAILED OUTCOME_WALKED
         PAYLOAD_BYTES RECORD_UNITS MAX_LEVELS CLASS_DATA CLASS_NODE INODE_ENTRY_BYTES LINK_ENTRY_BYTES ROW_ENTRY_BYTES

@@ -11,7 +11,9 @@ use super::{
     promised::Ids,
     versions,
 };
-use crate::{judge::JudgeError, model::Scene, pool::format::*};
+use crate::judge::JudgeError;
+use crate::model::Scene;
+use crate::pool::format::*;
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 

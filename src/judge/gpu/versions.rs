@@ -1,11 +1,9 @@
 //! The bytes that each location can show in one segment.
 
 use super::device::unjudged;
-use crate::{
-    judge::JudgeError,
-    model::{Action, Effect, FileId, Scene},
-    pool::format::{Geometry, Location},
-};
+use crate::judge::JudgeError;
+use crate::model::{Action, Effect, FileId, Scene};
+use crate::pool::format::{Geometry, Location};
 
 /// The most combinations of digits that one location may depend on.
 const MAX_CHOICES: u32 = 1 << 12;

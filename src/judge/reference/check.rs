@@ -3,14 +3,17 @@
 //! A check is a function of its own fields, the promises and the bytes that it reads. It gives a
 //! verdict and names further checks. Joining only adds, so their order and repeats do not matter.
 
-use super::{journal, mount, units, version, walk};
-use crate::{
-    model::{Bits, Verdict},
-    pool::{
-        Bit, Standing,
-        format::{Named, Pointer, Version},
-        recover::{Medium, Replay},
-    },
+use super::{
+    journal::{self, Anchor},
+    mount::{self, Mounted},
+    units,
+    version::{self, Subject},
+    walk,
+};
+use crate::model::{Bits, Verdict};
+use crate::pool::{
+    Bit, Medium, Replay, Standing,
+    format::{Named, Pointer, Version},
 };
 use rustc_hash::FxHashSet;
 
@@ -19,8 +22,8 @@ pub enum Check {
     /// The configurations and the roots. Every other check follows from it.
     Mount,
     /// One record at a time, so that the ways to read each record do not multiply as classes.
-    Replay(Replay, mount::Mounted),
-    Version(version::Subject),
+    Replay(Replay, Mounted),
+    Version(Subject),
     /// At least one of the rollback candidates can be walked.
     AnyWalkable(Vec<Version>),
     /// Each copy of a referenced unit.
@@ -31,7 +34,7 @@ pub enum Check {
         birth: u32,
     },
     /// A valid root against its records.
-    Anchor(journal::Anchor),
+    Anchor(Anchor),
     /// Every slot of the journal and of the units.
     Scan(Reach),
     Journal {

@@ -8,11 +8,9 @@ use super::{
     check::Check,
     disk::{Disk, Tracked, View},
 };
-use crate::{
-    judge::{JudgeError, Ruling, Stop},
-    model::{Bits, Cube, Diagram, Leaf, Observation, Radices, Verdict},
-    pool::Standing,
-};
+use crate::judge::{JudgeError, Ruling, Stop};
+use crate::model::{Bits, Cube, Diagram, Leaf, Observation, Radices, Verdict};
+use crate::pool::Standing;
 use rustc_hash::FxHashMap;
 
 /// What one check may spend, in diagram nodes and observations: well under a gigabyte. The classes

@@ -1,11 +1,9 @@
 //! A state's bytes, location by location: from a whole image, or from a segment's start and a mask.
 
-use crate::{
-    model::{Action, FileId, Image, Observation, Radices, Scene, When},
-    pool::{
-        format::{Geometry, Location, UNIT_BYTES},
-        recover::Medium,
-    },
+use crate::model::{Action, FileId, Image, Observation, Radices, Scene, When};
+use crate::pool::{
+    Medium,
+    format::{Geometry, Location, UNIT_BYTES},
 };
 use bytes::Bytes;
 use std::{cell::RefCell, collections::BTreeMap};

@@ -1,13 +1,11 @@
 //! The journal's invariants, and the record checker's test of a root.
 
 use super::check::{Check, Reach, any_set};
-use crate::{
-    model::Bits,
-    pool::{
-        Bit,
-        format::{RECORD_UNITS, Record, Version},
-        recover::{Medium, records_at},
-    },
+use crate::model::Bits;
+use crate::pool::{
+    Bit, Medium,
+    format::{RECORD_UNITS, Record, Version},
+    records_at,
 };
 
 /// What a root says of its commit's records.

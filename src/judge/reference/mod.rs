@@ -12,11 +12,9 @@ mod units;
 mod version;
 mod walk;
 
-use super::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop};
-use crate::{
-    model::{Block, Diagram, Digest, Leaf, Scene, Segment, Verdict},
-    pool::{Promises, bit_names},
-};
+use crate::judge::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop};
+use crate::model::{Block, Diagram, Digest, Leaf, Scene, Segment, Verdict};
+use crate::pool::{Promises, bit_names};
 use disk::{Assembled, Disk, View};
 use std::sync::Arc;
 

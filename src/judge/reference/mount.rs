@@ -5,13 +5,10 @@ use super::{
     journal::Anchor,
     version::Subject,
 };
-use crate::{
-    model::{Bits, Recovery, Verdict},
-    pool::{
-        Bit, Standing,
-        format::{Config, Root, Sealed, Version},
-        recover::{self, Medium, Replay},
-    },
+use crate::model::{Bits, Recovery, Verdict};
+use crate::pool::{
+    self, Bit, Medium, Replay, Standing,
+    format::{Config, Root, Sealed, Version},
 };
 
 /// What a mount knows before it consults the journal.
@@ -26,8 +23,8 @@ pub struct Mounted {
 pub fn mount(medium: &impl Medium, standing: Standing, next: &mut Vec<Check>) -> Verdict {
     let (root_bits, landed) = root_slots(medium, standing);
     let mut bits = config_slots(medium) | root_bits;
-    let roots = recover::valid_roots(medium);
-    let (Some(config), Some(root)) = (recover::choose_config(medium), roots.first()) else {
+    let roots = pool::valid_roots(medium);
+    let (Some(config), Some(root)) = (pool::choose_config(medium), roots.first()) else {
         bits |= Bit::NoRoot.when(true) | Bit::BareNoRoot.when(true);
         return Verdict { recoveries: [Recovery::NoRoot; 2], ..Verdict::of_bits(bits) };
     };

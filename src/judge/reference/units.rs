@@ -1,12 +1,10 @@
 //! The checks that look at the copies of one unit.
 
-use crate::{
-    model::Bits,
-    pool::{
-        Bit,
-        format::{Header, Named, Pointer, Sealed, Unit, read},
-        recover::{Medium, verified},
-    },
+use crate::model::Bits;
+use crate::pool::{
+    Bit, Medium,
+    format::{Header, Named, Pointer, Sealed, Unit, read},
+    verified,
 };
 
 /// Says what is wrong with each copy that a pointer leads to.

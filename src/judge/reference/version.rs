@@ -4,10 +4,8 @@ use super::{
     check::Check,
     walk::{Failure, Walked, walk},
 };
-use crate::{
-    model::{Bits, Recovery, Verdict},
-    pool::{Bit, ORACLES, Promise, Standing, format::*, padded_name, recover::Medium},
-};
+use crate::model::{Bits, Recovery, Verdict};
+use crate::pool::{Bit, Medium, ORACLES, Promise, Standing, format::*, padded_name};
 use bytemuck::bytes_of;
 use bytes::Bytes;
 use rustc_hash::FxHashSet;

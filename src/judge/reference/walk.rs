@@ -5,14 +5,8 @@
 //! reports on that unit alone.
 
 use super::check::any_set;
-use crate::{
-    model::Bits,
-    pool::{
-        Bit,
-        format::*,
-        recover::{Medium, fetch},
-    },
-};
+use crate::model::Bits;
+use crate::pool::{Bit, Medium, fetch, format::*};
 use rustc_hash::FxHashSet;
 
 /// All that a version holds, in the order met.

@@ -1,11 +1,9 @@
 //! Holds a shader to a real tool, which settles the same states by classes. They must agree on red or green.
 
-use crate::{
-    judge::{
-        Evidence, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop, dispute::keep_cross_checked, gpu::card::lock,
-    },
-    model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, Scene, Segment, Verdict, decimal},
+use crate::judge::{
+    Evidence, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop, dispute::keep_cross_checked, gpu::lock,
 };
+use crate::model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, Scene, Segment, Verdict, decimal};
 use rayon::prelude::*;
 use std::{
     collections::BTreeMap,

@@ -1,6 +1,6 @@
 //! The `//!` lines of a shader, which name its bits and its reasons for giving up.
 
-use super::Shader;
+use super::settings::Shader;
 use crate::model::BitName;
 
 const USUAL_STEPS: u32 = 100_000;

@@ -6,18 +6,12 @@ use super::{
     sums::{self, POLYNOMIALS, SHIFT_WORDS},
     tables::{Setting, Tables},
 };
-use crate::{
-    judge::{
-        Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop,
-        gpu::{
-            Gpu, LANES,
-            batch::{Batches, Stages},
-            device::{Access, dispatch},
-            reduce::Lane,
-            source::CANARY,
-        },
-    },
-    model::{Bits, Block, Diagram, Digest, Effect, Image, Leaf, Radices, Recovery, Scene, Segment, SizeDigit, Verdict},
+use crate::judge::{
+    Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop,
+    gpu::{Access, Batches, CANARY, Gpu, LANES, Lane, Stages, dispatch},
+};
+use crate::model::{
+    Bits, Block, Diagram, Digest, Effect, Image, Leaf, Radices, Recovery, Scene, Segment, SizeDigit, Verdict,
 };
 use std::{cell::Cell, sync::Arc};
 use wgpu::{BindGroup, BindGroupLayout, CommandEncoder, ComputePipeline};

@@ -14,8 +14,9 @@ mod tables;
 pub use confirm::{Confirmed, first_dispute};
 pub use settings::Shader;
 
-use super::{
-    Absent, Judge, JudgeError, Profile, SegmentJudge, Stop,
+use crate::judge::{
+    Judge, JudgeError, Profile, SegmentJudge, Stop,
+    absent::Absent,
     gpu::{Cards, Fleet},
 };
 use crate::model::{Digest, Leaf, Plan, Scene, Segment};

@@ -2,8 +2,15 @@
 //!
 //! The user's text comes first and keeps its lines, so that naga's messages point into it.
 
-use super::{Shader, declarations::Declarations, guards, sums, tables};
-use crate::{judge::gpu::source, model::Digest};
+use super::{
+    declarations::Declarations,
+    guards,
+    settings::Shader,
+    sums::{self, POLYNOMIALS},
+    tables,
+};
+use crate::judge::gpu;
+use crate::model::Digest;
 use regex::{Captures, Regex};
 use std::collections::BTreeSet;
 use wgpu::naga::{
@@ -72,7 +79,7 @@ impl Program {
             version: Digest::of(&(env!("TEARLINE_SHADER_SOURCE"), name, text, declared.red)),
             source: guarded + &prelude,
             reads_marks: names("marks"),
-            sums: sums::POLYNOMIALS.map(|(function, _)| names(function)),
+            sums: POLYNOMIALS.map(|(function, _)| names(function)),
             declared,
         })
     }
@@ -123,7 +130,7 @@ fn check(name: &str, text: &str, prelude: &str) -> Result<(Module, ModuleInfo), 
 }
 
 fn prelude(declared: &Declarations) -> String {
-    use {sums::SHIFT_WORDS, tables::*};
+    use {super::tables::*, sums::SHIFT_WORDS};
     macro_rules! named {
         ($($name:ident)*) => { [$(format!("const {} = {}u;\n", stringify!($name), $name)),*].concat() };
     }
@@ -132,7 +139,7 @@ fn prelude(declared: &Declarations) -> String {
         FAULT_OWN ZEROS NOWHERE FILE_SHIFT SHIFT_WORDS
     };
     let steps = format!("const MOST_STEPS = {}u;\n", declared.steps);
-    let private = [source::batch(), tables::wgsl(), constants, steps, PRIVATE.concat()].concat();
+    let private = [gpu::batch(), tables::wgsl(), constants, steps, PRIVATE.concat()].concat();
     let declaration = pattern(r"(?m)^(?:@.*\) )?(?:fn|struct|const|alias|var<[^>]*>) (\w+)");
     let hidden: BTreeSet<_> = declaration.captures_iter(&private).map(|found| found[1].to_owned()).collect();
     let hide = |word: &Captures| format!("{}{}", if hidden.contains(&word[0]) { PREFIX } else { "" }, &word[0]);

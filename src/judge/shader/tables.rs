@@ -5,18 +5,14 @@
 //! its own part of one address space.
 
 use super::file::Subject;
-use crate::{
-    judge::{
-        JudgeError,
-        gpu::{
-            device::unjudged,
-            layout::{Layout, describe, shared},
-        },
+use crate::judge::{
+    JudgeError,
+    gpu::{
+        layout::{Layout, shared},
+        unjudged,
     },
-    model::{Action, Contents, Effect, FileId, Image, SizeDigit, When},
-    pool::format::plain,
 };
-use bytemuck::{Pod, Zeroable};
+use crate::model::{Action, Contents, Effect, FileId, Image, SizeDigit, When};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, ops::Range};

@@ -9,9 +9,9 @@ mod foreign;
 mod search;
 mod shortfall;
 
-pub(super) use shortfall::Shortfall;
+pub use shortfall::Shortfall;
 
-use super::{Block, Count, Cube, Mask, Radices, Verdict};
+use crate::model::{Block, Count, Cube, Mask, Radices, Verdict};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 

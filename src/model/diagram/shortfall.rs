@@ -24,12 +24,7 @@ struct Place {
 }
 
 impl Diagram {
-    pub(in crate::model) fn short_of_few(
-        &self,
-        cube: &Cube,
-        shortfall: &Shortfall,
-        wanted: impl Fn(&Leaf) -> bool,
-    ) -> Option<Mask> {
+    pub fn short_of_few(&self, cube: &Cube, shortfall: &Shortfall, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
         // Any other digit that a path does not test can have its highest value, which leaves nothing short.
         let forced: Vec<_> = cube.narrowed().filter(|digit| !cube.allows(*digit, self.radices[*digit] - 1)).collect();
         let (mut seen, mut path) = (FxHashSet::default(), Vec::new());

@@ -1,13 +1,12 @@
 //! The last line: hints or a typed line, and a notice over it.
 
-use crate::{
-    app::words::printable,
-    tui::{
-        Explorer, Theme, action, bindings,
-        explorer::{Mode, Target},
-        text,
-        typing::Typing,
-    },
+use crate::app::words::printable;
+use crate::tui::{
+    action, bindings,
+    explorer::{Explorer, Mode, Target},
+    text,
+    theme::Theme,
+    typing::Typing,
 };
 use ratatui::{
     Frame,

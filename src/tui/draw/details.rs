@@ -1,14 +1,12 @@
 //! All that is known of the selected stream, segment or state.
 
-use crate::{
-    app::{Rejudged, Standing, StateView, VerdictView, prefix_tree, words},
-    model::{Conclusion, decimal::grouped},
-    store::{Entry, Place, Status},
-    tui::{
-        Explorer, Page,
-        explorer::{Level, Target},
-        text,
-    },
+use crate::app::{Rejudged, Standing, StateView, VerdictView, prefix_tree, words};
+use crate::model::{Conclusion, decimal::grouped};
+use crate::store::{Entry, Place, Status};
+use crate::tui::{
+    explorer::{Explorer, Level, Target},
+    page::Page,
+    text,
 };
 use ratatui::{
     Frame,

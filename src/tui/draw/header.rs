@@ -1,10 +1,12 @@
 //! Where the cursor is, and how judging goes.
 
-use crate::{
-    app::words::{self, printable},
-    model::decimal,
-    store::Entry,
-    tui::{Explorer, Theme, explorer::Level, screens::runs::Runs},
+use crate::app::words::{self, printable};
+use crate::model::decimal;
+use crate::store::Entry;
+use crate::tui::{
+    explorer::{Explorer, Level},
+    screens::runs::Runs,
+    theme::Theme,
 };
 use ratatui::{
     Frame,

@@ -1,14 +1,12 @@
 //! The lists of streams, segments and states. Only the rows on the screen are ever made.
 
-use crate::{
-    app::words,
-    model::{Conclusion, decimal},
-    store::Place,
-    tui::{
-        Explorer, Theme,
-        explorer::{Level, Target},
-        text,
-    },
+use crate::app::words;
+use crate::model::{Conclusion, decimal};
+use crate::store::Place;
+use crate::tui::{
+    explorer::{Explorer, Level, Target},
+    text,
+    theme::Theme,
 };
 use ratatui::{
     Frame,

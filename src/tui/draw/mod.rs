@@ -6,10 +6,7 @@ mod header;
 mod lists;
 mod overlays;
 
-use super::{
-    Explorer,
-    explorer::{Level, Target},
-};
+use crate::tui::explorer::{Explorer, Level, Target};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},

@@ -1,13 +1,14 @@
 //! What opens over the body: the help, the palette, the bookmarks, and commands that want consent.
 
 use super::lists::List;
-use crate::{
-    app::sharing::command_lines,
-    store::Place,
-    tui::{
-        Binding, Explorer, Keymap, Page, bindings,
-        explorer::{Mode, Purpose, Target},
-    },
+use crate::app::sharing::command_lines;
+use crate::store::Place;
+use crate::tui::{
+    action::Binding,
+    bindings,
+    explorer::{Explorer, Mode, Purpose, Target},
+    keys::Keymap,
+    page::Page,
 };
 use ratatui::{
     Frame,

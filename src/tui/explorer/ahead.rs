@@ -2,7 +2,7 @@
 //!
 //! Nothing waits for a judge. Keys that move through the lists need nothing read, and wait only behind others.
 
-use super::{Desk, Explorer, Mode};
+use super::{Desk, Explorer, mode::Mode};
 use crate::tui::{Action, Key, screens::runs::View};
 use crossterm::event::Event;
 

@@ -1,12 +1,10 @@
 //! Moves the cursor through streams, segments and states, and loads what is under it.
 
-use super::{Desk, Explorer, Target};
-use crate::{
-    app::{Direction, Opened, Standing, StateRow, StateView, words},
-    model::{Count, Digest},
-    store::{Bookmark, Status},
-    tui::{Action, text},
-};
+use super::{Desk, Explorer, input::Target};
+use crate::app::{Direction, Opened, Standing, StateRow, StateView, words};
+use crate::model::{Count, Digest};
+use crate::store::{Bookmark, Status};
+use crate::tui::{Action, text};
 use anyhow::{Context, Result};
 use std::sync::Arc;
 
@@ -52,23 +50,23 @@ impl Sight {
 }
 
 impl Explorer {
-    pub(in crate::tui) fn segment(&self) -> usize {
+    pub fn segment(&self) -> usize {
         self.status().map_or(0, |status| status.outlines.partition_point(|it| it.first <= self.state) - 1)
     }
 
     /// The segments that pass the filter. The selected one always does.
-    pub(in crate::tui) fn shown_segments(&self) -> Vec<usize> {
+    pub fn shown_segments(&self) -> Vec<usize> {
         let (Some(status), own, filter) = (self.status(), self.segment(), &self.filters[1]) else { return Vec::new() };
         (0..status.outlines.len()).filter(|at| filter.is_empty() || *at == own || passes(status, *at, filter)).collect()
     }
 
     /// What has been loaded of the selected stream.
-    pub(in crate::tui) fn stream_sight(&self) -> Option<&Sight> {
+    pub fn stream_sight(&self) -> Option<&Sight> {
         let id = self.status()?.entry.id;
         self.sight.as_ref().filter(|sight| sight.stream == id)
     }
 
-    pub(in crate::tui) fn segment_sight(&self) -> Option<&Sight> {
+    pub fn segment_sight(&self) -> Option<&Sight> {
         self.stream_sight().filter(|sight| sight.view.segment == self.segment())
     }
 

@@ -1,7 +1,14 @@
 //! Turns keys and clicks into actions, and does them.
 
-use super::{Explorer, Level, Mode, Purpose};
-use crate::{app::Direction, model::Count, store::Place, tui::Action};
+use super::{
+    Explorer,
+    cursor::Level,
+    mode::{Mode, Purpose},
+};
+use crate::app::Direction;
+use crate::model::Count;
+use crate::store::Place;
+use crate::tui::Action;
 use crossterm::event::{Event, KeyEvent, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 

@@ -10,23 +10,21 @@ mod schedules;
 mod stack;
 mod streams;
 
-pub(super) use cursor::Level;
-pub(super) use input::Target;
-pub(super) use mode::{Mode, Purpose};
+pub use cursor::Level;
+pub use input::Target;
+pub use mode::{Mode, Purpose};
 
-use super::{
+use crate::app::{Opened, Rejudged, Request, Session};
+use crate::judge::Stop;
+use crate::model::Count;
+use crate::pipeline::{Pipeline, Snapshot};
+use crate::store::{Status, Store};
+use crate::tui::{
     Preferences, Screen, draw,
     meter::Meter,
     screen::{self, Work},
     screens::runs::Runs,
     worker::{Chores, Message, Question, Task, Then, Worker},
-};
-use crate::{
-    app::{Opened, Rejudged, Request, Session},
-    judge::Stop,
-    model::Count,
-    pipeline::{Run, Snapshot},
-    store::{Status, Store},
 };
 use anyhow::{Error, Result};
 use crossterm::event::Event;
@@ -91,7 +89,7 @@ pub struct Explorer {
     copied: Option<String>,
     quitting: bool,
 
-    pub(super) run: Option<Run>,
+    pub(super) run: Option<Pipeline>,
     /// Of the latest run.
     pub(super) snapshot: Snapshot,
     pub(super) meter: Meter,

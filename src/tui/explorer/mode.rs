@@ -1,10 +1,8 @@
 //! What has the keyboard when the lists and screens do not: the help, a typed line, the palette.
 
-use super::{Explorer, Level, schedules::Typed};
-use crate::{
-    store::{Place, Status},
-    tui::{Action, Binding, bindings, text, typing::Typing},
-};
+use super::{Explorer, cursor::Level, schedules::Typed};
+use crate::store::{Place, Status};
+use crate::tui::{Action, action::Binding, bindings, text, typing::Typing};
 use crossterm::event::{KeyCode, KeyEvent};
 use std::{path::Path, sync::Arc};
 
@@ -79,7 +77,7 @@ impl Explorer {
     }
 
     /// A name that starts with what is typed comes first. What matches nothing is taken for a command line.
-    pub(in crate::tui) fn choices(&self, typed: &str) -> Vec<Choice> {
+    pub fn choices(&self, typed: &str) -> Vec<Choice> {
         let applies = |binding: &&Binding| binding.screen.is_none() || binding.screen == self.screen_name();
         let actions = bindings().filter(applies).map(|it| (it.name.into(), it.meaning.into(), Effect::Act(it.action)));
         let themes = self.preferences.themes.names().into_iter();

@@ -1,20 +1,21 @@
 //! What goes with sharing a stream: bookmarks, consent to its commands, and exporting it.
 
-use super::{Explorer, Mode, Purpose, mode::Shown};
-use crate::{
-    app::{Opened, sharing},
-    store::{Bookmark, Place, Status},
-    tui::typing::Typing,
+use super::{
+    Explorer,
+    mode::{Mode, Purpose, Shown},
 };
+use crate::app::{Opened, sharing};
+use crate::store::{Bookmark, Place, Status};
+use crate::tui::typing::Typing;
 use anyhow::{Result, ensure};
 use std::{path::PathBuf, sync::Arc};
 
 impl Explorer {
-    pub(in crate::tui) fn bookmarks(&self) -> &[Bookmark] {
+    pub fn bookmarks(&self) -> &[Bookmark] {
         self.stream_sight().map_or(&[], |sight| &sight.bookmarks)
     }
 
-    pub(in crate::tui) fn note_at(&self, place: &Place) -> Option<&str> {
+    pub fn note_at(&self, place: &Place) -> Option<&str> {
         self.bookmarks().iter().find(|bookmark| bookmark.place == *place).map(|bookmark| bookmark.note.as_str())
     }
 

@@ -1,18 +1,19 @@
 //! Starts runs and follows them, one at a time.
 
-use super::{Explorer, Mode, Purpose};
-use crate::{
-    app::{self, Opened, Session},
-    pipeline::{Run, Snapshot, Source},
-    store::Store,
-    tui::meter::Meter,
+use super::{
+    Explorer,
+    mode::{Mode, Purpose},
 };
+use crate::app::{self, Opened, Session};
+use crate::pipeline::{PendingJob, Pipeline, Snapshot};
+use crate::store::Store;
+use crate::tui::meter::Meter;
 use anyhow::Result;
 use std::sync::Arc;
 
 impl Explorer {
     /// The run must write to the explorer's store.
-    pub fn watch(&mut self, run: Run) {
+    pub fn watch(&mut self, run: Pipeline) {
         (self.run, self.snapshot, self.meter) = (Some(run), Snapshot::default(), Meter::default());
         self.following = true;
         self.follow_run();
@@ -24,7 +25,7 @@ impl Explorer {
 
     /// Stops the run, and says where the streams of the first run stand.
     pub fn finish(mut self) -> Snapshot {
-        self.run.iter().for_each(Run::cancel);
+        self.run.iter().for_each(Pipeline::cancel);
         self.end_run();
         self.outcome.take().unwrap_or_default()
     }
@@ -52,7 +53,7 @@ impl Explorer {
     }
 
     /// A typed line that is refused comes back, to be put right.
-    fn launch(&mut self, sources: impl FnOnce(&Session) -> Result<Vec<Source>> + Send + 'static, typed: bool) {
+    fn launch(&mut self, sources: impl FnOnce(&Session) -> Result<Vec<PendingJob>> + Send + 'static, typed: bool) {
         if self.is_in_the_way() {
             return;
         }
@@ -81,7 +82,7 @@ impl Explorer {
 
     /// Takes the pipeline's latest snapshot. Returns whether there is a run to draw.
     pub(super) fn follow_run(&mut self) -> bool {
-        let Some(new) = self.run.as_ref().map(Run::snapshot) else { return false };
+        let Some(new) = self.run.as_ref().map(Pipeline::snapshot) else { return false };
         let seen = std::mem::replace(&mut self.snapshot, new.clone());
         if let Some((name, message)) = new.errors.last().filter(|_| new.errors.len() > seen.errors.len()) {
             self.say(format!("{name}: {message}"));
@@ -106,7 +107,7 @@ impl Explorer {
     }
 
     fn end_run(&mut self) {
-        let Some(last) = self.run.take().map(Run::finish) else { return };
+        let Some(last) = self.run.take().map(Pipeline::finish) else { return };
         for status in &mut self.outcome.get_or_insert_with(|| last.clone()).streams {
             let same =
                 last.streams.iter().find(|it| (it.entry.id, &it.entry.name) == (status.entry.id, &status.entry.name));

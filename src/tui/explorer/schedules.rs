@@ -1,18 +1,19 @@
 //! Drives the screens of scheduled runs, which cover all else while they are open.
 
-use super::{Desk, Explorer, Purpose};
-use crate::{
-    app::{
-        runs::{self, OpenedRun, Search},
-        sharing,
-    },
-    judge::Stop,
-    model::Digest,
-    race::Progress,
-    store::{Place, Store},
-    tui::{
-        Action,
-        screens::runs::{Check, Runs, Trail, View},
+use super::{Desk, Explorer, mode::Purpose};
+use crate::app::{
+    runs::{self, Both, OpenedRun, Search},
+    sharing,
+};
+use crate::judge::Stop;
+use crate::model::Digest;
+use crate::race::Progress;
+use crate::store::{Place, Store};
+use crate::tui::{
+    Action,
+    screens::{
+        self,
+        runs::{Check, Runs, Trail, View},
     },
 };
 use anyhow::{Context, Result, ensure};
@@ -97,7 +98,7 @@ impl Explorer {
             (Action::Deeper | Action::Open("source"), _) => runs.view = View::Source,
             (Action::NextRed | Action::PreviousRed, _) => {
                 let steps = &run.run.steps;
-                match crate::tui::screens::seek(step, steps.len(), action, |at| !steps[at].preemptions.is_empty()) {
+                match screens::seek(step, steps.len(), action, |at| !steps[at].preemptions.is_empty()) {
                     Some(found) => trail.go(found),
                     None => self.say("this run has no preemption"),
                 }
@@ -160,7 +161,7 @@ impl Explorer {
             Typed::Export => {
                 let store = self.store.clone();
                 self.amend_run(run, format!("exported to {}, without its inputs", text.trim()), move |run| {
-                    let both = runs::Both::find(store, &run.entry.id.to_string())?;
+                    let both = Both::find(store, &run.entry.id.to_string())?;
                     sharing::export(both.stream.as_ref(), both.run, None, Path::new(text.trim())).map(drop)
                 });
             }

@@ -1,10 +1,8 @@
 //! The screens that are open over the lists. Only the top one draws, acts and asks.
 
-use super::{Desk, Explorer, Level};
-use crate::{
-    app::runs::quote,
-    tui::{Context, Lane, Screen, action, screen::Wish},
-};
+use super::{Desk, Explorer, cursor::Level};
+use crate::app::runs::quote;
+use crate::tui::{Context, Lane, Screen, action, screen::Wish};
 
 /// The store that a command uses when it names none.
 const USUAL_STORE: &str = ".tearline";
@@ -23,7 +21,7 @@ impl Explorer {
         }
     }
 
-    pub(in crate::tui) fn screen_name(&self) -> Option<&'static str> {
+    pub fn screen_name(&self) -> Option<&'static str> {
         self.runs.as_ref().map(|_| "runs").or(self.screens.last().map(|screen| screen.name()))
     }
 

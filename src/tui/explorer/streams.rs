@@ -1,11 +1,9 @@
 //! The list of streams: those judged from here first, and then the rest of the store's.
 
-use crate::{
-    app::{Listed, words},
-    model::Digest,
-    store::Status,
-    tui::text,
-};
+use crate::app::{Listed, words};
+use crate::model::Digest;
+use crate::store::Status;
+use crate::tui::text;
 use std::sync::Arc;
 
 #[derive(Clone)]

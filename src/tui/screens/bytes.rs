@@ -1,13 +1,14 @@
 //! A write's old, new and crashed bytes, in hexadecimal and as text.
 
 use super::parts::{self, Loaded, Sheet, ready};
-use crate::{
-    app::{
-        views::{Agreement, ByteRow, ROW_BYTES, WriteBytes},
-        words,
-    },
-    model::Fate,
-    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
+use crate::app::{
+    views::{Agreement, ByteRow, ROW_BYTES, WriteBytes},
+    words,
+};
+use crate::model::Fate;
+use crate::tui::{
+    Action, Context, Lane, Screen, text,
+    theme::{Sign, Theme},
 };
 use anyhow::Result;
 use ratatui::{

@@ -1,12 +1,13 @@
 //! The pinned state beside the cursor's, or their two streams.
 
 use super::parts::{self, List, Loaded, Sheet};
-use crate::{
-    app::{
-        Opened,
-        explain::{self, Comparison},
-    },
-    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
+use crate::app::{
+    Opened,
+    explain::{self, Comparison},
+};
+use crate::tui::{
+    Action, Context, Lane, Screen, text,
+    theme::{Sign, Theme},
 };
 use ratatui::{
     Frame,

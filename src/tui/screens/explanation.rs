@@ -1,11 +1,9 @@
 //! The findings, the advice, and the proof when it comes.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::{
-    app::explain::{self, Explanation, Proof, Tone},
-    model::Count,
-    tui::{Action, Context, Lane, Screen, Theme, text},
-};
+use crate::app::explain::{Explanation, PROOF_BUDGET, Proof, Tone};
+use crate::model::Count;
+use crate::tui::{Action, Context, Lane, Screen, text, theme::Theme};
 use ratatui::{
     Frame,
     layout::{Position, Rect},
@@ -33,7 +31,7 @@ impl Explaining {
         (self.proving, self.failure) = (true, None);
         context.ask(
             Lane::Judge,
-            move |opened, stop| opened.prove(&mut explanation, explain::PROOF_BUDGET, stop).map(|()| explanation),
+            move |opened, stop| opened.prove(&mut explanation, PROOF_BUDGET, stop).map(|()| explanation),
             |this: &mut Self, proved, _| {
                 this.proving = false;
                 match proved {

@@ -1,14 +1,12 @@
 //! The tree of a crash state, and how each entry differs from the crash-free image.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::{
-    app::{
-        views::{FileDifference, FileRow, FileShape},
-        words,
-    },
-    model::decimal::grouped,
-    tui::{Action, Context, Lane, Screen, Theme},
+use crate::app::{
+    views::{FileDifference, FileRow, FileShape},
+    words,
 };
+use crate::model::decimal::grouped;
+use crate::tui::{Action, Context, Lane, Screen, theme::Theme};
 use ratatui::{
     Frame,
     layout::{Position, Rect},

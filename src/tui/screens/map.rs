@@ -1,13 +1,14 @@
 //! The segment as a grid of cells, each shaded by its share of red states.
 
 use super::parts::{self, Loaded, Sheet, ready};
-use crate::{
-    app::{
-        Standing,
-        views::{Split, StateMap},
-    },
-    model::{Count, decimal},
-    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
+use crate::app::{
+    Standing,
+    views::{Split, StateMap},
+};
+use crate::model::{Count, decimal};
+use crate::tui::{
+    Action, Context, Lane, Screen, text,
+    theme::{Sign, Theme},
 };
 use ratatui::{
     Frame,

@@ -1,10 +1,8 @@
 //! What the judge said of a state: its verdict, and what its commands printed.
 
 use super::parts::{self, Loaded, Sheet, ready};
-use crate::{
-    app::{Standing, StateView},
-    tui::{Action, Context, Lane, Page, Screen, Theme, text},
-};
+use crate::app::{Standing, StateView};
+use crate::tui::{Action, Context, Lane, Screen, page::Page, text, theme::Theme};
 use ratatui::{Frame, layout::Rect, text::Line};
 
 #[derive(Default)]

@@ -1,10 +1,8 @@
 //! What the screens have in common: a panel that waits for its answer, a list, and a few phrases.
 
-use crate::{
-    app::{Standing, VerdictView, views::Split, words},
-    model::{Count, Fate, decimal},
-    tui::{Action, Context, Theme, text},
-};
+use crate::app::{Standing, VerdictView, views::Split, words};
+use crate::model::{Count, Fate, decimal};
+use crate::tui::{Action, Context, text, theme::Theme};
 use anyhow::Result;
 use ratatui::{
     Frame,

@@ -1,10 +1,11 @@
 //! For each pending operation, the share of red states under each of its fates.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::{
-    app::views::{Shares, Split},
-    model::{Count, decimal},
-    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
+use crate::app::views::{Shares, Split};
+use crate::model::{Count, decimal};
+use crate::tui::{
+    Action, Context, Lane, Screen, text,
+    theme::{Sign, Theme},
 };
 use ratatui::{
     Frame,

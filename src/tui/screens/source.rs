@@ -1,9 +1,10 @@
 //! The thread, the stack and the source line of an event.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::{
-    app::{source::SiteView, views::EventOrigin},
-    tui::{Action, Context, Lane, Screen, Sign, Theme},
+use crate::app::{SiteView, views::EventOrigin};
+use crate::tui::{
+    Action, Context, Lane, Screen,
+    theme::{Sign, Theme},
 };
 use ratatui::{
     Frame,

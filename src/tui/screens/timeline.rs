@@ -1,14 +1,15 @@
 //! Every event of the stream, with each segment's verdict at its crash point.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::{
-    app::{
-        views::{EventKind, Moment, Timeline},
-        words,
-    },
-    model::{Conclusion, Count, decimal},
-    store::Status,
-    tui::{Action, Context, Lane, Screen, Sign, Theme, text},
+use crate::app::{
+    views::{EventKind, Moment, Timeline},
+    words,
+};
+use crate::model::{Conclusion, Count, decimal};
+use crate::store::Status;
+use crate::tui::{
+    Action, Context, Lane, Screen, text,
+    theme::{Sign, Theme},
 };
 use ratatui::{
     Frame,

@@ -1,14 +1,12 @@
 //! A mask to change at will, with the verdict of every choice beside it.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::{
-    app::{
-        views::{Flip, Trial},
-        words::{self, printable},
-    },
-    model::{Count, Mask},
-    tui::{Action, Context, Lane, Screen, Theme},
+use crate::app::{
+    views::{Flip, Trial},
+    words::{self, printable},
 };
+use crate::model::{Count, Mask};
+use crate::tui::{Action, Context, Lane, Screen, theme::Theme};
 use ratatui::{
     Frame,
     layout::{Position, Rect},

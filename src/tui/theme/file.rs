@@ -1,10 +1,8 @@
 //! Finds and reads theme files. docs/themes.md gives the format.
 
-use super::{SIGNS, Theme};
-use crate::{
-    spelling::plain,
-    tui::settings::{self, Setting, unknown},
-};
+use super::{Theme, sign::SIGNS};
+use crate::spelling::plain;
+use crate::tui::settings::{self, Setting, unknown};
 use anyhow::{Context, Result, anyhow, bail};
 use ratatui::style::{Color, Modifier, Style};
 use std::{

@@ -3,17 +3,15 @@
 mod file;
 mod sign;
 
-pub(super) use file::Themes;
+pub use file::Themes;
 pub use sign::Sign;
 
-use crate::{
-    app::{
-        Standing,
-        words::{self, printable},
-    },
-    model::{Conclusion, Fate},
-    store::RunEntry,
+use crate::app::{
+    Standing,
+    words::{self, printable},
 };
+use crate::model::{Conclusion, Fate};
+use crate::store::RunEntry;
 use ratatui::{
     buffer::Buffer,
     style::{Color, Modifier, Style},

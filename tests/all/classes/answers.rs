@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 use tearline::{
-    judge::classes::{Asked, Atlas, Memory, Resolver},
+    internals::{Asked, Atlas, Memory, Resolver},
     model::{
         Binding, Body, Change, Contents, CrashModel, Cube, Data, Event, FileId, Image, Inode, Mask, NameModel, Plan,
         Query, Scene, Scope, Stream, Tear, WriteKind,

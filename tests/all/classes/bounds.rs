@@ -3,7 +3,7 @@
 use super::stored_states;
 use crate::harness::{Project, count};
 use tearline::{
-    app::{Standing, StateView},
+    internals::{Standing, StateView},
     model::Fate,
 };
 

@@ -4,7 +4,7 @@ use super::answers::base;
 use bytes::Bytes;
 use std::{ops::Range, sync::Arc};
 use tearline::{
-    judge::classes::{Atlas, Memory, Resolver},
+    internals::{Atlas, Memory, Resolver},
     model::{
         Action, Binding, Change, CrashModel, Cube, Data, FileId, Image, Plan, Query, Scene, Stream, Tear, WriteKind,
     },

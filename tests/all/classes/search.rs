@@ -2,11 +2,11 @@
 
 use super::Dice;
 use tearline::{
+    internals::Frontier,
     model::{
         Bits, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, FileId, Inode, Leaf, Mask, Observation, Plan,
         Radices, Stream, Tear, Verdict, WriteKind,
     },
-    pipeline::Frontier,
 };
 
 /// One segment of writes in place, each with four fates, of which the last is persisted.

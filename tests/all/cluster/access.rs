@@ -6,7 +6,7 @@ use super::{
 };
 use crate::harness::{Ended, Project};
 use std::process::Command;
-use tearline::app::sharing::Sections;
+use tearline::internals::Sections;
 
 const SECRET: &str = "opensesame-4471";
 

@@ -13,15 +13,14 @@ use std::{
     thread,
 };
 use tearline::{
-    app::{Backend, PoolJudges, Request, Subject},
-    cluster::{self, Access, Case, Host},
-    judge::{Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop},
-    model::{Bits, Block, Conclusion, Diagram, Digest, Leaf, Plan, Radices, Scene, Segment, Verdict},
-    pipeline::{Executor, Failure, Findings, Job, Piece, Run, Source},
-    store::{Store, Worker},
+    internals::{
+        Access, Backend, Executor, Failure, Findings, Host, Judge, JudgeError, PendingJob, Piece, Pipeline, PoolJudges,
+        Profile, Request, Ruling, SegmentJudge, Stop, Store, StreamJob, Subject, Worker, serve, wire::Case,
+    },
+    model::{Bits, Block, Bound, Conclusion, Diagram, Digest, Leaf, Plan, Radices, Scene, Segment, Verdict},
 };
 
-fn tiny() -> Job {
+fn tiny() -> StreamJob {
     let subject = Subject::Pool { script: "tiny".into(), fault: None, backend: Backend::Reference };
     Request::new(subject).prepare(&PoolJudges::default(), &Stop::default()).unwrap()
 }
@@ -65,7 +64,7 @@ impl Host for Odd {
     }
 
     fn admit(&self, _: &[u8], _: &Stop) -> Result<Case, String> {
-        let Job { plan, judge, limits, .. } = tiny();
+        let StreamJob { plan, judge, limits, .. } = tiny();
         let read_diagram = |bytes: &[u8], _: &Radices, _| Ok(postcard::from_bytes(bytes).unwrap());
         Ok(Case { plan, judge: Arc::new(Twisted(judge, self.0)), bound: limits.bound, root: "/".into(), read_diagram })
     }
@@ -83,9 +82,10 @@ fn with_worker<T>(twist: Twist, status: i32, meanwhile: impl FnOnce(&Server, &Mu
         access: Access,
     }
     let (server, here, stop, log) = (Server::start(""), Project::new(), Stop::default(), Arc::default());
-    let connection = cluster::Server::connect(&Line::parse_from(["", "--nats", &server.url]).access).unwrap();
+    let connection =
+        tearline::internals::Server::connect(&Line::parse_from(["", "--nats", &server.url]).access).unwrap();
     let (host, own) = (Odd(twist, Arc::clone(&log)), stop.clone());
-    let worker = thread::spawn(move || cluster::serve(connection, host, &own));
+    let worker = thread::spawn(move || serve(connection, host, &own));
     let coordinator = Process::start(here.command(&format!("pool tiny --json --nats {}", server.url)));
     let _kept = meanwhile(&server, &log);
     let report = coordinator.report(status);
@@ -142,7 +142,7 @@ impl Executor for Echo {
 
     fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, Result<Findings, Failure>> {
         let judge = self.judge.clone().open(Arc::new(Scene::new(self.plan.clone(), piece.segment))).unwrap();
-        let portion = tearline::model::Bound::default().portion(&self.plan, &self.plan.segments[piece.segment]);
+        let portion = Bound::default().portion(&self.plan, &self.plan.segments[piece.segment]);
         let found = piece.judge(&*judge, self.judge.profile().grain, portion, &Stop::default()).unwrap();
         let earlier = self.last.lock().unwrap().replace((piece.segment, found.verdicts.mapped(self.change)));
         self.due.lock().unwrap().extend(earlier);
@@ -164,8 +164,9 @@ fn a_duplicate_is_harmless_and_a_contradiction_takes_the_verdict_away_for_good()
         let mut job = tiny();
         let (plan, judge, (last, due)) = (job.plan.clone(), job.judge.clone(), Default::default());
         job.executor = change.map(|change| Arc::new(Echo { plan, judge, change, last, due }) as _);
-        let source = Source { name: "tiny".into(), record: Box::new(|_| Ok(job)) };
-        let ended = Run::start(Arc::new(Store::open(&store.path("store")).unwrap()), vec![source]).unwrap().finish();
+        let source = PendingJob { name: "tiny".into(), record: Box::new(|_| Ok(job)) };
+        let ended =
+            Pipeline::start(Arc::new(Store::open(&store.path("store")).unwrap()), vec![source]).unwrap().finish();
         (ended.streams[0].entry.conclusion(), format!("{:?}", ended.errors))
     };
     assert_eq!(judge(&Project::new(), Some(Leaf::clone)), (Conclusion::Green, "[]".into()));

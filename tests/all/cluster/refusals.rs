@@ -5,8 +5,7 @@ use super::{
     rig::{Process, Server},
     workers,
 };
-use crate::harness::PAUSE;
-use crate::harness::eventually;
+use crate::harness::{PAUSE, eventually};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 

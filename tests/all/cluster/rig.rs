@@ -12,8 +12,8 @@ use std::{
     process::{Child, Command},
 };
 use tearline::{
+    internals::Store,
     model::{Diagram, Digest},
-    store::Store,
 };
 
 /// Red where the second byte has landed and the first has not.
@@ -26,7 +26,7 @@ fn judge() -> u32 {
 
 /// The option that takes this machine's kind of adapter.
 pub fn adapters() -> &'static str {
-    if tearline::judge::gpu::adapters().iter().any(|adapter| adapter.hardware) { "" } else { "--software-workers" }
+    if tearline::internals::adapters().iter().any(|adapter| adapter.hardware) { "" } else { "--software-workers" }
 }
 
 /// The id of a store's one stream, and the verdict of its every state.

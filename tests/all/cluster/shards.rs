@@ -3,6 +3,7 @@
 use super::{BYTES, POOL, PROGRAM, SHADED, WRITES, project, rig};
 use crate::harness::{Ended, Project, count};
 use serde_json::Value;
+use tearline::model::Count;
 
 /// Judges a share in a folder and an environment of its own, and exports it to `into`.
 fn shard(line: &str, rest: &str, index: u32, of: u32, into: &Project) -> Value {
@@ -32,7 +33,7 @@ fn shards_are_disjoint_and_merge_to_a_local_runs_verdicts() {
             count(&report["green"]) + count(&report["red"])
         });
         let states = count(&local["states"]);
-        assert_eq!(shares.iter().sum::<tearline::model::Count>(), states, "{line}");
+        assert_eq!(shares.iter().sum::<Count>(), states, "{line}");
         assert!(
             !is_even || shares.iter().all(|share| share * 3u32 <= &states * 11u32 / 10u32 + 3u32),
             "{line}: {shares:?}"

@@ -10,8 +10,8 @@ use std::{
     time::Duration,
 };
 use tearline::{
+    internals::{Bench, Environment, Isolation, Job, ObservedJob, Ran, Sandbox, TraceError, namespaces_available},
     model::{Body, Contents, Exit, FileId, Image, Inode},
-    trace::{Bench, Environment, Isolation, Job, Ran, TraceError, namespaces_available},
 };
 use tempfile::tempdir;
 
@@ -28,22 +28,22 @@ fn every_isolation() -> [Isolation; 3] {
     [namespaces(), Isolation::Unprivileged, Isolation::Folder]
 }
 
-fn empty_job(isolation: Isolation) -> Job {
+fn empty_job(isolation: Isolation) -> ObservedJob {
     sharing(isolation, &[])
 }
 
-fn sharing(isolation: Isolation, shared: &[&Path]) -> Job {
-    let sandbox = tearline::trace::Sandbox::new(shared.iter().map(|path| path.into()).collect(), Vec::new());
-    Job::start(&Bench::new(isolation).within(sandbox), &Image::new(Inode::devices(Vec::new()))).expect("a job")
+fn sharing(isolation: Isolation, shared: &[&Path]) -> ObservedJob {
+    let sandbox = Sandbox::new(shared.iter().map(|path| path.into()).collect(), Vec::new());
+    ObservedJob::start(&Bench::new(isolation).within(sandbox), &Image::new(Inode::devices(Vec::new()))).expect("a job")
 }
 
-fn attempt(job: &mut Job, command: &str, shared: &Path) -> Result<Ran, TraceError> {
+fn attempt(job: &mut ObservedJob, command: &str, shared: &Path) -> Result<Ran, TraceError> {
     let mut environment: Environment = env::vars_os().filter(|(name, _)| name == "PATH").collect();
     environment.insert("SHARED".into(), shared.into());
     job.run(command, &environment, Duration::from_secs(120), &|| false)
 }
 
-fn output(job: &mut Job, command: &str, shared: &Path) -> String {
+fn output(job: &mut ObservedJob, command: &str, shared: &Path) -> String {
     let ran = attempt(job, command, shared).expect("a command runs");
     assert_eq!(ran.exit, Exit::SUCCESS, "{command}: {}", ran.output);
     ran.output.to_string()
@@ -72,7 +72,7 @@ fn a_tree_keeps_its_links_permissions_and_holes() {
     let look = "ls; stat -c %a d f; stat -c %h f; [ f -ef d/hard ] && readlink d/soft; cat d/soft; stat -c %s sparse
         tail -c +34359738369 sparse | head -c 3; [ $(stat -c %b sparse) -lt 9999 ]";
     for isolation in every_isolation() {
-        let mut job = Job::unobserved(isolation, &image).unwrap();
+        let mut job = ObservedJob::untraced(Job::new(isolation, &image).unwrap(), "no tracer".into());
         let seen = output(&mut job, look, Path::new(""));
         assert_eq!(seen, "d\nf\nsparse\n500\n640\n2\n../f\ntext\n68719476736\nfar", "{isolation:?}");
     }
@@ -83,7 +83,7 @@ fn jobs_share_one_path_and_no_files_processes_or_network() {
     assert_eq!(namespaces_available(), Ok(()));
     let look = "pwd; ls; touch mine; echo $$; tail -n +3 /proc/net/dev | cut -d: -f1 | grep -w lo
         grep -q 127.0.0.1 /proc/net/fib_trie";
-    let network = |job: &mut Job| output(job, "readlink /proc/self/ns/net", Path::new(""));
+    let network = |job: &mut ObservedJob| output(job, "readlink /proc/self/ns/net", Path::new(""));
     for isolation in [namespaces(), Isolation::Unprivileged] {
         let mut jobs = [empty_job(isolation), empty_job(isolation)];
         for job in &mut jobs {
@@ -92,7 +92,7 @@ fn jobs_share_one_path_and_no_files_processes_or_network() {
         let [first, second] = &mut jobs;
         assert_eq!(network(first), network(first));
         assert_ne!(network(first), network(second));
-        assert!(!first.state().exists());
+        assert!(!first.job.state().exists());
     }
 }
 
@@ -103,7 +103,7 @@ fn a_daemon_lives_until_its_job_ends() {
         let mut job = sharing(isolation, &[shared.path()]);
         output(&mut job, DAEMON, shared.path());
         output(&mut job, "! flock -n $SHARED/lock true", shared.path());
-        let state = job.state();
+        let state = job.job.state();
         drop(job);
         assert!(!state.exists());
         eventually("the daemon ends", || !daemon_lives(shared.path()));
@@ -138,7 +138,7 @@ fn a_killed_tearline_leaves_no_process_and_no_scratch() {
 #[test]
 fn without_namespaces_a_job_is_told_its_folder() {
     let mut job = empty_job(Isolation::Folder);
-    assert_eq!(output(&mut job, "echo $TEARLINE_JOB/state", Path::new("")).trim(), job.state().to_str().unwrap());
+    assert_eq!(output(&mut job, "echo $TEARLINE_JOB/state", Path::new("")).trim(), job.job.state().to_str().unwrap());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::{Case, RED, c};
 use crate::recorder::{compile, story};
-use tearline::record::program::{Program, record};
+use tearline::internals::{Program, record_program};
 
 const MAP: &str = r#"volatile char *m = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, open("f", O_RDWR), 0);"#;
 
@@ -26,7 +26,7 @@ fn the_stores_of_a_thread_that_began_before_the_mapping_and_of_a_killed_child_ar
         wait(0); puts("done");"#;
     let (_folder, program) = compile("truncate -s 8192 f", &[], declarations, body);
     for free_running in [false, true] {
-        let stream = record(&Program { free_running, ..program.clone() }, &|| false).unwrap().stream;
+        let stream = record_program(&Program { free_running, ..program.clone() }, &|| false).unwrap().stream;
         let stores = ["mapped write f 0+1", "mapped write f 0+1", "mapped write f 4096+1", "mark done", "mark exit"];
         assert_eq!(story(&stream), stores);
     }
@@ -45,6 +45,9 @@ fn no_store_to_a_large_mapping_is_lost_when_its_pages_are_dropped() {
     let round = |round: u64| ["mapped write f 0+1".into(), format!("mapped write f {}+1", (1 << 30) - 4096 * round)];
     let expected: Vec<String> = (1..=20).flat_map(round).chain(["mark exit".into()]).collect();
     for free_running in [false, true] {
-        assert_eq!(story(&record(&Program { free_running, ..program.clone() }, &|| false).unwrap().stream), expected);
+        assert_eq!(
+            story(&record_program(&Program { free_running, ..program.clone() }, &|| false).unwrap().stream),
+            expected
+        );
     }
 }

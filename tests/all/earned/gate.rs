@@ -2,6 +2,7 @@
 
 use super::{GREEN, RED, SAFE_SAVE};
 use crate::harness::Project;
+use tearline::internals::{Session, demo};
 
 /// It is red for the name that it never syncs, and for nothing else.
 fn red(options: &str) -> Project {
@@ -87,7 +88,6 @@ fn a_race_with_no_judge_or_fewer_schedules_leaves_the_red() {
 
 #[test]
 fn the_demo_never_counts() {
-    use tearline::app::{Session, demo};
     let project = Project::new();
     let mut session = Session::new(project.path(".tearline"));
     let run = session.start(session.sources(demo().into_iter().take(2).collect())).unwrap().1;

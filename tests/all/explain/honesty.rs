@@ -8,7 +8,7 @@ use nix::{
 };
 use serde_json::{Value, json};
 use std::process::Stdio;
-use tearline::store::Store;
+use tearline::internals::Store;
 
 /// The stream `mv`, with a dump that does as `twist` says where the project has a file of that name.
 fn twisted(twist: &str) -> Project {

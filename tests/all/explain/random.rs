@@ -3,15 +3,14 @@
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use std::{collections::BTreeSet, sync::Arc};
 use tearline::{
-    explain::{Diagnosis, Fix, Kind, diagnose},
-    judge::{Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop},
+    internals::{
+        Diagnosis, Fix, Grain, Judge, JudgeError, Kind, Origin, PendingJob, Pipeline, Profile, Ruling, SegmentJudge,
+        Stop, Store, StreamJob, diagnose,
+    },
     model::{
         Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
         NameModel, Plan, Scene, Scope, Segment, Stream, Tear, Verdict, WriteKind,
     },
-    pipeline::{Job, Run, Source},
-    record::Origin,
-    store::Store,
 };
 
 /// Every offset counts from here, just before the end of a page.
@@ -122,9 +121,9 @@ impl SegmentJudge for InScene {
 fn diagnosis(store: &Arc<Store>, plan: &Arc<Plan>, red: &BTreeSet<Digest>, asked: Option<&Count>) -> Diagnosis {
     let (backend, adapter, bits) = Default::default();
     let profile = Profile { backend, adapter, version: Digest::of(red), bits, grain: Grain::Block(u32::MAX), lanes: 1 };
-    let job = Job::new(plan.clone(), Origin::Program, Arc::new(Dislikes(profile, red.clone())));
-    let source = Source { name: String::new(), record: Box::new(|_| Ok(job)) };
-    let end = Run::start(store.clone(), vec![source]).expect("a run").finish();
+    let job = StreamJob::new(plan.clone(), Origin::Program, Arc::new(Dislikes(profile, red.clone())));
+    let source = PendingJob { name: String::new(), record: Box::new(|_| Ok(job)) };
+    let end = Pipeline::start(store.clone(), vec![source]).expect("a run").finish();
     diagnose(store, &end.streams[0], plan, asked, &Stop::default()).expect("a diagnosis")
 }
 

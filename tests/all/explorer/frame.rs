@@ -3,7 +3,10 @@
 use super::{Driver, drive, two_pools};
 use crate::harness::Project;
 use crossterm::event::MouseEventKind;
-use tearline::{app::find, model::Leaf, store::Store};
+use tearline::{
+    internals::{Store, bindings, find},
+    model::Leaf,
+};
 use unicode_width::UnicodeWidthStr;
 
 #[test]
@@ -37,7 +40,7 @@ fn the_help_scrolls_through_every_action_at_80_by_24() {
         seen += &driver.text();
         driver.keys("PageDown");
     }
-    tearline::tui::bindings().for_each(|binding| assert!(seen.contains(binding.meaning), "{}", binding.meaning));
+    bindings().for_each(|binding| assert!(seen.contains(binding.meaning), "{}", binding.meaning));
 }
 
 #[test]

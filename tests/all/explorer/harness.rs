@@ -5,10 +5,7 @@ use crossterm::event::{Event, KeyCode, KeyModifiers, MouseButton, MouseEvent, Mo
 use ratatui::{Terminal, backend::TestBackend, buffer::Buffer};
 use regex::{Captures, Regex};
 use std::{path::Path, sync::Arc, time::Duration};
-use tearline::{
-    app::Session,
-    tui::{Explorer, Key, Preferences, Theme},
-};
+use tearline::internals::{Explorer, Key, Preferences, Session, Theme};
 use unicode_width::UnicodeWidthStr;
 
 /// What differs between builds, machines and runs: ids, times, rates and the judge's adapter.

@@ -4,7 +4,7 @@ use super::{drive, open, two_pools};
 use crate::harness::Project;
 use ratatui::style::{Color, Style};
 use std::{collections::HashSet, path::Path};
-use tearline::tui::{Preferences, Sign, Theme, bindings};
+use tearline::internals::{Preferences, Sign, Theme, bindings};
 
 fn read(project: &Project, theme: Option<&Path>) -> anyhow::Result<Preferences> {
     Preferences::read(Some(&project.path("config/tearline")), theme, true)

@@ -3,11 +3,7 @@
 use super::{Driver, drive, open, two_pools};
 use crate::harness::{Project, count, eventually};
 use nix::sys::signal::Signal;
-use tearline::{
-    app::{Backend, Request, Session, Subject},
-    pool::Fault,
-    store::Store,
-};
+use tearline::internals::{Backend, Fault, Request, Session, Store, Subject};
 
 #[test]
 fn a_run_pauses_and_a_signal_leaves_it_incomplete_with_the_terminal_restored() {

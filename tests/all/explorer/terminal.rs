@@ -6,10 +6,7 @@ use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use ratatui::{Frame, layout::Rect};
 use regex::bytes::Regex;
 use std::{env, path::Path, process::Command};
-use tearline::{
-    judge::Stop,
-    tui::{self, Action, Context, Lane, Screen, Theme},
-};
+use tearline::internals::{Action, Context, Lane, Screen, Stop, Theme, explore};
 use vt100::MouseProtocolMode;
 
 #[test]
@@ -137,7 +134,7 @@ fn a_panic_is_printed_on_a_restored_terminal() {
     if let Some(store) = env::var_os(STORE) {
         let mut explorer = super::Driver::on(Path::new(&store)).explorer;
         explorer.open(Box::new(Faulty));
-        return tui::explore(&mut explorer, &Stop::default()).unwrap();
+        return explore(&mut explorer, &Stop::default()).unwrap();
     }
     let (project, mut again) = (two_pools(), Command::new(env::current_exe().unwrap()));
     again.args(["--exact", "explorer::terminal::a_panic_is_printed_on_a_restored_terminal", "--nocapture"]);

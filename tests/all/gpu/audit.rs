@@ -1,7 +1,10 @@
 //! The audit against deliberate errors. That it raises no false alarm, every other GPU test shows.
 
 use super::*;
-use tearline::{judge::gpu::Slip, model::Count, pool::Bit};
+use tearline::{
+    internals::{Bit, Slip},
+    model::Count,
+};
 
 /// The first error in judging a scene with a slip, if there is one.
 fn error_under(slip: Slip, scene: &Arc<Scene>, promises: &Arc<Promises>) -> Option<JudgeError> {

@@ -2,7 +2,7 @@
 
 use super::*;
 use std::{sync::Mutex, thread};
-use tearline::{judge::gpu::Fleet, model::Block};
+use tearline::{internals::Fleet, model::Block};
 
 const BLOCK_STATES: u32 = 64;
 

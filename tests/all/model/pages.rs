@@ -11,7 +11,7 @@ use std::{
     sync::Arc,
 };
 use tearline::{
-    judge::classes::{Atlas, Resolver},
+    internals::{Atlas, Resolver},
     model::{
         Attribute, Binding, Body, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, Event, Fate, FileId, Image,
         Inode, Leaf, NameModel, Operation, Plan, Query, Scene, Scope, Stream, Tear, Time, WriteKind,

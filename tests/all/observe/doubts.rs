@@ -5,8 +5,8 @@ use crate::harness::Ended;
 use nix::unistd::{Gid, Uid, geteuid, setgid, setuid};
 use std::{env, net::TcpListener, os::unix::net::UnixListener, process::Command, thread};
 use tearline::{
+    internals::{Bench, Isolation, Sandbox},
     model::Query,
-    trace::{Bench, Isolation},
 };
 use tempfile::tempdir;
 
@@ -50,7 +50,7 @@ fn reaching_a_process_outside_the_job_is_a_doubt() {
     let _listener = UnixListener::bind(&socket).unwrap();
     nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
     let connect = unix(socket.to_str().unwrap()) + "assert(connect(k, &u, sizeof u) == 0)";
-    let shared = tearline::trace::Sandbox::new(vec![folder.path().into()], Vec::new());
+    let shared = Sandbox::new(vec![folder.path().into()], Vec::new());
     assert_doubts(
         &bench().within(shared),
         &[(&connect, "socket, outside the job"), (&format!("open({fifo:?}, O_RDWR)"), "FIFO")],

@@ -2,8 +2,8 @@
 
 use super::{bench, benches, compile, observe, run, sample};
 use tearline::{
+    internals::{Isolation, Job, ObservedJob},
     model::{Action, FileId, Image},
-    trace::{Isolation, Job},
 };
 
 const SHOW: &str = "echo ../*; exec find . -printf '%p %y %m %l\\n' -type f -printf '%p %n\\n' -exec cksum {} +";
@@ -16,7 +16,10 @@ fn sorted(text: &str) -> Vec<String> {
 }
 
 fn fresh(image: &Image) -> Vec<String> {
-    let mut job = Job::unobserved(Isolation::in_namespaces().expect("namespaces"), image).expect("a job");
+    let mut job = ObservedJob::untraced(
+        Job::new(Isolation::in_namespaces().expect("namespaces"), image).expect("a job"),
+        "no tracer".into(),
+    );
     sorted(&run(&mut job, SHOW).stdout.to_string())
 }
 

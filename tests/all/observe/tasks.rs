@@ -5,8 +5,8 @@ use crate::harness::Project;
 use sha2::{Digest as _, Sha256};
 use std::{fs, os::unix::fs::symlink, path::Path, time::Duration};
 use tearline::{
+    internals::{Environment, Isolation, Job, ObservedJob, TraceError, Use, ptrace_available},
     model::Exit,
-    trace::{Environment, Isolation, Job, TraceError, Use, ptrace_available},
 };
 use tempfile::tempdir;
 
@@ -29,13 +29,13 @@ fn signals_and_group_stops_reach_their_tasks() {
     let stop = "int k = fork(), w; if (!k) { raise(SIGSTOP); access(\"after\", 0); _exit(0); }
         waitpid(k, &w, WUNTRACED); assert(WIFSTOPPED(w)); usleep(20000); access(\"before\", 0); kill(k, SIGCONT); wait(0)";
     assert_asks(&[(stop, "/before, /after")]);
-    let mut job = Job::start(&bench(), &sample()).unwrap();
+    let mut job = ObservedJob::start(&bench(), &sample()).unwrap();
     assert_eq!(run(&mut job, "kill -40 $$").exit, Exit::Signal(40));
 }
 
 #[test]
 fn a_server_is_observed_during_later_commands_and_is_in_no_digest_of_theirs() {
-    let mut job = Job::start(&bench(), &sample()).unwrap();
+    let mut job = ObservedJob::start(&bench(), &sample()).unwrap();
     run(&mut job, "mkfifo ../ask ../done; (read n < ../ask; test -r $n; echo server; echo > ../done) &");
     let ran = run(&mut job, "echo a > ../ask; read n < ../done; seq 100000; echo oops >&2");
     let numbers: String = (1..=100_000).map(|number| format!("{number}\n")).collect();
@@ -48,7 +48,7 @@ fn a_server_is_observed_during_later_commands_and_is_in_no_digest_of_theirs() {
 #[test]
 fn a_traced_command_can_time_out_or_be_stopped() {
     for bench in benches() {
-        let (mut job, none) = (Job::start(&bench, &sample()).unwrap(), Environment::new());
+        let (mut job, none) = (ObservedJob::start(&bench, &sample()).unwrap(), Environment::new());
         let busy = "while :; do cat f g > /dev/null & wait; done";
         assert_eq!(job.run(busy, &none, Duration::from_millis(50), &|| false).unwrap().exit, Exit::TimedOut);
         assert!(matches!(job.run("sleep 600", &none, Duration::MAX, &|| true), Err(TraceError::Stopped)));
@@ -60,7 +60,7 @@ fn a_traced_command_can_time_out_or_be_stopped() {
 #[test]
 fn an_untraced_job_read_everything() {
     assert_eq!(ptrace_available(), Ok(()));
-    let mut job = Job::unobserved(Isolation::Folder, &sample()).unwrap();
+    let mut job = ObservedJob::untraced(Job::new(Isolation::Folder, &sample()).unwrap(), "no tracer".into());
     assert_eq!(run(&mut job, "cat d/x").stdout.to_string(), "xyz");
     assert_eq!(describe(&job.finish().unwrap()), "everything");
 }

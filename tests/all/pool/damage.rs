@@ -5,10 +5,8 @@ use super::{
     editor::{Editor, NEWEST},
 };
 use tearline::{
-    judge::reference::judge_state,
+    internals::{BITS, Bit, Recording, format::*, judge_state},
     model::{Bits, Recovery, Tear, Verdict},
-    pool::{BITS, Bit, format::*},
-    record::Recording,
 };
 
 const TABLE: &[usize] = &[];

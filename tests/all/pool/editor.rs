@@ -4,9 +4,8 @@ use super::{Planned, recorded};
 use bytemuck::{Pod, bytes_of};
 use std::collections::{BTreeMap, HashMap};
 use tearline::{
+    internals::{Origin, Promises, Recording, format::*},
     model::{Change, Contents, Data, FileId, Inode, Stream, Tear, WriteKind},
-    pool::{Promises, format::*},
-    record::{Origin, Recording},
 };
 
 /// Ends at generation 3 with the floor at 2, in its second mount. The last commit takes several

@@ -4,12 +4,8 @@ use super::{Planned, built_in, recorded};
 use clap::ValueEnum;
 use std::{collections::HashSet, sync::Arc};
 use tearline::{
-    judge::{
-        Judge, Stop,
-        reference::{Reference, judge_state},
-    },
+    internals::{BITS, BUILT_IN, Bit, Fault, Judge, Reference, Stop, judge_state},
     model::{Conclusion, Count, Diagram, Leaf, Recovery, Tear, Totals},
-    pool::{BITS, BUILT_IN, Bit, Fault},
 };
 
 fn healthy_and_faulty() -> impl Iterator<Item = Option<Fault>> {

@@ -3,10 +3,8 @@
 use super::{Planned, built_in, recorded};
 use std::sync::Arc;
 use tearline::{
-    judge::{Judge, reference::Reference},
+    internals::{Fault, Judge, Reference, Script, record_script},
     model::{Conclusion, Event},
-    pool::{Fault, Script},
-    record::pool::record,
 };
 
 /// The purposes of each commit's writes.
@@ -96,7 +94,7 @@ fn a_bad_script_names_its_line_and_the_cause() {
         ("# nothing\n", 1, "writes nothing"),
     ];
     for (text, line, cause) in cases {
-        let error = Script::parse(text).and_then(|script| record(&script, None)).map(drop).unwrap_err();
+        let error = Script::parse(text).and_then(|script| record_script(&script, None)).map(drop).unwrap_err();
         assert!(error.line == line && error.problem.contains(cause), "{text:?}: {error}");
     }
 }

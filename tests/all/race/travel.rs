@@ -3,7 +3,7 @@
 use super::{raced_tellers, text};
 use crate::harness::{Ended, Project};
 use std::fs;
-use tearline::app::sharing::Sections;
+use tearline::internals::Sections;
 
 fn sections(project: &Project, file: &str) -> Sections {
     Sections::unpack(fs::File::open(project.path(file)).unwrap(), 100).unwrap()

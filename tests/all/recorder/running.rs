@@ -149,6 +149,6 @@ fn each_way_to_fail_names_its_cause() {
 fn a_recording_can_be_stopped() {
     let asked = Cell::new(0);
     let stopped = || asked.replace(asked.get() + 1) > 10;
-    let error = program::record(&shell("", "while sleep 600; do :; done"), &stopped).unwrap_err();
+    let error = record_program(&shell("", "while sleep 600; do :; done"), &stopped).unwrap_err();
     assert_eq!(error.to_string(), "stopped");
 }

@@ -3,9 +3,8 @@
 use super::*;
 use std::time::Duration;
 use tearline::{
+    internals::{Ending, record_program, stacks},
     model::Exit,
-    record::program::{record, stacks},
-    trace::scheduler::Ending,
 };
 
 fn functions(Played { recording, run }: &Played) -> Vec<(u32, String)> {
@@ -22,7 +21,7 @@ fn a_deadlock_gives_every_thread_with_its_stack() {
     let played = play_with(&stage(&program), &Schedule::default(), &bare());
     assert_eq!(played.run.ending, Ending::Deadlock);
     assert_eq!(functions(&played), [(1, "main".into()), (2, "backwards".into())]);
-    let message = record(&program, &|| false).unwrap_err().to_string();
+    let message = record_program(&program, &|| false).unwrap_err().to_string();
     assert!(
         ["deadlocks", "--free-running", "thread 2 (a.out) in futex at main.c:"].iter().all(|it| message.contains(it)),
         "{message}"
@@ -42,7 +41,7 @@ fn a_spin_loop_is_stopped_and_named_and_runs_freely_when_asked() {
         play_with(&stage(&program), &Schedule::default(), &Options { patience: Duration::from_millis(100), ..bare() });
     assert_eq!((played.run.ending, functions(&played)), (Ending::Spin, vec![(1, "await".into())]));
     assert_eq!(
-        record(&Program { free_running: true, ..program }, &|| false).unwrap().stream.operation(0).purpose,
+        record_program(&Program { free_running: true, ..program }, &|| false).unwrap().stream.operation(0).purpose,
         "mkdir d"
     );
 }
@@ -86,9 +85,9 @@ fn a_run_ends_at_the_limit_of_steps() {
 #[test]
 fn a_program_that_cannot_be_scheduled_is_told_why_and_what_to_do() {
     let stopping = program("", &["sh", "-c", "sleep 1 & kill -STOP $!; sleep 0.1; kill -CONT $!; mkdir a; kill $!"]);
-    let message = record(&stopping, &|| false).unwrap_err().to_string();
+    let message = record_program(&stopping, &|| false).unwrap_err().to_string();
     assert!(message.contains("stopped by a signal") && message.contains("--free-running"), "{message}");
-    assert!(record(&Program { free_running: true, ..stopping }, &|| false).is_ok());
+    assert!(record_program(&Program { free_running: true, ..stopping }, &|| false).is_ok());
 }
 
 #[test]

@@ -4,8 +4,8 @@ use super::*;
 use sha2::{Digest as _, Sha256};
 use std::{fs, os::unix::fs::symlink, path::Path, sync::Arc};
 use tearline::{
+    internals::{Input, StandIns},
     model::Digest,
-    trace::scheduler::{Input, StandIns},
 };
 
 fn contents(input: &Input) -> Option<Digest> {

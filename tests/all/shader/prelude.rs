@@ -3,11 +3,7 @@
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use std::sync::{Arc, LazyLock};
 use tearline::{
-    judge::{
-        Judge, JudgeError, Stop,
-        gpu::Cards,
-        shader::{Shader, ShaderJudge},
-    },
+    internals::{Cards, Judge, JudgeError, Shader, ShaderJudge, Stop},
     model::{
         Binding, Body, Change, Contents, CrashModel, Data, FileId, Image, Inode, Plan, Scene, Scope, Stream, Tear,
         WriteKind,

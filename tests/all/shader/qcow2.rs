@@ -4,10 +4,7 @@ use crate::{blocklog::untorn, harness::Project};
 use bytes::Bytes;
 use std::{fs, process::Command, sync::Arc};
 use tearline::{
-    judge::{
-        Stop,
-        shader::{Shader, ShaderJudge},
-    },
+    internals::{Shader, ShaderJudge, Stop},
     model::{Change, Data, FileId, Inode, Leaf, Recovery, Scene, Stream, WriteKind},
 };
 

@@ -6,13 +6,14 @@ use bytes::Bytes;
 use serde_json::json;
 use std::{fs, sync::Arc};
 use tearline::{
-    app::{self, Direction, Opened, Report, sharing, words},
+    internals::{
+        Direction, ImportOptions, Opened, Origin, Promises, Recording, Report, Sections, Standing, Store, import, list,
+        words,
+    },
     model::{
         Barrier, Binding, Bits, Body, Change, Contents, Count, Data, Diagram, Event, FileId, Inode, Leaf, Scope,
         Stream, Verdict, WriteKind,
     },
-    record::{Origin, Recording},
-    store::Store,
 };
 
 #[track_caller]
@@ -68,7 +69,7 @@ fn a_section_of_a_later_tearline_is_named_and_left_out() {
 fn a_small_file_that_stands_for_much_memory_is_refused() {
     let (project, (_, export)) = (Project::new(), exported(RED_RUN, 1));
     // The steps of its run would use up the limit by themselves.
-    let mut stream_alone = tearline::app::sharing::Sections::unpack(&export[..], 100).unwrap();
+    let mut stream_alone = Sections::unpack(&export[..], 100).unwrap();
     stream_alone.0.remove("runs");
     let export = stream_alone.pack().unwrap();
     let long = altered(&export, "padding", |bytes| bytes.resize(2 << 20, 0));
@@ -186,7 +187,7 @@ fn verdicts_and_bookmarks_must_fit_the_stream() {
     let twice = |all: &mut Vec<(Count, String)>| all.resize(2, Default::default());
     refuses(&project, &edited(&export, "bookmarks", twice), "bookmarks repeat");
     refuses(&project, &reheaded(&export, |heading| heading["model"]["sector_bytes"] = json!(0)), "sectors");
-    let promised = |change: fn(&mut tearline::pool::Promises)| {
+    let promised = |change: fn(&mut Promises)| {
         edited(&export, "recording", |it: &mut Recording| match &mut it.origin {
             Origin::Pool(promises) => change(promises),
             _ => unreachable!(),
@@ -199,7 +200,7 @@ fn verdicts_and_bookmarks_must_fit_the_stream() {
 
 fn open(project: &Project, store: &str) -> Opened {
     let store = Store::read(&project.path(store)).expect("a store");
-    let status = app::list(&store).expect("streams").remove(0).status;
+    let status = list(&store).expect("streams").remove(0).status;
     Opened::new(Arc::new(store), Arc::new(status)).expect("a stream")
 }
 
@@ -207,14 +208,14 @@ fn open(project: &Project, store: &str) -> Opened {
 fn any_changed_byte_under_a_sound_checksum_is_refused_or_can_be_looked_at() {
     // Each case makes a store, whose syncs would take most of the time on a disk.
     let (project, (_, export)) = (Project(tempfile::tempdir_in("/dev/shm").unwrap()), exported(RED_RUN, 1));
-    let options = sharing::ImportOptions { name: None, allow_commands: false, limit_mebibytes: 16 };
+    let options = ImportOptions { name: None, allow_commands: false, limit_mebibytes: 16 };
     let (mut taken, mut refused) = (0, 0);
     for section in ["verdicts", "outputs"] {
-        for at in 0..sharing::Sections::unpack(&export[..], 1).unwrap().0[section].len() {
+        for at in 0..Sections::unpack(&export[..], 1).unwrap().0[section].len() {
             project
                 .write("in", altered(&export, section, |bytes| bytes[at] = bytes[at].wrapping_add(1 + at as u8 % 3)));
             let store = format!("{section}{at}");
-            if sharing::import(&project.path(&store), &[project.path("in")], &options).is_err() {
+            if import(&project.path(&store), &[project.path("in")], &options).is_err() {
                 refused += 1;
                 continue;
             }
@@ -223,7 +224,7 @@ fn any_changed_byte_under_a_sound_checksum_is_refused_or_can_be_looked_at() {
             let (totals, _, _) =
                 (&opened.status.entry.totals, Report::of(&opened.status), words::summary(&opened.status));
             let states = (0u32..).map(Count::from).take_while(|state| *state < totals.states);
-            let red = states.filter(|state| opened.state(state).unwrap().verdict.verdict == app::Standing::Red);
+            let red = states.filter(|state| opened.state(state).unwrap().verdict.verdict == Standing::Red);
             assert_eq!(Count::from(red.count()), totals.red, "{store}");
             assert_eq!(opened.nearest_red(&Count::ZERO, Direction::Forward).unwrap(), opened.status.first_red());
         }

@@ -8,7 +8,10 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
     thread,
 };
-use tearline::{app, model::Conclusion, store::Store};
+use tearline::{
+    internals::{Store, find, list},
+    model::Conclusion,
+};
 
 type Files = BTreeMap<String, Vec<u8>>;
 
@@ -19,7 +22,7 @@ fn files(folder: &Path) -> Files {
 
 /// Enters the stream `p` of one store in another, under a name.
 fn copy(from: &Store, to: &Store, name: &str) {
-    let mut status = app::find(from, "p").expect("a stream");
+    let mut status = find(from, "p").expect("a stream");
     status.entry.name = name.into();
     let recording = from.recording(status.entry.recording).expect("a recording");
     to.admit(status.entry.clone(), status.outlines.clone(), &recording, false).expect("a write");
@@ -47,7 +50,7 @@ fn restore(project: &Project, files: &Files) {
 #[test]
 fn no_damage_to_any_file_brings_an_older_green_back() {
     let project = Project::new();
-    let gate = || Some(app::gate(&project.path(".tearline")).ok()?.verdict);
+    let gate = || Some(tearline::internals::gate(&project.path(".tearline")).ok()?.verdict);
     for sound in green_then_red(&project) {
         restore(&project, &sound);
         assert_eq!(gate(), Some(Conclusion::Red));
@@ -103,7 +106,7 @@ fn a_reader_sees_every_finished_write_while_a_writer_flushes_and_compacts() {
         });
         while !writer.is_finished() {
             let least = written.load(Ordering::SeqCst);
-            let listed = app::list(&Store::read(&path).unwrap()).unwrap();
+            let listed = list(&Store::read(&path).unwrap()).unwrap();
             assert!(listed.len() >= least && listed.iter().all(|it| it.status.entry.conclusion() == Conclusion::Green));
         }
     });

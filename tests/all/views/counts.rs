@@ -2,10 +2,7 @@
 
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use tearline::{
-    app::{
-        Standing,
-        views::{Shares, Split, StateMap},
-    },
+    internals::{Shares, Split, Standing, StateMap},
     model::{
         Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf,
         NameModel, Plan, Radices, Stream, Tear, Verdict, WriteKind,

@@ -4,10 +4,7 @@ use super::{REPLACE, TWO_WRITES, judged};
 use crate::harness::Project;
 use std::fs;
 use tearline::{
-    app::{
-        Opened,
-        views::{ByteRow, EventKind, FileDifference, FileShape, Moment},
-    },
+    internals::{ByteRow, EventKind, FileDifference, FileShape, Moment, Opened},
     model::{Conclusion, Count, Fate},
 };
 

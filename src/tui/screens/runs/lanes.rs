@@ -1,17 +1,15 @@
 //! A lane for each thread, the steps around the playhead, and the source there.
 
 use super::Trail;
-use crate::{
-    app::runs::{OpenedRun, StepView},
-    trace::scheduler::Phase,
-    tui::{
-        Sign, Theme,
-        screens::{
-            parts::{self, Sheet},
-            source,
-        },
-        text,
+use crate::app::runs::{OpenedRun, StepView};
+use crate::scheduler::Phase;
+use crate::tui::{
+    screens::{
+        parts::{self, Sheet},
+        source,
     },
+    text,
+    theme::{Sign, Theme},
 };
 use ratatui::{
     Frame,

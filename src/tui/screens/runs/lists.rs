@@ -1,13 +1,11 @@
 //! The runs of the store, a run's bookmarks, and the endings of a check.
 
 use super::{Check, Trail};
-use crate::{
-    app::words::count,
-    store::RunEntry,
-    tui::{
-        Theme,
-        screens::parts::{self, List, Loaded, Sheet},
-    },
+use crate::app::words::count;
+use crate::store::RunEntry;
+use crate::tui::{
+    screens::parts::{self, List, Loaded, Sheet},
+    theme::Theme,
 };
 use ratatui::{
     Frame,

@@ -5,15 +5,16 @@ mod lanes;
 mod lists;
 mod sides;
 
-use super::parts::{List, Loaded, Sheet, ready};
-use crate::{
-    app::{
-        runs::{OpenedRun, RaceReport},
-        source::SiteView,
-    },
-    race::Progress,
-    store::{Bookmark, Place, RunEntry},
-    tui::{Action, Theme},
+use crate::app::{
+    SiteView,
+    runs::{OpenedRun, RaceReport},
+};
+use crate::race::Progress;
+use crate::store::{Bookmark, Place, RunEntry};
+use crate::tui::{
+    Action,
+    screens::parts::{List, Loaded, Sheet, ready},
+    theme::Theme,
 };
 use anyhow::Result;
 use ratatui::{

@@ -1,9 +1,10 @@
 //! The passing and the failing run, step beside step.
 
 use super::{Trail, lanes};
-use crate::{
-    app::{runs::OpenedRun, words},
-    tui::{Sign, Theme, screens::parts::Sheet},
+use crate::app::{runs::OpenedRun, words};
+use crate::tui::{
+    screens::parts::Sheet,
+    theme::{Sign, Theme},
 };
 use ratatui::{
     Frame,

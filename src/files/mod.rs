@@ -1,0 +1,15 @@
+//! Real files: writes an image out as a tree, reads attributes back, and watches for changes.
+
+mod attributes;
+mod dates;
+mod key;
+mod paths;
+mod tree;
+mod watch;
+
+pub use attributes::{modified, read, write_time};
+pub use dates::{EPOCH, SECOND, Shift};
+pub use key::{Key, Keys};
+pub use paths::{is_bytecode, is_cache, is_temporary, without_links};
+pub use tree::{Tree, write_tree};
+pub use watch::Watch;

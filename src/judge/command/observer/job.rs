@@ -1,0 +1,84 @@
+//! A job whose commands are observed, if ptrace is allowed here.
+
+use super::{Observer, Surroundings, read_set::Sight};
+use crate::files::Key;
+use crate::model::Image;
+use crate::ptrace::{Timeline, TraceError, Tracer, cannot, ptrace_available};
+use crate::sandbox::{Bench, Environment, Isolation, Job, Ran};
+use nix::sys::stat::stat;
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+pub struct ObservedJob {
+    /// The tracer, or why there is none.
+    tracer: Result<Tracer<Observer>, String>,
+    marks: Arc<OnceLock<Key>>,
+    pub job: Job,
+}
+
+impl ObservedJob {
+    pub fn start(bench: &Bench, image: &Image) -> Result<Self, TraceError> {
+        let job = Job::from_pool(bench, image)?;
+        if let Err(reason) = ptrace_available() {
+            return Ok(Self::untraced(job, reason));
+        }
+        let marks = Arc::<OnceLock<Key>>::default();
+        let observer = Observer::new(Surroundings {
+            folders: job.folders(),
+            keys: job.keys(),
+            marks: marks.clone(),
+            scratch: job.scratch().into(),
+            device: stat(&job.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev,
+            private_network: job.isolation() != Isolation::Folder,
+            timeline: bench.now.clone().map(Timeline::starting_at),
+        });
+        Ok(Self { tracer: Ok(Tracer::new(observer, job.guard())?), marks, job })
+    }
+
+    /// Its commands count as having read everything.
+    pub fn untraced(job: Job, reason: String) -> Self {
+        Self { tracer: Err(reason), marks: Arc::default(), job }
+    }
+
+    /// Writes the file whose reading is a query of the marks, and gives the path at which commands see it.
+    pub fn provide_marks(&self, contents: &[u8]) -> Result<PathBuf, TraceError> {
+        let (path, key) = self.job.provide("marks", contents)?;
+        self.marks.get_or_init(|| key);
+        Ok(path)
+    }
+
+    pub fn run(
+        &mut self,
+        command: &str,
+        environment: &Environment,
+        timeout: Duration,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<Ran, TraceError> {
+        self.job.run(self.tracer.as_mut().ok(), command, environment, timeout, stopped)
+    }
+
+    /// Ends what the commands left running, and gives what they saw.
+    pub fn finish(&mut self) -> Result<Sight, TraceError> {
+        self.job.end_untraced();
+        let mut observer = match std::mem::replace(&mut self.tracer, Err("the job was finished before".into())) {
+            Ok(tracer) => tracer.finish()?,
+            Err(reason) => return Ok(Sight::blind(reason)),
+        };
+        observer.unlayered.take().map_or(Ok(()), |path| Err(TraceError::Unlayered(path)))?;
+        let sight = observer.sight();
+        if sight.doubt.is_none() {
+            self.job.allow_reuse();
+        }
+        Ok(sight)
+    }
+}
+
+impl Drop for ObservedJob {
+    fn drop(&mut self) {
+        // A failure only keeps the tree from being used again.
+        let _ = self.finish();
+    }
+}

@@ -1,0 +1,361 @@
+//! Turns a check's system calls into queries about the state that it was given.
+//!
+//! A file is known by its inode, so no table of descriptors is kept. A call that depends on a name or a
+//! shared offset runs alone, so that what it finds is what was looked at. A change counts once it returned.
+
+mod data;
+mod harmless;
+mod job;
+mod ledger;
+mod names;
+mod outside;
+mod programs;
+mod read_set;
+mod sockets;
+mod status;
+
+pub use job::ObservedJob;
+pub use read_set::{Sight, Use};
+
+use crate::files::{Key, Keys};
+use crate::model::{Exit, FileId, Time};
+use crate::ptrace::{self, Call, Calls, Entry, Handler, Layout, Lent, Node, Task, Timeline};
+use crate::sandbox::{Folders, unlayered};
+use data::{Offset, Transfer};
+use harmless::HARMLESS;
+use ledger::Ledger;
+use names::Path;
+use nix::{errno::Errno, sys::stat::FileStat};
+use outside::Outside;
+use read_set::Ended;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sockets::{Address, Peers};
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    io,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+/// Where a job runs.
+pub struct Surroundings {
+    pub keys: Arc<Keys>,
+    /// The file of marks, once it is provided.
+    pub marks: Arc<OnceLock<Key>>,
+    /// The scratch space as commands see it, and its file system.
+    pub scratch: PathBuf,
+    pub device: u64,
+    pub private_network: bool,
+    pub folders: Folders,
+    /// None for the real clock.
+    pub timeline: Option<Timeline>,
+}
+
+pub(super) struct Observer {
+    job: Surroundings,
+    ledger: Ledger,
+    outside: Outside,
+    peers: Peers,
+    /// Inode numbers of the state that the file system has given to a new file.
+    reused: FxHashSet<Key>,
+    /// Files whose offset a call that may block is moving.
+    moving: Vec<FileId>,
+    has_mapped: bool,
+    /// Each name that a listing has returned. A directory's offset counts into it from 1.
+    cursors: Vec<OsString>,
+    calls: u64,
+    /// How many commands have ended, and how many had when each running program started, with its name.
+    commands: usize,
+    running: FxHashMap<Task, (usize, String)>,
+    ended: BTreeSet<Ended>,
+    pub unlayered: Option<PathBuf>,
+}
+
+/// A file on which a run's course can depend.
+#[derive(Clone, Copy)]
+enum Subject {
+    File(FileId),
+    Directory(FileId),
+    Symlink(FileId),
+    Marks,
+}
+
+impl Subject {
+    fn inode(self) -> Option<FileId> {
+        match self {
+            Self::File(file) | Self::Directory(file) | Self::Symlink(file) => Some(file),
+            Self::Marks => None,
+        }
+    }
+}
+
+/// What is left to do when a call returns.
+pub(super) enum Effect {
+    None,
+    Transfer(Transfer),
+    Truncate(FileId, u64),
+    Allocate {
+        file: FileId,
+        zeroed: Range<u64>,
+        size: u64,
+    },
+    /// A new file gets this name in this directory.
+    Create(Box<Node>, Vec<u8>),
+    Status {
+        address: u64,
+        layout: Layout,
+        /// Of a file of the state.
+        size: Option<u64>,
+        time: Time,
+    },
+    Space(u64),
+    Deadline(Lent),
+    Bind(Address),
+    /// A doubt, unless the call fails in one of these ways.
+    Doubt(String, &'static [Errno]),
+}
+
+type Outcome = io::Result<Entry<Effect>>;
+
+impl Observer {
+    pub fn new(job: Surroundings) -> Self {
+        Self {
+            outside: Outside::new(job.scratch.clone(), job.folders.clone()),
+            job,
+            ledger: Ledger::default(),
+            peers: Peers::default(),
+            reused: FxHashSet::default(),
+            moving: Vec::new(),
+            has_mapped: false,
+            cursors: Vec::new(),
+            calls: 0,
+            commands: 0,
+            running: FxHashMap::default(),
+            ended: BTreeSet::new(),
+            unlayered: None,
+        }
+    }
+
+    pub fn sight(self) -> Sight {
+        let Ledger { queries, doubt, .. } = self.ledger;
+        let Outside { used, absent, written, reached, .. } = self.outside;
+        Sight { queries, doubt, outside: used, absent, written, reached, ended: self.ended, calls: self.calls }
+    }
+
+    fn subject(&self, status: &FileStat) -> Option<Subject> {
+        let key = Key::from(status);
+        if self.job.marks.get() == Some(&key) {
+            return Some(Subject::Marks);
+        }
+        let file = *self.job.keys.get(&key).filter(|_| !self.reused.contains(&key))?;
+        match status.st_mode & libc::S_IFMT {
+            libc::S_IFREG => Some(Subject::File(file)),
+            libc::S_IFDIR => Some(Subject::Directory(file)),
+            libc::S_IFLNK => Some(Subject::Symlink(file)),
+            _ => None,
+        }
+    }
+
+    /// What a descriptor is open on, and its size now.
+    fn opened(&self, task: Task, descriptor: i32) -> io::Result<Option<(Subject, u64)>> {
+        let status = task.status(descriptor)?;
+        Ok(self.subject(&status).map(|subject| (subject, status.st_size as u64)))
+    }
+
+    fn doubt(&mut self, reason: impl Into<String>) -> Outcome {
+        self.ledger.doubt(reason);
+        Ok(Entry::Run)
+    }
+
+    /// A descriptor that is not open fails the call too, and a task that was killed never makes it.
+    fn failed(&mut self, error: &io::Error) {
+        if !matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) {
+            self.ledger.doubt(format!("{}, which could not be inspected: {error}", self.ledger.call));
+        }
+    }
+
+    fn dispatch(&mut self, task: Task, call: &Call) -> Outcome {
+        use names::Last::{Follow, Keep};
+        let [a, b, c, d, e, f] = call.arguments;
+        let descriptor = call.int(0);
+        let here = |address| Path { from: libc::AT_FDCWD, address, is_root: false };
+        let at = |index| Path { from: call.int(index), address: call.arguments[index + 1], is_root: false };
+        let last = |flags: u64| if flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0 { Follow } else { Keep };
+        let vectors = || -> io::Result<u64> {
+            Ok(task.read_vectors(b, c)?.iter().fold(0, |sum, part| sum.saturating_add(part.end - part.start)))
+        };
+        macro_rules! calls {
+            ($($($number:ident)|+ => $outcome:expr,)*) => {
+                match call.number {
+                    $($(libc::$number => {
+                        self.ledger.call = &stringify!($number)["SYS_".len()..];
+                        $outcome
+                    })+)*
+                    number => {
+                        self.ledger.call = "an unknown call";
+                        self.doubt(format!("system call {number}"))
+                    }
+                }
+            };
+        }
+        calls! {
+            SYS_read => self.read(task, descriptor, Offset::Shared, &|| Ok(c)),
+            SYS_readv => self.read(task, descriptor, Offset::Shared, &vectors),
+            SYS_pread64 => self.read(task, descriptor, Offset::At(d), &|| Ok(c)),
+            SYS_preadv | SYS_preadv2 => self.read(task, descriptor, Offset::given(d), &vectors),
+            SYS_write | SYS_writev => self.write(task, descriptor, Offset::Shared, 0),
+            SYS_pwrite64 | SYS_pwritev => self.write(task, descriptor, Offset::At(d), 0),
+            SYS_pwritev2 => self.write(task, descriptor, Offset::given(d), f as i32),
+            SYS_copy_file_range | SYS_splice => self.copy(task, (descriptor, b), (call.int(2), d), e),
+            SYS_sendfile => self.copy(task, (call.int(1), c), (descriptor, 0), d),
+            SYS_lseek => self.seek(task, descriptor, b, call.int(2)),
+            SYS_mmap => self.map(task, call),
+            SYS_mremap => self.remap(task, a, b, c),
+            SYS_mincore => if self.has_mapped { self.doubt("mincore") } else { Ok(Entry::Run) },
+            SYS_ftruncate => self.truncate(task, descriptor, b),
+            SYS_fallocate => self.allocate(task, call),
+            SYS_ioctl => self.control(task, descriptor, b as u32),
+
+            SYS_fstat => Ok(self.status(&task.status(descriptor)?, b, Layout::STAT)),
+            SYS_stat => self.status_at(task, here(a), Follow, b, Layout::STAT),
+            SYS_lstat => self.status_at(task, here(a), Keep, b, Layout::STAT),
+            SYS_newfstatat => self.status_at(task, at(0), last(d), c, Layout::STAT),
+            SYS_statx => self.status_at(task, at(0), last(c), e, Layout::STATX),
+            SYS_fstatfs => Ok(self.space(&task.status(descriptor)?, b)),
+            SYS_statfs => self.space_at(task, here(a), b),
+            SYS_getdents64 => self.list(task, descriptor, b, c as u32),
+
+            SYS_open => self.open(task, here(a), b as i32),
+            SYS_creat => self.open(task, here(a), libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC),
+            SYS_openat => self.open(task, at(0), c as i32),
+            SYS_openat2 => self.open_how(task, at(0), c),
+            SYS_truncate => self.truncate_at(task, here(a), b),
+            SYS_access | SYS_chdir | SYS_chmod | SYS_chown | SYS_utime | SYS_utimes | SYS_getxattr | SYS_setxattr
+                | SYS_listxattr | SYS_removexattr => self.look(task, here(a), Follow),
+            SYS_readlink | SYS_unlink | SYS_lchown | SYS_lgetxattr | SYS_lsetxattr | SYS_llistxattr
+                | SYS_lremovexattr => self.look(task, here(a), Keep),
+            SYS_faccessat | SYS_fchmodat | SYS_futimesat => self.look(task, at(0), Follow),
+            SYS_faccessat2 | SYS_fchmodat2 | SYS_utimensat => self.look(task, at(0), last(d)),
+            SYS_fchownat => self.look(task, at(0), last(e)),
+            SYS_readlinkat => self.look(task, at(0), Keep),
+            SYS_inotify_add_watch => self.look(task, here(b), Follow),
+            SYS_rmdir => self.remove(task, here(a)),
+            SYS_unlinkat => match call.int(2) & libc::AT_REMOVEDIR {
+                0 => self.look(task, at(0), Keep),
+                _ => self.remove(task, at(0)),
+            },
+            SYS_mkdir | SYS_mknod => self.create(task, here(a)),
+            SYS_mkdirat | SYS_mknodat => self.create(task, at(0)),
+            SYS_symlink => self.create(task, here(b)),
+            SYS_symlinkat => self.create(task, at(1)),
+            SYS_link => self.link(task, here(a), Keep, here(b)),
+            SYS_linkat => {
+                self.link(task, at(0), if e as i32 & libc::AT_SYMLINK_FOLLOW == 0 { Keep } else { Follow }, at(2))
+            },
+            SYS_rename => self.rename(task, here(a), here(b)),
+            SYS_renameat | SYS_renameat2 => self.rename(task, at(0), at(2)),
+
+            // These stop only for a guard to see.
+            SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => Ok(Entry::Run),
+
+            SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_clock_nanosleep | SYS_futex | SYS_timerfd_settime
+                | SYS_timer_settime => match &mut self.job.timeline {
+                Some(timeline) => Ok(timeline.enter(task, call)?.map(Effect::Deadline)),
+                None => Ok(Entry::Run),
+            },
+
+            SYS_execve => self.execute(task, here(a), Follow),
+            SYS_execveat => self.execute(task, at(0), last(e)),
+            SYS_clone => self.spawn(a),
+            SYS_clone3 => self.spawn(task.read_word(a)?),
+
+            SYS_bind => self.bind(task, b, c as u32),
+            SYS_connect => self.connect(task, b, c as u32),
+            SYS_sendto => self.connect(task, e, f as u32),
+            SYS_sendmsg => self.send(task, b, 1),
+            SYS_sendmmsg => self.send(task, b, c as u32),
+
+            SYS_mount | SYS_umount2 | SYS_fsopen | SYS_open_tree | SYS_move_mount | SYS_chroot | SYS_pivot_root
+                | SYS_unshare | SYS_setns | SYS_getdents | SYS_remap_file_pages | SYS_name_to_handle_at
+                | SYS_open_by_handle_at | SYS_seccomp | SYS_ptrace => self.doubt(self.ledger.call),
+        }
+    }
+
+    fn conclude(&mut self, task: Task, effect: Effect, result: Result<u64, Errno>) -> io::Result<()> {
+        match (effect, result) {
+            (Effect::Transfer(transfer), _) => self.transferred(transfer, result.unwrap_or(0)),
+            (Effect::Deadline(lent), _) => lent.restore(task)?,
+            (Effect::Doubt(_, excuses), Err(errno)) if excuses.contains(&errno) => {}
+            (Effect::Doubt(reason, _), _) => self.ledger.doubt(reason),
+            (Effect::None, _) | (_, Err(_)) => {}
+            (Effect::Truncate(file, size), _) => self.ledger.truncated(file, size),
+            (Effect::Allocate { file, zeroed, size }, _) => {
+                self.ledger.overwrote(file, zeroed);
+                self.ledger.grew(file, size);
+            }
+            (Effect::Create(directory, name), _) => {
+                self.reused.insert(Key::from(&directory.child(&name)?.status));
+            }
+            (Effect::Status { address, layout, size, time }, _) => layout.settle(task, address, size, time)?,
+            (Effect::Space(address), _) => status::settle_space(task, address)?,
+            (Effect::Bind(address), _) => self.bound(task, address)?,
+        }
+        Ok(())
+    }
+}
+
+impl Handler for Observer {
+    type Pending = (Effect, &'static str);
+
+    fn calls() -> Calls {
+        Calls::AllBut(HARMLESS)
+    }
+
+    fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending> {
+        self.calls += 1;
+        let entry = self.dispatch(task, call).unwrap_or_else(|error| {
+            self.failed(&error);
+            Entry::Run
+        });
+        entry.map(|effect| (effect, self.ledger.call))
+    }
+
+    fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
+        self.unlayered = self.unlayered.take().or_else(|| unlayered(task, call, value));
+        self.job.folders.bridge(task, call, value)
+    }
+
+    fn executed(&mut self, task: Task) {
+        self.running.extend(task.name().map(|name| (task, (self.commands, name))));
+        // A program of another ABI is a doubt at its first call.
+        let _ = self.job.timeline.as_ref().map(|_| task.hide_vdso());
+    }
+
+    fn ended(&mut self, task: Task, exit: Exit, first: bool) {
+        let was_ended = matches!(exit, Exit::Signal(libc::SIGKILL | libc::SIGTERM | libc::SIGPIPE | libc::SIGHUP));
+        let program = self.running.remove(&task).filter(|_| !was_ended);
+        self.ended.extend(program.map(|(command, name)| Ended { command, name, failed: exit != Exit::SUCCESS }));
+        self.commands += usize::from(first);
+    }
+
+    fn exit(&mut self, task: Task, call: &Call, (effect, name): Self::Pending, result: Result<u64, Errno>) {
+        self.ledger.call = name;
+        let zeroed = if result.is_ok() { ptrace::finish(task, call) } else { Ok(()) };
+        if let Err(error) = zeroed.and_then(|()| self.conclude(task, effect, result)) {
+            self.failed(&error);
+        }
+    }
+
+    /// A change that is not counted leaves its bytes dependent, which is safe.
+    fn abandoned(&mut self, task: Task, call: &Call, pending: Self::Pending) {
+        self.exit(task, call, pending, Err(Errno::EINTR));
+    }
+
+    fn foreign(&mut self, _: Task) {
+        self.calls += 1;
+        self.ledger.call = "a 32-bit call";
+        self.ledger.doubt("a 32-bit system call");
+    }
+}

@@ -1,0 +1,217 @@
+//! Calls that take a path. Every name on the way is a query.
+
+use super::{Effect, Observer, Outcome, Subject, read_set::Use};
+use crate::model::{Name, Query};
+use crate::ptrace::{Entry, Node, Resolved, Task};
+use nix::errno::Errno;
+use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::PathBuf};
+
+/// A path in a task's memory, and the descriptor from which it starts.
+#[derive(Clone, Copy)]
+pub(super) struct Path {
+    pub from: i32,
+    pub address: u64,
+    /// That descriptor stands for the root too.
+    pub is_root: bool,
+}
+
+/// What a call does with a symbolic link in last place.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Last {
+    Follow,
+    Keep,
+}
+
+/// Where a path led.
+pub(super) struct Place {
+    pub found: Option<Node>,
+    pub subject: Option<Subject>,
+    entry: Option<(Node, Vec<u8>)>,
+    /// Whether it passed through the state.
+    in_state: bool,
+    /// For a place outside the scratch space: the path by which to check it later, and the one without links.
+    pub outside: Option<(PathBuf, PathBuf)>,
+}
+
+impl Place {
+    /// Whether the directory that would hold it exists.
+    pub fn can_exist(&self) -> bool {
+        self.entry.is_some()
+    }
+
+    /// The layer may not take it.
+    fn change(&self) -> Entry<Effect> {
+        if self.in_state { self.entry() } else { Entry::Await(Effect::None) }
+    }
+
+    pub fn entry(&self) -> Entry<Effect> {
+        if self.in_state { Entry::Alone(Effect::None) } else { Entry::Run }
+    }
+}
+
+impl Observer {
+    pub(super) fn text(task: Task, path: Path) -> io::Result<Vec<u8>> {
+        // Some calls take a null path for an empty one.
+        Ok(if path.address == 0 { Vec::new() } else { task.read_string(path.address)? })
+    }
+
+    pub(super) fn find(&mut self, task: Task, path: Path, last: Last) -> io::Result<Place> {
+        self.walk_within(task, path.is_root.then_some(path.from), path.from, &Self::text(task, path)?, last)
+    }
+
+    pub(super) fn walk(&mut self, task: Task, from: i32, text: &[u8], last: Last) -> io::Result<Place> {
+        self.walk_within(task, None, from, text, last)
+    }
+
+    fn walk_within(&mut self, task: Task, root: Option<i32>, from: i32, text: &[u8], last: Last) -> io::Result<Place> {
+        let (mut in_state, mut missing, mut links) = (false, None, Vec::new());
+        let resolved = task.resolve_within(root, from, text, last == Last::Follow, &mut |directory, name, found| {
+            if let Some(Subject::Directory(directory)) = self.subject(&directory.status) {
+                in_state = true;
+                self.ledger.ask(Query::Access(directory));
+                // The names that led to a directory also say what its parent is.
+                if !matches!(name, b"." | b"..") {
+                    self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name) });
+                }
+            } else if found.is_none() {
+                missing = Some(directory.path().map(|path| path.join(OsStr::from_bytes(name))));
+            } else if let Some(link) = found.filter(|found| found.kind() == libc::S_IFLNK) {
+                links.push(link.path());
+            }
+        });
+        for link in links {
+            self.outside.passed(&link?);
+        }
+        let Resolved { entry, found } = match resolved {
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES | Errno::ELOOP | Errno::ENAMETOOLONG) => {
+                Resolved { entry: None, found: None }
+            }
+            other => other?,
+        };
+        let subject = found.as_ref().and_then(|node| self.subject(&node.status));
+        if let Some(file) = subject.and_then(Subject::inode) {
+            self.ledger.ask(Query::Access(file));
+        }
+        let given = std::path::Path::new(OsStr::from_bytes(text));
+        let real = match &found {
+            _ if subject.is_some() || text.is_empty() => None,
+            Some(node) => Some(node.path()?),
+            None => missing.transpose()?.or_else(|| (!in_state).then(|| given.into())),
+        };
+        let outside = real.filter(|real| self.outside.covers(real)).map(|real| {
+            (if !in_state && root.is_none() && self.outside.covers(given) { given.into() } else { real.clone() }, real)
+        });
+        Ok(Place { found, subject, entry, in_state, outside })
+    }
+
+    /// Finds a path for a call that learns whether it exists.
+    pub(super) fn find_existing(&mut self, task: Task, path: Path, last: Last) -> io::Result<Place> {
+        let place = self.find(task, path, last)?;
+        self.outside.note(&place, Use::Looked);
+        Ok(place)
+    }
+
+    pub(super) fn look(&mut self, task: Task, path: Path, last: Last) -> Outcome {
+        Ok(self.find_existing(task, path, last)?.entry())
+    }
+
+    pub(super) fn open(&mut self, task: Task, path: Path, flags: i32) -> Outcome {
+        let flags = if flags & libc::O_PATH == 0 { flags } else { flags & (libc::O_PATH | libc::O_NOFOLLOW) };
+        let has = |wanted| flags & wanted == wanted;
+        let keeps = has(libc::O_NOFOLLOW) || has(libc::O_CREAT | libc::O_EXCL);
+        let place = self.find(task, path, if keeps { Last::Keep } else { Last::Follow })?;
+        let kind = place.found.as_ref().map(Node::kind);
+        let only_writes = flags & libc::O_ACCMODE == libc::O_WRONLY;
+        if kind == Some(libc::S_IFREG) && flags & libc::O_ACCMODE != libc::O_RDONLY {
+            self.outside.writes(&place);
+        }
+        match kind {
+            None if has(libc::O_CREAT) => {
+                // It would have read, or tripped over, a file that was there.
+                if has(libc::O_EXCL) || !only_writes && !has(libc::O_TRUNC) {
+                    place.outside.iter().for_each(|(_, real)| self.outside.reach(real, Use::Read));
+                }
+                return Ok(self.creation(place));
+            }
+            _ if has(libc::O_PATH) => self.outside.note(&place, Use::Looked),
+            Some(libc::S_IFREG) if has(libc::O_TRUNC) => self.outside.emptied(&place),
+            Some(libc::S_IFREG) if only_writes => {}
+            Some(libc::S_IFREG) => self.outside.note(&place, Use::Read),
+            Some(libc::S_IFBLK) => return self.doubt("opening a block device"),
+            Some(libc::S_IFIFO) if self.outside.is_foreign(&place) => return self.doubt("a FIFO outside the job"),
+            // Opening these may wait for another task.
+            Some(libc::S_IFIFO | libc::S_IFCHR) => return Ok(Entry::Run),
+            _ => self.outside.note(&place, Use::Looked),
+        }
+        Ok(match place.subject {
+            Some(Subject::File(file)) if has(libc::O_TRUNC) => Entry::Alone(Effect::Truncate(file, 0)),
+            _ if flags & libc::O_ACCMODE != libc::O_RDONLY => place.change(),
+            _ => place.entry(),
+        })
+    }
+
+    /// `how` is the address of a `struct open_how`.
+    pub(super) fn open_how(&mut self, task: Task, path: Path, how: u64) -> Outcome {
+        let (flags, is_root) = task.read_open_how(how)?;
+        self.open(task, Path { is_root, ..path }, flags)
+    }
+
+    pub(super) fn truncate_at(&mut self, task: Task, path: Path, size: u64) -> Outcome {
+        let place = self.find_existing(task, path, Last::Follow)?;
+        self.outside.writes(&place);
+        Ok(match place.subject {
+            Some(Subject::File(file)) => Entry::Alone(Effect::Truncate(file, size)),
+            _ => place.entry(),
+        })
+    }
+
+    pub(super) fn create(&mut self, task: Task, path: Path) -> Outcome {
+        let place = self.find(task, path, Last::Keep)?;
+        Ok(self.creation(place))
+    }
+
+    fn creation(&mut self, place: Place) -> Entry<Effect> {
+        self.outside.create(&place);
+        match place {
+            Place { found: None, entry: Some((directory, name)), .. } if directory.status.st_dev == self.job.device => {
+                Entry::Alone(Effect::Create(Box::new(directory), name))
+            }
+            place => place.change(),
+        }
+    }
+
+    pub(super) fn link(&mut self, task: Task, old: Path, last: Last, new: Path) -> Outcome {
+        let (old, new) = (self.find(task, old, last)?, self.find(task, new, Last::Keep)?);
+        // It can be read under its new name from now on.
+        self.outside.note(&old, Use::Read);
+        self.outside.create(&new);
+        Ok(Entry::Alone(Effect::None))
+    }
+
+    pub(super) fn rename(&mut self, task: Task, old: Path, new: Path) -> Outcome {
+        let (old, new) = (self.find(task, old, Last::Keep)?, self.find(task, new, Last::Keep)?);
+        if old.found.as_ref().is_some_and(|node| node.kind() == libc::S_IFDIR) {
+            self.ask_if_empty(&new);
+            old.outside.iter().for_each(|(_, real)| self.outside.reach(real, Use::Read));
+        }
+        self.outside.note(&old, Use::Read);
+        if old.found.is_some() {
+            self.outside.writes(&old);
+            self.outside.emptied(&new);
+        }
+        Ok(Entry::Alone(Effect::None))
+    }
+
+    pub(super) fn remove(&mut self, task: Task, path: Path) -> Outcome {
+        let place = self.find_existing(task, path, Last::Keep)?;
+        self.outside.writes(&place);
+        self.ask_if_empty(&place);
+        Ok(place.entry())
+    }
+
+    fn ask_if_empty(&mut self, place: &Place) {
+        if let Some(Subject::Directory(directory)) = place.subject {
+            self.ledger.ask(Query::Listing(directory));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Starting programs and processes. The kernel reads an executable and its interpreters with no call of theirs.
+
+use super::{
+    Observer, Outcome,
+    names::{Last, Path},
+    read_set::Use,
+};
+use crate::ptrace::{Entry, Task};
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+use std::{
+    fs::File,
+    io::{self, Read},
+    mem::offset_of,
+    os::unix::fs::FileExt,
+};
+
+/// The kernel's `BINPRM_BUF_SIZE`, which bounds a `#!` line.
+const HEAD_BYTES: u64 = 256;
+
+/// More scripts, programs and loaders in a row than the kernel follows.
+const MOST_INTERPRETERS: usize = 8;
+
+impl Observer {
+    pub(super) fn execute(&mut self, task: Task, path: Path, last: Last) -> Outcome {
+        let mut place = self.find(task, path, last)?;
+        for _ in 0..MOST_INTERPRETERS {
+            self.outside.note(&place, Use::Read);
+            let runnable = place.found.filter(|node| node.kind() == libc::S_IFREG && node.status.st_mode & 0o111 != 0);
+            let Some(node) = runnable else { break };
+            if let Some(subject) = place.subject {
+                self.has_mapped = true;
+                self.ask_bytes(subject, 0..u64::MAX, node.status.st_size as u64);
+            }
+            let Some(interpreter) = interpreter(&File::open(node.handle())?)? else { break };
+            place = self.walk(task, libc::AT_FDCWD, &interpreter, Last::Follow)?;
+        }
+        Ok(Entry::Run)
+    }
+
+    pub(super) fn spawn(&mut self, flags: u64) -> Outcome {
+        let escapes = libc::CLONE_UNTRACED | libc::CLONE_NEWNS | libc::CLONE_NEWUSER;
+        if flags & escapes as u64 == 0 { Ok(Entry::Run) } else { self.doubt("clone, untraced or into a new namespace") }
+    }
+}
+
+/// The path that a script's first line, or an ELF file's `PT_INTERP`, names.
+fn interpreter(file: &File) -> io::Result<Option<Vec<u8>>> {
+    let mut head = Vec::new();
+    file.take(HEAD_BYTES).read_to_end(&mut head)?;
+    if let Some(line) = head.strip_prefix(b"#!") {
+        let line = line.iter().skip_while(|byte| b" \t".contains(byte));
+        return Ok(Some(line.take_while(|byte| !b" \t\n\0".contains(byte)).copied().collect()));
+    }
+    // A file that is too short for what its header says is not run. A 32-bit one is a doubt at its first call.
+    Ok(if head.starts_with(b"\x7fELF\x02") { loader(file) } else { None })
+}
+
+fn loader(file: &File) -> Option<Vec<u8>> {
+    let read = |offset: u64, length: usize| {
+        let mut bytes = vec![0; length];
+        file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    };
+    let field = |bytes: &[u8], offset: usize, length: usize| {
+        bytes[offset..][..length].iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte))
+    };
+    let header = read(0, size_of::<Elf64_Ehdr>())?;
+    let count = field(&header, offset_of!(Elf64_Ehdr, e_phnum), 2) as usize;
+    let table = read(field(&header, offset_of!(Elf64_Ehdr, e_phoff), 8), count * size_of::<Elf64_Phdr>())?;
+    let entry = table.chunks(size_of::<Elf64_Phdr>()).find(|entry| field(entry, 0, 4) == u64::from(libc::PT_INTERP))?;
+    let length = field(entry, offset_of!(Elf64_Phdr, p_filesz), 8).min(libc::PATH_MAX as u64);
+    let path = read(field(entry, offset_of!(Elf64_Phdr, p_offset), 8), length as usize)?;
+    Some(path.into_iter().take_while(|byte| *byte != 0).collect())
+}

@@ -1,0 +1,107 @@
+//! Status and listings. What they would tell of how the state was written out is replaced: blocks in use,
+//! a directory's size, free space, the order of names, and every time but that of the last change.
+
+use super::{
+    Effect, Observer, Outcome, Subject,
+    data::seek_instead,
+    names::{Last, Path},
+};
+use crate::files;
+use crate::model::{Name, Query};
+use crate::ptrace::{self, Entry, Layout, PAGE_BYTES, Task};
+use nix::{errno::Errno, sys::stat::FileStat};
+use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt};
+
+/// Makes a `struct statfs` say that everything is free.
+pub(super) fn settle_space(task: Task, address: u64) -> nix::Result<()> {
+    use libc::statfs;
+    let (blocks, files) = (offset_of!(statfs, f_blocks), offset_of!(statfs, f_files));
+    let copies = [
+        (blocks, offset_of!(statfs, f_bfree)),
+        (blocks, offset_of!(statfs, f_bavail)),
+        (files, offset_of!(statfs, f_ffree)),
+    ];
+    copies.into_iter().try_for_each(|(total, free)| {
+        task.write(address + free as u64, &task.read_word(address + total as u64)?.to_ne_bytes())
+    })
+}
+
+impl Observer {
+    pub(super) fn status(&mut self, status: &FileStat, address: u64, layout: Layout) -> Entry<Effect> {
+        let real = files::modified(status);
+        let time = self.job.timeline.as_ref().map_or(real, |timeline| timeline.file_time(real));
+        let Some(subject) = self.subject(status) else {
+            let is_stored = status.st_mode & libc::S_IFMT == libc::S_IFREG || status.st_dev == self.job.device;
+            let effect = Effect::Status { address, layout, size: None, time };
+            return if time != real && is_stored { Entry::Alone(effect) } else { Entry::Run };
+        };
+        self.ask_size(subject, 0..u64::MAX);
+        if let Some(file) = subject.inode() {
+            [Query::Links(file), Query::Access(file), Query::Time(file)].into_iter().for_each(|it| self.ledger.ask(it));
+        }
+        let size = if matches!(subject, Subject::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
+        Entry::Alone(Effect::Status { address, layout, size: Some(size), time })
+    }
+
+    pub(super) fn status_at(&mut self, task: Task, path: Path, last: Last, address: u64, layout: Layout) -> Outcome {
+        let place = self.find_existing(task, path, last)?;
+        Ok(match place.found.as_ref().map(|node| self.status(&node.status, address, layout)) {
+            None | Some(Entry::Run) => place.entry(),
+            Some(entry) => entry,
+        })
+    }
+
+    pub(super) fn space(&self, status: &FileStat, address: u64) -> Entry<Effect> {
+        if status.st_dev == self.job.device { Entry::Alone(Effect::Space(address)) } else { Entry::Run }
+    }
+
+    pub(super) fn space_at(&mut self, task: Task, path: Path, address: u64) -> Outcome {
+        let place = self.find_existing(task, path, Last::Follow)?;
+        Ok(place.found.as_ref().map_or(place.entry(), |node| self.space(&node.status, address)))
+    }
+
+    /// Answers for a directory of the state, in the order of its names. The offset stands for the last name
+    /// returned, so a listing goes on rightly after names come and go, and after `seekdir`.
+    pub(super) fn list(&mut self, task: Task, descriptor: i32, address: u64, capacity: u32) -> Outcome {
+        let Some((Subject::Directory(directory), _)) = self.opened(task, descriptor)? else {
+            self.outside.listed(&task.path(descriptor)?);
+            return Ok(Entry::Run);
+        };
+        self.ledger.ask(Query::Listing(directory));
+        let position = task.position(descriptor)?;
+        if position.flags & libc::O_PATH != 0 {
+            return Ok(Entry::Refuse(Errno::EBADF));
+        }
+        let after = position.offset.checked_sub(1).and_then(|index| self.cursors.get(index as usize));
+        let mut entries = ptrace::list(&task.handle(descriptor))?;
+        entries.retain(|(name, ..)| after.is_none_or(|after| rank(name) > rank(after)));
+        entries.sort_by(|a, b| rank(&a.0).cmp(&rank(&b.0)));
+
+        let (mut bytes, mut offset) = (Vec::new(), position.offset);
+        for (name, kind, inode) in entries {
+            let next = self.cursors.len() as u64 + 1;
+            let entry = ptrace::entry(&name, kind, inode, next);
+            match bytes.len() + entry.len() > capacity as usize {
+                true if bytes.is_empty() => return Ok(Entry::Refuse(Errno::EINVAL)),
+                true => break,
+                false => offset = next,
+            }
+            bytes.extend(entry);
+            if !is_dots(&name) {
+                // An entry also gives the kind of its inode.
+                self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name.as_bytes()) });
+            }
+            self.cursors.push(name);
+        }
+        task.write(address, &bytes)?;
+        Ok(seek_instead(descriptor, offset, bytes.len() as u64))
+    }
+}
+
+fn is_dots(name: &OsStr) -> bool {
+    name == "." || name == ".."
+}
+
+fn rank(name: &OsStr) -> (bool, &OsStr) {
+    (!is_dots(name), name)
+}

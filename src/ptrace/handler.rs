@@ -1,0 +1,108 @@
+//! What the tracer tells its user, and what the user may answer.
+
+use super::{filter::Calls, task::Task};
+use crate::model::Exit;
+use nix::errno::Errno;
+
+/// A system call of the x86-64 ABI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// One of `libc::SYS_*`.
+    pub number: libc::c_long,
+    pub arguments: [u64; 6],
+}
+
+impl Call {
+    /// An argument of type `int`, such as a descriptor or flags. The kernel ignores the upper half.
+    pub fn int(&self, index: usize) -> i32 {
+        self.arguments[index] as i32
+    }
+}
+
+/// What becomes of a call that is about to run.
+pub enum Entry<Pending> {
+    Run,
+    /// It does not run, and fails.
+    Refuse(Errno),
+    /// It runs, and [`Handler::exit`] hears its result.
+    Await(Pending),
+    /// The same, and no other traced call starts meanwhile. Only for a call that cannot wait on another task.
+    Alone(Pending),
+    /// Another call runs alone in its place, and [`Handler::exit`] hears that one's result.
+    Instead(Call, Pending),
+    /// Another call runs alone in its place. If that succeeds, the task sees `result`.
+    Replace {
+        with: Call,
+        result: u64,
+    },
+}
+
+impl<Pending> Entry<Pending> {
+    pub fn map<T>(self, change: impl FnOnce(Pending) -> T) -> Entry<T> {
+        match self {
+            Self::Run => Entry::Run,
+            Self::Refuse(errno) => Entry::Refuse(errno),
+            Self::Await(pending) => Entry::Await(change(pending)),
+            Self::Alone(pending) => Entry::Alone(change(pending)),
+            Self::Instead(with, pending) => Entry::Instead(with, change(pending)),
+            Self::Replace { with, result } => Entry::Replace { with, result },
+        }
+    }
+}
+
+/// Every method runs on the tracer's thread, and the task is stopped unless it has ended.
+pub trait Handler: Send + 'static {
+    /// What is carried from a call's entry to its exit.
+    type Pending;
+
+    fn calls() -> Calls;
+
+    /// Whether it may come to want [`Self::before_any_call`].
+    const WATCHES_MEMORY: bool = false;
+
+    /// The task is about to make a call, traced or not. `is_alone` says that all others are stopped. It first makes the
+    /// call that this gives, which must not be a traced one, and then comes here again.
+    fn before_any_call(&mut self, _task: Task, _is_alone: bool) -> Option<Call> {
+        None
+    }
+
+    fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending>;
+
+    /// What an awaited call is to return in place of `value`.
+    fn amend(&mut self, _task: Task, _call: &Call, value: i64) -> i64 {
+        value
+    }
+
+    /// A call that a signal interrupts fails, perhaps with `UnknownErrno`, and enters again if it is restarted.
+    fn exit(&mut self, task: Task, call: &Call, pending: Self::Pending, result: Result<u64, Errno>);
+
+    /// The task died within an awaited call, which may have had any part of its effect.
+    fn abandoned(&mut self, task: Task, call: &Call, pending: Self::Pending);
+
+    /// A call of another ABI (`int 0x80`, x32) is about to run.
+    fn foreign(&mut self, task: Task);
+
+    /// It made a thread or a process, which may have run already.
+    fn spawned(&mut self, _parent: Task, _child: Task) {}
+
+    /// It has a new program, and the id of its process if it was another thread.
+    fn executed(&mut self, _task: Task) {}
+
+    /// It is about to end, and still has its memory and descriptors. A killed task may skip this.
+    fn exiting(&mut self, _task: Task) {}
+
+    /// `first` tells the process that [`super::tracer::Tracer::start`] last started from what descends from it.
+    fn ended(&mut self, _task: Task, _exit: Exit, _first: bool) {}
+}
+
+/// What runs on the tracer's thread, and decides when each task goes on.
+pub trait Driver {
+    type Outcome: Send + 'static;
+
+    fn seize(&mut self, task: Task) -> nix::Result<()>;
+
+    /// Traces until `first` ends, and gives its exit, or until no task is left.
+    fn follow(&mut self, first: Option<Task>) -> nix::Result<Option<Exit>>;
+
+    fn finish(self) -> Self::Outcome;
+}

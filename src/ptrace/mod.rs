@@ -1,0 +1,37 @@
+//! The one tracer: starts processes, stops them at system calls, and reads their memory and stacks.
+
+#![allow(unsafe_code)]
+
+pub mod calls;
+mod error;
+mod filter;
+mod guard;
+mod handler;
+mod listing;
+mod maps;
+mod path;
+mod spawn;
+pub mod stacks;
+mod status;
+mod stops;
+mod task;
+mod threads;
+mod timeline;
+mod tracer;
+mod zeroing;
+
+pub use error::{TraceError, cannot};
+pub use filter::{Calls, Filter};
+pub use guard::{Guard, Leeway};
+pub use handler::{Call, Driver, Entry, Handler};
+pub use listing::{entry, list};
+pub use maps::Mapping;
+pub use path::{KERNEL_FOLDERS, Node, Resolved, is_kernels};
+pub use spawn::{Failure, Launch, Placement, Process, step};
+pub use status::Layout;
+pub use stops::{Roster, exit_of, interject, is_entering, native_call, next_report, outcome, request, set_call};
+pub use task::{Activity, PAGE_BYTES, Task};
+pub use threads::Threads;
+pub use timeline::{DATE_CALLS, Lent, Timeline, real_now};
+pub use tracer::{GRACE, Tracer, ptrace_available};
+pub use zeroing::{allocation, finish};

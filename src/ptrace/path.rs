@@ -1,0 +1,171 @@
+//! Resolves a path as the kernel does for a task, one component at a time.
+//!
+//! One call cannot do it: an absolute link would lead into our own root, and `/proc/self` to us.
+
+use super::task::Task;
+use crate::files::{self, Key};
+use crate::model::{Body, Contents, Inode, Time};
+use nix::{
+    errno::Errno,
+    fcntl::{AT_FDCWD, OFlag, openat, readlinkat},
+    sys::{
+        stat::{FileStat, Mode, fstat},
+        statfs::{PROC_SUPER_MAGIC, fstatfs},
+    },
+};
+use std::{
+    fs, io,
+    mem::offset_of,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::PathBuf,
+};
+
+/// What lies under these is the kernel's own, and no stored file.
+pub const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+pub fn is_kernels(path: &std::path::Path) -> bool {
+    KERNEL_FOLDERS.iter().any(|top| path.starts_with(top)) && !path.starts_with("/dev/shm")
+}
+
+/// The kernel's `MAXSYMLINKS`.
+const MOST_LINKS: u32 = 40;
+
+const PROC_ROOT_INODE: u64 = 1;
+
+/// A file of any kind, held by an `O_PATH` descriptor.
+pub struct Node {
+    handle: OwnedFd,
+    pub status: FileStat,
+}
+
+/// Is given a directory, the name looked up in it, and what that led to.
+type Visit<'a> = dyn FnMut(&Node, &[u8], Option<&Node>) + 'a;
+
+/// Where a path ends.
+pub struct Resolved {
+    /// The directory and the last name looked up in it. A path that is empty, or all slashes, has none.
+    pub entry: Option<(Node, Vec<u8>)>,
+    /// Nothing, if only the last name is missing.
+    pub found: Option<Node>,
+}
+
+impl Node {
+    fn open(from: impl AsFd, path: &[u8], flags: OFlag) -> nix::Result<Self> {
+        let handle = openat(from, path, flags | OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        Ok(Self { status: fstat(&handle)?, handle })
+    }
+
+    /// An entry of a task's folder in `/proc`. `EACCES` here is ours alone, and must not pass for the task's own failure.
+    fn at(path: PathBuf) -> nix::Result<Self> {
+        let opened = Self::open(AT_FDCWD, path.as_os_str().as_bytes(), OFlag::empty());
+        opened.map_err(|errno| if errno == Errno::EACCES { Errno::EPERM } else { errno })
+    }
+
+    /// What a name in this directory is bound to, even a link.
+    pub fn child(&self, name: &[u8]) -> nix::Result<Self> {
+        Self::open(&self.handle, name, OFlag::O_NOFOLLOW)
+    }
+
+    /// What a symbolic link holds.
+    pub fn target(&self) -> nix::Result<std::ffi::OsString> {
+        readlinkat(&self.handle, "")
+    }
+
+    /// One of `libc::S_IF*`.
+    pub fn kind(&self) -> libc::mode_t {
+        self.status.st_mode & libc::S_IFMT
+    }
+
+    /// A path by which we can open it while this lives.
+    pub fn handle(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
+    }
+
+    /// When it was last modified, as of when it was found.
+    pub fn modified(&self) -> Time {
+        files::modified(&self.status)
+    }
+
+    /// An empty file with the attributes that this one has now.
+    pub fn attributes(&self) -> io::Result<Inode> {
+        files::read(&self.handle(), &fs::metadata(self.handle())?, Body::File(Contents::default()))
+    }
+
+    /// Its path, as the task sees it.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        fs::read_link(self.handle())
+    }
+}
+
+impl Task {
+    /// The flags in a `struct open_how`, and whether it makes the call's descriptor the root.
+    pub fn read_open_how(self, address: u64) -> nix::Result<(i32, bool)> {
+        let resolve = self.read_word(address.wrapping_add(offset_of!(libc::open_how, resolve) as u64))?;
+        Ok((self.read_word(address)? as i32, resolve & libc::RESOLVE_IN_ROOT != 0))
+    }
+
+    /// Resolves `path` from the descriptor `from`, which an empty path names itself. `follow` is for a link in
+    /// last place.
+    pub fn resolve(self, from: i32, path: &[u8], follow: bool, visit: &mut Visit) -> nix::Result<Resolved> {
+        self.resolve_within(None, from, path, follow, visit)
+    }
+
+    /// `root` is a descriptor that stands for the root, as under `RESOLVE_IN_ROOT`. The other rules of `openat2` only
+    /// make a walk fail sooner.
+    pub fn resolve_within(
+        self,
+        root: Option<i32>,
+        from: i32,
+        path: &[u8],
+        follow: bool,
+        visit: &mut Visit,
+    ) -> nix::Result<Resolved> {
+        let top = || Node::at(root.map_or_else(|| self.proc("root"), |root| self.handle(root)));
+        let mut here = if path.starts_with(b"/") { top()? } else { Node::at(self.handle(from))? };
+        let (mut waiting, mut links): (Vec<_>, _) = (components(path).collect(), 0);
+        let mut entry = None;
+        while let Some(name) = waiting.pop() {
+            let is_at_top = root.is_some() && name == b".." && Key::from(&here.status) == Key::from(&top()?.status);
+            let found = match here.child(if is_at_top { b"." } else { &name }) {
+                Err(Errno::ENOENT) => None,
+                // The directory's own mode has had a say.
+                other => Some(other.inspect_err(|_| visit(&here, &name, None))?),
+            };
+            visit(&here, &name, found.as_ref());
+            let Some(mut found) = found else {
+                let missing = Resolved { entry: Some((here, name)), found: None };
+                return if waiting.is_empty() { Ok(missing) } else { Err(Errno::ENOENT) };
+            };
+            if found.kind() == libc::S_IFLNK && (follow || !waiting.is_empty() || path.ends_with(b"/")) {
+                links += 1;
+                if links > MOST_LINKS {
+                    return Err(Errno::ELOOP);
+                }
+                let in_proc = fstatfs(&here.handle)?.filesystem_type() == PROC_SUPER_MAGIC;
+                if in_proc && here.status.st_ino != PROC_ROOT_INODE {
+                    // Such a link leads straight to a file, whatever its text.
+                    found = Node::open(&here.handle, &name, OFlag::empty())?;
+                } else if in_proc && matches!(&name[..], b"self" | b"thread-self") {
+                    found = Node::at(self.proc(""))?;
+                } else {
+                    let target = found.target()?;
+                    waiting.extend(components(target.as_bytes()));
+                    if target.as_bytes().starts_with(b"/") {
+                        (here, entry) = (top()?, None);
+                    }
+                    continue;
+                }
+            }
+            entry = Some((std::mem::replace(&mut here, found), name));
+        }
+        Ok(Resolved { entry, found: Some(here) })
+    }
+}
+
+/// Last first.
+fn components(path: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    path.rsplit(|byte| *byte == b'/').filter(|name| !name.is_empty()).map(<[u8]>::to_vec)
+}

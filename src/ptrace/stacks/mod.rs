@@ -1,0 +1,147 @@
+//! Takes stopped threads' stacks as bare addresses, and names them once the program has ended.
+
+mod module;
+pub mod sources;
+mod symbols;
+mod unwind;
+
+use crate::model::{Digest, Frame, Site, SiteId, Sites};
+use crate::ptrace::{Mapping, Task};
+use module::Module;
+use nix::sys::ptrace;
+use rustc_hash::FxHashMap;
+use std::{
+    collections::BTreeSet,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+use symbols::Symbols;
+use unwind::Cursor;
+
+/// Deeper frames are left out, so that runaway recursion costs nothing more.
+const MAX_FRAMES: usize = 64;
+
+#[derive(Default)]
+pub struct Stacks {
+    modules: Vec<Module>,
+    /// By path and inode. A file that is no ELF file has none.
+    by_file: FxHashMap<(String, u64), Option<usize>>,
+    code: FxHashMap<Task, Vec<Region>>,
+    distinct: FxHashMap<Stack, SiteId>,
+}
+
+/// Executable memory.
+struct Region {
+    addresses: Range<u64>,
+    /// With the offset in its file at which the region starts.
+    module: Option<(usize, u64)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Stack {
+    thread: u32,
+    name: String,
+    calls: Vec<Location>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Location {
+    module: Option<usize>,
+    address: u64,
+}
+
+/// The job's files, which go when it does.
+pub struct Scratch<'a> {
+    pub inside: &'a Path,
+    pub outside: &'a Path,
+}
+
+impl Scratch<'_> {
+    fn holds(&self, path: &Path) -> Option<PathBuf> {
+        path.strip_prefix(self.inside).ok().map(|rest| self.outside.join(rest))
+    }
+
+    /// How we reach a path that the program knows.
+    fn reach(&self, path: &Path) -> PathBuf {
+        self.holds(path).unwrap_or_else(|| path.to_owned())
+    }
+}
+
+impl Stacks {
+    /// To be called when any task maps code, starts another program or ends.
+    pub fn code_changed(&mut self) {
+        self.code.clear();
+    }
+
+    /// `in_call` says that it stands just past the instruction of a system call.
+    pub fn take(&mut self, task: Task, thread: u32, in_call: bool) -> Option<SiteId> {
+        let mut cursor = Cursor::new(task, &ptrace::getregs(task.0).ok()?, in_call);
+        let (mut calls, mut fresh) = (Vec::new(), false);
+        while calls.len() < MAX_FRAMES {
+            let mut found = self.locate(task, cursor.address());
+            if found.is_none() && !std::mem::replace(&mut fresh, true) {
+                self.read_regions(task);
+                found = self.locate(task, cursor.address());
+            }
+            let Some(location) = found else { break };
+            calls.push(location);
+            let rule = location.module.and_then(|module| self.modules[module].rule(location.address));
+            if cursor.ascend(rule).is_none() {
+                break;
+            }
+        }
+        let next = SiteId(self.distinct.len() as u32);
+        Some(*self.distinct.entry(Stack { thread, name: task.name().ok()?, calls }).or_insert(next))
+    }
+
+    fn locate(&self, task: Task, address: u64) -> Option<Location> {
+        let region = self.code.get(&task)?.iter().find(|region| region.addresses.contains(&address))?;
+        let within = region.module.and_then(|(module, offset)| {
+            let address = self.modules[module].address_of(offset + (address - region.addresses.start))?;
+            Some(Location { module: Some(module), address })
+        });
+        within.or(Some(Location { module: None, address }))
+    }
+
+    fn read_regions(&mut self, task: Task) {
+        let code = task.mappings().unwrap_or_default().into_iter().filter(|mapping| mapping.is_code);
+        let regions = code.map(|mapping| self.region(task, mapping)).collect();
+        self.code.insert(task, regions);
+    }
+
+    fn region(&mut self, task: Task, Mapping { addresses, offset, key, path, .. }: Mapping) -> Region {
+        let path = String::from_utf8_lossy(&path);
+        let module = *self.by_file.entry((path.to_string(), key.inode)).or_insert_with(|| {
+            self.modules.push(Module::open(&path, &task.proc(format_args!("root{path}")))?);
+            Some(self.modules.len() - 1)
+        });
+        Region { addresses, module: module.map(|module| (module, offset)) }
+    }
+
+    /// The sites, by the ids that [`Self::take`] gave.
+    pub fn name(self, scratch: &Scratch) -> Sites {
+        let mut stacks: Vec<_> = self.distinct.into_iter().collect();
+        stacks.sort_by_key(|(_, id)| id.0);
+        let (mut symbols, mut named) = (FxHashMap::default(), FxHashMap::<Location, Vec<Frame>>::default());
+        let mut look_up = |Location { module, address }| match module {
+            Some(index) => {
+                symbols.entry(index).or_insert_with(|| Symbols::find(&self.modules[index], scratch)).frames(address)
+            }
+            None => vec![Frame { address, ..Frame::default() }],
+        };
+        let mut sites = Sites::default();
+        for (Stack { thread, name, calls }, _) in stacks {
+            let frames = calls.into_iter().flat_map(|call| named.entry(call).or_insert_with(|| look_up(call)).clone());
+            sites.add(Site { thread, thread_name: name, frames: frames.collect() });
+        }
+        let used = symbols.keys().map(|index| &self.modules[*index]);
+        sites.build_ids = used.filter_map(|module| Some((module.path.clone(), module.build_id.clone()?))).collect();
+        for file in named.values().flatten().filter_map(|frame| frame.file.as_ref()).collect::<BTreeSet<_>>() {
+            match scratch.holds(Path::new(file)) {
+                Some(path) => sites.texts.extend(sources::read(&path).map(|text| (file.clone(), text))),
+                None => sites.digests.extend(sources::read(Path::new(file)).map(|it| (file.clone(), Digest::of(&it)))),
+            }
+        }
+        sites
+    }
+}

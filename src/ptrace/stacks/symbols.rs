@@ -1,0 +1,110 @@
+//! Names addresses from DWARF, wherever it is kept, or else from symbol tables.
+
+use super::{Scratch, module::Module, sources::fetch};
+use crate::model::Frame;
+use addr2line::{Loader, demangle_auto};
+use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    ops::Range,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+const DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
+
+pub(super) struct Symbols {
+    module: String,
+    dwarf: Option<Loader>,
+    functions: Vec<(Range<u64>, String)>,
+}
+
+impl Symbols {
+    pub fn find(module: &Module, scratch: &Scratch) -> Self {
+        let own = module.handle();
+        // The C library is in every stack, its lines help nobody, and its DWARF takes longer to load than most runs.
+        if (Frame { module: Some(module.path.clone()), ..Frame::default() }).is_runtime() {
+            let files = module.build_id.as_deref().and_then(installed).into_iter().chain([own]);
+            let functions = files.filter_map(|path| with_elf(&path, functions)).flatten().collect();
+            return Self { module: module.path.clone(), dwarf: None, functions };
+        }
+        let has_dwarf = with_elf(&own, |elf| Some(elf.has_debug_symbols())) == Some(true);
+        let separate = if has_dwarf { None } else { separate_file(module, scratch) };
+        let functions = separate.iter().chain([&own]).filter_map(|path| with_elf(path, functions)).flatten().collect();
+        let dwarf = separate.or(has_dwarf.then_some(own));
+        let dwarf = dwarf.and_then(|path| Loader::new_with_sup(&path, shared_file(&path)).ok());
+        Self { module: module.path.clone(), dwarf, functions }
+    }
+
+    /// The function that holds an address, after those that were inlined there.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
+        let bare = Frame { module: Some(self.module.clone()), address, inlined: true, ..Frame::default() };
+        let mut frames = Vec::new();
+        let mut found = self.dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(address).ok());
+        while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
+            let (file, line) = frame.location.map_or((None, None), |it| (it.file.map(String::from), it.line));
+            let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+            frames.push(Frame { function, file, line, ..bare.clone() });
+        }
+        let mut outermost = frames.pop().unwrap_or(bare);
+        outermost.inlined = false;
+        outermost.function = outermost.function.or_else(|| {
+            let names = self.functions.iter().filter(|(range, _)| range.contains(&address)).map(|(_, name)| name);
+            // Of a function's aliases, the shortest is the one that people call.
+            names.min_by_key(|name| name.len()).map(|name| demangle_auto(name.into(), None).into_owned())
+        });
+        frames.push(outermost);
+        frames
+    }
+}
+
+fn with_elf<T>(path: &Path, look: impl FnOnce(&Elf) -> Option<T>) -> Option<T> {
+    let cache = ReadCache::new(File::open(path.is_file().then_some(path)?).ok()?);
+    look(&object::File::parse(&cache).ok()?)
+}
+
+fn functions(elf: &Elf) -> Option<Vec<(Range<u64>, String)>> {
+    let symbols =
+        elf.symbols().chain(elf.dynamic_symbols()).filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
+    let named =
+        symbols.filter_map(|it| Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?.into())));
+    Some(named.collect())
+}
+
+/// The places that gdb searches. A file from another build is passed over, since its lines would be wrong.
+fn separate_file(module: &Module, scratch: &Scratch) -> Option<PathBuf> {
+    let linked = || {
+        let (name, checksum) = with_elf(&module.handle(), |elf| {
+            elf.gnu_debuglink().ok()?.map(|(name, checksum)| (PathBuf::from(OsStr::from_bytes(name)), checksum))
+        })?;
+        let folder = Path::new(&module.path).parent()?;
+        let folders =
+            [folder.into(), folder.join(".debug"), Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").ok()?)];
+        let matches = |bytes: Vec<u8>| {
+            let mut sum = flate2::Crc::new();
+            sum.update(&bytes);
+            sum.sum() == checksum
+        };
+        let mut paths = folders.into_iter().map(|folder: PathBuf| scratch.reach(&folder.join(&name)));
+        paths.find(|path| path.is_file() && fs::read(path).is_ok_and(matches))
+    };
+    let id = module.build_id.as_deref();
+    id.and_then(installed).or_else(linked).or_else(|| fetch("debuginfo", id?, None))
+}
+
+fn installed(build_id: &str) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_at_checked(2)?;
+    Some(Path::new(DEBUG_FOLDER).join(format!(".build-id/{first}/{rest}.debug"))).filter(|path| path.is_file())
+}
+
+/// The file into which `dwz` has moved what several debug files have in common.
+fn shared_file(debug_file: &Path) -> Option<PathBuf> {
+    let (name, id) = with_elf(debug_file, |elf| {
+        elf.gnu_debugaltlink().ok()?.map(|(name, id)| (PathBuf::from(OsStr::from_bytes(name)), hex::encode(id)))
+    })?;
+    let named = fs::canonicalize(debug_file).ok().map(|path| path.with_file_name(name)).filter(|path| path.is_file());
+    named.or_else(|| installed(&id)).or_else(|| fetch("debuginfo", &id, None))
+}

@@ -1,0 +1,222 @@
+//! The one tracer, as its owner drives it.
+//!
+//! It has a thread of its own, which blocks in `waitpid`. The owner meanwhile drains output and watches
+//! the clock, and ends a wait by killing what is waited for. Tasks are served only while the owner has
+//! asked for something: between two programs, what the first left running pauses at its next stop.
+
+use super::{
+    error::{TraceError, cannot},
+    filter::{Calls, Filter},
+    guard::Guard,
+    handler::{Call, Driver, Entry, Handler},
+    spawn::{self, Failure, Launch, Placement, step},
+    stops::{Roster, Stops},
+    task::Task,
+};
+use crate::model::Exit;
+use nix::{
+    errno::Errno,
+    unistd::{self, Pid},
+};
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
+    sync::{
+        Arc, LazyLock,
+        mpsc::{self, Receiver, Sender},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+/// A child waits this long to be seized, so that it cannot outlive a tearline that is killed just then.
+const SEIZE_TIMEOUT: Duration = Duration::from_secs(60);
+
+enum Request {
+    /// Seize the child that sends its id over this socket, and trace until it ends.
+    Start(UnixStream),
+    /// Trace until no task is left.
+    Linger,
+}
+
+/// Dropping it kills every task.
+pub struct Tracer<H> {
+    filter: Filter,
+    roster: Roster,
+    thread: Option<(Sender<Request>, JoinHandle<H>)>,
+    answers: Receiver<io::Result<Option<Exit>>>,
+    /// It has a byte for each answer.
+    bell: io::PipeReader,
+}
+
+impl<H: Handler> Tracer<H> {
+    /// Its tasks run freely between the calls that the handler asks for.
+    pub fn new(handler: H, guard: Option<Arc<Guard>>) -> Result<Self, TraceError> {
+        Self::driven(Filter::sparing(H::calls()), |roster| Stops::new(handler, guard, roster))
+    }
+}
+
+impl<H: Send + 'static> Tracer<H> {
+    pub fn driven<D: Driver<Outcome = H>>(
+        filter: Filter,
+        make: impl FnOnce(Roster) -> D + Send + 'static,
+    ) -> Result<Self, TraceError> {
+        let (bell, mut ring) = io::pipe().map_err(cannot("make a pipe"))?;
+        let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
+        let roster = Roster::default();
+        let shared = roster.clone();
+        let serve = move || {
+            let mut driver = make(shared);
+            for request in asked {
+                let first = match request {
+                    Request::Start(socket) => seize(&mut driver, socket).map(Some),
+                    Request::Linger => Ok(None),
+                };
+                // The owner keeps both other ends until it has joined this thread.
+                let _ = answer.send(first.and_then(|first| Ok(driver.follow(first)?)));
+                let _ = ring.write_all(&[0]);
+            }
+            // All were killed. If this fails, the kernel lets go of them as the thread ends.
+            let _ = driver.follow(None);
+            driver.finish()
+        };
+        let thread = thread::Builder::new().name("tracer".into()).spawn(serve).map_err(cannot("start a thread"))?;
+        Ok(Self { filter, roster, thread: Some((requests, thread)), answers, bell })
+    }
+
+    /// Starts a program, traced from its `execve` on. [`Self::answer`] then gives its exit.
+    pub fn start(&mut self, launch: &Launch) -> Result<Task, TraceError> {
+        let (ours, theirs) = UnixStream::pair().map_err(cannot("make a socket"))?;
+        ours.set_read_timeout(Some(SEIZE_TIMEOUT)).map_err(cannot("make a socket"))?;
+        self.ask(Request::Start(theirs));
+        let submit = |id: Pid| -> Result<(), Failure> {
+            step("reach the tracer", unistd::write(&ours, &id.as_raw().to_ne_bytes()))?;
+            let mut errno = [Errno::EPIPE as u8];
+            step("reach the tracer", unistd::read(&ours, &mut errno))?;
+            step("trace a program", if errno == [0] { Ok(()) } else { Err(Errno::from_raw(errno[0].into())) })?;
+            step("install a seccomp filter", self.filter.install())
+        };
+        let (child, result) = launch.spawn(&submit);
+        if let Err(error) = result {
+            // The child may have failed before it sent its id. If it was never seized, it is ours to reap.
+            let _ = ours.shutdown(std::net::Shutdown::Both);
+            if self.answer().is_err() {
+                child.into_iter().for_each(spawn::reap);
+            }
+            return Err(error);
+        }
+        child.map(Task).ok_or_else(|| cannot("create a process")(Errno::ESRCH))
+    }
+
+    /// Goes on tracing what a program left running. [`Self::answer`] gives `None` once all of it has ended.
+    pub fn linger(&mut self) {
+        self.ask(Request::Linger);
+    }
+
+    /// Waits for what was last asked. The tracer's descriptor is readable when this would not block.
+    pub fn answer(&mut self) -> Result<Option<Exit>, TraceError> {
+        self.bell.read_exact(&mut [0]).map_err(cannot("hear from the tracer"))?;
+        self.answers.recv().unwrap_or(Err(Errno::EPIPE.into())).map_err(cannot("trace a program"))
+    }
+
+    /// Kills a program that was started, and its process group.
+    pub fn end(&self, first: Task) {
+        let living = self.roster.lock();
+        if living.tasks.contains(&first) {
+            spawn::end(first.0);
+        }
+    }
+
+    /// The threads that have not ended.
+    pub fn survivors(&self) -> Vec<Task> {
+        self.roster.lock().tasks.iter().copied().collect()
+    }
+
+    /// Kills every task, and gives the handler back once it has heard of their ends.
+    pub fn finish(mut self) -> Result<H, TraceError> {
+        self.join().ok_or_else(|| cannot("hear from the tracer")(Errno::EPIPE))
+    }
+
+    fn ask(&self, request: Request) {
+        // If the thread has died, `answer` says so.
+        let _ = self.thread.as_ref().map(|(requests, _)| requests.send(request));
+    }
+}
+
+impl<H> Tracer<H> {
+    fn join(&mut self) -> Option<H> {
+        let (requests, thread) = self.thread.take()?;
+        self.roster.kill_all();
+        drop(requests);
+        thread.join().ok()
+    }
+}
+
+pub(super) fn seize(driver: &mut impl Driver, mut socket: UnixStream) -> io::Result<Task> {
+    let mut id = [0; size_of::<i32>()];
+    socket.read_exact(&mut id)?;
+    let task = Task(Pid::from_raw(i32::from_ne_bytes(id)));
+    let seized = driver.seize(task);
+    // A child that cannot hear this has been killed, and its end is reported like any other.
+    let _ = socket.write_all(&[seized.err().map_or(0, |errno| errno as u8)]);
+    Ok(seized.map(|()| task)?)
+}
+
+impl<H> AsFd for Tracer<H> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+}
+
+impl<H> Drop for Tracer<H> {
+    fn drop(&mut self) {
+        self.join();
+    }
+}
+
+/// Traces an empty command.
+pub(super) fn probe() -> Result<Option<Exit>, TraceError> {
+    struct Bystander;
+    impl Handler for Bystander {
+        type Pending = ();
+        fn calls() -> Calls {
+            Calls::Only(&[libc::SYS_execve])
+        }
+        fn enter(&mut self, task: Task, call: &Call) -> Entry<()> {
+            // A sandbox may allow ptrace and yet forbid reading memory.
+            task.read_string(call.arguments[0]).map_or_else(Entry::Refuse, |_| Entry::Run)
+        }
+        fn exit(&mut self, _: Task, _: &Call, (): (), _: Result<u64, Errno>) {}
+        fn abandoned(&mut self, _: Task, _: &Call, (): ()) {}
+        fn foreign(&mut self, _: Task) {}
+    }
+    let null = File::options().read(true).write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
+    let mut tracer = Tracer::new(Bystander, None)?;
+    tracer.start(&Launch {
+        arguments: &[c"/bin/sh", c"-c", c"exit 0"],
+        environment: &[],
+        input: null.as_fd(),
+        output: null.as_fd(),
+        errors: null.as_fd(),
+        placement: Placement::Here,
+        prepare: &|| Ok(()),
+    })?;
+    tracer.answer()
+}
+
+/// Whether programs can be traced here, and if not, why. It is tried once.
+pub fn ptrace_available() -> Result<(), String> {
+    static FOUND: LazyLock<Result<(), String>> = LazyLock::new(|| match probe() {
+        Ok(Some(Exit::SUCCESS)) => Ok(()),
+        Ok(_) => Err("an empty command fails when it is traced".into()),
+        Err(error) => Err(error.to_string()),
+    });
+    FOUND.clone()
+}
+
+/// How long the processes that a program leaves behind may go on.
+pub const GRACE: Duration = Duration::from_secs(2);

@@ -1,0 +1,134 @@
+//! A program that is set up once, and then run under any number of schedules.
+
+use super::{
+    error::ProgramError,
+    new_recorder,
+    recorder::{Recorder, read_tree},
+    recording,
+    settings::Program,
+};
+use crate::model::Image;
+use crate::ptrace::{TraceError, ptrace_available};
+use crate::record::{Circumstances, Recording};
+use crate::sandbox::{Isolation, Job, Sandbox};
+use crate::scheduler::{Command, Dates, Debugger, Options, Run, Schedule, dates_of};
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    os::unix::net::{UnixListener, UnixStream},
+    path::Path,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    thread,
+};
+
+/// Any number of threads can run it at once.
+#[derive(Clone)]
+pub struct Stage {
+    pub command: Command,
+    base: Image,
+    dates: Dates,
+    sandbox: Sandbox,
+    /// Those of the usual schedule, once they have been needed.
+    usual_loose_ends: OnceLock<BTreeSet<String>>,
+}
+
+pub struct Played {
+    /// Its stream holds the sites of the run's steps, and may have no operation.
+    pub recording: Recording,
+    pub run: Run,
+}
+
+impl Stage {
+    /// Runs the set-up. Only the files that it leaves are kept, and no process, socket or FIFO.
+    pub fn prepare(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Self, ProgramError> {
+        let (job, Recorder { command, dates, sandbox, .. }) = program.prepare(isolation()?, stopped)?;
+        Ok(Self {
+            command,
+            base: Image::new(read_tree(&job.state_from_outside(), Path::new(""))?.into()),
+            dates,
+            sandbox,
+            usual_loose_ends: OnceLock::new(),
+        })
+    }
+
+    /// The one on which a run was played, with nothing shared.
+    pub fn of(run: &Run, Recording { stream, origin, .. }: &Recording) -> Self {
+        let base = Image::new(stream.base.clone());
+        let sandbox =
+            Sandbox::new(Vec::new(), origin.circumstances().map(Circumstances::also_folders).unwrap_or_default());
+        Self { command: run.command.clone(), dates: dates_of(&base), base, sandbox, usual_loose_ends: OnceLock::new() }
+    }
+
+    /// A stop is [`TraceError::Stopped`].
+    pub fn play(
+        &self,
+        schedule: &Schedule,
+        options: &Options,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<Played, ProgramError> {
+        let (mut job, recorder) = (Job::new(isolation()?, &self.base)?, self.recorder()?);
+        let (recorded, run) =
+            recorder.clone().schedule(&mut job, (schedule.clone(), options.clone(), None), stopped)?;
+        Ok(Played { recording: recording(&recorder, recorded, Some(&run)), run })
+    }
+
+    fn recorder(&self) -> Result<Recorder, ProgramError> {
+        new_recorder(self.command.clone(), self.dates.clone(), self.sandbox.clone())
+    }
+
+    /// Why a run that exits 0 is no pass: a fault killed one of its processes, or one had to be ended, and the usual
+    /// schedule has no such thing.
+    pub fn doubt(&self, run: &Run, options: &Options, stopped: &dyn Fn() -> bool) -> Option<String> {
+        let usual = || {
+            let options = Options { steps: false, stacks: false, ..options.clone() };
+            self.play(&Schedule::default(), &options, stopped).map(|it| it.run.loose_ends()).unwrap_or_default()
+        };
+        let mut loose_ends = run.loose_ends().into_iter().filter(|_| !run.preemptions.is_empty());
+        let unusual = loose_ends.find(|end| !self.usual_loose_ends.get_or_init(usual).contains(end))?;
+        Some(format!("{unusual}, which is not so under the usual schedule"))
+    }
+
+    /// Plays up to a step, and calls `attach` with the arguments that make gdb connect. The run ends when that returns.
+    pub fn debug<T>(
+        &self,
+        (schedule, options): (&Schedule, &Options),
+        step: u64,
+        attach: impl FnOnce(&[OsString]) -> T,
+    ) -> Result<T, ProgramError> {
+        let mut job = Job::new(isolation()?, &self.base)?;
+        let system = |error| TraceError::System { doing: "make a socket for gdb", error };
+        let folder = tempfile::tempdir().map_err(system)?;
+        let (socket, (reached, arrival)) = (folder.path().join("gdb"), mpsc::channel());
+        let debugger = Debugger { step, listener: UnixListener::bind(&socket).map_err(system)?, reached };
+        let commands = [
+            format!("set substitute-path {} {}", job.state().display(), job.state_from_outside().display()),
+            format!("target remote {}", socket.display()),
+        ];
+        let arguments: Vec<OsString> =
+            commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
+
+        let (recorder, left) = (self.recorder()?, &AtomicBool::new(false));
+        let direction = (schedule.clone(), Options { steps: false, stacks: false, ..options.clone() }, Some(debugger));
+        thread::scope(|scope| {
+            let playing = scope.spawn(move || recorder.schedule(&mut job, direction, &|| left.load(Ordering::Relaxed)));
+            if arrival.recv().is_err() {
+                let (_, run) = playing.join().map_err(|_| TraceError::Stopped)??;
+                return Err(ProgramError::NoSuchStep { step, steps: run.step_count });
+            }
+            let result = attach(&arguments);
+            left.store(true, Ordering::Relaxed);
+            // The run may still be waiting for a gdb that never came.
+            let _ = UnixStream::connect(&socket);
+            Ok(result)
+        })
+    }
+}
+
+fn isolation() -> Result<Isolation, ProgramError> {
+    ptrace_available().map_err(ProgramError::NoPtrace)?;
+    Isolation::in_namespaces().map_err(ProgramError::NoNamespaces)
+}

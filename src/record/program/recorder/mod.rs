@@ -1,0 +1,204 @@
+//! Turns what a program does in a job's folder into a stream.
+
+mod audit;
+mod console;
+mod dates;
+mod entry;
+mod error;
+mod excess;
+mod ignore;
+mod ledger;
+mod mappings;
+mod marks;
+mod names;
+mod outsiders;
+mod resident;
+mod scan;
+mod scheduled;
+mod scribe;
+mod strays;
+
+pub use error::{RecordError, quoted};
+pub use ignore::Ignore;
+pub use mappings::MAPPED_WRITE;
+
+use crate::files::Key;
+use crate::model::{Exit, Inode, Stream};
+use crate::ptrace::{
+    Failure, GRACE, TraceError, Tracer, cannot,
+    stacks::{Scratch, Stacks},
+};
+use crate::record::memory_limit::Room;
+use crate::sandbox::{Job, Program, Sandbox};
+use crate::scheduler::{Command, Dates, Options};
+use console::Console;
+use dates::Calendar;
+use excess::Excess;
+use ledger::Ledger;
+use marks::Lines;
+use nix::{errno::Errno, sys::stat::fstat};
+use regex::bytes::Regex;
+use scan::{Treatment, Tree, unreadable};
+use scribe::Scribe;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    ffi::CString,
+    fs,
+    os::{
+        fd::AsFd,
+        unix::{ffi::OsStrExt, fs::MetadataExt},
+    },
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+use strays::Strays;
+
+#[derive(Clone)]
+pub struct Recorder {
+    pub sandbox: Sandbox,
+    pub command: Command,
+    pub dates: Dates,
+    pub ignore: Ignore,
+    /// Only the lines that match it are marks, and those of standard error too.
+    pub mark: Option<Regex>,
+}
+
+/// A stream that has passed its self-check, and what was noticed on the way.
+pub struct Recorded {
+    pub stream: Stream,
+    /// The files that were written through a shared mapping.
+    pub mapped: BTreeSet<PathBuf>,
+    pub ignored: BTreeSet<PathBuf>,
+    /// The files that were moved or linked into the model from outside it.
+    pub arrived: BTreeSet<PathBuf>,
+    /// What it changed outside the recorded folders, and a power cut would take with it.
+    pub gone: BTreeSet<PathBuf>,
+    /// The rest of what it changed there.
+    pub untested: BTreeSet<PathBuf>,
+    /// The recorded paths onto which a rename from another device failed, with where from.
+    pub crossings: BTreeMap<PathBuf, PathBuf>,
+    /// How many writes held more than one mark.
+    pub crowded_writes: u64,
+    /// Where marks were put in afterwards, the latest first.
+    late_marks: Vec<usize>,
+    /// The names of the programs that outlasted the grace period.
+    pub ended: BTreeSet<String>,
+    /// Those of the programs that were given the scheduler's date.
+    pub date_readers: BTreeSet<String>,
+}
+
+/// Reads a folder, leaving out `except` if it lies there.
+pub fn read_tree(folder: &Path, except: &Path) -> Result<Vec<Inode>, RecordError> {
+    let except = fs::metadata(except).ok().map(|metadata| Key::from(&metadata));
+    let tree = Tree::read(folder, &|_, key| if Some(key) == except { Treatment::Skip } else { Treatment::Read })?;
+    Ok(tree.inodes)
+}
+
+impl Recorder {
+    /// Lets the program run freely. The job's folder, as it is now, is the stream's base.
+    pub fn record(self, job: &mut Job, stopped: &dyn Fn() -> bool) -> Result<Recorded, RecordError> {
+        job.confine(&self.sandbox)?;
+        let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
+        let scribe = self.scribe(job, &console, None)?;
+        let (excess, mut tracer) = (scribe.excess.clone(), Tracer::new(scribe, job.guard())?);
+        self.start(job, &mut tracer, &console, &|| Ok(()))?;
+
+        excess.guard(|exceeded| wait(&tracer, &mut console, Duration::MAX, &|| exceeded() || stopped()))?;
+        let exit = tracer.answer()?.ok_or_else(|| cannot("wait for the program")(Errno::ECHILD))?;
+        job.vouch()?;
+        if exit != Exit::SUCCESS {
+            let crossing = tracer.finish()?.strays.crossings.into_values().next_back();
+            return Err(RecordError::Failed { exit, errors: console.printed_errors.output.to_string(), crossing });
+        }
+        tracer.linger();
+        wait(&tracer, &mut console, GRACE, stopped)?;
+        let ended = tracer.survivors().into_iter().filter_map(|task| task.name().ok()).collect();
+        let scribe = tracer.finish()?;
+        job.vouch()?;
+        scribe.conclude(job, &self.sandbox, ended)
+    }
+
+    /// `options` are the scheduler's, if there is one.
+    fn scribe(&self, job: &Job, console: &Console, options: Option<&Options>) -> Result<Scribe, RecordError> {
+        let (calendar, attributes) =
+            (Calendar::new(&self.command.times, options.is_some()), options.is_none_or(|it| it.stacks));
+        let outside = job.state_from_outside();
+        let errors = Key::from(&fstat(&console.errors)?);
+        let outputs = [console.terminal_key].into_iter().chain(self.mark.as_ref().map(|_| errors));
+        Ok(Scribe {
+            folders: job.folders(),
+            device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
+            ledger: Ledger::open(&outside, self.ignore.clone(), calendar, &self.dates)?,
+            outputs: outputs.map(|key| Lines::new(key, self.mark.clone())).collect(),
+            mappings: Default::default(),
+            outsiders: Default::default(),
+            strays: Strays::new(job.scratch().into(), job.folders()),
+            threads: Default::default(),
+            stacks: Stacks::default(),
+            attributes,
+            printed: Default::default(),
+            failure: None,
+            excess: Excess::new(Room::here()?),
+        })
+    }
+
+    fn start<T: Send + 'static>(
+        &self,
+        job: &Job,
+        tracer: &mut Tracer<T>,
+        console: &Console,
+        prepare: &dyn Fn() -> Result<(), Failure>,
+    ) -> Result<(), TraceError> {
+        let Command { arguments, environment, .. } = &self.command;
+        let arguments = arguments.iter().map(|argument| CString::new(argument.as_bytes()));
+        let arguments = arguments.collect::<Result<Vec<_>, _>>().map_err(cannot("pass the program's arguments"))?;
+        let arguments: &Vec<_> = &arguments.iter().map(CString::as_c_str).collect();
+        let (output, errors) = (console.terminal.as_fd(), console.errors.as_fd());
+        job.trace(tracer, &Program { arguments, environment, output, errors, prepare }).map(drop)
+    }
+}
+
+impl Scribe {
+    /// Checks the stream against the job's folder, once every task has ended.
+    fn conclude(self, job: &Job, sandbox: &Sandbox, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
+        let Self { mut ledger, mut outputs, mappings, outsiders, strays, stacks, failure, .. } = self;
+        let outside = job.state_from_outside();
+        failure.map_or(Ok(()), Err)?;
+        audit::check(&ledger, &outside)?;
+        let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
+        let mut late: Vec<_> = outputs.iter_mut().filter_map(|it| Some((it.unfinished_at, it.finish()?))).collect();
+        late.sort_by_key(|((at, _), _)| Reverse(*at));
+        late.iter().for_each(|((at, site), text)| ledger.insert_mark(*at, text.clone(), *site));
+        let [gone, untested] = strays.split(sandbox, &ledger.ignore);
+        Ok(Recorded {
+            mapped: mappings.written.iter().map(|&file| ledger.label(file).into()).collect(),
+            ignored: std::mem::take(&mut ledger.ignored),
+            arrived: outsiders.arrived,
+            gone,
+            untested,
+            crossings: strays.crossings,
+            crowded_writes: outputs.iter().map(|lines| lines.crowded_writes).sum(),
+            late_marks: late.iter().map(|((at, _), _)| *at).collect(),
+            ended,
+            date_readers: BTreeSet::new(),
+            stream: ledger.into_stream(sites),
+        })
+    }
+}
+
+/// Returns once the tracer has an answer, or `limit` has passed.
+fn wait<T>(
+    tracer: &Tracer<T>,
+    console: &mut Console,
+    limit: Duration,
+    stopped: &dyn Fn() -> bool,
+) -> Result<(), TraceError> {
+    let started = Instant::now();
+    while !console.wait(tracer.as_fd())? && started.elapsed() < limit {
+        if stopped() {
+            return Err(TraceError::Stopped);
+        }
+    }
+    Ok(())
+}

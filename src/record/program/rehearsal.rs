@@ -1,0 +1,123 @@
+//! Runs a set-up on the scheduler's date, for as long as it keeps to the job.
+//!
+//! On the machine's own files a false date could do harm, as when a tool clears what looks old.
+
+use crate::model::Exit;
+use crate::ptrace::{
+    Call, Calls, DATE_CALLS, Entry, Guard, Handler, Layout, Leeway, Lent, Task, Timeline, TraceError, Tracer,
+    calls::TRACED, cannot, real_now,
+};
+use crate::sandbox::{Environment, Job, Program};
+use libc::*;
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, poll},
+};
+use std::{
+    ffi::CString,
+    fs::File,
+    os::fd::AsFd,
+    sync::{Arc, LazyLock},
+};
+
+/// They give 0 when their time is up.
+const WAITS: [c_long; 9] = [
+    SYS_nanosleep,
+    SYS_clock_nanosleep,
+    SYS_poll,
+    SYS_ppoll,
+    SYS_select,
+    SYS_pselect6,
+    SYS_epoll_wait,
+    SYS_epoll_pwait,
+    SYS_epoll_pwait2,
+];
+
+const OTHERS: [c_long; 6] = [SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_connect];
+
+struct Rehearsal {
+    timeline: Timeline,
+    /// That of the scratch space.
+    device: u64,
+}
+
+enum Pending {
+    Wait { since: i128, lent: Option<Lent> },
+    Status(u64, Layout),
+}
+
+impl Handler for Rehearsal {
+    type Pending = Pending;
+
+    fn calls() -> Calls {
+        static CALLS: LazyLock<Vec<c_long>> = LazyLock::new(|| [&TRACED[..], &DATE_CALLS, &WAITS, &OTHERS].concat());
+        Calls::Only(&CALLS)
+    }
+
+    fn enter(&mut self, task: Task, call: &Call) -> Entry<Pending> {
+        let wait = |lent| Pending::Wait { since: real_now(), lent };
+        match (call.number, self.timeline.enter(task, call).unwrap_or(Entry::Run)) {
+            (libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat, _) => {
+                Entry::Await(Pending::Status(call.arguments[1], Layout::STAT))
+            }
+            (libc::SYS_newfstatat, _) => Entry::Await(Pending::Status(call.arguments[2], Layout::STAT)),
+            (libc::SYS_statx, _) => Entry::Await(Pending::Status(call.arguments[4], Layout::STATX)),
+            (number, Entry::Run) if number == SYS_futex || WAITS.contains(&number) => Entry::Await(wait(None)),
+            (_, entry) => entry.map(|lent| wait(Some(lent))),
+        }
+    }
+
+    /// A task whose memory we cannot reach has been killed.
+    fn exit(&mut self, task: Task, call: &Call, pending: Pending, result: Result<u64, Errno>) {
+        match pending {
+            Pending::Wait { since, lent } => {
+                lent.map(|lent| lent.restore(task));
+                if result == Err(Errno::ETIMEDOUT) || result == Ok(0) && WAITS.contains(&call.number) {
+                    self.timeline.waited(since);
+                }
+            }
+            Pending::Status(address, layout) => {
+                _ = result.and_then(|_| layout.steady(task, address, &self.timeline, self.device))
+            }
+        }
+    }
+
+    fn executed(&mut self, task: Task) {
+        let _ = task.hide_vdso();
+    }
+
+    fn abandoned(&mut self, _: Task, _: &Call, _: Pending) {}
+
+    /// The guard refuses it, which ends the rehearsal.
+    fn foreign(&mut self, _: Task) {}
+}
+
+impl Job {
+    /// Gives the clock as the command left it. If the command fails, would change anything outside the job, or leaves a
+    /// process, this gives nothing, and the machine is as it was.
+    pub fn rehearse(
+        &self,
+        command: &str,
+        environment: &Environment,
+        timeline: Timeline,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<Option<Timeline>, TraceError> {
+        let guard = Arc::new(Guard::new(vec![self.scratch().into()], Leeway::Rehearsal));
+        let command = CString::new(command).map_err(cannot("pass the command"))?;
+        let null = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
+        let (arguments, output) = (&[c"/bin/sh", c"-c", &command], null.as_fd());
+        let device = nix::sys::stat::stat(&self.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev;
+        let mut tracer = Tracer::new(Rehearsal { timeline, device }, Some(guard.clone()))?;
+        self.trace(&mut tracer, &Program { arguments, environment, output, errors: output, prepare: &|| Ok(()) })?;
+        while poll(&mut [PollFd::new(tracer.as_fd(), PollFlags::POLLIN)], 10u8) != Ok(1) {
+            if stopped() {
+                return Err(TraceError::Stopped);
+            } else if guard.refused.get().is_some() {
+                return Ok(None);
+            }
+        }
+        let is_over = tracer.answer()? == Some(Exit::SUCCESS) && !self.has_processes();
+        let Rehearsal { timeline, .. } = tracer.finish()?;
+        Ok((is_over && guard.refused.get().is_none() && !guard.has_leftovers()).then_some(timeline))
+    }
+}

@@ -1,0 +1,138 @@
+//! Makes the folders in which a program starts: copies them, runs `--setup`, and dates their files.
+
+use super::{error::ProgramError, recorder::read_tree, settings::Program};
+use crate::files::{without_links, write_tree};
+use crate::model::{Exit, Image, Inode};
+use crate::ptrace::{Timeline, TraceError};
+use crate::sandbox::{Environment, Isolation, Job, Sandbox, UNTRACED, inherited_environment, place_of_also};
+use crate::scheduler::{Dates, Dating, Times};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+/// A job whose folders are ready.
+pub(super) struct SetUp {
+    pub job: Job,
+    pub environment: Environment,
+    pub times: Times,
+    pub dates: Dates,
+}
+
+fn cannot(doing: &'static str) -> impl Fn(io::Error) -> TraceError {
+    move |error| TraceError::System { doing, error }
+}
+
+impl Program {
+    /// The `--also` folders, with none inside another.
+    pub(super) fn also_folders(&self, isolation: Isolation) -> Result<Vec<PathBuf>, ProgramError> {
+        let mut folders: Vec<_> = self.also.iter().map(|folder| without_links(&self.root.join(folder))).collect();
+        folders.sort();
+        folders.dedup_by(|later, earlier| later.starts_with(earlier));
+        let refusal = |folder: &PathBuf| match () {
+            _ if isolation == Isolation::Folder => Some("there are no namespaces here"),
+            _ if !Sandbox::can_record(folder) => {
+                Some("it is the kernel's, or holds all of /tmp; name a folder further down")
+            }
+            _ if folder.exists() && !folder.is_dir() => Some("it is a file; name its folder"),
+            _ => None,
+        };
+        match folders.iter().find_map(|folder| Some((folder.clone(), refusal(folder)?))) {
+            Some((folder, why)) => Err(ProgramError::Also { folder, why }),
+            None => Ok(folders),
+        }
+    }
+
+    /// The set-up has the scheduler's date if it keeps to the job. If not it starts again with the real one, and the
+    /// program then has that too. So has all that can write to shared files.
+    pub(super) fn set_up(
+        &self,
+        isolation: Isolation,
+        also: &[PathBuf],
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<SetUp, ProgramError> {
+        let mut is_rehearsal = !self.runs_freely(isolation) && self.share.is_empty();
+        loop {
+            let timeline = if is_rehearsal { Timeline::for_set_up() } else { Timeline::real() };
+            let job = self.job(isolation, also, &timeline)?;
+            let (environment, undated) = (self.environment(&job), cannot("keep the times of the folder's files"));
+            let mut dating = Dating::begin(job.state_from_outside(), &timeline).map_err(&undated)?;
+            let (job, timeline) = match &self.setup {
+                Some(setup) if is_rehearsal => match job.rehearse(setup, &environment, timeline, stopped)? {
+                    Some(timeline) => (job, timeline),
+                    None => {
+                        is_rehearsal = false;
+                        continue;
+                    }
+                },
+                Some(setup) => (run(job, setup, &environment, stopped)?, timeline),
+                None => (job, timeline),
+            };
+            for folder in also {
+                let (image, place) =
+                    (self.copy_of(Some(folder).filter(|it| it.exists()), &timeline, true)?, place_of_also(folder));
+                put(&image, &job.state_from_outside().join(&place))?;
+                dating.add_copies(&place, &timeline).map_err(&undated)?;
+            }
+            let (times, dates) = match self.runs_freely(isolation) {
+                true => dating.end_in_real_time(),
+                false => dating.end(self.setup.as_deref(), &timeline),
+            }
+            .map_err(undated)?;
+            return Ok(SetUp { job, environment, times, dates });
+        }
+    }
+
+    pub(super) fn runs_freely(&self, isolation: Isolation) -> bool {
+        self.free_running || isolation == Isolation::Folder
+    }
+
+    fn job(&self, isolation: Isolation, also: &[PathBuf], timeline: &Timeline) -> Result<Job, ProgramError> {
+        let working = self.copy_of(self.dir.as_ref(), timeline, false)?;
+        if also.is_empty() {
+            return Ok(Job::new(isolation, &working)?);
+        }
+        let mut job = Job::new(isolation, &self.copy_of(None, timeline, false)?)?;
+        job.lay_out(&Sandbox::new(Vec::new(), also.into()));
+        put(&working, &job.folders().working_from_outside())?;
+        Ok(job)
+    }
+
+    /// One that is not `in_place` is the user's own, as `cp` would make it.
+    fn copy_of(&self, path: Option<&PathBuf>, timeline: &Timeline, in_place: bool) -> Result<Image, ProgramError> {
+        let Some(path) = path else { return Ok(Image::new(Inode::devices(Vec::new()))) };
+        let folder = fs::canonicalize(self.root.join(path)).and_then(|folder| fs::read_dir(&folder).map(|_| folder));
+        let folder = folder.map_err(|error| ProgramError::Folder { path: path.clone(), error })?;
+        let mut inodes = read_tree(&folder, &self.root.join(&self.store))?;
+        for Inode { attributes, .. } in &mut inodes {
+            attributes.modified = attributes.modified.map(|time| timeline.of_same_age(time));
+            if !in_place || !nix::unistd::geteuid().is_root() {
+                (attributes.owner, attributes.group) = (None, None);
+                attributes.extended.retain(|name, _| name.starts_with(b"user."));
+            }
+        }
+        Ok(Image::new(inodes.into()))
+    }
+
+    fn environment(&self, job: &Job) -> Environment {
+        let ours = [
+            ("TEARLINE_ROOT", self.root.clone().into()),
+            ("PWD", job.folders().working().into()),
+            // A pager would wait for a key, since the output is a terminal.
+            ("PAGER", "cat".into()),
+            ("GIT_PAGER", "cat".into()),
+        ];
+        inherited_environment().into_iter().chain(ours.map(|(name, value)| (name.into(), value))).collect()
+    }
+}
+
+fn run(mut job: Job, setup: &str, environment: &Environment, stopped: &dyn Fn() -> bool) -> Result<Job, ProgramError> {
+    let ran = job.run(UNTRACED, setup, environment, Duration::MAX, stopped)?;
+    if ran.exit == Exit::SUCCESS { Ok(job) } else { Err(ProgramError::Setup { exit: ran.exit, output: ran.output }) }
+}
+
+fn put(image: &Image, path: &Path) -> Result<(), TraceError> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| write_tree(image, path));
+    written.map_err(cannot("copy a folder to the scratch space"))
+}

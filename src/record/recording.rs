@@ -1,0 +1,71 @@
+//! What a source gives: a stream, and what its judge must know of where it came from.
+
+use crate::model::Stream;
+use crate::pool::Promises;
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    path::PathBuf,
+    time::Duration,
+};
+
+/// What a source gives. Stored by position, like the types of a stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recording {
+    pub stream: Stream,
+    pub origin: Origin,
+    /// What a reader of the verdicts should know about the recording, a sentence each.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Origin {
+    Pool(Promises),
+    /// The root directory names one file, the device.
+    BlockLog,
+    /// A program, as format 1 has it.
+    Program,
+    /// A block log with marks of its own, which are these, counting from 1. The kernel logs a mark at once, ahead of
+    /// earlier writes that no flush has covered.
+    MarkedLog(BTreeSet<usize>),
+    /// A program that ran in a sandbox.
+    Enclosed(Box<Circumstances>),
+}
+
+impl Origin {
+    pub fn is_program(&self) -> bool {
+        matches!(self, Self::Program | Self::Enclosed(_))
+    }
+
+    pub fn circumstances(&self) -> Option<&Circumstances> {
+        if let Self::Enclosed(circumstances) = self { Some(circumstances) } else { None }
+    }
+
+    pub fn is_log(&self) -> bool {
+        matches!(self, Self::BlockLog | Self::MarkedLog(_))
+    }
+}
+
+/// What a judge must know of a program's run besides its stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Circumstances {
+    /// The folders that were recorded in place, beside the working one.
+    pub also: Vec<OsString>,
+    /// What it changed outside those: the paths that may outlast a power cut, and those that would not.
+    pub untested: BTreeSet<OsString>,
+    pub gone: BTreeSet<OsString>,
+    /// The recorded paths onto which a rename from another device failed, with where from.
+    pub crossings: BTreeMap<String, String>,
+    /// The user has said which lines are promises.
+    pub has_declared_marks: bool,
+    /// When it started by its own clock, since 1970, and if that is the real clock, when it ended.
+    pub start: Duration,
+    pub end: Duration,
+}
+
+impl Circumstances {
+    pub fn also_folders(&self) -> Vec<PathBuf> {
+        self.also.iter().map(PathBuf::from).collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! Collects what commands print.
+
+use super::output::Output;
+use crate::model::{Digest, Exit};
+use crate::ptrace::{TraceError, cannot};
+use nix::{
+    errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl},
+    poll::{PollFd, PollFlags, poll},
+};
+use sha2::{Digest as _, Sha256};
+use std::{
+    io::{self, PipeReader, PipeWriter, Read},
+    os::fd::{AsFd, BorrowedFd},
+};
+
+/// How often a waiting job looks at its clock and asks whether to stop.
+const TICK_MILLISECONDS: u8 = 10;
+
+/// The most that a pipe holds, unless root allows more.
+const PIPE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+enum Source {
+    Stdout,
+    Stderr,
+    /// What an earlier command left running. It is drained and shown, but is in no digest.
+    Earlier,
+}
+
+#[derive(Default)]
+pub(super) struct Capture {
+    pipes: Vec<(PipeReader, Source)>,
+    output: Output,
+    stdout: Output,
+    stdout_hash: Sha256,
+    stderr_hash: Sha256,
+}
+
+impl Capture {
+    /// The standard output and standard error of the next command.
+    pub fn open(&mut self) -> Result<[PipeWriter; 2], TraceError> {
+        let pipes = self.pipes.drain(..).map(|(pipe, _)| (pipe, Source::Earlier)).collect();
+        *self = Self { pipes, ..Self::default() };
+        let mut open = |source| {
+            let (reader, writer) = io::pipe().map_err(cannot("make a pipe"))?;
+            fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(cannot("make a pipe"))?;
+            self.pipes.push((reader, source));
+            Ok(writer)
+        };
+        Ok([open(Source::Stdout)?, open(Source::Stderr)?])
+    }
+
+    /// Collects output for a tick at most, and says whether `done` was readable before it did.
+    pub fn wait(&mut self, done: BorrowedFd) -> Result<bool, TraceError> {
+        let watched = std::iter::once(done).chain(self.pipes.iter().map(|(pipe, _)| pipe.as_fd()));
+        let mut ready: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let done = match poll(&mut ready, TICK_MILLISECONDS) {
+            Ok(_) | Err(Errno::EINTR) => ready[0].any() == Some(true),
+            Err(errno) => return Err(cannot("wait for a command")(errno)),
+        };
+        for (pipe, source) in std::mem::take(&mut self.pipes) {
+            // A pipeful at most, so that endless output cannot hold off a time-out.
+            let mut bytes = Vec::new();
+            match (&pipe).take(PIPE_BYTES).read_to_end(&mut bytes) {
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
+                    return Err(cannot("read a command's output")(error));
+                }
+                Ok(length) if (length as u64) < PIPE_BYTES => {}
+                _ => self.pipes.push((pipe, source)),
+            }
+            self.push(source, &bytes);
+        }
+        Ok(done)
+    }
+
+    fn push(&mut self, source: Source, bytes: &[u8]) {
+        self.output.push(bytes);
+        match source {
+            Source::Stdout => {
+                self.stdout.push(bytes);
+                self.stdout_hash.update(bytes);
+            }
+            Source::Stderr => self.stderr_hash.update(bytes),
+            Source::Earlier => {}
+        }
+    }
+
+    pub fn close(&mut self, exit: Exit) -> Ran {
+        Ran {
+            exit,
+            output: std::mem::take(&mut self.output),
+            stdout: std::mem::take(&mut self.stdout),
+            stdout_digest: Digest(self.stdout_hash.finalize_reset().into()),
+            stderr_digest: Digest(self.stderr_hash.finalize_reset().into()),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub exit: Exit,
+    /// Standard output and standard error, of the command and of what earlier ones left running.
+    pub output: Output,
+    /// The command's own standard output.
+    pub stdout: Output,
+    /// SHA-256 of all of it, however long.
+    pub stdout_digest: Digest,
+    pub stderr_digest: Digest,
+}

@@ -1,0 +1,169 @@
+//! The process that holds a job's scratch space, and whose end is the end of all that the job started.
+//!
+//! A keeper reads a pipe whose other end only tearline has. So it ends, and cleans up, even when
+//! tearline is killed.
+
+use super::namespaces::{self, Identity, MOUNT_POINT, PRIVATE};
+use crate::ptrace::{Launch, Placement, Process, TraceError, cannot};
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+};
+use serde::Serialize;
+use std::{
+    env,
+    ffi::CString,
+    fs::{self, File, Permissions},
+    io::{self, PipeWriter, Write},
+    os::{
+        fd::AsFd,
+        unix::{ffi::OsStrExt, fs::PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+/// The folder of the scratch space that holds the state.
+pub(super) const STATE: &str = "state";
+
+/// The keeper of a plain folder, `$JOB`, which lies in `$1`. It is told each command's process group, and knows a daemon
+/// that left its group by the `$TEARLINE_JOB` that it inherited.
+const SWEEP: &std::ffi::CStr = cr#"
+groups=$(cat)
+for group in $groups; do kill -s KILL -- "-$group"; done
+for round in 1 2 3 4 5 6 7 8; do
+    left=$(grep -lsxzF "TEARLINE_JOB=$JOB" /proc/[0-9]*/environ)
+    [ -n "$left" ] || break
+    for path in $left; do path=${path#/proc/}; kill -s KILL "${path%/environ}"; done
+done
+rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }
+"#;
+
+/// What stands between a job and the rest of the machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Isolation {
+    /// Its own mounts, processes, network and System V objects, in a user namespace.
+    Unprivileged,
+    /// The same with no user namespace, in which root could not read others' files or mount an image.
+    Privileged,
+    /// A temporary folder, which `$TEARLINE_JOB` names.
+    Folder,
+}
+
+impl Isolation {
+    fn flags(self) -> libc::c_int {
+        match self {
+            Self::Unprivileged => PRIVATE | libc::CLONE_NEWUSER,
+            Self::Privileged => PRIVATE,
+            Self::Folder => 0,
+        }
+    }
+}
+
+pub(super) struct Keeper {
+    pub isolation: Isolation,
+    /// The scratch space, as commands see it.
+    pub inside: PathBuf,
+    /// The same, as we reach it.
+    pub outside: PathBuf,
+    process: Process,
+    lifeline: Option<PipeWriter>,
+}
+
+impl Keeper {
+    pub fn start(isolation: Isolation) -> Result<Self, TraceError> {
+        Self::launch(isolation, None)
+    }
+
+    /// A keeper with this one's scratch space, and otherwise new namespaces. A folder has none.
+    pub fn nested(&self) -> Result<Option<Self>, TraceError> {
+        (self.isolation != Isolation::Folder).then(|| Self::launch(self.isolation, Some(self))).transpose()
+    }
+
+    fn launch(isolation: Isolation, outer: Option<&Self>) -> Result<Self, TraceError> {
+        let (input, lifeline) = io::pipe().map_err(cannot("make a pipe"))?;
+        let output = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
+        let launch = Launch {
+            arguments: &[c"/bin/cat"],
+            environment: &[],
+            input: input.as_fd(),
+            output: output.as_fd(),
+            errors: output.as_fd(),
+            placement: Placement::New(isolation.flags()),
+            prepare: &|| Ok(()),
+        };
+        let (process, inside, outside) = if isolation == Isolation::Folder {
+            let parent = fs::canonicalize(env::temp_dir()).map_err(cannot("find the temporary folder"))?;
+            let folder = tempfile::Builder::new().prefix("tearline-job-").tempdir_in(parent);
+            let folder = folder.map_err(cannot("make a temporary folder"))?;
+            // A command that drops its privileges can pass through both, and no one else knows the second's name.
+            let inner = tempfile::Builder::new().rand_bytes(16).prefix("").tempdir_in(folder.path());
+            let inner = inner.map_err(cannot("make a temporary folder"))?.keep();
+            for path in [folder.path(), &inner] {
+                fs::set_permissions(path, Permissions::from_mode(0o711)).map_err(cannot("make a temporary folder"))?;
+            }
+            let (path, job) =
+                (c_path(folder.path())?, c_path(&Path::new("JOB=/").join(inner.strip_prefix("/").unwrap_or(&inner)))?);
+            let arguments = &[c"/bin/sh", c"-c", SWEEP, c"tearline-keeper", &path];
+            let process = Launch { arguments, environment: &[job], placement: Placement::Here, ..launch }.start()?;
+            drop(folder.keep());
+            (process, inner.clone(), inner)
+        } else if let Some(outer) = outer {
+            let joined = isolation.flags() & (libc::CLONE_NEWUSER | libc::CLONE_NEWNS);
+            let placement = Placement::Beside { other: &outer.process, joined, new: PRIVATE };
+            let process = Launch { placement, prepare: &namespaces::furnish, ..launch }.start()?;
+            (process, outer.inside.clone(), outer.outside.clone())
+        } else {
+            namespaces::make_mount_point()?;
+            let identity = (isolation == Isolation::Unprivileged).then(Identity::ours);
+            let prepare = &|| {
+                identity.iter().try_for_each(Identity::assume)?;
+                namespaces::mount_scratch()?;
+                namespaces::furnish()
+            };
+            let process = Launch { prepare, ..launch }.start()?;
+            let outside = format!("/proc/{}/root{}", process.id, MOUNT_POINT);
+            (process, MOUNT_POINT.into(), outside.into())
+        };
+        Ok(Self { isolation, inside, outside, process, lifeline: Some(lifeline) })
+    }
+
+    /// The root of the job's mounts, as we reach it.
+    pub fn root(&self) -> PathBuf {
+        format!("/proc/{}/root", self.process.id).into()
+    }
+
+    /// Where the job's commands go.
+    pub fn placement(&self) -> Placement<'_> {
+        match self.isolation {
+            Isolation::Folder => Placement::Here,
+            isolation => Placement::Beside { other: &self.process, joined: isolation.flags(), new: 0 },
+        }
+    }
+
+    pub fn watch(&self, command: &Process) -> Result<(), TraceError> {
+        let told = self.lifeline.as_ref().map(|mut lifeline| writeln!(lifeline, "{}", command.id));
+        told.transpose().map(drop).map_err(|_| TraceError::KeeperKilled)
+    }
+
+    pub fn is_alive(&self) -> Result<bool, TraceError> {
+        Ok(self.process.exit()?.is_none())
+    }
+
+    /// In namespaces the kernel cleans up once the keeper is dead. A folder's keeper does it itself.
+    pub fn sweep(&mut self) {
+        if self.lifeline.take().is_some() && self.isolation == Isolation::Folder {
+            let mut ended = [PollFd::new(self.process.as_fd(), PollFlags::POLLIN)];
+            while poll(&mut ended, PollTimeout::NONE) == Err(Errno::EINTR) {}
+        }
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.sweep();
+    }
+}
+
+pub fn c_path(path: &Path) -> Result<CString, TraceError> {
+    CString::new(path.as_os_str().as_bytes()).map_err(cannot("pass a path"))
+}

@@ -1,0 +1,301 @@
+//! One private copy of an image, and the commands that run in it one after another.
+
+use super::{
+    capture::{Capture, Ran},
+    environment::Environment,
+    folders::Folders,
+    init::{Isolation, Keeper, STATE, c_path},
+    lockdown::Lockdown,
+    overlay::{LAYER, Sandbox, Step},
+    pool::{Bench, Site},
+};
+use crate::files::{Key, Keys};
+use crate::model::{Exit, Image};
+use crate::ptrace::{
+    Activity, Failure, Guard, Launch, Leeway, Process, Task, TraceError, Tracer, cannot, ptrace_available, step,
+};
+use nix::{
+    errno::Errno,
+    sys::statvfs::{Statvfs, statvfs},
+    unistd::chdir,
+};
+use std::{
+    ffi::{CStr, CString},
+    fs::{self, File, Permissions},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::{ffi::OsStrExt, fs::PermissionsExt},
+    },
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// With no namespaces, the folder of the scratch space that `$TMPDIR` names.
+const TEMPORARY: &str = "tmp";
+
+/// With less free space than this, a command may have failed for the lack of it.
+const LOW_SPACE_BYTES: u64 = 1 << 20;
+
+/// For [`Job::run`].
+pub const UNTRACED: Option<&mut Tracer<()>> = None;
+
+/// What a command leaves running lives until the job is finished or dropped, and no longer.
+pub struct Job {
+    /// These are dropped before the site, whose keeper as process 1 cannot end while one of them is unreaped.
+    untraced: Vec<Process>,
+    site: Site,
+    /// What stands in for the layer where there are no namespaces. It goes after all that could use its files.
+    guard: Option<Arc<Guard>>,
+    leeway: Leeway,
+    lockdown: Option<Lockdown>,
+    also: Vec<PathBuf>,
+    capture: Capture,
+}
+
+/// A program to start in the state, with `/dev/null` as its input.
+pub struct Program<'a> {
+    /// The first is the path of the executable, as the job sees it.
+    pub arguments: &'a [&'a CStr],
+    pub environment: &'a Environment,
+    pub output: BorrowedFd<'a>,
+    pub errors: BorrowedFd<'a>,
+    /// Runs in the child, as [`Launch::prepare`] does.
+    pub prepare: &'a dyn Fn() -> Result<(), Failure>,
+}
+
+impl Job {
+    /// A confined job in one of a pool's trees. Its commands are to be traced, if they can be.
+    pub fn from_pool(bench: &Bench, image: &Image) -> Result<Self, TraceError> {
+        let mut job = match ptrace_available() {
+            Ok(()) => Self::at(bench.take(image)?),
+            Err(_) => Self::new(bench.isolation, image)?,
+        };
+        job.leeway = if bench.is_crowded { Leeway::Beside } else { Leeway::Alone };
+        job.confine(&bench.sandbox)?;
+        Ok(job)
+    }
+
+    /// A job in a tree of its own.
+    pub fn new(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
+        Site::alone(isolation, image).map(Self::at)
+    }
+
+    fn at(site: Site) -> Self {
+        let capture = Capture::default();
+        Self {
+            untraced: Vec::new(),
+            site,
+            guard: None,
+            leeway: Leeway::Alone,
+            lockdown: None,
+            also: Vec::new(),
+            capture,
+        }
+    }
+
+    /// Which inode of the image each real file is.
+    pub fn keys(&self) -> Arc<Keys> {
+        self.site.keys()
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.site.keeper().isolation
+    }
+
+    /// Lets a later job have this one's tree. Every process must have ended, and have done nothing unaccounted for.
+    pub fn allow_reuse(&mut self) {
+        self.site.reusable = true;
+    }
+
+    /// Commands start in the working folder of a state that has the sandbox's other folders too.
+    pub fn lay_out(&mut self, sandbox: &Sandbox) {
+        self.also = sandbox.also.clone();
+    }
+
+    /// Later commands change nothing outside the job but what is shared. With no namespaces, they must be traced if
+    /// they can be.
+    pub fn confine(&mut self, sandbox: &Sandbox) -> Result<(), TraceError> {
+        self.lay_out(sandbox);
+        let keeper = self.site.keeper();
+        if keeper.isolation != Isolation::Folder {
+            let steps = sandbox.steps(keeper.isolation)?;
+            return self.within(&|| steps.iter().try_for_each(Step::take));
+        }
+        let temporary = keeper.outside.join(TEMPORARY);
+        let made =
+            fs::create_dir(&temporary).and_then(|()| fs::set_permissions(temporary, Permissions::from_mode(0o1777)));
+        made.map_err(cannot("write to the scratch space"))?;
+        let open = [&sandbox.shared[..], std::slice::from_ref(&keeper.inside)].concat();
+        match ptrace_available() {
+            _ if sandbox.shares(Path::new("/")) => {}
+            Ok(()) => self.guard = Some(Arc::new(Guard::new(open, self.leeway))),
+            Err(_) => self.lockdown = Some(Lockdown::new(&open)?),
+        }
+        Ok(())
+    }
+
+    pub fn guard(&self) -> Option<Arc<Guard>> {
+        self.guard.clone()
+    }
+
+    pub fn folders(&self) -> Folders {
+        Folders { inside: self.state(), outside: self.state_from_outside(), also: self.also.clone() }
+    }
+
+    /// The scratch space, as commands see it.
+    pub fn scratch(&self) -> &Path {
+        &self.site.keeper().inside
+    }
+
+    /// The copy of the image, as commands see it.
+    pub fn state(&self) -> PathBuf {
+        self.site.keeper().inside.join(STATE)
+    }
+
+    /// The same, as this process reaches it.
+    pub fn state_from_outside(&self) -> PathBuf {
+        self.site.keeper().outside.join(STATE)
+    }
+
+    /// Writes a file beside the state. Gives the path at which commands see it, and its inode.
+    pub fn provide(&self, name: &str, contents: &[u8]) -> Result<(PathBuf, Key), TraceError> {
+        let path = self.site.keeper().outside.join(name);
+        let status = fs::write(&path, contents).and_then(|()| path.metadata());
+        Ok((self.scratch().join(name), Key::from(&status.map_err(cannot("write to the scratch space"))?)))
+    }
+
+    /// Runs `sh -c command` until it ends, times out or `stopped` says so. A tracer must be dropped before the job.
+    pub fn run<H: Send + 'static>(
+        &mut self,
+        tracer: Option<&mut Tracer<H>>,
+        command: &str,
+        environment: &Environment,
+        timeout: Duration,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<Ran, TraceError> {
+        let command = CString::new(command).map_err(cannot("pass the command"))?;
+        self.site.reusable = false;
+        let [output, errors] = self.capture.open()?;
+        let arguments = &[c"/bin/sh", c"-c", &command];
+        let prepare = &|| self.lockdown.iter().try_for_each(Lockdown::enter);
+        let program = Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare };
+        let place = (self.site.keeper(), &*self.folders().working());
+        let started = Instant::now();
+        // Whether the command ended by itself.
+        let mut wait = |done: BorrowedFd| loop {
+            match self.capture.wait(done)? {
+                _ if stopped() => return Err(TraceError::Stopped),
+                false if started.elapsed() < timeout => {}
+                ended => return Ok(ended),
+            }
+        };
+        let exit = if let Some(tracer) = tracer {
+            let first = launch(place, &program, |launch| tracer.start(launch))?;
+            let ended = wait(tracer.as_fd());
+            if !matches!(ended, Ok(true)) {
+                tracer.end(first);
+            }
+            let exit = tracer.answer()?;
+            if ended? { exit } else { Some(Exit::TimedOut) }
+        } else {
+            let process = launch(place, &program, |launch| launch.start())?;
+            self.site.keeper().watch(&process)?;
+            let exit = if wait(process.as_fd())? { process.exit()? } else { Some(Exit::TimedOut) };
+            if exit == Some(Exit::TimedOut) {
+                process.end();
+            }
+            self.untraced.push(process);
+            exit
+        };
+        self.vouch()?;
+        Ok(self.capture.close(exit.ok_or_else(|| cannot("wait for a command")(Errno::ECHILD))?))
+    }
+
+    /// Ends what untraced commands left running.
+    pub fn end_untraced(&self) {
+        self.untraced.iter().for_each(Process::end);
+    }
+
+    /// Starts a program under the caller's own tracer, which must be dropped before the job.
+    pub fn trace<H: Send + 'static>(&self, tracer: &mut Tracer<H>, program: &Program) -> Result<Task, TraceError> {
+        launch((self.site.keeper(), &self.folders().working()), program, |launch| tracer.start(launch))
+    }
+
+    /// Runs `body` in a child that has every right in the job's namespaces. It keeps to the rule of [`Launch::prepare`].
+    pub fn within(&self, body: &dyn Fn() -> Result<(), Failure>) -> Result<(), TraceError> {
+        let null = File::open("/dev/null").map_err(cannot("open /dev/null"))?;
+        // SAFETY: `_exit` runs nothing of ours, and the child owns nothing.
+        let prepare = &|| body().map(|()| unsafe { libc::_exit(0) });
+        let program = Program {
+            arguments: &[],
+            environment: &Environment::new(),
+            output: null.as_fd(),
+            errors: null.as_fd(),
+            prepare,
+        };
+        launch((self.site.keeper(), Path::new("/")), &program, |launch| launch.start()).map(drop)
+    }
+
+    /// Whether an earlier command has left a process running. It is known only in namespaces.
+    pub fn has_processes(&self) -> bool {
+        let entries = fs::read_dir(self.site.keeper().root().join("proc")).into_iter().flatten().flatten();
+        let mut processes =
+            entries.filter(|entry| entry.file_name().to_str().and_then(|id| id.parse().ok()) > Some(1u32));
+        processes.any(|process| Activity::read(&process.path().join("stat")).is_ok_and(|it| it.state != b'Z'))
+    }
+
+    /// Fails if the way in which a command ended may be our doing.
+    pub fn vouch(&self) -> Result<(), TraceError> {
+        if !self.site.keeper().is_alive()? {
+            return Err(TraceError::KeeperKilled);
+        }
+        if let Some(refusal) = self.guard.as_ref().and_then(|guard| guard.refused.get()) {
+            return Err(TraceError::Refused(refusal.clone()));
+        }
+        let is_full = |space: Statvfs| {
+            let no_blocks = space.blocks_available().saturating_mul(space.fragment_size()) < LOW_SPACE_BYTES;
+            // A file system that sets no limit reports a total of zero.
+            no_blocks && space.blocks() > 0 || space.files_available() == 0 && space.files() > 0
+        };
+        let keeper = self.site.keeper();
+        let layer = keeper.root().join(keeper.inside.strip_prefix("/").unwrap_or(&keeper.inside)).join(LAYER);
+        let space = statvfs(&keeper.outside).map_err(cannot("measure the scratch space"))?;
+        if is_full(space) || statvfs(&layer).is_ok_and(is_full) { Err(TraceError::ScratchFull) } else { Ok(()) }
+    }
+}
+
+fn launch<T>(
+    (keeper, folder): (&Keeper, &Path),
+    program: &Program,
+    start: impl FnOnce(&Launch) -> Result<T, TraceError>,
+) -> Result<T, TraceError> {
+    let mut environment = program.environment.clone();
+    if keeper.isolation == Isolation::Folder {
+        environment.insert("TEARLINE_JOB".into(), keeper.inside.clone().into());
+        let temporary = Some(keeper.inside.join(TEMPORARY)).filter(|folder| folder.exists());
+        environment.extend(temporary.map(|folder| ("TMPDIR".into(), folder.into())));
+    }
+    let environment =
+        environment.iter().map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
+    let environment = environment.collect::<Result<Vec<_>, _>>().map_err(cannot("pass the environment"))?;
+    let input = File::open("/dev/null").map_err(cannot("open /dev/null"))?;
+    let state = c_path(folder)?;
+    start(&Launch {
+        arguments: program.arguments,
+        environment: &environment,
+        input: input.as_fd(),
+        output: program.output,
+        errors: program.errors,
+        placement: keeper.placement(),
+        prepare: &|| step("enter the state's folder", chdir(state.as_c_str())).and_then(|()| (program.prepare)()),
+    })
+}
+
+impl Drop for Job {
+    /// The keeper kills by process group, so it goes while unreaped commands still hold those ids.
+    fn drop(&mut self) {
+        self.end_untraced();
+        self.site.sweep();
+    }
+}

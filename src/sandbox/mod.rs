@@ -1,0 +1,26 @@
+//! Runs users' commands on a private copy of an image, and leaves nothing of them behind.
+
+#![allow(unsafe_code)]
+
+mod capture;
+mod environment;
+mod folders;
+mod init;
+mod job;
+mod lockdown;
+mod namespaces;
+mod output;
+mod overlay;
+mod pool;
+mod probe;
+mod scratch_tree;
+
+pub use capture::Ran;
+pub use environment::{Environment, inherited_environment, is_secret_of_ours};
+pub use folders::{ALSO, Folders, WORK, place_of_also};
+pub use init::{Isolation, c_path};
+pub use job::{Job, Program, UNTRACED};
+pub use output::{Hashed, Output, Printed};
+pub use overlay::{Sandbox, unlayered};
+pub use pool::Bench;
+pub use probe::namespaces_available;

@@ -1,0 +1,64 @@
+//! What a command printed, up to a limit.
+
+use crate::model::Digest;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+use std::{collections::VecDeque, fmt};
+
+/// This much is kept of the start, and as much of the end, where the cause of a failure tends to be.
+const KEPT_BYTES: usize = 8 << 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    omitted: u64,
+}
+
+impl Output {
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        let (head, tail) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        let excess = self.tail.len().saturating_sub(KEPT_BYTES);
+        self.tail.drain(..excess);
+        self.omitted += excess as u64;
+    }
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = self.head.clone();
+        if self.omitted > 0 {
+            bytes.extend(format!("\n[{} bytes left out]\n", self.omitted).bytes());
+        }
+        bytes.extend(&self.tail);
+        f.write_str(&String::from_utf8_lossy(&bytes))
+    }
+}
+
+/// Output, and a hash of all of it.
+#[derive(Default)]
+pub struct Hashed {
+    pub output: Output,
+    hash: Sha256,
+}
+
+impl Hashed {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.output.push(bytes);
+        self.hash.update(bytes);
+    }
+
+    pub fn printed(&self) -> Printed {
+        Printed { digest: Digest(self.hash.clone().finalize().into()), text: self.output.to_string() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Printed {
+    /// SHA-256 of all of it.
+    pub digest: Digest,
+    /// Its start and its end.
+    pub text: String,
+}
