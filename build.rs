@@ -3,29 +3,30 @@
 use sha2::{Digest, Sha256};
 use std::{env, fs, io, path::Path};
 
-/// Each judge's version covers its own code and all that it calls.
-const JUDGES: [(&str, &[&str]); 4] = [
-    ("REFERENCE", &["src/model", "src/pool", "src/judge/mod.rs", "src/judge/reference", "Cargo.lock"]),
-    ("GPU", &["src/model", "src/pool", "src/judge/mod.rs", "src/judge/gpu", "shaders", "Cargo.lock"]),
-    ("SHADER", &["src/model", "src/judge", "shaders", "Cargo.lock"]),
-    ("COMMAND", &["src", "Cargo.lock"]),
-];
-
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=ROCKSDB_LIB_DIR");
     if let Ok(folder) = env::var("ROCKSDB_LIB_DIR") {
         // The first place lets an installed binary outlive the cache, and serve users who cannot read it.
         println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN/../lib/tearline:{folder}");
     }
-    for (judge, paths) in JUDGES {
+    println!("cargo::rerun-if-changed=src/lib.rs");
+    for (name, module) in [("POOL", "pool"), ("JUDGE", "judge")] {
         let mut sha = Sha256::new();
-        for path in paths {
+        for path in sources_of(module, &fs::read_to_string("src/lib.rs")?) {
             println!("cargo::rerun-if-changed={path}");
-            hash(Path::new(path), &mut sha)?;
+            hash(Path::new(&path), &mut sha)?;
         }
-        println!("cargo::rustc-env=TEARLINE_{judge}_SOURCE={}", hex::encode(sha.finalize()));
+        println!("cargo::rustc-env=TEARLINE_{name}_SOURCE={}", hex::encode(sha.finalize()));
     }
     Ok(())
+}
+
+/// All that a module's behaviour rests on. It imports only from the modules that `lib` lists before it.
+pub fn sources_of(module: &str, lib: &str) -> Vec<String> {
+    let modules =
+        lib.lines().filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'));
+    let folders = modules.take_while(|name| *name != module).chain([module]).map(|name| format!("src/{name}"));
+    folders.chain(["shaders".into(), "Cargo.lock".into()]).collect()
 }
 
 fn hash(path: &Path, sha: &mut Sha256) -> io::Result<()> {

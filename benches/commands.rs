@@ -18,8 +18,8 @@ use std::{
     time::{Duration, Instant},
 };
 use tearline::{
-    internals::{Bench, Isolation, ObservedJob, Program, record_program, write_tree},
-    model::{CrashModel, Exit, Plan, Scene, Tear},
+    internals::{Isolation, ObservedJob, Program, SandboxPool, record_program, write_tree},
+    model::{CrashModel, Exit, Plan, PreparedSegment, Tear},
 };
 
 const PARTS: [&str; 6] = ["commits", "executions", "store", "explorer", "cluster", "scale"];
@@ -97,7 +97,7 @@ fn judge_commits(commits: usize, scratch: &Path) -> Result<()> {
 }
 
 /// The largest segment of a recording.
-fn scene(setup: &str, run: &str, scratch: &Path) -> Result<Scene> {
+fn scene(setup: &str, run: &str, scratch: &Path) -> Result<PreparedSegment> {
     let program = Program {
         arguments: vec!["sh".into(), "-c".into(), run.into()],
         setup: Some(setup.into()),
@@ -107,13 +107,13 @@ fn scene(setup: &str, run: &str, scratch: &Path) -> Result<Scene> {
     };
     let plan = Arc::new(Plan::new(record_program(&program, &|| false)?.stream, CrashModel::new(Tear::Pages))?);
     let largest = plan.segments.iter().max_by_key(|segment| &segment.states).context("no segment")?.index;
-    Ok(Scene::new(plan, largest))
+    Ok(PreparedSegment::new(plan, largest))
 }
 
 /// Rounds take turns between two states, so that each has to change the tree that the last one left.
-fn execute(label: &str, command: &str, scene: &Scene) -> Result<()> {
+fn execute(label: &str, command: &str, scene: &PreparedSegment) -> Result<()> {
     let masks = [scene.radices.all_persisted(), vec![0; scene.radices.len()]];
-    let bench = Bench::new(Isolation::in_namespaces().unwrap_or(Isolation::Folder));
+    let bench = SandboxPool::new(Isolation::in_namespaces().unwrap_or(Isolation::Folder));
     let (environment, copies) = (env::vars_os().collect(), tempfile::tempdir()?);
     let (mut bare, mut judged, mut calls) = (Vec::new(), Vec::new(), Vec::new());
     for (at, mask) in masks.iter().enumerate() {

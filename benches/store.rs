@@ -5,7 +5,7 @@
 use anyhow::{Result, ensure};
 use std::{path::Path, process::Command, time::Instant};
 use tearline::{
-    internals::{Outline, Store, find},
+    internals::{SegmentOutline, Store, find},
     model::{Conclusion, Digest},
 };
 
@@ -38,7 +38,8 @@ pub fn multiply(from: &Store, name: &str, to: &Store) -> Result<usize> {
     for number in 0..STREAMS {
         let mut copy = original.clone();
         (copy.entry.id, copy.entry.name) = (Digest::of(&number), format!("{name}-{number}"));
-        let own = |outline: &Outline| Outline { key: Digest::of(&(outline.key, number)), ..outline.clone() };
+        let own =
+            |outline: &SegmentOutline| SegmentOutline { key: Digest::of(&(outline.key, number)), ..outline.clone() };
         copy.outlines = original.outlines.iter().map(own).collect();
         to.admit(copy.entry.clone(), copy.outlines.clone(), &recording, false)?;
         to.save(&copy, diagrams.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?, &outputs))))?;

@@ -1,4 +1,4 @@
-"""Appends three records to the file `log`, for shaders/template.wgsl to judge.
+"""Appends three records to the file `log`, for shaders/formats/template.wgsl to judge.
 
 `create` makes an empty log. `hasty` writes each record and its header with no sync between, and `careful` syncs.
 """

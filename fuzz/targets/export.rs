@@ -8,9 +8,11 @@ use std::{
 };
 use tearline::{
     internals::{
-        Arrived, Direction, Entry, ImportOptions, Opened, Recording, Report, Sections, Stop, Store, import, words,
+        Direction, ImportOptions, ImportSummary, Recording, Report, Sections, Store, StoredStream, StreamEntry, import,
+        summary,
     },
     model::{Digest, Plan},
+    search::Stop,
 };
 
 /// Parts alternate between a name and its section. With no lengths to keep right, bytes can be added and removed.
@@ -29,7 +31,7 @@ pub fn export(input: &[u8]) -> bool {
         }
         other => other,
     };
-    let Ok(Arrived { streams, runs }) = arrived else { return false };
+    let Ok(ImportSummary { streams, runs }) = arrived else { return false };
     for run in runs {
         run.report();
         for step in (0..256).take_while(|step| run.view(*step).is_some()) {
@@ -39,12 +41,12 @@ pub fn export(input: &[u8]) -> bool {
     for stream in streams {
         let store = Arc::new(Store::read(&folder.path().join("store")).expect("the store opens"));
         let status = store.status(stream.status.entry.id).expect("the stream is stored");
-        look(&Opened::new(store, Arc::new(status)).expect("the stream opens"));
+        look(&StoredStream::new(store, Arc::new(status)).expect("the stream opens"));
     }
     true
 }
 
-fn import_to(folder: &Path, sections: &Sections) -> anyhow::Result<Arrived> {
+fn import_to(folder: &Path, sections: &Sections) -> anyhow::Result<ImportSummary> {
     fs::write(folder.join("export"), sections.pack()?)?;
     let options = ImportOptions { name: None, allow_commands: false, limit_mebibytes: LIMIT_MEBIBYTES };
     import(&folder.join("store"), &[folder.join("export")], &options)
@@ -56,17 +58,17 @@ fn mend_id(sections: &mut Sections) -> Option<()> {
     let recording: Recording = postcard::from_bytes(&sections.0["recording"]).ok()?;
     let plan = Plan::new(recording.stream, serde_json::from_value(heading.get("model")?.clone()).ok()?).ok()?;
     let keys: Vec<_> = (0..plan.segments.len()).map(|index| Digest::of(&index)).collect();
-    let id = Entry::id_of(&plan, &keys, serde_json::from_value(heading.get("bound")?.clone()).ok()?);
+    let id = StreamEntry::id_of(&plan, &keys, serde_json::from_value(heading.get("bound")?.clone()).ok()?);
     (heading["id"], heading["keys"]) = (serde_json::json!(id), serde_json::json!(keys));
     sections.0.insert("stream".into(), serde_json::to_vec(&heading).ok()?).map(drop)
 }
 
 /// No command has consent, so none runs. A view may refuse, and may not panic.
-fn look(opened: &Opened) {
+fn look(opened: &StoredStream) {
     let (totals, stop) = (&opened.status.entry.totals, Stop::default());
     assert_eq!(&totals.green + &totals.red + totals.unjudged(), totals.states);
     Report::of(&opened.status);
-    words::summary(&opened.status);
+    summary(&opened.status);
     let state = opened.status.first_red().unwrap_or(&totals.states - 1u32);
     opened.state(&state).expect("a state is shown");
     opened.rows(&state, 4).expect("states are listed");

@@ -2,8 +2,8 @@
 
 use std::{fs, sync::Arc};
 use tearline::{
-    internals::{Reading, Recording, read_block_log},
-    model::{Count, CrashModel, Digest, Plan, Scene, Tear},
+    internals::{LogOptions, Recording, read_block_log},
+    model::{Count, CrashModel, Digest, Plan, PreparedSegment, Tear},
 };
 
 /// An image's cost grows with its digits, which a short log can make many.
@@ -16,7 +16,7 @@ fn record(log: &[u8], marks: Option<&[u8]>) -> Option<Recording> {
         fs::write(&path, bytes).map(|()| path).expect("a file")
     };
     let marks = marks.map(|marks| file("marks", marks));
-    read_block_log(&file("log", log), &file("base", &[1; 700]), &Reading { marks, ..Default::default() }).ok()
+    read_block_log(&file("log", log), &file("base", &[1; 700]), &LogOptions { marks, ..Default::default() }).ok()
 }
 
 /// The first byte chooses the tear mode, and the rest is the log.
@@ -30,7 +30,7 @@ pub fn log(input: &[u8]) -> bool {
         assert_eq!(segment.first, next, "segments take consecutive numbers");
         next += &segment.states;
         if plan.digits(segment).radices.len() <= MOST_DIGITS {
-            let (scene, offset) = (Scene::new(plan.clone(), segment.index), &segment.states / 2u32);
+            let (scene, offset) = (PreparedSegment::new(plan.clone(), segment.index), &segment.states / 2u32);
             let mask = scene.radices.mask(&offset);
             assert_eq!(scene.radices.offset(&mask), offset);
             scene.image(&mask);

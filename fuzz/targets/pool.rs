@@ -6,11 +6,12 @@ use std::{
 };
 use tearline::{
     internals::{
-        Judge, Origin, Promises, Reference, Script, Stop,
+        Origin, Promises, ReferenceJudge, Script,
         format::{Header, Location, Sealed, Unit, read},
         judge_state, record_script,
     },
-    model::{Change, Contents, CrashModel, Data, FileId, Inode, Leaf, Plan, Scene, Stream, Tear, WriteKind},
+    model::{Change, Contents, CrashModel, Data, FileId, Inode, Leaf, Plan, PreparedSegment, Stream, Tear, WriteKind},
+    search::{Judge, Stop},
 };
 
 /// Two mounts, a raised floor, a commit of several records, and trees with branches.
@@ -113,9 +114,9 @@ pub fn pool(input: &[u8]) -> bool {
     let mut stream = Stream::new(Inode::devices(devices));
     stream.operate(pending.expect("every structure has a location"), "damage".into());
     let plan = Plan::new(stream, CrashModel::new(Tear::None)).expect("a plan");
-    let scene = Arc::new(Scene::new(Arc::new(plan), 0));
+    let scene = Arc::new(PreparedSegment::new(Arc::new(plan), 0));
     let verdict = judge_state(&scene, promises, &[1]);
-    let judge = Arc::new(Reference::new(promises.clone(), true, 1)).open(scene.clone()).expect("a judge");
+    let judge = Arc::new(ReferenceJudge::new(promises.clone(), true, 1)).open(scene.clone()).expect("a judge");
     let ruling = judge.judge(&scene.radices.block_around(vec![0], 1), &Stop::default()).expect("a ruling");
     assert_eq!(*ruling.verdicts.get(&[1]), Leaf::Judged(verdict));
     !verdict.is_red()

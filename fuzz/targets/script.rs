@@ -3,8 +3,8 @@
 use clap::ValueEnum;
 use std::sync::Arc;
 use tearline::{
-    internals::{Fault, Origin, Script, Step, judge_state, record_script},
-    model::{CrashModel, Plan, Scene, Tear},
+    internals::{Fault, Origin, Script, ScriptStep, judge_state, record_script},
+    model::{CrashModel, Plan, PreparedSegment, Tear},
 };
 
 /// A larger script is parsed, and not run.
@@ -16,8 +16,8 @@ pub fn script(input: &[u8]) -> bool {
     let Some((&choice, text)) = input.split_first() else { return false };
     let Ok(script) = Script::parse(&String::from_utf8_lossy(text)) else { return false };
     let bytes = script.steps.iter().map(|(_, step)| match step {
-        Step::Write { bytes, .. } | Step::Truncate { size: bytes, .. } => *bytes,
-        Step::Overwrite { offset, bytes, .. } => offset + bytes,
+        ScriptStep::Write { bytes, .. } | ScriptStep::Truncate { size: bytes, .. } => *bytes,
+        ScriptStep::Overwrite { offset, bytes, .. } => offset + bytes,
         _ => 0,
     });
     if bytes.fold(0, u32::saturating_add) > MOST_BYTES || script.options.slots.max(script.options.journal) > MOST_SLOTS
@@ -28,7 +28,7 @@ pub fn script(input: &[u8]) -> bool {
     let Ok(recording) = record_script(&script, fault) else { return false };
     let Origin::Pool(promises) = &recording.origin else { panic!("a script's recording has promises") };
     let plan = Arc::new(Plan::new(recording.stream, CrashModel::new(Tear::Half)).expect("a small script has a plan"));
-    let scene = Scene::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
+    let scene = PreparedSegment::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
     let mask = scene.radices.mask(&(&scene.segment().states * (choice % 7) / 7u32));
     let verdict = judge_state(&scene, promises, &mask);
     assert!(fault.is_some() || !verdict.is_red(), "a healthy pool is red: {verdict:?}");

@@ -1,10 +1,10 @@
 //! What this machine offers tearline, and what to do about what it lacks.
 
-use super::{catalog, words};
-use crate::judge::gpu;
+use crate::gpu;
 use crate::ptrace;
 use crate::sandbox;
-use crate::store::{Attempt, StoreError};
+use crate::store::{self, Attempt, StoreError};
+use crate::text::words;
 use serde::Serialize;
 use std::{env, fs, path::Path};
 
@@ -15,23 +15,23 @@ const INSTALL_VULKAN: &str = "Install libvulkan1 and the card's Vulkan driver; m
                               Intel's and a slow one that needs no card";
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct MachineCheck {
     pub subject: &'static str,
-    pub level: Level,
+    pub level: Severity,
     pub detail: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
+pub enum Severity {
     Ok,
     /// tearline works another way.
     Warning,
     Error,
 }
 
-pub fn examine(store: &Path) -> Vec<Finding> {
-    let finding = |subject, (level, detail)| Finding { subject, level, detail };
+pub fn examine(store: &Path) -> Vec<MachineCheck> {
+    let finding = |subject, (level, detail)| MachineCheck { subject, level, detail };
     vec![
         finding("gpu", adapters()),
         finding("namespaces", namespaces()),
@@ -40,13 +40,13 @@ pub fn examine(store: &Path) -> Vec<Finding> {
     ]
 }
 
-fn adapters() -> (Level, String) {
+fn adapters() -> (Severity, String) {
     let adapters = gpu::adapters();
     let names = adapters.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     match adapters.first() {
-        Some(best) if best.hardware => (Level::Ok, names),
+        Some(best) if best.hardware => (Severity::Ok, names),
         Some(_) => (
-            Level::Warning,
+            Severity::Warning,
             format!("only {names}, so `--backend auto` uses the CPU reference, and `--shader` is slow"),
         ),
         None => {
@@ -55,14 +55,14 @@ fn adapters() -> (Level, String) {
                 format!("${name} limits the drivers; unset it. {INSTALL_VULKAN}")
             });
             let loss = "so `--backend auto` uses the CPU reference and `--shader` cannot run";
-            (Level::Warning, format!("no Vulkan adapter, {loss}. {advice}."))
+            (Severity::Warning, format!("no Vulkan adapter, {loss}. {advice}."))
         }
     }
 }
 
-fn namespaces() -> (Level, String) {
+fn namespaces() -> (Severity, String) {
     let Err(why) = sandbox::namespaces_available() else {
-        return (Level::Ok, "commands run isolated, at one fixed path".into());
+        return (Severity::Ok, "commands run isolated, at one fixed path".into());
     };
     let limits =
         ["user", "mnt", "pid", "net"].map(|kind| setting(&format!("user.max_{kind}_namespaces"), "0", "15000"));
@@ -72,12 +72,12 @@ fn namespaces() -> (Level, String) {
         filter("clone and mount"),
     ];
     let advice = advice(limits.into_iter().chain(others));
-    (Level::Warning, format!("{why}; commands run in a temporary folder and share the network. {advice}."))
+    (Severity::Warning, format!("{why}; commands run in a temporary folder and share the network. {advice}."))
 }
 
-fn ptrace() -> (Level, String) {
+fn ptrace() -> (Severity, String) {
     let Err(why) = ptrace::ptrace_available() else {
-        return (Level::Ok, "programs can be recorded, and checks observed".into());
+        return (Severity::Ok, "programs can be recorded, and checks observed".into());
     };
     let advice = advice([
         setting("kernel.yama.ptrace_scope", "2", "1"),
@@ -87,7 +87,7 @@ fn ptrace() -> (Level, String) {
             .then(|| "tearline is itself being traced; run it outside the debugger or strace".into()),
         filter("ptrace"),
     ]);
-    (Level::Warning, format!("{why}; `run` cannot work, and block logs are judged state by state. {advice}."))
+    (Severity::Warning, format!("{why}; `run` cannot work, and block logs are judged state by state. {advice}."))
 }
 
 /// Every likely cause that was found, since removing one may leave another.
@@ -122,18 +122,18 @@ fn status_has(field: &str) -> bool {
     status.lines().filter_map(|line| line.split_once(':')).any(|(name, value)| name == field && value.trim() != "0")
 }
 
-fn store_health(path: &Path) -> (Level, String) {
+fn store_health(path: &Path) -> (Severity, String) {
     match count_streams(path) {
-        Ok(None) => (Level::Ok, format!("{} is empty", path.display())),
-        Ok(Some(streams)) => (Level::Ok, format!("{} holds {}", path.display(), words::count(streams, "stream"))),
-        Err(error) => (Level::Error, error.to_string()),
+        Ok(None) => (Severity::Ok, format!("{} is empty", path.display())),
+        Ok(Some(streams)) => (Severity::Ok, format!("{} holds {}", path.display(), words::count(streams, "stream"))),
+        Err(error) => (Severity::Error, error.to_string()),
     }
 }
 
 /// Reads all of the store on the way.
 fn count_streams(path: &Path) -> Result<Option<usize>, StoreError> {
     Attempt::all(path)?;
-    let Some(store) = catalog::read_if_any(path)? else { return Ok(None) };
+    let Some(store) = store::read_if_any(path)? else { return Ok(None) };
     store.verify()?;
     let (streams, runs) = (store.statuses()?, store.run_entries()?);
     let mut ids = streams.iter().map(|status| status.entry.id).chain(runs.iter().map(|run| run.id));

@@ -1,6 +1,6 @@
 //! Turns the signals that ask a program to end into a request to stop.
 
-use crate::judge::Stop;
+use crate::search::Stop;
 use std::{io, thread};
 use tokio::signal::unix::{SignalKind, signal};
 

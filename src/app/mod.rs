@@ -1,40 +1,11 @@
 //! What a user can ask for. The command line and the explorer only parse and draw.
 
-mod attempts;
-mod backend;
 pub mod bench;
-mod catalog;
-pub mod cluster;
+mod demo;
 pub mod doctor;
-pub mod explain;
-mod extract;
-mod gc;
-mod inspect;
 mod interrupt;
-mod junit;
-mod prefixes;
-mod report;
-mod request;
-pub mod runs;
 mod session;
-pub mod sharing;
-mod source;
-mod state;
-mod suite;
-pub mod views;
-pub mod words;
 
-pub use attempts::{or_refused, or_refused_suite};
-pub use backend::{Backend, PoolJudges};
-pub use catalog::{Gate, Listed, find, forget, gate, list, read_if_any};
-pub use gc::{Collected, Removed, gc};
-pub use inspect::{Direction, Opened, StateRow};
+pub use demo::demo;
 pub use interrupt::interrupts;
-pub use junit::junit;
-pub use prefixes::prefix_tree;
-pub use report::{NoResult, Report, StreamRow, suite_rows};
-pub use request::{Request, Subject, demo};
 pub use session::Session;
-pub use source::SiteView;
-pub use state::{Rejudged, Standing, StateView, VerdictView};
-pub use suite::read_suite;

@@ -1,15 +1,12 @@
 //! A store that stays in use between runs, and is locked for writing only while one needs it.
 
-use super::{
-    attempts,
-    backend::{Backend, PoolJudges},
-    inspect::Opened,
-    request::{Request, Subject},
-};
-use crate::judge::{Adapters, Evidence, Grain, Judge, Stop};
+use crate::gpu::Gpus;
+use crate::judge::JudgeKind;
 use crate::pipeline::{Limits, PendingJob, Pipeline, StreamJob};
-use crate::record::Origin;
-use crate::store::{Attempt, Store};
+use crate::pool::Backend;
+use crate::request::{self, Request};
+use crate::search::{JudgeOptions, Note, Stop, WorkUnit};
+use crate::store::{Attempt, Store, StoredStream};
 use anyhow::{Result, ensure};
 use std::{
     path::{Path, PathBuf},
@@ -20,12 +17,13 @@ pub struct Session {
     path: PathBuf,
     /// Kept until nobody else has it, so that it is closed here and never while it is being opened again.
     writer: Option<Arc<Store>>,
-    judges: Arc<PoolJudges>,
+    /// Held so that the adapters stay open from one stream to the next.
+    _gpus: Arc<Gpus>,
 }
 
 impl Session {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, writer: None, judges: Arc::default() }
+        Self { path, writer: None, _gpus: Gpus::shared() }
     }
 
     pub fn path(&self) -> &Path {
@@ -52,12 +50,12 @@ impl Session {
 
     /// From now on the gate waits for each of them.
     pub fn sources(&self, requests: Vec<Request>) -> Vec<PendingJob> {
-        attempts::sources(requests, &self.judges, &self.path)
+        request::pending_jobs(requests, &self.path)
     }
 
     /// Goes on with a stored recording, so its program does not run again.
-    pub fn resume(&self, opened: Opened) -> Result<PendingJob> {
-        let (entry, judges) = (&opened.status.entry, self.judges.clone());
+    pub fn resume(&self, opened: StoredStream) -> Result<PendingJob> {
+        let entry = &opened.status.entry;
         let is_whole = entry.bound_covered || entry.totals.judged() == entry.totals.states;
         ensure!(!is_whole, "{} has nothing left to judge", entry.name);
         ensure!(!entry.imported, "{} is imported; only its own command can judge the rest", entry.name);
@@ -66,42 +64,28 @@ impl Session {
         let is_attempted = Attempt::stands_for_stream(&self.path, &name)?;
         let is_latest = !is_attempted && self.read()?.names()?.contains(&(name.clone(), entry.id));
         ensure!(is_latest, "a later run has the name {name}; only its own command can judge the rest of this one");
-        let record = move |stop: &Stop| rest_of(&opened, &judges, stop).map_err(|error| format!("{error:#}"));
+        let record = move |stop: &Stop| rest_of(&opened, stop).map_err(|error| format!("{error:#}"));
         Ok(PendingJob { name, record: Box::new(record) })
     }
 }
 
-fn rest_of(opened: &Opened, judges: &PoolJudges, stop: &Stop) -> Result<StreamJob> {
-    let (entry, plan) = (&opened.status.entry, opened.plan.clone());
-    let backend = if entry.profile.backend == "gpu" { Backend::Gpu } else { Backend::Reference };
-    let usual = Request::new(Subject::Pool { script: PathBuf::new(), fault: None, backend });
-    let request = Request { classes: !matches!(entry.profile.grain, Grain::Block(_)), ..usual };
-    let judge: Arc<dyn Judge> = match &opened.origin {
-        Origin::Pool(promises) => {
-            judges.choose(backend, &request, &plan, Arc::new(promises.clone()), &mut Vec::new())?
-        }
-        origin => {
-            let commands = opened.commands()?;
-            let classes = request.classes || commands.shader.is_some();
-            commands.vetted(Adapters::Here, &plan, origin, request.jobs, classes, stop)?.judge
-        }
-    };
+fn rest_of(opened: &StoredStream, stop: &Stop) -> Result<StreamJob> {
+    let entry = &opened.status.entry;
+    let kind = if entry.profile.backend == "gpu" { JudgeKind::pool(Backend::Gpu) } else { opened.judge_kind()? };
+    let has_shader = kind.commands().is_some_and(|commands| commands.shader.is_some());
+    let classes = has_shader || !matches!(entry.profile.unit, WorkUnit::Block(_));
+    let options = JudgeOptions { classes, ..JudgeOptions::default() };
+    let limits = Limits { bound: entry.bound, ..Limits::default() };
+    let job = StreamJob::new(opened.plan.clone(), opened.origin.clone(), &kind, options, limits, stop)?;
     let changed = "its judge is not the same here and now (another build, environment or outside file, or a \
                    cross-check), so give its command again";
-    ensure!(judge.profile().version == entry.profile.version, changed);
-
-    // The run will make its remarks anew.
-    let mut evidence = Evidence::default();
-    opened.status.tallies.iter().for_each(|tally| evidence.add(&tally.evidence));
-    let remarks = judge.remarks(&evidence, false);
+    ensure!(job.judge.profile().version == entry.profile.version, changed);
     Ok(StreamJob {
         name: entry.name.clone(),
-        notes: entry.notes.iter().filter(|note| !remarks.contains(note)).cloned().collect(),
-        versions: entry.versions.clone(),
-        commands: entry.commands.clone(),
+        // The judge makes the other kinds anew.
+        notes: entry.notes.iter().filter(|note| matches!(note, Note::Other(_))).cloned().collect(),
         demands: entry.demands.clone(),
         is_demo: opened.store.is_demo(&entry.name)?,
-        limits: Limits { bound: entry.bound, ..Limits::default() },
-        ..StreamJob::new(plan, opened.origin.clone(), judge)
+        ..job
     })
 }

@@ -1,15 +1,20 @@
 //! The command line's grammar.
 
-use super::{bench::BenchArgs, explain, manual, runs, sharing, worker::WorkerArgs};
-use crate::app::{Backend, Request, Subject, cluster::Spread, read_suite, words::parse_duration};
-use crate::judge::command::Commands;
-use crate::model::{Bound, CrashModel, NameModel, Tear};
-use crate::pipeline::Limits;
-use crate::pool::Fault;
+use super::{
+    bench::BenchArgs, common::Look, explain::ExplainCommand, manual::ManualCommand, runs::RunCommand,
+    sharing::SharingCommand, worker::WorkerArgs,
+};
+use crate::cluster::ClusterOptions;
+use crate::judge::{JudgeKind, command::Commands};
+use crate::model::{Bound, NameModel, Tear};
+use crate::pool::{Backend, Fault};
 use crate::record::{
-    blocklog::{Entries, Reading},
+    PoolScript, Source,
+    blocklog::{BlockLog, Entries, LogOptions},
     program::Program,
 };
+use crate::request::{Request, read_suite};
+use crate::text::words::parse_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource, value_parser};
 use std::{
@@ -40,16 +45,6 @@ pub struct Cli {
     pub look: Look,
 }
 
-#[derive(Args)]
-pub struct Look {
-    /// The explorer's theme: terminal, dark, light, colour-blind, monochrome, ascii, or your own
-    #[arg(long, global = true, value_name = "NAME|FILE")]
-    pub theme: Option<PathBuf>,
-    /// Leave the mouse to the terminal, for selecting text
-    #[arg(long, global = true)]
-    pub no_mouse: bool,
-}
-
 #[derive(Subcommand)]
 pub enum Command {
     /// Judge a script on the built-in copy-on-write pool
@@ -66,7 +61,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         junit: Option<PathBuf>,
         #[command(flatten)]
-        spread: Spread,
+        spread: ClusterOptions,
     },
     /// Judge pieces for every command that is given the same --nats URL
     Worker(WorkerArgs),
@@ -106,11 +101,11 @@ pub enum Command {
         at: Option<String>,
     },
     #[command(flatten)]
-    Explain(explain::Command),
+    Explain(ExplainCommand),
     #[command(flatten)]
-    Sharing(sharing::Command),
+    Sharing(SharingCommand),
     #[command(flatten)]
-    Runs(runs::Command),
+    Runs(RunCommand),
     /// Pass if the latest run under each name passed
     Gate,
     /// Take a name out of the gate, such as a mistyped or retired one
@@ -126,7 +121,7 @@ pub enum Command {
     /// Say what this machine offers and lacks
     Doctor,
     #[command(flatten)]
-    Manual(manual::Command),
+    Manual(ManualCommand),
 }
 
 #[derive(Args)]
@@ -272,11 +267,11 @@ pub struct Judging {
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
     #[command(flatten)]
-    spread: Spread,
+    spread: ClusterOptions,
 }
 
-pub fn suite(file: &Path, store: &Path, spread: &Spread) -> Result<Vec<Request>> {
-    read_suite(file, store)?.into_iter().map(|request| spread.apply(request)).collect()
+pub fn suite(file: &Path, store: &Path, spread: &ClusterOptions) -> Result<Vec<Request>> {
+    read_suite(file, store)?.into_iter().map(|request| request.spread_over(spread)).collect()
 }
 
 /// What a line that is typed in the explorer asks to have judged. It is split as a shell would, and not expanded.
@@ -302,81 +297,51 @@ pub fn requests(line: &str, store: &Path) -> Result<Vec<Request>> {
 
 impl PoolArgs {
     pub fn request(self) -> Result<Request> {
-        let subject = Subject::Pool { script: self.script, fault: self.fault, backend: self.backend };
-        Ok(Request { cross_check: self.cross_check, ..self.judging.request(subject)? })
+        let judge = JudgeKind::Pool { backend: self.backend, cross_check: self.cross_check };
+        self.judging.apply(Request::new(Source::Pool(PoolScript::new(self.script, self.fault)), judge))
     }
 }
 
 impl BlockLogArgs {
     pub fn request(self) -> Result<Request> {
         let Self { log, base, marks, no_marks, entries, judge, judging } = self;
-        let reading = Reading { marks, no_marks, entries };
-        judge.request(judging, |commands| Subject::BlockLog { log, base, reading, commands })
+        let source = Source::BlockLog(BlockLog { log, base, options: LogOptions { marks, no_marks, entries } });
+        judging.apply(judge.request(|commands| Request::new(source, JudgeKind::Commands(commands)))?)
     }
 }
 
 impl RunArgs {
     pub fn request(self, store: PathBuf) -> Result<Request> {
         let Self { dir, setup, ignore, also, mark, no_marks, free_running, model, arguments, judge, judging } = self;
-        let mut request = judge.request(judging, |commands| {
-            let (root, share) = (commands.root.clone(), commands.share.clone());
-            Subject::Program {
-                program: Program {
-                    arguments,
-                    dir,
-                    setup,
-                    ignore,
-                    mark,
-                    no_marks,
-                    also,
-                    share,
-                    free_running,
-                    root,
-                    store,
-                },
-                commands,
-            }
-        })?;
+        let program =
+            Program { arguments, dir, setup, ignore, mark, no_marks, also, free_running, store, ..Program::default() };
+        let mut request = judge.request(|commands| Request::of_program(program, commands))?;
         request.model.names = model;
-        Ok(request)
+        judging.apply(request)
     }
 }
 
 impl JudgeArgs {
-    fn request(self, judging: Judging, subject: impl FnOnce(Commands) -> Subject) -> Result<Request> {
-        let Self {
-            recover,
-            check,
-            dump,
-            shader,
-            shader_file,
-            cross_check,
-            allow,
-            share,
-            max_missing,
-            from_mark,
-            to_mark,
-            timeout,
-        } = self;
+    fn request(self, with: impl FnOnce(Commands) -> Request) -> Result<Request> {
+        let Self { recover, check, dump, timeout, share, max_missing, from_mark, to_mark, .. } = self;
         let root = env::current_dir().context("cannot find the current folder")?;
         let commands = Commands { recover, check, dump, timeout, share, ..Commands::new(root) };
         let mut request =
-            judging.request(subject(commands.with_shader(shader.as_deref(), shader_file, cross_check, &allow)?))?;
+            with(commands.with_shader(self.shader.as_deref(), self.shader_file, self.cross_check, &self.allow)?);
         request.limits.bound = Bound { max_missing, from_mark, to_mark };
         Ok(request)
     }
 }
 
 impl Judging {
-    fn request(self, subject: Subject) -> Result<Request> {
-        let usual = Request::new(subject);
-        self.spread.apply(Request {
-            name: self.name,
-            model: CrashModel { tear: self.tear.unwrap_or(usual.model.tear), sector_bytes: self.sector, ..usual.model },
-            classes: !self.no_classes,
-            jobs: self.jobs.map_or(usual.jobs, usize::from),
-            limits: Limits { budget: self.budget.or(usual.limits.budget), fail_fast: self.fail_fast, ..usual.limits },
-            ..usual
-        })
+    fn apply(self, mut request: Request) -> Result<Request> {
+        request.name = self.name;
+        request.model.tear = self.tear.unwrap_or(request.model.tear);
+        request.model.sector_bytes = self.sector;
+        request.options.classes = !self.no_classes;
+        request.options.jobs = self.jobs.map_or(request.options.jobs, usize::from);
+        request.limits.budget = self.budget.or(request.limits.budget);
+        request.limits.fail_fast = self.fail_fast;
+        request.spread_over(&self.spread)
     }
 }

@@ -1,14 +1,20 @@
 //! `tearline bench`, for the pool and for a block log.
 
-use super::{Common, print};
+use super::{common::Common, print};
 use crate::app::{
-    self, Request, Subject,
+    self,
     bench::{self, LogBench},
-    words::parse_duration,
 };
-use crate::judge::command::Commands;
+use crate::judge::{JudgeKind, command::Commands};
 use crate::model::{Count, Tear, decimal::grouped};
 use crate::pool::Fault;
+use crate::record::{
+    Source,
+    blocklog::{BlockLog, LogOptions},
+};
+use crate::report;
+use crate::request::Request;
+use crate::text::words::parse_duration;
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 use std::{env, path::PathBuf, time::Duration};
@@ -61,7 +67,8 @@ impl Common {
         let commands =
             Commands { check, ..Commands::new(env::current_dir().context("cannot find the current folder")?) };
         let commands = commands.with_shader(shader.as_deref(), None, false, &allow)?;
-        let mut request = Request::new(Subject::BlockLog { log: source, base, reading: Default::default(), commands });
+        let log = Source::BlockLog(BlockLog { log: source, base, options: LogOptions::default() });
+        let mut request = Request::new(log, JudgeKind::Commands(commands));
         (request.model.tear, request.limits.budget) = (tear, Some(budget));
         let bench = bench::bench_log(&request, sample, &stop)?;
         self.print(&bench, || lines(&bench)).map(|()| 0)
@@ -80,6 +87,6 @@ fn lines(bench: &LogBench) -> Vec<String> {
             grouped(&Count::from(way.states_per_second as u128)),
         ]
     });
-    let table = print::columns(&["judge", "on", "judged", "red", "executions", "seconds", "states/s"], 2, rows);
+    let table = report::columns(&["judge", "on", "judged", "red", "executions", "seconds", "states/s"], 2, rows);
     [vec![format!("{}: {} states", bench.name, grouped(&bench.states))], table, bench.notes.clone()].concat()
 }

@@ -1,12 +1,10 @@
 //! `explain` and `compare`.
 
-use super::{Common, exit_status};
-use crate::app::{
-    self,
-    explain::{self, Line, PROOF_BUDGET},
-    words::parse_duration,
-};
+use super::common::{Common, exit_status};
+use crate::app;
+use crate::explain::explanation::{self, Line, PROOF_BUDGET};
 use crate::store::Store;
+use crate::text::words::parse_duration;
 use anyhow::Result;
 use std::{
     io::{self, IsTerminal, Write},
@@ -15,7 +13,7 @@ use std::{
 };
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum ExplainCommand {
     /// Group the red states by cause, name the missing barriers, and prove that they are enough
     Explain {
         /// A name, or the start of an id
@@ -35,9 +33,9 @@ pub enum Command {
     },
 }
 
-pub fn run(common: &Common, command: Command) -> Result<u8> {
+pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
     match command {
-        Command::Explain { stream, state, budget } => {
+        ExplainCommand::Explain { stream, state, budget } => {
             let (opened, stop) = (common.open(&stream)?, app::interrupts()?);
             let state = state.map(|state| opened.parse_state(&state)).transpose()?;
             let mut explanation = opened.explain(state.as_ref(), &stop)?;
@@ -52,10 +50,10 @@ pub fn run(common: &Common, command: Command) -> Result<u8> {
             common.print(&explanation, || texts(explanation.advice_lines()))?;
             Ok(exit_status(explanation.conclusion()))
         }
-        Command::Compare { a, b } => {
+        ExplainCommand::Compare { a, b } => {
             let store = Arc::new(Store::read(&common.store)?);
-            let (a, b) = (explain::find_side(&store, &a)?, explain::find_side(&store, &b)?);
-            let comparison = explain::compare((&a.0, a.1.as_ref()), (&b.0, b.1.as_ref()))?;
+            let (a, b) = (explanation::find_side(&store, &a)?, explanation::find_side(&store, &b)?);
+            let comparison = explanation::compare((&a.0, a.1.as_ref()), (&b.0, b.1.as_ref()))?;
             common.print(&comparison, || texts(comparison.lines()))?;
             Ok(0)
         }

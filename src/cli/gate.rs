@@ -1,10 +1,13 @@
 //! `ls`, `gate` and `forget`: what stands under each name.
 
-use super::{Common, exit_status, print};
-use crate::app::{self, Gate, Listed, NoResult, Report, StreamRow, runs, words};
-use crate::judge::BLIND;
+use super::{
+    common::{Common, exit_status},
+    print, runs,
+};
 use crate::model::{Conclusion, Digest};
-use crate::store::{Attempt, Displaced};
+use crate::report::{self, NoResult, Report, StreamRow};
+use crate::store::{self, Attempt, Displaced, Gate, Listed};
+use crate::text::words;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
@@ -12,7 +15,7 @@ use std::io::{self, Write};
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Row {
+enum ListedRow {
     Stream {
         #[serde(flatten)]
         row: StreamRow,
@@ -25,34 +28,34 @@ enum Row {
 impl Common {
     pub(super) fn list(&self) -> Result<u8> {
         let attempts = Attempt::all(&self.store)?;
-        let (streams, kept) = match app::read_if_any(&self.store)? {
-            Some(store) => (app::list(&store)?, runs::list_runs(&store)?),
+        let (streams, kept) = match store::read_if_any(&self.store)? {
+            Some(store) => (store::list(&store)?, store::list_runs(&store)?),
             None => Default::default(),
         };
         let rows = streams.iter().map(|Listed { status, latest }| {
             let runs = kept.iter().filter(|(run, _)| run.stream == Some(status.entry.id)).map(|(run, _)| run.id);
-            Row::Stream { row: StreamRow::Judged(Report::of(status).into()), latest: *latest, runs: runs.collect() }
+            ListedRow::Stream {
+                row: StreamRow::Judged(Report::of(status).into()),
+                latest: *latest,
+                runs: runs.collect(),
+            }
         });
-        let alone = kept.iter().filter(|(run, _)| run.stream.is_none()).map(|it| Row::Run(super::runs::row(it)));
-        let open = no_results(&attempts).map(|it| Row::Stream {
+        let alone = kept.iter().filter(|(run, _)| run.stream.is_none()).map(|it| ListedRow::Run(runs::row(it)));
+        let open = no_results(&attempts).map(|it| ListedRow::Stream {
             row: StreamRow::NoResult(it),
             latest: true,
             runs: Vec::new(),
         });
         self.print(&rows.chain(alone).chain(open).collect::<Vec<_>>(), || {
-            let table = print::table(streams.iter().map(|listed| (&listed.status, listed.latest)));
+            let table = report::table(streams.iter().map(|listed| (&listed.status, listed.latest)));
             let is_shown = !streams.is_empty() || kept.is_empty() && attempts.is_empty();
-            sections([
-                if is_shown { table } else { Vec::new() },
-                super::runs::table(&kept),
-                self.attempt_lines(&attempts),
-            ])
+            sections([if is_shown { table } else { Vec::new() }, runs::table(&kept), self.attempt_lines(&attempts)])
         })?;
         Ok(0)
     }
 
     pub(super) fn gate(&self) -> Result<u8> {
-        let Gate { verdict, streams, races, displaced, attempts } = app::gate(&self.store)?;
+        let Gate { verdict, streams, races, displaced, attempts } = store::gate(&self.store)?;
         let (reports, open) = (Vec::from_iter(streams.iter().map(Report::of)), Vec::from_iter(no_results(&attempts)));
         let status = exit_status(verdict);
         let reds = Vec::from_iter(displaced.iter().map(|(red, _)| red));
@@ -61,10 +64,11 @@ impl Common {
             "verdict": verdict, "passed": passed, "streams": reports, "races": races, "displaced": reds, "attempts": open
         });
         self.print(&all, || {
-            let table = if streams.is_empty() { Vec::new() } else { print::table(streams.iter().map(|it| (it, true))) };
-            let mut lines = sections([table, super::runs::races(&races), self.attempt_lines(&attempts)]);
+            let table =
+                if streams.is_empty() { Vec::new() } else { report::table(streams.iter().map(|it| (it, true))) };
+            let mut lines = sections([table, runs::races(&races), self.attempt_lines(&attempts)]);
             for entry in streams.iter().map(|status| &status.entry) {
-                let warnings = entry.notes.iter().filter(|note| note.starts_with(BLIND));
+                let warnings = entry.notes.iter().filter(|note| note.is_warning());
                 lines.extend(warnings.map(|warning| format!("warning for {}: {warning}", entry.name)));
             }
             lines.extend(displaced.iter().map(|(Displaced { name, stream, .. }, why)| {
@@ -81,7 +85,7 @@ impl Common {
     }
 
     pub(super) fn forget(&self, name: &str) -> Result<u8> {
-        let name = app::forget(&self.store, name)?;
+        let name = store::forget(&self.store, name)?;
         self.print(&json!({"name": name}), || vec![format!("the gate no longer counts {name}")])?;
         Ok(0)
     }

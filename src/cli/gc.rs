@@ -1,13 +1,14 @@
 //! `tearline gc`.
 
-use super::Common;
-use crate::app::{self, Collected, Removed, words::count};
+use super::common::Common;
 use crate::model::decimal::grouped;
+use crate::store::{self, Collected, Removed};
+use crate::text::words::count;
 use anyhow::Result;
 
 impl Common {
     pub(super) fn gc(&self, dry_run: bool) -> Result<u8> {
-        let collected = app::gc(&self.store, dry_run)?;
+        let collected = store::gc(&self.store, dry_run)?;
         let Collected { streams, runs, bytes_freed, bytes_left, .. } = &collected;
         self.print(&collected, || {
             let all = streams.iter().map(|it| ("stream", it)).chain(runs.iter().map(|it| ("run", it)));

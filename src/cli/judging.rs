@@ -1,12 +1,21 @@
 //! Runs the pipeline for a command, under the explorer or a progress line.
 
-use super::{Common, ERROR, args, complain, exit_status, print};
-use crate::app::{self, Report, Request, Session, cluster::Spread, runs::RaceReport, words};
-use crate::judge::Stop;
+use super::{
+    args,
+    common::{Common, ERROR, complain, exit_status},
+    print,
+};
+use crate::app::{self, Session};
+use crate::cluster::ClusterOptions;
 use crate::model::{Conclusion, Digest, decimal};
 use crate::pipeline::{Pipeline, Snapshot};
-use crate::store::Store;
-use crate::tui::{self, Explorer, Grammar, Preferences};
+use crate::race::RaceReport;
+use crate::report::{self, Report};
+use crate::request::{self, Request};
+use crate::search::Stop;
+use crate::store::{self, Store};
+use crate::text::words;
+use crate::tui::{self, CommandParser, Explorer, Preferences};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use std::{
@@ -23,10 +32,10 @@ use std::{
 pub const LOG_EVERY: Duration = Duration::from_secs(5);
 
 pub fn judge(common: &Common, name: Option<String>, request: Result<Request>) -> Result<u8> {
-    let request = app::or_refused(request, name.as_deref(), false, &common.store)?;
+    let request = request::or_refused(request, name.as_deref(), false, &common.store)?;
     let (interrupted, preferences) = (app::interrupts()?, preferences(common)?);
     let mut session = Session::new(common.store.clone());
-    let started = request.start(&mut session, &interrupted)?;
+    let started = request.start(&common.store, &interrupted, |job| session.start(vec![job.into()]))?;
     let snapshot = follow(common, preferences, session, started, &interrupted)?;
     if let Some(status) = snapshot.streams.first()
         && snapshot.errors.is_empty()
@@ -37,10 +46,10 @@ pub fn judge(common: &Common, name: Option<String>, request: Result<Request>) ->
 }
 
 /// A stream that fails is reported, and the others are still judged.
-pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &Spread) -> Result<u8> {
+pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &ClusterOptions) -> Result<u8> {
     let write_junit = |names: &[String], snapshot: &Snapshot| {
         let write = |path| {
-            fs::write(path, app::junit(names, snapshot))
+            fs::write(path, report::junit(names, snapshot))
                 .with_context(|| format!("cannot write {}", Path::display(path)))
         };
         junit.map(write).transpose()
@@ -58,15 +67,15 @@ pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &Spread
             )
         }
     };
-    let requests = app::or_refused_suite(requests.and_then(|it| written.and(Ok(it))), file, &common.store)?;
+    let requests = request::or_refused_suite(requests.and_then(|it| written.and(Ok(it))), file, &common.store)?;
     let snapshot = run(common, preferences(common)?, requests, &app::interrupts()?)?;
     write_junit(&names, &snapshot)?;
-    common.print(&app::suite_rows(&names, &snapshot), || {
+    common.print(&report::suite_rows(&names, &snapshot), || {
         let reports =
             snapshot.streams.iter().flat_map(|status| print::stream(status).into_iter().chain([String::new()]));
         let skipped =
             (snapshot.waiting > 0).then(|| format!("{} not started", words::count(snapshot.waiting, "stream")));
-        reports.chain(print::table(snapshot.streams.iter().map(|status| (&**status, true)))).chain(skipped).collect()
+        reports.chain(report::table(snapshot.streams.iter().map(|status| (&**status, true)))).chain(skipped).collect()
     })?;
     Ok(finish(&snapshot))
 }
@@ -76,7 +85,7 @@ pub fn explore(common: &Common) -> Result<u8> {
     let preferences = preferences(common)?
         .context("the explorer needs a terminal; `tearline --help` lists the commands that print")?;
     let interrupted = app::interrupts()?;
-    if let Some(store) = app::read_if_any(&common.store)?
+    if let Some(store) = store::read_if_any(&common.store)?
         && let has_streams = !store.names()?.is_empty()
         && (has_streams || !store.run_entries()?.is_empty())
     {
@@ -119,7 +128,7 @@ pub fn preferences(common: &Common) -> Result<Option<Preferences>> {
     common.explorer.then(read).transpose()
 }
 
-fn grammar(common: &Common) -> Grammar {
+fn grammar(common: &Common) -> CommandParser {
     let store = common.store.clone();
     Arc::new(move |line| args::requests(line, &store))
 }
@@ -177,10 +186,10 @@ fn watch(run: &Pipeline, interrupted: &Stop) {
             let line = format!(
                 "{}: {}% judged, {} red, {}, {}",
                 words::printable(&entry.name),
-                words::percent_judged(totals),
+                report::percent_judged(totals),
                 decimal::short(&totals.red),
-                words::live_rate(entry, rate),
-                words::left(entry, rate)
+                report::live_rate(entry, rate),
+                report::left(entry, rate)
             );
             let refused = entry.effort.workers.iter().flatten().filter(|worker| worker.refused.is_some()).count();
             if bar.is_hidden() && (logged.elapsed() >= LOG_EVERY || refused != refusals) {

@@ -1,6 +1,6 @@
 //! Shell completions and the manual page, both made from the command line's grammar.
 
-use super::{Common, args::Cli};
+use super::{args::Cli, common::Common};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
@@ -12,7 +12,7 @@ use std::{
 };
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum ManualCommand {
     /// Print the script with which a shell completes tearline's commands
     Completions {
         #[arg(ignore_case = true)]
@@ -25,12 +25,12 @@ pub enum Command {
     },
 }
 
-pub fn run(common: &Common, command: Command) -> Result<u8> {
+pub fn run(common: &Common, command: ManualCommand) -> Result<u8> {
     let (mut grammar, mut text) = (Cli::command(), Vec::new());
     match command {
-        Command::Completions { shell } => clap_complete::generate(shell, &mut grammar, "tearline", &mut text),
-        Command::Man { dir: None } => Man::new(grammar).render(&mut text)?,
-        Command::Man { dir: Some(dir) } => {
+        ManualCommand::Completions { shell } => clap_complete::generate(shell, &mut grammar, "tearline", &mut text),
+        ManualCommand::Man { dir: None } => Man::new(grammar).render(&mut text)?,
+        ManualCommand::Man { dir: Some(dir) } => {
             let written = fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(grammar, &dir));
             written.with_context(|| format!("cannot write the pages to {}", dir.display()))?;
             let dir = dir.to_string_lossy();

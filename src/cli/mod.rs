@@ -2,6 +2,7 @@
 
 mod args;
 mod bench;
+mod common;
 mod explain;
 mod gate;
 mod gc;
@@ -13,35 +14,26 @@ mod sharing;
 mod worker;
 
 use crate::app::{
-    self, Opened, Report,
-    doctor::{self, Level},
-    runs::{Both, Found, OpenedRun},
-    words,
+    self,
+    doctor::{self, Severity},
 };
-use crate::model::{Conclusion, Digest};
+use crate::model::Digest;
 use crate::pool::{BUILT_IN, Fault};
-use crate::store::Store;
+use crate::report::{self, Report};
+use crate::store::{self, Store, StoredRun, StoredStream, StreamAndRun, StreamOrRun};
+use crate::text::words;
 use anyhow::Result;
-use args::{Cli, Command, Look};
+use args::{Cli, Command};
 use clap::{Parser, ValueEnum};
+use common::{Common, ERROR, complain, exit_status};
 use serde::Serialize;
 use serde_json::json;
 use std::{
     io::{self, IsTerminal, Write},
-    path::{Path, PathBuf},
+    path::Path,
     process::ExitCode,
     sync::Arc,
 };
-
-const ERROR: u8 = 2;
-
-/// The options that every command takes.
-struct Common {
-    store: PathBuf,
-    json: bool,
-    explorer: bool,
-    look: Look,
-}
 
 pub fn main() -> ExitCode {
     let Cli { command, store, json, no_tui, look } = Cli::parse();
@@ -50,19 +42,6 @@ pub fn main() -> ExitCode {
         complain(&format!("{error:#}"));
         ERROR
     }))
-}
-
-fn complain(message: &str) {
-    let lines: Vec<_> = message.lines().map(words::printable).collect();
-    writeln!(io::stderr(), "error: {}", lines.join("\n")).ok();
-}
-
-fn exit_status(conclusion: Conclusion) -> u8 {
-    match conclusion {
-        Conclusion::Green | Conclusion::Bounded => 0,
-        Conclusion::Red => 1,
-        Conclusion::Incomplete => 3,
-    }
 }
 
 impl Common {
@@ -117,9 +96,9 @@ impl Common {
 
     fn show_stream(&self, wanted: &str) -> Result<u8> {
         let store = Arc::new(Store::read(&self.store)?);
-        let (run, status) = match crate::app::runs::find_either(&store, wanted)? {
-            Found::Stream(status) => (store.run_under(&status.entry)?, status),
-            Found::Run(entry) => return runs::show(self, &OpenedRun::new(store, *entry)?),
+        let (run, status) = match store::find_either(&store, wanted)? {
+            StreamOrRun::Stream(status) => (store.run_under(&status.entry)?, status),
+            StreamOrRun::Run(entry) => return runs::show(self, &StoredRun::new(store, *entry)?),
         };
         self.warn_of_attempt(&status.entry.name)?;
         #[derive(Serialize)]
@@ -131,24 +110,24 @@ impl Common {
         }
         let (id, command) = run.as_ref().map(|run| (run.id, run.command.as_str())).unzip();
         self.print(&Shown { report: Report::of(&status), run: id, command }, || {
-            [print::stream(&status), run.iter().flat_map(runs::origin).collect(), print::segments(&status)].concat()
+            [print::stream(&status), run.iter().flat_map(runs::origin).collect(), report::segments(&status)].concat()
         })?;
         Ok(exit_status(status.entry.conclusion()))
     }
 
-    fn open_run(&self, run: &str) -> Result<OpenedRun> {
-        OpenedRun::find(Arc::new(Store::read(&self.store)?), run)
+    fn open_run(&self, run: &str) -> Result<StoredRun> {
+        StoredRun::find(Arc::new(Store::read(&self.store)?), run)
     }
 
     /// A stream with the run that gave it, or a run with its stream. Either may lack the other.
-    fn open_both(&self, wanted: &str) -> Result<Both> {
-        Both::find(Arc::new(Store::read(&self.store)?), wanted)
+    fn open_both(&self, wanted: &str) -> Result<StreamAndRun> {
+        StreamAndRun::find(Arc::new(Store::read(&self.store)?), wanted)
     }
 
-    fn open(&self, stream: &str) -> Result<Opened> {
+    fn open(&self, stream: &str) -> Result<StoredStream> {
         let store = Store::read(&self.store)?;
-        let status = app::find(&store, stream)?;
-        Opened::new(Arc::new(store), Arc::new(status))
+        let status = store::find(&store, stream)?;
+        StoredStream::new(Arc::new(store), Arc::new(status))
     }
 
     fn show_state(&self, stream: &str, state: &str) -> Result<u8> {
@@ -179,7 +158,7 @@ impl Common {
     /// Signals are the shell's to handle, and the copy is removed after it.
     fn shell(&self, wanted: &str, place: Option<String>, at: Option<String>) -> Result<u8> {
         let (is_step, place, _) = (at.is_some(), at.or(place).unwrap_or_default(), app::interrupts()?);
-        if is_step || matches!(crate::app::runs::find_either(&Store::read(&self.store)?, wanted)?, Found::Run(_)) {
+        if is_step || matches!(store::find_either(&Store::read(&self.store)?, wanted)?, StreamOrRun::Run(_)) {
             let run = self.open_run(wanted)?;
             let step = run.parse_step(&place)?;
             writeln!(io::stderr(), "This is a copy of the files before step {step}. Leaving the shell removes it.")
@@ -195,6 +174,6 @@ impl Common {
     fn doctor(&self) -> Result<u8> {
         let findings = doctor::examine(&self.store);
         self.print(&json!({"checks": findings}), || print::findings(&findings))?;
-        Ok(if findings.iter().any(|finding| finding.level == Level::Error) { ERROR } else { 0 })
+        Ok(if findings.iter().any(|finding| finding.level == Severity::Error) { ERROR } else { 0 })
     }
 }

@@ -1,23 +1,23 @@
 //! Reports as lines of plain text.
 
-use super::Common;
+use super::common::Common;
 use crate::app::{
-    Rejudged, StateView, VerdictView,
-    bench::Bench,
-    doctor::{Finding, Level},
-    runs::quote,
-    words,
+    bench::PoolBench,
+    doctor::{MachineCheck, Severity},
 };
+use crate::inspect::{Rejudged, StateView, VerdictView};
 use crate::model::{Count, decimal::grouped};
 use crate::pool::{BUILT_IN, Fault};
-use crate::store::{Entry, Status};
+use crate::report::{self, columns};
+use crate::search::Note;
+use crate::store::{Status, StreamEntry};
+use crate::text::words::{self, quote};
 use clap::ValueEnum;
 use std::path::Path;
-use unicode_width::UnicodeWidthStr;
 
 pub fn stream(status: &Status) -> Vec<String> {
     let (sign, word) = words::conclusion(status.entry.conclusion());
-    let lines = words::summary(status).into_iter().map(|(label, text)| format!("  {label:<10}{text}"));
+    let lines = report::summary(status).into_iter().map(|(label, text)| format!("  {label:<10}{text}"));
     std::iter::once(format!("{sign} {}: {word}", status.entry.name)).chain(lines).collect()
 }
 
@@ -43,33 +43,7 @@ pub fn next_step(status: &Status, common: &Common) -> Vec<String> {
     lines
 }
 
-pub fn segments(status: &Status) -> Vec<String> {
-    let rows = status.segments().enumerate().map(|(index, (outline, tally))| {
-        let totals = &tally.totals;
-        let counts = [&outline.first, &outline.states, &totals.red, &totals.unjudged()].map(grouped);
-        let start =
-            [words::conclusion(totals.conclusion()).0.into(), index.to_string(), outline.operations.to_string()];
-        [&start[..], &counts].concat()
-    });
-    let mut lines = columns(&["", "segment", "operations", "first state", "states", "red", "unjudged"], 1, rows);
-    lines.insert(0, String::new());
-    lines
-}
-
-/// Streams, each with whether it is the latest under its name.
-pub fn table<'a>(streams: impl Iterator<Item = (&'a Status, bool)>) -> Vec<String> {
-    let rows = streams.map(|(Status { entry, .. }, latest)| {
-        let (sign, word) = words::conclusion(entry.conclusion());
-        let origin = if entry.imported { " (imported)" } else { "" };
-        let name = format!("{}{origin}{}", words::printable(&entry.name), if latest { "" } else { " (replaced)" });
-        let tear = format!("{:?}/{}", entry.model.tear, entry.model.sector_bytes).to_lowercase();
-        let start = [entry.id.short(), name, format!("{sign} {word}"), entry.profile.backend.clone(), tear];
-        [&start[..], &[&entry.totals.states, &entry.totals.red, &entry.totals.unjudged()].map(grouped)].concat()
-    });
-    columns(&["stream", "name", "verdict", "judge", "tear", "states", "red", "unjudged"], 5, rows)
-}
-
-pub fn state(entry: &Entry, view: &StateView) -> Vec<String> {
+pub fn state(entry: &StreamEntry, view: &StateView) -> Vec<String> {
     let mut lines = vec![format!("{}, segment {}, state {}", entry.name, view.segment, grouped(&view.state))];
     lines.push(format!("  {}", entry.model));
     lines.extend(view.last_mark.iter().map(|mark| format!("  last mark: {mark}")));
@@ -89,7 +63,7 @@ pub fn state(entry: &Entry, view: &StateView) -> Vec<String> {
     lines
 }
 
-pub fn rejudged(entry: &Entry, rejudged: &Rejudged) -> Vec<String> {
+pub fn rejudged(entry: &StreamEntry, rejudged: &Rejudged) -> Vec<String> {
     let mut lines = state(entry, &rejudged.fresh);
     lines.extend(verdict(&format!("stored verdict ({})", entry.profile.backend), &rejudged.stored));
     lines.push(format!("re-judged by the {} judge: {}", rejudged.judge, rejudged.agreement()));
@@ -112,7 +86,7 @@ pub fn pool_list() -> Vec<String> {
     [columns(&["script", "does"], 2, scripts), vec![String::new()], columns(&["fault", "bug"], 2, faults)].concat()
 }
 
-pub fn bench(bench: &Bench) -> Vec<String> {
+pub fn bench(bench: &PoolBench) -> Vec<String> {
     let whole = |number: f64| grouped(&Count::from(number as u64));
     let (states, first) = (grouped(&bench.states), grouped(&bench.first_state));
     let mut lines = vec![format!("{}: {states} states from state {first}, in segment {}", bench.name, bench.segment)];
@@ -131,27 +105,15 @@ pub fn bench(bench: &Bench) -> Vec<String> {
         let rows = stream.stages.iter().map(|stage| vec![stage.name.into(), seconds(stage.seconds)]);
         lines.extend(columns(&["stage", "seconds"], 1, rows));
     }
-    lines.extend(bench.notes.iter().cloned());
+    lines.extend(bench.notes.iter().map(Note::to_string));
     lines
 }
 
-pub fn findings(findings: &[Finding]) -> Vec<String> {
+pub fn findings(findings: &[MachineCheck]) -> Vec<String> {
     let sign = |level| match level {
-        Level::Ok => '✓',
-        Level::Warning => '!',
-        Level::Error => '✗',
+        Severity::Ok => '✓',
+        Severity::Warning => '!',
+        Severity::Error => '✗',
     };
     findings.iter().map(|it| format!("{} {:<11}{}", sign(it.level), it.subject, it.detail)).collect()
-}
-
-/// The first `texts` columns are set left, and the numbers after them right.
-pub fn columns(heads: &[&str], texts: usize, rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    let rows: Vec<Vec<String>> = std::iter::once(heads.iter().map(ToString::to_string).collect()).chain(rows).collect();
-    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..heads.len()).map(widest).collect();
-    let cell = |(column, text): (usize, &String)| {
-        let padding = " ".repeat(widths[column] - text.width());
-        if column < texts { format!("{text}{padding}") } else { format!("{padding}{text}") }
-    };
-    rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ")).collect()
 }

@@ -1,12 +1,12 @@
 //! `export`, `import`, consent and bookmarks.
 
-use super::{Common, print, runs};
-use crate::app::{
-    self, Report,
-    runs::{Both, OpenedRun},
-    sharing::{self, Arrived, Carried, ImportOptions, Imported},
-    words,
-};
+use super::{common::Common, print, runs};
+use crate::app;
+use crate::export::{self, ExportSummary, ImportOptions, ImportSummary, Imported};
+use crate::report::Report;
+use crate::search::Stop;
+use crate::store::{self, StoredRun, StreamAndRun};
+use crate::text::words;
 use anyhow::Result;
 use clap::{builder::NonEmptyStringValueParser, value_parser};
 use serde::Serialize;
@@ -14,7 +14,7 @@ use serde_json::json;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum SharingCommand {
     /// List the bookmarks of a stream or a run, or put one on a state or a step
     Bookmark {
         /// A name, or the start of an id
@@ -60,14 +60,14 @@ pub enum Command {
     },
 }
 
-pub fn run(common: &Common, command: Command) -> Result<u8> {
+pub fn run(common: &Common, command: SharingCommand) -> Result<u8> {
     match command {
-        Command::Bookmark { stream, state, note, remove } => bookmark(common, &stream, state, note, remove),
-        Command::Export { stream, file, with_inputs } => export(common, &stream, &file, with_inputs),
-        Command::Import { files, allow_commands, name, limit } => {
+        SharingCommand::Bookmark { stream, state, note, remove } => bookmark(common, &stream, state, note, remove),
+        SharingCommand::Export { stream, file, with_inputs } => export(common, &stream, &file, with_inputs),
+        SharingCommand::Import { files, allow_commands, name, limit } => {
             import(common, &files, &ImportOptions { name, allow_commands, limit_mebibytes: limit })
         }
-        Command::Allow { stream, revoke } => allow(common, &stream, !revoke),
+        SharingCommand::Allow { stream, revoke } => allow(common, &stream, !revoke),
     }?;
     Ok(0)
 }
@@ -86,11 +86,14 @@ fn bookmark(common: &Common, stream: &str, state: Option<String>, note: Option<S
 }
 
 fn export(common: &Common, wanted: &str, file: &Path, with_inputs: bool) -> Result<()> {
-    let (Both { stream, run, .. }, stop) = (common.open_both(wanted)?, with_inputs.then(app::interrupts).transpose()?);
+    let StreamAndRun { stream, run, .. } = common.open_both(wanted)?;
+    let stop = if with_inputs { app::interrupts()? } else { Stop::default() };
+    let settle = |run: &mut StoredRun| run.settle_variables(&stop);
     let (id, name) = stream.as_ref().map(|it| (it.status.entry.id, it.status.entry.name.clone())).unzip();
     let name = name.or(run.as_ref().map(|run| run.entry.name.clone())).unwrap_or_default();
     common.warn_of_attempt(&name)?;
-    let Carried { bytes, runs, inputs, variables } = sharing::export(stream.as_ref(), run, stop.as_ref(), file)?;
+    let ExportSummary { bytes, runs, inputs, variables } =
+        export::export(stream.as_ref(), run, with_inputs.then_some(&settle), file)?;
     let done = json!({
         "stream": id, "file": file.to_string_lossy(), "bytes": bytes, "runs": runs, "inputs": inputs, "variables": variables
     });
@@ -120,7 +123,7 @@ fn import(common: &Common, files: &[PathBuf], options: &ImportOptions) -> Result
         commands_allowed: bool,
         warnings: &'a [String],
     }
-    let Arrived { streams, runs } = sharing::import(&common.store, files, options)?;
+    let ImportSummary { streams, runs } = export::import(&common.store, files, options)?;
     let rows = streams.iter().map(|Imported { status, bookmarks, may_run, warnings }| Row {
         report: Report::of(status),
         bookmarks: *bookmarks,
@@ -145,15 +148,15 @@ fn import(common: &Common, files: &[PathBuf], options: &ImportOptions) -> Result
 }
 
 fn allow(common: &Common, wanted: &str, allowed: bool) -> Result<()> {
-    let (Both { stream, run, .. }, mut commands) = (common.open_both(wanted)?, Vec::new());
+    let (StreamAndRun { stream, run, .. }, mut commands) = (common.open_both(wanted)?, Vec::new());
     let run = run.filter(|run| run.entry.imported || stream.is_none());
     let stream = stream.filter(|stream| stream.status.entry.imported || run.is_none());
     if let Some(stream) = &stream {
         stream.allow_commands(allowed)?;
-        commands = sharing::command_lines(&stream.status.entry);
+        commands = store::command_lines(&stream.status.entry);
     }
     run.iter().try_for_each(|run| run.allow(allowed))?;
-    let program: Vec<_> = run.iter().flat_map(OpenedRun::command_lines).collect();
+    let program: Vec<_> = run.iter().flat_map(StoredRun::command_lines).collect();
     let (stream, stream_name) = stream.as_ref().map(|it| (it.status.entry.id, &it.status.entry.name)).unzip();
     let (run, run_name) = run.as_ref().map(|it| (it.entry.id, &it.entry.name)).unzip();
     let done =

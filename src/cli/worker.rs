@@ -1,11 +1,8 @@
 //! `tearline worker`.
 
-use crate::app::{
-    self,
-    cluster::{self, WorkerOptions},
-    words::printable,
-};
-use crate::cluster::Access;
+use crate::app;
+use crate::cluster::{self, ServerAccess, WorkerOptions};
+use crate::text::words::printable;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use std::io::{self, Write};
@@ -25,7 +22,7 @@ pub struct WorkerArgs {
     #[arg(long, value_name = "MIB", default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
     limit: u32,
     #[command(flatten)]
-    access: Access,
+    access: ServerAccess,
 }
 
 pub fn run(WorkerArgs { allow_commands, jobs, name, limit, access }: WorkerArgs) -> Result<u8> {

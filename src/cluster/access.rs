@@ -1,6 +1,6 @@
 //! How to reach a server and be let in, from options and from the environment.
 
-use super::{ClusterError, Result, cannot};
+use super::error::{ClusterError, Result, cannot};
 use async_nats::ConnectOptions;
 use std::{
     env, fs,
@@ -10,7 +10,7 @@ use std::{
 /// Where a server is, and how to be let in. It holds no secret, only the names of files.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "NATS")]
-pub struct Access {
+pub struct ServerAccess {
     /// The server, as nats://HOST:PORT or tls://HOST:PORT
     #[arg(long = "nats", id = "nats", value_name = "URL")]
     pub url: Option<String>,
@@ -49,7 +49,7 @@ fn secret(file: &Path) -> Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.trim_end_matches(['\r', '\n']).into())
 }
 
-impl Access {
+impl ServerAccess {
     pub(super) fn options(&self) -> Result<ConnectOptions> {
         let path = |given: &Option<PathBuf>, name| given.clone().or_else(|| variable(name).map(Into::into));
         let value =

@@ -1,14 +1,14 @@
 //! The pipeline's executor: publishes a stream and its pieces, and takes the workers' results.
 
 use super::{
-    Result, cannot,
-    ledger::{Ledger, Outcome},
+    error::{Result, cannot},
+    pieces_out::{PieceOutcome, PiecesOut},
     server::{QUEUE, Server},
-    wire::{self, Answer, Card, Case, NOTICE_EVERY, NOTICES, Notice, Order},
+    wire::{self, JudgedPlan, NOTICE_EVERY, NOTICES, PieceAnswer, PieceOrder, RunNotice, WorkerHello},
 };
 use crate::model::{Diagram, Digest};
-use crate::pipeline::{Executor, Failure, Piece};
-use crate::store::Worker;
+use crate::pipeline::{Executor, Piece, PieceError};
+use crate::store::WorkerStats;
 use async_nats::Subscriber;
 use bytes::Bytes;
 use futures_util::{
@@ -35,26 +35,26 @@ const CHECK_EVERY: Duration = Duration::from_secs(2);
 const TRIES: u32 = 5;
 
 /// One run on a server. Dropping it sends the workers away, and removes the run.
-pub struct Coordinator {
-    run: Arc<Run>,
+pub struct ClusterExecutor {
+    run: Arc<PublishedRun>,
     numbers: AtomicU64,
     tasks: Mutex<JoinSet<()>>,
 }
 
-struct Run {
+struct PublishedRun {
     server: Server,
-    case: Case,
-    notice: Notice,
+    case: JudgedPlan,
+    notice: RunNotice,
     object: Vec<u8>,
-    ledger: Mutex<Ledger>,
+    ledger: Mutex<PiecesOut>,
 }
 
-impl Coordinator {
+impl ClusterExecutor {
     /// `object` is all that a worker needs to make the same case.
-    pub fn start(server: Server, name: String, case: Case, object: Vec<u8>) -> Result<Self> {
+    pub fn start(server: Server, name: String, case: JudgedPlan, object: Vec<u8>) -> Result<Self> {
         let (id, runtime) = (Digest::of(&server.client.new_inbox()), server.runtime);
-        let notice = Notice { run: id, protocol: wire::protocol(), name, object: Digest::of(&object), ended: false };
-        let run = Arc::new(Run { server, case, notice, object, ledger: Mutex::default() });
+        let notice = RunNotice { run: id, protocol: wire::protocol(), name, object: Digest::of(&object), ended: false };
+        let run = Arc::new(PublishedRun { server, case, notice, object, ledger: Mutex::default() });
         let tasks = runtime.block_on(async {
             let listen = |kind| run.server.client.subscribe(wire::subject(kind, id));
             let cards = listen("workers").await.map_err(cannot("listen for workers"))?;
@@ -71,21 +71,21 @@ impl Coordinator {
     }
 }
 
-impl Executor for Coordinator {
+impl Executor for ClusterExecutor {
     fn room(&self) -> usize {
         self.run.ledger().room()
     }
 
-    fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, Outcome> {
+    fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, PieceOutcome> {
         let (run, number) = (self.run.clone(), self.numbers.fetch_add(1, Ordering::Relaxed));
         // A set ends its task when it is dropped.
         let mut task = JoinSet::new();
         let judged = async move {
             let outcome = run.server.permitting(run.clone().see_through(number, piece)).await;
-            outcome.unwrap_or_else(|denial| Err(Failure::Fatal(denial.to_string())))
+            outcome.unwrap_or_else(|denial| Err(PieceError::Fatal(denial.to_string())))
         };
         task.spawn_on(judged, self.run.server.runtime.handle());
-        let lost = || Err(Failure::Fatal("the task that waits for a piece failed".into()));
+        let lost = || Err(PieceError::Fatal("the task that waits for a piece failed".into()));
         async move { task.join_next().await.and_then(|joined| joined.ok()).unwrap_or_else(lost) }.boxed()
     }
 
@@ -93,12 +93,12 @@ impl Executor for Coordinator {
         self.run.ledger().duplicates()
     }
 
-    fn workers(&self) -> Vec<Worker> {
+    fn workers(&self) -> Vec<WorkerStats> {
         self.run.ledger().workers()
     }
 }
 
-impl Drop for Coordinator {
+impl Drop for ClusterExecutor {
     fn drop(&mut self) {
         let mut tasks = std::mem::take(self.tasks.get_mut().unwrap_or_else(PoisonError::into_inner));
         let run = self.run.clone();
@@ -109,8 +109,8 @@ impl Drop for Coordinator {
     }
 }
 
-impl Run {
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+impl PublishedRun {
+    fn ledger(&self) -> MutexGuard<'_, PiecesOut> {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -148,7 +148,7 @@ impl Run {
     }
 
     async fn announce(&self, ended: bool) {
-        let notice = serde_json::to_vec(&Notice { ended, ..self.notice.clone() }).unwrap_or_default();
+        let notice = serde_json::to_vec(&RunNotice { ended, ..self.notice.clone() }).unwrap_or_default();
         self.server.client.publish(NOTICES, notice.into()).await.ok();
     }
 
@@ -175,19 +175,20 @@ impl Run {
         answers.for_each_concurrent(16, |message| take(message).map(drop)).await;
     }
 
-    fn enter(&self, answer: Answer) -> std::result::Result<(), String> {
+    fn enter(&self, answer: PieceAnswer) -> std::result::Result<(), String> {
         let (card, number, segment) = (answer.worker.clone(), answer.number, answer.segment);
         let checked = self.case.check(answer);
         let mut ledger = self.ledger();
         ledger.hear(card.clone());
         let entered = checked.and_then(|outcome| ledger.enter(card.id, number, segment, outcome));
-        ledger.hear(Card { refused: entered.clone().err(), ..card });
+        ledger.hear(WorkerHello { refused: entered.clone().err(), ..card });
         entered
     }
 
     /// Publishes a piece whenever it has no result and the queue does not have it.
-    async fn see_through(self: Arc<Self>, number: u64, piece: Arc<Piece>) -> Outcome {
-        let (order, (sender, mut outcomes)) = (wire::encode(&Order::of(number, &piece)), mpsc::unbounded_channel());
+    async fn see_through(self: Arc<Self>, number: u64, piece: Arc<Piece>) -> PieceOutcome {
+        let (order, (sender, mut outcomes)) =
+            (wire::encode(&PieceOrder::of(number, &piece)), mpsc::unbounded_channel());
         self.ledger().out.insert(number, (piece, sender));
         let mut tries = 0;
         loop {
@@ -196,10 +197,10 @@ impl Run {
                 () = self.keep_queued(&order) => continue,
             };
             tries += 1;
-            if tries == TRIES || !matches!(outcome, Err(Failure::Piece(_) | Failure::Segment(_))) {
+            if tries == TRIES || !matches!(outcome, Err(PieceError::Piece(_) | PieceError::Segment(_))) {
                 self.ledger().out.remove(&number);
                 // A result may have come right behind the last failure.
-                let late = std::iter::from_fn(|| outcomes.try_recv().ok()).find(Outcome::is_ok);
+                let late = std::iter::from_fn(|| outcomes.try_recv().ok()).find(PieceOutcome::is_ok);
                 return late.unwrap_or(outcome);
             }
         }

@@ -5,23 +5,18 @@
 
 mod access;
 mod coordinator;
-mod ledger;
+mod error;
+mod machine;
+mod options;
+mod pieces_out;
+mod publish;
 mod server;
 pub mod wire;
 mod worker;
 
-pub use access::Access;
-pub use coordinator::Coordinator;
+pub use access::ServerAccess;
+pub use machine::{WorkerOptions, work};
+pub use options::ClusterOptions;
+pub use publish::publish;
 pub use server::Server;
 pub use worker::{Host, serve};
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ClusterError(String);
-
-type Result<T> = std::result::Result<T, ClusterError>;
-
-/// Names the step that failed.
-fn cannot<E: std::fmt::Display>(doing: &str) -> impl FnOnce(E) -> ClusterError {
-    move |error| ClusterError(format!("cannot {doing}: {error}"))
-}

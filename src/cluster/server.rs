@@ -1,6 +1,10 @@
 //! The connection to a NATS server, and what tearline keeps there.
 
-use super::{ClusterError, Result, access::Access, cannot, wire};
+use super::{
+    access::ServerAccess,
+    error::{ClusterError, Result, cannot},
+    wire,
+};
 use crate::model::Digest;
 use async_nats::{
     Client, ConnectErrorKind, Event, ServerAddr, ServerError,
@@ -47,7 +51,7 @@ pub struct Server {
 
 impl Server {
     /// Once connected, it connects again for as long as it takes.
-    pub fn connect(access: &Access) -> Result<Self> {
+    pub fn connect(access: &ServerAccess) -> Result<Self> {
         // It outlives its users, since a runtime cannot be dropped by a task of the pipeline's.
         static RUNTIME: LazyLock<std::io::Result<Runtime>> =
             LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());

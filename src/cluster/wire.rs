@@ -2,9 +2,10 @@
 //!
 //! Notices and cards are JSON, so that builds which agree on nothing else can still say so.
 
-use crate::judge::{Evidence, Judge};
+use crate::judge::changed_file;
 use crate::model::{Bound, Cube, Diagram, Digest, Observation, Plan, Radices};
-use crate::pipeline::{self, Failure, Findings, Piece};
+use crate::pipeline::{Piece, PieceError, PieceResult};
+use crate::search::{self, Evidence, Judge};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{collections::BTreeMap, fmt::Display, path::PathBuf, sync::Arc, time::Duration};
 
@@ -19,12 +20,12 @@ pub(super) fn subject(kind: &str, run: impl Display) -> String {
 
 /// Covers the messages, and what a piece means.
 pub(super) fn protocol() -> Digest {
-    Digest::of(&(include_str!("wire.rs"), include_str!("../pipeline/piece.rs"), include_str!("../judge/evidence.rs")))
+    Digest::of(&(include_str!("wire.rs"), include_str!("../pipeline/piece.rs"), include_str!("../search/evidence.rs")))
 }
 
 /// Says that a run wants workers.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Notice {
+pub(super) struct RunNotice {
     /// New for each start of a coordinator. It names the run's object, subjects and consumer.
     pub run: Digest,
     pub protocol: Digest,
@@ -36,7 +37,7 @@ pub(super) struct Notice {
 
 /// A worker, as the report shows it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Card {
+pub(super) struct WorkerHello {
     /// Tells apart two workers of one name.
     pub id: Digest,
     pub name: String,
@@ -46,7 +47,7 @@ pub(super) struct Card {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct PieceOrder {
     pub number: u64,
     pub segment: usize,
     wanted: Vec<u8>,
@@ -54,21 +55,21 @@ pub(super) struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
-    pub worker: Card,
+pub(super) struct PieceAnswer {
+    pub worker: WorkerHello,
     pub number: u64,
     pub segment: usize,
     version: Digest,
     key: Digest,
-    result: Result<Found, Failure>,
+    result: Result<WireResult, PieceError>,
 }
 
 /// Observations, or a class: the values that some digits may have.
 type Choices = Vec<(usize, Vec<bool>)>;
 
-/// [`Findings`], with none of their invariants.
+/// [`PieceResult`], with none of their invariants.
 #[derive(Serialize, Deserialize)]
-struct Found {
+struct WireResult {
     verdicts: Vec<u8>,
     executions: u32,
     classes: u32,
@@ -80,7 +81,7 @@ struct Found {
 }
 
 /// A stream with its judge, as one machine has them.
-pub struct Case {
+pub struct JudgedPlan {
     pub plan: Arc<Plan>,
     pub judge: Arc<dyn Judge>,
     pub bound: Bound,
@@ -98,32 +99,37 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     postcard::from_bytes(bytes).map_err(|_| "a message is malformed".into())
 }
 
-impl Order {
+impl PieceOrder {
     pub fn of(number: u64, piece: &Piece) -> Self {
         Self { number, segment: piece.segment, wanted: encode(&piece.wanted), block_states: piece.block_states }
     }
 }
 
-impl Case {
+impl JudgedPlan {
     fn radices(&self, segment: usize) -> Result<Radices, String> {
         Ok(self.plan.digits(self.plan.segments.get(segment).ok_or("there is no such segment")?).radices.clone())
     }
 
     fn key(&self, segment: usize) -> Digest {
-        self.plan.segments.get(segment).map_or(self.plan.identity, |it| pipeline::key_of(&*self.judge, it))
+        self.plan.segments.get(segment).map_or(self.plan.identity, |it| search::key_of(&*self.judge, it))
     }
 
-    pub(super) fn piece(&self, order: &Order) -> Result<Piece, String> {
+    pub(super) fn piece(&self, order: &PieceOrder) -> Result<Piece, String> {
         let wanted = (self.read_diagram)(&order.wanted, &self.radices(order.segment)?, 0)?;
         Ok(Piece { segment: order.segment, wanted, block_states: order.block_states })
     }
 
-    pub(super) fn answer(&self, worker: Card, order: &Order, result: Result<Findings, Failure>) -> Answer {
+    pub(super) fn answer(
+        &self,
+        worker: WorkerHello,
+        order: &PieceOrder,
+        result: Result<PieceResult, PieceError>,
+    ) -> PieceAnswer {
         let result = result.map(|found| {
             let radices = found.verdicts.radices();
             let values = |class: &Cube, digit| (0..radices[digit]).map(|value| class.allows(digit, value)).collect();
             let choices = |class: &Cube| class.narrowed().map(|digit| (digit, values(class, digit))).collect();
-            Found {
+            WireResult {
                 verdicts: encode(&found.verdicts),
                 executions: found.executions.try_into().unwrap_or(u32::MAX),
                 classes: found.classes.try_into().unwrap_or(u32::MAX),
@@ -135,11 +141,11 @@ impl Case {
             }
         });
         let (number, segment) = (order.number, order.segment);
-        Answer { worker, number, segment, version: self.judge.profile().version, key: self.key(segment), result }
+        PieceAnswer { worker, number, segment, version: self.judge.profile().version, key: self.key(segment), result }
     }
 
     /// An answer's result, or why its worker is not to be believed.
-    pub(super) fn check(&self, answer: Answer) -> Result<Result<Findings, Failure>, String> {
+    pub(super) fn check(&self, answer: PieceAnswer) -> Result<Result<PieceResult, PieceError>, String> {
         let (radices, profile) = (self.radices(answer.segment)?, self.judge.profile());
         if (answer.version, answer.key) != (profile.version, self.key(answer.segment)) {
             return Err("its result is from another judge version, or of another segment".into());
@@ -156,11 +162,11 @@ impl Case {
             Ok::<Vec<_>, String>(observations.into_iter().map(|(digit, same)| Observation { digit, same }).collect())
         };
         // The verdicts will be kept with these files as they are here, so they must have been the same there.
-        if let Some(file) = found.evidence.changed(&self.root) {
+        if let Some(file) = changed_file(&found.evidence, &self.root) {
             return Err(format!("its commands used {}, which differs from the coordinator's", file.display()));
         }
         let outputs = found.outputs.into_iter().map(|(class, output)| Ok((Cube::of(&observe(class)?), output)));
-        Ok(Ok(Findings {
+        Ok(Ok(PieceResult {
             verdicts: (self.read_diagram)(&found.verdicts, &radices, profile.bits.len())?,
             executions: found.executions.into(),
             classes: found.classes.into(),

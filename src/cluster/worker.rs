@@ -3,13 +3,13 @@
 //! A worker that is refused never pulls, so it neither holds a piece up nor spoils one.
 
 use super::{
-    Result, cannot,
+    error::{Result, cannot},
     server::{ACK_WAIT, QUEUE, Server},
-    wire::{self, Card, Case, NOTICE_EVERY, NOTICES, Notice, Order},
+    wire::{self, JudgedPlan, NOTICE_EVERY, NOTICES, PieceOrder, RunNotice, WorkerHello},
 };
-use crate::judge::{JudgeError, SegmentJudge, Stop};
-use crate::model::{Digest, Scene};
-use crate::pipeline::{Failure, Findings};
+use crate::model::{Digest, PreparedSegment};
+use crate::pipeline::{PieceError, PieceResult};
+use crate::search::{JudgeError, SegmentJudge, Stop};
 use async_nats::jetstream::{AckKind, Message, consumer::PullConsumer};
 use futures_util::{StreamExt, future::join_all};
 use std::{
@@ -43,7 +43,7 @@ pub trait Host: Send + Sync + 'static {
     fn jobs(&self) -> usize;
 
     /// Makes the case that a run's object describes, or says why this machine is refused.
-    fn admit(&self, object: &[u8], stop: &Stop) -> std::result::Result<Case, String>;
+    fn admit(&self, object: &[u8], stop: &Stop) -> std::result::Result<JudgedPlan, String>;
 
     fn log(&self, line: &str);
 }
@@ -55,18 +55,18 @@ struct Worker {
     cores: Semaphore,
 }
 
-type Opened = OnceLock<std::result::Result<Box<dyn SegmentJudge>, JudgeError>>;
+type LazySegment = OnceLock<std::result::Result<Box<dyn SegmentJudge>, JudgeError>>;
 
 /// A worker's part in one run.
-struct Part {
+struct JoinedRun {
     worker: Arc<Worker>,
-    notice: Notice,
+    notice: RunNotice,
     stop: Stop,
     /// None until the run's object is read.
-    card: Mutex<Option<Card>>,
+    card: Mutex<Option<WorkerHello>>,
     pieces: AtomicU64,
     /// The segments of the latest pieces, the last used first.
-    opened: Mutex<VecDeque<(usize, Arc<Opened>)>>,
+    opened: Mutex<VecDeque<(usize, Arc<LazySegment>)>>,
 }
 
 /// Works until it is stopped. Pieces in hand then go back to the queue.
@@ -76,15 +76,15 @@ pub fn serve(server: Server, host: impl Host, stop: &Stop) -> Result<()> {
     worker.server.runtime.block_on(async {
         let mut notices = worker.server.client.subscribe(NOTICES).await.map_err(cannot("listen for runs"))?;
         worker.host.log(&format!("{} is waiting for work from {}", worker.host.name(), worker.server.address));
-        let (mut parts, mut tasks) = (BTreeMap::<Digest, (Arc<Part>, Instant)>::new(), JoinSet::new());
+        let (mut parts, mut tasks) = (BTreeMap::<Digest, (Arc<JoinedRun>, Instant)>::new(), JoinSet::new());
         while !stop.requested() && worker.server.ensure_permitted().is_ok() {
             let message = timeout(Duration::from_millis(100), notices.next()).await.ok().flatten();
-            match message.and_then(|message| serde_json::from_slice::<Notice>(&message.payload).ok()) {
+            match message.and_then(|message| serde_json::from_slice::<RunNotice>(&message.payload).ok()) {
                 Some(notice) if notice.ended => parts.remove(&notice.run).iter().for_each(|(part, _)| part.leave()),
                 Some(notice) => {
                     let (part, heard) = parts.entry(notice.run).or_insert_with(|| {
                         let (stop, card, pieces, opened) = Default::default();
-                        let part = Arc::new(Part { worker: worker.clone(), notice, stop, card, pieces, opened });
+                        let part = Arc::new(JoinedRun { worker: worker.clone(), notice, stop, card, pieces, opened });
                         tasks.spawn(part.clone().work());
                         (part, Instant::now())
                     });
@@ -102,7 +102,7 @@ pub fn serve(server: Server, host: impl Host, stop: &Stop) -> Result<()> {
     })
 }
 
-impl Part {
+impl JoinedRun {
     fn log(&self, text: &str) {
         self.worker.host.log(&format!("{}: {text}", self.notice.name));
     }
@@ -121,9 +121,9 @@ impl Part {
         }
     }
 
-    async fn set_card(&self, adapter: &str, lanes: usize, refused: Option<String>) -> Card {
+    async fn set_card(&self, adapter: &str, lanes: usize, refused: Option<String>) -> WorkerHello {
         let (id, name, lanes) = (self.worker.id, self.worker.host.name(), lanes.try_into().unwrap_or(u16::MAX));
-        let card = Card { id, name, adapter: adapter.into(), lanes, refused };
+        let card = WorkerHello { id, name, adapter: adapter.into(), lanes, refused };
         *self.card.lock().unwrap_or_else(PoisonError::into_inner) = Some(card.clone());
         self.show_card().await;
         card
@@ -178,7 +178,7 @@ impl Part {
         Some(())
     }
 
-    async fn pull(self: &Arc<Self>, consumer: &PullConsumer, case: &Arc<Case>, card: &Card) {
+    async fn pull(self: &Arc<Self>, consumer: &PullConsumer, case: &Arc<JudgedPlan>, card: &WorkerHello) {
         while !self.stop.requested() {
             let next = async { consumer.batch().max_messages(1).expires(PULL_FOR).messages().await.ok()?.next().await };
             let Ok(Some(Ok(message))) = timeout(PULL_FOR * 2, next).await else {
@@ -204,17 +204,17 @@ impl Part {
     }
 
     /// Whether the piece was judged, or None if the coordinator has not taken an answer.
-    async fn take(self: &Arc<Self>, message: &Message, case: &Arc<Case>, card: &Card) -> Option<bool> {
+    async fn take(self: &Arc<Self>, message: &Message, case: &Arc<JudgedPlan>, card: &WorkerHello) -> Option<bool> {
         let (server, run) = (&self.worker.server, self.notice.run);
-        let order: Arc<Order> = Arc::new(wire::decode(&server.unwrap(&message.payload).await.ok()?).ok()?);
+        let order: Arc<PieceOrder> = Arc::new(wire::decode(&server.unwrap(&message.payload).await.ok()?).ok()?);
         let result = if message.info().ok()?.delivered > MOST_DELIVERIES {
-            Err(Failure::Lost(format!("{MOST_DELIVERIES} workers in turn took its piece, and none answered")))
+            Err(PieceError::Lost(format!("{MOST_DELIVERIES} workers in turn took its piece, and none answered")))
         } else {
             let on_cpu = matches!(case.judge.profile().backend.as_str(), "reference" | "command");
             let _core = self.worker.cores.acquire_many(on_cpu.into()).await;
             let (part, case, order) = (self.clone(), case.clone(), order.clone());
             let judged = spawn_blocking(move || part.judge(&case, &order)).await;
-            judged.unwrap_or_else(|panic| Err(Failure::Piece(format!("a judge failed: {panic}"))))
+            judged.unwrap_or_else(|panic| Err(PieceError::Piece(format!("a judge failed: {panic}"))))
         };
         if self.stop.requested() {
             return None;
@@ -234,18 +234,18 @@ impl Part {
         Some(is_judged)
     }
 
-    fn judge(&self, case: &Case, order: &Order) -> std::result::Result<Findings, Failure> {
-        let (piece, profile) = (case.piece(order).map_err(Failure::Piece)?, case.judge.profile());
+    fn judge(&self, case: &JudgedPlan, order: &PieceOrder) -> std::result::Result<PieceResult, PieceError> {
+        let (piece, profile) = (case.piece(order).map_err(PieceError::Piece)?, case.judge.profile());
         let mut recent = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         let known = recent.iter().position(|(segment, _)| *segment == piece.segment).and_then(|at| recent.remove(at));
         let opened = known.map(|(_, opened)| opened).filter(|it| !matches!(it.get(), Some(Err(_)))).unwrap_or_default();
         recent.push_front((piece.segment, opened.clone()));
         recent.truncate(profile.lanes + 4);
         drop(recent);
-        let open = || case.judge.clone().open(Arc::new(Scene::new(case.plan.clone(), piece.segment)));
+        let open = || case.judge.clone().open(Arc::new(PreparedSegment::new(case.plan.clone(), piece.segment)));
         let judge =
-            opened.get_or_init(open).as_deref().map_err(|error| Failure::of(error.clone(), Failure::Segment))?;
-        let portion = case.bound.portion(&case.plan, &case.plan.segments[piece.segment]);
-        piece.judge(judge, profile.grain, portion, &self.stop)
+            opened.get_or_init(open).as_deref().map_err(|error| PieceError::of(error.clone(), PieceError::Segment))?;
+        let portion = case.bound.states(&case.plan, &case.plan.segments[piece.segment]);
+        piece.judge(judge, profile.unit, portion, &self.stop)
     }
 }

@@ -1,6 +1,6 @@
 //! Reads and writes the modes, owners, extended attributes and times of real files.
 
-use super::dates::Shift;
+use super::dates::DateShift;
 use crate::model::{Attributes, Body, Inode, Time};
 use nix::{
     fcntl::AT_FDCWD,
@@ -63,7 +63,7 @@ pub fn read(path: &Path, metadata: &Metadata, body: Body) -> io::Result<Inode> {
 
 /// Gives a new file all that its inode has but the body. The order matters: a change of owner clears a set-uid bit and a
 /// capability, and a mode or an ACL may forbid what follows.
-pub(super) fn write(path: &Path, status: &FileStat, inode: &Inode, shift: Shift) -> io::Result<()> {
+pub(super) fn write(path: &Path, status: &FileStat, inode: &Inode, shift: DateShift) -> io::Result<()> {
     let Attributes { owner, group, extended, .. } = &inode.attributes;
     let (owner, group) = (owner.unwrap_or_else(|| geteuid().as_raw()), group.unwrap_or_else(|| getegid().as_raw()));
     if (owner, group) != (status.st_uid, status.st_gid) {
@@ -79,7 +79,7 @@ pub(super) fn write(path: &Path, status: &FileStat, inode: &Inode, shift: Shift)
     write_time(path, inode, shift)
 }
 
-pub fn write_time(path: &Path, inode: &Inode, shift: Shift) -> io::Result<()> {
+pub fn write_time(path: &Path, inode: &Inode, shift: DateShift) -> io::Result<()> {
     let Time { seconds, nanoseconds } = shift.shown(inode.attributes.modified.unwrap_or(UNDATED));
     let time = TimeSpec::new(seconds, nanoseconds.into());
     Ok(utimensat(AT_FDCWD, path, &time, &time, UtimensatFlags::NoFollowSymlink)?)

@@ -10,9 +10,9 @@ pub const SECOND: i128 = 1_000_000_000;
 
 /// A stream dates its files as if its program had started at [`EPOCH`]. This is how much later it did.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shift(i128);
+pub struct DateShift(i128);
 
-impl Shift {
+impl DateShift {
     /// An older time stands for itself.
     const EARLIEST: i128 = EPOCH.as_nanos() as i128 - 86_400 * SECOND;
 

@@ -8,8 +8,8 @@ mod tree;
 mod watch;
 
 pub use attributes::{modified, read, write_time};
-pub use dates::{EPOCH, SECOND, Shift};
-pub use key::{Key, Keys};
+pub use dates::{DateShift, EPOCH, SECOND};
+pub use key::{InodeKey, InodeKeys};
 pub use paths::{is_bytecode, is_cache, is_temporary, without_links};
-pub use tree::{Tree, write_tree};
-pub use watch::Watch;
+pub use tree::{WrittenTree, write_tree};
+pub use watch::TreeWatch;

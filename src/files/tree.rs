@@ -2,8 +2,8 @@
 
 use super::{
     attributes,
-    dates::Shift,
-    key::{Key, Keys},
+    dates::DateShift,
+    key::{InodeKey, InodeKeys},
 };
 use crate::model::{Action, Attribute, Body, Contents, FileId, Image};
 use nix::{sys::stat::lstat, unistd::geteuid};
@@ -22,10 +22,10 @@ use std::{
 
 /// The inodes of an image that exist as real files.
 #[derive(Default)]
-pub struct Tree {
-    pub keys: Arc<Keys>,
-    pub shift: Shift,
-    placed: FxHashMap<FileId, (Key, Vec<PathBuf>)>,
+pub struct WrittenTree {
+    pub keys: Arc<InodeKeys>,
+    pub shift: DateShift,
+    placed: FxHashMap<FileId, (InodeKey, Vec<PathBuf>)>,
 }
 
 /// Creates `root`, which must not exist, with all that the image's root directory reaches. Only root can give files
@@ -36,11 +36,11 @@ pub fn write_tree(image: &Image, root: &Path) -> io::Result<()> {
         image.apply(file, &Action::Set(Attribute::Owner(None)));
         image.apply(file, &Action::Set(Attribute::Group(None)));
     }
-    Tree::default().place(&image, FileId::ROOT, root.to_owned(), &mut |_, _| {})
+    WrittenTree::default().place(&image, FileId::ROOT, root.to_owned(), &mut |_, _| {})
 }
 
-impl Tree {
-    pub fn new(shift: Shift) -> Self {
+impl WrittenTree {
+    pub fn new(shift: DateShift) -> Self {
         Self { shift, ..Self::default() }
     }
 
@@ -75,7 +75,7 @@ impl Tree {
             }
             made(file, &path);
             let status = lstat(&path)?;
-            let key = Key::from(&status);
+            let key = InodeKey::from(&status);
             made_here.push((path.clone(), status, inode));
             Arc::make_mut(&mut self.keys).insert(key, file);
             self.placed.insert(file, (key, vec![path]));

@@ -15,7 +15,7 @@ const OF_NAMES: Flags = Flags::IN_CREATE.union(Flags::IN_DELETE).union(Flags::IN
 const OF_ITSELF: Flags = Flags::IN_ATTRIB.union(Flags::IN_MOVE_SELF).union(Flags::IN_DELETE_SELF);
 const OF_BYTES: Flags = Flags::IN_MODIFY.union(Flags::IN_CLOSE_WRITE);
 
-pub struct Watch {
+pub struct TreeWatch {
     inotify: Inotify,
     files: FxHashMap<WatchDescriptor, FileId>,
     watches: FxHashMap<FileId, WatchDescriptor>,
@@ -28,7 +28,7 @@ pub struct Changes {
     pub inodes: FxHashSet<FileId>,
 }
 
-impl Watch {
+impl TreeWatch {
     /// `scratch` is the folder that holds the tree.
     pub fn new(scratch: &Path) -> nix::Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;

@@ -31,7 +31,7 @@ pub(super) struct Coverage {
 
 /// When each inode changed.
 #[derive(Debug, Default)]
-pub(super) struct Journal(FxHashMap<FileId, InodeChanges>);
+pub(super) struct ChangeTimes(FxHashMap<FileId, InodeChanges>);
 
 #[derive(Debug, Default)]
 struct InodeChanges {
@@ -40,7 +40,7 @@ struct InodeChanges {
     of_data: Vec<usize>,
 }
 
-impl Journal {
+impl ChangeTimes {
     pub fn note(&mut self, file: FileId, event: usize, of_data: bool) {
         let changes = self.0.entry(file).or_default();
         changes.any.push(event);
@@ -60,7 +60,7 @@ impl Journal {
 }
 
 impl Coverage {
-    pub fn new(stream: &Stream, model: CrashModel, journal: &Journal, barrier: &Barrier) -> Self {
+    pub fn new(stream: &Stream, model: CrashModel, journal: &ChangeTimes, barrier: &Barrier) -> Self {
         let (before, is_format_1) = (barrier.called_after, model.rules == Rules::Format1);
         let pages = |bytes: &Range<u64>| {
             let Range { start, end } = model.pages(bytes);

@@ -4,10 +4,10 @@ use super::{
     cube::Cube,
     diagram::{Diagram, Leaf, Shortfall},
     digits::Digits,
-    landing::Fate,
     mask::Mask,
+    operation_digits::Fate,
     plan::{Plan, Segment},
-    reach::Missing,
+    special_states::MissingCounts,
 };
 use serde::{Deserialize, Serialize};
 use std::{fmt, sync::Arc};
@@ -32,10 +32,10 @@ impl Bound {
         self.has_marks(segment.marks) || self.has_settled(segment)
     }
 
-    pub fn portion(&self, plan: &Plan, segment: &Segment) -> Portion {
+    pub fn states(&self, plan: &Plan, segment: &Segment) -> BoundedStates {
         let digits = plan.digits(segment);
-        let missing = Missing::new(&digits);
-        Portion {
+        let missing = MissingCounts::new(&digits);
+        BoundedStates {
             shortfall: self.max_missing.and_then(|most| shortfall(&digits, &missing, most)),
             missing,
             digits,
@@ -53,8 +53,8 @@ impl Bound {
     }
 }
 
-/// None if each operation has one digit, so that [`Missing`] counts it once.
-fn shortfall(Digits { radices, landings, .. }: &Digits, missing: &Missing, most: u32) -> Option<Shortfall> {
+/// None if each operation has one digit, so that [`MissingCounts`] counts it once.
+fn shortfall(Digits { radices, landings, .. }: &Digits, missing: &MissingCounts, most: u32) -> Option<Shortfall> {
     landings.iter().find(|landing| landing.digits().count() > 1)?;
     let few = |digit| (0..radices[digit]).filter(move |value| missing.at(digit, *value) <= most);
     let mut values: Vec<Vec<_>> =
@@ -70,9 +70,9 @@ fn shortfall(Digits { radices, landings, .. }: &Digits, missing: &Missing, most:
 }
 
 /// The states of one segment that are within a bound.
-pub struct Portion {
+pub struct BoundedStates {
     digits: Arc<Digits>,
-    missing: Missing,
+    missing: MissingCounts,
     shortfall: Option<Shortfall>,
     /// None if the segment's own cut is outside the bound.
     most_missing: Option<u32>,
@@ -80,7 +80,7 @@ pub struct Portion {
     has_first: bool,
 }
 
-impl Portion {
+impl BoundedStates {
     /// Of its states in a cube whose leaf is wanted, one with few operations missing.
     pub fn find(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
         let near = |most: u32| {

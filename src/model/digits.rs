@@ -5,10 +5,10 @@ use super::{
     effect::{SizeDigit, When},
     history::History,
     image::FileId,
-    landing::{Landing, Piece, What},
     mask::Radices,
+    operation_digits::{Fragment, FragmentKind, OperationDigits},
     page::Page,
-    parts::{Form, Part, Role},
+    parts::{Form, Role, WritePart},
     stream::{Change, Operation, Stream, WriteKind},
 };
 use rustc_hash::FxHashMap;
@@ -18,12 +18,12 @@ use std::{ops::Range, sync::Arc};
 pub struct Digits {
     pub radices: Radices,
     /// One for each pending operation, in issue order.
-    pub landings: Vec<Landing>,
+    pub landings: Vec<OperationDigits>,
     pub sizes: Vec<SizeDigit>,
 }
 
 /// What one digit stands for. An operation goes by its place among the pending ones.
-enum Unit<'a> {
+enum DigitMeaning<'a> {
     /// Changes that land whole and in order. Its value counts those that did.
     Chain(Vec<usize>),
     /// Bytes of a write that is not split into parts. They are absent, torn at `middle` in either way, absent though the
@@ -34,8 +34,8 @@ enum Unit<'a> {
         middle: Option<u64>,
         zeros: bool,
     },
-    Part(usize, &'a Part),
-    Page(Vec<(usize, &'a Part)>),
+    Part(usize, &'a WritePart),
+    Page(Vec<(usize, &'a WritePart)>),
     Size(FileId, Vec<usize>),
     /// Whether the times of these writes, which change no size, are all on disk or none is.
     Times(Vec<usize>),
@@ -58,7 +58,13 @@ impl<'a> Cut<'a> {
     pub fn digits(&self) -> Digits {
         let landing = |&event: &usize| {
             let change = &self.stream.operation(event).change;
-            Landing::new(event, self.model, change, self.history.sizes.of(event).is_some(), self.durable_pieces(event))
+            OperationDigits::new(
+                event,
+                self.model,
+                change,
+                self.history.sizes.of(event).is_some(),
+                self.durable_pieces(event),
+            )
         };
         let landings = self.pending.iter().map(landing).collect();
         let mut digits = Digits { radices: Radices::default(), landings, sizes: Vec::new() };
@@ -68,19 +74,19 @@ impl<'a> Cut<'a> {
 
     /// In the order of their first operations. A size goes with its last, since a diagram tests later digits first and
     /// a size hides the pages past it.
-    fn units(&self) -> Vec<Unit<'a>> {
+    fn units(&self) -> Vec<DigitMeaning<'a>> {
         let (mut units, mut chain) = (Vec::new(), None);
         let (mut pages, mut sizes) = (FxHashMap::default(), FxHashMap::default());
         for (operation, &event) in self.pending.iter().enumerate() {
             let change = &self.stream.operation(event).change;
-            let mut add = |unit: Unit<'a>| {
+            let mut add = |unit: DigitMeaning<'a>| {
                 units.push(Some(unit));
                 units.len() - 1
             };
             match change {
                 _ if self.model.chains(change) => {
-                    let place = *chain.get_or_insert_with(|| add(Unit::Chain(Vec::new())));
-                    if let Some(Unit::Chain(links)) = &mut units[place] {
+                    let place = *chain.get_or_insert_with(|| add(DigitMeaning::Chain(Vec::new())));
+                    if let Some(DigitMeaning::Chain(links)) = &mut units[place] {
                         links.push(operation);
                     }
                 }
@@ -88,26 +94,27 @@ impl<'a> Cut<'a> {
                     for part in self.history.parts.of(event).iter().filter(|part| part.until >= self.at) {
                         let page = (change.inode(), part.bytes.start / self.model.page_bytes());
                         match (&part.form, pages.get(&page).and_then(|place: &usize| units[*place].as_mut())) {
-                            (Form::Alone { .. }, _) => units.push(Some(Unit::Part(operation, part))),
-                            (_, Some(Unit::Page(parts))) => parts.push((operation, part)),
+                            (Form::Alone { .. }, _) => units.push(Some(DigitMeaning::Part(operation, part))),
+                            (_, Some(DigitMeaning::Page(parts))) => parts.push((operation, part)),
                             _ => {
                                 pages.insert(page, units.len());
-                                units.push(Some(Unit::Page(vec![(operation, part)])));
+                                units.push(Some(DigitMeaning::Page(vec![(operation, part)])));
                             }
                         }
                     }
                     if self.history.sizes.of(event).is_some_and(|it| it.pending(self.at).next().is_some()) {
                         let earlier = sizes.insert(change.inode(), units.len()).and_then(|place| units[place].take());
-                        let mut operations = if let Some(Unit::Size(_, all)) = earlier { all } else { Vec::new() };
+                        let mut operations =
+                            if let Some(DigitMeaning::Size(_, all)) = earlier { all } else { Vec::new() };
                         operations.push(operation);
-                        units.push(Some(Unit::Size(change.inode(), operations)));
+                        units.push(Some(DigitMeaning::Size(change.inode(), operations)));
                     }
                 }
                 Change::Write { offset, data, kind, .. } if self.model.tear != Tear::None => {
                     let (bytes, zeros) = (*offset..offset + data.length(), self.history.grows(event));
                     units.extend(self.unsplit(operation, bytes, *kind, zeros).into_iter().map(Some));
                 }
-                _ => _ = add(Unit::Chain(vec![operation])),
+                _ => _ = add(DigitMeaning::Chain(vec![operation])),
             }
         }
         let is_overwrite = |operation: &usize| {
@@ -118,16 +125,16 @@ impl<'a> Cut<'a> {
         };
         let overwrites: Vec<_> = (0..self.pending.len()).filter(is_overwrite).collect();
         // Most checks ask for a time and make nothing of it. A diagram has least to repeat if it tests this digit last.
-        let times = (!overwrites.is_empty()).then_some(Unit::Times(overwrites));
+        let times = (!overwrites.is_empty()).then_some(DigitMeaning::Times(overwrites));
         times.into_iter().chain(units.into_iter().flatten()).collect()
     }
 
     /// The digits of a write under `half`, and under the `sectors` of format 1, where the last has the zeros.
-    fn unsplit(&self, operation: usize, bytes: Range<u64>, kind: WriteKind, zeros: bool) -> Vec<Unit<'a>> {
+    fn unsplit(&self, operation: usize, bytes: Range<u64>, kind: WriteKind, zeros: bool) -> Vec<DigitMeaning<'a>> {
         let size = u64::from(self.model.sector_bytes);
         let (first, count) = (bytes.start / size, bytes.end.div_ceil(size) - bytes.start / size);
         if self.model.tear == Tear::Sectors && count > 1 {
-            let unit = |own: Range<u64>| Unit::Bytes {
+            let unit = |own: Range<u64>| DigitMeaning::Bytes {
                 operation,
                 middle: None,
                 zeros: zeros && own.end == bytes.end,
@@ -136,54 +143,57 @@ impl<'a> Cut<'a> {
             return self.model.sectors(bytes.clone()).map(unit).collect();
         }
         let middle = (count > 1 && kind != WriteKind::Checksummed).then_some((first + count / 2) * size);
-        vec![Unit::Bytes { operation, bytes, middle, zeros }]
+        vec![DigitMeaning::Bytes { operation, bytes, middle, zeros }]
     }
 
-    fn radix(&self, unit: &Unit) -> u32 {
+    fn radix(&self, unit: &DigitMeaning) -> u32 {
         match unit {
-            Unit::Chain(links) => links.len() as u32 + 1,
-            Unit::Times(_) => 2,
-            Unit::Bytes { middle, zeros, .. } => 2 + 2 * u32::from(middle.is_some()) + u32::from(*zeros),
-            Unit::Part(_, part) => 2 + 2 * u32::from(matches!(part.form, Form::Alone { middle: Some(_) })),
+            DigitMeaning::Chain(links) => links.len() as u32 + 1,
+            DigitMeaning::Times(_) => 2,
+            DigitMeaning::Bytes { middle, zeros, .. } => 2 + 2 * u32::from(middle.is_some()) + u32::from(*zeros),
+            DigitMeaning::Part(_, part) => 2 + 2 * u32::from(matches!(part.form, Form::Alone { middle: Some(_) })),
             // Most pages have one part, and a long stream carries them through many segments.
-            Unit::Page(parts) if parts.len() == 1 => 2 + 2 * u32::from(parts[0].1.changes().len() > 1),
-            Unit::Page(parts) => self.page(parts).values.len() as u32,
-            Unit::Size(_, operations) => 1 + operations.iter().map(|it| self.sizes(*it).count() as u32).sum::<u32>(),
+            DigitMeaning::Page(parts) if parts.len() == 1 => 2 + 2 * u32::from(parts[0].1.changes().len() > 1),
+            DigitMeaning::Page(parts) => self.page(parts).values.len() as u32,
+            DigitMeaning::Size(_, operations) => {
+                1 + operations.iter().map(|it| self.sizes(*it).count() as u32).sum::<u32>()
+            }
         }
     }
 
-    fn add(&self, unit: Unit, Digits { radices, landings, sizes }: &mut Digits) {
+    fn add(&self, unit: DigitMeaning, Digits { radices, landings, sizes }: &mut Digits) {
         let (digit, radix) = (radices.len(), self.radix(&unit));
         radices.0.push(radix);
         let at_least = |value| When::AtLeast { digit, value };
         match unit {
-            Unit::Chain(links) => {
+            DigitMeaning::Chain(links) => {
                 for (value, operation) in (1..).zip(links) {
-                    landings[operation].add(at_least(value), What::Whole);
+                    landings[operation].add(at_least(value), FragmentKind::Whole);
                 }
             }
-            Unit::Bytes { operation, bytes, middle, .. } => {
+            DigitMeaning::Bytes { operation, bytes, middle, .. } => {
                 let landing = &mut landings[operation];
-                landing.add(at_least(1), What::Size(landing.bytes.end));
-                halves(digit, radix, bytes, middle).for_each(|(when, bytes)| landing.add(when, What::Bytes(bytes)));
+                landing.add(at_least(1), FragmentKind::Size(landing.bytes.end));
+                halves(digit, radix, bytes, middle)
+                    .for_each(|(when, bytes)| landing.add(when, FragmentKind::Bytes(bytes)));
             }
-            Unit::Part(operation, part) => {
+            DigitMeaning::Part(operation, part) => {
                 let middle = if let Form::Alone { middle } = part.form { middle } else { None };
                 for (when, bytes) in halves(digit, radix, part.bytes.clone(), middle) {
                     landings[operation].add(when, what(part, bytes));
                 }
             }
-            Unit::Times(writes) => {
-                landings[writes[0]].add(at_least(1), What::Times);
+            DigitMeaning::Times(writes) => {
+                landings[writes[0]].add(at_least(1), FragmentKind::Times);
                 writes.into_iter().for_each(|write| landings[write].dated = at_least(1));
             }
-            Unit::Page(parts) => self.add_page(digit, &parts, landings),
-            Unit::Size(file, operations) => {
+            DigitMeaning::Page(parts) => self.add_page(digit, &parts, landings),
+            DigitMeaning::Size(file, operations) => {
                 let first = self.history.sizes.of(self.pending[operations[0]]);
                 let mut all = Vec::from_iter(first.map(|it| it.durable(self.at).unwrap_or(it.from)));
                 for operation in operations {
                     for size in self.sizes(operation) {
-                        landings[operation].add(at_least(all.len() as u32), What::Size(size));
+                        landings[operation].add(at_least(all.len() as u32), FragmentKind::Size(size));
                         all.push(size);
                     }
                 }
@@ -192,7 +202,7 @@ impl<'a> Cut<'a> {
         }
     }
 
-    fn add_page(&self, digit: usize, parts: &[(usize, &Part)], landings: &mut [Landing]) {
+    fn add_page(&self, digit: usize, parts: &[(usize, &WritePart)], landings: &mut [OperationDigits]) {
         let Page { sectors, values } = self.page(parts);
         let mut ranks: Vec<Arc<[u32]>> = Vec::new();
         for sector in 0..sectors.len() {
@@ -214,14 +224,14 @@ impl<'a> Cut<'a> {
     }
 
     /// What barriers for a range have already made durable of an operation.
-    fn durable_pieces(&self, event: usize) -> Vec<Piece> {
+    fn durable_pieces(&self, event: usize) -> Vec<Fragment> {
         let size = self.history.sizes.of(event).filter(|_| self.model.splits()).and_then(|it| it.durable(self.at));
         let parts = self.history.parts.of(event).iter().filter(|part| part.until < self.at && part.role == Role::Write);
-        let whats = size.map(What::Size).into_iter().chain(parts.map(|part| what(part, part.bytes.clone())));
-        whats.map(|what| Piece { when: When::Always, what }).collect()
+        let whats = size.map(FragmentKind::Size).into_iter().chain(parts.map(|part| what(part, part.bytes.clone())));
+        whats.map(|what| Fragment { when: When::Always, what }).collect()
     }
 
-    fn page(&self, parts: &[(usize, &Part)]) -> Page {
+    fn page(&self, parts: &[(usize, &WritePart)]) -> Page {
         Page::new(&parts.iter().map(|(_, part)| *part).collect::<Vec<_>>(), self.model.sector_bytes.into())
     }
 
@@ -230,8 +240,8 @@ impl<'a> Cut<'a> {
     }
 }
 
-fn what(part: &Part, bytes: Range<u64>) -> What {
-    if let Role::Write | Role::Discard = part.role { What::Bytes(bytes) } else { What::Zeros(bytes) }
+fn what(part: &WritePart, bytes: Range<u64>) -> FragmentKind {
+    if let Role::Write | Role::Discard = part.role { FragmentKind::Bytes(bytes) } else { FragmentKind::Zeros(bytes) }
 }
 
 /// Value 1 has only the first half, value 2 only the second, and the highest has both.

@@ -1,12 +1,12 @@
 //! One pass over a stream, which learns what each operation changes and when it becomes durable.
 
 use super::{
-    barriers::{Coverage, Journal},
+    barriers::{ChangeTimes, Coverage},
     contents::Contents,
     crash_model::{CrashModel, Tear},
     image::{FileId, Image},
     limits::{MAX_CARRIED, MAX_DIGITS, MAX_EVENTS, TooLarge},
-    parts::{Parts, Splitter},
+    parts::{Splitter, WriteParts},
     sizes::Sizes,
     stream::{Barrier, Change, Data, Event, NEVER, Operation, Scope, Stream, WriteKind},
 };
@@ -22,8 +22,8 @@ pub(super) struct History {
     pub durable_at: Vec<usize>,
     pub sizes: Sizes,
     /// Empty unless the model splits operations.
-    pub parts: Parts,
-    pub journal: Journal,
+    pub parts: WriteParts,
+    pub journal: ChangeTimes,
     /// The growth that an `msync` makes durable of writes that stay pending whole, in the order of the barriers.
     pub growth: Vec<Growth>,
     /// Crash-free images, each with the number of events in it.
@@ -38,7 +38,7 @@ pub(super) struct Growth {
     pub size: u64,
 }
 
-struct Replay<'a> {
+struct HistoryBuilder<'a> {
     stream: &'a Stream,
     model: CrashModel,
     history: History,
@@ -57,7 +57,7 @@ impl History {
         let existing = image.files().flat_map(|it| image.entries(it).values().copied()).collect();
         let (durable_at, waypoints) = (vec![NEVER; stream.events.len()], vec![(0, image.clone())]);
         let history = Self { durable_at, waypoints, ..Self::default() };
-        let mut replay = Replay { stream, model, history, image, pending: Vec::new(), existing };
+        let mut replay = HistoryBuilder { stream, model, history, image, pending: Vec::new(), existing };
         let (stride, mut carried) = (stream.events.len().div_ceil(WAYPOINTS).max(256), 0);
         for (at, event) in stream.events.iter().map(Some).chain([None]).enumerate() {
             if let Some(Event::Operation(operation)) = event {
@@ -82,7 +82,7 @@ impl History {
     }
 }
 
-impl Replay<'_> {
+impl HistoryBuilder<'_> {
     /// What a cut before this event carries.
     fn weigh(&self, at: usize) -> Result<u64, TooLarge> {
         let (History { parts, sizes, .. }, operations) = (&self.history, self.pending.len() as u64);

@@ -4,27 +4,27 @@
 
 use super::{
     digest::Digest,
-    parts::{Form, Part, Role, SectorChange},
+    parts::{Form, Role, SectorChange, WritePart},
 };
 use rustc_hash::FxHashSet;
 
 /// For each sector that changes, the last of the page's parts that it holds, counting from 1.
-type Reach = Vec<u32>;
+type SectorDepths = Vec<u32>;
 
 pub(super) struct Page {
     /// The numbers of the sectors that change, in order.
     pub sectors: Vec<u64>,
     /// The durable version is first and the latest last. Each tear comes just before its later version.
-    pub values: Vec<Reach>,
+    pub values: Vec<SectorDepths>,
 }
 
 #[derive(Clone)]
-struct Version {
-    reach: Reach,
+struct PageValue {
+    reach: SectorDepths,
     contents: Vec<Digest>,
 }
 
-impl Part {
+impl WritePart {
     pub fn changes(&self) -> &[SectorChange] {
         if let Form::Version(changes) = &self.form { changes } else { &[] }
     }
@@ -32,7 +32,7 @@ impl Part {
 
 impl Page {
     /// `parts` are those that are pending, in order.
-    pub fn new(parts: &[&Part], sector_bytes: u64) -> Self {
+    pub fn new(parts: &[&WritePart], sector_bytes: u64) -> Self {
         let number = |change: &SectorChange| change.bytes.start / sector_bytes;
         let mut firsts: Vec<_> =
             parts.iter().flat_map(|part| part.changes()).map(|it| (number(it), it.before)).collect();
@@ -41,7 +41,7 @@ impl Page {
         let (sectors, contents): (Vec<_>, _) = firsts.into_iter().unzip();
         let place = |change: &SectorChange| sectors.partition_point(|sector| *sector < number(change));
 
-        let durable = Version { reach: vec![0; sectors.len()], contents };
+        let durable = PageValue { reach: vec![0; sectors.len()], contents };
         let (mut values, mut latest, mut fresh) = (vec![durable.reach.clone()], durable.clone(), None);
         let (mut writers, mut undone) = (vec![0; sectors.len()], Vec::new());
         for (rank, part) in (1..).zip(parts) {
@@ -74,9 +74,9 @@ impl Page {
     }
 }
 
-impl Version {
+impl PageValue {
     /// Of the sectors in which a later version differs, only the first half is new, or only the second.
-    fn tears(&self, later: &Self) -> Vec<Reach> {
+    fn tears(&self, later: &Self) -> Vec<SectorDepths> {
         let differing: Vec<_> = (0..self.reach.len()).filter(|at| self.contents[*at] != later.contents[*at]).collect();
         if differing.len() < 2 {
             return Vec::new();

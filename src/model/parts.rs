@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
 
 #[derive(Debug)]
-pub(super) struct Part {
+pub(super) struct WritePart {
     pub event: usize,
     pub bytes: Range<u64>,
     pub role: Role,
@@ -54,9 +54,9 @@ pub(super) struct SectorChange {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Parts {
+pub(super) struct WriteParts {
     /// In the order of their events.
-    all: Vec<Part>,
+    all: Vec<WritePart>,
     files: FxHashMap<FileId, Dirty>,
     pub pending: u64,
 }
@@ -79,15 +79,15 @@ struct Truncation {
 
 /// One file's operation, with the file as it was before.
 pub(super) struct Splitter<'a> {
-    pub parts: &'a mut Parts,
+    pub parts: &'a mut WriteParts,
     pub model: CrashModel,
     pub file: FileId,
     pub event: usize,
     pub old: &'a Contents,
 }
 
-impl Parts {
-    pub fn of(&self, event: usize) -> &[Part] {
+impl WriteParts {
+    pub fn of(&self, event: usize) -> &[WritePart] {
         let rest = &self.all[self.all.partition_point(|part| part.event < event)..];
         &rest[..rest.partition_point(|part| part.event == event)]
     }
@@ -99,7 +99,7 @@ impl Parts {
     /// `at` is the barrier's own event.
     pub fn settle(&mut self, model: CrashModel, coverage: &Coverage, at: usize) {
         let files: Vec<_> = coverage.file.map_or_else(|| self.files.keys().copied().collect(), |file| vec![file]);
-        let covered = |part: &Part| part.event < coverage.before && part.role != Role::Discard;
+        let covered = |part: &WritePart| part.event < coverage.before && part.role != Role::Discard;
         for file in files {
             let Some(dirty) = self.files.get_mut(&file) else { continue };
             let is_covered = |it: &mut Truncation| it.event < coverage.before && coverage.size.is_some();
@@ -136,7 +136,7 @@ impl Parts {
         });
     }
 
-    fn end(&mut self, file: FileId, pages: Range<u64>, at: usize, ends: impl Fn(&Part) -> bool) {
+    fn end(&mut self, file: FileId, pages: Range<u64>, at: usize, ends: impl Fn(&WritePart) -> bool) {
         let Some(dirty) = self.files.get_mut(&file) else { return };
         let is_clean = |_: &u64, parts: &mut Vec<usize>| {
             for index in parts.extract_if(.., |index| ends(&self.all[*index])).collect::<Vec<_>>() {
@@ -230,7 +230,7 @@ impl Splitter<'_> {
     fn add(&mut self, bytes: Range<u64>, role: Role, form: Form) {
         let dirty = self.parts.files.entry(self.file).or_default();
         dirty.pages.entry(bytes.start / self.model.page_bytes()).or_default().push(self.parts.all.len());
-        self.parts.all.push(Part { event: self.event, bytes, role, form, until: NEVER });
+        self.parts.all.push(WritePart { event: self.event, bytes, role, form, until: NEVER });
         self.parts.pending += 1;
     }
 

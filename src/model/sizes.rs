@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 pub(super) struct Resizing {
     pub from: u64,
     /// In order. The last is the size that it leaves, and a truncation has no other.
-    stops: Vec<Stop>,
+    stops: Vec<HeldSize>,
     /// It sets the size in the inode at once. A write's size goes to disk only with its pages.
     is_explicit: bool,
 }
 
 #[derive(Debug)]
-struct Stop {
+struct HeldSize {
     size: u64,
     /// The event from which the disk can hold it, and the barrier after which it holds nothing earlier.
     since: usize,
@@ -48,7 +48,7 @@ impl Resizing {
     fn add(&mut self, size: u64, since: usize) -> bool {
         let place = self.stops.binary_search_by_key(&size, |stop| stop.size).err();
         let place = place.filter(|at| size > self.from && self.stops.get(*at).is_some_and(|next| next.until == NEVER));
-        place.map(|at| self.stops.insert(at, Stop { size, since, until: NEVER })).is_some()
+        place.map(|at| self.stops.insert(at, HeldSize { size, since, until: NEVER })).is_some()
     }
 }
 
@@ -62,7 +62,7 @@ impl Sizes {
     }
 
     pub fn change(&mut self, file: FileId, event: usize, [from, to]: [u64; 2], is_explicit: bool) {
-        let stops = vec![Stop { size: to, since: event, until: NEVER }];
+        let stops = vec![HeldSize { size: to, since: event, until: NEVER }];
         self.of_events.insert(event, Resizing { from, stops, is_explicit });
         self.pending.entry(file).or_default().push(event);
         self.pending_stops += 1;

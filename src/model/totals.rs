@@ -115,3 +115,29 @@ fn exchange<K: Ord + Clone>(sum: &mut BTreeMap<K, Count>, old: &BTreeMap<K, Coun
     old.iter().for_each(|(key, count)| *sum.entry(key.clone()).or_default() -= count);
     sum.retain(|_, count| *count != Count::ZERO);
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Colour {
+    Green,
+    Red,
+    Unjudged,
+}
+
+impl Colour {
+    pub fn of(leaf: &Leaf) -> Self {
+        match leaf.verdict() {
+            Some(verdict) if verdict.is_red() => Self::Red,
+            Some(_) => Self::Green,
+            None => Self::Unjudged,
+        }
+    }
+
+    pub fn conclusion(self) -> Conclusion {
+        match self {
+            Self::Green => Conclusion::Green,
+            Self::Red => Conclusion::Red,
+            Self::Unjudged => Conclusion::Incomplete,
+        }
+    }
+}

@@ -1,19 +1,17 @@
 //! Judges one stream: hands work to the judge's lanes or to an executor, folds the results in, and stores them.
 
 use super::{
-    PipelineError, Shared, StreamJob,
-    piece::{Failure, Findings},
-    pieces::{Handed, RangeSize},
-    segment::{Done, OpenSegment},
-    shard::Share,
-    turns::Turns,
+    PipelineContext, PipelineError,
+    job::StreamJob,
+    piece::{PieceError, PieceResult},
+    pieces::{self, PieceOut, RangeSize},
+    shard::{self, ShardStates},
 };
-use crate::judge::{Evidence, Grain, Judge, Stop};
 use crate::model::{Bound, Count, Digest, Leaf, Segment, Totals};
-use crate::record::Recording;
-use crate::store::{Effort, Entry, Outline, RunEntry, ShardEffort, Status, Tally};
+use crate::search::{Evidence, FinishedWork, SegmentSearch, Stop, Turns, WorkUnit, key_of};
+use crate::store::{Effort, RunEntry, SegmentOutline, ShardEffort, Status, Store, StoreError, StreamEntry, Tally};
 use std::{
-    collections::{BTreeMap, btree_map},
+    collections::{BTreeMap, BTreeSet, btree_map},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -22,32 +20,34 @@ use tokio::task::JoinSet;
 /// How often results are stored and shown. A stop that gives no warning loses this much work.
 const CHECKPOINT: Duration = Duration::from_millis(200);
 
-enum Ended {
-    Here(Done),
-    Elsewhere(Handed, Result<Findings, Failure>),
+enum Finished {
+    Here(FinishedWork),
+    Elsewhere(PieceOut, Result<PieceResult, PieceError>),
 }
 
 struct Coordinator<'a> {
-    shared: &'a Shared,
+    shared: &'a PipelineContext,
     job: StreamJob,
     status: Status,
     turns: Turns,
-    open: BTreeMap<usize, OpenSegment>,
+    open: BTreeMap<usize, SegmentSearch>,
+    /// The open segments that have changed since they were stored.
+    dirty: BTreeSet<usize>,
     /// How many segments have, or may have, an unjudged state within the bound.
     uncovered: usize,
     /// How many segments this run has opened.
     opened: usize,
-    share: Option<Share>,
+    share: Option<ShardStates>,
     /// As `uncovered`, but of the shard's own states.
     unshared: usize,
     range_size: RangeSize,
-    lanes: JoinSet<Ended>,
+    lanes: JoinSet<Finished>,
     stop: Stop,
     started: Instant,
     paused_for: Duration,
 }
 
-pub(super) async fn judge(shared: &Shared, job: StreamJob) -> Result<(), PipelineError> {
+pub async fn judge(shared: &PipelineContext, job: StreamJob) -> Result<(), PipelineError> {
     let started = Instant::now();
     let status = admit(shared, &job)?;
     shared.publisher.send_modify(|snapshot| {
@@ -55,26 +55,23 @@ pub(super) async fn judge(shared: &Shared, job: StreamJob) -> Result<(), Pipelin
         snapshot.judging = true;
     });
     let within = job.plan.segments.iter().filter(|segment| job.limits.bound.has(segment)).map(|it| it.index);
-    let mut order: Vec<_> = within.filter(|at| status.tallies[*at].totals.unjudged() != Count::ZERO).collect();
-    order.sort_by_key(|at| &status.outlines[*at].states);
-    let (uncovered, turns) = (order.len(), Turns::new(status.outlines.len(), order));
-    let share = job.limits.shard.map(|shard| Share::new(shard, &job.plan, job.judge.profile().grain));
-    let (open, opened, range_size, lanes, stop, paused_for) = Default::default();
+    let unjudged: Vec<_> = within.filter(|at| status.tallies[*at].totals.unjudged() != Count::ZERO).collect();
     let mut coordinator = Coordinator {
         shared,
-        job,
         status,
-        turns,
-        open,
-        uncovered,
-        opened,
-        share,
-        unshared: uncovered,
-        range_size,
-        lanes,
-        stop,
+        open: BTreeMap::new(),
+        dirty: BTreeSet::new(),
+        uncovered: unjudged.len(),
+        opened: 0,
+        share: job.limits.shard.map(|shard| ShardStates::new(shard, &job.plan, job.judge.profile().unit)),
+        unshared: unjudged.len(),
+        turns: Turns::new(&job.plan, unjudged.into_iter()),
+        job,
+        range_size: RangeSize::default(),
+        lanes: JoinSet::new(),
+        stop: Stop::default(),
         started,
-        paused_for,
+        paused_for: Duration::ZERO,
     };
     let result = coordinator.run().await;
     coordinator.stop.request();
@@ -82,22 +79,18 @@ pub(super) async fn judge(shared: &Shared, job: StreamJob) -> Result<(), Pipelin
     result.and(coordinator.checkpoint(true))
 }
 
-/// Where a segment's verdicts from a judge are kept.
-pub fn key_of(judge: &dyn Judge, segment: &Segment) -> Digest {
-    Digest::of(&(segment.identity, judge.profile().version, judge.context(segment)))
-}
-
-fn admit(shared: &Shared, job: &StreamJob) -> Result<Status, PipelineError> {
+fn admit(shared: &PipelineContext, job: &StreamJob) -> Result<Status, PipelineError> {
     let mut profile = job.judge.profile().clone();
     if job.executor.is_some() {
         profile.adapter = "workers".into();
     }
     let key = |segment: &Segment| key_of(&*job.judge, segment);
-    let outlines: Arc<[Outline]> = job.plan.segments.iter().map(|segment| Outline::of(segment, key(segment))).collect();
+    let outlines: Arc<[SegmentOutline]> =
+        job.plan.segments.iter().map(|segment| SegmentOutline::of(segment, key(segment))).collect();
     let keys: Vec<_> = outlines.iter().map(|outline| outline.key).collect();
-    let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
-    let entry = Entry {
-        id: Entry::id_of(&job.plan, &keys, job.limits.bound),
+    let recording = job.recording();
+    let entry = StreamEntry {
+        id: StreamEntry::id_of(&job.plan, &keys, job.limits.bound),
         name: job.name.clone(),
         recording: Digest::of(&recording),
         model: job.plan.model,
@@ -126,6 +119,15 @@ fn admit(shared: &Shared, job: &StreamJob) -> Result<Status, PipelineError> {
         shared.store.keep_run(&entry, run, &recording)?;
     }
     Ok(status)
+}
+
+fn load(store: &Store, job: &StreamJob, status: &Status, index: usize) -> Result<SegmentSearch, StoreError> {
+    let outline = &status.outlines[index];
+    let mut search =
+        SegmentSearch::new(job.judge.clone(), job.plan.clone(), index, job.limits.bound, store.diagram(outline)?);
+    search.evidence = status.tallies[index].evidence.clone();
+    search.outputs = store.outputs(outline)?;
+    Ok(search)
 }
 
 impl Coordinator<'_> {
@@ -174,58 +176,59 @@ impl Coordinator<'_> {
                 btree_map::Entry::Occupied(open) => open.into_mut(),
                 btree_map::Entry::Vacant(place) => {
                     self.opened += 1;
-                    let segment = place.insert(OpenSegment::load(&self.shared.store, &self.job, &self.status, index)?);
-                    self.share.iter().for_each(|share| segment.keep_to(share));
+                    let segment = place.insert(load(&self.shared.store, &self.job, &self.status, index)?);
+                    if let Some(share) = &self.share {
+                        segment.diagram.fill(&share.fence(&self.job.plan, index, segment.diagram.radices()));
+                        self.dirty.insert(index);
+                    }
                     segment
                 }
             };
             if let Some(executor) = &self.job.executor {
-                if let Some(handed) = segment.next_piece(index, profile.grain, &self.range_size) {
-                    let result = executor.judge(handed.piece.clone());
-                    self.lanes.spawn(async move { Ended::Elsewhere(handed, result.await) });
+                if let Some(out) = pieces::next_piece(segment, index, profile.unit, &self.range_size) {
+                    let result = executor.judge(out.piece.clone());
+                    self.lanes.spawn(async move { Finished::Elsewhere(out, result.await) });
                 }
             } else if let Some(work) = segment.next_work() {
                 let stop = self.stop.clone();
-                self.lanes.spawn_blocking(move || Ended::Here(work.run(&stop)));
+                self.lanes.spawn_blocking(move || Finished::Here(work.run(&stop)));
             }
-            if segment.has_work() {
-                self.turns.offer(index);
-            }
+            self.turns.offer(index, segment);
         }
         Ok(())
     }
 
     fn compare_duplicates(&mut self) -> Result<(), PipelineError> {
         for (index, verdicts) in self.job.executor.iter().flat_map(|executor| executor.duplicates()) {
-            let segment = &self.job.plan.segments[index];
-            if let Some(open) = self.open.get_mut(&index) {
-                open.compare(&verdicts, segment)?;
-                continue;
-            }
-            let mut stored = OpenSegment::load(&self.shared.store, &self.job, &self.status, index)?;
-            if let Err(dispute) = stored.compare(&verdicts, segment) {
-                self.open.insert(index, stored);
-                (self.uncovered, self.unshared) = (self.uncovered + 1, self.unshared + 1);
+            let mut closed = None;
+            let search = match self.open.get_mut(&index) {
+                Some(open) => open,
+                None => closed.insert(load(&self.shared.store, &self.job, &self.status, index)?),
+            };
+            if let Err(dispute) = pieces::compare(search, &verdicts, &self.job.plan.segments[index]) {
+                self.uncovered += usize::from(closed.is_some());
+                self.unshared += usize::from(closed.is_some());
+                self.open.extend(closed.map(|search| (index, search)));
+                self.dirty.insert(index);
                 return Err(dispute.into());
             }
         }
         Ok(())
     }
 
-    fn take(&mut self, ended: Ended) -> Result<(), PipelineError> {
-        let index = match &ended {
-            Ended::Here(done) => done.segment(),
-            Ended::Elsewhere(handed, _) => handed.piece.segment,
+    fn take(&mut self, finished: Finished) -> Result<(), PipelineError> {
+        let index = match &finished {
+            Finished::Here(done) => done.segment(),
+            Finished::Elsewhere(out, _) => out.piece.segment,
         };
         let Some(segment) = self.open.get_mut(&index) else { return Ok(()) };
-        let effort = &mut self.status.entry.effort;
-        let red = match ended {
-            Ended::Here(done) => segment.take(done, self.stop.requested(), effort)?,
-            Ended::Elsewhere(handed, result) => segment.take_piece(handed, result, &mut self.range_size, effort)?,
+        self.dirty.insert(index);
+        let red = match finished {
+            Finished::Here(done) => segment.take(done, self.stop.requested())?,
+            Finished::Elsewhere(out, result) => pieces::take_piece(segment, out, result, &mut self.range_size)?,
         };
-        if segment.has_work() {
-            self.turns.offer(index);
-        }
+        self.status.entry.effort.add(std::mem::take(&mut segment.counts));
+        self.turns.offer(index, segment);
         if red && self.status.entry.totals.red == Count::ZERO {
             self.checkpoint(false)?;
         }
@@ -235,15 +238,18 @@ impl Coordinator<'_> {
     /// Stores what has changed, and only then shows it.
     fn checkpoint(&mut self, last: bool) -> Result<(), PipelineError> {
         let (before, plan) = (self.status.entry.totals.judged(), &self.job.plan);
-        for (index, segment) in self.open.iter_mut().filter(|(_, segment)| segment.dirty) {
+        for (index, segment) in self.open.iter_mut().filter(|(index, _)| self.dirty.contains(index)) {
             segment.diagram = segment.diagram.mapped(Leaf::clone);
             let tally = Tally::of(&segment.diagram, plan, &plan.segments[*index], segment.evidence.clone());
+            assert_eq!(tally.totals.states, plan.segments[*index].states, "a tally counts every state of its segment");
             self.status.set_tally(*index, tally);
         }
-        let closing = || self.open.values().filter(|it| last || it.is_finished());
-        self.uncovered -= closing().filter(|it| it.is_covered()).count();
+        let closing = || self.open.iter().filter(|(_, it)| last || it.is_finished());
+        self.uncovered -= closing().filter(|(_, it)| it.is_covered()).count();
         if let Some(shard) = &mut self.status.entry.effort.shard {
-            self.unshared -= closing().filter(|it| it.has_judged_its_share(self.job.limits.bound)).count();
+            let within = |index: usize| self.job.limits.bound.states(plan, &plan.segments[index]);
+            self.unshared -=
+                closing().filter(|(index, it)| shard::has_judged_its_share(&within(**index), &it.diagram)).count();
             shard.done = self.unshared == 0;
         }
         self.status.entry.bound_covered = self.uncovered == 0;
@@ -257,12 +263,10 @@ impl Coordinator<'_> {
                 || self.uncovered == 0 && from_mark.or(to_mark).is_none();
             self.status.entry.notes.extend(self.job.judge.remarks(&evidence, whole));
         }
-        let dirty = self.open.iter().filter(|(_, segment)| segment.dirty);
+        let dirty = self.open.iter().filter(|(index, _)| self.dirty.contains(index));
         self.shared.store.save(&self.status, dirty.map(|(index, it)| (*index, &it.diagram, &it.outputs)))?;
-        self.open.retain(|_, segment| {
-            segment.dirty = false;
-            !segment.is_finished()
-        });
+        self.open.retain(|_, segment| !segment.is_finished());
+        self.dirty.clear();
         self.shared.publisher.send_modify(|snapshot| {
             snapshot.streams.pop();
             snapshot.streams.push(Arc::new(self.status.clone()));
@@ -271,16 +275,17 @@ impl Coordinator<'_> {
     }
 
     fn count_effort(&mut self, settled: Count) {
-        let (seconds, grain) = (self.elapsed().as_secs_f64(), self.job.judge.profile().grain);
+        let (seconds, unit) = (self.elapsed().as_secs_f64(), self.job.judge.profile().unit);
         let effort = &mut self.status.entry.effort;
         effort.seconds = seconds;
         effort.workers = self.job.executor.as_ref().map(|executor| executor.workers());
-        match grain {
-            Grain::Block(_) => effort.enumerated += settled,
-            Grain::Class | Grain::Segment => effort.by_class += settled,
+        match unit {
+            WorkUnit::Block(_) => effort.enumerated += settled,
+            WorkUnit::Class | WorkUnit::Segment => effort.by_class += settled,
         }
-        if grain == Grain::Class && effort.classes > 0 {
-            let (done, left) = (effort.classes as f64, self.open.values().map(OpenSegment::classes_left).sum::<f64>());
+        if unit == WorkUnit::Class && effort.classes > 0 {
+            let (done, left) =
+                (effort.classes as f64, self.open.values().map(SegmentSearch::classes_left).sum::<f64>());
             let left = left + self.turns.untouched() as f64 * (done + left) / self.opened as f64;
             effort.executions_left = Some((left * effort.executions.max(1) as f64 / done).ceil().min(f64::MAX));
         }

@@ -4,71 +4,19 @@
 //! one stream, and a judge has at most its lanes of work in flight.
 
 mod coordinator;
-mod frontier;
+mod job;
 mod piece;
 mod pieces;
-mod segment;
 mod shard;
-mod turns;
 
-pub use coordinator::key_of;
-pub use frontier::Frontier;
-pub use piece::{Executor, Failure, Findings, Piece, SLICE};
+pub use job::{Limits, PendingJob, StreamJob};
+pub use piece::{Executor, Piece, PieceError, PieceResult, SLICE};
 
-use crate::judge::{Judge, JudgeError, Stop, command::Commands};
-use crate::model::{Bound, Plan};
-use crate::record::Origin;
-use crate::scheduler::Run;
-use crate::store::{Attempt, Demands, RunEntry, Shard, Status, Store, StoreError};
+use crate::search::{JudgeError, Stop};
+use crate::store::{Status, Store, StoreError};
+use anyhow::Context;
 use std::{sync::Arc, thread, time::Duration};
 use tokio::sync::{mpsc, watch};
-
-/// A recorded stream with its judge.
-pub struct StreamJob {
-    pub name: String,
-    pub plan: Arc<Plan>,
-    pub origin: Origin,
-    pub notes: Vec<String>,
-    /// The legal versions of a dump, a line each.
-    pub versions: Vec<String>,
-    pub judge: Arc<dyn Judge>,
-    pub commands: Option<Commands>,
-    pub limits: Limits,
-    /// Set if other machines judge. The judge here then only says what they must be.
-    pub executor: Option<Arc<dyn Executor>>,
-    /// The scheduled run that gave the stream. Its entry has no stream or recording yet.
-    pub run: Option<Arc<(RunEntry, Run)>>,
-    /// What entering the stream clears.
-    pub attempt: Option<Attempt>,
-    pub demands: Option<Demands>,
-    /// It never counts in the gate.
-    pub is_demo: bool,
-}
-
-impl StreamJob {
-    /// With no name, notes or limits, to be judged on this machine.
-    pub fn new(plan: Arc<Plan>, origin: Origin, judge: Arc<dyn Judge>) -> Self {
-        let (name, notes, versions, commands, limits, executor, run, attempt, demands, is_demo) = Default::default();
-        Self { name, plan, origin, notes, versions, judge, commands, limits, executor, run, attempt, demands, is_demo }
-    }
-}
-
-/// When to stop judging a stream that still has open states.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Limits {
-    pub budget: Option<Duration>,
-    pub fail_fast: bool,
-    pub bound: Bound,
-    pub shard: Option<Shard>,
-}
-
-/// Records a stream, when its turn comes. Its error is the message for the user.
-pub struct PendingJob {
-    pub name: String,
-    pub record: Box<Record>,
-}
-
-type Record = dyn FnOnce(&Stop) -> Result<StreamJob, String> + Send;
 
 #[derive(Debug, thiserror::Error)]
 enum PipelineError {
@@ -115,10 +63,24 @@ impl Pipeline {
         let (paused, pause) = watch::channel(false);
         let stop = Stop::default();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-        let shared = Shared { store, publisher, pause, stop: stop.clone() };
+        let shared = PipelineContext { store, publisher, pause, stop: stop.clone() };
         let thread = thread::Builder::new().name("pipeline".into());
         let thread = thread.spawn(move || runtime.block_on(shared.run(sources)))?;
         Ok(Self { snapshots, paused, stop, thread: Some(thread) })
+    }
+
+    /// Judges one stream to its end, or until it is stopped.
+    pub fn judge_one(store: Arc<Store>, job: StreamJob, stop: &Stop) -> anyhow::Result<Arc<Status>> {
+        let pipeline = Self::start(store, vec![job.into()])?;
+        while !pipeline.snapshot().finished && !stop.requested() {
+            thread::sleep(Duration::from_millis(2));
+        }
+        pipeline.cancel();
+        let mut snapshot = pipeline.finish();
+        match snapshot.errors.pop() {
+            Some((_, message)) => Err(anyhow::anyhow!(message)),
+            None => snapshot.streams.pop().context("stopped before any state was judged"),
+        }
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -158,14 +120,14 @@ impl Drop for Pipeline {
     }
 }
 
-struct Shared {
+struct PipelineContext {
     store: Arc<Store>,
     publisher: watch::Sender<Snapshot>,
     pause: watch::Receiver<bool>,
     stop: Stop,
 }
 
-impl Shared {
+impl PipelineContext {
     async fn run(self, sources: Vec<PendingJob>) {
         let (recorded, mut jobs) = mpsc::channel(1);
         let stop = self.stop.clone();

@@ -2,10 +2,9 @@
 //!
 //! What a piece leaves open stays open in the coordinator's diagram, and is cut into new pieces.
 
-use super::{frontier::Frontier, segment::keep_output};
-use crate::judge::{Evidence, Grain, JudgeError, SegmentJudge, Stop, is_flaky};
-use crate::model::{Cube, Diagram, Leaf, Observation, Portion};
-use crate::store::{Outputs, Worker};
+use crate::model::{BoundedStates, Cube, Diagram, Leaf, Observation};
+use crate::search::{Evidence, Frontier, JudgeError, Outputs, SegmentJudge, Stop, WorkUnit, is_flaky, keep_output};
+use crate::store::WorkerStats;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use std::{
@@ -22,12 +21,12 @@ pub trait Executor: Send + Sync {
     fn room(&self) -> usize;
 
     /// The findings are within the piece, and settle some of it.
-    fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, Result<Findings, Failure>>;
+    fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, Result<PieceResult, PieceError>>;
 
     /// Takes the verdicts that came for pieces which already had theirs, each with its segment.
     fn duplicates(&self) -> Vec<(usize, Diagram)>;
 
-    fn workers(&self) -> Vec<Worker>;
+    fn workers(&self) -> Vec<WorkerStats>;
 }
 
 pub struct Piece {
@@ -38,7 +37,7 @@ pub struct Piece {
     pub block_states: u32,
 }
 
-pub struct Findings {
+pub struct PieceResult {
     /// Open wherever nothing was settled.
     pub verdicts: Diagram,
     pub executions: u64,
@@ -52,7 +51,7 @@ pub struct Findings {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-pub enum Failure {
+pub enum PieceError {
     /// The piece could not be judged.
     #[error("{0}")]
     Piece(String),
@@ -67,7 +66,7 @@ pub enum Failure {
     Fatal(String),
 }
 
-impl Failure {
+impl PieceError {
     pub fn of(error: JudgeError, unjudged: fn(String) -> Self) -> Self {
         match error {
             JudgeError::Unjudged(reason) => unjudged(reason),
@@ -81,16 +80,16 @@ impl Piece {
     pub fn judge(
         &self,
         judge: &dyn SegmentJudge,
-        grain: Grain,
-        portion: Portion,
+        unit: WorkUnit,
+        portion: BoundedStates,
         stop: &Stop,
-    ) -> Result<Findings, Failure> {
+    ) -> Result<PieceResult, PieceError> {
         let (started, radices) = (Instant::now(), self.wanted.radices());
         let (observations, causes, evidence, outputs) = Default::default();
         let (verdicts, executions, classes, seconds) = (self.wanted.clone(), 0, 0, 0.0);
-        let mut found = Findings { verdicts, executions, classes, observations, causes, evidence, outputs, seconds };
-        let mut frontier = matches!(grain, Grain::Class | Grain::Block(1)).then(|| Frontier::new(portion));
-        let limit = if let Grain::Block(limit) = grain { limit.min(self.block_states) } else { 1 };
+        let mut found = PieceResult { verdicts, executions, classes, observations, causes, evidence, outputs, seconds };
+        let mut frontier = matches!(unit, WorkUnit::Class | WorkUnit::Block(1)).then(|| Frontier::new(portion));
+        let limit = if let WorkUnit::Block(limit) = unit { limit.min(self.block_states) } else { 1 };
         let (mut cursor, mut is_first) = (vec![0; radices.len()], true);
         while is_first || started.elapsed() < SLICE {
             let next = match &mut frontier {
@@ -109,7 +108,7 @@ impl Piece {
             });
             let ruling = match ruling {
                 Err(JudgeError::Unjudged(_)) if !is_first => break,
-                ruling => ruling.map_err(|error| Failure::of(error, Failure::Piece))?,
+                ruling => ruling.map_err(|error| PieceError::of(error, PieceError::Piece))?,
             };
             found.verdicts.fill(&ruling.verdicts);
             found.evidence.add(&ruling.evidence);
@@ -125,7 +124,7 @@ impl Piece {
             cursor = mask;
         }
         let verdicts = found.verdicts.mapped(|leaf| if *leaf == Leaf::LeftOut { Leaf::Open } else { leaf.clone() });
-        Ok(Findings { verdicts, seconds: started.elapsed().as_secs_f64(), ..found })
+        Ok(PieceResult { verdicts, seconds: started.elapsed().as_secs_f64(), ..found })
     }
 
     /// Whether verdicts settle some of its states, and no others.

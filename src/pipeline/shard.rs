@@ -2,18 +2,18 @@
 //!
 //! A share follows from the plan alone, so the shares are disjoint and leave nothing out.
 
-use crate::judge::Grain;
-use crate::model::{Block, Count, Diagram, Leaf, Plan, Radices};
+use crate::model::{Block, BoundedStates, Count, Cube, Diagram, Leaf, Plan, Radices};
+use crate::search::WorkUnit;
 use crate::store::Shard;
 
 /// The reason of the states that a shard leaves alone.
-pub const ELSEWHERE: &str = "in another shard";
+const ELSEWHERE: &str = "in another shard";
 
 /// A segment goes whole to one shard, unless it is more than one in this many of a shard's states.
 /// Cutting has a price: a class that crosses a cut is run on both sides.
 const WHOLE_UP_TO: u32 = 16;
 
-pub struct Share {
+pub struct ShardStates {
     shard: Shard,
     /// Each segment's place by size. Shards take turns in this order.
     ranks: Vec<usize>,
@@ -21,13 +21,13 @@ pub struct Share {
     most_whole: Option<Count>,
 }
 
-impl Share {
-    pub fn new(shard: Shard, plan: &Plan, grain: Grain) -> Self {
+impl ShardStates {
+    pub fn new(shard: Shard, plan: &Plan, unit: WorkUnit) -> Self {
         let mut by_size: Vec<_> = plan.segments.iter().collect();
         by_size.sort_by_key(|segment| &segment.states);
         let mut ranks = vec![0; by_size.len()];
         by_size.iter().enumerate().for_each(|(rank, segment)| ranks[segment.index] = rank);
-        Self { shard, ranks, most_whole: (grain != Grain::Segment).then(|| &plan.states / shard.count / WHOLE_UP_TO) }
+        Self { shard, ranks, most_whole: (unit != WorkUnit::Segment).then(|| &plan.states / shard.count / WHOLE_UP_TO) }
     }
 
     /// Open for this shard's states of a segment, and unjudged for the others.
@@ -44,6 +44,12 @@ impl Share {
         fence.fill(&cut(radices, &to, Leaf::Open, elsewhere()));
         fence
     }
+}
+
+/// Whether each of these states has a verdict, or is another shard's.
+pub fn has_judged_its_share(states: &BoundedStates, diagram: &Diagram) -> bool {
+    let is_owed = |leaf: &Leaf| *leaf == Leaf::Open || matches!(leaf, Leaf::Unjudged(why) if why != ELSEWHERE);
+    states.find(diagram, &Cube::default(), is_owed).is_none()
 }
 
 /// One leaf for the masks before an offset, and another for the rest.

@@ -3,7 +3,7 @@
 use super::{
     fault::Fault,
     format::*,
-    tree::{Draft, Home, Tree},
+    tree::{BTree, Draft, Home},
     writer::{Devices, Pool, PoolError, WriteMode},
 };
 use bytemuck::{Zeroable, bytes_of};
@@ -58,7 +58,7 @@ impl<D: Devices> Pool<D> {
         self.add_data(&mut batch, &mut allocate)?;
         let table_slot = self.settle_allocation(&mut allocate)?;
         let trees = [&mut self.inodes, &mut self.extents, &mut self.allocation, &mut self.accounting];
-        let entry = |(id, tree): (u32, &mut Tree)| {
+        let entry = |(id, tree): (u32, &mut BTree)| {
             (key(id, 0), bytes_of(&tree.write(&mut |draft| batch.add_node(draft))).to_vec())
         };
         let entries: Vec<_> = (TREE_INODES..).zip(trees).map(entry).collect();

@@ -40,7 +40,7 @@ pub struct PromisedFile {
 
 /// The promises made before one segment's cut.
 #[derive(Clone, Copy)]
-pub struct Standing<'a> {
+pub struct StandingPromises<'a> {
     pub geometry: &'a Geometry,
     pub published: &'a [Promise],
     pub blocks: &'a [Bytes],
@@ -49,15 +49,20 @@ pub struct Standing<'a> {
 }
 
 impl Promises {
-    pub fn standing(&self, segment: &Segment) -> Standing<'_> {
+    pub fn standing(&self, segment: &Segment) -> StandingPromises<'_> {
         let published = self.versions.partition_point(|promise| promise.published_after <= segment.cut);
         let marked = self.versions.partition_point(|promise| promise.marked_after <= segment.cut);
         let marked = marked.saturating_sub(1) as u32;
-        Standing { geometry: &self.geometry, published: &self.versions[..published], blocks: &self.blocks, marked }
+        StandingPromises {
+            geometry: &self.geometry,
+            published: &self.versions[..published],
+            blocks: &self.blocks,
+            marked,
+        }
     }
 }
 
-impl<'a> Standing<'a> {
+impl<'a> StandingPromises<'a> {
     /// The promise for a version, if it was published.
     pub fn promise(&self, version: &Version) -> Option<&'a Promise> {
         let promise = self.published.get(version.generation as usize)?;

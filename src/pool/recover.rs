@@ -37,7 +37,7 @@ pub fn records_at(medium: &impl Medium, sequence: u32) -> impl Iterator<Item = R
 
 /// A place on the journal's way from a root. A commit applies whole or not at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Replay {
+pub struct JournalCursor {
     /// That of the last whole commit.
     pub version: Version,
     /// The last record's sequence number and checksum, and the ordinal that is due.
@@ -47,7 +47,7 @@ pub struct Replay {
     records: u32,
 }
 
-impl Replay {
+impl JournalCursor {
     pub fn new(root: &Root) -> Self {
         Self { version: root.version, sequence: root.sequence, previous: root.record, ordinal: 0, records: 0 }
     }
@@ -70,7 +70,7 @@ impl Replay {
 
 /// The version that the journal reaches from a valid root.
 pub fn replay(medium: &impl Medium, root: &Root) -> Version {
-    let mut replay = Replay::new(root);
+    let mut replay = JournalCursor::new(root);
     while let Some(next) = replay.step(medium) {
         replay = next;
     }

@@ -41,7 +41,7 @@ pub struct ScriptError {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Options {
+pub struct PoolOptions {
     pub devices: u32,
     pub roots: u32,
     /// The least size of the journal ring, in records. It grows to hold two of the largest commit.
@@ -55,7 +55,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum ScriptStep {
     Create(String),
     Write { file: String, bytes: u32 },
     Overwrite { file: String, offset: u32, bytes: u32 },
@@ -75,9 +75,9 @@ pub struct Script {
     pub name: String,
     /// With plain line ends.
     pub text: String,
-    pub options: Options,
+    pub options: PoolOptions,
     /// Each with its line number.
-    pub steps: Vec<(usize, Step)>,
+    pub steps: Vec<(usize, ScriptStep)>,
 }
 
 const USAGE: [&str; 12] = [
@@ -97,7 +97,7 @@ const USAGE: [&str; 12] = [
 
 impl Script {
     pub fn parse(text: &str) -> Result<Self, ScriptError> {
-        let options = Options { devices: 2, roots: 8, journal: 16, slots: 256, fanout: 60, record: 16 };
+        let options = PoolOptions { devices: 2, roots: 8, journal: 16, slots: 256, fanout: 60, record: 16 };
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut script = Self { name: "script".into(), text: text.clone(), options, steps: Vec::new() };
         for (line, text) in (1..).zip(text.lines()) {
@@ -115,19 +115,19 @@ impl Script {
             ("create", [file]) if !(1..=NAME_BYTES).contains(&file.len()) || file.contains('\0') => {
                 return Err(format!("a file name is 1 to {NAME_BYTES} bytes, none of them zero"));
             }
-            ("create", [file]) => Step::Create(file.clone()),
-            ("write", [file, bytes]) => Step::Write { file: file.clone(), bytes: size(bytes)? },
+            ("create", [file]) => ScriptStep::Create(file.clone()),
+            ("write", [file, bytes]) => ScriptStep::Write { file: file.clone(), bytes: size(bytes)? },
             ("overwrite", [file, offset, bytes]) => {
-                Step::Overwrite { file: file.clone(), offset: size(offset)?, bytes: size(bytes)? }
+                ScriptStep::Overwrite { file: file.clone(), offset: size(offset)?, bytes: size(bytes)? }
             }
-            ("truncate", [file, to]) => Step::Truncate { file: file.clone(), size: size(to)? },
-            ("delete", [file]) => Step::Delete(file.clone()),
-            ("commit", []) => Step::Commit,
-            ("label", [name]) => Step::Label(name.clone()),
-            ("rollback", [label]) => Step::Rollback(label.clone()),
-            ("remount", []) => Step::Remount,
-            ("floor", [] | [_]) => Step::Floor(arguments.first().cloned()),
-            ("unmount", []) => Step::Unmount,
+            ("truncate", [file, to]) => ScriptStep::Truncate { file: file.clone(), size: size(to)? },
+            ("delete", [file]) => ScriptStep::Delete(file.clone()),
+            ("commit", []) => ScriptStep::Commit,
+            ("label", [name]) => ScriptStep::Label(name.clone()),
+            ("rollback", [label]) => ScriptStep::Rollback(label.clone()),
+            ("remount", []) => ScriptStep::Remount,
+            ("floor", [] | [_]) => ScriptStep::Floor(arguments.first().cloned()),
+            ("unmount", []) => ScriptStep::Unmount,
             (verb, _) => {
                 let verbs = USAGE.map(|usage| usage.split(' ').next().unwrap_or(usage));
                 return Err(match verbs.iter().position(|known| *known == verb) {
@@ -141,7 +141,7 @@ impl Script {
     }
 }
 
-impl Options {
+impl PoolOptions {
     fn set(&mut self, option: &str) -> Result<(), String> {
         let (name, value) = option.split_once('=').ok_or(format!("expected OPTION=NUMBER, not {option:?}"))?;
         let (field, range): (_, RangeInclusive<u32>) = match name.to_lowercase().as_str() {

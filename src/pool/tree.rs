@@ -18,18 +18,18 @@ pub enum Home {
 }
 
 #[derive(Debug)]
-struct Node {
+struct BTreeNode {
     level: u32,
     home: Home,
     entries: Vec<(Key, Vec<u8>)>,
-    children: Vec<Node>,
+    children: Vec<BTreeNode>,
 }
 
 #[derive(Debug)]
-pub struct Tree {
+pub struct BTree {
     id: u32,
     fanout: usize,
-    root: Node,
+    root: BTreeNode,
 }
 
 /// A changed node, ready to be written.
@@ -40,14 +40,14 @@ pub struct Draft<'a> {
     pub entries: &'a [(Key, Vec<u8>)],
 }
 
-impl Tree {
+impl BTree {
     pub fn new(id: u32, fanout: usize) -> Self {
-        Self { id, fanout, root: Node::new(0) }
+        Self { id, fanout, root: BTreeNode::new(0) }
     }
 
     /// Reads a whole tree, or gives the pointer of a node that has no good copy.
     pub fn load(medium: &impl Medium, id: u32, fanout: usize, pointer: Pointer) -> Result<Self, Pointer> {
-        let root = if pointer.serial == 0 { Node::new(0) } else { Node::load(medium, pointer)? };
+        let root = if pointer.serial == 0 { BTreeNode::new(0) } else { BTreeNode::load(medium, pointer)? };
         Ok(Self { id, fanout, root })
     }
 
@@ -100,7 +100,7 @@ impl Tree {
         let capacity = |level| self.fanout.min(PAYLOAD_BYTES / entry_bytes(self.id, level));
         self.root.change(key, value, &capacity);
         if self.root.entries.len() > capacity(self.root.level) {
-            let parent = Node::new(self.root.level + 1);
+            let parent = BTreeNode::new(self.root.level + 1);
             let mut left = std::mem::replace(&mut self.root, parent);
             let right = left.split();
             self.root.children = vec![left, right];
@@ -112,7 +112,7 @@ impl Tree {
     }
 }
 
-impl Node {
+impl BTreeNode {
     fn new(level: u32) -> Self {
         Self { level, home: Home::None, entries: Vec::new(), children: Vec::new() }
     }
@@ -216,7 +216,7 @@ mod tests {
     #[test]
     fn a_tree_holds_what_a_map_holds_while_it_splits_and_shrinks() {
         for fanout in [4, 5, 9] {
-            let (mut tree, mut map) = (Tree::new(TREE_ALLOCATION, fanout), BTreeMap::new());
+            let (mut tree, mut map) = (BTree::new(TREE_ALLOCATION, fanout), BTreeMap::new());
             for step in 0..300u32 {
                 let (key, row) = (key(step * 7919 % 211, 0), Row { value: step, closed: 0 });
                 tree.put(key, row);

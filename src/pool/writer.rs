@@ -4,8 +4,8 @@ use super::{
     fault::Fault,
     format::*,
     recover::{self, Medium},
-    script::Options,
-    tree::Tree,
+    script::PoolOptions,
+    tree::BTree,
 };
 use bytemuck::Zeroable;
 use std::collections::BTreeMap;
@@ -50,7 +50,7 @@ impl From<Pointer> for PoolError {
 pub struct Pool<D> {
     pub devices: D,
     pub(super) geometry: Geometry,
-    pub(super) options: Options,
+    pub(super) options: PoolOptions,
     pub(super) fault: Option<Fault>,
     /// The last configuration and root written.
     pub(super) config: Config,
@@ -58,19 +58,19 @@ pub struct Pool<D> {
     /// The generation of the next commit, and the floor that it will publish.
     pub(super) generation: u32,
     pub(super) floor: u32,
-    pub(super) inodes: Tree,
-    pub(super) extents: Tree,
-    pub(super) allocation: Tree,
-    pub(super) accounting: Tree,
+    pub(super) inodes: BTree,
+    pub(super) extents: BTree,
+    pub(super) allocation: BTree,
+    pub(super) accounting: BTree,
     /// Data blocks changed since the last commit.
     pub(super) changed: BTreeMap<Key, Vec<u8>>,
 }
 
 impl<D: Devices> Pool<D> {
     /// Writes generations 0 and 1, both empty, so that an older root exists from the start.
-    pub fn format(devices: D, options: Options) -> Result<Self, PoolError> {
+    pub fn format(devices: D, options: PoolOptions) -> Result<Self, PoolError> {
         let geometry = *devices.geometry();
-        let tree = |id| Tree::new(id, options.fanout as usize);
+        let tree = |id| BTree::new(id, options.fanout as usize);
         let root = Root { version: Version { next_serial: 1, ..Version::zeroed() }, ..Root::zeroed() };
         let mut pool = Self {
             devices,
@@ -203,10 +203,10 @@ impl<D: Devices> Pool<D> {
         self.accounting.put(key(ROW_INSTANCE, self.config.instance), Row { value: self.generation, closed: 0 });
     }
 
-    fn load(&self, version: &Version) -> Result<[Tree; 4], PoolError> {
+    fn load(&self, version: &Version) -> Result<[BTree; 4], PoolError> {
         let fanout = self.options.fanout as usize;
-        let table = Tree::load(&self.devices, TREE_TABLE, fanout, version.table)?;
-        let tree = |id| Tree::load(&self.devices, id, fanout, table.get(key(id, 0)).ok_or(version.table)?);
+        let table = BTree::load(&self.devices, TREE_TABLE, fanout, version.table)?;
+        let tree = |id| BTree::load(&self.devices, id, fanout, table.get(key(id, 0)).ok_or(version.table)?);
         Ok([tree(TREE_INODES)?, tree(TREE_EXTENTS)?, tree(TREE_ALLOCATION)?, tree(TREE_ACCOUNTING)?])
     }
 

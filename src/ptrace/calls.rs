@@ -2,7 +2,7 @@
 
 use super::{
     handler::Call,
-    path::{Node, Resolved},
+    path::{OpenedPath, Resolved},
     task::Task,
 };
 use libc::{AT_FDCWD, c_long};
@@ -68,13 +68,13 @@ pub enum NewTime {
 }
 
 /// Where a write's bytes come from.
-pub enum Source {
+pub enum WriteSource {
     Memory(Vec<Range<u64>>),
     Descriptor(i32),
 }
 
-pub struct Write {
-    pub source: Source,
+pub struct WriteCall {
+    pub source: WriteSource,
     /// Nothing, to write at the descriptor's own offset.
     pub offset: Option<u64>,
     /// `RWF_*` flags.
@@ -83,7 +83,7 @@ pub struct Write {
 
 /// A change to a regular file.
 pub enum Edit {
-    Write(Write),
+    Write(WriteCall),
     Resize(u64),
     Allocate {
         range: Range<u64>,
@@ -94,7 +94,7 @@ pub enum Edit {
     Unsupported,
 }
 
-pub enum Request {
+pub enum FileCall {
     Edit(i32, Edit),
     Truncate(PathAt, u64),
     Open(PathAt, i32),
@@ -136,21 +136,25 @@ pub enum Request {
     Nothing,
 }
 
-pub fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
+pub fn decode(task: Task, call: &Call) -> Result<FileCall, Errno> {
     let word = |index: usize| call.arguments[index];
     let has = |index, flag| call.int(index) & flag != 0;
     let span = |start, length| word(start)..word(start).saturating_add(word(length));
     let plain = |index| PathAt { from: AT_FDCWD, address: word(index), is_root: false };
     let at = |index| PathAt { from: call.int(index), address: word(index + 1), is_root: false };
     let own = PathAt { from: call.int(0), address: 0, is_root: false };
-    let access = |path, follow| Request::Attributes { path, follow, time: NewTime::Kept };
+    let access = |path, follow| FileCall::Attributes { path, follow, time: NewTime::Kept };
     let follows = |index| !has(index, libc::AT_SYMLINK_NOFOLLOW);
     let given = |index| if word(index) == 0 { NewTime::Now } else { NewTime::Given };
-    let edit = |edit| Request::Edit(call.int(0), edit);
-    let write = |buffers, offset, flags| edit(Edit::Write(Write { source: Source::Memory(buffers), offset, flags }));
+    let edit = |edit| FileCall::Edit(call.int(0), edit);
+    let write =
+        |buffers, offset, flags| edit(Edit::Write(WriteCall { source: WriteSource::Memory(buffers), offset, flags }));
     let vectors = || task.read_vectors(word(1), word(2));
     let copy = |to, from, offset| {
-        Request::Edit(call.int(to), Edit::Write(Write { source: Source::Descriptor(call.int(from)), offset, flags: 0 }))
+        FileCall::Edit(
+            call.int(to),
+            Edit::Write(WriteCall { source: WriteSource::Descriptor(call.int(from)), offset, flags: 0 }),
+        )
     };
     let (address, length) = (word(0), word(1));
     Ok(match call.number {
@@ -167,31 +171,31 @@ pub fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
             edit(Edit::Unsupported)
         }
         libc::SYS_ftruncate => edit(Edit::Resize(word(1))),
-        libc::SYS_truncate => Request::Truncate(plain(0), word(1)),
+        libc::SYS_truncate => FileCall::Truncate(plain(0), word(1)),
         libc::SYS_fallocate if has(1, !FALLOCATE_IN_PLACE) => edit(Edit::Unsupported),
         libc::SYS_fallocate => edit(Edit::Allocate {
             range: span(2, 3),
             zeros: has(1, libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE),
             keep_size: has(1, libc::FALLOC_FL_KEEP_SIZE),
         }),
-        libc::SYS_open => Request::Open(plain(0), call.int(1)),
-        libc::SYS_openat => Request::Open(at(0), call.int(2)),
+        libc::SYS_open => FileCall::Open(plain(0), call.int(1)),
+        libc::SYS_openat => FileCall::Open(at(0), call.int(2)),
         libc::SYS_openat2 => {
             let (flags, is_root) = task.read_open_how(word(2))?;
-            Request::Open(PathAt { is_root, ..at(0) }, flags)
+            FileCall::Open(PathAt { is_root, ..at(0) }, flags)
         }
-        libc::SYS_creat => Request::Open(plain(0), libc::O_CREAT | libc::O_TRUNC),
-        libc::SYS_mknod | libc::SYS_mkdir => Request::Make(plain(0)),
-        libc::SYS_mknodat | libc::SYS_mkdirat => Request::Make(at(0)),
-        libc::SYS_symlink => Request::Make(plain(1)),
-        libc::SYS_symlinkat => Request::Make(at(1)),
-        libc::SYS_link => Request::Link(plain(1)),
-        libc::SYS_linkat => Request::Link(at(2)),
-        libc::SYS_unlink | libc::SYS_rmdir => Request::Remove(plain(0)),
-        libc::SYS_unlinkat => Request::Remove(at(0)),
-        libc::SYS_rename => Request::Rename { from: plain(0), to: plain(1), flags: 0 },
-        libc::SYS_renameat => Request::Rename { from: at(0), to: at(2), flags: 0 },
-        libc::SYS_renameat2 => Request::Rename { from: at(0), to: at(2), flags: word(4) as u32 },
+        libc::SYS_creat => FileCall::Open(plain(0), libc::O_CREAT | libc::O_TRUNC),
+        libc::SYS_mknod | libc::SYS_mkdir => FileCall::Make(plain(0)),
+        libc::SYS_mknodat | libc::SYS_mkdirat => FileCall::Make(at(0)),
+        libc::SYS_symlink => FileCall::Make(plain(1)),
+        libc::SYS_symlinkat => FileCall::Make(at(1)),
+        libc::SYS_link => FileCall::Link(plain(1)),
+        libc::SYS_linkat => FileCall::Link(at(2)),
+        libc::SYS_unlink | libc::SYS_rmdir => FileCall::Remove(plain(0)),
+        libc::SYS_unlinkat => FileCall::Remove(at(0)),
+        libc::SYS_rename => FileCall::Rename { from: plain(0), to: plain(1), flags: 0 },
+        libc::SYS_renameat => FileCall::Rename { from: at(0), to: at(2), flags: 0 },
+        libc::SYS_renameat2 => FileCall::Rename { from: at(0), to: at(2), flags: word(4) as u32 },
         libc::SYS_chmod | libc::SYS_chown | libc::SYS_setxattr | libc::SYS_removexattr => access(plain(0), true),
         libc::SYS_lchown | libc::SYS_lsetxattr | libc::SYS_lremovexattr => access(plain(0), false),
         libc::SYS_fchmod | libc::SYS_fchown | libc::SYS_fsetxattr | libc::SYS_fremovexattr => access(own, true),
@@ -199,8 +203,8 @@ pub fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
         libc::SYS_fchmodat2 => access(at(0), follows(3)),
         libc::SYS_fchownat => access(at(0), follows(4)),
         SYS_SETXATTRAT | SYS_REMOVEXATTRAT => access(at(0), follows(2)),
-        libc::SYS_utime | libc::SYS_utimes => Request::Attributes { path: plain(0), follow: true, time: given(1) },
-        libc::SYS_futimesat => Request::Attributes { path: at(0), follow: true, time: given(2) },
+        libc::SYS_utime | libc::SYS_utimes => FileCall::Attributes { path: plain(0), follow: true, time: given(1) },
+        libc::SYS_futimesat => FileCall::Attributes { path: at(0), follow: true, time: given(2) },
         libc::SYS_utimensat => {
             // The second of two times is that of the last change.
             let nanoseconds =
@@ -210,21 +214,21 @@ pub fn decode(task: Task, call: &Call) -> Result<Request, Errno> {
                 Some(libc::UTIME_OMIT) => NewTime::Kept,
                 Some(_) => NewTime::Given,
             };
-            Request::Attributes { path: at(0), follow: follows(3), time }
+            FileCall::Attributes { path: at(0), follow: follows(3), time }
         }
-        libc::SYS_fsync => Request::SyncFile { descriptor: call.int(0), data_only: false },
-        libc::SYS_fdatasync => Request::SyncFile { descriptor: call.int(0), data_only: true },
-        libc::SYS_sync => Request::SyncAll(None),
-        libc::SYS_syncfs => Request::SyncAll(Some(call.int(0))),
-        libc::SYS_msync if has(2, libc::MS_SYNC) => Request::SyncMemory { address, length },
+        libc::SYS_fsync => FileCall::SyncFile { descriptor: call.int(0), data_only: false },
+        libc::SYS_fdatasync => FileCall::SyncFile { descriptor: call.int(0), data_only: true },
+        libc::SYS_sync => FileCall::SyncAll(None),
+        libc::SYS_syncfs => FileCall::SyncAll(Some(call.int(0))),
+        libc::SYS_msync if has(2, libc::MS_SYNC) => FileCall::SyncMemory { address, length },
         libc::SYS_mmap if has(3, libc::MAP_SHARED) && !has(3, libc::MAP_ANONYMOUS) => {
-            Request::MapShared { descriptor: call.int(4), writable: has(2, libc::PROT_WRITE) }
+            FileCall::MapShared { descriptor: call.int(4), writable: has(2, libc::PROT_WRITE) }
         }
         libc::SYS_mprotect | libc::SYS_pkey_mprotect if has(2, libc::PROT_WRITE) => {
-            Request::MakeWritable { address, length }
+            FileCall::MakeWritable { address, length }
         }
-        libc::SYS_munmap => Request::Unmap { address, length },
-        _ => Request::Nothing,
+        libc::SYS_munmap => FileCall::Unmap { address, length },
+        _ => FileCall::Nothing,
     })
 }
 
@@ -243,7 +247,8 @@ pub fn ends(task: Task, call: &Call) -> Option<[PathBuf; 2]> {
     };
     let find = |(from, address), follow| {
         let resolved = task.resolve(from, &task.read_string(address).ok()?, follow, &mut |_, _, _| {}).ok()?;
-        let named = |(directory, name): (Node, Vec<u8>)| Some(directory.path().ok()?.join(OsStr::from_bytes(&name)));
+        let named =
+            |(directory, name): (OpenedPath, Vec<u8>)| Some(directory.path().ok()?.join(OsStr::from_bytes(&name)));
         resolved.found.map_or_else(|| named(resolved.entry?), |node| node.path().ok())
     };
     Some([find(old, call.number == libc::SYS_linkat && call.int(4) & libc::AT_SYMLINK_FOLLOW != 0)?, find(new, false)?])

@@ -3,9 +3,9 @@
 //! They may make new names, which are theirs until the job ends and are then removed. Any other change is refused.
 
 use super::{
-    calls::{self, PathAt, Request, ends},
+    calls::{self, FileCall, PathAt, ends},
     handler::Call,
-    path::{Node, Resolved},
+    path::{OpenedPath, Resolved},
     task::Task,
 };
 use crate::files::{is_bytecode, is_cache, is_temporary};
@@ -19,7 +19,7 @@ use std::{
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Leeway {
+pub enum NewNames {
     /// Other jobs run beside it, and would see its new names, so it may make none.
     Beside,
     Alone,
@@ -41,17 +41,17 @@ pub enum Refusal {
 /// What `chattr` asks. The last is `FS_IOC_FSSETXATTR`.
 const FLAG_REQUESTS: [libc::Ioctl; 3] = [libc::FS_IOC_SETFLAGS, libc::FS_IOC_SETVERSION, 0x401c_5820];
 
-pub struct Guard {
+pub struct WriteGuard {
     /// All below these may be changed.
     open: Vec<PathBuf>,
-    leeway: Leeway,
+    leeway: NewNames,
     own: Mutex<BTreeSet<PathBuf>>,
     /// The first refusal, other than of a change to a cache.
     pub refused: OnceLock<Refusal>,
 }
 
-impl Guard {
-    pub fn new(mut open: Vec<PathBuf>, leeway: Leeway) -> Self {
+impl WriteGuard {
+    pub fn new(mut open: Vec<PathBuf>, leeway: NewNames) -> Self {
         open.push("/proc".into());
         Self { open, leeway, own: Mutex::default(), refused: OnceLock::new() }
     }
@@ -84,15 +84,15 @@ impl Guard {
             let socket = task.resolve(libc::AT_FDCWD, Some(path).filter(|it| !it.is_empty())?, true, &mut |_, _, _| {});
             return match call.number {
                 libc::SYS_bind => self.may_make(socket.ok()?),
-                _ => self.may_change(&socket.ok()?.found.filter(|_| self.leeway == Leeway::Rehearsal)?),
+                _ => self.may_change(&socket.ok()?.found.filter(|_| self.leeway == NewNames::Rehearsal)?),
             };
         }
         if call.number == libc::SYS_ioctl && FLAG_REQUESTS.contains(&(call.arguments[1] as u32).into()) {
             return self.may_change(&task.resolve(call.int(0), b"", true, &mut |_, _, _| {}).ok()?.found?);
         }
         match calls::decode(task, call).ok()? {
-            Request::Open(_, flags) if flags & libc::O_PATH != 0 => None,
-            Request::Open(path, flags) => {
+            FileCall::Open(_, flags) if flags & libc::O_PATH != 0 => None,
+            FileCall::Open(path, flags) => {
                 let (has, writes) = (|flag| flags & flag == flag, flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0);
                 let is_new = has(libc::O_CREAT | libc::O_EXCL);
                 let resolved =
@@ -100,20 +100,20 @@ impl Guard {
                 match resolved.found.as_ref().map(|node| (node, node.kind())) {
                     None if has(libc::O_CREAT) => self.may_make(resolved),
                     Some((node, libc::S_IFREG | libc::S_IFBLK)) if writes && !is_new => self.may_change(node),
-                    Some((node, libc::S_IFIFO)) if self.leeway == Leeway::Rehearsal => self.may_change(node),
+                    Some((node, libc::S_IFIFO)) if self.leeway == NewNames::Rehearsal => self.may_change(node),
                     _ => None,
                 }
             }
-            Request::Make(path) => self.may_make(find(path, false)?),
-            Request::Remove(path) => self.may_change(&find(path, false)?.found?),
-            Request::Truncate(path, _) => self.may_change(&find(path, true)?.found?),
-            Request::Attributes { path, follow, .. } => self.may_change(&find(path, follow)?.found?),
-            Request::Link(to) => {
+            FileCall::Make(path) => self.may_make(find(path, false)?),
+            FileCall::Remove(path) => self.may_change(&find(path, false)?.found?),
+            FileCall::Truncate(path, _) => self.may_change(&find(path, true)?.found?),
+            FileCall::Attributes { path, follow, .. } => self.may_change(&find(path, follow)?.found?),
+            FileCall::Link(to) => {
                 // A second name would be a way to change the file.
                 let [from, _] = ends(task, call)?;
                 Some((from.symlink_metadata().is_err() || self.may_touch(&from)) && self.may_make(find(to, false)?)?)
             }
-            Request::Rename { from, to, .. } => {
+            FileCall::Rename { from, to, .. } => {
                 let (from, to) = (find(from, false)?.found?, find(to, false)?);
                 let may_arrive = || match &to.found {
                     Some(node) => self.may_change(node),
@@ -134,7 +134,7 @@ impl Guard {
         self.open.iter().any(|open| path.starts_with(open)) || self.own().contains(path)
     }
 
-    fn may_change(&self, node: &Node) -> Option<bool> {
+    fn may_change(&self, node: &OpenedPath) -> Option<bool> {
         let path = node.path().ok()?;
         Some(node.status.st_nlink == 0 || !path.is_absolute() || self.may_touch(&path))
     }
@@ -149,7 +149,7 @@ impl Guard {
         if self.is_open(&path) {
             return Some(true);
         }
-        let has_leeway = self.leeway == Leeway::Alone || self.leeway == Leeway::Rehearsal && is_temporary(&path);
+        let has_leeway = self.leeway == NewNames::Alone || self.leeway == NewNames::Rehearsal && is_temporary(&path);
         Some(if has_leeway && !is_cache(&path) { self.own().insert(path) } else { self.refuse(&path) })
     }
 
@@ -166,14 +166,14 @@ impl Guard {
 
     /// Programs do without their caches. A set-up may be there to fill one.
     fn refuse(&self, path: &Path) -> bool {
-        if !(if self.leeway == Leeway::Rehearsal { is_bytecode(path) } else { is_cache(path) }) {
+        if !(if self.leeway == NewNames::Rehearsal { is_bytecode(path) } else { is_cache(path) }) {
             self.refused.get_or_init(|| Refusal::Change(path.into()));
         }
         false
     }
 }
 
-impl Drop for Guard {
+impl Drop for WriteGuard {
     fn drop(&mut self) {
         for path in self.own().iter().rev() {
             // Most are gone already, and a folder stays if someone else has put a file in it.

@@ -20,7 +20,7 @@ impl Call {
 }
 
 /// What becomes of a call that is about to run.
-pub enum Entry<Pending> {
+pub enum CallAction<Pending> {
     Run,
     /// It does not run, and fails.
     Refuse(Errno),
@@ -37,15 +37,15 @@ pub enum Entry<Pending> {
     },
 }
 
-impl<Pending> Entry<Pending> {
-    pub fn map<T>(self, change: impl FnOnce(Pending) -> T) -> Entry<T> {
+impl<Pending> CallAction<Pending> {
+    pub fn map<T>(self, change: impl FnOnce(Pending) -> T) -> CallAction<T> {
         match self {
-            Self::Run => Entry::Run,
-            Self::Refuse(errno) => Entry::Refuse(errno),
-            Self::Await(pending) => Entry::Await(change(pending)),
-            Self::Alone(pending) => Entry::Alone(change(pending)),
-            Self::Instead(with, pending) => Entry::Instead(with, change(pending)),
-            Self::Replace { with, result } => Entry::Replace { with, result },
+            Self::Run => CallAction::Run,
+            Self::Refuse(errno) => CallAction::Refuse(errno),
+            Self::Await(pending) => CallAction::Await(change(pending)),
+            Self::Alone(pending) => CallAction::Alone(change(pending)),
+            Self::Instead(with, pending) => CallAction::Instead(with, change(pending)),
+            Self::Replace { with, result } => CallAction::Replace { with, result },
         }
     }
 }
@@ -66,7 +66,7 @@ pub trait Handler: Send + 'static {
         None
     }
 
-    fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending>;
+    fn enter(&mut self, task: Task, call: &Call) -> CallAction<Self::Pending>;
 
     /// What an awaited call is to return in place of `value`.
     fn amend(&mut self, _task: Task, _call: &Call, value: i64) -> i64 {
@@ -96,7 +96,7 @@ pub trait Handler: Send + 'static {
 }
 
 /// What runs on the tracer's thread, and decides when each task goes on.
-pub trait Driver {
+pub trait TaskDriver {
     type Outcome: Send + 'static;
 
     fn seize(&mut self, task: Task) -> nix::Result<()>;

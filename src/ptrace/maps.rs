@@ -1,7 +1,7 @@
 //! What a task has mapped, from its `maps` in `/proc`.
 
 use super::task::Task;
-use crate::files::Key;
+use crate::files::InodeKey;
 use std::{fs, io, ops::Range, os::unix::fs::MetadataExt};
 
 pub struct Mapping {
@@ -13,7 +13,7 @@ pub struct Mapping {
     /// Where in its file it starts.
     pub offset: u64,
     /// Some file systems, such as btrfs, give another device here than `stat` does.
-    pub key: Key,
+    pub key: InodeKey,
     /// As the task sees it. Only that of a file starts with a slash.
     pub path: Vec<u8>,
 }
@@ -40,7 +40,7 @@ impl Mapping {
             is_code: permissions.contains('x'),
             is_shared: permissions.contains('s'),
             offset: number(offset)?,
-            key: Key { device: libc::makedev(major as u32, minor as u32), inode: inode.parse().ok()? },
+            key: InodeKey { device: libc::makedev(major as u32, minor as u32), inode: inode.parse().ok()? },
             path: fields.next().unwrap_or_default().trim_ascii_start().into(),
         })
     }

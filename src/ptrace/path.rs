@@ -3,7 +3,7 @@
 //! One call cannot do it: an absolute link would lead into our own root, and `/proc/self` to us.
 
 use super::task::Task;
-use crate::files::{self, Key};
+use crate::files::{self, InodeKey};
 use crate::model::{Body, Contents, Inode, Time};
 use nix::{
     errno::Errno,
@@ -36,23 +36,23 @@ const MOST_LINKS: u32 = 40;
 const PROC_ROOT_INODE: u64 = 1;
 
 /// A file of any kind, held by an `O_PATH` descriptor.
-pub struct Node {
+pub struct OpenedPath {
     handle: OwnedFd,
     pub status: FileStat,
 }
 
 /// Is given a directory, the name looked up in it, and what that led to.
-type Visit<'a> = dyn FnMut(&Node, &[u8], Option<&Node>) + 'a;
+type Visit<'a> = dyn FnMut(&OpenedPath, &[u8], Option<&OpenedPath>) + 'a;
 
 /// Where a path ends.
 pub struct Resolved {
     /// The directory and the last name looked up in it. A path that is empty, or all slashes, has none.
-    pub entry: Option<(Node, Vec<u8>)>,
+    pub entry: Option<(OpenedPath, Vec<u8>)>,
     /// Nothing, if only the last name is missing.
-    pub found: Option<Node>,
+    pub found: Option<OpenedPath>,
 }
 
-impl Node {
+impl OpenedPath {
     fn open(from: impl AsFd, path: &[u8], flags: OFlag) -> nix::Result<Self> {
         let handle = openat(from, path, flags | OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
         Ok(Self { status: fstat(&handle)?, handle })
@@ -123,12 +123,13 @@ impl Task {
         follow: bool,
         visit: &mut Visit,
     ) -> nix::Result<Resolved> {
-        let top = || Node::at(root.map_or_else(|| self.proc("root"), |root| self.handle(root)));
-        let mut here = if path.starts_with(b"/") { top()? } else { Node::at(self.handle(from))? };
+        let top = || OpenedPath::at(root.map_or_else(|| self.proc("root"), |root| self.handle(root)));
+        let mut here = if path.starts_with(b"/") { top()? } else { OpenedPath::at(self.handle(from))? };
         let (mut waiting, mut links): (Vec<_>, _) = (components(path).collect(), 0);
         let mut entry = None;
         while let Some(name) = waiting.pop() {
-            let is_at_top = root.is_some() && name == b".." && Key::from(&here.status) == Key::from(&top()?.status);
+            let is_at_top =
+                root.is_some() && name == b".." && InodeKey::from(&here.status) == InodeKey::from(&top()?.status);
             let found = match here.child(if is_at_top { b"." } else { &name }) {
                 Err(Errno::ENOENT) => None,
                 // The directory's own mode has had a say.
@@ -147,9 +148,9 @@ impl Task {
                 let in_proc = fstatfs(&here.handle)?.filesystem_type() == PROC_SUPER_MAGIC;
                 if in_proc && here.status.st_ino != PROC_ROOT_INODE {
                     // Such a link leads straight to a file, whatever its text.
-                    found = Node::open(&here.handle, &name, OFlag::empty())?;
+                    found = OpenedPath::open(&here.handle, &name, OFlag::empty())?;
                 } else if in_proc && matches!(&name[..], b"self" | b"thread-self") {
-                    found = Node::at(self.proc(""))?;
+                    found = OpenedPath::at(self.proc(""))?;
                 } else {
                     let target = found.target()?;
                     waiting.extend(components(target.as_bytes()));

@@ -23,10 +23,10 @@ const STACK_BYTES: usize = 64 << 10;
 
 /// The step at which a child failed. It is plain data, so that a child can make one.
 #[derive(Clone, Copy)]
-pub struct Failure(&'static str, Errno);
+pub struct ChildFailure(&'static str, Errno);
 
-pub fn step<T>(doing: &'static str, result: nix::Result<T>) -> Result<T, Failure> {
-    result.map_err(|errno| Failure(doing, errno))
+pub fn step<T>(doing: &'static str, result: nix::Result<T>) -> Result<T, ChildFailure> {
+    result.map_err(|errno| ChildFailure(doing, errno))
 }
 
 /// A program and its surroundings, made ready before the clone.
@@ -38,7 +38,7 @@ pub struct Launch<'a> {
     pub errors: BorrowedFd<'a>,
     pub placement: Placement<'a>,
     /// The child's last step before `execve`. It keeps to the rule at the top of this file.
-    pub prepare: &'a dyn Fn() -> Result<(), Failure>,
+    pub prepare: &'a dyn Fn() -> Result<(), ChildFailure>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,18 +68,18 @@ impl Launch<'_> {
     }
 
     /// Gives the child, which may exist even after a failure. It runs `last` with its id as we know it.
-    pub fn spawn(&self, last: &dyn Fn(Pid) -> Result<(), Failure>) -> (Option<Pid>, Result<(), TraceError>) {
+    pub fn spawn(&self, last: &dyn Fn(Pid) -> Result<(), ChildFailure>) -> (Option<Pid>, Result<(), TraceError>) {
         let terminated = |strings: Vec<*const c_char>| [strings, vec![ptr::null()]].concat();
         let arguments = terminated(self.arguments.iter().map(|text| text.as_ptr()).collect());
         let environment = terminated(self.environment.iter().map(|text| text.as_ptr()).collect());
         let (child, failure) = (Cell::new(0), Cell::new(None));
-        let attempt = |result: Result<(), Failure>| failure.set(failure.get().or(result.err()));
+        let attempt = |result: Result<(), ChildFailure>| failure.set(failure.get().or(result.err()));
         let become_program = || {
             attempt(self.settle().and_then(|()| last(Pid::from_raw(child.get()))).and_then(|()| {
                 step("unblock signals", SigSet::empty().thread_set_mask())?;
                 // SAFETY: both arrays end in a null pointer, and their strings outlive the call.
                 unsafe { libc::execve(arguments[0], arguments.as_ptr(), environment.as_ptr()) };
-                Err(Failure("start a program", Errno::last()))
+                Err(ChildFailure("start a program", Errno::last()))
             }));
         };
         let create = |flags| vfork(flags, &become_program, &child).map(drop);
@@ -104,12 +104,12 @@ impl Launch<'_> {
             }
         });
         attempt(step("unblock signals", mask.thread_set_mask()));
-        let result = failure.get().map_or(Ok(()), |Failure(doing, errno)| Err(cannot(doing)(errno)));
+        let result = failure.get().map_or(Ok(()), |ChildFailure(doing, errno)| Err(cannot(doing)(errno)));
         ((child.get() != 0).then(|| Pid::from_raw(child.get())), result)
     }
 
     /// Runs in the child.
-    fn settle(&self) -> Result<(), Failure> {
+    fn settle(&self) -> Result<(), ChildFailure> {
         // Without our terminal, it neither draws over the explorer nor hears Ctrl-C.
         step("start a session", unistd::setsid())?;
         step("redirect input", unistd::dup2_stdin(self.input))?;

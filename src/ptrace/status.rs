@@ -13,7 +13,7 @@ const SHOWN_DEVICE: u64 = 2;
 
 /// Where a kind of status has its size, its count of blocks and the first of its times, and how many those are.
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct StatLayout {
     size: usize,
     blocks: usize,
     times: (usize, usize),
@@ -21,7 +21,7 @@ pub struct Layout {
     device: (usize, fn(u64) -> u64),
 }
 
-impl Layout {
+impl StatLayout {
     pub const STAT: Self = Self {
         size: offset_of!(libc::stat, st_size),
         blocks: offset_of!(libc::stat, st_blocks),

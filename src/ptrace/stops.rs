@@ -2,8 +2,8 @@
 
 use super::{
     filter::{NATIVE_ARCHITECTURE, X32_BIT},
-    guard::Guard,
-    handler::{Call, Driver, Entry, Handler},
+    guard::WriteGuard,
+    handler::{Call, CallAction, Handler, TaskDriver},
     task::Task,
 };
 use crate::model::Exit;
@@ -27,17 +27,17 @@ const MAX_ERRNO: i64 = 4095;
 
 /// The tasks that have not been seen to end. Another thread wakes the tracer by killing them.
 #[derive(Clone, Default)]
-pub struct Roster(Arc<Mutex<Living>>);
+pub struct LiveTasks(Arc<Mutex<TaskSet>>);
 
 #[derive(Default)]
-pub struct Living {
+pub struct TaskSet {
     pub tasks: FxHashSet<Task>,
     /// A task that appears from now on is killed too.
     doomed: bool,
 }
 
-impl Roster {
-    pub fn lock(&self) -> MutexGuard<'_, Living> {
+impl LiveTasks {
+    pub fn lock(&self) -> MutexGuard<'_, TaskSet> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -79,15 +79,15 @@ enum Awaited<Pending> {
 
 pub(super) struct Stops<H: Handler> {
     handler: H,
-    guard: Option<Arc<Guard>>,
-    roster: Roster,
+    guard: Option<Arc<WriteGuard>>,
+    roster: LiveTasks,
     awaited: FxHashMap<Task, Awaited<H::Pending>>,
     /// The task whose call runs alone, and those that stopped at a call meanwhile.
     alone: Option<Task>,
     held: VecDeque<Task>,
 }
 
-impl<H: Handler> Driver for Stops<H> {
+impl<H: Handler> TaskDriver for Stops<H> {
     type Outcome = H;
 
     fn seize(&mut self, task: Task) -> nix::Result<()> {
@@ -125,7 +125,7 @@ impl<H: Handler> Driver for Stops<H> {
 }
 
 impl<H: Handler> Stops<H> {
-    pub fn new(handler: H, guard: Option<Arc<Guard>>, roster: Roster) -> Self {
+    pub fn new(handler: H, guard: Option<Arc<WriteGuard>>, roster: LiveTasks) -> Self {
         Self { handler, guard, roster, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
     }
 
@@ -179,20 +179,20 @@ impl<H: Handler> Stops<H> {
             return self.resume(task, 0);
         };
         let is_allowed = self.guard.as_ref().is_none_or(|guard| guard.allows(task, &call));
-        match if is_allowed { self.handler.enter(task, &call) } else { Entry::Refuse(Errno::EROFS) } {
-            Entry::Run => {}
-            Entry::Refuse(errno) => skip(task, errno)?,
-            Entry::Await(pending) => _ = self.awaited.insert(task, Awaited::Call(call, pending)),
-            Entry::Alone(pending) => {
+        match if is_allowed { self.handler.enter(task, &call) } else { CallAction::Refuse(Errno::EROFS) } {
+            CallAction::Run => {}
+            CallAction::Refuse(errno) => skip(task, errno)?,
+            CallAction::Await(pending) => _ = self.awaited.insert(task, Awaited::Call(call, pending)),
+            CallAction::Alone(pending) => {
                 self.awaited.insert(task, Awaited::Call(call, pending));
                 self.alone = Some(task);
             }
-            Entry::Instead(with, pending) => {
+            CallAction::Instead(with, pending) => {
                 set_call(task, &with)?;
                 self.awaited.insert(task, Awaited::Instead(call, pending));
                 self.alone = Some(task);
             }
-            Entry::Replace { with, result } => {
+            CallAction::Replace { with, result } => {
                 let own = set_call(task, &with)?;
                 self.awaited.insert(task, Awaited::Replaced(Box::new(libc::user_regs_struct { rax: result, ..own })));
                 self.alone = Some(task);

@@ -3,7 +3,7 @@
 //! Moments are nanoseconds since 1970.
 
 use super::{
-    handler::{Call, Entry},
+    handler::{Call, CallAction},
     task::Task,
 };
 use crate::files::{EPOCH, SECOND};
@@ -37,7 +37,7 @@ pub struct Timeline {
 }
 
 /// A `timespec` in a task's memory that holds a real moment for the length of a call, with what it held before.
-pub struct Lent(u64, Vec<u8>);
+pub struct RewrittenDeadline(u64, Vec<u8>);
 
 fn read(clock: ClockId) -> i128 {
     clock.now().map(Duration::from).unwrap_or_default().as_nanos() as i128
@@ -110,7 +110,7 @@ impl Timeline {
     }
 
     /// Answers a call that reads the date. One that waits until a date is lent the real one.
-    pub fn enter(&mut self, task: Task, call: &Call) -> nix::Result<Entry<Lent>> {
+    pub fn enter(&mut self, task: Task, call: &Call) -> nix::Result<CallAction<RewrittenDeadline>> {
         let [first, second, third, fourth, ..] = call.arguments;
         let is_date = matches!(call.int(0), libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI);
         let is_absolute = call.int(1) & libc::TIMER_ABSTIME != 0;
@@ -123,15 +123,15 @@ impl Timeline {
                 libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2 | libc::FUTEX_WAIT_REQUEUE_PI => {
                     fourth
                 }
-                _ => return Ok(Entry::Run),
+                _ => return Ok(CallAction::Run),
             },
-            _ => return Ok(Entry::Run),
+            _ => return Ok(CallAction::Run),
         };
         // A bad address fails the call too.
-        Ok(self.lend(task, deadline).ok().flatten().map_or(Entry::Run, Entry::Await))
+        Ok(self.lend(task, deadline).ok().flatten().map_or(CallAction::Run, CallAction::Await))
     }
 
-    fn answer(&mut self, task: Task, call: &Call, address: u64) -> nix::Result<Entry<Lent>> {
+    fn answer(&mut self, task: Task, call: &Call, address: u64) -> nix::Result<CallAction<RewrittenDeadline>> {
         self.leap(real_now(), READING);
         let Time { seconds, nanoseconds } = Time::from_nanoseconds(self.now());
         let (words, result) = match call.number {
@@ -143,15 +143,15 @@ impl Timeline {
             task.write(call.arguments[1], &[0; 8])?;
         }
         match (address != 0).then(|| task.write(address, bytemuck::cast_slice(&words))) {
-            Some(Err(Errno::EFAULT)) => Ok(Entry::Refuse(Errno::EFAULT)),
-            written => {
-                written.transpose().map(|_| Entry::Replace { with: Call { number: libc::SYS_getpid, ..*call }, result })
-            }
+            Some(Err(Errno::EFAULT)) => Ok(CallAction::Refuse(Errno::EFAULT)),
+            written => written
+                .transpose()
+                .map(|_| CallAction::Replace { with: Call { number: libc::SYS_getpid, ..*call }, result }),
         }
     }
 
     /// A moment tells which clock it is of: an uptime is small, and one that another thread has lent is real already.
-    fn lend(&self, task: Task, address: u64) -> nix::Result<Option<Lent>> {
+    fn lend(&self, task: Task, address: u64) -> nix::Result<Option<RewrittenDeadline>> {
         let before = task.read(address, 16)?;
         let [seconds, nanoseconds]: [i64; 2] = bytemuck::pod_read_unaligned(&before);
         let (moment, now, real) = (i128::from(seconds) * SECOND + i128::from(nanoseconds), self.now(), real_now());
@@ -160,11 +160,12 @@ impl Timeline {
             return Ok(None);
         }
         let Time { seconds, nanoseconds } = Time::from_nanoseconds(real + moment - now);
-        task.write(address, bytemuck::bytes_of(&[seconds, nanoseconds.into()])).map(|()| Some(Lent(address, before)))
+        task.write(address, bytemuck::bytes_of(&[seconds, nanoseconds.into()]))
+            .map(|()| Some(RewrittenDeadline(address, before)))
     }
 }
 
-impl Lent {
+impl RewrittenDeadline {
     pub fn restore(&self, task: Task) -> nix::Result<()> {
         task.write(self.0, &self.1)
     }

@@ -7,10 +7,10 @@
 use super::{
     error::{TraceError, cannot},
     filter::{Calls, Filter},
-    guard::Guard,
-    handler::{Call, Driver, Entry, Handler},
-    spawn::{self, Failure, Launch, Placement, step},
-    stops::{Roster, Stops},
+    guard::WriteGuard,
+    handler::{Call, CallAction, Handler, TaskDriver},
+    spawn::{self, ChildFailure, Launch, Placement, step},
+    stops::{LiveTasks, Stops},
     task::Task,
 };
 use crate::model::Exit;
@@ -36,7 +36,7 @@ use std::{
 /// A child waits this long to be seized, so that it cannot outlive a tearline that is killed just then.
 const SEIZE_TIMEOUT: Duration = Duration::from_secs(60);
 
-enum Request {
+enum TracerRequest {
     /// Seize the child that sends its id over this socket, and trace until it ends.
     Start(UnixStream),
     /// Trace until no task is left.
@@ -46,8 +46,8 @@ enum Request {
 /// Dropping it kills every task.
 pub struct Tracer<H> {
     filter: Filter,
-    roster: Roster,
-    thread: Option<(Sender<Request>, JoinHandle<H>)>,
+    roster: LiveTasks,
+    thread: Option<(Sender<TracerRequest>, JoinHandle<H>)>,
     answers: Receiver<io::Result<Option<Exit>>>,
     /// It has a byte for each answer.
     bell: io::PipeReader,
@@ -55,26 +55,26 @@ pub struct Tracer<H> {
 
 impl<H: Handler> Tracer<H> {
     /// Its tasks run freely between the calls that the handler asks for.
-    pub fn new(handler: H, guard: Option<Arc<Guard>>) -> Result<Self, TraceError> {
+    pub fn new(handler: H, guard: Option<Arc<WriteGuard>>) -> Result<Self, TraceError> {
         Self::driven(Filter::sparing(H::calls()), |roster| Stops::new(handler, guard, roster))
     }
 }
 
 impl<H: Send + 'static> Tracer<H> {
-    pub fn driven<D: Driver<Outcome = H>>(
+    pub fn driven<D: TaskDriver<Outcome = H>>(
         filter: Filter,
-        make: impl FnOnce(Roster) -> D + Send + 'static,
+        make: impl FnOnce(LiveTasks) -> D + Send + 'static,
     ) -> Result<Self, TraceError> {
         let (bell, mut ring) = io::pipe().map_err(cannot("make a pipe"))?;
         let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
-        let roster = Roster::default();
+        let roster = LiveTasks::default();
         let shared = roster.clone();
         let serve = move || {
             let mut driver = make(shared);
             for request in asked {
                 let first = match request {
-                    Request::Start(socket) => seize(&mut driver, socket).map(Some),
-                    Request::Linger => Ok(None),
+                    TracerRequest::Start(socket) => seize(&mut driver, socket).map(Some),
+                    TracerRequest::Linger => Ok(None),
                 };
                 // The owner keeps both other ends until it has joined this thread.
                 let _ = answer.send(first.and_then(|first| Ok(driver.follow(first)?)));
@@ -92,8 +92,8 @@ impl<H: Send + 'static> Tracer<H> {
     pub fn start(&mut self, launch: &Launch) -> Result<Task, TraceError> {
         let (ours, theirs) = UnixStream::pair().map_err(cannot("make a socket"))?;
         ours.set_read_timeout(Some(SEIZE_TIMEOUT)).map_err(cannot("make a socket"))?;
-        self.ask(Request::Start(theirs));
-        let submit = |id: Pid| -> Result<(), Failure> {
+        self.ask(TracerRequest::Start(theirs));
+        let submit = |id: Pid| -> Result<(), ChildFailure> {
             step("reach the tracer", unistd::write(&ours, &id.as_raw().to_ne_bytes()))?;
             let mut errno = [Errno::EPIPE as u8];
             step("reach the tracer", unistd::read(&ours, &mut errno))?;
@@ -114,7 +114,7 @@ impl<H: Send + 'static> Tracer<H> {
 
     /// Goes on tracing what a program left running. [`Self::answer`] gives `None` once all of it has ended.
     pub fn linger(&mut self) {
-        self.ask(Request::Linger);
+        self.ask(TracerRequest::Linger);
     }
 
     /// Waits for what was last asked. The tracer's descriptor is readable when this would not block.
@@ -141,7 +141,7 @@ impl<H: Send + 'static> Tracer<H> {
         self.join().ok_or_else(|| cannot("hear from the tracer")(Errno::EPIPE))
     }
 
-    fn ask(&self, request: Request) {
+    fn ask(&self, request: TracerRequest) {
         // If the thread has died, `answer` says so.
         let _ = self.thread.as_ref().map(|(requests, _)| requests.send(request));
     }
@@ -156,7 +156,7 @@ impl<H> Tracer<H> {
     }
 }
 
-pub(super) fn seize(driver: &mut impl Driver, mut socket: UnixStream) -> io::Result<Task> {
+pub(super) fn seize(driver: &mut impl TaskDriver, mut socket: UnixStream) -> io::Result<Task> {
     let mut id = [0; size_of::<i32>()];
     socket.read_exact(&mut id)?;
     let task = Task(Pid::from_raw(i32::from_ne_bytes(id)));
@@ -186,9 +186,9 @@ pub(super) fn probe() -> Result<Option<Exit>, TraceError> {
         fn calls() -> Calls {
             Calls::Only(&[libc::SYS_execve])
         }
-        fn enter(&mut self, task: Task, call: &Call) -> Entry<()> {
+        fn enter(&mut self, task: Task, call: &Call) -> CallAction<()> {
             // A sandbox may allow ptrace and yet forbid reading memory.
-            task.read_string(call.arguments[0]).map_or_else(Entry::Refuse, |_| Entry::Run)
+            task.read_string(call.arguments[0]).map_or_else(CallAction::Refuse, |_| CallAction::Run)
         }
         fn exit(&mut self, _: Task, _: &Call, (): (), _: Result<u64, Errno>) {}
         fn abandoned(&mut self, _: Task, _: &Call, (): ()) {}

@@ -1,20 +1,20 @@
-//! Searches a program's schedules, shrinks a failure, and plays a run again.
+//! Races: searches a program's schedules, shrinks a failure, and replays, forks and describes a run.
 
+mod crash_tests;
+mod divergence;
 mod lanes;
 mod notation;
+mod racing;
 mod replay;
+mod report;
 mod search;
 mod shrink;
+mod steps;
 mod variables;
 
-pub use notation::{parse_schedule, write_schedule};
-pub use replay::{Divergence, changed_inputs, divergence, files_digest};
-pub use search::{Census, Outcome, Progress, Race, Shrunk, Trial};
-pub use variables::needed;
-
-use crate::ptrace::TraceError;
-use crate::record::program::ProgramError;
-
-pub fn is_stop(error: &ProgramError) -> bool {
-    matches!(error, ProgramError::Trace(TraceError::Stopped))
-}
+pub use notation::parse_schedule;
+pub use racing::{RaceRequest, SearchOptions, race};
+pub use replay::Replayed;
+pub use report::{RaceReport, RunReport};
+pub use search::Progress;
+pub use steps::{StepSite, StepView};

@@ -1,13 +1,13 @@
 //! A schedule as one word: `1.1@4:1.2,1@9+500`, or `usual` for one with no preemption.
 
-use crate::scheduler::{Action, Preemption};
+use crate::scheduler::{Preemption, PreemptionKind};
 
 const USUAL: &str = "usual";
 
 pub fn write_schedule(preemptions: &[Preemption]) -> String {
     let word = |Preemption { thread, step, action }: &Preemption| match action {
-        Action::SwitchTo(other) => format!("{thread}@{step}:{other}"),
-        Action::Stall(microseconds) => format!("{thread}@{step}+{microseconds}"),
+        PreemptionKind::SwitchTo(other) => format!("{thread}@{step}:{other}"),
+        PreemptionKind::Stall(microseconds) => format!("{thread}@{step}+{microseconds}"),
     };
     if preemptions.is_empty() { USUAL.into() } else { preemptions.iter().map(word).collect::<Vec<_>>().join(",") }
 }
@@ -24,8 +24,8 @@ fn preemption(word: &str) -> Option<Preemption> {
     let lineage = |text: &str| text.split('.').all(|part| part.parse::<u32>().is_ok()).then(|| text.to_owned());
     let (thread, rest) = word.split_once('@')?;
     let (step, action) = match (rest.split_once(':'), rest.split_once('+')) {
-        (Some((step, other)), _) => (step, Action::SwitchTo(lineage(other)?)),
-        (_, Some((step, microseconds))) => (step, Action::Stall(microseconds.parse::<u32>().ok()?.into())),
+        (Some((step, other)), _) => (step, PreemptionKind::SwitchTo(lineage(other)?)),
+        (_, Some((step, microseconds))) => (step, PreemptionKind::Stall(microseconds.parse::<u32>().ok()?.into())),
         _ => return None,
     };
     Some(Preemption { thread: lineage(thread)?, step: step.parse().ok()?, action })

@@ -1,71 +1,186 @@
-//! Compares a run with its replay, and its inputs with what this machine has.
+//! Plays a stored run again: to verify it, under gdb, or to vary its end.
 
-use crate::model::{Body, Digest, Event, Inode, Operation, Stream};
-use crate::record::program::Played;
-use crate::scheduler::{Input, Run};
-use std::path::Path;
+use super::{
+    divergence::{self, Divergence},
+    steps::StepView,
+    variables,
+};
+use crate::model::Digest;
+use crate::record::program::PreparedProgram;
+use crate::scheduler::{self, Ending, Input, RunOptions, Schedule, StandIns};
+use crate::search::Stop;
+use crate::store::StoredRun;
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use std::{ffi::OsString, process::Command, sync::Arc};
 
-/// The first way in which a replay is not the run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Divergence {
-    Step(usize),
-    /// Each step is the same, and this is not.
-    Output(&'static str),
+/// A report names this many inputs or variables, and counts the rest.
+const NAMED: usize = 12;
+
+#[derive(Serialize)]
+pub struct Replayed {
+    pub run: Digest,
+    pub same: bool,
+    pub steps: u64,
+    pub trace: Digest,
+    pub ending: String,
+    pub changed_inputs: Vec<ChangedInput>,
+    /// The first step that differs, as it was and as it is. One of them may have ended before it.
+    pub first_difference: Option<usize>,
+    pub recorded: Option<StepView>,
+    pub replayed: Option<StepView>,
+    /// What differs where no step does, or why the program could not be played.
+    pub problem: Option<String>,
+    /// Those whose values the store lacks, and that are unset here or of another length.
+    pub changed_variables: Vec<String>,
+    #[serde(skip)]
+    withholds: bool,
 }
 
-/// Covers every change to the working folder, every barrier and every mark. It covers the base too, which holds what no
-/// operation does: a new link's target, a new file's permissions, and the synced data of a file that was moved in.
-pub fn files_digest(stream: &Stream) -> Digest {
-    stream.events.iter().fold(Digest::of(&stream.steady_base()), |so_far, event| event.after(so_far))
+#[derive(Serialize)]
+pub struct ChangedInput {
+    pub path: String,
+    pub change: &'static str,
 }
 
-/// A stream of format 1 has no times or attributes, and fewer marks and stores to mappings, so only its end can be compared.
-fn is_same_stream(then: &Stream, now: &Stream) -> bool {
-    let end = |stream: &Stream| {
-        let mut inodes = stream.base.to_vec();
-        let operations =
-            stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { Some(it) } else { None });
-        operations.flat_map(Operation::effects).for_each(|effect| inodes[effect.file.0 as usize].apply(&effect.action));
-        let body = |inode: &Inode| match &inode.body {
-            Body::File(contents) => Digest::of(&(contents.size(), contents.digest(0..contents.size()))),
-            other => Digest::of(other),
-        };
-        Digest::of(&inodes.iter().map(body).collect::<Vec<_>>())
-    };
-    match then.base.first().and_then(|root| root.attributes.modified) {
-        Some(_) => files_digest(then) == files_digest(now),
-        None => end(then) == end(now),
+/// All that it takes to play a run again.
+pub(super) struct ReplaySetting {
+    pub stage: PreparedProgram,
+    pub options: RunOptions,
+    changed_inputs: Vec<ChangedInput>,
+    changed_variables: Vec<OsString>,
+}
+
+impl Replayed {
+    /// What differs, a line each.
+    pub fn differences(&self) -> Vec<String> {
+        let inputs = self.changed_inputs.iter().take(NAMED).map(|it| format!("input {} {}", it.path, it.change));
+        let mut lines: Vec<_> = inputs.collect();
+        lines.extend(
+            (self.changed_inputs.len() > NAMED)
+                .then(|| format!("and {} more inputs", self.changed_inputs.len() - NAMED)),
+        );
+        if let Some(step) = self.first_difference {
+            let line = |view: &Option<StepView>| view.as_ref().map_or("nothing: it has ended".into(), StepView::line);
+            lines.push(format!("step {step} is the first that differs"));
+            lines.extend([
+                format!("  recorded  {}", line(&self.recorded)),
+                format!("  replayed  {}", line(&self.replayed)),
+            ]);
+        }
+        lines.extend(self.problem.clone());
+        if !self.same && self.changed_inputs.is_empty() && self.withholds {
+            lines.push(match &self.changed_variables[..] {
+                [] => "the store keeps few values of the environment, so one of the others may have changed".into(),
+                names => format!("these variables are not set as they were: {}", names.join(" ")),
+            });
+        }
+        lines
     }
 }
 
-pub fn divergence(run: &Run, stream: &Stream, again: &Played) -> Option<Divergence> {
-    let outputs = [
-        ("trace", run.trace == again.run.trace),
-        ("ending", run.ending == again.run.ending),
-        ("standard output", run.stdout.digest == again.run.stdout.digest),
-        ("standard error", run.stderr.digest == again.run.stderr.digest),
-        ("stream", is_same_stream(stream, &again.recording.stream)),
-    ];
-    let output = outputs.into_iter().find(|(_, same)| !same).map(|(name, _)| Divergence::Output(name));
-    run.first_difference(&again.run).map(Divergence::Step).or(output)
-}
-
-/// Each input that is not here as the run found it, with what has become of it.
-pub fn changed_inputs(run: &Run) -> Vec<(&Path, &'static str)> {
-    let changed = run.inputs.iter().filter_map(|(path, then)| {
-        let (path, now) = (Path::new(path), then.here(Path::new(path)));
-        let change = match (then, &now) {
-            _ if then.is_like(&now) => return None,
-            (_, Input::Missing) => "is missing",
-            (Input::Missing, _) => "exists, and did not then",
-            (Input::File { contents, size, .. }, Input::File { contents: now, size: size_now, .. }) => {
-                if (contents, size) == (now, size_now) { "has other permissions" } else { "has other contents" }
-            }
-            (Input::Directory(_), Input::Directory(_)) => "has other entries",
-            (Input::Link(_), Input::Link(_)) => "links to another place",
-            _ => "is another kind of file",
+impl StoredRun {
+    /// Verifies every step, the ending, and the hashes of what the run printed and wrote.
+    pub fn replay(&self, stop: &Stop) -> Result<Replayed> {
+        let ReplaySetting { stage, options, changed_inputs, changed_variables } = self.setting()?;
+        let mut replayed = Replayed {
+            run: self.entry.id,
+            same: changed_inputs.is_empty(),
+            steps: self.run.step_count,
+            trace: self.run.trace,
+            ending: self.run.ending.to_string(),
+            changed_inputs,
+            first_difference: None,
+            recorded: None,
+            replayed: None,
+            problem: None,
+            changed_variables: changed_variables.iter().map(|name| name.to_string_lossy().into()).collect(),
+            withholds: !self.entry.withheld.is_empty(),
         };
-        Some((path, change))
-    });
-    changed.collect()
+        // One step more shows that it differs, and ends a replay that would never end.
+        let max_steps = options.max_steps.or(Some(self.run.step_count.saturating_add(1)));
+        let again = match stage.play(&self.schedule(), &RunOptions { max_steps, ..options }, &|| stop.requested()) {
+            Err(error) if !replayed.same && !divergence::is_stop(&error) => {
+                return Ok(Replayed { problem: Some(error.to_string()), ..replayed });
+            }
+            again => again?,
+        };
+        match divergence::divergence(&self.run, &self.recording.stream, &again) {
+            None => return Ok(replayed),
+            Some(Divergence::Output(what)) => {
+                replayed.problem = Some(format!("each step is the same, but the {what} differs"))
+            }
+            Some(Divergence::Step(step)) => {
+                (replayed.first_difference, replayed.recorded) = (Some(step), self.view(step));
+                replayed.replayed = StepView::new(&again.run, &again.recording.stream.sites, step);
+            }
+        }
+        Ok(Replayed { same: false, ..replayed })
+    }
+
+    /// Holds a replay just before a step, and runs gdb on it. Returns gdb's exit status.
+    pub fn gdb(&self, step: usize, arguments: &[OsString], stop: &Stop) -> Result<u8> {
+        let ReplaySetting { stage, options, .. } = self.verified(stop)?;
+        let attach = |connect: &[OsString]| Command::new("gdb").arg("-q").args(connect).args(arguments).status();
+        let status = stage.debug((&self.schedule(), &options), step as u64, attach)?.context("cannot start gdb")?;
+        Ok(status.code().map_or(1, |code| code as u8))
+    }
+
+    /// Verifies the run, and gives it the values of just those withheld variables that it needs. The store is unchanged.
+    pub fn settle_variables(&mut self, stop: &Stop) -> Result<()> {
+        let ReplaySetting { mut stage, options, .. } = self.verified(stop)?;
+        if !self.entry.withheld.is_empty() {
+            let needed = variables::needed(&stage, (&self.run, &self.recording.stream), &options, stop);
+            scheduler::withhold(&mut stage.command.environment, &needed.context("the run does not repeat")?);
+            (self.run.command, self.entry.withheld) = (stage.command, Vec::new());
+        }
+        Ok(())
+    }
+
+    /// The setting, once a replay in it has given the run.
+    pub(super) fn verified(&self, stop: &Stop) -> Result<ReplaySetting> {
+        let replayed = self.replay(stop)?;
+        ensure!(replayed.same, "{} does not replay here:\n{}", self.entry.name, replayed.differences().join("\n"));
+        self.setting()
+    }
+
+    fn schedule(&self) -> Schedule {
+        Schedule::of(self.run.preemptions.clone())
+    }
+
+    /// The only way to a stored run's program for running it.
+    fn setting(&self) -> Result<ReplaySetting> {
+        let (entry, id) = (&self.entry, self.entry.id.short());
+        ensure!(
+            self.may_run(),
+            "{} is imported, and its program runs only with your consent: \
+             `tearline show {id}` shows it, and `tearline allow {id}` gives it",
+            entry.name
+        );
+        let mut stage = PreparedProgram::of(&self.run, &self.recording);
+        let changed_variables = scheduler::restore(&mut stage.command.environment, &entry.withheld);
+        let changed = if entry.packed { Vec::new() } else { divergence::changed_inputs(&self.run) };
+        let copy = |input: &Input| match input {
+            Input::File { contents: Some(digest), .. } if entry.packed => {
+                Some((*digest, self.store.input_path(*digest)))
+            }
+            _ => None,
+        };
+        // Even with no copies, they give a file that was only touched its old time.
+        let stand_ins = changed.is_empty().then(|| {
+            Arc::new(StandIns {
+                inputs: self.run.inputs.clone(),
+                copies: self.run.inputs.values().filter_map(copy).collect(),
+            })
+        });
+        let max_steps = (self.run.ending == Ending::Endless).then_some(self.run.step_count);
+        let changed =
+            changed.into_iter().map(|(path, change)| ChangedInput { path: path.display().to_string(), change });
+        Ok(ReplaySetting {
+            stage,
+            options: RunOptions { patience: entry.patience, max_steps, stand_ins, ..RunOptions::default() },
+            changed_inputs: changed.collect(),
+            changed_variables,
+        })
+    }
 }

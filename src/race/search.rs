@@ -1,9 +1,9 @@
 //! Plays many schedules, counts their outcomes, and shrinks a failure.
 
-use super::{is_stop, lanes, shrink::fewest};
-use crate::judge::Stop;
-use crate::record::program::{Played, ProgramError, Stage};
-use crate::scheduler::{Action, Ending, Options, Preemption, Schedule};
+use super::{divergence::is_stop, lanes, shrink::fewest};
+use crate::record::program::{PreparedProgram, ProgramError, RecordedRun};
+use crate::scheduler::{Ending, Preemption, PreemptionKind, RunOptions, Schedule};
+use crate::search::Stop;
 use rustc_hash::FxHashSet;
 use std::{
     fmt,
@@ -18,10 +18,10 @@ use std::{
 const FAILURES_SHRUNK: usize = 6;
 
 const FEW_PREEMPTIONS: usize = 6;
-const LONG_STALL: Action = Action::Stall(1_000_000);
+const LONG_STALL: PreemptionKind = PreemptionKind::Stall(1_000_000);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum ScheduleOutcome {
     Passed,
     /// Neither a pass nor a failure, for this reason.
     Unjudged(String),
@@ -34,13 +34,13 @@ pub enum Outcome {
 }
 
 /// Judges the stream of a run that exited 0.
-pub type CrashTest<'a> = dyn Fn(&Played) -> Outcome + Sync + 'a;
+pub type CrashTest<'a> = dyn Fn(&RecordedRun) -> ScheduleOutcome + Sync + 'a;
 
 /// A schedule, and what came of it.
 #[derive(Clone, Debug)]
-pub struct Trial {
+pub struct TriedSchedule {
     pub preemptions: Vec<Preemption>,
-    pub outcome: Outcome,
+    pub outcome: ScheduleOutcome,
 }
 
 #[derive(Debug, Default)]
@@ -51,8 +51,8 @@ pub struct Progress {
 }
 
 pub struct Race<'a> {
-    pub stage: &'a Stage,
-    pub options: Options,
+    pub stage: &'a PreparedProgram,
+    pub options: RunOptions,
     /// Every schedule starts with these, and varies only from `from_step` on.
     pub kept: Vec<Preemption>,
     pub from_step: u64,
@@ -63,21 +63,21 @@ pub struct Race<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Census {
-    pub endings: Vec<(Outcome, u64)>,
+pub struct OutcomeCounts {
+    pub endings: Vec<(ScheduleOutcome, u64)>,
     traces: FxHashSet<[u8; 32]>,
     /// Those with the fewest preemptions, each with its number in the search.
-    failing: Vec<(u64, Trial)>,
-    passing: Option<(u64, Trial)>,
+    failing: Vec<(u64, TriedSchedule)>,
+    passing: Option<(u64, TriedSchedule)>,
 }
 
 pub struct Shrunk {
-    pub trial: Trial,
+    pub trial: TriedSchedule,
     /// Without any one of its preemptions it has another outcome.
     pub is_least: bool,
 }
 
-impl Outcome {
+impl ScheduleOutcome {
     pub fn is_failure(&self) -> bool {
         !matches!(self, Self::Passed | Self::Unjudged(_))
     }
@@ -89,7 +89,7 @@ impl Outcome {
 }
 
 /// It follows the words "the program".
-impl fmt::Display for Outcome {
+impl fmt::Display for ScheduleOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Passed => f.write_str("passes"),
@@ -101,8 +101,8 @@ impl fmt::Display for Outcome {
     }
 }
 
-impl Census {
-    pub fn count(&self, wanted: impl Fn(&Outcome) -> bool) -> u64 {
+impl OutcomeCounts {
+    pub fn count(&self, wanted: impl Fn(&ScheduleOutcome) -> bool) -> u64 {
         self.endings.iter().filter(|(outcome, _)| wanted(outcome)).map(|(_, count)| count).sum()
     }
 
@@ -112,22 +112,22 @@ impl Census {
     }
 
     /// The first schedule is number 0.
-    pub fn add(&mut self, number: u64, played: Option<Played>, outcome: Outcome) {
+    pub fn add(&mut self, number: u64, played: Option<RecordedRun>, outcome: ScheduleOutcome) {
         match self.endings.iter_mut().find(|(known, _)| *known == outcome) {
             Some((_, count)) => *count += 1,
             None => self.endings.push((outcome.clone(), 1)),
         }
         self.endings.sort_by_cached_key(|(outcome, count)| (u64::MAX - count, outcome.to_string()));
-        let Some(Played { run, .. }) = played else { return };
+        let Some(RecordedRun { run, .. }) = played else { return };
         self.traces.insert(run.trace.0);
-        let rank = |(number, trial): &(u64, Trial)| (trial.preemptions.len(), *number);
-        let new = (number, Trial { preemptions: run.preemptions, outcome });
+        let rank = |(number, trial): &(u64, TriedSchedule)| (trial.preemptions.len(), *number);
+        let new = (number, TriedSchedule { preemptions: run.preemptions, outcome });
         if new.1.outcome.is_failure() {
             self.failing.push(new);
             self.failing.sort_by_key(rank);
             self.failing.dedup_by(|one, other| one.1.preemptions == other.1.preemptions);
             self.failing.truncate(FAILURES_SHRUNK);
-        } else if new.1.outcome == Outcome::Passed {
+        } else if new.1.outcome == ScheduleOutcome::Passed {
             self.passing = self.passing.take().into_iter().chain([new]).min_by_key(rank);
         }
     }
@@ -135,19 +135,19 @@ impl Census {
 
 impl Race<'_> {
     /// Keeps no steps and no stacks, which only a run that is looked at needs.
-    pub fn play(&self, schedule: &Schedule) -> Result<Played, ProgramError> {
-        let options = Options { steps: false, stacks: false, ..self.options.clone() };
+    pub fn play(&self, schedule: &Schedule) -> Result<RecordedRun, ProgramError> {
+        let options = RunOptions { steps: false, stacks: false, ..self.options.clone() };
         self.stage.play(schedule, &options, &|| self.stop.requested())
     }
 
-    pub fn outcome(&self, played: &Played) -> Outcome {
+    pub fn outcome(&self, played: &RecordedRun) -> ScheduleOutcome {
         if !played.run.passed() {
-            return Outcome::Ended(played.run.ending);
+            return ScheduleOutcome::Ended(played.run.ending);
         }
         match (self.crash_test)(played) {
-            Outcome::Passed => {
+            ScheduleOutcome::Passed => {
                 let doubt = self.stage.doubt(&played.run, &self.options, &|| self.stop.requested());
-                doubt.map_or(Outcome::Passed, Outcome::Unjudged)
+                doubt.map_or(ScheduleOutcome::Passed, ScheduleOutcome::Unjudged)
             }
             outcome => outcome,
         }
@@ -155,7 +155,13 @@ impl Race<'_> {
 
     /// Adds schedules 1 up to `schedules` to a census that has schedule 0. It ends early at a stop, at the
     /// deadline, at a failure that is slow to repeat, and with `fail_fast` at any failure.
-    pub fn search(&self, census: Census, schedules: u64, seed: u32, until: (Option<Instant>, bool)) -> Census {
+    pub fn search(
+        &self,
+        census: OutcomeCounts,
+        schedules: u64,
+        seed: u32,
+        until: (Option<Instant>, bool),
+    ) -> OutcomeCounts {
         let ((deadline, fail_fast), census) = (until, Mutex::new(census));
         let lock = || census.lock().unwrap_or_else(PoisonError::into_inner);
         lanes::first(schedules.saturating_sub(1), self.jobs, |at| {
@@ -167,30 +173,30 @@ impl Race<'_> {
             let (outcome, played) = match self.play(&schedule) {
                 Ok(played) => (self.outcome(&played), Some(played)),
                 Err(error) if is_stop(&error) => return Some(()),
-                Err(error) => (Outcome::Unjudged(error.to_string()), None),
+                Err(error) => (ScheduleOutcome::Unjudged(error.to_string()), None),
             };
             let mut census = lock();
             census.add(at + 1, played, outcome);
             self.progress.schedules.store(census.count(|_| true), Ordering::Relaxed);
-            self.progress.failing.store(census.count(Outcome::is_failure), Ordering::Relaxed);
+            self.progress.failing.store(census.count(ScheduleOutcome::is_failure), Ordering::Relaxed);
             None
         });
         std::mem::take(&mut lock())
     }
 
     /// Plays one more schedule, and counts it unless it passes.
-    pub fn retry(&self, census: &mut Census, preemptions: Vec<Preemption>) {
+    pub fn retry(&self, census: &mut OutcomeCounts, preemptions: Vec<Preemption>) {
         let (outcome, played) = match self.play(&Schedule::of(preemptions)) {
             Ok(played) => (self.outcome(&played), Some(played)),
-            Err(error) => (Outcome::Unjudged(error.to_string()), None),
+            Err(error) => (ScheduleOutcome::Unjudged(error.to_string()), None),
         };
-        if outcome != Outcome::Passed {
+        if outcome != ScheduleOutcome::Passed {
             census.add(census.count(|_| true), played, outcome);
         }
     }
 
     /// The failure with the fewest preemptions that shrinking reaches.
-    pub fn failing(&self, census: &Census) -> Option<Shrunk> {
+    pub fn failing(&self, census: &OutcomeCounts) -> Option<Shrunk> {
         let mut best: Option<Shrunk> = None;
         for (_, trial) in &census.failing {
             let length = |shrunk: &Shrunk| shrunk.trial.preemptions.len();
@@ -203,28 +209,30 @@ impl Race<'_> {
     }
 
     /// A passing schedule, as like the failing one as can be found.
-    pub fn passing(&self, census: &Census, failing: Option<&Trial>) -> Option<Trial> {
+    pub fn passing(&self, census: &OutcomeCounts, failing: Option<&TriedSchedule>) -> Option<TriedSchedule> {
         let varied = failing.filter(|trial| trial.preemptions.len() > self.kept.len() + 1);
-        let nearest = varied.and_then(|trial| self.attempt(trial.preemptions.split_last()?.1.into(), &Outcome::Passed));
-        let nearest = nearest.map(|preemptions| Trial { preemptions, outcome: Outcome::Passed });
+        let nearest =
+            varied.and_then(|trial| self.attempt(trial.preemptions.split_last()?.1.into(), &ScheduleOutcome::Passed));
+        let nearest = nearest.map(|preemptions| TriedSchedule { preemptions, outcome: ScheduleOutcome::Passed });
         nearest.or_else(|| census.passing.as_ref().map(|(_, trial)| self.shrink(trial).trial))
     }
 
-    fn shrink(&self, Trial { preemptions, outcome }: &Trial) -> Shrunk {
+    fn shrink(&self, TriedSchedule { preemptions, outcome }: &TriedSchedule) -> Shrunk {
         let (kept, varied) = preemptions.split_at(self.kept.len().min(preemptions.len()));
         let (varied, is_least) = fewest(varied.into(), self.jobs, |part| {
             Some(self.attempt([kept, &part].concat(), outcome)?.strip_prefix(kept)?.into())
         });
         let varied = self.single(kept, &varied, outcome).unwrap_or(varied);
-        let trial = Trial { preemptions: [kept, &varied].concat(), outcome: outcome.clone() };
+        let trial = TriedSchedule { preemptions: [kept, &varied].concat(), outcome: outcome.clone() };
         Shrunk { trial, is_least: is_least && !self.stop.requested() }
     }
 
     /// Several preemptions that are all needed may only serve to hold one thread back, which one can do alone.
-    fn single(&self, kept: &[Preemption], varied: &[Preemption], wanted: &Outcome) -> Option<Vec<Preemption>> {
+    fn single(&self, kept: &[Preemption], varied: &[Preemption], wanted: &ScheduleOutcome) -> Option<Vec<Preemption>> {
         let few = Some(varied).filter(|varied| (2..=FEW_PREEMPTIONS).contains(&varied.len()))?;
         let actions = few.iter().map(|preemption| preemption.action.clone()).chain([LONG_STALL]);
-        let at_each = |action: Action| few.iter().map(move |it| Preemption { action: action.clone(), ..it.clone() });
+        let at_each =
+            |action: PreemptionKind| few.iter().map(move |it| Preemption { action: action.clone(), ..it.clone() });
         let singles: Vec<_> = actions.flat_map(at_each).collect();
         lanes::first(singles.len() as u64, self.jobs, |at| {
             Some(self.attempt([kept, &singles[at as usize..][..1]].concat(), wanted)?.strip_prefix(kept)?.into())
@@ -232,14 +240,14 @@ impl Race<'_> {
     }
 
     /// The preemptions that had an effect, if the schedule has that outcome.
-    fn attempt(&self, preemptions: Vec<Preemption>, wanted: &Outcome) -> Option<Vec<Preemption>> {
+    fn attempt(&self, preemptions: Vec<Preemption>, wanted: &ScheduleOutcome) -> Option<Vec<Preemption>> {
         if self.stop.requested() {
             return None;
         }
         self.progress.shrinks.fetch_add(1, Ordering::Relaxed);
         let played = self.play(&Schedule::of(preemptions)).ok()?;
         let has_it = match wanted {
-            Outcome::Ended(ending) => played.run.ending == *ending,
+            ScheduleOutcome::Ended(ending) => played.run.ending == *ending,
             _ => self.outcome(&played) == *wanted,
         };
         has_it.then_some(played.run.preemptions)

@@ -2,17 +2,22 @@
 //!
 //! Reading a variable takes no system call, so only a replay without its value shows that a run does not need it.
 
-use super::{replay::divergence, shrink::fewest};
-use crate::judge::Stop;
+use super::{divergence::divergence, shrink::fewest};
 use crate::model::Stream;
-use crate::record::program::Stage;
-use crate::scheduler::{Options, Run, Schedule, withhold};
+use crate::record::program::PreparedProgram;
+use crate::scheduler::{Run, RunOptions, Schedule, withhold};
+use crate::search::Stop;
 use std::ffi::OsString;
 
 /// The variables, besides the plain ones, without whose values a run goes otherwise. Nothing, if it does so even
 /// with them all. `stage` has the whole environment.
-pub fn needed(stage: &Stage, (run, stream): (&Run, &Stream), options: &Options, stop: &Stop) -> Option<Vec<OsString>> {
-    let (schedule, options) = (Schedule::of(run.preemptions.clone()), Options { stacks: false, ..options.clone() });
+pub fn needed(
+    stage: &PreparedProgram,
+    (run, stream): (&Run, &Stream),
+    options: &RunOptions,
+    stop: &Stop,
+) -> Option<Vec<OsString>> {
+    let (schedule, options) = (Schedule::of(run.preemptions.clone()), RunOptions { stacks: false, ..options.clone() });
     let repeats = |names: Vec<OsString>| {
         let mut stage = stage.clone();
         withhold(&mut stage.command.environment, &names);

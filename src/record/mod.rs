@@ -5,6 +5,32 @@ mod memory_limit;
 mod pool;
 pub mod program;
 mod recording;
+mod source;
 
-pub use pool::record_script;
-pub use recording::{Circumstances, Origin, Recording};
+pub use pool::{PoolScript, record_script};
+pub use recording::{Origin, ProgramFacts, Recording};
+pub use source::Demands;
+
+use blocklog::BlockLog;
+use program::Program;
+use source::Recordable;
+
+/// Every source. Each does its own work through [`Recordable`].
+#[derive(Clone, Debug)]
+pub enum Source {
+    Pool(PoolScript),
+    BlockLog(BlockLog),
+    Program(Program),
+}
+
+impl std::ops::Deref for Source {
+    type Target = dyn Recordable;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Pool(script) => script,
+            Self::BlockLog(log) => log,
+            Self::Program(program) => program,
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use crate::model::Stream;
 use crate::pool::Promises;
+use crate::search::Note;
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,7 +17,7 @@ pub struct Recording {
     pub stream: Stream,
     pub origin: Origin,
     /// What a reader of the verdicts should know about the recording, a sentence each.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub enum Origin {
     /// earlier writes that no flush has covered.
     MarkedLog(BTreeSet<usize>),
     /// A program that ran in a sandbox.
-    Enclosed(Box<Circumstances>),
+    Enclosed(Box<ProgramFacts>),
 }
 
 impl Origin {
@@ -38,8 +39,19 @@ impl Origin {
         matches!(self, Self::Program | Self::Enclosed(_))
     }
 
-    pub fn circumstances(&self) -> Option<&Circumstances> {
+    pub fn circumstances(&self) -> Option<&ProgramFacts> {
         if let Self::Enclosed(circumstances) = self { Some(circumstances) } else { None }
+    }
+
+    /// The same for a stream with events added. `now` maps a count of the old events to one of the new.
+    pub fn moved(&self, now: impl Fn(usize) -> usize) -> Self {
+        let mut origin = self.clone();
+        if let Self::Pool(promises) = &mut origin {
+            for after in promises.versions.iter_mut().flat_map(|it| [&mut it.published_after, &mut it.marked_after]) {
+                *after = now(*after);
+            }
+        }
+        origin
     }
 
     pub fn is_log(&self) -> bool {
@@ -49,7 +61,7 @@ impl Origin {
 
 /// What a judge must know of a program's run besides its stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Circumstances {
+pub struct ProgramFacts {
     /// The folders that were recorded in place, beside the working one.
     pub also: Vec<OsString>,
     /// What it changed outside those: the paths that may outlast a power cut, and those that would not.
@@ -64,7 +76,7 @@ pub struct Circumstances {
     pub end: Duration,
 }
 
-impl Circumstances {
+impl ProgramFacts {
     pub fn also_folders(&self) -> Vec<PathBuf> {
         self.also.iter().map(PathBuf::from).collect()
     }

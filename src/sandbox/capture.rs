@@ -21,7 +21,7 @@ const TICK_MILLISECONDS: u8 = 10;
 const PIPE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
-enum Source {
+enum PipeKind {
     Stdout,
     Stderr,
     /// What an earlier command left running. It is drained and shown, but is in no digest.
@@ -30,7 +30,7 @@ enum Source {
 
 #[derive(Default)]
 pub(super) struct Capture {
-    pipes: Vec<(PipeReader, Source)>,
+    pipes: Vec<(PipeReader, PipeKind)>,
     output: Output,
     stdout: Output,
     stdout_hash: Sha256,
@@ -40,7 +40,7 @@ pub(super) struct Capture {
 impl Capture {
     /// The standard output and standard error of the next command.
     pub fn open(&mut self) -> Result<[PipeWriter; 2], TraceError> {
-        let pipes = self.pipes.drain(..).map(|(pipe, _)| (pipe, Source::Earlier)).collect();
+        let pipes = self.pipes.drain(..).map(|(pipe, _)| (pipe, PipeKind::Earlier)).collect();
         *self = Self { pipes, ..Self::default() };
         let mut open = |source| {
             let (reader, writer) = io::pipe().map_err(cannot("make a pipe"))?;
@@ -48,7 +48,7 @@ impl Capture {
             self.pipes.push((reader, source));
             Ok(writer)
         };
-        Ok([open(Source::Stdout)?, open(Source::Stderr)?])
+        Ok([open(PipeKind::Stdout)?, open(PipeKind::Stderr)?])
     }
 
     /// Collects output for a tick at most, and says whether `done` was readable before it did.
@@ -74,20 +74,20 @@ impl Capture {
         Ok(done)
     }
 
-    fn push(&mut self, source: Source, bytes: &[u8]) {
+    fn push(&mut self, source: PipeKind, bytes: &[u8]) {
         self.output.push(bytes);
         match source {
-            Source::Stdout => {
+            PipeKind::Stdout => {
                 self.stdout.push(bytes);
                 self.stdout_hash.update(bytes);
             }
-            Source::Stderr => self.stderr_hash.update(bytes),
-            Source::Earlier => {}
+            PipeKind::Stderr => self.stderr_hash.update(bytes),
+            PipeKind::Earlier => {}
         }
     }
 
-    pub fn close(&mut self, exit: Exit) -> Ran {
-        Ran {
+    pub fn close(&mut self, exit: Exit) -> CommandResult {
+        CommandResult {
             exit,
             output: std::mem::take(&mut self.output),
             stdout: std::mem::take(&mut self.stdout),
@@ -98,7 +98,7 @@ impl Capture {
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandResult {
     pub exit: Exit,
     /// Standard output and standard error, of the command and of what earlier ones left running.
     pub output: Output,

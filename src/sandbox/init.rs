@@ -59,7 +59,7 @@ impl Isolation {
     }
 }
 
-pub(super) struct Keeper {
+pub(super) struct NamespaceInit {
     pub isolation: Isolation,
     /// The scratch space, as commands see it.
     pub inside: PathBuf,
@@ -69,7 +69,7 @@ pub(super) struct Keeper {
     lifeline: Option<PipeWriter>,
 }
 
-impl Keeper {
+impl NamespaceInit {
     pub fn start(isolation: Isolation) -> Result<Self, TraceError> {
         Self::launch(isolation, None)
     }
@@ -158,7 +158,7 @@ impl Keeper {
     }
 }
 
-impl Drop for Keeper {
+impl Drop for NamespaceInit {
     fn drop(&mut self) {
         self.sweep();
     }

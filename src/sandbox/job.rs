@@ -1,18 +1,19 @@
 //! One private copy of an image, and the commands that run in it one after another.
 
 use super::{
-    capture::{Capture, Ran},
+    capture::{Capture, CommandResult},
     environment::Environment,
     folders::Folders,
-    init::{Isolation, Keeper, STATE, c_path},
+    init::{Isolation, NamespaceInit, STATE, c_path},
     lockdown::Lockdown,
-    overlay::{LAYER, Sandbox, Step},
-    pool::{Bench, Site},
+    overlay::{LAYER, MountStep, SharedPaths},
+    pool::{Sandbox, SandboxPool},
 };
-use crate::files::{Key, Keys};
+use crate::files::{InodeKey, InodeKeys};
 use crate::model::{Exit, Image};
 use crate::ptrace::{
-    Activity, Failure, Guard, Launch, Leeway, Process, Task, TraceError, Tracer, cannot, ptrace_available, step,
+    Activity, ChildFailure, Launch, NewNames, Process, Task, TraceError, Tracer, WriteGuard, cannot, ptrace_available,
+    step,
 };
 use nix::{
     errno::Errno,
@@ -44,50 +45,50 @@ pub const UNTRACED: Option<&mut Tracer<()>> = None;
 pub struct Job {
     /// These are dropped before the site, whose keeper as process 1 cannot end while one of them is unreaped.
     untraced: Vec<Process>,
-    site: Site,
+    site: Sandbox,
     /// What stands in for the layer where there are no namespaces. It goes after all that could use its files.
-    guard: Option<Arc<Guard>>,
-    leeway: Leeway,
+    guard: Option<Arc<WriteGuard>>,
+    leeway: NewNames,
     lockdown: Option<Lockdown>,
     also: Vec<PathBuf>,
     capture: Capture,
 }
 
 /// A program to start in the state, with `/dev/null` as its input.
-pub struct Program<'a> {
+pub struct Invocation<'a> {
     /// The first is the path of the executable, as the job sees it.
     pub arguments: &'a [&'a CStr],
     pub environment: &'a Environment,
     pub output: BorrowedFd<'a>,
     pub errors: BorrowedFd<'a>,
     /// Runs in the child, as [`Launch::prepare`] does.
-    pub prepare: &'a dyn Fn() -> Result<(), Failure>,
+    pub prepare: &'a dyn Fn() -> Result<(), ChildFailure>,
 }
 
 impl Job {
     /// A confined job in one of a pool's trees. Its commands are to be traced, if they can be.
-    pub fn from_pool(bench: &Bench, image: &Image) -> Result<Self, TraceError> {
+    pub fn from_pool(bench: &SandboxPool, image: &Image) -> Result<Self, TraceError> {
         let mut job = match ptrace_available() {
             Ok(()) => Self::at(bench.take(image)?),
             Err(_) => Self::new(bench.isolation, image)?,
         };
-        job.leeway = if bench.is_crowded { Leeway::Beside } else { Leeway::Alone };
+        job.leeway = if bench.is_crowded { NewNames::Beside } else { NewNames::Alone };
         job.confine(&bench.sandbox)?;
         Ok(job)
     }
 
     /// A job in a tree of its own.
     pub fn new(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
-        Site::alone(isolation, image).map(Self::at)
+        Sandbox::alone(isolation, image).map(Self::at)
     }
 
-    fn at(site: Site) -> Self {
+    fn at(site: Sandbox) -> Self {
         let capture = Capture::default();
         Self {
             untraced: Vec::new(),
             site,
             guard: None,
-            leeway: Leeway::Alone,
+            leeway: NewNames::Alone,
             lockdown: None,
             also: Vec::new(),
             capture,
@@ -95,7 +96,7 @@ impl Job {
     }
 
     /// Which inode of the image each real file is.
-    pub fn keys(&self) -> Arc<Keys> {
+    pub fn keys(&self) -> Arc<InodeKeys> {
         self.site.keys()
     }
 
@@ -109,18 +110,18 @@ impl Job {
     }
 
     /// Commands start in the working folder of a state that has the sandbox's other folders too.
-    pub fn lay_out(&mut self, sandbox: &Sandbox) {
+    pub fn lay_out(&mut self, sandbox: &SharedPaths) {
         self.also = sandbox.also.clone();
     }
 
     /// Later commands change nothing outside the job but what is shared. With no namespaces, they must be traced if
     /// they can be.
-    pub fn confine(&mut self, sandbox: &Sandbox) -> Result<(), TraceError> {
+    pub fn confine(&mut self, sandbox: &SharedPaths) -> Result<(), TraceError> {
         self.lay_out(sandbox);
         let keeper = self.site.keeper();
         if keeper.isolation != Isolation::Folder {
             let steps = sandbox.steps(keeper.isolation)?;
-            return self.within(&|| steps.iter().try_for_each(Step::take));
+            return self.within(&|| steps.iter().try_for_each(MountStep::take));
         }
         let temporary = keeper.outside.join(TEMPORARY);
         let made =
@@ -129,13 +130,13 @@ impl Job {
         let open = [&sandbox.shared[..], std::slice::from_ref(&keeper.inside)].concat();
         match ptrace_available() {
             _ if sandbox.shares(Path::new("/")) => {}
-            Ok(()) => self.guard = Some(Arc::new(Guard::new(open, self.leeway))),
+            Ok(()) => self.guard = Some(Arc::new(WriteGuard::new(open, self.leeway))),
             Err(_) => self.lockdown = Some(Lockdown::new(&open)?),
         }
         Ok(())
     }
 
-    pub fn guard(&self) -> Option<Arc<Guard>> {
+    pub fn guard(&self) -> Option<Arc<WriteGuard>> {
         self.guard.clone()
     }
 
@@ -159,10 +160,10 @@ impl Job {
     }
 
     /// Writes a file beside the state. Gives the path at which commands see it, and its inode.
-    pub fn provide(&self, name: &str, contents: &[u8]) -> Result<(PathBuf, Key), TraceError> {
+    pub fn provide(&self, name: &str, contents: &[u8]) -> Result<(PathBuf, InodeKey), TraceError> {
         let path = self.site.keeper().outside.join(name);
         let status = fs::write(&path, contents).and_then(|()| path.metadata());
-        Ok((self.scratch().join(name), Key::from(&status.map_err(cannot("write to the scratch space"))?)))
+        Ok((self.scratch().join(name), InodeKey::from(&status.map_err(cannot("write to the scratch space"))?)))
     }
 
     /// Runs `sh -c command` until it ends, times out or `stopped` says so. A tracer must be dropped before the job.
@@ -173,13 +174,13 @@ impl Job {
         environment: &Environment,
         timeout: Duration,
         stopped: &dyn Fn() -> bool,
-    ) -> Result<Ran, TraceError> {
+    ) -> Result<CommandResult, TraceError> {
         let command = CString::new(command).map_err(cannot("pass the command"))?;
         self.site.reusable = false;
         let [output, errors] = self.capture.open()?;
         let arguments = &[c"/bin/sh", c"-c", &command];
         let prepare = &|| self.lockdown.iter().try_for_each(Lockdown::enter);
-        let program = Program { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare };
+        let program = Invocation { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare };
         let place = (self.site.keeper(), &*self.folders().working());
         let started = Instant::now();
         // Whether the command ended by itself.
@@ -218,16 +219,16 @@ impl Job {
     }
 
     /// Starts a program under the caller's own tracer, which must be dropped before the job.
-    pub fn trace<H: Send + 'static>(&self, tracer: &mut Tracer<H>, program: &Program) -> Result<Task, TraceError> {
+    pub fn trace<H: Send + 'static>(&self, tracer: &mut Tracer<H>, program: &Invocation) -> Result<Task, TraceError> {
         launch((self.site.keeper(), &self.folders().working()), program, |launch| tracer.start(launch))
     }
 
     /// Runs `body` in a child that has every right in the job's namespaces. It keeps to the rule of [`Launch::prepare`].
-    pub fn within(&self, body: &dyn Fn() -> Result<(), Failure>) -> Result<(), TraceError> {
+    pub fn within(&self, body: &dyn Fn() -> Result<(), ChildFailure>) -> Result<(), TraceError> {
         let null = File::open("/dev/null").map_err(cannot("open /dev/null"))?;
         // SAFETY: `_exit` runs nothing of ours, and the child owns nothing.
         let prepare = &|| body().map(|()| unsafe { libc::_exit(0) });
-        let program = Program {
+        let program = Invocation {
             arguments: &[],
             environment: &Environment::new(),
             output: null.as_fd(),
@@ -266,8 +267,8 @@ impl Job {
 }
 
 fn launch<T>(
-    (keeper, folder): (&Keeper, &Path),
-    program: &Program,
+    (keeper, folder): (&NamespaceInit, &Path),
+    program: &Invocation,
     start: impl FnOnce(&Launch) -> Result<T, TraceError>,
 ) -> Result<T, TraceError> {
     let mut environment = program.environment.clone();

@@ -1,6 +1,6 @@
 //! Keeps commands from changing the machine's files where they have neither a layer nor a tracer.
 
-use crate::ptrace::{Failure, Filter, TraceError, calls::ATTRIBUTE_CALLS, cannot, step};
+use crate::ptrace::{ChildFailure, Filter, TraceError, calls::ATTRIBUTE_CALLS, cannot, step};
 use landlock::{ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
 use nix::errno::Errno;
 use std::{
@@ -32,7 +32,7 @@ impl Lockdown {
     }
 
     /// Runs in the child.
-    pub fn enter(&self) -> Result<(), Failure> {
+    pub fn enter(&self) -> Result<(), ChildFailure> {
         step("install a seccomp filter", self.filter.install())?;
         // SAFETY: no pointer is passed.
         let restricted = unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.rules.as_raw_fd(), 0) };

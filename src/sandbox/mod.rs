@@ -15,12 +15,12 @@ mod pool;
 mod probe;
 mod scratch_tree;
 
-pub use capture::Ran;
+pub use capture::CommandResult;
 pub use environment::{Environment, inherited_environment, is_secret_of_ours};
 pub use folders::{ALSO, Folders, WORK, place_of_also};
 pub use init::{Isolation, c_path};
-pub use job::{Job, Program, UNTRACED};
+pub use job::{Invocation, Job, UNTRACED};
 pub use output::{Hashed, Output, Printed};
-pub use overlay::{Sandbox, unlayered};
-pub use pool::Bench;
+pub use overlay::{SharedPaths, unlayered};
+pub use pool::SandboxPool;
 pub use probe::namespaces_available;

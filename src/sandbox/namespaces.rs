@@ -1,6 +1,6 @@
 //! Furnishes new namespaces: an identity, a scratch file system, `/proc` and a loopback network.
 
-use crate::ptrace::{Failure, TraceError, cannot, step};
+use crate::ptrace::{ChildFailure, TraceError, cannot, step};
 use nix::{
     errno::Errno,
     fcntl::{OFlag, open},
@@ -43,7 +43,7 @@ impl Identity {
     }
 
     /// Runs in the child.
-    pub fn assume(&self) -> Result<(), Failure> {
+    pub fn assume(&self) -> Result<(), ChildFailure> {
         self.0.iter().try_for_each(|(path, text)| {
             let file = open(*path, OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty());
             step("map the user into a namespace", file.and_then(|file| unistd::write(file, text.as_bytes()))).map(drop)
@@ -55,13 +55,13 @@ const NONE: Option<&str> = None;
 const PLAIN: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 
 /// Runs in the child. nix copies short paths on the stack.
-pub(super) fn mount_scratch() -> Result<(), Failure> {
+pub(super) fn mount_scratch() -> Result<(), ChildFailure> {
     step("make mounts private", mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE))?;
     step("mount the scratch space", mount(Some("tearline"), MOUNT_POINT, Some("tmpfs"), PLAIN, Some("mode=755")))
 }
 
 /// Runs in the child, which is process 1 of its namespace.
-pub(super) fn furnish() -> Result<(), Failure> {
+pub(super) fn furnish() -> Result<(), ChildFailure> {
     step("mount /proc", mount(Some("proc"), "/proc", Some("proc"), PLAIN | MsFlags::MS_NOEXEC, NONE))?;
     step("bring up the loopback network", raise_loopback())?;
     // Orphans become its children, and are reaped at once if it ignores SIGCHLD, which outlasts `execve`.

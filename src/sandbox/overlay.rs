@@ -10,8 +10,8 @@ use super::{
 };
 use crate::files::{is_cache, without_links};
 use crate::ptrace::{
-    Call, Failure, Resolved, Task, TraceError,
-    calls::{Request, decode},
+    Call, ChildFailure, Resolved, Task, TraceError,
+    calls::{FileCall, decode},
     cannot, is_kernels, step,
 };
 use nix::{
@@ -36,18 +36,18 @@ pub(super) const LAYER: &str = "layer";
 
 /// The exceptions to the layer.
 #[derive(Clone, Default)]
-pub struct Sandbox {
+pub struct SharedPaths {
     /// Writes to these are real.
     pub(super) shared: Vec<PathBuf>,
     /// These are folders of the state.
     pub(super) also: Vec<PathBuf>,
-    steps: Arc<OnceLock<Vec<Step>>>,
+    steps: Arc<OnceLock<Vec<MountStep>>>,
 }
 
 /// The path that a call has failed to change only because the layer cannot take it.
 pub fn unlayered(task: Task, call: &Call, value: i64) -> Option<PathBuf> {
     [Errno::EOVERFLOW, Errno::EROFS].into_iter().find(|errno| value == -(*errno as i64))?;
-    let (Request::Open(path, _) | Request::Make(path) | Request::Remove(path) | Request::Rename { to: path, .. }) =
+    let (FileCall::Open(path, _) | FileCall::Make(path) | FileCall::Remove(path) | FileCall::Rename { to: path, .. }) =
         decode(task, call).ok()?
     else {
         return None;
@@ -59,7 +59,7 @@ pub fn unlayered(task: Task, call: &Call, value: i64) -> Option<PathBuf> {
     (is_writable && !is_cache(&path) && !is_kernels(&path)).then_some(path)
 }
 
-impl Sandbox {
+impl SharedPaths {
     /// The paths are absolute and have no links.
     pub fn new(shared: Vec<PathBuf>, also: Vec<PathBuf>) -> Self {
         Self { shared, also, steps: Arc::default() }
@@ -89,7 +89,7 @@ impl Sandbox {
     }
 
     /// They are worked out once, since a child may not allocate.
-    pub(super) fn steps(&self, isolation: Isolation) -> Result<&[Step], TraceError> {
+    pub(super) fn steps(&self, isolation: Isolation) -> Result<&[MountStep], TraceError> {
         if let Some(steps) = self.steps.get() {
             return Ok(steps);
         }
@@ -98,7 +98,7 @@ impl Sandbox {
     }
 }
 
-pub(super) enum Step {
+pub(super) enum MountStep {
     Scratch(CString),
     /// One that is there already stays as it is.
     Directory {
@@ -134,9 +134,9 @@ pub(super) enum Step {
 const NONE: Option<&str> = None;
 const WHOLE: MsFlags = MsFlags::MS_BIND.union(MsFlags::MS_REC);
 
-impl Step {
+impl MountStep {
     /// Runs in the child.
-    pub fn take(&self) -> Result<(), Failure> {
+    pub fn take(&self) -> Result<(), ChildFailure> {
         let make = |path: &CStr, mode| unistd::mkdir(path, Mode::from_bits_retain(mode));
         let set_mode =
             |path: &CStr, mode| fchmodat(AT_FDCWD, path, Mode::from_bits_retain(mode), FchmodatFlags::FollowSymlink);
@@ -184,7 +184,7 @@ struct Planner {
     /// Folders that a user may write, and that lie in or are another's. An overlay cannot copy up what is another's.
     writable: Vec<PathBuf>,
     layer: PathBuf,
-    steps: Vec<Step>,
+    steps: Vec<MountStep>,
 }
 
 fn text(path: impl AsRef<OsStr>) -> CString {
@@ -192,7 +192,7 @@ fn text(path: impl AsRef<OsStr>) -> CString {
 }
 
 impl Planner {
-    fn plan(sandbox: &Sandbox, isolation: Isolation) -> io::Result<Vec<Step>> {
+    fn plan(sandbox: &SharedPaths, isolation: Isolation) -> io::Result<Vec<MountStep>> {
         let usual = [env::home_dir(), env::current_dir().ok(), Some(env::temp_dir()), Some("/var/tmp".into())];
         let writable = usual.into_iter().flatten().chain(["/run/lock".into()]).chain(sandbox.also.iter().cloned());
         let (scratch, root) = (Path::new(MOUNT_POINT), Path::new("/"));
@@ -201,7 +201,7 @@ impl Planner {
             mount_points: mount_points()?,
             writable: writable.map(|path| without_links(&path)).collect(),
             layer: scratch.join(LAYER),
-            steps: vec![Step::Scratch(text(scratch.join(LAYER)))],
+            steps: vec![MountStep::Scratch(text(scratch.join(LAYER)))],
         };
         planner.directory(planner.inside(root), root);
         planner.bind(&planner.inside(root), root, MsFlags::MS_BIND);
@@ -213,7 +213,7 @@ impl Planner {
             planner.bind(&scratch.join(STATE).join(place_of_also(folder)), folder, MsFlags::MS_BIND);
         }
         planner.bind(scratch, scratch, MsFlags::MS_BIND);
-        planner.steps.push(Step::Root(text(planner.inside(root))));
+        planner.steps.push(MountStep::Root(text(planner.inside(root))));
         Ok(planner.steps)
     }
 
@@ -223,14 +223,14 @@ impl Planner {
     }
 
     fn bind(&mut self, from: &Path, to: &Path, flags: MsFlags) {
-        self.steps.push(Step::Bind { from: text(from), to: text(self.inside(to)), flags });
+        self.steps.push(MountStep::Bind { from: text(from), to: text(self.inside(to)), flags });
     }
 
     /// Makes a folder that stands for a real one.
     fn directory(&mut self, path: PathBuf, real: &Path) {
         let found = fs::metadata(real).ok();
         let owner = found.as_ref().filter(|_| self.is_privileged).map(|it| (it.uid(), it.gid()));
-        self.steps.push(Step::Directory {
+        self.steps.push(MountStep::Directory {
             path: text(path),
             mode: found.map_or(0o755, |it| it.mode() & 0o7777),
             owner,
@@ -240,13 +240,13 @@ impl Planner {
     /// Such a folder is the user's own, and must not be more writable for that.
     fn restrict(&mut self, path: PathBuf, real: &Path) {
         if !self.is_privileged && access(real, AccessFlags::W_OK).is_err() {
-            self.steps.push(Step::Mode(text(path), 0o555));
+            self.steps.push(MountStep::Mode(text(path), 0o555));
         }
     }
 
     /// The new root already has something of the same kind at `path`.
     fn cover(&mut self, path: &Path) -> io::Result<()> {
-        let read_only = Step::ReadOnly { from: text(path), to: text(self.inside(path)) };
+        let read_only = MountStep::ReadOnly { from: text(path), to: text(self.inside(path)) };
         let below = self.mounts_in(path);
         match path.to_str() {
             Some("/proc") => self.bind(path, path, WHOLE),
@@ -289,20 +289,20 @@ impl Planner {
         let features = if self.is_privileged { "redirect_dir=on" } else { "userxattr" };
         let rest = format!("{features},upperdir={},workdir={},lowerdir=", upper.display(), work.display());
         let options = text(OsStr::from_bytes(&[rest.as_bytes(), &lower].concat()));
-        self.steps.push(Step::Overlay { from: text(path), to: text(self.inside(path)), options });
+        self.steps.push(MountStep::Overlay { from: text(path), to: text(self.inside(path)), options });
     }
 
     fn rebuild(&mut self, folder: &Path) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
             if kind.is_symlink() {
-                let link = |target| Step::Link { target: text(target), path: text(self.inside(&path)) };
+                let link = |target| MountStep::Link { target: text(target), path: text(self.inside(&path)) };
                 self.steps.extend(fs::read_link(&path).map(link));
                 continue;
             } else if kind.is_dir() {
                 self.directory(self.inside(&path), &path);
             } else {
-                self.steps.push(Step::File(text(self.inside(&path))));
+                self.steps.push(MountStep::File(text(self.inside(&path))));
             }
             self.cover(&path)?;
         }

@@ -4,7 +4,7 @@ use super::{
     environment::Environment,
     init::Isolation,
     job::{Job, UNTRACED},
-    overlay::Sandbox,
+    overlay::SharedPaths,
 };
 use crate::model::{Exit, Image, Inode};
 use std::{sync::LazyLock, time::Duration};
@@ -28,7 +28,7 @@ impl Isolation {
 
     fn probe(self) -> Result<(), String> {
         let run = |mut job: Job| {
-            job.confine(&Sandbox::default())?;
+            job.confine(&SharedPaths::default())?;
             job.run(UNTRACED, "test -w /tmp", &Environment::new(), Duration::from_secs(60), &|| false)
         };
         let image = Image::new(Inode::devices(Vec::new()));

@@ -3,8 +3,8 @@
 //! What a job changed is learnt from inotify and never from the observer, so a call that the observer
 //! misreads cannot spoil a later state. Every name and file that the job may have changed is written anew.
 
-use super::init::{Isolation, Keeper, STATE};
-use crate::files::{self, Shift, Tree, Watch};
+use super::init::{Isolation, NamespaceInit, STATE};
+use crate::files::{self, DateShift, TreeWatch, WrittenTree};
 use crate::model::{Body, Contents, FileId, Image};
 use crate::ptrace::{TraceError, cannot};
 use nix::{
@@ -21,29 +21,34 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) struct Lane {
-    pub tree: Tree,
+pub(super) struct ScratchTree {
+    pub tree: WrittenTree,
     /// What the tree held when the last job began.
     image: Image,
     /// Without one, as past the system's limit on watches, the lane serves one job.
-    watch: Option<Watch>,
-    pub keeper: Keeper,
+    watch: Option<TreeWatch>,
+    pub keeper: NamespaceInit,
 }
 
-impl Lane {
+impl ScratchTree {
     pub fn for_one_job(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
-        Self::build(Keeper::start(isolation)?, image, Shift::default(), None)
+        Self::build(NamespaceInit::start(isolation)?, image, DateShift::default(), None)
     }
 
-    pub fn lasting(isolation: Isolation, image: &Image, shift: Shift) -> Result<Self, TraceError> {
-        let keeper = Keeper::start(isolation)?;
-        let watch = Watch::new(&keeper.outside).ok();
+    pub fn lasting(isolation: Isolation, image: &Image, shift: DateShift) -> Result<Self, TraceError> {
+        let keeper = NamespaceInit::start(isolation)?;
+        let watch = TreeWatch::new(&keeper.outside).ok();
         Self::build(keeper, image, shift, watch)
     }
 
-    fn build(keeper: Keeper, image: &Image, shift: Shift, watch: Option<Watch>) -> Result<Self, TraceError> {
+    fn build(
+        keeper: NamespaceInit,
+        image: &Image,
+        shift: DateShift,
+        watch: Option<TreeWatch>,
+    ) -> Result<Self, TraceError> {
         let root = keeper.outside.join(STATE);
-        let mut lane = Self { tree: Tree::new(shift), image: image.clone(), watch, keeper };
+        let mut lane = Self { tree: WrittenTree::new(shift), image: image.clone(), watch, keeper };
         lane.place(FileId::ROOT, root).map_err(cannot("write the state to the scratch space"))?;
         lane.watch.take_if(|watch| watch.clear().is_err());
         Ok(lane)

@@ -1,8 +1,8 @@
 //! The run's own clock, which moves a little at each step, and jumps when every thread waits.
 
 use super::{
-    Scheduler, Witness, retries,
-    step::{Answer, Emulated, value},
+    Scheduler, StreamHandler, retries,
+    step::{Emulated, EmulatedResult, value},
     thread::{On, Wait},
 };
 use crate::files::EPOCH;
@@ -11,7 +11,7 @@ use nix::{errno::Errno, sys::ptrace};
 use std::time::Duration;
 
 /// Since the run began.
-pub(super) type Time = Duration;
+pub(super) type RunTime = Duration;
 
 /// How long the machine has been up by then. The two are so far apart that a moment tells which clock it is of.
 const UPTIME: Duration = Duration::from_secs(1000);
@@ -25,7 +25,7 @@ const STEP: Duration = Duration::from_micros(10);
 const BUSY_WAIT_STEPS: u32 = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Unit {
+pub(super) enum TimeUnit {
     /// The argument itself.
     Milliseconds,
     Timeval,
@@ -34,24 +34,24 @@ pub(super) enum Unit {
     Moment,
 }
 
-pub(super) fn after(now: Time, span: Duration) -> Option<Time> {
+pub(super) fn after(now: RunTime, span: Duration) -> Option<RunTime> {
     (span < HORIZON).then(|| now + span)
 }
 
-pub(super) fn read_span(task: Task, address: u64, unit: Unit) -> nix::Result<Duration> {
+pub(super) fn read_span(task: Task, address: u64, unit: TimeUnit) -> nix::Result<Duration> {
     let [seconds, parts]: [i64; 2] = bytemuck::pod_read_unaligned(&task.read(address, 16)?);
-    let nanoseconds = parts.saturating_mul(if unit == Unit::Timeval { 1000 } else { 1 });
+    let nanoseconds = parts.saturating_mul(if unit == TimeUnit::Timeval { 1000 } else { 1 });
     let valid = seconds >= 0 && (0..1_000_000_000).contains(&nanoseconds);
     valid.then(|| Duration::new(seconds as u64, nanoseconds as u32)).ok_or(Errno::EINVAL)
 }
 
 /// A null address is one that the program does not want filled.
-pub(super) fn write_span(task: Task, address: u64, span: Duration, unit: Unit) -> nix::Result<()> {
-    let parts = if unit == Unit::Timeval { span.subsec_micros() } else { span.subsec_nanos() };
+pub(super) fn write_span(task: Task, address: u64, span: Duration, unit: TimeUnit) -> nix::Result<()> {
+    let parts = if unit == TimeUnit::Timeval { span.subsec_micros() } else { span.subsec_nanos() };
     if address == 0 { Ok(()) } else { task.write(address, bytemuck::bytes_of(&[span.as_secs(), parts.into()])) }
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn tick(&mut self, call: &Call) {
         let idles = [libc::SYS_clock_gettime, libc::SYS_gettimeofday, libc::SYS_time, libc::SYS_sched_yield];
         self.journal.idle_steps =
@@ -70,12 +70,12 @@ impl<H: Witness> Scheduler<H> {
     }
 
     /// When a time-out that a call was given ends. Nothing, if never.
-    pub(super) fn deadline(&self, task: Task, argument: u64, unit: Unit) -> nix::Result<Option<Time>> {
+    pub(super) fn deadline(&self, task: Task, argument: u64, unit: TimeUnit) -> nix::Result<Option<RunTime>> {
         let span = match unit {
-            Unit::Milliseconds => u64::try_from(argument as i32).ok().map(Duration::from_millis),
+            TimeUnit::Milliseconds => u64::try_from(argument as i32).ok().map(Duration::from_millis),
             _ => (argument != 0).then(|| read_span(task, argument, unit)).transpose()?,
         };
-        Ok(span.and_then(|span| after(self.now, if unit == Unit::Moment { self.until(span) } else { span })))
+        Ok(span.and_then(|span| after(self.now, if unit == TimeUnit::Moment { self.until(span) } else { span })))
     }
 
     pub(super) fn until(&self, moment: Duration) -> Duration {
@@ -84,7 +84,7 @@ impl<H: Witness> Scheduler<H> {
 
     pub(super) fn clock_call(&mut self, index: usize, call: &Call) -> Emulated {
         let (task, [first, second, third, _, _, _]) = (self.threads[index].task, call.arguments);
-        let sleep = |deadline| Ok(Some(Answer::Wait(Wait { call: *call, on: On::Time, deadline })));
+        let sleep = |deadline| Ok(Some(EmulatedResult::Wait(Wait { call: *call, on: On::Time, deadline })));
         match call.number {
             libc::SYS_clock_gettime => {
                 let reading = match call.int(0) {
@@ -95,14 +95,16 @@ impl<H: Witness> Scheduler<H> {
                     ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID => self.now,
                     _ => self.uptime(),
                 };
-                write_span(task, second, reading, Unit::Timespec).and(value(0))
+                write_span(task, second, reading, TimeUnit::Timespec).and(value(0))
             }
-            libc::SYS_clock_getres => write_span(task, second, Duration::from_nanos(1), Unit::Timespec).and(value(0)),
+            libc::SYS_clock_getres => {
+                write_span(task, second, Duration::from_nanos(1), TimeUnit::Timespec).and(value(0))
+            }
             libc::SYS_gettimeofday => {
                 if second != 0 {
                     task.write(second, &[0; 8])?;
                 }
-                write_span(task, first, self.date(index), Unit::Timeval).and(value(0))
+                write_span(task, first, self.date(index), TimeUnit::Timeval).and(value(0))
             }
             libc::SYS_time => {
                 let seconds = self.date(index).as_secs();
@@ -120,11 +122,11 @@ impl<H: Witness> Scheduler<H> {
             }
             libc::SYS_getrusage => {
                 task.write(second, &[0; size_of::<libc::rusage>()])?;
-                write_span(task, second, self.now, Unit::Timeval).and(value(0))
+                write_span(task, second, self.now, TimeUnit::Timeval).and(value(0))
             }
-            libc::SYS_nanosleep => sleep(after(self.now, read_span(task, first, Unit::Timespec)?)),
+            libc::SYS_nanosleep => sleep(after(self.now, read_span(task, first, TimeUnit::Timespec)?)),
             libc::SYS_clock_nanosleep => {
-                let span = read_span(task, third, Unit::Timespec)?;
+                let span = read_span(task, third, TimeUnit::Timespec)?;
                 sleep(after(self.now, if call.int(1) & libc::TIMER_ABSTIME != 0 { self.until(span) } else { span }))
             }
             _ => Ok(None),
@@ -134,9 +136,9 @@ impl<H: Witness> Scheduler<H> {
     /// Some calls tell how much of their time-out is left.
     pub(super) fn write_time_left(&self, index: usize, Wait { call, deadline, .. }: &Wait, value: i64) {
         let place = match call.number {
-            libc::SYS_nanosleep if value < 0 => Some((1, Unit::Timespec)),
+            libc::SYS_nanosleep if value < 0 => Some((1, TimeUnit::Timespec)),
             libc::SYS_clock_nanosleep if value < 0 && call.int(1) & libc::TIMER_ABSTIME == 0 => {
-                Some((3, Unit::Timespec))
+                Some((3, TimeUnit::Timespec))
             }
             libc::SYS_select | libc::SYS_pselect6 | libc::SYS_ppoll => retries::time_limit(call),
             _ => None,

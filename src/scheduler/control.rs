@@ -5,7 +5,7 @@ use super::{
     watchdog::{Alarm, Watchdog},
 };
 use crate::model::Exit;
-use crate::ptrace::{Call, Roster, Task, exit_of, next_report, request, set_call};
+use crate::ptrace::{Call, LiveTasks, Task, exit_of, next_report, request, set_call};
 use libc::{c_int, c_uint};
 use nix::{errno::Errno, sys::ptrace, unistd::Pid};
 use rustc_hash::FxHashMap;
@@ -17,7 +17,7 @@ pub(super) const RESTART_UNLESS_HANDLED: i64 = -514;
 pub(super) const RESTART_BY_BLOCK: i64 = -516;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(super) enum TaskStop {
     Entry,
     Exit,
     Signal(c_int),
@@ -34,7 +34,7 @@ pub(super) enum Stop {
 }
 
 pub(super) struct Control {
-    pub roster: Roster,
+    pub roster: LiveTasks,
     pub watchdog: Watchdog,
     /// What other tasks reported while one was waited for.
     early: FxHashMap<Task, c_int>,
@@ -42,12 +42,12 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub fn new(roster: Roster, watchdog: Watchdog) -> Self {
+    pub fn new(roster: LiveTasks, watchdog: Watchdog) -> Self {
         Self { roster, watchdog, early: FxHashMap::default(), dead: FxHashMap::default() }
     }
 
     /// Lets a task go on by a `PTRACE_*` request, until its next stop.
-    pub fn run(&mut self, task: Task, how: c_uint, signal: c_int) -> Result<Stop, Halt> {
+    pub fn run(&mut self, task: Task, how: c_uint, signal: c_int) -> Result<TaskStop, Halt> {
         request(how, task, signal)?;
         self.watchdog.watch(task);
         let stop = self.wait(task);
@@ -60,7 +60,7 @@ impl Control {
 
     /// Fails with `ESRCH` once the task is dead. All reports are taken, since a process cannot end, nor start another
     /// program, while one of its threads is unreaped.
-    pub fn wait(&mut self, task: Task) -> nix::Result<Stop> {
+    pub fn wait(&mut self, task: Task) -> nix::Result<TaskStop> {
         let (from, status) = loop {
             if self.dead.contains_key(&task) {
                 return Err(Errno::ESRCH);
@@ -81,16 +81,16 @@ impl Control {
             }
         };
         Ok(match (status >> 16, libc::WSTOPSIG(status)) {
-            (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Exit,
-            (0, signal) => Stop::Signal(signal),
-            (libc::PTRACE_EVENT_SECCOMP, _) => Stop::Entry,
-            (libc::PTRACE_EVENT_EXEC, _) => Stop::Executed(from),
-            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Stop::Other,
-            (libc::PTRACE_EVENT_STOP, _) => Stop::Group,
+            (0, signal) if signal == libc::SIGTRAP | 0x80 => TaskStop::Exit,
+            (0, signal) => TaskStop::Signal(signal),
+            (libc::PTRACE_EVENT_SECCOMP, _) => TaskStop::Entry,
+            (libc::PTRACE_EVENT_EXEC, _) => TaskStop::Executed(from),
+            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => TaskStop::Other,
+            (libc::PTRACE_EVENT_STOP, _) => TaskStop::Group,
             (event, _) => {
                 let child = Task(Pid::from_raw(ptrace::getevent(task.0)? as i32));
                 self.roster.add(child);
-                Stop::Spawned { child, vfork: event == libc::PTRACE_EVENT_VFORK }
+                TaskStop::Spawned { child, vfork: event == libc::PTRACE_EVENT_VFORK }
             }
         })
     }
@@ -113,7 +113,7 @@ impl Control {
 
     /// Runs a task to the exit of the call that it is in.
     pub fn finish(&mut self, task: Task) -> Result<i64, Halt> {
-        while self.run(task, libc::PTRACE_SYSCALL, 0)? != Stop::Exit {}
+        while self.run(task, libc::PTRACE_SYSCALL, 0)? != TaskStop::Exit {}
         Ok(result(task)?)
     }
 
@@ -125,8 +125,8 @@ impl Control {
         set_result(task, RESTART)?;
         loop {
             match self.run(task, libc::PTRACE_CONT, 0)? {
-                Stop::Entry => return Ok(signal_mask(libc::PTRACE_SETSIGMASK, task, &mut own)?),
-                Stop::Signal(_) | Stop::Group => return Err(Halt::job_control()),
+                TaskStop::Entry => return Ok(signal_mask(libc::PTRACE_SETSIGMASK, task, &mut own)?),
+                TaskStop::Signal(_) | TaskStop::Group => return Err(Halt::job_control()),
                 _ => {}
             }
         }

@@ -1,11 +1,11 @@
 //! What a program learns of files besides their contents: inode numbers, times and the order of names.
 
 use super::{
-    Halt, Scheduler, Witness, control,
+    Halt, Scheduler, StreamHandler, control,
     run::Input,
     step::{Emulated, failure},
 };
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::ptrace::{self, Call, Task};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
@@ -15,45 +15,47 @@ use std::{ffi::OsString, io, mem::offset_of, time::Duration};
 const TERMINALS: std::ops::Range<u32> = 136..144;
 
 #[derive(Default)]
-pub(super) struct Files {
+pub(super) struct FileIdentities {
     /// Inodes are numbered as they are first seen.
-    numbers: FxHashMap<Key, u64>,
+    numbers: FxHashMap<InodeKey, u64>,
     /// When each file was last changed, and when the program last changed any name, since 1970.
-    changed: FxHashMap<Key, Duration>,
+    changed: FxHashMap<InodeKey, Duration>,
     names_changed: Option<Duration>,
     /// A directory's offset `n` stands for the place after the `n`th of these, whatever has been added or removed.
     bookmarks: Vec<OsString>,
 }
 
-impl Files {
-    fn number(&mut self, key: Key) -> u64 {
+impl FileIdentities {
+    fn number(&mut self, key: InodeKey) -> u64 {
         let next = self.numbers.len() as u64 + 100;
         *self.numbers.entry(key).or_insert(next)
     }
 }
 
 /// What is shown in place of the real thing.
-struct Shown {
+struct ShownStatus {
     device: u32,
     inode: u64,
     time: [u64; 2],
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     /// The program has done nothing yet.
     pub(super) fn date_files(&mut self) {
         let key = |path| {
-            nix::sys::stat::lstat(&self.surroundings.folders.outside.join(path)).ok().map(|status| Key::from(&status))
+            nix::sys::stat::lstat(&self.surroundings.folders.outside.join(path))
+                .ok()
+                .map(|status| InodeKey::from(&status))
         };
         self.files.changed.extend(self.surroundings.times.iter().filter_map(|(path, time)| Some((key(path)?, *time))));
     }
 
-    fn shown(&mut self, key: Key, mode: u32) -> Shown {
+    fn shown(&mut self, key: InodeKey, mode: u32) -> ShownStatus {
         let outside = self.inputs.modified.get(&key).copied();
         let is_ours = key.device == self.surroundings.device && outside.is_none();
         let names = self.files.names_changed.filter(|_| is_ours && mode & libc::S_IFMT == libc::S_IFDIR);
         let time = self.files.changed.get(&key).copied().max(names).or(outside).unwrap_or(self.surroundings.start);
-        Shown {
+        ShownStatus {
             device: 1 + u32::from(is_ours),
             inode: self.files.number(key),
             time: [time.as_secs(), time.subsec_nanos().into()],
@@ -90,7 +92,7 @@ impl<H: Witness> Scheduler<H> {
             }
             _ => return Ok(()),
         };
-        self.files.changed.extend(task.status(changed).map(|status| (Key::from(&status), now)));
+        self.files.changed.extend(task.status(changed).map(|status| (InodeKey::from(&status), now)));
         Ok(())
     }
 
@@ -102,7 +104,7 @@ impl<H: Witness> Scheduler<H> {
             _ => return Ok(None),
         };
         let status = self.threads[index].task.status(source);
-        let is_input = status.is_ok_and(|status| self.inputs.modified.contains_key(&Key::from(&status)));
+        let is_input = status.is_ok_and(|status| self.inputs.modified.contains_key(&InodeKey::from(&status)));
         if is_input { Err(Errno::EXDEV) } else { Ok(None) }
     }
 
@@ -120,13 +122,13 @@ impl<H: Witness> Scheduler<H> {
             libc::UTIME_NOW => self.surroundings.start + self.now,
             _ => Duration::new(node.status.st_mtime.max(0) as u64, node.status.st_mtime_nsec as u32),
         };
-        self.files.changed.insert(Key::from(&node.status), time);
+        self.files.changed.insert(InodeKey::from(&node.status), time);
         Ok(())
     }
 
     fn amend_status(&mut self, task: Task, address: u64) -> nix::Result<()> {
         let mut status = Fields(task.read(address, size_of::<libc::stat>())?);
-        let key = Key {
+        let key = InodeKey {
             device: status.get(offset_of!(libc::stat, st_dev)),
             inode: status.get(offset_of!(libc::stat, st_ino)),
         };
@@ -142,7 +144,7 @@ impl<H: Witness> Scheduler<H> {
     fn amend_extended_status(&mut self, task: Task, address: u64) -> nix::Result<()> {
         let mut status = Fields(task.read(address, size_of::<libc::statx>())?);
         let [major, minor] = status.get(offset_of!(libc::statx, stx_dev_major));
-        let key = Key { device: libc::makedev(major, minor), inode: status.get(offset_of!(libc::statx, stx_ino)) };
+        let key = InodeKey { device: libc::makedev(major, minor), inode: status.get(offset_of!(libc::statx, stx_ino)) };
         let shown = self.shown(key, status.get::<u16>(offset_of!(libc::statx, stx_mode)).into());
         status.set(offset_of!(libc::statx, stx_ino), shown.inode);
         status.set(offset_of!(libc::statx, stx_atime), [shown.time; 4]);
@@ -187,7 +189,7 @@ impl<H: Witness> Scheduler<H> {
     }
 
     /// Sorted by name. A directory of which the stand-ins have a listing gives that.
-    fn entries(&mut self, task: Task, descriptor: i32) -> io::Result<Vec<(OsString, u8, Key)>> {
+    fn entries(&mut self, task: Task, descriptor: i32) -> io::Result<Vec<(OsString, u8, InodeKey)>> {
         let device = task.status(descriptor)?.st_dev;
         let mut entries = ptrace::list(&task.handle(descriptor))?;
         let path = task.path(descriptor)?;
@@ -198,7 +200,7 @@ impl<H: Witness> Scheduler<H> {
             entries = given.iter().map(|(name, kind)| (name.clone(), *kind, inode(name))).collect();
         }
         self.inputs.listed(path, || entries.iter().map(|(name, kind, _)| (name.clone(), *kind)).collect());
-        Ok(entries.into_iter().map(|(name, kind, inode)| (name, kind, Key { device, inode })).collect())
+        Ok(entries.into_iter().map(|(name, kind, inode)| (name, kind, InodeKey { device, inode })).collect())
     }
 }
 

@@ -1,9 +1,9 @@
 //! Futexes, kept by the scheduler so that it knows who waits, and decides who wakes: the longest waiter first.
 
 use super::{
-    Halt, Scheduler, Witness,
-    clock::Unit,
-    step::{Answer, Emulated, value},
+    Halt, Scheduler, StreamHandler,
+    clock::TimeUnit,
+    step::{Emulated, EmulatedResult, value},
     thread::{On, State, Wait},
 };
 use crate::ptrace::{Call, Task};
@@ -37,7 +37,7 @@ fn load(task: Task, address: u64) -> nix::Result<u32> {
     task.read(address, size_of::<u32>()).map(|bytes| bytemuck::pod_read_unaligned(&bytes))
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn futex_call(&mut self, index: usize, call: &Call) -> Emulated {
         if call.number != libc::SYS_futex {
             return Ok(None);
@@ -56,7 +56,7 @@ impl<H: Witness> Scheduler<H> {
             libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET if last == 0 => Err(Errno::EINVAL),
             command @ (libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) => {
                 let (unit, bits) =
-                    if command == libc::FUTEX_WAIT { (Unit::Timespec, ANY_BITS) } else { (Unit::Moment, last) };
+                    if command == libc::FUTEX_WAIT { (TimeUnit::Timespec, ANY_BITS) } else { (TimeUnit::Moment, last) };
                 let deadline = self.deadline(task, timeout, unit)?;
                 if load(task, address)? != count {
                     return Err(Errno::EAGAIN);
@@ -64,7 +64,7 @@ impl<H: Witness> Scheduler<H> {
                 self.futex_tickets += 1;
                 let waiter =
                     Waiter { word: word(address), seen: Some((address, count)), bits, ticket: self.futex_tickets };
-                Ok(Some(Answer::Wait(Wait { call: *call, on: On::Futex(waiter), deadline })))
+                Ok(Some(EmulatedResult::Wait(Wait { call: *call, on: On::Futex(waiter), deadline })))
             }
             libc::FUTEX_WAKE => value(self.wake(word(address), ANY_BITS, count.max(1))),
             libc::FUTEX_WAKE_BITSET => value(self.wake(word(address), last, count.max(1))),

@@ -1,12 +1,12 @@
 //! Notes what a run finds outside its folder.
 
 use super::{
-    Surroundings,
+    SchedulerSetting,
     run::{Input, Inputs},
 };
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::model::Digest;
-use crate::ptrace::{self, Call, KERNEL_FOLDERS, Node, Task};
+use crate::ptrace::{self, Call, KERNEL_FOLDERS, OpenedPath, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sha2::{Digest as _, Sha256};
 use std::{
@@ -28,20 +28,20 @@ pub(super) struct Reader {
     start: Duration,
     pub found: Inputs,
     /// The times that the program is shown for them, since 1970.
-    pub modified: FxHashMap<Key, Duration>,
+    pub modified: FxHashMap<InodeKey, Duration>,
     /// What the program writes is its output, whatever it finds there afterwards.
     written: FxHashSet<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
+enum InputUse {
     Look,
     Read,
     Write,
 }
 
 impl Reader {
-    pub fn new(job: &Surroundings) -> Self {
+    pub fn new(job: &SchedulerSetting) -> Self {
         let own = job.folders.also.iter().chain([&job.scratch]).cloned().collect();
         Self {
             own,
@@ -57,10 +57,10 @@ impl Reader {
         let follows = |argument| call.int(argument) & libc::AT_SYMLINK_NOFOLLOW == 0;
         let opening = |at, flags: i32| {
             let how = match flags & libc::O_ACCMODE {
-                _ if flags & libc::O_PATH != 0 => Use::Look,
-                _ if flags & (libc::O_TRUNC | libc::O_EXCL) != 0 => Use::Write,
-                libc::O_WRONLY => Use::Write,
-                _ => Use::Read,
+                _ if flags & libc::O_PATH != 0 => InputUse::Look,
+                _ if flags & (libc::O_TRUNC | libc::O_EXCL) != 0 => InputUse::Write,
+                libc::O_WRONLY => InputUse::Write,
+                _ => InputUse::Read,
             };
             (at, flags & libc::O_NOFOLLOW == 0, how)
         };
@@ -68,17 +68,17 @@ impl Reader {
             libc::SYS_open => opening(0, call.int(1)),
             libc::SYS_openat => opening(1, call.int(2)),
             libc::SYS_openat2 => opening(1, task.read_word(call.arguments[2]).unwrap_or(0) as i32),
-            libc::SYS_creat => (0, true, Use::Write),
-            libc::SYS_mkdir => (0, false, Use::Write),
-            libc::SYS_mkdirat => (1, false, Use::Write),
-            libc::SYS_execve => (0, true, Use::Read),
-            libc::SYS_execveat => (1, true, Use::Read),
-            libc::SYS_stat | libc::SYS_access | libc::SYS_chdir => (0, true, Use::Look),
-            libc::SYS_lstat | libc::SYS_readlink => (0, false, Use::Look),
-            libc::SYS_readlinkat => (1, false, Use::Look),
-            libc::SYS_faccessat => (1, true, Use::Look),
-            libc::SYS_newfstatat | libc::SYS_faccessat2 => (1, follows(3), Use::Look),
-            libc::SYS_statx => (1, follows(2), Use::Look),
+            libc::SYS_creat => (0, true, InputUse::Write),
+            libc::SYS_mkdir => (0, false, InputUse::Write),
+            libc::SYS_mkdirat => (1, false, InputUse::Write),
+            libc::SYS_execve => (0, true, InputUse::Read),
+            libc::SYS_execveat => (1, true, InputUse::Read),
+            libc::SYS_stat | libc::SYS_access | libc::SYS_chdir => (0, true, InputUse::Look),
+            libc::SYS_lstat | libc::SYS_readlink => (0, false, InputUse::Look),
+            libc::SYS_readlinkat => (1, false, InputUse::Look),
+            libc::SYS_faccessat => (1, true, InputUse::Look),
+            libc::SYS_newfstatat | libc::SYS_faccessat2 => (1, follows(3), InputUse::Look),
+            libc::SYS_statx => (1, follows(2), InputUse::Look),
             _ => return false,
         };
         let Some(path) = task.read_string(call.arguments[at]).ok().filter(|path| !path.is_empty()) else {
@@ -87,10 +87,10 @@ impl Reader {
         let found = self.follow(task, if at == 1 { call.int(0) } else { libc::AT_FDCWD }, &path, follow, how);
         if call.number == libc::SYS_execve {
             let interpreter = found.filter(|node| node.kind() == libc::S_IFREG).and_then(|node| interpreter(&node));
-            interpreter.map(|path| self.follow(task, libc::AT_FDCWD, &path, true, Use::Read));
+            interpreter.map(|path| self.follow(task, libc::AT_FDCWD, &path, true, InputUse::Read));
             return false;
         }
-        how != Use::Look && found.is_some_and(|node| node.kind() == libc::S_IFIFO)
+        how != InputUse::Look && found.is_some_and(|node| node.kind() == libc::S_IFIFO)
     }
 
     /// Notes the files that the kernel has mapped for a new program.
@@ -101,7 +101,7 @@ impl Reader {
         if paths.iter().any(|path| path.ends_with(&LOADER["/lib64".len()..])) {
             paths.push(LOADER);
         }
-        paths.into_iter().for_each(|path| _ = self.follow(task, libc::AT_FDCWD, path, true, Use::Read));
+        paths.into_iter().for_each(|path| _ = self.follow(task, libc::AT_FDCWD, path, true, InputUse::Read));
     }
 
     pub fn listed(&mut self, path: PathBuf, names: impl FnOnce() -> Vec<(OsString, u8)>) {
@@ -119,38 +119,38 @@ impl Reader {
             && !path.ancestors().any(|it| self.written.contains(it))
     }
 
-    fn follow(&mut self, task: Task, from: i32, path: &[u8], follow: bool, how: Use) -> Option<Node> {
+    fn follow(&mut self, task: Task, from: i32, path: &[u8], follow: bool, how: InputUse) -> Option<OpenedPath> {
         let mut missing = None;
         let resolved = task.resolve(from, path, follow, &mut |directory, name, found| match found {
-            Some(link) if link.kind() == libc::S_IFLNK => self.note(link, Use::Look),
+            Some(link) if link.kind() == libc::S_IFLNK => self.note(link, InputUse::Look),
             Some(_) => {}
             None => missing = Some((directory.path(), OsString::from_vec(name.into()))),
         });
         if let Some((Ok(directory), name)) =
             missing.filter(|(directory, _)| directory.as_ref().is_ok_and(|it| self.is_input(it)))
         {
-            if how == Use::Write && resolved.is_ok() {
+            if how == InputUse::Write && resolved.is_ok() {
                 self.written.insert(directory.join(name));
             } else if self.is_input(&directory.join(&name)) {
                 self.found.entry(directory.join(name).into()).or_insert(Input::Missing);
             }
         }
         let resolved = resolved.ok()?;
-        if let Some((directory, _)) = resolved.entry.filter(|_| how == Use::Write) {
-            self.note(&directory, Use::Look);
+        if let Some((directory, _)) = resolved.entry.filter(|_| how == InputUse::Write) {
+            self.note(&directory, InputUse::Look);
         }
         resolved.found.inspect(|node| self.note(node, how))
     }
 
-    fn note(&mut self, node: &Node, how: Use) {
+    fn note(&mut self, node: &OpenedPath, how: InputUse) {
         let Some(path) = node.path().ok().filter(|path| self.is_input(path)) else { return };
         let input = match node.kind() {
-            libc::S_IFREG if how == Use::Write => {
+            libc::S_IFREG if how == InputUse::Write => {
                 self.written.insert(path);
                 return;
             }
             libc::S_IFREG => {
-                fs::metadata(node.handle()).map(|metadata| file(&node.handle(), &metadata, how == Use::Read)).ok()
+                fs::metadata(node.handle()).map(|metadata| file(&node.handle(), &metadata, how == InputUse::Read)).ok()
             }
             libc::S_IFDIR => Some(Input::Directory(None)),
             libc::S_IFLNK => node.target().map(Input::Link).ok(),
@@ -162,7 +162,7 @@ impl Reader {
         } else {
             self.start
         };
-        self.modified.entry(Key::from(&node.status)).or_insert(modified);
+        self.modified.entry(InodeKey::from(&node.status)).or_insert(modified);
         let known = self.found.entry(path.into()).or_insert_with(|| input.clone());
         if matches!(known, Input::File { contents: None, .. }) {
             *known = input;
@@ -170,7 +170,7 @@ impl Reader {
     }
 }
 
-fn interpreter(script: &Node) -> Option<Vec<u8>> {
+fn interpreter(script: &OpenedPath) -> Option<Vec<u8>> {
     let mut start = BufReader::with_capacity(256, File::open(script.handle()).ok()?);
     let line = start.fill_buf().ok()?.strip_prefix(b"#!")?.trim_ascii_start();
     line.split(u8::is_ascii_whitespace).next().map(<[u8]>::to_vec)

@@ -1,8 +1,8 @@
 //! Threads' births, new programs and deaths. Each is seen through to its end within one step.
 
 use super::{
-    Halt, Scheduler, Witness,
-    control::{self, Stop},
+    Halt, Scheduler, StreamHandler,
+    control::{self, TaskStop},
     run::Halted,
     step::FAULTS,
     thread::{On, State, Thread, Wait},
@@ -14,19 +14,22 @@ use nix::{errno::Errno, sys::ptrace};
 /// The code segment of a 64-bit program.
 const NATIVE_SEGMENT: u64 = 0x33;
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     /// Up to its `execve`, the first task is tearline's own child.
     pub(super) fn begin(&mut self, first: Task) -> Result<(), Halt> {
         self.threads.push(Thread::new(first, 0, "1".into()));
         self.living.push(0);
         self.handler.spawned(first, first);
         let mut stop = self.control.wait(first)?;
-        while !matches!(stop, Stop::Executed(_)) {
-            if let Some(call) = (stop == Stop::Entry).then(|| native_call(first)).transpose()?.flatten() {
+        while !matches!(stop, TaskStop::Executed(_)) {
+            if let Some(call) = (stop == TaskStop::Entry).then(|| native_call(first)).transpose()?.flatten() {
                 self.inputs.before(first, &call);
             }
-            stop =
-                self.control.run(first, libc::PTRACE_CONT, if let Stop::Signal(signal) = stop { signal } else { 0 })?;
+            stop = self.control.run(
+                first,
+                libc::PTRACE_CONT,
+                if let TaskStop::Signal(signal) = stop { signal } else { 0 },
+            )?;
         }
         self.date_files();
         self.executed(0)
@@ -34,7 +37,7 @@ impl<H: Witness> Scheduler<H> {
 
     pub(super) fn spawn_call(&mut self, index: usize, call: &Call) -> Result<Option<i64>, Halt> {
         let task = self.threads[index].task;
-        let Stop::Spawned { child, vfork } = self.control.run(task, libc::PTRACE_SYSCALL, 0)? else {
+        let TaskStop::Spawned { child, vfork } = self.control.run(task, libc::PTRACE_SYSCALL, 0)? else {
             return Ok(Some(control::result(task)?));
         };
         let flags = match call.number {
@@ -63,7 +66,7 @@ impl<H: Witness> Scheduler<H> {
 
     pub(super) fn exec_call(&mut self, index: usize) -> Result<i64, Halt> {
         let former = self.threads[index].task;
-        let Stop::Executed(task) = self.control.run(former, libc::PTRACE_SYSCALL, 0)? else {
+        let TaskStop::Executed(task) = self.control.run(former, libc::PTRACE_SYSCALL, 0)? else {
             return Ok(control::result(former)?);
         };
         if task != former {

@@ -1,10 +1,10 @@
 //! The machine that a scheduled program sees: its processors, its random numbers and its addresses.
 
 use super::{
-    Scheduler, Witness,
+    Scheduler, StreamHandler,
     step::{Emulated, value},
 };
-use crate::ptrace::{Call, Failure, step};
+use crate::ptrace::{Call, ChildFailure, step};
 use nix::{
     errno::Errno,
     sys::resource::{Resource, setrlimit},
@@ -32,7 +32,7 @@ const MOST_RANDOM_BYTES: u64 = (1 << 25) - 1;
 const NEWER_FUTEX_CALLS: [libc::c_long; 4] = [libc::SYS_futex_waitv, 454, 455, 456];
 
 /// Runs in the child. Each setting outlasts `execve`, and is inherited.
-pub fn prepare_child() -> Result<(), Failure> {
+pub fn prepare_child() -> Result<(), ChildFailure> {
     // SAFETY: no pointer is passed.
     step("turn off address randomisation", Errno::result(unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) }))?;
     // A core file would appear in the folder with no call to record.
@@ -42,7 +42,7 @@ pub fn prepare_child() -> Result<(), Failure> {
         .map(drop)
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn machine_call(&mut self, index: usize, call: &Call) -> Emulated {
         let (thread, [first, second, third, ..]) = (&mut self.threads[index], call.arguments);
         match call.number {

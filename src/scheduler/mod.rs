@@ -7,14 +7,13 @@
 
 mod clock;
 mod control;
-mod dice;
 mod files;
 mod futex;
 mod gdb;
 mod inputs;
-mod journal;
 mod life;
 mod machine;
+mod random;
 mod retries;
 mod run;
 mod schedule;
@@ -22,6 +21,7 @@ mod signatures;
 mod sockets;
 mod stand_ins;
 mod step;
+mod step_log;
 mod thread;
 mod timers;
 mod times;
@@ -31,32 +31,32 @@ mod watchdog;
 
 pub use gdb::Debugger;
 pub use machine::prepare_child;
-pub use run::{Command, Ending, Input, Options, Phase, Run, StandIns, Step};
-pub use schedule::{Action, Preemption, Schedule};
+pub use run::{Ending, Input, Phase, ProgramCommand, Run, RunOptions, RunStep, StandIns};
+pub use schedule::{Preemption, PreemptionKind, Schedule};
 pub use stand_ins::arrange;
-pub use times::{Dates, Dating, LAG, Times, dates_of, start_of};
+pub use times::{Dates, LAG, MtimeRebase, Times, dates_of, start_of};
 pub use variables::{restore, shown_variables, withhold};
 pub use watchdog::Watchdog;
 
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::model::{Digest, Exit, SiteId};
-use crate::ptrace::{Calls, Driver, GRACE, Handler, Roster, Task};
+use crate::ptrace::{Calls, GRACE, Handler, LiveTasks, Task, TaskDriver};
 use crate::sandbox::Folders;
-use clock::Time;
+use clock::RunTime;
 use control::Control;
-use dice::Dice;
-use files::Files;
+use files::FileIdentities;
 use gdb::Stub;
 use inputs::Reader;
-use journal::Journal;
 use nix::{errno::Errno, sys::ptrace};
+use random::SeededRandom;
 use run::{Halted, Inputs, ThreadName};
 use schedule::{Chooser, Turn};
 use sockets::Sockets;
 use std::{collections::BTreeSet, io, ops::Range, path::PathBuf, time::Duration};
+use step_log::StepLog;
 use thread::{On, State, Thread, Wait};
 use timers::Timer;
-use waits::News;
+use waits::WakeCauses;
 
 /// After so many steps in a row a thread gives way, or one that polls would never see another's work. The number
 /// varies, or a loop could be cut at the same place each time, with the same lock held.
@@ -70,7 +70,7 @@ pub const CALLS: Calls = Calls::AllBut(&[
 ]);
 
 /// A handler that makes a stream.
-pub trait Witness: Handler {
+pub trait StreamHandler: Handler {
     fn events(&self) -> usize;
 
     /// The run's clock has moved to this time since 1970.
@@ -83,7 +83,7 @@ pub trait Witness: Handler {
     fn site(&mut self, task: Task, in_call: bool) -> Option<SiteId>;
 }
 
-pub struct Surroundings {
+pub struct SchedulerSetting {
     /// The scratch space, as the program sees it, and its file system.
     pub scratch: PathBuf,
     pub device: u64,
@@ -92,7 +92,7 @@ pub struct Surroundings {
     pub start: Duration,
     pub times: Times,
     /// Standard output and standard error, which the owner drains.
-    pub console: [Key; 2],
+    pub console: [InodeKey; 2],
     /// The set-up left a process running.
     pub has_outsider: bool,
 }
@@ -110,19 +110,19 @@ enum Halt {
     System(Errno),
 }
 
-pub enum Failure {
+pub enum SchedulerError {
     Unschedulable(String),
     Stopped,
     System(Errno),
 }
 
 /// What the scheduler has of a [`Run`].
-pub struct Course {
-    pub ending: Result<Ending, Failure>,
+pub struct RunProgress {
+    pub ending: Result<Ending, SchedulerError>,
     pub halted: Vec<Halted>,
     pub threads: Vec<ThreadName>,
     pub preemptions: Vec<Preemption>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<RunStep>,
     pub step_count: u64,
     pub trace: Digest,
     pub inputs: Inputs,
@@ -132,11 +132,11 @@ pub struct Course {
     pub date_readers: BTreeSet<String>,
 }
 
-pub struct Scheduler<H: Witness> {
+pub struct Scheduler<H: StreamHandler> {
     handler: H,
     control: Control,
-    options: Options,
-    surroundings: Surroundings,
+    options: RunOptions,
+    surroundings: SchedulerSetting,
     /// Every thread that there has been, by its number less one, and the indices of those not yet dead.
     threads: Vec<Thread<H::Pending>>,
     living: Vec<usize>,
@@ -145,17 +145,17 @@ pub struct Scheduler<H: Witness> {
     /// The thread that ran last, and how many more steps it may take in a row.
     current: usize,
     slice: u64,
-    now: Time,
-    journal: Journal,
-    news: News,
+    now: RunTime,
+    journal: StepLog,
+    news: WakeCauses,
     futex_tickets: u64,
     timers: Vec<Timer>,
-    files: Files,
+    files: FileIdentities,
     inputs: Reader,
     sockets: Sockets,
     stub: Option<Stub>,
     /// How the first process ended, and when.
-    exit: Option<(Exit, Time)>,
+    exit: Option<(Exit, RunTime)>,
     halt: Option<Halt>,
     halted: Vec<Halted>,
     /// What [`Run::halted`] holds if the run passes.
@@ -185,12 +185,12 @@ impl From<io::Error> for Halt {
     }
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     pub fn new(
         handler: H,
-        (roster, watchdog): (Roster, Watchdog),
-        (schedule, options, debugger): (Schedule, Options, Option<Debugger>),
-        surroundings: Surroundings,
+        (roster, watchdog): (LiveTasks, Watchdog),
+        (schedule, options, debugger): (Schedule, RunOptions, Option<Debugger>),
+        surroundings: SchedulerSetting,
     ) -> Self {
         Self {
             handler,
@@ -201,12 +201,12 @@ impl<H: Witness> Scheduler<H> {
             preemptions: Vec::new(),
             current: 0,
             slice: SLICE_STEPS.start,
-            now: Time::ZERO,
-            journal: Journal::default(),
-            news: News::default(),
+            now: RunTime::ZERO,
+            journal: StepLog::default(),
+            news: WakeCauses::default(),
             futex_tickets: 0,
             timers: Vec::new(),
-            files: Files::default(),
+            files: FileIdentities::default(),
             inputs: Reader::new(&surroundings),
             sockets: Sockets::default(),
             stub: debugger.map(Stub::new),
@@ -270,20 +270,20 @@ impl<H: Witness> Scheduler<H> {
             let action = if self.living.len() > 1 { self.chooser.choose(&turn) } else { None };
             let preemption = |action| Preemption { thread: turn.usual.into(), step: turn.step, action };
             let chosen = match (action, others.first()) {
-                (Some(Action::Stall(microseconds)), _) => {
-                    self.preemptions.push(preemption(Action::Stall(microseconds)));
+                (Some(PreemptionKind::Stall(microseconds)), _) => {
+                    self.preemptions.push(preemption(PreemptionKind::Stall(microseconds)));
                     self.threads[usual].stalled_until = self.now.saturating_add(Duration::from_micros(microseconds));
                     continue;
                 }
-                (Some(Action::SwitchTo(named)), Some(next)) => {
+                (Some(PreemptionKind::SwitchTo(named)), Some(next)) => {
                     let chosen = others.iter().find(|index| lineage(index) == named).unwrap_or(next);
-                    self.preemptions.push(preemption(Action::SwitchTo(lineage(chosen).into())));
+                    self.preemptions.push(preemption(PreemptionKind::SwitchTo(lineage(chosen).into())));
                     *chosen
                 }
                 _ => usual,
             };
             if chosen != self.current || self.slice == 0 {
-                let extra = Dice(self.threads[chosen].steps).below(SLICE_STEPS.end - SLICE_STEPS.start);
+                let extra = SeededRandom(self.threads[chosen].steps).below(SLICE_STEPS.end - SLICE_STEPS.start);
                 (self.current, self.slice) = (chosen, SLICE_STEPS.start + extra);
             }
             self.slice -= 1;
@@ -332,8 +332,8 @@ impl<H: Witness> Scheduler<H> {
     }
 }
 
-impl<H: Witness> Driver for Scheduler<H> {
-    type Outcome = (H, Course);
+impl<H: StreamHandler> TaskDriver for Scheduler<H> {
+    type Outcome = (H, RunProgress);
 
     fn seize(&mut self, task: Task) -> nix::Result<()> {
         self.control.roster.seize(task, ptrace::Options::empty())
@@ -353,26 +353,26 @@ impl<H: Witness> Driver for Scheduler<H> {
         Ok(None)
     }
 
-    fn finish(self) -> (H, Course) {
+    fn finish(self) -> (H, RunProgress) {
         let ending = match self.halt {
-            None => self.exit.map(|(exit, _)| Ending::Exit(exit)).ok_or(Failure::Stopped),
+            None => self.exit.map(|(exit, _)| Ending::Exit(exit)).ok_or(SchedulerError::Stopped),
             Some(Halt::Deadlock) => Ok(Ending::Deadlock),
             Some(Halt::Spin) => Ok(Ending::Spin),
             Some(Halt::Endless) => Ok(Ending::Endless),
-            Some(Halt::Sleeps) => Err(Failure::Unschedulable(format!(
+            Some(Halt::Sleeps) => Err(SchedulerError::Unschedulable(format!(
                 "it waits in {}, in a way that the scheduler cannot take over",
                 signatures::name(self.journal.last_call)
             ))),
-            Some(Halt::Unschedulable(why)) => Err(Failure::Unschedulable(why)),
-            Some(Halt::Stopped) => Err(Failure::Stopped),
-            Some(Halt::System(errno)) => Err(Failure::System(errno)),
+            Some(Halt::Unschedulable(why)) => Err(SchedulerError::Unschedulable(why)),
+            Some(Halt::Stopped) => Err(SchedulerError::Stopped),
+            Some(Halt::System(errno)) => Err(SchedulerError::System(errno)),
         };
         let name = |thread: Thread<_>| ThreadName {
             lineage: thread.lineage,
             name: thread.name,
             process: thread.process as u32 + 1,
         };
-        let course = Course {
+        let course = RunProgress {
             halted: if matches!(ending, Ok(Ending::Exit(Exit::SUCCESS))) { self.loose } else { self.halted },
             ending,
             threads: self.threads.into_iter().map(name).collect(),

@@ -1,13 +1,13 @@
 //! Calls that the kernel may block: each is made with an interruption pending, and again until it succeeds.
 
 use super::{
-    Halt, Scheduler, Witness,
-    clock::{self, Unit},
+    Halt, Scheduler, StreamHandler,
+    clock::{self, TimeUnit},
     control::{self, RESTART, RESTART_BY_BLOCK, RESTART_UNLESS_HANDLED},
     step::failure,
     thread::{On, State, Wait},
 };
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::ptrace::{Call, Task};
 use nix::{
     errno::Errno,
@@ -42,15 +42,15 @@ pub(super) fn restarts(call: &Call) -> bool {
 }
 
 /// The argument that holds a call's time-out.
-pub(super) fn time_limit(call: &Call) -> Option<(usize, Unit)> {
+pub(super) fn time_limit(call: &Call) -> Option<(usize, TimeUnit)> {
     Some(match call.number {
-        libc::SYS_poll => (2, Unit::Milliseconds),
-        libc::SYS_epoll_wait | libc::SYS_epoll_pwait => (3, Unit::Milliseconds),
-        libc::SYS_select => (4, Unit::Timeval),
-        libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => (2, Unit::Timespec),
-        libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => (3, Unit::Timespec),
-        libc::SYS_pselect6 => (4, Unit::Timespec),
-        libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => (4, Unit::Moment),
+        libc::SYS_poll => (2, TimeUnit::Milliseconds),
+        libc::SYS_epoll_wait | libc::SYS_epoll_pwait => (3, TimeUnit::Milliseconds),
+        libc::SYS_select => (4, TimeUnit::Timeval),
+        libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => (2, TimeUnit::Timespec),
+        libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => (3, TimeUnit::Timespec),
+        libc::SYS_pselect6 => (4, TimeUnit::Timespec),
+        libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => (4, TimeUnit::Moment),
         _ => return None,
     })
 }
@@ -91,13 +91,13 @@ fn remainder(task: Task, call: &Call, mut done: u64) -> Option<Call> {
     blocks.then_some(Call { number, arguments: [call.arguments[0], rest.start, rest.end - rest.start, flags, 0, 0] })
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     /// The list is fixed, since an interruption spoils other calls, such as `fork`.
     #[rustfmt::skip]
     pub(super) fn may_wait(&self, index: usize, call: &Call) -> bool {
         let is_stream = |argument| self.threads[index].task.status(call.int(argument)).is_ok_and(|status| {
             match status.st_mode & libc::S_IFMT {
-                _ if self.surroundings.console.contains(&Key::from(&status)) => false,
+                _ if self.surroundings.console.contains(&InodeKey::from(&status)) => false,
                 libc::S_IFCHR => libc::major(status.st_rdev) != MEMORY_DEVICES,
                 libc::S_IFREG | libc::S_IFDIR | libc::S_IFBLK => false,
                 _ => true,
@@ -197,7 +197,7 @@ impl<H: Witness> Scheduler<H> {
         let task = self.threads[index].task;
         let mut with = (*done > 0).then(|| remainder(task, call, *done)).flatten().unwrap_or(*call);
         if let Some((argument, unit)) = time_limit(call) {
-            with.arguments[argument] = if unit == Unit::Milliseconds { u64::MAX } else { 0 };
+            with.arguments[argument] = if unit == TimeUnit::Milliseconds { u64::MAX } else { 0 };
         }
         let (ready, terminal) = (self.ready_copy(index, call), self.terminal_written(index, call));
         let value = loop {

@@ -15,7 +15,7 @@ use std::{
 
 /// What to keep of a run, and when to give up on it. Only the limits can change its course.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct RunOptions {
     pub steps: bool,
     /// Whether events, and steps if they are kept, get sites. An ending always has its own.
     pub stacks: bool,
@@ -25,7 +25,7 @@ pub struct Options {
     pub stand_ins: Option<Arc<StandIns>>,
 }
 
-impl Default for Options {
+impl Default for RunOptions {
     fn default() -> Self {
         Self { steps: true, stacks: true, patience: Duration::from_secs(5), max_steps: None, stand_ins: None }
     }
@@ -60,7 +60,7 @@ pub enum Input {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Command {
+pub struct ProgramCommand {
     /// The first is the path of the executable.
     pub arguments: Vec<OsString>,
     pub environment: Environment,
@@ -73,7 +73,7 @@ pub struct Command {
 pub struct Run {
     /// Covers the command, the folder that it started in, the inputs and the preemptions.
     pub id: Digest,
-    pub command: Command,
+    pub command: ProgramCommand,
     pub inputs: Inputs,
     /// Those that had an effect. As a schedule they give this run again.
     pub preemptions: Vec<Preemption>,
@@ -83,8 +83,8 @@ pub struct Run {
     pub halted: Vec<Halted>,
     /// Thread number `n` is at `n - 1`.
     pub threads: Vec<ThreadName>,
-    /// Empty unless [`Options::steps`] was set.
-    pub steps: Vec<Step>,
+    /// Empty unless [`RunOptions::steps`] was set.
+    pub steps: Vec<RunStep>,
     pub step_count: u64,
     /// Covers every step's thread and hash, kept or not.
     pub trace: Digest,
@@ -99,9 +99,9 @@ pub enum Ending {
     /// That of the first process.
     Exit(Exit),
     Deadlock,
-    /// A thread outlasted [`Options::patience`].
+    /// A thread outlasted [`RunOptions::patience`].
     Spin,
-    /// It reached [`Options::max_steps`].
+    /// It reached [`RunOptions::max_steps`].
     Endless,
 }
 
@@ -128,7 +128,7 @@ pub struct ThreadName {
 
 /// One thread's system call, and the code that it runs up to its next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Step {
+pub struct RunStep {
     pub thread: u32,
     /// A new thread's first step is `start`.
     pub call: String,

@@ -2,7 +2,7 @@
 //!
 //! Usually a thread runs until it waits, syncs, yields or has had its slice, and the next in order of creation follows.
 
-use super::dice::Dice;
+use super::random::SeededRandom;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, fmt};
@@ -13,7 +13,7 @@ pub struct Schedule {
     /// One whose step never comes has no effect, so any part of a list is a schedule too.
     pub preemptions: Vec<Preemption>,
     /// From its first step on, it decides in place of the list.
-    pub search: Option<Search>,
+    pub search: Option<RandomChoices>,
 }
 
 /// A thread is passed over when it would take a step. Those for one step apply in turn, each time that it comes up.
@@ -23,12 +23,12 @@ pub struct Preemption {
     pub thread: String,
     /// How many steps it has taken itself, so that dropping one preemption does not shift the rest.
     pub step: u64,
-    pub action: Action,
+    pub action: PreemptionKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+pub enum PreemptionKind {
     /// That thread runs, or if it cannot, the next that can.
     SwitchTo(String),
     /// It sleeps for so many microseconds of the run's clock, in which others' sleeps and time-outs may end.
@@ -36,7 +36,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Search {
+pub struct RandomChoices {
     pub policy: Policy,
     pub seed: u64,
     /// An index among the run's steps.
@@ -67,7 +67,7 @@ impl Schedule {
     /// Keeps a run's steps before `from_step`, and varies the rest.
     pub fn fork(preemptions: Vec<Preemption>, from_step: u64, seed: u64) -> Self {
         let policy = [Policy::Random, Policy::Priority, Policy::Stalls][(seed % 3) as usize];
-        Self { preemptions, search: Some(Search { policy, seed, from_step }) }
+        Self { preemptions, search: Some(RandomChoices { policy, seed, from_step }) }
     }
 }
 
@@ -75,8 +75,8 @@ impl fmt::Display for Preemption {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "thread {} after {} of its steps ", self.thread, self.step)?;
         match &self.action {
-            Action::SwitchTo(other) => write!(f, "gives way to thread {other}"),
-            Action::Stall(microseconds) => write!(f, "stalls for {microseconds} µs"),
+            PreemptionKind::SwitchTo(other) => write!(f, "gives way to thread {other}"),
+            PreemptionKind::Stall(microseconds) => write!(f, "stalls for {microseconds} µs"),
         }
     }
 }
@@ -94,9 +94,9 @@ pub(super) struct Turn<'a> {
 }
 
 pub(super) struct Chooser {
-    listed: FxHashMap<u64, Vec<(String, VecDeque<Action>)>>,
-    search: Option<Search>,
-    dice: Dice,
+    listed: FxHashMap<u64, Vec<(String, VecDeque<PreemptionKind>)>>,
+    search: Option<RandomChoices>,
+    dice: SeededRandom,
     /// The search acts at one step in so many. Seeds differ in it, since programs differ in length.
     rarity: u64,
     priorities: FxHashMap<String, i64>,
@@ -113,12 +113,12 @@ impl Chooser {
                 None => threads.push((thread, [action].into())),
             }
         }
-        let mut dice = Dice(search.map_or(0, |search| search.seed));
+        let mut dice = SeededRandom(search.map_or(0, |search| search.seed));
         let rarity = [3, 6, 12, 40, 150, 1000][dice.below(6) as usize];
         Self { listed, search, dice, rarity, priorities: FxHashMap::default(), lowest: 0 }
     }
 
-    pub fn choose(&mut self, turn: &Turn) -> Option<Action> {
+    pub fn choose(&mut self, turn: &Turn) -> Option<PreemptionKind> {
         let Some(search) = self.search.filter(|search| turn.run_step >= search.from_step) else {
             let (_, actions) = self.listed.get_mut(&turn.step)?.iter_mut().find(|(thread, _)| thread == turn.usual)?;
             return actions.pop_front();
@@ -126,9 +126,9 @@ impl Chooser {
         let acts = self.dice.below(self.rarity) == 0;
         match search.policy {
             Policy::Random if acts && !turn.others.is_empty() => {
-                Some(Action::SwitchTo(turn.others[self.dice.below(turn.others.len() as u64) as usize].into()))
+                Some(PreemptionKind::SwitchTo(turn.others[self.dice.below(turn.others.len() as u64) as usize].into()))
             }
-            Policy::Stalls if acts => Some(Action::Stall(10u64.pow(2 + self.dice.below(5) as u32))),
+            Policy::Stalls if acts => Some(PreemptionKind::Stall(10u64.pow(2 + self.dice.below(5) as u32))),
             Policy::Priority => {
                 for thread in turn.polling.into_iter().chain(acts.then_some(turn.usual)) {
                     self.lowest -= 1;
@@ -138,7 +138,7 @@ impl Chooser {
                     *self.priorities.entry((*thread).into()).or_insert_with(|| self.dice.below(1 << 32) as i64)
                 };
                 let highest = turn.others.iter().copied().chain([turn.usual]).max_by_key(&mut priority)?;
-                (highest != turn.usual).then(|| Action::SwitchTo(highest.into()))
+                (highest != turn.usual).then(|| PreemptionKind::SwitchTo(highest.into()))
             }
             Policy::Random | Policy::Stalls => None,
         }

@@ -1,7 +1,7 @@
 //! Keeps the kernel's dice and timers out of sockets: ports are given in order, and nothing is held back.
 
 use super::{
-    Scheduler, Witness,
+    Scheduler, StreamHandler,
     step::{Emulated, value},
 };
 use crate::ptrace::Call;
@@ -47,7 +47,7 @@ impl Sockets {
     }
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     fn socket(&self, index: usize, descriptor: i32) -> Option<OwnedFd> {
         self.threads[self.threads[index].process].task.borrow_descriptor(descriptor).ok()
     }

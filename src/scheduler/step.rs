@@ -1,35 +1,35 @@
 //! One step: a thread's call is emulated or made, and the thread runs on to its next.
 
 use super::{
-    Halt, Scheduler, Witness,
-    control::{self, Stop},
+    Halt, Scheduler, StreamHandler,
+    control::{self, TaskStop},
     run::Phase,
     thread::{State, Wait},
 };
 use crate::files::EPOCH;
-use crate::ptrace::{Call, Entry, interject, is_entering, native_call, outcome};
+use crate::ptrace::{Call, CallAction, interject, is_entering, native_call, outcome};
 use nix::{errno::Errno, sys::ptrace};
 
 pub(super) const FAULTS: [i32; 5] = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 
 /// What the scheduler makes of a call that it answers itself.
-pub(super) enum Answer {
+pub(super) enum EmulatedResult {
     Value(i64),
     Wait(Wait),
 }
 
 /// Nothing, if the call is for the kernel. An error is the call's own.
-pub(super) type Emulated = nix::Result<Option<Answer>>;
+pub(super) type Emulated = nix::Result<Option<EmulatedResult>>;
 
 pub(super) fn value(value: i64) -> Emulated {
-    Ok(Some(Answer::Value(value)))
+    Ok(Some(EmulatedResult::Value(value)))
 }
 
 pub(super) fn failure(errno: Errno) -> i64 {
     -(errno as i64)
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn step(&mut self, index: usize) -> Result<(), Halt> {
         self.threads[index].steps += 1;
         self.news.idle_rounds = 0;
@@ -71,13 +71,13 @@ impl<H: Witness> Scheduler<H> {
         match emulators.iter().find_map(|emulate| emulate(self, index, call).transpose()) {
             Some(Err(Errno::ESRCH)) => return Err(Errno::ESRCH.into()),
             Some(Err(errno)) => return Ok(control::skip(task, failure(errno)).map(|()| Some(failure(errno)))?),
-            Some(Ok(Answer::Value(woken @ 1..))) if call.number == libc::SYS_futex => {
+            Some(Ok(EmulatedResult::Value(woken @ 1..))) if call.number == libc::SYS_futex => {
                 control::skip(task, woken)?;
                 self.pause_after_wake(index, call, woken);
                 return Ok(None);
             }
-            Some(Ok(Answer::Value(value))) => return Ok(control::skip(task, value).map(|()| Some(value))?),
-            Some(Ok(Answer::Wait(wait))) => {
+            Some(Ok(EmulatedResult::Value(value))) => return Ok(control::skip(task, value).map(|()| Some(value))?),
+            Some(Ok(EmulatedResult::Wait(wait))) => {
                 self.control.perform(task, call, &Call { number: libc::SYS_pause, ..*call }, true)?;
                 return self.park(index, wait).map(|()| None);
             }
@@ -120,20 +120,20 @@ impl<H: Witness> Scheduler<H> {
     /// Tells the handler of a call, and makes `with` in its place.
     pub(super) fn attempt(&mut self, index: usize, call: &Call, with: &Call, interrupted: bool) -> Result<i64, Halt> {
         let task = self.threads[index].task;
-        let (with, result) = match if H::calls().has(call.number) { self.handler.enter(task, call) } else { Entry::Run }
-        {
-            Entry::Run => (*with, None),
-            Entry::Await(pending) | Entry::Alone(pending) => {
-                self.threads[index].pending = Some((*call, pending));
-                (*with, None)
-            }
-            Entry::Instead(with, pending) => {
-                self.threads[index].pending = Some((*call, pending));
-                (with, None)
-            }
-            Entry::Refuse(errno) => (Call { number: libc::SYS_getpid, ..*call }, Some(failure(errno))),
-            Entry::Replace { with, result } => (with, Some(result as i64)),
-        };
+        let (with, result) =
+            match if H::calls().has(call.number) { self.handler.enter(task, call) } else { CallAction::Run } {
+                CallAction::Run => (*with, None),
+                CallAction::Await(pending) | CallAction::Alone(pending) => {
+                    self.threads[index].pending = Some((*call, pending));
+                    (*with, None)
+                }
+                CallAction::Instead(with, pending) => {
+                    self.threads[index].pending = Some((*call, pending));
+                    (with, None)
+                }
+                CallAction::Refuse(errno) => (Call { number: libc::SYS_getpid, ..*call }, Some(failure(errno))),
+                CallAction::Replace { with, result } => (with, Some(result as i64)),
+            };
         let value = self.control.perform(task, call, &with, interrupted)?;
         let amended = self.threads[index].pending.is_some().then(|| self.handler.amend(task, call, value));
         match result.filter(|_| value >= 0).or(amended.filter(|amended| *amended != value)) {
@@ -165,7 +165,7 @@ impl<H: Witness> Scheduler<H> {
         let (task, mut signal) = (self.threads[index].task, 0);
         loop {
             match self.run_own_code(index, std::mem::take(&mut signal))? {
-                Stop::Entry => {
+                TaskStop::Entry => {
                     let Some(call) = native_call(task)? else { return Err(self.foreign(index)) };
                     self.threads[index].state = State::Calling(call);
                     if self.options.steps && self.options.stacks {
@@ -173,15 +173,15 @@ impl<H: Witness> Scheduler<H> {
                     }
                     return Ok(());
                 }
-                Stop::Exit if is_entering(task)? => {
+                TaskStop::Exit if is_entering(task)? => {
                     if let Some(call) = self.handler.before_any_call(task, true) {
                         let own = interject(task, &call)?;
                         self.control.finish(task)?;
                         ptrace::setregs(task.0, own)?;
                     }
                 }
-                Stop::Signal(libc::SIGSEGV) if self.read_time_stamp(task)? => {}
-                Stop::Signal(delivered) => {
+                TaskStop::Signal(libc::SIGSEGV) if self.read_time_stamp(task)? => {}
+                TaskStop::Signal(delivered) => {
                     if FAULTS.contains(&delivered) {
                         self.halted = self.standing(index).into_iter().collect();
                         if !self.debug_signal(index, delivered)? {
@@ -190,7 +190,7 @@ impl<H: Witness> Scheduler<H> {
                     }
                     signal = delivered;
                 }
-                Stop::Group => return Err(Halt::job_control()),
+                TaskStop::Group => return Err(Halt::job_control()),
                 _ => {}
             }
         }

@@ -1,6 +1,6 @@
 //! What the scheduler knows of one thread.
 
-use super::{clock::Time, dice::Dice, futex::Waiter};
+use super::{clock::RunTime, futex::Waiter, random::SeededRandom};
 use crate::model::{Digest, SiteId};
 use crate::ptrace::{Call, Task};
 
@@ -16,9 +16,9 @@ pub(super) struct Thread<Pending> {
     pub steps: u64,
     pub wakes: u64,
     pub state: State,
-    pub stalled_until: Time,
+    pub stalled_until: RunTime,
     /// Its own random bytes, which no other thread's use can shift.
-    pub dice: Dice,
+    pub dice: SeededRandom,
     /// What the handler is yet to hear the end of.
     pub pending: Option<(Call, Pending)>,
     /// Where it makes its present call.
@@ -43,7 +43,7 @@ pub(super) enum State {
 pub(super) struct Wait {
     pub call: Call,
     pub on: On,
-    pub deadline: Option<Time>,
+    pub deadline: Option<RunTime>,
 }
 
 /// For the first three, the thread stands at the exit of an interrupted call.
@@ -68,14 +68,14 @@ impl<Pending> Thread<Pending> {
             task,
             process,
             inner_id: 0,
-            dice: Dice(bytemuck::pod_read_unaligned(&Digest::of(&lineage).0[..8])),
+            dice: SeededRandom(bytemuck::pod_read_unaligned(&Digest::of(&lineage).0[..8])),
             lineage,
             name: task.name().unwrap_or_default(),
             children: 0,
             steps: 0,
             wakes: 0,
             state: State::New,
-            stalled_until: Time::ZERO,
+            stalled_until: RunTime::ZERO,
             pending: None,
             site: None,
         }

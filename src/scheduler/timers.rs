@@ -1,8 +1,8 @@
 //! Alarms, POSIX timers and timer descriptors. The kernel's own are never armed: they fire by the run's clock.
 
 use super::{
-    Halt, Scheduler, Witness,
-    clock::{self, Time, Unit, read_span, write_span},
+    Halt, Scheduler, StreamHandler,
+    clock::{self, RunTime, TimeUnit, read_span, write_span},
     step::{Emulated, value},
 };
 use crate::ptrace::Call;
@@ -19,16 +19,16 @@ const TFD_IOC_SET_TICKS: u64 = 0x4008_5400;
 
 pub(super) struct Timer {
     pub process: usize,
-    name: Name,
-    pub due: Option<Time>,
+    name: TimerId,
+    pub due: Option<RunTime>,
     pub period: Duration,
     /// It measures processor time, which passes with steps and not while every thread waits.
     pub counts_work: bool,
-    notice: Notice,
+    notice: TimerSignal,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Name {
+enum TimerId {
     /// One of `ITIMER_*`.
     Interval(i32),
     Posix(i32),
@@ -36,7 +36,7 @@ enum Name {
 }
 
 #[derive(Clone, Copy)]
-enum Notice {
+enum TimerSignal {
     /// To the process, or to the thread with that inner id.
     Signal {
         signal: i32,
@@ -49,23 +49,23 @@ enum Notice {
 
 impl Timer {
     pub fn outlasts_exec(&self) -> bool {
-        matches!(self.name, Name::Interval(_))
+        matches!(self.name, TimerId::Interval(_))
     }
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn timer_call(&mut self, index: usize, call: &Call) -> Emulated {
         let (task, process) = (self.threads[index].task, self.threads[index].process);
         let [_, second, third, fourth, ..] = call.arguments;
-        let unit = if call.int(1) & libc::TIMER_ABSTIME != 0 { Unit::Moment } else { Unit::Timespec };
+        let unit = if call.int(1) & libc::TIMER_ABSTIME != 0 { TimeUnit::Moment } else { TimeUnit::Timespec };
         let (name, new, old, unit) = match call.number {
-            libc::SYS_alarm => (Name::Interval(libc::ITIMER_REAL), 0, 0, Unit::Timeval),
-            libc::SYS_setitimer => (Name::Interval(call.int(0)), second, third, Unit::Timeval),
-            libc::SYS_getitimer => (Name::Interval(call.int(0)), 0, second, Unit::Timeval),
-            libc::SYS_timer_settime => (Name::Posix(call.int(0)), third, fourth, unit),
-            libc::SYS_timer_gettime => (Name::Posix(call.int(0)), 0, second, Unit::Timespec),
-            libc::SYS_timerfd_settime => (Name::Descriptor(call.int(0)), third, fourth, unit),
-            libc::SYS_timerfd_gettime => (Name::Descriptor(call.int(0)), 0, second, Unit::Timespec),
+            libc::SYS_alarm => (TimerId::Interval(libc::ITIMER_REAL), 0, 0, TimeUnit::Timeval),
+            libc::SYS_setitimer => (TimerId::Interval(call.int(0)), second, third, TimeUnit::Timeval),
+            libc::SYS_getitimer => (TimerId::Interval(call.int(0)), 0, second, TimeUnit::Timeval),
+            libc::SYS_timer_settime => (TimerId::Posix(call.int(0)), third, fourth, unit),
+            libc::SYS_timer_gettime => (TimerId::Posix(call.int(0)), 0, second, TimeUnit::Timespec),
+            libc::SYS_timerfd_settime => (TimerId::Descriptor(call.int(0)), third, fourth, unit),
+            libc::SYS_timerfd_gettime => (TimerId::Descriptor(call.int(0)), 0, second, TimeUnit::Timespec),
             _ => return Ok(None),
         };
         let at = self.timer(index, name)?;
@@ -81,36 +81,42 @@ impl<H: Witness> Scheduler<H> {
         }
         if let Some((period, first)) = setting {
             let span = match unit {
-                Unit::Moment if counts_work => first.saturating_sub(self.now),
-                Unit::Moment => self.until(first),
+                TimeUnit::Moment if counts_work => first.saturating_sub(self.now),
+                TimeUnit::Moment => self.until(first),
                 _ => first,
             };
             self.timers[at].due = clock::after(self.now, span).filter(|_| !first.is_zero());
             self.timers[at].period = period;
-            if let Name::Descriptor(descriptor) = name {
+            if let TimerId::Descriptor(descriptor) = name {
                 take_ticks(&self.threads[process].task.borrow_descriptor(descriptor)?.into())?;
             }
         }
         value(if call.number == libc::SYS_alarm { left.as_millis().div_ceil(1000) as i64 } else { 0 })
     }
 
-    fn timer(&mut self, index: usize, name: Name) -> nix::Result<usize> {
+    fn timer(&mut self, index: usize, name: TimerId) -> nix::Result<usize> {
         let (task, process) = (self.threads[index].task, self.threads[index].process);
         if let Some(at) = self.timers.iter().position(|timer| timer.process == process && timer.name == name) {
             return Ok(at);
         }
         let notice = match name {
-            Name::Interval(libc::ITIMER_REAL) => Notice::Signal { signal: libc::SIGALRM, value: 0, thread: None },
-            Name::Interval(libc::ITIMER_VIRTUAL) => Notice::Signal { signal: libc::SIGVTALRM, value: 0, thread: None },
-            Name::Interval(libc::ITIMER_PROF) => Notice::Signal { signal: libc::SIGPROF, value: 0, thread: None },
-            Name::Descriptor(descriptor)
+            TimerId::Interval(libc::ITIMER_REAL) => {
+                TimerSignal::Signal { signal: libc::SIGALRM, value: 0, thread: None }
+            }
+            TimerId::Interval(libc::ITIMER_VIRTUAL) => {
+                TimerSignal::Signal { signal: libc::SIGVTALRM, value: 0, thread: None }
+            }
+            TimerId::Interval(libc::ITIMER_PROF) => {
+                TimerSignal::Signal { signal: libc::SIGPROF, value: 0, thread: None }
+            }
+            TimerId::Descriptor(descriptor)
                 if task.path(descriptor).is_ok_and(|path| path.ends_with("anon_inode:[timerfd]")) =>
             {
-                Notice::Ticks(descriptor)
+                TimerSignal::Ticks(descriptor)
             }
             _ => return Err(Errno::EINVAL),
         };
-        let counts_work = matches!(name, Name::Interval(libc::ITIMER_VIRTUAL | libc::ITIMER_PROF));
+        let counts_work = matches!(name, TimerId::Interval(libc::ITIMER_VIRTUAL | libc::ITIMER_PROF));
         self.timers.push(Timer { process, name, due: None, period: Duration::ZERO, counts_work, notice });
         Ok(self.timers.len() - 1)
     }
@@ -118,27 +124,29 @@ impl<H: Witness> Scheduler<H> {
     pub(super) fn amend_timers(&mut self, index: usize, call: &Call) -> nix::Result<()> {
         let (task, process) = (self.threads[index].task, self.threads[index].process);
         let gone = match call.number {
-            libc::SYS_close => Name::Descriptor(call.int(0)),
-            libc::SYS_timer_delete => Name::Posix(call.int(0)),
+            libc::SYS_close => TimerId::Descriptor(call.int(0)),
+            libc::SYS_timer_delete => TimerId::Posix(call.int(0)),
             libc::SYS_timer_create => {
                 let id: i32 = bytemuck::pod_read_unaligned(&task.read(call.arguments[2], 4)?);
                 let counts_work =
                     matches!(call.int(0), ..0 | libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID);
                 let notice = match call.arguments[1] {
-                    0 => Notice::Signal { signal: libc::SIGALRM, value: id as u64, thread: None },
+                    0 => TimerSignal::Signal { signal: libc::SIGALRM, value: id as u64, thread: None },
                     event => {
                         let value = task.read_word(event)?;
                         match bytemuck::pod_read_unaligned::<[i32; 3]>(&task.read(event + 8, 12)?) {
-                            [_, libc::SIGEV_NONE, _] => Notice::Nothing,
-                            [signal, how, id] => {
-                                Notice::Signal { signal, value, thread: (how == libc::SIGEV_THREAD_ID).then_some(id) }
-                            }
+                            [_, libc::SIGEV_NONE, _] => TimerSignal::Nothing,
+                            [signal, how, id] => TimerSignal::Signal {
+                                signal,
+                                value,
+                                thread: (how == libc::SIGEV_THREAD_ID).then_some(id),
+                            },
                         }
                     }
                 };
                 self.timers.push(Timer {
                     process,
-                    name: Name::Posix(id),
+                    name: TimerId::Posix(id),
                     due: None,
                     period: Duration::ZERO,
                     counts_work,
@@ -162,10 +170,10 @@ impl<H: Witness> Scheduler<H> {
             });
             let process = self.threads[timer.process].task;
             match timer.notice {
-                Notice::Signal { signal, value, thread } => {
+                TimerSignal::Signal { signal, value, thread } => {
                     let target = thread.map(|id| self.threads.iter().rfind(|thread| thread.inner_id == i64::from(id)));
                     let target = target.map(|thread| thread.map_or(process, |thread| thread.task).0.as_raw());
-                    let id = if let Name::Posix(id) = timer.name { id } else { 0 };
+                    let id = if let TimerId::Posix(id) = timer.name { id } else { 0 };
                     // The layout of `siginfo_t` for a timer.
                     let mut info = [0i32; 32];
                     info[..8].copy_from_slice(&[
@@ -189,7 +197,7 @@ impl<H: Witness> Scheduler<H> {
                     };
                     self.news.signalled();
                 }
-                Notice::Ticks(descriptor) => {
+                TimerSignal::Ticks(descriptor) => {
                     let refused =
                         |errno| Halt::Unschedulable(format!("its timer descriptor cannot be made to fire: {errno}"));
                     let file = process.borrow_descriptor(descriptor).map_err(refused)?.into();
@@ -199,7 +207,7 @@ impl<H: Witness> Scheduler<H> {
                         .map_err(refused)?;
                     self.news.stir();
                 }
-                Notice::Nothing => {}
+                TimerSignal::Nothing => {}
             }
         }
         Ok(())

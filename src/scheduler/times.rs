@@ -2,7 +2,7 @@
 //!
 //! Real times differ at every set-up. What is kept of them, their order and their rounded ages, mostly does not.
 
-use crate::files::{EPOCH, SECOND, Shift};
+use crate::files::{DateShift, EPOCH, SECOND};
 use crate::model::{Digest, FileId, Image, Time};
 use crate::ptrace::Timeline;
 use std::{
@@ -32,13 +32,13 @@ const DAY: i128 = 24 * HOUR;
 pub const LAG: Duration = Duration::from_millis(50);
 
 /// A folder in which a set-up is about to run. Times are nanoseconds since 1970.
-pub struct Dating {
+pub struct MtimeRebase {
     folder: PathBuf,
     started: i128,
     copied: BTreeMap<PathBuf, i128>,
 }
 
-impl Dating {
+impl MtimeRebase {
     /// The files in `folder` have the times of those that they are copies of.
     pub fn begin(folder: PathBuf, timeline: &Timeline) -> io::Result<Self> {
         let mut dating = Self { folder, started: timeline.now(), copied: BTreeMap::new() };
@@ -94,7 +94,7 @@ impl Dating {
         }
 
         // Files are dated as the program sees them.
-        let (mut dates, mut order) = (Dates::new(), Order::default());
+        let (mut dates, mut order) = (Dates::new(), TimeOrder::default());
         files.sort_by_key(|(path, metadata)| (modified(metadata), path.clone()));
         for (path, metadata) in &files {
             let (time, shown) = (modified(metadata), Time::from(times[path.as_os_str()]));
@@ -106,7 +106,7 @@ impl Dating {
             // Two checkouts, or two set-ups that date a file from the present, agree on no more than this.
             let place = (!metadata.is_dir()).then(|| order.next(time));
             let steady = Digest::of(&(place, setup.filter(|_| !is_copied(path, time))));
-            dates.insert(path.clone(), (Shift::of_start(start).stored(shown), Some(steady)));
+            dates.insert(path.clone(), (DateShift::of_start(start).stored(shown), Some(steady)));
         }
         times.extend((start != EPOCH).then(|| (OsString::new(), start)));
         Ok((times, dates))
@@ -118,7 +118,7 @@ impl Dating {
         files.retain(|(_, metadata)| !metadata.is_dir());
         let chance = |path: &Path, metadata: &Metadata| (!self.copied.contains_key(path)).then(|| metadata.ino());
         files.sort_by_key(|(path, metadata)| (modified(metadata, &timeline), chance(path, metadata), path.clone()));
-        let (mut dates, mut order) = (Dates::new(), Order::default());
+        let (mut dates, mut order) = (Dates::new(), TimeOrder::default());
         for (path, metadata) in files {
             let time = modified(&metadata, &timeline);
             dates.insert(path, (Time::from_nanoseconds(time), Some(Digest::of(&order.next(time)))));
@@ -136,12 +136,12 @@ impl Dating {
 
 /// The places of files among those before them in time, and how many pauses of a second or more lie there.
 #[derive(Default)]
-struct Order {
+struct TimeOrder {
     place: (u32, u32),
     older: Option<i128>,
 }
 
-impl Order {
+impl TimeOrder {
     fn next(&mut self, time: i128) -> (u32, u32) {
         let pauses = self.older.replace(time).is_some_and(|older| time - older >= SECOND);
         self.place = (self.place.0 + 1, self.place.1 + u32::from(pauses));

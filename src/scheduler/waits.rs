@@ -1,8 +1,8 @@
 //! Who waits for what, and what ends a wait: another thread's call, a signal or the clock.
 
 use super::{
-    Halt, Scheduler, Witness,
-    clock::Time,
+    Halt, Scheduler, StreamHandler,
+    clock::RunTime,
     control::{self, RESTART, RESTART_UNLESS_HANDLED},
     retries,
     step::failure,
@@ -26,7 +26,7 @@ const TERMINAL_DELAY: Duration = Duration::from_millis(20);
 
 /// What has happened since the waiting threads were last looked at.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct WakeCauses {
     /// A call that often ends another's wait.
     stirred: bool,
     /// Any call, which is checked for that only once no thread can run.
@@ -38,7 +38,7 @@ pub(super) struct News {
     pub typed: bool,
 }
 
-impl News {
+impl WakeCauses {
     pub fn stir(&mut self) {
         self.stirred = true;
     }
@@ -60,7 +60,7 @@ impl News {
     }
 }
 
-impl<H: Witness> Scheduler<H> {
+impl<H: StreamHandler> Scheduler<H> {
     /// Makes a thread wait, unless a signal is there for it already.
     pub(super) fn park(&mut self, index: usize, wait: Wait) -> Result<(), Halt> {
         self.threads[index].state = State::Waiting(wait);
@@ -77,8 +77,9 @@ impl<H: Witness> Scheduler<H> {
             if self.news.signalled {
                 self.bury()?;
             }
-            let News { signalled, .. } = self.news;
-            self.news = News { idle_rounds: self.news.idle_rounds, typed: self.news.typed, ..News::default() };
+            let WakeCauses { signalled, .. } = self.news;
+            self.news =
+                WakeCauses { idle_rounds: self.news.idle_rounds, typed: self.news.typed, ..WakeCauses::default() };
             self.living.clone().into_iter().try_for_each(|index| self.look_at(index, signalled))?;
         }
         for index in self.living.clone() {
@@ -164,7 +165,7 @@ impl<H: Witness> Scheduler<H> {
             .timers
             .iter()
             .filter(|timer| !timer.counts_work && (timer.period.is_zero() || self.news.idle_rounds < FRUITLESS_ROUNDS));
-        let next: Option<Time> = deadlines.chain(timers.filter_map(|timer| timer.due)).min();
+        let next: Option<RunTime> = deadlines.chain(timers.filter_map(|timer| timer.due)).min();
         let listens = threads().filter_map(|thread| thread.wait()).any(|wait| {
             matches!(wait.on, On::Retry { .. } | On::Partner)
                 && !matches!(wait.call.number, libc::SYS_wait4 | libc::SYS_waitid)

@@ -3,7 +3,11 @@
 //! Each is a file, outside RocksDB's lock, since a run holds no lock while it records and may never get one.
 //! It is durable before the run starts, and goes only after the write that gives its name a new result.
 
-use super::{Problem, Result, Store, StoreError, database, folder::replace_file};
+use super::{
+    Store, database,
+    error::{Problem, Result, StoreError},
+    folder::replace_file,
+};
 use crate::model::Digest;
 use serde::{Deserialize, Serialize};
 use std::{

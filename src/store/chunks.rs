@@ -1,6 +1,10 @@
 //! Values too large to be one.
 
-use super::{Problem, Result, Store, database::failure};
+use super::{
+    Store,
+    database::failure,
+    error::{Problem, Result},
+};
 use crate::model::Digest;
 use crate::record::Recording;
 use rocksdb::WriteBatch;

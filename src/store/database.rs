@@ -4,7 +4,11 @@
 //! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
 //! seal is written after the write that it vouches for, and so is never ahead of a sound database.
 
-use super::{FORMAT, FORMATS, Problem, folder::replace_file, mend::Mend};
+use super::{
+    error::{FORMAT, FORMATS, Problem},
+    folder::replace_file,
+    repair::ManifestRepair,
+};
 use nix::fcntl::{FcntlArg, fcntl};
 use rocksdb::{
     BottommostLevelCompaction, CompactOptions, DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions,
@@ -32,7 +36,7 @@ pub(super) struct Database {
 
 /// What the loss of a write would do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Write {
+pub(super) enum WriteImportance {
     /// It only adds verdicts, which would be unjudged again.
     Progress,
     /// It moves a name or withdraws verdicts, so an older result would come back. Each leaves a
@@ -54,7 +58,7 @@ impl Database {
             Err(problem) => return Err(problem),
         }
         found(path).map_err(other)?;
-        if Mend::of(path).is_some() || is_stillborn(path) {
+        if ManifestRepair::of(path).is_some() || is_stillborn(path) {
             mend(path)?;
         }
         let db = DB::open(&options(), path).map_err(|error| match error.to_string() {
@@ -103,24 +107,24 @@ impl Database {
             let was_used = seal.is_some() || is_store(path) && holds_data(path);
             return Err(if was_used { Problem::Damaged("CURRENT".into()) } else { Problem::Empty });
         }
-        let view = Mend::of(path).map(|mend| mend.view(path)).transpose().map_err(other)?;
+        let view = ManifestRepair::of(path).map(|mend| mend.view(path)).transpose().map_err(other)?;
         let path = view.as_ref().map_or(path, |view| view.path());
         let db = DB::open_for_read_only(&options(), path, false).map_err(failure)?;
         verify(&db, seal)?;
         Ok(Self { db, writer: None })
     }
 
-    pub fn write(&self, mut batch: WriteBatch, kind: Write) -> Result<(), Problem> {
+    pub fn write(&self, mut batch: WriteBatch, kind: WriteImportance) -> Result<(), Problem> {
         let writer = self.writer.as_ref().ok_or_else(|| other("it is open for reading only"))?;
         let (file, turns) = &mut *writer.lock().unwrap_or_else(PoisonError::into_inner);
-        if kind == Write::Turn {
+        if kind == WriteImportance::Turn {
             batch.put(format!("turn/{turns:012}"), []);
         }
         batch.put("format", FORMAT);
         let mut options = WriteOptions::default();
         options.set_sync(true);
         self.db.write_opt(batch, &options).map_err(failure)?;
-        *turns += u64::from(kind == Write::Turn);
+        *turns += u64::from(kind == WriteImportance::Turn);
         // It lies within one sector, so it is old or new after a crash.
         let seal = Seal { sequence: self.db.latest_sequence_number(), turns: *turns };
         file.write_all_at(&seal.bytes(), 0).and_then(|()| file.sync_data()).map_err(other)
@@ -247,7 +251,7 @@ fn mend(path: &Path) -> Result<(), Problem> {
     let lock = File::options().append(true).create(true).open(path.join("LOCK")).map_err(other)?;
     let whole = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
     fcntl(&lock, FcntlArg::F_OFD_SETLK(&whole)).map_err(|_| Problem::Busy)?;
-    match Mend::of(path) {
+    match ManifestRepair::of(path) {
         Some(mend) => mend.apply(path).map_err(other),
         None if is_stillborn(path) => fs::remove_file(path.join("CURRENT")).map_err(other),
         None => Ok(()),

@@ -1,12 +1,13 @@
 //! What the store holds about a stream. An entry is kept as JSON, so a new field needs only a default.
 //! Outlines and tallies, of which a listing reads one for every segment, are kept by position.
 
-use super::reds::Demands;
-use crate::judge::{Evidence, Profile, command::Commands};
+use crate::judge::command::Commands;
 use crate::model::{
-    Bound, Conclusion, Count, CrashModel, Cube, Diagram, Digest, Exit, Leaf, Missing, NameModel, Plan, Recovery,
+    Bound, Conclusion, Count, CrashModel, Diagram, Digest, Exit, Leaf, MissingCounts, NameModel, Plan, Recovery,
     Segment, Totals, decimal,
 };
+use crate::record::Demands;
+use crate::search::{Evidence, Note, Profile, SearchCounts};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,12 +15,9 @@ use std::{
     sync::Arc,
 };
 
-/// What the commands printed in some of a segment's red classes.
-pub type Outputs = Vec<(Cube, String)>;
-
 /// A recording, with its crash model, its judge and its totals.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct StreamEntry {
     pub id: Digest,
     pub name: String,
     pub recording: Digest,
@@ -29,7 +27,7 @@ pub struct Entry {
     /// The pool's judges need no settings.
     pub commands: Option<Commands>,
     pub profile: Profile,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
     /// The legal versions of a dump, a line each.
     #[serde(default)]
     pub versions: Vec<String>,
@@ -50,7 +48,7 @@ pub struct Entry {
     pub effort: Effort,
 }
 
-impl Entry {
+impl StreamEntry {
     /// `keys` are the segments' verdict keys, which cover the judge.
     pub fn id_of(plan: &Plan, keys: &[Digest], bound: Bound) -> Digest {
         Digest::of(&(plan.identity, keys, bound))
@@ -88,13 +86,21 @@ pub struct Effort {
     #[serde(default)]
     pub branches: BTreeMap<String, u64>,
     /// Set for a run through a server.
-    pub workers: Option<Vec<Worker>>,
+    pub workers: Option<Vec<WorkerStats>>,
     pub shard: Option<ShardEffort>,
+}
+
+impl Effort {
+    pub fn add(&mut self, counts: SearchCounts) {
+        self.executions += counts.executions;
+        self.classes += counts.classes;
+        counts.branches.into_iter().for_each(|(cause, times)| *self.branches.entry(cause).or_default() += times);
+    }
 }
 
 /// What one worker did in a run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Worker {
+pub struct WorkerStats {
     pub name: String,
     pub adapter: String,
     pub pieces: u64,
@@ -108,7 +114,7 @@ pub struct Worker {
     pub silent: bool,
 }
 
-impl Worker {
+impl WorkerStats {
     pub fn is_working(&self) -> bool {
         self.refused.is_none() && !self.silent
     }
@@ -131,7 +137,7 @@ pub struct ShardEffort {
 
 /// A segment's place in its stream, and the key of its verdicts, which streams share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outline {
+pub struct SegmentOutline {
     pub key: Digest,
     /// Where an imported stream's verdicts are kept instead. No judging run arrives at this key.
     pub imported: Option<Digest>,
@@ -140,7 +146,7 @@ pub struct Outline {
     pub states: Count,
 }
 
-impl Outline {
+impl SegmentOutline {
     pub fn of(segment: &Segment, key: Digest) -> Self {
         let (first, states) = (segment.first.clone(), segment.states.clone());
         Self { key, imported: None, operations: segment.pending.len(), first, states }
@@ -173,7 +179,7 @@ impl Tally {
         let first_red = diagram.next(&vec![0; radices.len()], Leaf::is_red);
         let ordered_red = first_red.clone().and_then(|first| {
             let Some(mut cubes) = plan.ordered_cubes(segment) else { return Some(first) };
-            let missing = Missing::new(&plan.digits(segment));
+            let missing = MissingCounts::new(&plan.digits(segment));
             cubes.find_map(|cube| diagram.least_missing(&cube, &missing, Leaf::is_red))
         });
         let mut crash_free = plan.crash_free_masks(segment).into_iter().filter_map(|mask| diagram.get(&mask).verdict());
@@ -188,13 +194,13 @@ impl Tally {
 /// Where a stream stands. The entry's totals are the sum of the tallies.
 #[derive(Clone, Debug)]
 pub struct Status {
-    pub entry: Entry,
-    pub outlines: Arc<[Outline]>,
+    pub entry: StreamEntry,
+    pub outlines: Arc<[SegmentOutline]>,
     pub tallies: Vec<Arc<Tally>>,
 }
 
 impl Status {
-    pub fn segments(&self) -> impl DoubleEndedIterator<Item = (&Outline, &Arc<Tally>)> + ExactSizeIterator {
+    pub fn segments(&self) -> impl DoubleEndedIterator<Item = (&SegmentOutline, &Arc<Tally>)> + ExactSizeIterator {
         self.outlines.iter().zip(&self.tallies)
     }
 
@@ -214,7 +220,7 @@ impl Status {
 
     /// Whether it is a program that is red under `posix`.
     pub fn asks_about_order(&self) -> bool {
-        let Entry { totals, model, is_program, .. } = &self.entry;
+        let StreamEntry { totals, model, is_program, .. } = &self.entry;
         *is_program && model.names == NameModel::Posix && totals.red != Count::ZERO
     }
 
@@ -224,7 +230,7 @@ impl Status {
         (self.asks_about_order() && (reaches || self.entry.totals.unjudged() == Count::ZERO)).then_some(reaches)
     }
 
-    pub fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<Note> {
         let unmarked = "Even with no crash, the dump shows no legal version at some moment between two marks: \
                         the change is not atomic, or a mark may be missing.";
         let unmarked = self.tallies.iter().any(|tally| tally.unmarked_version).then(|| unmarked.into());

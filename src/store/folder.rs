@@ -1,6 +1,9 @@
 //! Small files in the store's folder. They are outside RocksDB's lock, so a reader may change them.
 
-use super::{Problem, Result, Store};
+use super::{
+    Store,
+    error::{Problem, Result},
+};
 use crate::model::{Count, Digest, decimal};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -14,20 +17,20 @@ use std::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: BookmarkPlace,
     pub note: String,
 }
 
 /// What a bookmark points at.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Place {
+pub enum BookmarkPlace {
     State(#[serde(with = "decimal")] Count),
     /// Of a run.
     Step(usize),
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for BookmarkPlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::State(state) => write!(f, "state {}", decimal::grouped(state)),
@@ -60,7 +63,7 @@ impl Store {
     }
 
     /// Adds a bookmark, or replaces its note.
-    pub fn put_bookmark(&self, on: Digest, place: Place, note: &str) -> Result<()> {
+    pub fn put_bookmark(&self, on: Digest, place: BookmarkPlace, note: &str) -> Result<()> {
         self.edit_bookmarks(on, |bookmarks| {
             bookmarks.retain(|bookmark| bookmark.place != place);
             bookmarks.push(Bookmark { place, note: note.into() });
@@ -68,7 +71,7 @@ impl Store {
     }
 
     /// Returns whether there was one.
-    pub fn remove_bookmark(&self, on: Digest, place: &Place) -> Result<bool> {
+    pub fn remove_bookmark(&self, on: Digest, place: &BookmarkPlace) -> Result<bool> {
         self.edit_bookmarks(on, |bookmarks| bookmarks.extract_if(.., |it| it.place == *place).count() > 0)
     }
 

@@ -4,26 +4,48 @@
 //! with its states unjudged before any is judged, so no stop can leave a false green.
 
 mod attempts;
+mod bookmarks;
 mod chunks;
+mod consent;
 mod database;
 mod entries;
+mod error;
 mod folder;
-mod mend;
+mod gate;
+mod gc;
+mod names;
 mod reds;
+mod repair;
+mod run;
+mod run_names;
 mod runs;
+mod stream;
 mod sweep;
 
 pub use attempts::Attempt;
-pub use entries::{Effort, Entry, Outline, Outputs, Shard, ShardEffort, Status, Tally, Worker};
-pub use folder::{Bookmark, Place, replace_file};
-pub use reds::{Demands, Displaced, Latest, Strictness};
-pub use runs::{RaceEntry, RunEntry};
-pub use sweep::{Kept, bytes_in};
+pub use bookmarks::add_bookmarks;
+pub use consent::{command_lines, needs_consent, terms};
+pub use entries::{Effort, SegmentOutline, Shard, ShardEffort, Status, StreamEntry, Tally, WorkerStats};
+pub use error::StoreError;
+pub use folder::{Bookmark, BookmarkPlace, replace_file};
+pub use gate::{Gate, forget, gate};
+pub use gc::{Collected, Removed, gc};
+pub use names::{Listed, find, list, read_if_any};
+pub use reds::{Displaced, Strictness};
+pub use run::{StoredRun, run_terms};
+pub use run_names::{StreamAndRun, StreamOrRun, find_either, list_runs};
+pub use runs::{RaceEntry, RunEntry, SUFFIX, input_files};
+pub use stream::StoredStream;
+pub use sweep::bytes_in;
 
+use crate::judge::changed_file;
 use crate::model::{Conclusion, Diagram, Digest, Totals};
 use crate::record::Recording;
-use database::{Database, Write, failure};
+use crate::search::Outputs;
+use database::{Database, WriteImportance, failure};
+use error::{Problem, Result};
 use rayon::prelude::*;
+use reds::Latest;
 use rocksdb::{ReadOptions, WriteBatch};
 use rustc_hash::FxHashMap;
 use serde::{Serialize, de::DeserializeOwned};
@@ -32,43 +54,6 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
-
-/// Format 2 only adds to format 1, so a store of that opens as it is, and has the new number from its next write.
-const FORMATS: [&str; 2] = ["1", FORMAT];
-const FORMAT: &str = "2";
-
-#[derive(Debug, thiserror::Error)]
-#[error("store {}: {problem}", path.display())]
-pub struct StoreError {
-    path: PathBuf,
-    pub problem: Problem,
-}
-
-impl StoreError {
-    pub fn at(path: &Path, problem: Problem) -> Self {
-        Self { path: path.into(), problem }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Problem {
-    #[error("it holds no streams; judge one first, for example with `tearline pool tiny`")]
-    Empty,
-    #[error("this is not a tearline store, and not an empty folder; choose another --store")]
-    Foreign,
-    #[error("another tearline is writing to it; wait for that one, or choose another --store")]
-    Busy,
-    #[error("it has format {0}, and this tearline reads formats up to {FORMAT}")]
-    Format(String),
-    #[error("{0} is damaged or missing")]
-    Damaged(String),
-    #[error("it is damaged ({0}); remove it and judge again, or choose another --store")]
-    Corrupt(String),
-    #[error("it is damaged: results that it held are gone; remove it and judge again, or choose another --store")]
-    Lost,
-    #[error("{0}")]
-    Other(String),
-}
 
 pub struct Store {
     database: Database,
@@ -83,14 +68,12 @@ pub struct Arrival<'a> {
     pub verdicts: Option<&'a [(Diagram, Outputs)]>,
 }
 
-type Result<T> = std::result::Result<T, StoreError>;
-
 impl Store {
     /// Opens a store to write to, and makes it if there is none.
     pub fn open(path: &Path) -> Result<Self> {
         let store = Self::over(Database::open(path), path)?;
         if !store.has_format()? {
-            store.write(WriteBatch::default(), Write::Progress)?;
+            store.write(WriteBatch::default(), WriteImportance::Progress)?;
         }
         Ok(store)
     }
@@ -109,8 +92,8 @@ impl Store {
     /// already here, less those that rest on an outside file that has changed.
     pub fn admit(
         &self,
-        entry: Entry,
-        outlines: Arc<[Outline]>,
+        entry: StreamEntry,
+        outlines: Arc<[SegmentOutline]>,
         recording: &Recording,
         is_demo: bool,
     ) -> Result<Status> {
@@ -118,7 +101,7 @@ impl Store {
         self.put_recording(&mut batch, entry.recording, recording)?;
         let mut status = add_up(entry, outlines.clone(), |outline| self.tally(outline))?;
         for (index, outline) in outlines.iter().enumerate() {
-            if !status.tallies[index].evidence.holds(status.entry.root()) {
+            if changed_file(&status.tallies[index].evidence, status.entry.root()).is_some() {
                 ["verdicts", "tally", "output"].iter().for_each(|kind| batch.delete(outline.place(kind)));
                 status.set_tally(index, blank_tally(outline));
             }
@@ -130,7 +113,7 @@ impl Store {
         if is_demo {
             batch.put(format!("demo/{}", status.entry.name), []);
         }
-        self.write(batch, Write::Turn)?;
+        self.write(batch, WriteImportance::Turn)?;
         Ok(status)
     }
 
@@ -142,7 +125,7 @@ impl Store {
     ) -> Result<()> {
         let mut batch = WriteBatch::default();
         self.put_verdicts(&mut batch, status, segments)?;
-        self.write(batch, Write::Progress)
+        self.write(batch, WriteImportance::Progress)
     }
 
     /// Enters streams from exports, each as the latest under its name: all of them, or none.
@@ -159,7 +142,7 @@ impl Store {
             }
             self.put_name(&mut batch, &status.entry)?;
         }
-        self.write(batch, Write::Turn)
+        self.write(batch, WriteImportance::Turn)
     }
 
     /// Leaves nothing under a name. Its attempts go last, so that no stop brings an earlier result back.
@@ -167,7 +150,7 @@ impl Store {
         let mut batch = WriteBatch::default();
         ["name", "demo", "race"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
         self.forget_displaced(&mut batch, name)?;
-        self.write(batch, Write::Turn)?;
+        self.write(batch, WriteImportance::Turn)?;
         [false, true].into_iter().try_for_each(|race| Attempt::clear(&self.path, name, race))
     }
 
@@ -186,11 +169,11 @@ impl Store {
         Ok(self.get(&format!("demo/{name}"))?.is_some())
     }
 
-    pub fn entries(&self) -> Result<Vec<Entry>> {
+    pub fn entries(&self) -> Result<Vec<StreamEntry>> {
         self.scan("stream/")?.iter().map(|(id, value)| self.decode(id, value)).collect()
     }
 
-    pub fn entry(&self, id: Digest) -> Result<Option<Entry>> {
+    pub fn entry(&self, id: Digest) -> Result<Option<StreamEntry>> {
         let key = format!("stream/{id}");
         self.get(&key)?.map(|bytes| self.decode(&key, &bytes)).transpose()
     }
@@ -219,14 +202,14 @@ impl Store {
         let parts = (0..16u8).into_par_iter().map(part).collect::<Result<Vec<_>>>()?;
         let tallies: FxHashMap<_, _> = parts.into_iter().flatten().collect();
         let status = |(id, bytes): &(String, Vec<u8>)| {
-            let entry: Entry = self.decode(id, bytes)?;
+            let entry: StreamEntry = self.decode(id, bytes)?;
             let outlines = self.outlines(entry.id)?;
             add_up(entry, outlines, |outline| Ok(tallies.get(&outline.shelf()).cloned()))
         };
         streams.par_iter().map(status).collect()
     }
 
-    pub fn tally(&self, segment: &Outline) -> Result<Option<Arc<Tally>>> {
+    pub fn tally(&self, segment: &SegmentOutline) -> Result<Option<Arc<Tally>>> {
         self.unpack(segment.place("tally"))
     }
 
@@ -234,11 +217,11 @@ impl Store {
         self.unpack_chunks("recording", id)
     }
 
-    pub fn diagram(&self, segment: &Outline) -> Result<Option<Diagram>> {
+    pub fn diagram(&self, segment: &SegmentOutline) -> Result<Option<Diagram>> {
         self.unpack(segment.place("verdicts"))
     }
 
-    pub fn outputs(&self, segment: &Outline) -> Result<Outputs> {
+    pub fn outputs(&self, segment: &SegmentOutline) -> Result<Outputs> {
         Ok(self.unpack(segment.place("output"))?.unwrap_or_default())
     }
 
@@ -246,13 +229,13 @@ impl Store {
         StoreError::at(&self.path, problem)
     }
 
-    fn outlines(&self, id: Digest) -> Result<Arc<[Outline]>> {
+    fn outlines(&self, id: Digest) -> Result<Arc<[SegmentOutline]>> {
         let key = format!("segments/{id}");
         self.unpack(key.clone())?.ok_or_else(|| self.fail(Problem::Damaged(key)))
     }
 
     /// Points a name at a stream.
-    fn put_name(&self, batch: &mut WriteBatch, Entry { id, name, .. }: &Entry) -> Result<()> {
+    fn put_name(&self, batch: &mut WriteBatch, StreamEntry { id, name, .. }: &StreamEntry) -> Result<()> {
         let key = format!("name/{name}");
         if let Some(bytes) = self.get(&key)?.filter(|_| !self.is_demo(name).unwrap_or(false)) {
             let old = self.status(self.decode(&key, &bytes)?)?.entry;
@@ -317,7 +300,7 @@ impl Store {
         cursor.status().map_err(|error| self.fail(failure(error)))
     }
 
-    fn write(&self, batch: WriteBatch, kind: Write) -> Result<()> {
+    fn write(&self, batch: WriteBatch, kind: WriteImportance) -> Result<()> {
         self.database.write(batch, kind).map_err(|problem| self.fail(problem))
     }
 
@@ -345,9 +328,9 @@ impl Store {
 
 /// Another stream may have judged shared segments, or withdrawn their verdicts, since the entry was written.
 fn add_up(
-    mut entry: Entry,
-    outlines: Arc<[Outline]>,
-    stored: impl Fn(&Outline) -> Result<Option<Arc<Tally>>>,
+    mut entry: StreamEntry,
+    outlines: Arc<[SegmentOutline]>,
+    stored: impl Fn(&SegmentOutline) -> Result<Option<Arc<Tally>>>,
 ) -> Result<Status> {
     let tally = |outline| Ok(stored(outline)?.unwrap_or_else(|| Arc::new(blank_tally(outline))));
     let tallies = outlines.iter().map(tally).collect::<Result<Vec<_>>>()?;
@@ -358,6 +341,6 @@ fn add_up(
     Ok(Status { entry, outlines, tallies })
 }
 
-fn blank_tally(outline: &Outline) -> Tally {
+fn blank_tally(outline: &SegmentOutline) -> Tally {
     Tally { totals: Totals::unjudged_only(outline.states.clone()), ..Tally::default() }
 }

@@ -1,20 +1,12 @@
 //! Red results that have lost their name to a later run, and what a run must ask to clear them.
 
-use super::{Result, Store, entries::Entry, runs::RaceEntry};
+use super::{Store, entries::StreamEntry, error::Result, runs::RaceEntry};
 use crate::judge::command::Commands;
 use crate::model::{Bound, Conclusion, CrashModel, Digest, NameModel, Tear};
+use crate::record::Demands;
 use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-
-/// A recording's options that change what is asked of it, as they are typed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Demands {
-    /// Each asks less.
-    pub waived: BTreeSet<String>,
-    /// Each asks more.
-    pub required: BTreeSet<String>,
-}
 
 /// How much a run asks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +47,7 @@ impl Strictness {
         Self { model, bound, judge, allowed, demands, schedules: 0 }
     }
 
-    fn of(entry: &Entry) -> Self {
+    fn of(entry: &StreamEntry) -> Self {
         Self::new(entry.model, entry.bound, entry.commands.as_ref(), entry.demands.clone())
     }
 
@@ -97,7 +89,7 @@ pub struct Latest {
 }
 
 impl Latest {
-    pub fn of_stream(name: &str, entry: &Entry) -> Self {
+    pub fn of_stream(name: &str, entry: &StreamEntry) -> Self {
         let (stream, strictness) = (Some(entry.id), Strictness::of(entry));
         Self { verdict: entry.conclusion(), result: Displaced { name: name.into(), stream, race: false, strictness } }
     }

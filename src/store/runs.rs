@@ -1,18 +1,22 @@
 //! Scheduled runs, and the results of races.
 
 use super::{
-    Result, Store,
+    Store,
     chunks::CHUNK_BYTES,
-    database::Write,
-    entries::Entry,
+    database::WriteImportance,
+    entries::StreamEntry,
+    error::Result,
     reds::{Latest, Strictness},
 };
 use crate::model::{Conclusion, Digest};
 use crate::record::Recording;
-use crate::scheduler::Run;
+use crate::scheduler::{Input, Run, RunOptions};
 use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
-use std::{ffi::OsString, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    time::Duration,
+};
 
 /// What a listing needs of a run, and what a replay needs besides the run itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +57,26 @@ pub struct RaceEntry {
 }
 
 impl RunEntry {
+    /// One with no name, command, stream or recording yet.
+    pub fn of(run: &Run) -> Self {
+        Self {
+            id: run.id,
+            name: String::new(),
+            outcome: run.ending.to_string(),
+            failed: !run.passed(),
+            steps: run.step_count,
+            preemptions: run.preemptions.len(),
+            command: String::new(),
+            patience: RunOptions::default().patience,
+            withheld: Vec::new(),
+            stream: None,
+            peer: None,
+            recording: Digest([0; 32]),
+            imported: false,
+            packed: false,
+        }
+    }
+
     /// The race of `NAME/failing` and `NAME/passing`.
     pub fn race_name(&self) -> Option<&str> {
         self.name.strip_suffix("/failing").or(self.name.strip_suffix("/passing"))
@@ -101,7 +125,7 @@ impl Store {
         if let Some(stream) = entry.stream {
             batch.put(format!("ran/{stream}"), self.encode(&id)?);
         }
-        self.write(batch, Write::Progress)
+        self.write(batch, WriteImportance::Progress)
     }
 
     pub fn run_entries(&self) -> Result<Vec<RunEntry>> {
@@ -127,7 +151,7 @@ impl Store {
     }
 
     /// The run that gave a stream under the name that it has in `stream`. Many programs can give one stream.
-    pub fn run_under(&self, stream: &Entry) -> Result<Option<RunEntry>> {
+    pub fn run_under(&self, stream: &StreamEntry) -> Result<Option<RunEntry>> {
         let (name, latest) = (&stream.name, self.run_of(stream.id)?);
         let gave_it = |entry: &RunEntry| entry.stream == Some(stream.id);
         let raced = self.races()?.into_iter().find(|race| race.name == *name).map(|race| self.runs_of_race(&race));
@@ -162,11 +186,21 @@ impl Store {
             self.displace(&mut batch, &Latest::of_race(&self.decode(&key, &bytes)?))?;
         }
         batch.put(key, self.encode(race)?);
-        self.write(batch, Write::Turn)
+        self.write(batch, WriteImportance::Turn)
     }
 
     /// In order of name.
     pub fn races(&self) -> Result<Vec<RaceEntry>> {
         self.scan("race/")?.iter().map(|(name, value)| self.decode(name, value)).collect()
     }
+}
+
+/// What a race's name has after its program's, so that `run` and `race` never hide each other's result.
+pub const SUFFIX: &str = "+race";
+
+pub fn input_files(run: &Run) -> impl Iterator<Item = (&OsStr, Digest)> {
+    run.inputs.iter().filter_map(|(path, input)| match input {
+        Input::File { contents, .. } => Some((path.as_os_str(), (*contents)?)),
+        _ => None,
+    })
 }

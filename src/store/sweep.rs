@@ -2,7 +2,7 @@
 //!
 //! Keys go in one atomic write, and files only after it, so a stop leaves nothing that names what is gone.
 
-use super::{Result, Store, database::Write, runs::RunEntry};
+use super::{Store, database::WriteImportance, error::Result, runs::RunEntry};
 use crate::model::Digest;
 use rocksdb::WriteBatch;
 use std::{collections::BTreeSet, fs, io, path::Path};
@@ -47,7 +47,7 @@ impl Store {
                 batch.delete(format!("label/{name}"));
             }
         }
-        self.write(batch, Write::Turn)?;
+        self.write(batch, WriteImportance::Turn)?;
         for (name, wanted) in [("consent", &kept.consent), ("inputs", &kept.inputs)] {
             for file in fs::read_dir(self.path.join(name)).into_iter().flatten().flatten() {
                 if is_unwanted(file.file_name().as_encoded_bytes(), wanted) {

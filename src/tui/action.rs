@@ -6,7 +6,7 @@ use super::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum UserAction {
     Step(i32),
     First,
     Last,
@@ -47,10 +47,10 @@ pub enum Action {
 
 pub type Opener = fn(&Context) -> Box<dyn Screen>;
 
-pub struct Binding {
+pub struct KeyBinding {
     /// What the palette and the user's `[keys]` call it.
     pub name: &'static str,
-    pub action: Action,
+    pub action: UserAction,
     /// Its usual keys, with spaces between them.
     pub(super) keys: &'static str,
     pub meaning: &'static str,
@@ -61,18 +61,18 @@ pub struct Binding {
     pub(super) opener: Option<Opener>,
 }
 
-const fn bind(name: &'static str, action: Action, keys: &'static str, meaning: &'static str) -> Binding {
-    Binding { name, action, keys, meaning, screen: None, hint: None, opener: None }
+const fn bind(name: &'static str, action: UserAction, keys: &'static str, meaning: &'static str) -> KeyBinding {
+    KeyBinding { name, action, keys, meaning, screen: None, hint: None, opener: None }
 }
 
-impl Binding {
+impl KeyBinding {
     pub const fn opens(name: &'static str, keys: &'static str, meaning: &'static str, opener: Opener) -> Self {
-        Self { opener: Some(opener), ..bind(name, Action::Open(name), keys, meaning) }
+        Self { opener: Some(opener), ..bind(name, UserAction::Open(name), keys, meaning) }
     }
 
     /// On that screen its keys hide any others.
     pub const fn on(screen: &'static str, name: &'static str, keys: &'static str, meaning: &'static str) -> Self {
-        Self { screen: Some(screen), ..bind(name, Action::Own(name), keys, meaning) }
+        Self { screen: Some(screen), ..bind(name, UserAction::Own(name), keys, meaning) }
     }
 
     pub const fn hint(self, words: &'static str) -> Self {
@@ -80,51 +80,51 @@ impl Binding {
     }
 }
 
-const LOOKING: &[Binding] = &[
-    bind("down", Action::Step(1), "Down j", "Down"),
-    bind("up", Action::Step(-1), "Up k", "Up"),
-    bind("page-down", Action::Step(16), "PageDown", "Down a page"),
-    bind("page-up", Action::Step(-16), "PageUp", "Up a page"),
-    bind("top", Action::First, "Home", "To the top"),
-    bind("bottom", Action::Last, "End G", "To the bottom"),
-    bind("open", Action::Deeper, "Enter", "Open: stream, segment, state, its details").hint("open"),
-    bind("back", Action::Back, "Esc", "Back"),
-    bind("right", Action::Right, "Right l", "Right, or open"),
-    bind("left", Action::Left, "Left h", "Left, or back"),
-    bind("details-down", Action::Scroll(4), "J", "Scroll the details down"),
-    bind("details-up", Action::Scroll(-4), "K", "Scroll the details up"),
-    bind("next-red", Action::NextRed, "n", "Next red state").hint("next red"),
-    bind("previous-red", Action::PreviousRed, "N", "Previous red state"),
-    bind("go-to", Action::GoTo, "g", "Go to a state by its number"),
-    bind("filter", Action::Filter, "/", "Filter streams, segments or operations"),
-    bind("rejudge", Action::Rejudge, "r", "Re-judge this state, and show both verdicts"),
+const LOOKING: &[KeyBinding] = &[
+    bind("down", UserAction::Step(1), "Down j", "Down"),
+    bind("up", UserAction::Step(-1), "Up k", "Up"),
+    bind("page-down", UserAction::Step(16), "PageDown", "Down a page"),
+    bind("page-up", UserAction::Step(-16), "PageUp", "Up a page"),
+    bind("top", UserAction::First, "Home", "To the top"),
+    bind("bottom", UserAction::Last, "End G", "To the bottom"),
+    bind("open", UserAction::Deeper, "Enter", "Open: stream, segment, state, its details").hint("open"),
+    bind("back", UserAction::Back, "Esc", "Back"),
+    bind("right", UserAction::Right, "Right l", "Right, or open"),
+    bind("left", UserAction::Left, "Left h", "Left, or back"),
+    bind("details-down", UserAction::Scroll(4), "J", "Scroll the details down"),
+    bind("details-up", UserAction::Scroll(-4), "K", "Scroll the details up"),
+    bind("next-red", UserAction::NextRed, "n", "Next red state").hint("next red"),
+    bind("previous-red", UserAction::PreviousRed, "N", "Previous red state"),
+    bind("go-to", UserAction::GoTo, "g", "Go to a state by its number"),
+    bind("filter", UserAction::Filter, "/", "Filter streams, segments or operations"),
+    bind("rejudge", UserAction::Rejudge, "r", "Re-judge this state, and show both verdicts"),
 ];
 
-const DOING: &[Binding] = &[
-    bind("runs", Action::Runs, "L", "Scheduled runs, and their threads' lanes"),
-    bind("start", Action::Start, "a", "Start a run from a command line"),
-    bind("pause", Action::Pause, "p", "Pause judging, or go on").hint("pause"),
-    bind("cancel", Action::Cancel, "X", "Stop judging; what is judged is kept"),
-    bind("resume", Action::Resume, "R", "Judge the rest of this stream"),
-    bind("reload", Action::Reload, "Ctrl-r", "Read the store again"),
-    bind("bookmark", Action::Bookmark, "b", "Bookmark this state, with a note"),
-    bind("bookmarks", Action::Bookmarks, "B", "List this stream's bookmarks"),
-    bind("remove-bookmark", Action::Remove, "D", "Remove the bookmark"),
-    bind("consent", Action::Consent, "A", "Read and allow an imported stream's commands"),
-    bind("export", Action::Export, "E", "Export this stream and its bookmarks"),
-    bind("copy-command", Action::CopyCommand, "y", "Copy the command that prints this view"),
-    bind("copy-state", Action::CopyState, "Y", "Copy the whole state number"),
-    bind("next-theme", Action::NextTheme, "T", "Next theme"),
-    bind("mouse", Action::Mouse, "M", "Capture the mouse, or leave it to the terminal"),
-    bind("palette", Action::Palette, ":", "Palette: any action or theme by name"),
-    bind("help", Action::Help, "?", "Help"),
-    bind("quit", Action::Quit, "q", "Quit; what is judged is kept"),
+const DOING: &[KeyBinding] = &[
+    bind("runs", UserAction::Runs, "L", "Scheduled runs, and their threads' lanes"),
+    bind("start", UserAction::Start, "a", "Start a run from a command line"),
+    bind("pause", UserAction::Pause, "p", "Pause judging, or go on").hint("pause"),
+    bind("cancel", UserAction::Cancel, "X", "Stop judging; what is judged is kept"),
+    bind("resume", UserAction::Resume, "R", "Judge the rest of this stream"),
+    bind("reload", UserAction::Reload, "Ctrl-r", "Read the store again"),
+    bind("bookmark", UserAction::Bookmark, "b", "Bookmark this state, with a note"),
+    bind("bookmarks", UserAction::Bookmarks, "B", "List this stream's bookmarks"),
+    bind("remove-bookmark", UserAction::Remove, "D", "Remove the bookmark"),
+    bind("consent", UserAction::Consent, "A", "Read and allow an imported stream's commands"),
+    bind("export", UserAction::Export, "E", "Export this stream and its bookmarks"),
+    bind("copy-command", UserAction::CopyCommand, "y", "Copy the command that prints this view"),
+    bind("copy-state", UserAction::CopyState, "Y", "Copy the whole state number"),
+    bind("next-theme", UserAction::NextTheme, "T", "Next theme"),
+    bind("mouse", UserAction::Mouse, "M", "Capture the mouse, or leave it to the terminal"),
+    bind("palette", UserAction::Palette, ":", "Palette: any action or theme by name"),
+    bind("help", UserAction::Help, "?", "Help"),
+    bind("quit", UserAction::Quit, "q", "Quit; what is judged is kept"),
 ];
 
-pub fn bindings() -> impl Iterator<Item = &'static Binding> + Clone {
+pub fn bindings() -> impl Iterator<Item = &'static KeyBinding> + Clone {
     LOOKING.iter().chain(BINDINGS).chain(DOING)
 }
 
-pub(super) fn binding(name: &str) -> Option<&'static Binding> {
+pub(super) fn binding(name: &str) -> Option<&'static KeyBinding> {
     bindings().find(|binding| binding.name == name)
 }

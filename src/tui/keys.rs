@@ -1,9 +1,7 @@
 //! Which key does what: the action table, with the user's changes.
 
-use super::{
-    action::{Action, Binding, bindings},
-    settings::{Setting, unknown},
-};
+use super::action::{KeyBinding, UserAction, bindings};
+use crate::text::toml_file::{Setting, unknown};
 use anyhow::{Result, anyhow};
 use crossterm::event::{
     KeyCode::{self, *},
@@ -83,7 +81,7 @@ impl fmt::Display for Key {
 }
 
 #[derive(Clone)]
-pub struct Keymap(Vec<(Key, &'static Binding)>);
+pub struct Keymap(Vec<(Key, &'static KeyBinding)>);
 
 impl Keymap {
     /// A setting replaces all of its action's keys, and takes its keys from the actions that usually have them.
@@ -111,7 +109,7 @@ impl Keymap {
         Ok(map)
     }
 
-    pub(super) fn action(&self, key: Key, screen: Option<&str>) -> Option<Action> {
+    pub(super) fn action(&self, key: Key, screen: Option<&str>) -> Option<UserAction> {
         self.bound(key, screen).or(self.bound(key, None)).map(|binding| binding.action)
     }
 
@@ -124,7 +122,7 @@ impl Keymap {
         self.keys(name).into_iter().next().unwrap_or(format!(":{name}"))
     }
 
-    fn bound(&self, key: Key, screen: Option<&str>) -> Option<&'static Binding> {
+    fn bound(&self, key: Key, screen: Option<&str>) -> Option<&'static KeyBinding> {
         self.0.iter().find(|(bound, binding)| *bound == key && binding.screen == screen).map(|(_, binding)| *binding)
     }
 }

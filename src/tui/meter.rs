@@ -2,7 +2,7 @@
 
 use super::theme::Theme;
 use crate::model::{Count, Digest, decimal};
-use crate::store::Entry;
+use crate::store::StreamEntry;
 use num_traits::CheckedSub;
 use std::collections::VecDeque;
 
@@ -20,7 +20,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn read(&mut self, Entry { id, effort, .. }: &Entry) {
+    pub fn read(&mut self, StreamEntry { id, effort, .. }: &StreamEntry) {
         let settled = &effort.enumerated + &effort.by_class;
         let (_, before, since) = self.last.clone().filter(|(last, ..)| last == id).unwrap_or((*id, Count::ZERO, 0.0));
         if effort.seconds > since {

@@ -4,7 +4,7 @@ use super::{text, theme::Theme};
 use ratatui::{Frame, layout::Rect, style::Style, text::Line, widgets::Paragraph};
 use unicode_width::UnicodeWidthStr;
 
-pub struct Page<'a> {
+pub struct TextPage<'a> {
     pub theme: &'a Theme,
     /// The columns inside the panel.
     pub width: usize,
@@ -14,7 +14,7 @@ pub struct Page<'a> {
     area: Rect,
 }
 
-impl<'a> Page<'a> {
+impl<'a> TextPage<'a> {
     /// `area` includes the panel's border.
     pub fn new(theme: &'a Theme, area: Rect) -> Self {
         Self { theme, width: area.width.saturating_sub(2).into(), lines: Vec::new(), scroll_key: None, area }

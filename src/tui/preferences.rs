@@ -2,9 +2,9 @@
 
 use super::{
     keys::Keymap,
-    settings,
     theme::{Theme, Themes},
 };
+use crate::text::toml_file;
 use anyhow::Result;
 use std::{
     env,
@@ -29,7 +29,7 @@ impl Preferences {
     /// `folder` may hold `config.toml` and `themes/`.
     pub fn read(folder: Option<&Path>, asked: Option<&Path>, colour: bool) -> Result<Self> {
         let file = folder.map(|folder| folder.join("config.toml")).filter(|file| file.exists());
-        let settings = file.map(|file| settings::read(&file, &["keys"])).transpose()?.unwrap_or_default();
+        let settings = file.map(|file| toml_file::read(&file, &["keys"])).transpose()?.unwrap_or_default();
         let (keys, general): (Vec<_>, Vec<_>) = settings.iter().partition(|setting| setting.section == "keys");
         let themes = Themes::in_folder(folder.map(|folder| folder.join("themes")));
         let (mut theme, mut mouse) = (asked.map(|name| themes.load(name, Path::new(""))).transpose()?, true);

@@ -3,11 +3,10 @@
 //! A screen holds only what it has been given: it reads the store and runs judges through
 //! [`Context::ask`], and draws what it has so far.
 
-use super::{action::Action, theme::Theme};
-use crate::app::Opened;
-use crate::judge::Stop;
+use super::{action::UserAction, theme::Theme};
 use crate::model::Count;
-use crate::store::{Status, Store};
+use crate::search::Stop;
+use crate::store::{Status, Store, StoredStream};
 use anyhow::Result;
 use ratatui::{
     Frame,
@@ -34,7 +33,7 @@ pub trait Screen: Any {
 
     /// Returns false to leave the action to the explorer, for which `Back` and `Left` close the screen,
     /// and `NextRed`, `PreviousRed` and `GoTo` move the cursor. The wheel comes as `Step`.
-    fn act(&mut self, action: Action, context: &mut Context) -> bool;
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool;
 
     /// The position is in the terminal, as was the area last drawn.
     fn click(&mut self, _at: Position, _context: &mut Context) {}
@@ -68,13 +67,13 @@ pub struct Context {
     /// Every stream, as the explorer lists them.
     pub streams: Vec<Arc<Status>>,
     pub store: Arc<Store>,
-    pub(super) wishes: Vec<Wish>,
+    pub(super) wishes: Vec<ScreenRequest>,
 }
 
 /// Each lane is a thread with room for one waiting question. A newer one replaces it, stops the one
 /// that is running, and drops its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
+pub enum Queue {
     /// For what only reads the store. Keys wait for the first answer after a [load](Screen::load).
     Read,
     /// For what runs a judge, or is otherwise slow.
@@ -82,11 +81,11 @@ pub enum Lane {
 }
 
 pub(super) type Answer = Result<Box<dyn Any + Send>>;
-pub(super) type Work = Box<dyn FnOnce(&Opened, &Stop) -> Answer + Send>;
-pub(super) type Then = Box<dyn FnOnce(&mut dyn Screen, Answer, &mut Context)>;
+pub(super) type StreamQuestion = Box<dyn FnOnce(&StoredStream, &Stop) -> Answer + Send>;
+pub(super) type OnAnswer = Box<dyn FnOnce(&mut dyn Screen, Answer, &mut Context)>;
 
-pub(super) enum Wish {
-    Ask(Lane, Work, Then),
+pub(super) enum ScreenRequest {
+    Ask(Queue, StreamQuestion, OnAnswer),
     GoTo(Count),
     Close,
     Pin,
@@ -98,35 +97,35 @@ impl Context {
     /// this screen has left the top by then. `S` is the screen that asks.
     pub fn ask<S: Screen, T: Send + 'static>(
         &mut self,
-        lane: Lane,
-        work: impl FnOnce(&Opened, &Stop) -> Result<T> + Send + 'static,
+        lane: Queue,
+        work: impl FnOnce(&StoredStream, &Stop) -> Result<T> + Send + 'static,
         then: impl FnOnce(&mut S, Result<T>, &mut Context) + 'static,
     ) {
-        let then: Then = Box::new(|screen, answer, context| {
+        let then: OnAnswer = Box::new(|screen, answer, context| {
             if let Some(screen) = (screen as &mut dyn Any).downcast_mut() {
                 then(screen, typed(answer), context);
             }
         });
-        self.wishes.push(Wish::Ask(lane, boxed(work), then));
+        self.wishes.push(ScreenRequest::Ask(lane, boxed(work), then));
     }
 
     /// Moves the cursor. The screen stays open, and is asked to [load](Screen::load).
     pub fn go_to(&mut self, state: Count) {
-        self.wishes.push(Wish::GoTo(state));
+        self.wishes.push(ScreenRequest::GoTo(state));
     }
 
     pub fn close(&mut self) {
-        self.wishes.push(Wish::Close);
+        self.wishes.push(ScreenRequest::Close);
     }
 
     /// Keeps the cursor's stream and state, for any later screen.
     pub fn pin(&mut self) {
-        self.wishes.push(Wish::Pin);
+        self.wishes.push(ScreenRequest::Pin);
     }
 
     /// Shows a message until the next key.
     pub fn notice(&mut self, text: impl Into<String>) {
-        self.wishes.push(Wish::Notice(text.into()));
+        self.wishes.push(ScreenRequest::Notice(text.into()));
     }
 
     /// The arguments that print the stream, or a state of it.
@@ -135,7 +134,9 @@ impl Context {
     }
 }
 
-pub(super) fn boxed<T: Send + 'static>(work: impl FnOnce(&Opened, &Stop) -> Result<T> + Send + 'static) -> Work {
+pub(super) fn boxed<T: Send + 'static>(
+    work: impl FnOnce(&StoredStream, &Stop) -> Result<T> + Send + 'static,
+) -> StreamQuestion {
     Box::new(|opened, stop| Ok(Box::new(work(opened, stop)?)))
 }
 

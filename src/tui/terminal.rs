@@ -1,7 +1,7 @@
 //! Borrows the terminal for the explorer, and gives it back after an error, a panic or a signal.
 
 use super::{explorer::Explorer, worker::Message};
-use crate::judge::Stop;
+use crate::search::Stop;
 use anyhow::Result;
 use crossterm::{
     clipboard::CopyToClipboard,

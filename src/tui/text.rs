@@ -1,11 +1,11 @@
 //! Fits text and lists to the room that there is. All text comes out printable.
 
 use super::{
-    action::Action,
+    action::UserAction,
     theme::{Sign, Theme},
 };
-use crate::app::words::printable;
 use crate::model::{Count, decimal};
+use crate::text::words::printable;
 use ratatui::{style::Style, text::Span};
 use std::ops::Range;
 use unicode_width::UnicodeWidthStr;
@@ -21,12 +21,12 @@ pub fn window(selected: usize, length: usize, height: usize) -> Range<usize> {
 }
 
 /// Where an action moves the selection of a list, if it is one that does.
-pub fn step(at: usize, action: Action, length: usize) -> Option<usize> {
+pub fn step(at: usize, action: UserAction, length: usize) -> Option<usize> {
     let last = length.saturating_sub(1);
     match action {
-        Action::Step(by) => Some(at.saturating_add_signed(by as isize).min(last)),
-        Action::First => Some(0),
-        Action::Last => Some(last),
+        UserAction::Step(by) => Some(at.saturating_add_signed(by as isize).min(last)),
+        UserAction::First => Some(0),
+        UserAction::Last => Some(last),
         _ => None,
     }
 }

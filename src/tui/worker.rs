@@ -2,11 +2,11 @@
 
 use super::{
     explorer::Explorer,
-    screen::{Answer, Work},
+    screen::{Answer, StreamQuestion},
 };
-use crate::app::{Opened, Session};
-use crate::judge::Stop;
-use crate::store::{Status, Store};
+use crate::app::Session;
+use crate::search::Stop;
+use crate::store::{Status, Store, StoredStream};
 use anyhow::{Result, anyhow};
 use crossterm::event::Event;
 use std::{
@@ -30,37 +30,37 @@ pub enum Message {
 pub struct Question {
     pub serial: u64,
     pub store: Arc<Store>,
-    pub work: Task,
+    pub work: QuestionWork,
 }
 
-pub enum Task {
-    OnStream(Arc<Status>, Work),
-    Alone(Box<Alone>),
+pub enum QuestionWork {
+    OnStream(Arc<Status>, StreamQuestion),
+    Alone(Box<StoreQuestion>),
 }
 
-type Alone = dyn FnOnce(Arc<Store>, &Stop) -> Answer + Send;
+type StoreQuestion = dyn FnOnce(Arc<Store>, &Stop) -> Answer + Send;
 
-pub type Then = Box<dyn FnOnce(&mut Explorer, Answer)>;
+pub type Continuation = Box<dyn FnOnce(&mut Explorer, Answer)>;
 
 /// A thread with room for one waiting question, which a newer one replaces.
-pub struct Worker {
-    slot: Arc<Mutex<Slot>>,
+pub struct QuestionThread {
+    slot: Arc<Mutex<Waiting>>,
     bell: Option<SyncSender<()>>,
     stop: Stop,
-    wanted: Option<(u64, Then)>,
+    wanted: Option<(u64, Continuation)>,
     thread: Option<thread::JoinHandle<()>>,
 }
 
 #[derive(Default)]
-struct Slot {
+struct Waiting {
     question: Option<(Question, Stop)>,
     /// The stream that the thread has open is of a store that is no longer in use.
     stale: bool,
 }
 
-impl Worker {
+impl QuestionThread {
     pub fn new(replies: SyncSender<Message>) -> Self {
-        let (slot, (bell, rung)) = (Arc::<Mutex<Slot>>::default(), mpsc::sync_channel(1));
+        let (slot, (bell, rung)) = (Arc::<Mutex<Waiting>>::default(), mpsc::sync_channel(1));
         let shared = slot.clone();
         let thread = thread::spawn(move || {
             let mut opened = None;
@@ -69,8 +69,8 @@ impl Worker {
                 opened.take_if(|_| slot.stale);
                 if let Some((Question { serial, store, work }, stop)) = slot.question {
                     let answer = guarded(|| match work {
-                        Task::OnStream(status, work) => work(open(&mut opened, store, status)?, &stop),
-                        Task::Alone(work) => work(store, &stop),
+                        QuestionWork::OnStream(status, work) => work(open(&mut opened, store, status)?, &stop),
+                        QuestionWork::Alone(work) => work(store, &stop),
                     });
                     replies.send(Message::Answer(serial, answer)).ok();
                 }
@@ -79,7 +79,7 @@ impl Worker {
         Self { slot, bell: Some(bell), stop: Stop::default(), wanted: None, thread: Some(thread) }
     }
 
-    pub fn ask(&mut self, question: Question, then: Then) {
+    pub fn ask(&mut self, question: Question, then: Continuation) {
         self.cancel();
         self.wanted = Some((question.serial, then));
         self.change(|slot| slot.question = Some((question, self.stop.clone())));
@@ -105,11 +105,11 @@ impl Worker {
     }
 
     /// What is to be done with this answer, if it is the one that is wanted.
-    pub fn claim(&mut self, serial: u64) -> Option<Then> {
+    pub fn claim(&mut self, serial: u64) -> Option<Continuation> {
         self.wanted.take_if(|(wanted, _)| *wanted == serial).map(|(_, then)| then)
     }
 
-    fn change(&self, change: impl FnOnce(&mut Slot)) {
+    fn change(&self, change: impl FnOnce(&mut Waiting)) {
         if let (Ok(mut slot), Some(bell)) = (self.slot.lock(), &self.bell) {
             change(&mut slot);
             bell.try_send(()).ok();
@@ -117,7 +117,7 @@ impl Worker {
     }
 }
 
-impl Drop for Worker {
+impl Drop for QuestionThread {
     /// Waits, so that a judge's processes and scratch are gone before tearline is.
     fn drop(&mut self) {
         self.cancel();
@@ -126,10 +126,10 @@ impl Drop for Worker {
     }
 }
 
-fn open(kept: &mut Option<Opened>, store: Arc<Store>, status: Arc<Status>) -> Result<&Opened> {
+fn open(kept: &mut Option<StoredStream>, store: Arc<Store>, status: Arc<Status>) -> Result<&StoredStream> {
     let mut opened = match kept.take() {
         Some(opened) if opened.status.entry.id == status.entry.id => opened,
-        _ => Opened::new(store, status.clone())?,
+        _ => StoredStream::new(store, status.clone())?,
     };
     opened.status = status;
     Ok(kept.insert(opened))
@@ -141,21 +141,21 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| failed())
 }
 
-type Chore = Box<dyn FnOnce(&mut Session) -> Message + Send>;
+type StoreChange = Box<dyn FnOnce(&mut Session) -> Message + Send>;
 
 /// A thread that opens and changes the store. It does every chore, in order, even after the user has quit.
-pub struct Chores {
-    queue: Option<mpsc::Sender<Chore>>,
+pub struct StoreThread {
+    queue: Option<mpsc::Sender<StoreChange>>,
     /// How many have not been answered. Each comes from a key, so the user's speed bounds the queue.
     pub open: usize,
     thread: Option<thread::JoinHandle<()>>,
 }
 
-impl Chores {
+impl StoreThread {
     const RELEASE_EVERY: Duration = Duration::from_millis(100);
 
     pub fn new(mut session: Session, replies: SyncSender<Message>) -> Self {
-        let (queue, chores) = mpsc::channel::<Chore>();
+        let (queue, chores) = mpsc::channel::<StoreChange>();
         let thread = thread::spawn(move || {
             loop {
                 match chores.recv_timeout(if session.release() { Duration::MAX } else { Self::RELEASE_EVERY }) {
@@ -173,7 +173,7 @@ impl Chores {
         work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
         then: impl FnOnce(&mut Explorer, Result<T>) + Send + 'static,
     ) {
-        let chore: Chore = Box::new(|session| {
+        let chore: StoreChange = Box::new(|session| {
             let result = guarded(|| work(session));
             Message::Done(Box::new(|explorer| then(explorer, result)))
         });
@@ -181,7 +181,7 @@ impl Chores {
     }
 }
 
-impl Drop for Chores {
+impl Drop for StoreThread {
     fn drop(&mut self) {
         self.queue = None;
         self.thread.take().map(thread::JoinHandle::join);

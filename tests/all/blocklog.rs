@@ -11,8 +11,8 @@ use std::{
     sync::Arc,
 };
 use tearline::{
-    internals::{Reading, Recording, read_block_log},
-    model::{Contents, CrashModel, Digest, FileId, Plan, Scene, Stream, Tear},
+    internals::{LogOptions, Recording, read_block_log},
+    model::{Contents, CrashModel, Digest, FileId, Plan, PreparedSegment, Stream, Tear},
 };
 use tempfile::{TempDir, tempdir};
 
@@ -37,7 +37,8 @@ fn unpacked(name: &str) -> TempDir {
 
 pub fn real(name: &str) -> Recording {
     let folder = unpacked(name);
-    read_block_log(&folder.path().join("log"), &folder.path().join("base"), &Reading::default()).expect("a sound log")
+    read_block_log(&folder.path().join("log"), &folder.path().join("base"), &LogOptions::default())
+        .expect("a sound log")
 }
 
 pub fn untorn(stream: Stream) -> Arc<Plan> {
@@ -91,7 +92,7 @@ impl Log {
         let plan = untorn(read(&self.bytes(), &vec![b'.'; 3 * self.sector_bytes], marks).expect("a sound log").stream);
         let state = |number: u32| {
             let segment = plan.locate(&number.into()).expect("a state");
-            let scene = Scene::new(plan.clone(), segment.index);
+            let scene = PreparedSegment::new(plan.clone(), segment.index);
             let image = scene.image(&scene.radices.mask(&(number - &segment.first)));
             let device = image.contents(FileId::device(0)).expect("a device");
             let mut text: Vec<_> = device.read(0..device.size()).chunks(self.sector_bytes).map(letter).collect();
@@ -114,7 +115,7 @@ fn read(log: &[u8], base: &[u8], marks: Option<&[u8]>) -> Result<Recording, Stri
         folder.path().join(name)
     };
     let marks = marks.map(|marks| save("x.marks", marks));
-    read_block_log(&save("x.log", log), &save("x.img", base), &Reading { marks, ..Reading::default() })
+    read_block_log(&save("x.log", log), &save("x.img", base), &LogOptions { marks, ..LogOptions::default() })
         .map_err(|error| error.to_string())
 }
 
@@ -147,7 +148,7 @@ fn real_marks_at_flushes_add_no_state() {
     let stream = read_block_log(
         &folder.path().join("log"),
         &folder.path().join("base"),
-        &Reading { marks: Some(marks), ..Reading::default() },
+        &LogOptions { marks: Some(marks), ..LogOptions::default() },
     )
     .unwrap()
     .stream;
@@ -239,7 +240,7 @@ fn a_base_costs_only_its_nonzero_pages_however_it_is_stored() {
         file.set_len(1 << 38).unwrap();
         file.write_all_at(&vec![0; zeros], (1 << 36) - 8192).unwrap();
         file.write_all_at(b"across", (1 << 36) - 3).unwrap();
-        let plan = untorn(read_block_log(&log, &folder.path().join(name), &Reading::default()).unwrap().stream);
+        let plan = untorn(read_block_log(&log, &folder.path().join(name), &LogOptions::default()).unwrap().stream);
         plan.crash_free(0).contents(FileId::device(0)).unwrap().clone()
     };
     let sparse = base("sparse", 0);
@@ -290,7 +291,7 @@ fn a_log_of_too_many_entries_is_refused_before_any_is_read() {
         let log = folder.path().join("x.log");
         fs::write(&log, Log { entries, ..Log::new(512) }.bytes()).unwrap();
         File::options().write(true).open(&log).unwrap().set_len((1 + entries) * 512).unwrap();
-        read_block_log(&log, &log, &Reading::default()).map_err(|error| error.to_string())
+        read_block_log(&log, &log, &LogOptions::default()).map_err(|error| error.to_string())
     };
     assert_refused(refusal(4_000_000), "x.log", "its header is blank");
     assert_refused(refusal(4_000_001), "x.log", "more than 4000000");
@@ -300,7 +301,7 @@ fn a_log_of_too_many_entries_is_refused_before_any_is_read() {
 fn an_unusable_base_is_refused_with_its_cause() {
     let folder = unpacked("qcow2-unsafe");
     let over = |base: &Path| {
-        read_block_log(&folder.path().join("log"), base, &Reading::default()).map_err(|error| error.to_string())
+        read_block_log(&folder.path().join("log"), base, &LogOptions::default()).map_err(|error| error.to_string())
     };
     assert_refused(over(&data("absent.img")), "absent.img", "No such file");
     assert_refused(over(&data("")), "tests/data", "Is a directory");

@@ -5,8 +5,11 @@ mod jobs;
 use crate::blocklog::{real, untorn};
 use std::{collections::BTreeMap, fs, sync::Arc, thread, time::Duration};
 use tearline::{
-    internals::{CommandJudge, Commands, Judge, JudgeError, Origin, Stop},
-    model::{Change, Contents, Data, Exit, FileId, Inode, Leaf, Plan, Recovery, Scene, Scope, Stream, WriteKind},
+    internals::{CommandJudge, Commands, Origin},
+    model::{
+        Change, Contents, Data, Exit, FileId, Inode, Leaf, Plan, PreparedSegment, Recovery, Scope, Stream, WriteKind,
+    },
+    search::{Judge, JudgeError, Stop},
 };
 use tempfile::{TempDir, tempdir};
 
@@ -53,7 +56,7 @@ impl Bench {
     /// A state's leaf, and the executions that it took.
     fn state(&self, number: u32, stop: &Stop) -> (Leaf, u64) {
         let segment = self.plan.locate(&number.into()).expect("a state");
-        let scene = Arc::new(Scene::new(self.plan.clone(), segment.index));
+        let scene = Arc::new(PreparedSegment::new(self.plan.clone(), segment.index));
         let mask = scene.radices.mask(&(number - &segment.first));
         let block = scene.radices.block_around(mask.clone(), 1);
         let ruling = Arc::new(self.judge()).open(scene).and_then(|judge| judge.judge(&block, stop)).expect("a ruling");
@@ -138,7 +141,8 @@ fn the_check_sees_what_recovery_did_and_its_status_is_not_judged() {
     let bench = Bench::new(two_writes(), Some("printf a >> disk; echo mended; exit 9"), HAS_A);
     assert_eq!(bench.outcomes(), ["green: recover exits 9, check exits 0"; 3]);
 
-    let found = bench.judge().examine(Arc::new(Scene::new(bench.plan.clone(), 0)), &[0], &Stop::default()).unwrap();
+    let found =
+        bench.judge().examine(Arc::new(PreparedSegment::new(bench.plan.clone(), 0)), &[0], &Stop::default()).unwrap();
     assert_eq!(Leaf::Judged(found.verdict), bench.state(0, &Stop::default()).0);
     let bare = Recovery::Commands { recover: None, check: Some(Exit::Code(1)), dump: None, version: None };
     assert_eq!(found.without_recover, bare);

@@ -3,8 +3,9 @@
 use crate::harness::Project;
 use std::sync::Arc;
 use tearline::{
-    internals::{BuiltIn, CrossCheck, Judge, JudgeError, Origin, Reference, Ruling, Script, Stop, record_script},
-    model::{CrashModel, Leaf, Plan, Scene, Tear},
+    internals::{BuiltIn, CrossCheck, Origin, ReferenceJudge, Script, record_script},
+    model::{CrashModel, Leaf, Plan, PreparedSegment, Tear},
+    search::{Judge, JudgeError, JudgeOutput, Stop},
 };
 
 #[test]
@@ -18,16 +19,16 @@ fn both_methods_agree_and_reuse_nothing_that_only_one_judged() {
 }
 
 /// The last state of `tiny`, where the second judge was promised other contents if `misled`.
-fn last_state(misled: bool, stop: &Stop) -> (Plan, Result<Ruling, JudgeError>) {
+fn last_state(misled: bool, stop: &Stop) -> (Plan, Result<JudgeOutput, JudgeError>) {
     let script = Script::parse(BuiltIn::named("tiny").expect("a script").text).expect("a sound script");
     let recording = record_script(&script, None).expect("a recording");
     let Origin::Pool(promises) = recording.origin else { panic!("no promises") };
     let mut other = promises.clone();
     other.versions.iter_mut().flat_map(|it| &mut it.files).for_each(|file| file.size += u32::from(misled));
     let [first, second] =
-        [(promises, false), (other, true)].map(|(it, classes)| Reference::new(Arc::new(it), classes, 1));
+        [(promises, false), (other, true)].map(|(it, classes)| ReferenceJudge::new(Arc::new(it), classes, 1));
     let plan = || Plan::new(recording.stream.clone(), CrashModel::new(Tear::Half)).expect("a plan");
-    let scene = Arc::new(Scene::new(Arc::new(plan()), plan().segments.len() - 1));
+    let scene = Arc::new(PreparedSegment::new(Arc::new(plan()), plan().segments.len() - 1));
     let block = scene.radices.block_around(scene.radices.all_persisted(), 1);
     let opened = Arc::new(CrossCheck::new(Arc::new(first), Arc::new(second))).open(scene).expect("a judge");
     let ruling = opened.judge(&block, stop).and_then(|_| opened.judge(&block, &Stop::default()));

@@ -14,10 +14,11 @@ use clap::ValueEnum;
 use std::sync::{Arc, LazyLock};
 use tearline::{
     internals::{
-        Adapter, BuiltIn, Fault, Gpu, GpuJudge, Grain, Judge, JudgeError, MAX_SLOTS, Origin, Promises, Recording,
-        Reference, Script, Sets, Stop, Tuning, adapters, judge_source, judge_state, layout::layouts, record_script,
+        Adapter, BuiltIn, Fault, Gpu, MAX_SLOTS, Origin, PoolGpuJudge, Promises, Recording, ReferenceJudge, Script,
+        Sets, Tuning, adapters, judge_source, judge_state, layouts, record_script,
     },
-    model::{CrashModel, Diagram, Leaf, Plan, Scene, Tear},
+    model::{CrashModel, Diagram, Leaf, Plan, PreparedSegment, Tear},
+    search::{Judge, JudgeError, Stop, WorkUnit},
 };
 use wgpu::naga;
 
@@ -32,15 +33,18 @@ fn recorded(name_or_text: &str, fault: Option<Fault>) -> Recording {
     record_script(&Script::parse(text).unwrap(), fault).unwrap()
 }
 
-fn planned(recording: Recording, tear: Tear) -> (Vec<Arc<Scene>>, Arc<Promises>) {
+fn planned(recording: Recording, tear: Tear) -> (Vec<Arc<PreparedSegment>>, Arc<Promises>) {
     let Origin::Pool(promises) = recording.origin else { panic!("not a pool's recording") };
     let plan = Arc::new(Plan::new(recording.stream, CrashModel::new(tear)).unwrap());
-    ((0..plan.segments.len()).map(|index| Arc::new(Scene::new(plan.clone(), index))).collect(), Arc::new(promises))
+    (
+        (0..plan.segments.len()).map(|index| Arc::new(PreparedSegment::new(plan.clone(), index))).collect(),
+        Arc::new(promises),
+    )
 }
 
 /// Every mask's verdict, the one that the segment leaves out included.
-fn settle(judge: Arc<dyn Judge>, scene: &Arc<Scene>) -> Diagram {
-    let limit = if let Grain::Block(states) = judge.profile().grain { states } else { 1 };
+fn settle(judge: Arc<dyn Judge>, scene: &Arc<PreparedSegment>) -> Diagram {
+    let limit = if let WorkUnit::Block(states) = judge.profile().unit { states } else { 1 };
     let (open, mut diagram) = (judge.open(scene.clone()).unwrap(), Diagram::new(&scene.radices));
     while let Some(mask) = diagram.next(&vec![0; diagram.radices().len()], |leaf| *leaf == Leaf::Open) {
         diagram.fill(&open.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
@@ -51,8 +55,8 @@ fn settle(judge: Arc<dyn Judge>, scene: &Arc<Scene>) -> Diagram {
 /// Returns whether any state is red.
 fn assert_agreement(gpu: &Arc<Gpu>, recording: Recording, tear: Tear, what: &str) -> bool {
     let (scenes, promises) = planned(recording, tear);
-    let shader = Arc::new(GpuJudge::new(gpu.clone(), promises.clone()).unwrap());
-    let reference = Arc::new(Reference::new(promises, true, 1));
+    let shader = Arc::new(PoolGpuJudge::new(gpu.clone(), promises.clone()).unwrap());
+    let reference = Arc::new(ReferenceJudge::new(promises, true, 1));
     let mut red = false;
     for (index, scene) in scenes.iter().enumerate() {
         let (got, expected) = (settle(shader.clone(), scene), settle(reference.clone(), scene));
@@ -141,7 +145,7 @@ fn small_batches_and_overflowing_tables_change_no_verdict() {
 #[test]
 fn a_stopped_block_stays_open() {
     let (scenes, promises) = planned(recorded("tiny", None), Tear::Half);
-    let open = Arc::new(GpuJudge::new(GPU.clone(), promises).unwrap()).open(scenes[0].clone()).unwrap();
+    let open = Arc::new(PoolGpuJudge::new(GPU.clone(), promises).unwrap()).open(scenes[0].clone()).unwrap();
     let (block, stop) = (scenes[0].radices.block_around(scenes[0].radices.all_persisted(), 16), Stop::default());
     stop.request();
     assert_eq!(open.judge(&block, &stop).unwrap().verdicts.get(&block.first), &Leaf::Open);
@@ -151,7 +155,7 @@ fn a_stopped_block_stays_open() {
 fn a_pool_with_too_many_slots_is_unjudged() {
     let mut promises = Promises::clone(&planned(recorded("tiny", None), Tear::Half).1);
     promises.geometry.slots = MAX_SLOTS + 1;
-    let result = GpuJudge::new(GPU.clone(), Arc::new(promises));
+    let result = PoolGpuJudge::new(GPU.clone(), Arc::new(promises));
     assert!(matches!(result, Err(JudgeError::Unjudged(reason)) if reason.contains("slots")));
 }
 
@@ -162,7 +166,7 @@ fn a_walk_that_the_driver_cuts_short_gives_no_wrong_verdict() {
     let (scenes, promises) = planned(recorded(script, None), Tear::None);
     let scene = scenes.last().unwrap();
     let block = scene.radices.block_around(scene.radices.all_persisted(), 1);
-    let open = Arc::new(GpuJudge::new(GPU.clone(), promises.clone()).unwrap()).open(scene.clone()).unwrap();
+    let open = Arc::new(PoolGpuJudge::new(GPU.clone(), promises.clone()).unwrap()).open(scene.clone()).unwrap();
     match open.judge(&block, &Stop::default()) {
         Ok(ruling) => {
             let expected = judge_state(scene, &promises, &block.first);

@@ -4,7 +4,7 @@ mod paths;
 
 use crate::harness::Project;
 use tearline::{
-    internals::{Reading, Script, read_block_log, read_suite, record_script},
+    internals::{LogOptions, Script, read_block_log, read_suite, record_script},
     model::Digest,
 };
 
@@ -85,7 +85,7 @@ fn marks_are_the_same_however_they_were_saved() {
     let (log, base) = (project.path("qcow2-unsafe.log"), project.path("qcow2-unsafe.base.img"));
     let record = |bytes: Vec<u8>| {
         project.write("marks", bytes);
-        read_block_log(&log, &base, &Reading { marks: Some(project.path("marks")), ..Default::default() })
+        read_block_log(&log, &base, &LogOptions { marks: Some(project.path("marks")), ..Default::default() })
             .map(|it| it.stream)
     };
     let streams: Vec<_> =

@@ -18,7 +18,7 @@ use simulator::{Call, Disk, Simulator};
 use std::{collections::BTreeSet, sync::Arc};
 use tearline::model::{
     Barrier, Binding, Body, Change, Contents, Count, CrashModel, Data, Event, FileId, Image, Inode, NameModel, Plan,
-    Radices, Rules, Scene, Scope, Stream, Tear, WriteKind,
+    PreparedSegment, Radices, Rules, Scope, Stream, Tear, WriteKind,
 };
 
 /// A random program is cut short until it has at most this many states.
@@ -53,7 +53,7 @@ fn a_state_past_2_to_the_128_names_its_own_image() {
     assert!(plan.locate(&plan.states).is_none());
     let number = power(199) + power(130) + 3u8;
     let segment = plan.locate(&number).unwrap();
-    let scene = Scene::new(plan.clone(), segment.index);
+    let scene = PreparedSegment::new(plan.clone(), segment.index);
     let bytes =
         scene.image(&scene.radices.mask(&(number - &segment.first))).contents(FileId::device(0)).unwrap().read(0..200);
     assert_eq!((0..200).filter(|at| bytes[*at] == b'x').collect::<Vec<_>>(), [0, 1, 130, 199]);
@@ -147,7 +147,7 @@ fn assert_simulated(calls: &[Call], model: CrashModel) {
     assert_eq!(plan.segments.len(), expected.len(), "{model}");
 
     let mut numbered = vec![Vec::new(); expected.len()];
-    let scenes: Vec<_> = (0..expected.len()).map(|index| Scene::new(plan.clone(), index)).collect();
+    let scenes: Vec<_> = (0..expected.len()).map(|index| PreparedSegment::new(plan.clone(), index)).collect();
     for number in 0..u32::try_from(&plan.states).expect("few states") {
         let segment = plan.locate(&number.into()).expect("every number has a segment");
         let scene = &scenes[segment.index];

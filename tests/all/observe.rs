@@ -9,7 +9,7 @@ mod tasks;
 use bytes::Bytes;
 use std::{env, fs, process::Command, time::Duration};
 use tearline::{
-    internals::{Bench, Environment, Isolation, ObservedJob, Ran, Sight},
+    internals::{CommandResult, Environment, Isolation, ObservedJob, ReadSet, SandboxPool},
     model::{Body, Contents, Exit, FileId, Image, Inode, Query},
 };
 use tempfile::{TempDir, tempdir};
@@ -78,15 +78,15 @@ fn sample() -> Image {
     Image::new(inodes.into())
 }
 
-fn bench() -> Bench {
-    Bench::new(Isolation::in_namespaces().expect("these tests need namespaces"))
+fn bench() -> SandboxPool {
+    SandboxPool::new(Isolation::in_namespaces().expect("these tests need namespaces"))
 }
 
-fn benches() -> [Bench; 3] {
-    [bench(), Bench::new(Isolation::Unprivileged), Bench::new(Isolation::Folder)]
+fn benches() -> [SandboxPool; 3] {
+    [bench(), SandboxPool::new(Isolation::Unprivileged), SandboxPool::new(Isolation::Folder)]
 }
 
-fn run(job: &mut ObservedJob, command: &str) -> Ran {
+fn run(job: &mut ObservedJob, command: &str) -> CommandResult {
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").expect("a PATH"));
     let marks = job.provide_marks(b"one\n").expect("a file of marks");
     let environment = Environment::from([("PATH".into(), path.into()), ("MARKS".into(), marks.into())]);
@@ -94,14 +94,14 @@ fn run(job: &mut ObservedJob, command: &str) -> Ran {
 }
 
 /// What a command that must succeed printed and saw.
-fn observe(bench: &Bench, image: &Image, command: &str) -> (String, Sight) {
+fn observe(bench: &SandboxPool, image: &Image, command: &str) -> (String, ReadSet) {
     let mut job = ObservedJob::start(bench, image).expect("a job");
     let ran = run(&mut job, command);
     assert_eq!(ran.exit, Exit::SUCCESS, "{command}: {}", ran.output);
     (ran.stdout.to_string(), job.finish().expect("a sight"))
 }
 
-fn describe(sight: &Sight) -> String {
+fn describe(sight: &ReadSet) -> String {
     let label = |file: &FileId| LABELS[file.0 as usize];
     let end = |end: u64| if end == u64::MAX { String::new() } else { end.to_string() };
     // Every path asks for access, and every status for a time. Tests of verdicts cover those.
@@ -136,7 +136,7 @@ fn compile<'a>(bodies: impl Iterator<Item = &'a str>) -> TempDir {
     folder
 }
 
-fn sights(bench: &Bench, program: &TempDir, count: usize) -> Vec<Sight> {
+fn sights(bench: &SandboxPool, program: &TempDir, count: usize) -> Vec<ReadSet> {
     let (image, folder) = (sample(), program.path().display());
     (0..count).map(|index| observe(bench, &image, &format!("exec {folder}/main {index}")).1).collect()
 }

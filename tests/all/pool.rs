@@ -9,8 +9,9 @@ mod scripts;
 
 use std::sync::Arc;
 use tearline::{
-    internals::{BuiltIn, Fault, Grain, Judge, Origin, Promises, Recording, Reference, Script, Stop, record_script},
-    model::{CrashModel, Diagram, Leaf, Plan, Scene, Tear, Totals},
+    internals::{BuiltIn, Fault, Origin, Promises, Recording, ReferenceJudge, Script, record_script},
+    model::{CrashModel, Diagram, Leaf, Plan, PreparedSegment, Tear, Totals},
+    search::{Judge, Stop, WorkUnit},
 };
 
 fn built_in(name: &str) -> &'static str {
@@ -38,18 +39,18 @@ impl Planned {
         Self::new(recorded(text, fault), Tear::Half)
     }
 
-    fn scenes(&self) -> impl Iterator<Item = Arc<Scene>> {
-        (0..self.plan.segments.len()).map(|index| Arc::new(Scene::new(self.plan.clone(), index)))
+    fn scenes(&self) -> impl Iterator<Item = Arc<PreparedSegment>> {
+        (0..self.plan.segments.len()).map(|index| Arc::new(PreparedSegment::new(self.plan.clone(), index)))
     }
 
     /// Each segment's verdicts, with no state left open.
     fn diagrams(&self, by_classes: bool) -> Vec<Diagram> {
-        let reference = Arc::new(Reference::new(self.promises.clone(), by_classes, 1));
-        let limit = match reference.profile().grain {
-            Grain::Block(states) => states,
+        let reference = Arc::new(ReferenceJudge::new(self.promises.clone(), by_classes, 1));
+        let limit = match reference.profile().unit {
+            WorkUnit::Block(states) => states,
             _ => 1,
         };
-        let settle = |scene: Arc<Scene>| {
+        let settle = |scene: Arc<PreparedSegment>| {
             let judge = reference.clone().open(scene.clone()).unwrap();
             let mut diagram = self.plan.blank_diagram(scene.segment());
             while let Some(mask) = diagram.next(&vec![0; scene.radices.len()], |leaf| *leaf == Leaf::Open) {

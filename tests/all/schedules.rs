@@ -10,7 +10,7 @@ mod repeating;
 mod times;
 
 use crate::recorder::{compile, program};
-use tearline::internals::{Options, Played, Program, Run, Schedule, Stage, record_program};
+use tearline::internals::{PreparedProgram, Program, RecordedRun, Run, RunOptions, Schedule, record_program};
 
 /// Two threads each read a balance, write a line and store the balance. `LOCK` and `UNLOCK` are the caller's to define.
 const TELLERS: &str = r#"
@@ -29,35 +29,35 @@ const BANK: &str = r#"ledger = OK(open("ledger", O_WRONLY | O_CREAT | O_APPEND, 
     pthread_create(&a, 0, teller, "a\n"); pthread_create(&b, 0, teller, "b\n"); pthread_join(a, 0); pthread_join(b, 0);
     printf("%d\n", balance); return balance != 20;"#;
 
-fn stage(program: &Program) -> Stage {
-    Stage::prepare(program, &|| false).unwrap_or_else(|error| panic!("{error}"))
+fn stage(program: &Program) -> PreparedProgram {
+    PreparedProgram::prepare(program, &|| false).unwrap_or_else(|error| panic!("{error}"))
 }
 
-fn c(declarations: &str, body: &str) -> (tempfile::TempDir, Stage) {
+fn c(declarations: &str, body: &str) -> (tempfile::TempDir, PreparedProgram) {
     let (folder, program) = compile("", &["-g"], declarations, body);
     (folder, stage(&program))
 }
 
-fn tellers(locked: bool) -> (tempfile::TempDir, Stage) {
+fn tellers(locked: bool) -> (tempfile::TempDir, PreparedProgram) {
     let (lock, unlock) = if locked { ("pthread_mutex_lock(&mutex)", "pthread_mutex_unlock(&mutex)") } else { ("", "") };
     c(&TELLERS.replace("UNLOCK", unlock).replace("LOCK", lock), BANK)
 }
 
-fn bare() -> Options {
-    Options { stacks: false, ..Options::default() }
+fn bare() -> RunOptions {
+    RunOptions { stacks: false, ..RunOptions::default() }
 }
 
-fn play_with(stage: &Stage, schedule: &Schedule, options: &Options) -> Played {
+fn play_with(stage: &PreparedProgram, schedule: &Schedule, options: &RunOptions) -> RecordedRun {
     stage.play(schedule, options, &|| false).unwrap_or_else(|error| panic!("{error}"))
 }
 
-fn play(stage: &Stage, schedule: &Schedule) -> Run {
+fn play(stage: &PreparedProgram, schedule: &Schedule) -> Run {
     play_with(stage, schedule, &bare()).run
 }
 
 /// What a program that has to succeed prints under the usual schedule.
 #[track_caller]
-fn printed(stage: &Stage) -> String {
+fn printed(stage: &PreparedProgram) -> String {
     let run = play(stage, &Schedule::default());
     assert!(
         run.passed(),
@@ -69,7 +69,7 @@ fn printed(stage: &Stage) -> String {
     run.stdout.text
 }
 
-fn losing_run(stage: &Stage) -> Run {
+fn losing_run(stage: &PreparedProgram) -> Run {
     (0..300).map(|seed| play(stage, &Schedule::searching(seed))).find(|run| !run.passed()).expect("a lost deposit")
 }
 
@@ -128,7 +128,7 @@ fn a_fork_keeps_every_step_before_its_own() {
 #[test]
 fn a_step_names_its_call_its_place_and_its_position_in_the_stream() {
     let (folder, stage) = tellers(false);
-    let Played { recording, run } = play_with(&stage, &Schedule::default(), &Options::default());
+    let RecordedRun { recording, run } = play_with(&stage, &Schedule::default(), &RunOptions::default());
     let step = run.steps.iter().find(|step| step.call == "write" && step.thread == 3).unwrap();
     assert_eq!(step.detail, r#"ledger, "b\n", 2 = 2"#);
     assert_eq!(recording.stream.operation(step.events).purpose, "write ledger 2+2");

@@ -9,11 +9,11 @@ use crate::harness::{Ended, NO_ADAPTER, Project};
 use serde_json::{Value, json};
 use std::fs;
 use tearline::{
-    internals::{Opened, Session, Store, find},
+    internals::{Session, Store, StoredStream, find},
     model::{Count, Exit, Leaf, Recovery},
 };
 
-const TEMPLATE: &str = include_str!("../../shaders/template.wgsl");
+const TEMPLATE: &str = include_str!("../../shaders/formats/template.wgsl");
 const WRITEBACK: &str = "qcow2-writeback.log --base qcow2-writeback.base.img --tear none";
 const QEMU_IMG: &str = "qemu-img check -f qcow2 $TEARLINE_IMAGE";
 /// Red unless the file starts with `old` or `new`.
@@ -78,7 +78,7 @@ fn the_template_finds_a_missing_sync_and_its_stream_outlives_the_file() {
 
 #[test]
 fn verdicts_are_reused_until_the_text_changes_and_line_ends_are_no_change() {
-    let (project, text) = (writeback(), include_str!("../../shaders/qcow2.wgsl"));
+    let (project, text) = (writeback(), include_str!("../../shaders/formats/qcow2.wgsl"));
     let judge = |text: String| {
         project.write("q.wgsl", text);
         project.json(&format!("blocklog {WRITEBACK} --shader q.wgsl"), 1)["reused"].clone()
@@ -92,13 +92,13 @@ fn verdicts_are_reused_until_the_text_changes_and_line_ends_are_no_change() {
 fn a_stopped_stream_goes_on_from_the_store_alone() {
     let project = Project::new();
     project.unpack("qcow2-unsafe");
-    project.write("q.wgsl", include_str!("../../shaders/qcow2.wgsl"));
+    project.write("q.wgsl", include_str!("../../shaders/formats/qcow2.wgsl"));
     let line = "blocklog qcow2-unsafe.log --base qcow2-unsafe.base.img --tear none --shader q.wgsl --fail-fast";
     assert_ne!(project.json(line, 1)["unjudged"], "0");
     fs::remove_file(project.path("q.wgsl")).unwrap();
     let mut session = Session::new(project.path(".tearline"));
     let store = session.read().unwrap();
-    let opened = Opened::new(store.clone(), find(&store, "qcow2-unsafe").unwrap().into()).unwrap();
+    let opened = StoredStream::new(store.clone(), find(&store, "qcow2-unsafe").unwrap().into()).unwrap();
     let source = session.resume(opened).unwrap();
     let end = session.start(vec![source]).unwrap().1.finish();
     assert_eq!(end.errors, []);
@@ -126,7 +126,7 @@ fn a_bit_named_lost_is_allowed_beside_a_dump() {
     let project = writeback();
     project.write(
         "s.wgsl",
-        include_str!("../../shaders/qcow2.wgsl").replace("red leak", "red lost").replace("LEAK", "LOST"),
+        include_str!("../../shaders/formats/qcow2.wgsl").replace("red leak", "red lost").replace("LEAK", "LOST"),
     );
     let report = project.json(
         &format!("blocklog {WRITEBACK} --shader s.wgsl --cross-check --dump 'head -c4 $TEARLINE_IMAGE' --allow lost"),
@@ -156,7 +156,7 @@ fn a_finding_counts_the_bits_that_its_example_lacks() {
 #[test]
 fn a_state_that_only_one_side_of_a_cross_check_judged_is_unjudged() {
     let project = writeback();
-    let shy = include_str!("../../shaders/qcow2.wgsl").replace("flag(LEAK)", "give_up(ALIASED)");
+    let shy = include_str!("../../shaders/formats/qcow2.wgsl").replace("flag(LEAK)", "give_up(ALIASED)");
     project.write("shy.wgsl", shy);
     let report = project.json(&format!("blocklog {WRITEBACK} --shader shy.wgsl --cross-check --check '{QEMU_IMG}'"), 3);
     assert_eq!(counts(&report), json!(["16", "0", "10"]));

@@ -7,8 +7,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::{fs, sync::Arc, thread};
 use tearline::{
-    internals::{FLAKY, Opened, Place, Sections, Store, find},
+    internals::{BookmarkPlace, Sections, Store, StoredStream, find},
     model::{Bits, Count, Diagram, Leaf, Verdict},
+    search::FLAKY,
 };
 
 const RED_POOL: &str = "pool tiny --fault missing-barrier --backend reference --name p";
@@ -99,8 +100,8 @@ fn two_writers_of_bookmarks_lose_none() {
     let write = |from: u32| {
         let store = Store::read(&project.path(".tearline")).unwrap();
         let status = find(&store, "p").unwrap();
-        let opened = Opened::new(Arc::new(store), Arc::new(status)).unwrap();
-        (from..from + 10).for_each(|state| opened.bookmark(Place::State(state.into()), "note").unwrap());
+        let opened = StoredStream::new(Arc::new(store), Arc::new(status)).unwrap();
+        (from..from + 10).for_each(|state| opened.bookmark(BookmarkPlace::State(state.into()), "note").unwrap());
     };
     thread::scope(|scope| [0, 10].map(|from| scope.spawn(move || write(from))).map(|it| it.join().unwrap()));
     assert_eq!(project.json("bookmark p", 0).as_array().unwrap().len(), 20);

@@ -6,7 +6,7 @@ mod screens;
 
 use crate::harness::Project;
 use std::sync::Arc;
-use tearline::internals::{Opened, Store, find};
+use tearline::internals::{Store, StoredStream, find};
 
 /// Overwrites part of `f` over three sectors, and then extends it. Nothing is synced.
 const TWO_WRITES: &str = "--setup 'yes old | head -c 2000 > f' --dump 'cksum f' -- sh -c '\
@@ -18,9 +18,9 @@ const REPLACE: &str = "--setup 'mkdir d; echo old > d/f; echo same > g' --dump '
     -- sh -c 'echo newer > t; mv t d/f; sync'";
 
 /// Runs a judging command that finds red, and opens its stream.
-fn judged(project: &Project, line: &str) -> Opened {
+fn judged(project: &Project, line: &str) -> StoredStream {
     let id = project.json(line, 1)["stream"].as_str().expect("an id").to_owned();
     let store = Arc::new(Store::read(&project.path(".tearline")).expect("a store"));
     let status = find(&store, &id).expect("the stream");
-    Opened::new(store, Arc::new(status)).expect("a recording")
+    StoredStream::new(store, Arc::new(status)).expect("a recording")
 }

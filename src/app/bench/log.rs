@@ -1,10 +1,11 @@
 //! A shader beside a real tool on one block log: the tool state by state on a sample, and by classes.
 
 use super::{judge_range, run};
-use crate::app::{PoolJudges, Request, Subject};
-use crate::judge::{Adapters, Stop, command::Commands, shader::first_dispute};
-use crate::model::{Count, Diagram, Scene, Totals, decimal};
+use crate::judge::{JudgeKind, command::Commands, shader::first_dispute};
+use crate::model::{Count, Diagram, PreparedSegment, Totals, decimal};
 use crate::pipeline::StreamJob;
+use crate::request::Request;
+use crate::search::{JudgeOptions, Stop};
 use crate::store::{Status, Store};
 use anyhow::{Context, Result, bail, ensure};
 use num_traits::ToPrimitive;
@@ -17,12 +18,12 @@ pub struct LogBench {
     #[serde(with = "decimal")]
     pub states: Count,
     /// They agree on red or green wherever two of them judged a state.
-    pub judges: Vec<Way>,
+    pub judges: Vec<JudgeTime>,
     pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct Way {
+pub struct JudgeTime {
     /// `shader`, `state by state` or `by classes`.
     pub kind: &'static str,
     pub adapter: String,
@@ -41,11 +42,9 @@ pub struct Way {
 /// The shader and the classes each get the request's budget. The sample is at most `sample` consecutive
 /// states from the middle of the largest segment. Fails if a command differs from the shader on any state.
 pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench> {
-    let mut alone = request.clone();
-    let Subject::BlockLog { commands, .. } = &mut alone.subject else { bail!("this benchmark takes a log") };
-    let both = Some(commands.clone()).filter(|it| it.shader.is_some()).context("a log's benchmark needs --shader")?;
-    (commands.recover, commands.check, commands.dump) = (None, None, None);
-    let job = alone.prepare(&PoolJudges::default(), stop)?;
+    let both = request.judge.commands().filter(|it| it.shader.is_some()).context("a log's benchmark needs --shader")?;
+    let alone = JudgeKind::Commands(Commands { recover: None, check: None, dump: None, ..both.clone() });
+    let job = Request { judge: alone, ..request.clone() }.prepare(stop)?;
     let (plan, origin, limits) = (job.plan.clone(), job.origin.clone(), job.limits);
     let mut bench =
         LogBench { name: job.name.clone(), states: plan.states.clone(), judges: Vec::new(), notes: Vec::new() };
@@ -65,13 +64,20 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
         }
         Ok(())
     };
-    let commands = Commands { shader: None, ..both };
+    let commands = JudgeKind::Commands(Commands { shader: None, ..both.clone() });
     let tool = |classes| {
-        commands.vetted(Adapters::Here, &plan, &origin, request.jobs, classes, stop).map(|vetted| vetted.judge)
+        StreamJob::new(
+            plan.clone(),
+            origin.clone(),
+            &commands,
+            JudgeOptions { classes, ..request.options },
+            limits,
+            stop,
+        )
     };
 
     let segment = plan.segments.iter().max_by_key(|it| &it.states).context("the log leaves no state")?;
-    let (scene, judge) = (Arc::new(Scene::new(plan.clone(), segment.index)), tool(false)?);
+    let (scene, judge) = (Arc::new(PreparedSegment::new(plan.clone(), segment.index)), tool(false)?.judge);
     let range = scene.radices.block_around(scene.radices.mask(&(&segment.states / 2u32)), sample);
     let (verdicts, seconds) = judge_range(&judge, &scene, &range, stop)?;
     ensure!(!stop.requested(), "interrupted");
@@ -79,7 +85,7 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     let totals = Totals::of(&verdicts);
     let first = &segment.first + scene.radices.offset(&range.first);
     bench.notes.push(format!("State by state takes {} states from state {}.", range.states, decimal::grouped(&first)));
-    bench.judges.push(Way {
+    bench.judges.push(JudgeTime {
         kind: "state by state",
         adapter: judge.profile().adapter.clone(),
         states_per_second: rate(&totals.judged(), seconds),
@@ -90,9 +96,7 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
         seconds,
     });
 
-    let (name, judge, commands) = (bench.name.clone(), tool(true)?, Some(commands.clone()));
-    let classes =
-        run(&store, StreamJob { name, commands, limits, ..StreamJob::new(plan.clone(), origin, judge) }, stop)?;
+    let classes = run(&store, StreamJob { name: bench.name.clone(), ..tool(true)? }, stop)?;
     for (index, outline) in classes.outlines.iter().enumerate() {
         store.diagram(outline)?.map_or(Ok(()), |verdicts| compare(index, &verdicts))?;
     }
@@ -114,7 +118,7 @@ impl LogBench {
             let states = decimal::grouped(&totals.unjudged());
             self.notes.push(format!("Unjudged ({kind}): {states} states; {why}{}.", left.unwrap_or_default()));
         }
-        self.judges.push(Way {
+        self.judges.push(JudgeTime {
             kind,
             adapter: status.entry.profile.adapter.clone(),
             judged: totals.judged(),

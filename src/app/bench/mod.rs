@@ -4,16 +4,14 @@ mod log;
 
 pub use log::{LogBench, bench_log};
 
-use crate::app::{Backend, PoolJudges, Request, Subject};
-use crate::judge::{
-    Grain, Judge, JudgeError, Stop,
-    gpu::{Fleet, Gpu, Spent},
-    reference::Reference,
-};
-use crate::model::{Block, Count, Diagram, Scene, decimal};
-use crate::pipeline::{PendingJob, Pipeline, StreamJob};
-use crate::pool::Fault;
-use crate::record::{Origin, Recording};
+use crate::gpu::{Gpu, GpuTimes, Gpus};
+use crate::judge::JudgeKind;
+use crate::model::{Block, Count, Diagram, PreparedSegment, decimal};
+use crate::pipeline::{Pipeline, StreamJob};
+use crate::pool::{Backend, Fault, gpu::PoolGpuJudge, reference::ReferenceJudge};
+use crate::record::{Origin, PoolScript, Recording, Source};
+use crate::request::Request;
+use crate::search::{Judge, JudgeError, Note, Stop, WorkUnit};
 use crate::store::{Status, Store};
 use anyhow::{Context, Result, bail, ensure};
 use num_traits::ToPrimitive;
@@ -27,7 +25,7 @@ const RANGE_BLOCKS: u32 = 64;
 const MOST_FOR_SOFTWARE: u32 = 1 << 20;
 
 #[derive(Serialize)]
-pub struct Bench {
+pub struct PoolBench {
     pub name: String,
     pub segment: usize,
     #[serde(with = "decimal")]
@@ -37,7 +35,7 @@ pub struct Bench {
     /// They agree on every state of the range.
     pub judges: Vec<Timed>,
     pub stream: Option<WholeStream>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
 }
 
 #[derive(Serialize)]
@@ -62,38 +60,38 @@ pub struct WholeStream {
     pub audited: Count,
     /// How many locations the judge looks up for a state, from a sample of one state in 128.
     pub look_ups_a_state: f64,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<StageTime>,
 }
 
 /// Stages overlap, so they do not add up to the whole. A kernel has no time where the adapter has no timestamps.
 #[derive(Serialize)]
-pub struct Stage {
+pub struct StageTime {
     pub name: &'static str,
     pub seconds: Option<f64>,
 }
 
 /// Fails if the judges differ on any state, or leave one unjudged.
-pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<Bench> {
-    let (request, judges) =
-        (Request::new(Subject::Pool { script, fault, backend: Backend::Reference }), PoolJudges::default());
-    let (job, record_seconds) = timed(|| request.prepare(&judges, stop))?;
+pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<PoolBench> {
+    let request = Request::new(Source::Pool(PoolScript::new(script, fault)), JudgeKind::pool(Backend::Reference));
+    let adapters = Gpus::shared();
+    let (job, record_seconds) = timed(|| request.prepare(stop))?;
     let Origin::Pool(promises) = &job.origin else { bail!("only the pool has a benchmark") };
     let (promises, mut notes) = (Arc::new(promises.clone()), Vec::new());
-    let reference = |threads| -> Arc<dyn Judge> { Arc::new(Reference::new(promises.clone(), false, threads)) };
+    let reference = |threads| -> Arc<dyn Judge> { Arc::new(ReferenceJudge::new(promises.clone(), false, threads)) };
 
     let segment = job.plan.segments.iter().max_by_key(|it| &it.states).context("the script leaves no state")?;
-    let scene = Arc::new(Scene::new(job.plan.clone(), segment.index));
+    let scene = Arc::new(PreparedSegment::new(job.plan.clone(), segment.index));
     let middle = scene.radices.mask(&(&segment.states / 2u32));
     let range = scene.radices.block_around(middle, block_states(&*reference(1)) * RANGE_BLOCKS);
 
     let mut contenders = vec![("reference", reference(1))];
-    contenders.extend((request.jobs > 1).then(|| ("reference", reference(request.jobs))));
-    let (kind, mut gpus) = (if judges.has_hardware() { "gpu" } else { "software" }, Vec::new());
-    if judges.adapters().is_empty() {
+    contenders.extend((request.options.jobs > 1).then(|| ("reference", reference(request.options.jobs))));
+    let (kind, mut gpus) = (if adapters.has_hardware() { "gpu" } else { "software" }, Vec::new());
+    if adapters.adapters().is_empty() {
         notes.push("No Vulkan adapter was found, so only the reference is timed.".into());
     } else {
-        gpus = judges.gpus(&mut notes)?;
-        contenders.insert(0, (kind, Arc::new(Fleet::new(&gpus, &promises)?)));
+        gpus = adapters.open(&mut notes)?;
+        contenders.insert(0, (kind, Arc::new(PoolGpuJudge::on_all(&gpus, &promises)?)));
     }
 
     let (mut rows, mut agreed) = (Vec::<Timed>::new(), None);
@@ -108,7 +106,7 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<Bench
         rows.push(row);
     }
 
-    let mut bench = Bench {
+    let mut bench = PoolBench {
         name: job.name.clone(),
         segment: segment.index,
         first_state: &segment.first + scene.radices.offset(&range.first),
@@ -117,7 +115,7 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<Bench
         stream: None,
         notes,
     };
-    if judges.has_hardware() || !gpus.is_empty() && job.plan.states <= MOST_FOR_SOFTWARE.into() {
+    if adapters.has_hardware() || !gpus.is_empty() && job.plan.states <= MOST_FOR_SOFTWARE.into() {
         let job = StreamJob { judge: contenders.swap_remove(0).1, ..job };
         bench.stream = Some(whole_stream(job, kind, &gpus, record_seconds, stop)?);
     } else {
@@ -138,11 +136,16 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
 }
 
 fn block_states(judge: &dyn Judge) -> u32 {
-    if let Grain::Block(states) = judge.profile().grain { states } else { 1 }
+    if let WorkUnit::Block(states) = judge.profile().unit { states } else { 1 }
 }
 
 /// The time leaves out opening the segment, which one state judged beforehand completes.
-fn judge_range(judge: &Arc<dyn Judge>, scene: &Arc<Scene>, range: &Block, stop: &Stop) -> Result<(Diagram, f64)> {
+fn judge_range(
+    judge: &Arc<dyn Judge>,
+    scene: &Arc<PreparedSegment>,
+    range: &Block,
+    stop: &Stop,
+) -> Result<(Diagram, f64)> {
     let (radices, open) = (&scene.radices, judge.clone().open(scene.clone())?);
     open.judge(&radices.block_around(range.first.clone(), 1), stop)?;
     let mut block = radices.block_around(range.first.clone(), block_states(&**judge).min(range.states));
@@ -161,18 +164,9 @@ fn judge_range(judge: &Arc<dyn Judge>, scene: &Arc<Scene>, range: &Block, stop: 
 
 /// Takes one job through the pipeline.
 fn run(store: &Arc<Store>, job: StreamJob, stop: &Stop) -> Result<Arc<Status>> {
-    let run =
-        Pipeline::start(store.clone(), vec![PendingJob { name: job.name.clone(), record: Box::new(|_| Ok(job)) }])?;
-    while !run.snapshot().finished && !stop.requested() {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    run.cancel();
-    let mut snapshot = run.finish();
-    if let Some((_, message)) = snapshot.errors.first() {
-        bail!("{message}");
-    }
+    let status = Pipeline::judge_one(store.clone(), job, stop);
     ensure!(!stop.requested(), "interrupted");
-    snapshot.streams.pop().context("the stream was not judged")
+    status
 }
 
 fn whole_stream(
@@ -183,12 +177,12 @@ fn whole_stream(
     stop: &Stop,
 ) -> Result<WholeStream> {
     let take_spent = || {
-        let mut spent = Spent::default();
+        let mut spent = GpuTimes::default();
         gpus.iter().for_each(|gpu| spent.add(gpu.take_spent()));
         spent
     };
     let (shader_build, judge) = (take_spent().shader_build, job.judge.clone());
-    let recording = Recording { stream: job.plan.stream.clone(), origin: job.origin.clone(), notes: Vec::new() };
+    let recording = job.recording();
     let folder = tempfile::tempdir().context("cannot make a temporary store")?;
     let store = Arc::new(Store::open(&folder.path().join("judged"))?);
     let status = &run(&store, job, stop)?;
@@ -213,7 +207,7 @@ fn whole_stream(
         red: totals.red.clone(),
         audited: spent.audited.into(),
         look_ups_a_state: spent.look_ups as f64 / spent.sampled.max(1) as f64,
-        stages: stages.map(|(name, seconds)| Stage { name, seconds }).into(),
+        stages: stages.map(|(name, seconds)| StageTime { name, seconds }).into(),
     })
 }
 

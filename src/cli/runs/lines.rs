@@ -1,12 +1,11 @@
 //! Races and runs as lines of plain text.
 
-use crate::app::{
-    runs::{RaceReport, Replayed, RunReport, StepView, Whereabouts},
-    words::{self, count},
-};
-use crate::cli::print::{columns, store_option};
+use crate::cli::print::store_option;
 use crate::model::{Conclusion, Digest};
+use crate::race::{RaceReport, Replayed, RunReport, StepSite, StepView};
+use crate::report::columns;
 use crate::store::{RaceEntry, RunEntry};
+use crate::text::words::{self, count};
 use serde_json::json;
 use std::path::Path;
 
@@ -118,7 +117,7 @@ pub fn replayed(name: &str, replayed: &Replayed) -> Vec<String> {
     [format!("{} {head}", sign(!replayed.same))].into_iter().chain(differences).collect()
 }
 
-pub fn whereabouts(Whereabouts { step, site, .. }: &Whereabouts) -> Vec<String> {
+pub fn whereabouts(StepSite { step, site, .. }: &StepSite) -> Vec<String> {
     let mut lines = vec![format!("step {}, {}", step.step, step.line())];
     lines.extend(step.preemptions.iter().map(|words| format!("  just before it, {words}")));
     let Some(site) = site else { return [lines, vec!["  it has no stack".into()]].concat() };

@@ -4,19 +4,17 @@ mod lines;
 
 pub use lines::{describe, origin, races, row, table};
 
-use crate::app::{
-    self,
-    runs::{self, OpenedRun, RaceReport, RaceRequest, Search},
-    words::{self, parse_duration},
-};
+use crate::app;
 use crate::cli::{
-    Common,
     args::RunArgs,
-    exit_status,
+    common::{Common, exit_status},
     judging::{self, LOG_EVERY},
 };
-use crate::race::{Progress, parse_schedule};
+use crate::race::{self, Progress, RaceReport, RaceRequest, SearchOptions, parse_schedule};
+use crate::request;
 use crate::scheduler::Preemption;
+use crate::store::StoredRun;
+use crate::text::words::{self, parse_duration};
 use anyhow::Result;
 use clap::{Args, value_parser};
 use indicatif::ProgressBar;
@@ -32,7 +30,7 @@ use std::{
 const CONTEXT: u32 = 4;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum RunCommand {
     /// Run a program under many schedules, and shrink a failure; with a judge, crash-test each distinct stream
     #[command(mut_arg("free_running", |arg| arg.hide(true)))]
     #[command(mut_arg("budget", |arg| arg.help("Stop searching after this long [default: 10m]")))]
@@ -77,7 +75,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct SearchArgs {
     /// How many schedules to try, the usual one among them
-    #[arg(long, value_name = "N", default_value_t = Search::USUAL_SCHEDULES, value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = SearchOptions::USUAL_SCHEDULES, value_parser = value_parser!(u64).range(1..))]
     schedules: u64,
     /// Another seed tries other schedules
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -105,33 +103,33 @@ pub struct RaceArgs {
 #[derive(Clone)]
 struct Only(Vec<Preemption>);
 
-pub fn run(common: &Common, command: Command) -> Result<u8> {
+pub fn run(common: &Common, command: RunCommand) -> Result<u8> {
     match command {
-        Command::Race(args) => race(common, *args),
-        Command::Replay { run } => {
+        RunCommand::Race(args) => race(common, *args),
+        RunCommand::Replay { run } => {
             let (run, stop) = (common.open_run(&run)?, app::interrupts()?);
             let replayed = run.replay(&stop)?;
             common.print(&replayed, || lines::replayed(&run.entry.name, &replayed))?;
             Ok(u8::from(!replayed.same))
         }
-        Command::Fork { run, at, search: SearchArgs { schedules, seed } } => {
+        RunCommand::Fork { run, at, search: SearchArgs { schedules, seed } } => {
             let (run, stop) = (common.open_run(&run)?, app::interrupts()?);
-            let (step, search) = (run.parse_step(&at)?, Search { schedules, seed, ..Search::usual() });
+            let (step, search) = (run.parse_step(&at)?, SearchOptions { schedules, seed, ..SearchOptions::usual() });
             report(common, &watched(|progress| run.fork(step, search, Some(&common.store), progress, &stop))?)
         }
-        Command::Where { run, step } => {
+        RunCommand::Where { run, step } => {
             let run = common.open_run(&run)?;
             let found = run.whereabouts(run.parse_step(&step)?, CONTEXT)?;
             common.print(&found, || lines::whereabouts(&found)).map(|()| 0)
         }
-        Command::Gdb { run, step, arguments } => {
+        RunCommand::Gdb { run, step, arguments } => {
             let run = common.open_run(&run)?;
             run.gdb(run.parse_step(&step)?, &arguments, &app::interrupts()?)
         }
     }
 }
 
-pub fn show(common: &Common, run: &OpenedRun) -> Result<u8> {
+pub fn show(common: &Common, run: &StoredRun) -> Result<u8> {
     let report = run.report();
     common.print(&report, || describe(&report, &common.store))?;
     Ok(u8::from(report.failed))
@@ -139,11 +137,11 @@ pub fn show(common: &Common, run: &OpenedRun) -> Result<u8> {
 
 fn race(common: &Common, RaceArgs { search, schedule, patience, max_steps, run }: RaceArgs) -> Result<u8> {
     let name = run.judging.name.clone();
-    let request = app::or_refused(run.request(common.store.clone()), name.as_deref(), true, &common.store)?;
+    let request = request::or_refused(run.request(common.store.clone()), name.as_deref(), true, &common.store)?;
     let (stop, preferences) = (app::interrupts()?, judging::preferences(common)?);
-    let search = Search { schedules: search.schedules, seed: search.seed, jobs: request.jobs };
+    let search = SearchOptions { schedules: search.schedules, seed: search.seed, jobs: request.options.jobs };
     let asked = RaceRequest { request, search, schedule: schedule.map(|only| only.0), patience, max_steps };
-    let found = watched(|progress| runs::race(&asked, &common.store, progress, &stop))?;
+    let found = watched(|progress| race::race(&asked, &common.store, progress, &stop))?;
     let explored = match (preferences, found.failing_run.or(found.passing_run)) {
         (Some(preferences), Some(run)) if !stop.requested() => {
             judging::explore_run(common, preferences, run, &found, &stop)

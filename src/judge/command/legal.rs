@@ -5,33 +5,33 @@
 
 use super::{
     CORRUPT, CommandJudge, LOST,
-    promises::{Promise, promises},
-    runner::{Ending, Execution, Void},
-    settings::Step,
+    promises::{MarkKind, promises},
+    runner::{Execution, ExecutionError, ExecutionResult},
+    settings::CommandKind,
 };
-use crate::judge::Stop;
 use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
+use crate::search::Stop;
 use std::{collections::BTreeMap, sync::OnceLock};
 
 /// How much of a version's last line the report quotes, in characters.
 const PREVIEW: usize = 60;
 
-pub(super) struct Versions {
+pub(super) struct LegalVersions {
     /// How many events precede each.
     pub events: Vec<usize>,
     /// Each is learned when first needed, so that a look at one state does not run them all.
-    dumps: Vec<OnceLock<Version>>,
-    pub promises: BTreeMap<usize, Promise>,
+    dumps: Vec<OnceLock<LegalVersion>>,
+    pub promises: BTreeMap<usize, MarkKind>,
 }
 
-pub(super) struct Version {
+pub(super) struct LegalVersion {
     pub shown: Option<Digest>,
     pub failed: bool,
     words: String,
 }
 
-impl Versions {
+impl LegalVersions {
     pub fn new(stream: &Stream, origin: &Origin) -> Self {
         let marks = stream.events.iter().enumerate().filter(|(_, event)| matches!(event, Event::Mark(_)));
         let events: Vec<_> = [0].into_iter().chain(marks.map(|(at, _)| at)).chain([stream.events.len()]).collect();
@@ -42,22 +42,22 @@ impl Versions {
         self.events.len() - 1
     }
 
-    pub fn learn(&self, index: usize, execution: &Execution) -> &Version {
+    pub fn learn(&self, index: usize, execution: &Execution) -> &LegalVersion {
         self.dumps[index].get_or_init(|| {
-            let dump = execution.ran(Step::Dump).filter(|ran| ran.exit == Exit::SUCCESS);
+            let dump = execution.ran(CommandKind::Dump).filter(|ran| ran.exit == Exit::SUCCESS);
             let words = dump.map_or("nothing yet".into(), |ran| {
                 let text = ran.stdout.to_string();
                 let end: String = text.lines().last().unwrap_or_default().chars().take(PREVIEW).collect();
                 format!("{}, ending {end:?}", ran.stdout_digest.short())
             });
-            Version { shown: execution.ending().shown, failed: dump.is_none(), words }
+            LegalVersion { shown: execution.ending().shown, failed: dump.is_none(), words }
         })
     }
 
     /// Covers the versions that a state after this many marks is compared with.
     pub fn identity(&self, marks: usize) -> Digest {
         let shown = self.dumps[..marks + 2].iter().map(|version| version.get().and_then(|version| version.shown));
-        Digest::of(&(shown.collect::<Vec<_>>(), matches!(self.promises.get(&marks), Some(Promise::Declared))))
+        Digest::of(&(shown.collect::<Vec<_>>(), matches!(self.promises.get(&marks), Some(MarkKind::Declared))))
     }
 }
 
@@ -77,13 +77,18 @@ impl CommandJudge {
     }
 
     /// The commands on the crash-free image of a version.
-    pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, Void> {
+    pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, ExecutionError> {
         let (image, marks) = (self.plan.crash_free(self.versions.events[index]), self.plan.stream.marks_file(index));
-        self.trial(image, &marks, stop).unhurried(Step::Recover)
+        self.trial(image, &marks, stop).unhurried(CommandKind::Recover)
     }
 
     /// The verdict of a state after this many marks. Corrupt and lost never go together.
-    pub(super) fn verdict(&self, ending: Ending, marks: usize, stop: &Stop) -> Result<Verdict, Void> {
+    pub(super) fn verdict(
+        &self,
+        ending: ExecutionResult,
+        marks: usize,
+        stop: &Stop,
+    ) -> Result<Verdict, ExecutionError> {
         let mut version = None;
         if ending.shown.is_some() {
             for index in [marks, marks + 1].into_iter().chain((0..marks).rev()) {
@@ -109,7 +114,7 @@ impl CommandJudge {
         Ok(Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed })
     }
 
-    pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&Version, Void> {
+    pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&LegalVersion, ExecutionError> {
         match self.versions.dumps[index].get() {
             Some(version) => Ok(version),
             None => Ok(self.versions.learn(index, &self.run_version(index, stop)?)),

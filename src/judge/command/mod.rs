@@ -1,6 +1,6 @@
 //! Judges states by running the user's commands in a private copy of each, or of one in each class.
 
-mod blind;
+mod hidden_failures;
 mod legal;
 mod observer;
 mod outside;
@@ -12,21 +12,23 @@ mod untested;
 mod version;
 mod vet;
 
-pub use observer::{ObservedJob, Sight, Use};
+pub use observer::{FileUse, ObservedJob, ReadSet};
 pub use settings::Commands;
 
-use crate::files::Shift;
-use crate::judge::{
-    BLIND, Evidence, Grain, Judge, JudgeError, Profile, SegmentJudge, Stop,
-    classes::{Asked, Atlas, Memory},
+use crate::files::DateShift;
+use crate::judge::changed_file;
+use crate::model::{
+    Action, Attribute, BitName, Digest, Event, Image, Operation, Plan, PreparedSegment, Query, Segment, Time,
 };
-use crate::model::{Action, Attribute, BitName, Digest, Event, Image, Operation, Plan, Query, Scene, Segment, Time};
-use crate::record::{Circumstances, Origin};
-use crate::sandbox::{Bench, Isolation, Sandbox};
-use blind::Habits;
-use legal::Versions;
-use runner::{Ending, Execution, Runner, Trial};
-use segment::Opened;
+use crate::record::{Origin, ProgramFacts};
+use crate::sandbox::{Isolation, SandboxPool, SharedPaths};
+use crate::search::{
+    Evidence, ExecutionCache, Judge, JudgeError, NamedQuery, Note, Profile, SegmentJudge, Stop, VaryingRanges, WorkUnit,
+};
+use hidden_failures::CrashFreeBehaviour;
+use legal::LegalVersions;
+use runner::{Execution, ExecutionResult, Runner, StateRunner};
+use segment::CommandSegment;
 use std::{
     collections::BTreeSet,
     sync::{
@@ -34,8 +36,8 @@ use std::{
         atomic::{AtomicBool, AtomicU64},
     },
 };
-use untested::Untested;
-use version::Parts;
+use untested::UntestedWrites;
+use version::VersionParts;
 
 const CORRUPT: usize = 0;
 const LOST: usize = 1;
@@ -47,25 +49,25 @@ pub struct CommandJudge {
     runner: Runner,
     plan: Arc<Plan>,
     profile: Profile,
-    parts: Parts,
-    notes: Vec<String>,
-    atlas: Atlas,
-    versions: Versions,
+    parts: VersionParts,
+    notes: Vec<Note>,
+    atlas: VaryingRanges,
+    versions: LegalVersions,
     /// For each mark that is empty, the version that follows. They are known once the judge is vetted.
     changes: Vec<Option<Digest>>,
-    habits: Habits,
+    habits: CrashFreeBehaviour,
     /// How many green executions there have been.
     greens: AtomicU64,
-    memory: Memory<Arc<Known>>,
+    memory: ExecutionCache<Arc<CachedExecution>>,
 }
 
 /// An execution, as it is remembered for other states that would give the same.
-struct Known {
-    ending: Ending,
+struct CachedExecution {
+    ending: ExecutionResult,
     output: String,
     evidence: Evidence,
     /// What to say of the judge if the state passes.
-    lapses: BTreeSet<String>,
+    lapses: BTreeSet<Note>,
     /// A second execution ended alike, or none is due.
     confirmed: AtomicBool,
     /// A second execution ended otherwise.
@@ -79,10 +81,13 @@ impl CommandJudge {
         commands.validate()?;
         let mut notes = Vec::new();
         let isolation = Isolation::in_namespaces().unwrap_or_else(|why| {
-            notes.push(format!(
-                "There are no namespaces here ({why}), so each execution runs in a temporary folder, \
+            notes.push(
+                format!(
+                    "There are no namespaces here ({why}), so each execution runs in a temporary folder, \
                  $TEARLINE_JOB, and all share the machine's network."
-            ));
+                )
+                .into(),
+            );
             Isolation::Folder
         });
         let (environment, lanes) = (version::environment(&commands), jobs.max(1));
@@ -97,43 +102,44 @@ impl CommandJudge {
             adapter: format!("{lanes} job{} in {place}", if lanes == 1 { "" } else { "s" }),
             version: Digest::of(&parts),
             bits: bits.map(|(name, meaning)| BitName { name: name.into(), meaning: meaning.into() }).into(),
-            grain: Grain::Class,
+            unit: WorkUnit::Class,
             lanes,
         };
         let (is_device, bench) = (origin.is_log(), bench(&commands, &plan, origin.circumstances(), isolation)?);
         let (untested, machine, watch) =
-            (origin.circumstances().map(Untested::of).unwrap_or_default(), RwLock::new(()), Default::default());
+            (origin.circumstances().map(UntestedWrites::of).unwrap_or_default(), RwLock::new(()), Default::default());
         let runner = Runner { commands, environment, bench, is_device, untested, machine, watch };
         let (changes, habits, greens, memory) = Default::default();
-        let (atlas, versions) = (Atlas::new(&plan.stream), Versions::new(&plan.stream, origin));
+        let (atlas, versions) = (VaryingRanges::new(&plan.stream), LegalVersions::new(&plan.stream, origin));
         Ok(Self { runner, plan, profile, parts, notes, atlas, versions, changes, habits, greens, memory })
     }
 
     /// Runs every state, and shares no verdict with a judge that uses classes.
     pub fn state_by_state(mut self) -> Self {
-        self.profile.grain = Grain::Block(1);
+        self.profile.unit = WorkUnit::Block(1);
         self
     }
 
     /// What a reader of the verdicts should know about the judge, a sentence each.
-    pub fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<Note> {
         self.notes.clone()
     }
 
-    fn trial<'a>(&'a self, image: Image, marks: &'a [u8], stop: &'a Stop) -> Trial<'a> {
-        Trial { runner: &self.runner, image, marks, stop, timeout: self.runner.commands.timeout, executions: 0 }
+    fn trial<'a>(&'a self, image: Image, marks: &'a [u8], stop: &'a Stop) -> StateRunner<'a> {
+        StateRunner { runner: &self.runner, image, marks, stop, timeout: self.runner.commands.timeout, executions: 0 }
     }
 
     /// Boils an execution down, and remembers it. A time-out might not be the same another time.
-    fn learn(&self, execution: &Execution, image: &Image, marks: usize) -> (Arc<Known>, Vec<Asked>) {
+    fn learn(&self, execution: &Execution, image: &Image, marks: usize) -> (Arc<CachedExecution>, Vec<NamedQuery>) {
         let (sight, queries) = (&execution.sight, self.atlas.narrow(&execution.sight.queries));
         let read = queries.iter().flat_map(|(query, _)| match query {
             Query::Bytes { file, .. } | Query::Size { file, .. } => vec![*file],
             Query::Everything => self.atlas.written_files().collect(),
             _ => Vec::new(),
         });
-        let (doubts, outside) = (sight.doubt.iter().cloned().collect(), execution.outside.clone());
-        let known = Arc::new(Known {
+        let (doubts, outside) =
+            (sight.doubt.iter().cloned().map(Note::EverythingRead).collect(), execution.outside.clone());
+        let known = Arc::new(CachedExecution {
             ending: execution.ending(),
             output: execution.transcript().chars().take(KEPT_OUTPUT).collect(),
             evidence: Evidence { read: read.collect(), doubts, outside },
@@ -141,7 +147,7 @@ impl CommandJudge {
             confirmed: AtomicBool::new(false),
             flaky: OnceLock::new(),
         });
-        if self.profile.grain == Grain::Class && !known.ending.timed_out() {
+        if self.profile.unit == WorkUnit::Class && !known.ending.timed_out() {
             self.memory.remember(image, marks, &queries, known.clone());
         }
         (known, queries)
@@ -152,22 +158,22 @@ impl CommandJudge {
 fn bench(
     commands: &Commands,
     plan: &Plan,
-    program: Option<&Circumstances>,
+    program: Option<&ProgramFacts>,
     isolation: Isolation,
-) -> Result<Bench, JudgeError> {
-    let also = program.map(Circumstances::also_folders).unwrap_or_default();
+) -> Result<SandboxPool, JudgeError> {
+    let also = program.map(ProgramFacts::also_folders).unwrap_or_default();
     if isolation == Isolation::Folder && !also.is_empty() {
         return Err(JudgeError::Fatal(
             "a stream with --also folders is judged only in namespaces, and there are none here".into(),
         ));
     }
-    let sandbox = Sandbox::sharing(&commands.share, &commands.root, also)
+    let sandbox = SharedPaths::sharing(&commands.share, &commands.root, also)
         .map_err(|error| JudgeError::Fatal(error.to_string()))?;
-    let bench = Bench::new(isolation).within(sandbox);
-    let Some(Circumstances { start, end, .. }) = program else { return Ok(bench) };
+    let bench = SandboxPool::new(isolation).within(sandbox);
+    let Some(ProgramFacts { start, end, .. }) = program else { return Ok(bench) };
     let operations =
         || plan.stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { Some(it) } else { None });
-    let shift = Shift::of_start(*start);
+    let shift = DateShift::of_start(*start);
     let last = operations().filter_map(|it| Some(shift.shown(it.time?))).fold(Time::from(*start.max(end)), Time::max);
     let set = operations().flat_map(Operation::effects).filter_map(|effect| match effect.action {
         Action::Set(Attribute::Modified(time)) => Some(time),
@@ -191,27 +197,30 @@ impl Judge for CommandJudge {
         };
         let outside = [paths(&mut bench.sandbox().also().iter()), paths(&mut untested.lasting.iter())];
         let versions = (self.versions.identity(segment.marks), self.changes.get(segment.marks).copied().flatten());
-        Digest::of(&(is_device, self.profile.grain, versions, outside))
+        Digest::of(&(is_device, self.profile.unit, versions, outside))
     }
 
-    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(Opened::new(self, scene)))
+    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        Ok(Box::new(CommandSegment::new(self, scene)))
     }
 
-    fn parts(&self) -> Parts {
+    fn parts(&self) -> VersionParts {
         self.parts.clone()
     }
 
-    fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {
-        let doubt = |call| format!("Everything counted as read, so states were run one by one, after: {call}.");
-        let (lapses, calls): (Vec<_>, Vec<_>) = evidence.doubts.iter().partition(|doubt| doubt.starts_with(BLIND));
-        let mut remarks: Vec<_> = lapses.into_iter().cloned().chain(calls.into_iter().take(3).map(doubt)).collect();
+    fn still_holds(&self, evidence: &Evidence) -> bool {
+        changed_file(evidence, &self.runner.commands.root).is_none()
+    }
+
+    fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<Note> {
+        let (mut remarks, calls): (Vec<_>, Vec<_>) = evidence.doubts.iter().cloned().partition(Note::is_warning);
+        remarks.extend(calls.into_iter().take(3));
         let unread = self.atlas.written_files().filter(|file| !evidence.read.contains(file));
         let mut unread: Vec<_> = unread.map(|file| self.atlas.path(file)).collect();
         unread.sort();
         unread.dedup();
         if whole && !unread.is_empty() {
-            remarks.push(format!("Written, and read by no judge: {}.", unread.join(", ")));
+            remarks.push(Note::NeverRead(unread.join(", ")));
         }
         remarks
     }

@@ -3,12 +3,13 @@
 //! A file is stamped after each execution, since only then is it known to be used.
 
 use super::{
-    observer::{Sight, Use},
+    observer::{FileUse, ReadSet},
     settings::Commands,
 };
-use crate::judge::evidence::Outside;
+use crate::judge::outside;
 use crate::model::Digest;
-use crate::sandbox::Sandbox;
+use crate::sandbox::SharedPaths;
+use crate::search::OutsideFile;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
@@ -19,29 +20,29 @@ use std::{
 };
 
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct OutsideWatch {
     /// None for a judge that only examines states, and takes the files as they come.
-    seen: Option<Mutex<Seen>>,
+    seen: Option<Mutex<SeenFiles>>,
     /// What the judge's version covers.
-    covered: BTreeSet<Outside>,
+    covered: BTreeSet<OutsideFile>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct SeenFiles {
     /// Each file's stamp after the first execution to use it, and whether it was there.
     first: BTreeMap<PathBuf, (Digest, bool)>,
     /// What the commands themselves write where that is shared, such as a log.
     written: BTreeSet<PathBuf>,
 }
 
-impl Seen {
+impl SeenFiles {
     fn is_own(&self, path: &Path) -> bool {
         let is_written = |path: &Path| path.ancestors().any(|above| self.written.contains(above));
         is_written(path) || path.canonicalize().is_ok_and(|real| is_written(&real))
     }
 }
 
-impl Watch {
+impl OutsideWatch {
     /// From now on, a change that the commands did not make is an error.
     pub fn start(&mut self) {
         self.seen = Some(Mutex::default());
@@ -49,8 +50,15 @@ impl Watch {
 
     /// The files of an execution as they are now, but for those that the version covers.
     /// Fails with one that someone else has changed since the judge first met it.
-    pub fn see(&self, commands: &Commands, sandbox: &Sandbox, sight: &Sight) -> Result<BTreeSet<Outside>, PathBuf> {
-        let stamp = |(path, used): (&PathBuf, &Use)| (Outside::now(path.clone(), *used), *used, path.exists());
+    pub fn see(
+        &self,
+        commands: &Commands,
+        sandbox: &SharedPaths,
+        sight: &ReadSet,
+    ) -> Result<BTreeSet<OutsideFile>, PathBuf> {
+        let stamp = |(path, used): (&PathBuf, &FileUse)| {
+            (outside::stamped(path.clone(), *used == FileUse::Listed), *used, path.exists())
+        };
         let files: Vec<_> = sight.outside.iter().map(stamp).collect();
         if let Some(mut seen) = self.seen() {
             seen.written.extend(sight.written.iter().filter(|path| sandbox.shares(path)).cloned());
@@ -58,20 +66,21 @@ impl Watch {
                 let (path, (_, stamp)) = (file.path(), file.hashes());
                 let (first, existed) = *seen.first.entry(path.into()).or_insert((stamp, *exists));
                 // Any file made in a folder changes its listing, so that only stops reuse.
-                let is_same = if *used == Use::Read { stamp == first } else { *exists == existed };
+                let is_same = if *used == FileUse::Read { stamp == first } else { *exists == existed };
                 if !is_same && !seen.is_own(path) {
                     return Err(path.into());
                 }
             }
         }
         // With a fixed environment, the starting folder may be anywhere.
-        let portable =
-            |file: Outside| if commands.variables.is_some() { file.relative_to(&commands.root) } else { Some(file) };
+        let portable = |file: OutsideFile| {
+            if commands.variables.is_some() { file.relative_to(&commands.root) } else { Some(file) }
+        };
         Ok(files.into_iter().filter_map(|(file, ..)| portable(file)).filter(|it| !self.covered.contains(it)).collect())
     }
 
     /// Whether someone else touched a file while an execution used it, so that its stamp may not be of what was seen.
-    pub fn was_touched(&self, sight: &Sight, began: SystemTime) -> bool {
+    pub fn was_touched(&self, sight: &ReadSet, began: SystemTime) -> bool {
         let during = began..=SystemTime::now();
         let changed_during = |found: fs::Metadata| {
             let since_epoch = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
@@ -87,7 +96,7 @@ impl Watch {
     }
 
     /// Takes files into the judge's version, and gives its parts for them.
-    pub fn cover(&mut self, files: BTreeSet<Outside>) -> BTreeMap<String, Digest> {
+    pub fn cover(&mut self, files: BTreeSet<OutsideFile>) -> BTreeMap<String, Digest> {
         self.covered = files;
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for file in &self.covered {
@@ -97,7 +106,7 @@ impl Watch {
         by_name.into_iter().map(|(name, files)| (name, Digest::of(&files))).collect()
     }
 
-    fn seen(&self) -> Option<MutexGuard<'_, Seen>> {
+    fn seen(&self) -> Option<MutexGuard<'_, SeenFiles>> {
         self.seen.as_ref().map(|seen| seen.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -4,16 +4,16 @@
 
 use super::{
     CommandJudge, LOST,
-    runner::{Ending, Void},
-    settings::Step,
+    runner::{ExecutionError, ExecutionResult},
+    settings::CommandKind,
 };
-use crate::judge::Stop;
 use crate::model::{Bits, Digest, Event, Exit, Leaf, Scope, Stream, Verdict};
 use crate::record::Origin;
+use crate::search::Stop;
 use std::{collections::BTreeMap, sync::OnceLock};
 
 /// What is known of whether a mark is a promise.
-pub(super) enum Promise {
+pub(super) enum MarkKind {
     /// The user has said so.
     Declared,
     /// A line of output, which may be a banner.
@@ -24,11 +24,11 @@ pub(super) enum Promise {
 }
 
 /// By mark. One that is not here promises what had been written by then, and no more.
-pub(super) fn promises(stream: &Stream, origin: &Origin) -> BTreeMap<usize, Promise> {
+pub(super) fn promises(stream: &Stream, origin: &Origin) -> BTreeMap<usize, MarkKind> {
     let marks = stream.marks().count();
     let logged = match origin {
         Origin::Enclosed(program) => {
-            let kind = || if program.has_declared_marks { Promise::Declared } else { Promise::Line };
+            let kind = || if program.has_declared_marks { MarkKind::Declared } else { MarkKind::Line };
             let exit = stream.marks().enumerate().filter(|(_, text)| text[..] == *b"exit").last().map(|it| it.0 + 1);
             return (1..=marks).filter(|mark| Some(*mark) != exit).map(|mark| (mark, kind())).collect();
         }
@@ -44,7 +44,7 @@ pub(super) fn promises(stream: &Stream, origin: &Origin) -> BTreeMap<usize, Prom
             Event::Mark(_) => {
                 mark -= 1;
                 let is_uncertain = has_write && logged.contains(&mark);
-                promises.extend(is_uncertain.then(|| (mark, Promise::Logged(flush, OnceLock::new()))));
+                promises.extend(is_uncertain.then(|| (mark, MarkKind::Logged(flush, OnceLock::new()))));
             }
         }
     }
@@ -53,7 +53,13 @@ pub(super) fn promises(stream: &Stream, origin: &Origin) -> BTreeMap<usize, Prom
 
 impl CommandJudge {
     /// The verdict of a state after this many marks, once it is held to what the last of them may have promised.
-    pub(super) fn leaf(&self, verdict: Verdict, ending: Ending, marks: usize, stop: &Stop) -> Result<Leaf, Void> {
+    pub(super) fn leaf(
+        &self,
+        verdict: Verdict,
+        ending: ExecutionResult,
+        marks: usize,
+        stop: &Stop,
+    ) -> Result<Leaf, ExecutionError> {
         let Some(later) = ending.shown.map(|_| self.change_after(marks, stop)).transpose()?.flatten() else {
             return Ok(Leaf::Judged(verdict));
         };
@@ -63,15 +69,15 @@ impl CommandJudge {
             verdict.is_red() && ending.exits[1..].iter().flatten().all(|it| *it == Exit::SUCCESS);
         let text = String::from_utf8_lossy(self.plan.stream.marks().nth(marks - 1).map_or(&[][..], |text| text));
         Ok(match self.versions.promises[&marks] {
-            Promise::Declared if lacks_change && allows_lost => {
+            MarkKind::Declared if lacks_change && allows_lost => {
                 Leaf::Judged(Verdict { allowed: Bits::only(LOST), ..verdict })
             }
-            Promise::Declared if lacks_change => Leaf::Judged(Verdict { bits: Bits::only(LOST), ..verdict }),
-            Promise::Line if lacks_change && !allows_lost => Leaf::Unjudged(format!(
+            MarkKind::Declared if lacks_change => Leaf::Judged(Verdict { bits: Bits::only(LOST), ..verdict }),
+            MarkKind::Line if lacks_change && !allows_lost => Leaf::Unjudged(format!(
                 "the line {text:?} comes before a change, and may be a banner or a promise made too early; \
                  --mark REGEX names the lines that promise, and --no-marks leaves only the exit"
             )),
-            Promise::Logged(..)
+            MarkKind::Logged(..)
                 if lacks_change && !allows_lost || ending.shown == Some(later) && is_only_red_for_dump =>
             {
                 Leaf::Unjudged(format!(
@@ -84,10 +90,10 @@ impl CommandJudge {
     }
 
     /// For an empty mark, what the dump shows once the change is made.
-    pub(super) fn change_after(&self, mark: usize, stop: &Stop) -> Result<Option<Digest>, Void> {
+    pub(super) fn change_after(&self, mark: usize, stop: &Stop) -> Result<Option<Digest>, ExecutionError> {
         let promise = self.versions.promises.get(&mark);
         let Some(promise) =
-            promise.filter(|it| matches!(it, Promise::Logged(..)) || !self.runner.commands.allow_empty_marks)
+            promise.filter(|it| matches!(it, MarkKind::Logged(..)) || !self.runner.commands.allow_empty_marks)
         else {
             return Ok(None);
         };
@@ -95,13 +101,14 @@ impl CommandJudge {
         if own != self.version(mark - 1, stop)?.shown {
             return Ok(None);
         }
-        let Promise::Logged(flush, late) = promise else {
+        let MarkKind::Logged(flush, late) = promise else {
             let mut later = (mark + 1..=self.versions.last()).map(|index| Ok(self.version(index, stop)?.shown));
             return later.find(|shown| !matches!(shown, Ok(shown) if *shown == own)).unwrap_or(Ok(None));
         };
         if late.get().is_none() {
             let marks = self.plan.stream.marks_file(mark);
-            let shown = self.trial(self.plan.crash_free(*flush), &marks, stop).unhurried(Step::Recover)?.ending().shown;
+            let shown =
+                self.trial(self.plan.crash_free(*flush), &marks, stop).unhurried(CommandKind::Recover)?.ending().shown;
             late.get_or_init(|| shown);
         }
         Ok(late.get().copied().flatten().filter(|late| Some(*late) != own))

@@ -1,15 +1,15 @@
 //! Runs the commands on one image.
 
 use super::{
-    observer::{ObservedJob, Sight},
-    outside::Watch,
-    settings::{Commands, Step},
-    untested::Untested,
+    observer::{ObservedJob, ReadSet},
+    outside::OutsideWatch,
+    settings::{CommandKind, Commands},
+    untested::UntestedWrites,
 };
-use crate::judge::{Stop, evidence::Outside};
 use crate::model::{Digest, Exit, FileId, Image};
 use crate::ptrace::TraceError;
-use crate::sandbox::{Bench, Environment, Ran};
+use crate::sandbox::{CommandResult, Environment, SandboxPool};
+use crate::search::{OutsideFile, Stop};
 use std::{
     collections::BTreeSet,
     ffi::OsStr,
@@ -22,18 +22,18 @@ use std::{
 pub(super) struct Runner {
     pub commands: Commands,
     pub environment: Environment,
-    pub bench: Bench,
+    pub bench: SandboxPool,
     /// Whether the image is of a block stream, whose one file `$TEARLINE_IMAGE` names.
     pub is_device: bool,
-    pub untested: Untested,
+    pub untested: UntestedWrites,
     /// Executions share it, and one that must run alone takes it whole.
     pub machine: RwLock<()>,
-    pub watch: Watch,
+    pub watch: OutsideWatch,
 }
 
 /// Why an execution counts for nothing.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Void {
+pub(super) enum ExecutionError {
     #[error(transparent)]
     Trace(#[from] TraceError),
     #[error("{0:?}, which the commands use, changed during the run; run it again")]
@@ -44,50 +44,53 @@ pub(super) enum Void {
 
 /// The commands that ran in one copy of a state, in order, and what they saw of it.
 pub(super) struct Execution {
-    pub steps: Vec<(Step, Ran)>,
-    pub sight: Sight,
+    pub steps: Vec<(CommandKind, CommandResult)>,
+    pub sight: ReadSet,
     /// The outside files that they used, and that the judge's version does not cover.
-    pub outside: BTreeSet<Outside>,
+    pub outside: BTreeSet<OutsideFile>,
 }
 
 /// All of an execution that a verdict depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Ending {
+pub(super) struct ExecutionResult {
     /// By step. A command after one that timed out does not run.
     pub exits: [Option<Exit>; 3],
     /// What the dump showed. Two failures are the same only if they end and complain alike.
     pub shown: Option<Digest>,
 }
 
-impl Ending {
+impl ExecutionResult {
     pub fn timed_out(&self) -> bool {
         self.exits.contains(&Some(Exit::TimedOut))
     }
 }
 
 impl Execution {
-    pub fn ran(&self, step: Step) -> Option<&Ran> {
+    pub fn ran(&self, step: CommandKind) -> Option<&CommandResult> {
         self.steps.iter().find(|(ran, _)| *ran == step).map(|(_, ran)| ran)
     }
 
-    pub fn ending(&self) -> Ending {
-        let shown = |ran: &Ran| match ran.exit {
+    pub fn ending(&self) -> ExecutionResult {
+        let shown = |ran: &CommandResult| match ran.exit {
             Exit::SUCCESS => ran.stdout_digest,
             exit => Digest::of(&(exit, ran.stdout_digest, ran.stderr_digest)),
         };
-        let exits = [Step::Recover, Step::Check, Step::Dump].map(|step| self.ran(step).map(|ran| ran.exit));
-        Ending { exits, shown: self.ran(Step::Dump).map(shown) }
+        let exits = [CommandKind::Recover, CommandKind::Check, CommandKind::Dump]
+            .map(|step| self.ran(step).map(|ran| ran.exit));
+        ExecutionResult { exits, shown: self.ran(CommandKind::Dump).map(shown) }
     }
 
     /// Each command's exit, and what it printed.
     pub fn transcript(&self) -> String {
-        let part = |(step, ran): &(Step, Ran)| format!("{step} {}\n{}", ran.exit, ran.output).trim_end().to_owned();
+        let part = |(step, ran): &(CommandKind, CommandResult)| {
+            format!("{step} {}\n{}", ran.exit, ran.output).trim_end().to_owned()
+        };
         self.steps.iter().map(part).collect::<Vec<_>>().join("\n")
     }
 }
 
 /// One image under judgment.
-pub(super) struct Trial<'a> {
+pub(super) struct StateRunner<'a> {
     pub runner: &'a Runner,
     pub image: Image,
     /// The contents of `$TEARLINE_MARKS`.
@@ -97,14 +100,14 @@ pub(super) struct Trial<'a> {
     pub executions: u64,
 }
 
-impl Trial<'_> {
+impl StateRunner<'_> {
     /// An execution of the commands from `from` on, which owes neither a time-out nor a refusal to other executions.
-    pub fn unhurried(&mut self, from: Step) -> Result<Execution, Void> {
+    pub fn unhurried(&mut self, from: CommandKind) -> Result<Execution, ExecutionError> {
         let machine = &self.runner.machine;
         let shared = machine.read().unwrap_or_else(PoisonError::into_inner);
         match self.execute(from, &self.runner.bench.crowded()) {
             Ok(execution) if execution.ending().timed_out() => drop(shared),
-            Err(Void::Trace(TraceError::Refused(_))) => drop(shared),
+            Err(ExecutionError::Trace(TraceError::Refused(_))) => drop(shared),
             result => return result,
         }
         let _alone = machine.write().unwrap_or_else(PoisonError::into_inner);
@@ -112,13 +115,13 @@ impl Trial<'_> {
     }
 
     /// A file that was touched meanwhile has its stamp from then on, so a second execution settles the matter.
-    pub fn execute(&mut self, from: Step, bench: &Bench) -> Result<Execution, Void> {
+    pub fn execute(&mut self, from: CommandKind, bench: &SandboxPool) -> Result<Execution, ExecutionError> {
         let began = SystemTime::now();
         let execution = self.once(from, bench)?;
         if self.runner.watch.was_touched(&execution.sight, began) { self.once(from, bench) } else { Ok(execution) }
     }
 
-    fn once(&mut self, from: Step, bench: &Bench) -> Result<Execution, Void> {
+    fn once(&mut self, from: CommandKind, bench: &SandboxPool) -> Result<Execution, ExecutionError> {
         if self.stop.requested() {
             return Err(TraceError::Stopped.into());
         }
@@ -140,8 +143,8 @@ impl Trial<'_> {
             }
         }
         let sight = job.finish()?;
-        untested.refusal(&sight).map_or(Ok(()), |refusal| Err(Void::Untested(refusal)))?;
-        let outside = watch.see(commands, bench.sandbox(), &sight).map_err(Void::Changed)?;
+        untested.refusal(&sight).map_or(Ok(()), |refusal| Err(ExecutionError::Untested(refusal)))?;
+        let outside = watch.see(commands, bench.sandbox(), &sight).map_err(ExecutionError::Changed)?;
         Ok(Execution { steps, sight, outside })
     }
 }

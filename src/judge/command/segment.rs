@@ -1,21 +1,18 @@
 //! Judges one state of a segment, and with it the state's class.
 
 use super::{
-    CommandJudge, Known,
-    runner::{Trial, Void},
-    settings::Step,
+    CachedExecution, CommandJudge,
+    runner::{ExecutionError, StateRunner},
+    settings::CommandKind,
 };
-use crate::judge::{
-    Evidence, FLAKY, Grain, JudgeError, Ruling, SegmentJudge, Stop,
-    classes::{Asked, Resolver},
-};
-use crate::model::{Block, Cube, Diagram, Digest, Leaf, Observation, Query, Recovery, Scene, Verdict};
+use crate::model::{Block, Cube, Diagram, Digest, Leaf, Observation, PreparedSegment, Query, Recovery, Verdict};
 use crate::ptrace::TraceError;
+use crate::search::{Evidence, FLAKY, JudgeError, JudgeOutput, NamedQuery, Resolver, SegmentJudge, Stop, WorkUnit};
 use std::sync::{Arc, atomic::Ordering};
 
-pub(super) struct Opened {
+pub(super) struct CommandSegment {
     judge: Arc<CommandJudge>,
-    scene: Arc<Scene>,
+    scene: Arc<PreparedSegment>,
     resolver: Resolver,
     marks: Vec<u8>,
 }
@@ -45,18 +42,18 @@ fn passes(leaf: &Leaf) -> bool {
     leaf.verdict().is_some_and(|verdict| !verdict.is_red())
 }
 
-impl Opened {
-    pub fn new(judge: Arc<CommandJudge>, scene: Arc<Scene>) -> Self {
+impl CommandSegment {
+    pub fn new(judge: Arc<CommandJudge>, scene: Arc<PreparedSegment>) -> Self {
         let marks = scene.plan.stream.marks_file(scene.segment().marks);
         Self { resolver: Resolver::new(scene.clone()), marks, judge, scene }
     }
 
-    fn rule(&self, mask: &[u32], trial: &mut Trial) -> Result<Ruling, Void> {
+    fn rule(&self, mask: &[u32], trial: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
         let (judge, marks) = (&self.judge, self.scene.segment().marks);
         let (known, queries) = judge.recall_or_run(trial, marks)?;
         let leaf = judge.confirmed(&known, marks, trial)?;
-        let mut ruling = match judge.profile.grain {
-            Grain::Class => self.class_of(mask, &queries, leaf),
+        let mut ruling = match judge.profile.unit {
+            WorkUnit::Class => self.class_of(mask, &queries, leaf),
             _ => self.only(mask, leaf),
         };
         ruling.evidence = known.evidence.clone();
@@ -71,7 +68,7 @@ impl Opened {
         Ok(ruling)
     }
 
-    fn class_of(&self, mask: &[u32], queries: &[Asked], leaf: Leaf) -> Ruling {
+    fn class_of(&self, mask: &[u32], queries: &[NamedQuery], leaf: Leaf) -> JudgeOutput {
         let (mut observations, mut causes) = (Vec::new(), Vec::new());
         for (query, call) in queries {
             observations.extend(self.resolver.observe(mask, query));
@@ -80,42 +77,42 @@ impl Opened {
             }
         }
         let verdicts = Diagram::of_cube(&self.scene.radices, &Cube::of(&observations), leaf);
-        Ruling { observations, causes, ..Ruling::new(verdicts, 0) }
+        JudgeOutput { observations, causes, ..JudgeOutput::new(verdicts, 0) }
     }
 
-    fn only(&self, mask: &[u32], leaf: Leaf) -> Ruling {
+    fn only(&self, mask: &[u32], leaf: Leaf) -> JudgeOutput {
         let radices = &self.scene.radices;
-        Ruling {
+        JudgeOutput {
             observations: Observation::exactly(radices, mask),
-            ..Ruling::new(Diagram::of_state(radices, mask, leaf), 0)
+            ..JudgeOutput::new(Diagram::of_state(radices, mask, leaf), 0)
         }
     }
 }
 
-impl SegmentJudge for Opened {
-    fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
+impl SegmentJudge for CommandSegment {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let mut trial = self.judge.trial(self.scene.image(&block.first), &self.marks, stop);
         let ruling = self.rule(&block.first, &mut trial).or_else(|error| match error {
-            Void::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
-            Void::Untested(_) | Void::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
+            ExecutionError::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
+            ExecutionError::Untested(_) | ExecutionError::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
                 Err(JudgeError::Fatal(error.to_string()))
             }
-            Void::Trace(_) => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
+            ExecutionError::Trace(_) => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
             // Any other state would be judged by the changed file too.
-            Void::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
+            ExecutionError::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
         })?;
-        Ok(Ruling { executions: trial.executions, ..ruling })
+        Ok(JudgeOutput { executions: trial.executions, ..ruling })
     }
 }
 
 impl CommandJudge {
     /// Runs that very state, and also without `--recover`.
-    pub fn examine(&self, scene: Arc<Scene>, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
-        let unjudged = |error: Void| JudgeError::Unjudged(error.to_string());
+    pub fn examine(&self, scene: Arc<PreparedSegment>, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
+        let unjudged = |error: ExecutionError| JudgeError::Unjudged(error.to_string());
         let marks = scene.segment().marks;
         let file = self.plan.stream.marks_file(marks);
         let mut trial = self.trial(scene.image(mask), &file, stop);
-        let execution = trial.unhurried(Step::Recover).map_err(unjudged)?;
+        let execution = trial.unhurried(CommandKind::Recover).map_err(unjudged)?;
         let (known, queries) = self.learn(&execution, &trial.image, marks);
         let (mut leaf, mut output) =
             (self.confirmed(&known, marks, &mut trial).map_err(unjudged)?, execution.transcript());
@@ -133,17 +130,21 @@ impl CommandJudge {
             _ => unreachable!("an execution gives a verdict or a reason"),
         };
         let bare = match self.runner.commands.recover {
-            Some(_) => trial.unhurried(Step::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop)),
+            Some(_) => trial.unhurried(CommandKind::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop)),
             None => Ok(verdict),
         };
         let (without_recover, class) = (bare.map_err(unjudged)?.recoveries[0], Cube::of(&observations));
         Ok(Examination { verdict, without_recover, output, class })
     }
 
-    fn recall_or_run(&self, trial: &mut Trial, marks: usize) -> Result<(Arc<Known>, Vec<Asked>), Void> {
+    fn recall_or_run(
+        &self,
+        trial: &mut StateRunner,
+        marks: usize,
+    ) -> Result<(Arc<CachedExecution>, Vec<NamedQuery>), ExecutionError> {
         match self.memory.recall(&trial.image, marks) {
             Some(recalled) => Ok(recalled),
-            None => Ok(self.learn(&trial.unhurried(Step::Recover)?, &trial.image, marks)),
+            None => Ok(self.learn(&trial.unhurried(CommandKind::Recover)?, &trial.image, marks)),
         }
     }
 
@@ -151,12 +152,12 @@ impl CommandJudge {
     /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that fails.
     fn earlier(
         &self,
-        scene: &Scene,
+        scene: &PreparedSegment,
         latest: &Leaf,
-        queries: &[Asked],
-        own: &mut Trial,
+        queries: &[NamedQuery],
+        own: &mut StateRunner,
         evidence: &mut Evidence,
-    ) -> Result<Option<Earlier>, Void> {
+    ) -> Result<Option<Earlier>, ExecutionError> {
         let asked = queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
         let Some(since) = scene.segment().settled_since.filter(|_| asked && passes(latest)) else { return Ok(None) };
         let image = scene.image(&vec![0; scene.radices.len()]);
@@ -177,7 +178,12 @@ impl CommandJudge {
     }
 
     /// The leaf of an execution. If it is red, or one of a sample of the green, a second execution agreed. A time-out has already had one.
-    fn confirmed(&self, known: &Known, marks: usize, trial: &mut Trial) -> Result<Leaf, Void> {
+    fn confirmed(
+        &self,
+        known: &CachedExecution,
+        marks: usize,
+        trial: &mut StateRunner,
+    ) -> Result<Leaf, ExecutionError> {
         let verdict = self.verdict(known.ending, marks, trial.stop)?;
         let is_sampled = || {
             let place = self.greens.fetch_add(1, Ordering::Relaxed);
@@ -188,7 +194,7 @@ impl CommandJudge {
         }
         let is_due = !known.ending.timed_out() && !known.confirmed.load(Ordering::Relaxed);
         if is_due && (verdict.is_red() || is_sampled()) {
-            let again = self.verdict(trial.unhurried(Step::Recover)?.ending(), marks, trial.stop)?;
+            let again = self.verdict(trial.unhurried(CommandKind::Recover)?.ending(), marks, trial.stop)?;
             if again != verdict {
                 let [first, second] = [verdict, again].map(|verdict| verdict.recoveries[0]);
                 let reason = format!("{FLAKY}: on one state, first {first}, and then {second}");

@@ -1,6 +1,7 @@
 //! The user's own judge: commands, a shader or both, and their options.
 
-use crate::judge::{JudgeError, shader::Shader};
+use crate::judge::shader::{Declarations, Shader, ShaderProgram};
+use crate::search::JudgeError;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{
@@ -65,13 +66,13 @@ fn read_paths<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Err
 
 /// The commands, in the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum CommandKind {
     Recover,
     Check,
     Dump,
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for CommandKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(["--recover", "--check", "--dump"][*self as usize])
     }
@@ -133,8 +134,52 @@ impl Commands {
         Err(JudgeError::Fatal(problem))
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = (Step, &str)> {
-        let steps = [(Step::Recover, &self.recover), (Step::Check, &self.check), (Step::Dump, &self.dump)];
+    pub(super) fn steps(&self) -> impl Iterator<Item = (CommandKind, &str)> {
+        let steps =
+            [(CommandKind::Recover, &self.recover), (CommandKind::Check, &self.check), (CommandKind::Dump, &self.dump)];
         steps.into_iter().filter_map(|(step, command)| Some((step, command.as_deref()?)))
+    }
+}
+
+impl Commands {
+    /// Takes the options of a shader, and `allow`, whose words are `lost`, `empty-marks` or the shader's bits.
+    /// A mistake in the shader is found here, before anything is recorded.
+    pub fn with_shader(
+        mut self,
+        shader: Option<&Path>,
+        file: Option<String>,
+        cross_check: bool,
+        allow: &[String],
+    ) -> Result<Self, JudgeError> {
+        let mut allow: Vec<_> = allow.iter().map(|word| word.trim().to_lowercase()).collect();
+        self.allow_empty_marks = allow.extract_if(.., |word| word.replace('_', "-") == "empty-marks").count() > 0;
+        let shader = shader.map(|given| Shader::read(given, &self.root)).transpose()?;
+        if shader.is_none() || self.dump.is_some() {
+            self.allow_lost = allow.iter().any(|word| word == "lost");
+            let declared = shader.as_ref().map(Declarations::of).transpose().map_err(JudgeError::Fatal)?;
+            if !declared.is_some_and(|declared| declared.bits.iter().any(|bit| bit.name == "lost")) {
+                allow.retain(|word| word != "lost");
+            }
+        }
+        let problem = match shader {
+            Some(shader) => {
+                let shader = Shader { file, allow, cross_check, ..shader };
+                ShaderProgram::new(&shader).map_err(JudgeError::Fatal)?;
+                return Ok(Self { shader: Some(shader), ..self });
+            }
+            None if file.is_some() => "--shader-file needs --shader",
+            None if cross_check => "--cross-check needs --shader",
+            None if !allow.is_empty() => "--allow takes only \"lost\", \"empty-marks\", or a bit of a --shader",
+            None => return Ok(self),
+        };
+        Err(JudgeError::Fatal(problem.into()))
+    }
+
+    /// Whether this bit of the stream's judge leaves a state green.
+    pub fn only_shows(&self, name: &str) -> bool {
+        let Some(shader) = &self.shader else { return self.allow_lost && name == "lost" };
+        Declarations::of(shader).is_ok_and(|declared| {
+            declared.bits.iter().enumerate().any(|(at, bit)| bit.name == name && declared.red >> at & 1 == 0)
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! What a program wrote outside its recorded folders. No state holds it, so a judge that looks for it proves nothing.
 
-use super::observer::{Sight, Use};
-use crate::record::Circumstances;
+use super::observer::{FileUse, ReadSet};
+use crate::record::ProgramFacts;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ffi::OsString,
@@ -11,23 +11,23 @@ use std::{
 };
 
 #[derive(Default)]
-pub(super) struct Untested {
+pub(super) struct UntestedWrites {
     pub lasting: BTreeSet<PathBuf>,
     /// Temporary files and caches, which a power cut takes with it.
     gone: BTreeSet<PathBuf>,
 }
 
 /// A folder that is read is one that was moved, with all that it holds.
-fn first_reached<'a>(written: &'a BTreeSet<PathBuf>, sight: &Sight) -> Option<&'a Path> {
+fn first_reached<'a>(written: &'a BTreeSet<PathBuf>, sight: &ReadSet) -> Option<&'a Path> {
     let inode = |path: &Path| {
         fs::metadata(path).ok().filter(|it| it.is_file() && it.nlink() > 1).map(|it| (it.dev(), it.ino()))
     };
     let linked: BTreeMap<_, _> = written.iter().filter_map(|path| Some((inode(path)?, path))).collect();
-    let reached = |(path, used): (&PathBuf, &Use)| {
+    let reached = |(path, used): (&PathBuf, &FileUse)| {
         let is_within = |it: &&PathBuf| match used {
-            Use::Looked => false,
-            Use::Read => it.starts_with(path),
-            Use::Listed => it.parent() == Some(path),
+            FileUse::Looked => false,
+            FileUse::Read => it.starts_with(path),
+            FileUse::Listed => it.parent() == Some(path),
         };
         let by_another_name = || (!linked.is_empty()).then(|| linked.get(&inode(path)?).copied())?;
         path.ancestors()
@@ -47,14 +47,14 @@ fn ends_in_slash(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().ends_with(b"/")
 }
 
-impl Untested {
-    pub fn of(program: &Circumstances) -> Self {
+impl UntestedWrites {
+    pub fn of(program: &ProgramFacts) -> Self {
         let paths = |paths: &BTreeSet<OsString>| paths.iter().map(PathBuf::from).collect();
         Self { lasting: paths(&program.untested), gone: paths(&program.gone) }
     }
 
     /// Why an execution counts for nothing.
-    pub fn refusal(&self, sight: &Sight) -> Option<String> {
+    pub fn refusal(&self, sight: &ReadSet) -> Option<String> {
         let path = first_reached(&self.lasting, sight)?;
         Some(format!(
             "the judge reads {path:?}, which the program wrote outside its working folder, so that data was not tested. \
@@ -64,7 +64,7 @@ impl Untested {
     }
 
     /// What may explain a failure with no crash, as a last line.
-    pub fn hint(&self, sight: &Sight) -> String {
+    pub fn hint(&self, sight: &ReadSet) -> String {
         let hint = |path| {
             let advice = advice(path);
             format!(

@@ -14,7 +14,7 @@ const MINIMAL: [(&str, &str); 2] =
     [("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"), ("HOME", "/nonexistent")];
 
 /// A version is the hash of these. Each has the name by which a user is told that it differs.
-pub(super) type Parts = BTreeMap<String, Digest>;
+pub(super) type VersionParts = BTreeMap<String, Digest>;
 
 /// The environment that every command starts from.
 pub(super) fn environment(commands: &Commands) -> Environment {
@@ -31,7 +31,7 @@ pub(super) fn environment(commands: &Commands) -> Environment {
 }
 
 /// With a fixed environment, the starting folder counts by the files that are used in it, and not by its path.
-pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: Isolation) -> Parts {
+pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: Isolation) -> VersionParts {
     let (mut commands, mut environment) = (commands.clone(), environment.clone());
     if commands.variables.is_some() {
         commands.root.clear();
@@ -44,7 +44,7 @@ pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: I
     let umask = status.lines().find(|line| line.starts_with("Umask:"));
     let parts = [
         ("the umask", Digest::of(&umask)),
-        ("tearline's build", Digest::of(&env!("TEARLINE_COMMAND_SOURCE"))),
+        ("tearline's build", Digest::of(&env!("TEARLINE_JUDGE_SOURCE"))),
         ("the commands", Digest::of(&commands)),
         ("the values of the --env variables", Digest::of(&environment)),
         ("the kind of namespaces (root's, a user's or none)", Digest::of(&isolation)),

@@ -2,14 +2,14 @@
 
 use super::{
     CommandJudge,
-    blind::{self, Habits},
-    promises::Promise,
-    runner::{Execution, Trial, Void},
-    settings::Step,
+    hidden_failures::{self, CrashFreeBehaviour},
+    promises::MarkKind,
+    runner::{Execution, ExecutionError, StateRunner},
+    settings::CommandKind,
 };
-use crate::judge::{JudgeError, Stop};
 use crate::model::{Digest, Exit};
 use crate::ptrace::TraceError;
+use crate::search::{JudgeError, Stop};
 use rayon::prelude::*;
 use std::time::Instant;
 
@@ -47,13 +47,13 @@ impl CommandJudge {
             let outside = std::mem::take(&mut execution.outside);
             self.versions.learn(index, &execution);
             self.learn(&execution, &self.plan.crash_free(self.versions.events[index]), index);
-            Ok((self.observes_an_operation(&execution), outside, blind::course(&execution)))
+            Ok((self.observes_an_operation(&execution), outside, hidden_failures::course(&execution)))
         };
         let lanes = rayon::ThreadPoolBuilder::new().num_threads(self.profile.lanes).build();
         let lanes = lanes.map_err(|error| JudgeError::Fatal(error.to_string()))?;
         let indices = if dumps { 0..last } else { 0..1 };
         let sights = lanes.install(|| indices.into_par_iter().map(earlier).collect::<Result<Vec<_>, JudgeError>>())?;
-        self.habits = Habits::new(&end, sights.iter().map(|(.., course)| *course).collect());
+        self.habits = CrashFreeBehaviour::new(&end, sights.iter().map(|(.., course)| *course).collect());
         for (sees, outside, _) in sights {
             observed |= sees;
             files.extend(outside);
@@ -62,8 +62,9 @@ impl CommandJudge {
             // A check that waits for a server which --recover starts would otherwise take its whole time-out.
             let marks = self.plan.stream.marks_file(last);
             let trial = self.trial(self.plan.crash_free(self.versions.events[last]), &marks, stop);
-            let bare =
-                Trial { timeout: took * 2, ..trial }.execute(Step::Check, &self.runner.bench).map_err(failure)?;
+            let bare = StateRunner { timeout: took * 2, ..trial }
+                .execute(CommandKind::Check, &self.runner.bench)
+                .map_err(failure)?;
             let (with, without) = (end.ending(), bare.ending());
             if (&with.exits[1..], with.shown) == (&without.exits[1..], without.shown)
                 && !self.observes_an_operation(&bare)
@@ -103,7 +104,7 @@ impl CommandJudge {
     /// One that never changes is right for a compaction, but tests no promise.
     fn refuse_constant_dump(&mut self) -> Result<(), JudgeError> {
         let (commands, is_constant) = (&self.runner.commands, self.legal_versions().len() == 1);
-        let has_promise = self.versions.promises.values().any(|promise| matches!(promise, Promise::Declared));
+        let has_promise = self.versions.promises.values().any(|promise| matches!(promise, MarkKind::Declared));
         if is_constant && has_promise && !commands.allow_empty_marks && commands.check.is_none() {
             let problem = "--dump prints the same at every mark, so no promise would be tested; see that it shows what the \
                            program changes, or give --allow empty-marks";
@@ -117,7 +118,7 @@ impl CommandJudge {
     /// Such a mark would have no version to hold a state to.
     fn refuse_failure_at_a_promise(&self, stop: &Stop) -> Result<(), JudgeError> {
         let start = self.version(0, stop).map_err(failure)?.shown;
-        for (mark, _) in self.versions.promises.iter().filter(|(_, promise)| matches!(promise, Promise::Declared)) {
+        for (mark, _) in self.versions.promises.iter().filter(|(_, promise)| matches!(promise, MarkKind::Declared)) {
             let version = self.version(*mark, stop).map_err(failure)?;
             if version.failed && version.shown != start {
                 let text = self.plan.stream.marks().nth(mark - 1).map(|text| String::from_utf8_lossy(text));
@@ -143,7 +144,7 @@ impl CommandJudge {
                      in the background",
                     humantime::format_duration(self.runner.commands.timeout)
                 ),
-                exit if *step != Step::Recover && exit != Exit::SUCCESS => {
+                exit if *step != CommandKind::Recover && exit != Exit::SUCCESS => {
                     "fails on the final image, with no crash, so it cannot tell what a crash broke".into()
                 }
                 _ => continue,
@@ -158,10 +159,12 @@ impl CommandJudge {
     }
 }
 
-fn failure(error: Void) -> JudgeError {
+fn failure(error: ExecutionError) -> JudgeError {
     match error {
-        Void::Trace(TraceError::Stopped) => JudgeError::Unjudged("stopped before any state was judged".into()),
-        Void::Untested(_) | Void::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
+        ExecutionError::Trace(TraceError::Stopped) => {
+            JudgeError::Unjudged("stopped before any state was judged".into())
+        }
+        ExecutionError::Untested(_) | ExecutionError::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
             JudgeError::Fatal(error.to_string())
         }
         _ => JudgeError::Fatal(format!("the commands cannot be tried on a crash-free image: {error}")),

@@ -1,32 +1,31 @@
 //! Holds a shader to a real tool, which settles the same states by classes. They must agree on red or green.
 
-use crate::judge::{
-    Evidence, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop, dispute::keep_cross_checked, gpu::lock,
-};
-use crate::model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, Scene, Segment, Verdict, decimal};
+use crate::gpu::lock;
+use crate::model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, PreparedSegment, Segment, Verdict, decimal};
+use crate::search::{Evidence, Judge, JudgeError, JudgeOutput, Note, Profile, SegmentJudge, Stop, keep_cross_checked};
 use rayon::prelude::*;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
-pub struct Confirmed {
+pub struct ConfirmedJudge {
     shader: Arc<dyn Judge>,
     tool: Arc<dyn Judge>,
     tool_lanes: rayon::ThreadPool,
     profile: Profile,
 }
 
-struct Opened {
-    judge: Arc<Confirmed>,
-    scene: Arc<Scene>,
+struct ConfirmedSegment {
+    judge: Arc<ConfirmedJudge>,
+    scene: Arc<PreparedSegment>,
     shader: Box<dyn SegmentJudge>,
     tool: Box<dyn SegmentJudge>,
     /// The tool's verdicts so far. A class reaches beyond the block that found it.
     opinion: Mutex<Diagram>,
 }
 
-impl Confirmed {
+impl ConfirmedJudge {
     /// It takes one block at a time, so the difference that it reports is the first of its segment.
     pub fn new(shader: Arc<dyn Judge>, tool: Arc<dyn Judge>) -> Result<Self, JudgeError> {
         let version = Digest::of(&(shader.profile().version, tool.profile().version));
@@ -36,7 +35,7 @@ impl Confirmed {
     }
 }
 
-impl Judge for Confirmed {
+impl Judge for ConfirmedJudge {
     fn profile(&self) -> &Profile {
         &self.profile
     }
@@ -45,24 +44,34 @@ impl Judge for Confirmed {
         Digest::of(&(self.shader.context(segment), self.tool.context(segment)))
     }
 
-    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
         let (shader, tool) = (self.shader.clone().open(scene.clone())?, self.tool.clone().open(scene.clone())?);
         let opinion = Mutex::new(scene.plan.blank_diagram(scene.segment()));
-        Ok(Box::new(Opened { judge: self, scene, shader, tool, opinion }))
+        Ok(Box::new(ConfirmedSegment { judge: self, scene, shader, tool, opinion }))
     }
 
     fn parts(&self) -> BTreeMap<String, Digest> {
         self.tool.parts()
     }
 
-    fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<String> {
+    fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<Note> {
         self.tool.remarks(evidence, whole)
+    }
+
+    fn still_holds(&self, evidence: &Evidence) -> bool {
+        self.tool.still_holds(evidence)
     }
 }
 
-impl Opened {
+impl ConfirmedSegment {
     /// Runs the tool until no state of the block is open. Each lane looks from its own part of the block.
-    fn settle(&self, opinion: &mut Diagram, block: &Block, ruling: &mut Ruling, stop: &Stop) -> Result<(), JudgeError> {
+    fn settle(
+        &self,
+        opinion: &mut Diagram,
+        block: &Block,
+        ruling: &mut JudgeOutput,
+        stop: &Stop,
+    ) -> Result<(), JudgeError> {
         let (radices, lanes) = (&self.scene.radices, self.judge.tool.profile().lanes as u64);
         let first = radices.offset(&block.first);
         let start = |lane| radices.mask(&(&first + Count::from(u64::from(block.states) * lane / lanes)));
@@ -87,8 +96,8 @@ impl Opened {
     }
 }
 
-impl SegmentJudge for Opened {
-    fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
+impl SegmentJudge for ConfirmedSegment {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let (mut ruling, mut opinion) = (self.shader.judge(block, stop)?, lock(&self.opinion));
         self.settle(&mut opinion, block, &mut ruling, stop)?;
         if let Some(mask) = first_dispute(&ruling.verdicts, &opinion) {

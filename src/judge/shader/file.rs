@@ -7,7 +7,7 @@ use std::{
     ops::Range,
 };
 
-pub struct Subject {
+pub struct JudgedFile {
     /// From the top of the state. The inode that it names may differ between states.
     pub path: Vec<Name>,
     /// The bytes that the stream writes or cuts off, in each inode.
@@ -19,9 +19,9 @@ pub struct Subject {
     others: Vec<String>,
 }
 
-type Path = Vec<Name>;
+type NamePath = Vec<Name>;
 
-impl Subject {
+impl JudgedFile {
     pub fn find(plan: &Plan, given: Option<&str>) -> Result<Self, String> {
         let (first, last) = (plan.crash_free(0), plan.crash_free(plan.stream.events.len()));
         let (mut changed, mut grown) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
@@ -38,7 +38,7 @@ impl Subject {
                 Change::Attributes { .. } => continue,
                 Change::Names { bindings, .. } => {
                     for binding in bindings {
-                        let places = named.range((binding.directory, Path::new())..);
+                        let places = named.range((binding.directory, NamePath::new())..);
                         let places = places.take_while(|(file, _)| *file == binding.directory);
                         let places: Vec<_> = places.map(|(_, path)| child(path, &binding.name)).collect();
                         named
@@ -53,7 +53,7 @@ impl Subject {
         }
 
         let written = || named.iter().filter(|(file, _)| changed.contains_key(file));
-        let holds_all = |path: &&Path| changed.keys().all(|file| named.contains(&(*file, (*path).clone())));
+        let holds_all = |path: &&NamePath| changed.keys().all(|file| named.contains(&(*file, (*path).clone())));
         let mut only = at_last.iter().filter(|(file, _)| changed.contains_key(file)).map(|(_, path)| path);
         let path = match given {
             Some(given) => {
@@ -81,19 +81,19 @@ impl Subject {
     }
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for JudgedFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&shown(&self.path))
     }
 }
 
-fn child(path: &[Name], name: &Name) -> Path {
+fn child(path: &[Name], name: &Name) -> NamePath {
     path.iter().chain([name]).cloned().collect()
 }
 
 /// Every name in an image, with its inode. A directory is entered once.
-fn paths(image: &Image) -> Vec<(FileId, Path)> {
-    let (mut found, mut entered, mut at) = (vec![(FileId::ROOT, Path::new())], BTreeSet::new(), 0);
+fn paths(image: &Image) -> Vec<(FileId, NamePath)> {
+    let (mut found, mut entered, mut at) = (vec![(FileId::ROOT, NamePath::new())], BTreeSet::new(), 0);
     while let Some((directory, path)) = found.get(at).cloned() {
         if entered.insert(directory) {
             found.extend(image.entries(directory).iter().map(|(name, file)| (*file, child(&path, name))));
@@ -107,7 +107,7 @@ fn shown(path: &[Name]) -> String {
     path.iter().map(|name| String::from_utf8_lossy(name)).collect::<Vec<_>>().join("/")
 }
 
-fn list<'a>(paths: impl Iterator<Item = &'a Path>) -> String {
+fn list<'a>(paths: impl Iterator<Item = &'a NamePath>) -> String {
     let names: BTreeSet<_> = paths.map(|path| shown(path)).collect();
     let more = if names.len() > 8 { " and more" } else { "" };
     if names.is_empty() { "none".into() } else { names.into_iter().take(8).collect::<Vec<_>>().join(", ") + more }

@@ -3,7 +3,7 @@
 //! WGSL would let a loop run on, and quietly put a harmless value in place of a bad one. Either could pass for green.
 
 use super::{
-    operands::Guard,
+    operands::OperandGuard,
     program::{PREFIX, pattern},
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -62,7 +62,7 @@ pub fn add(code: &str, module: &Module, info: &ModuleInfo) -> Result<String, Str
             let type_of = |expression: Handle<Expression>| info[handle][expression].ty.inner_with(&module.types);
             let span = function.expressions.get_span(access).to_range().unwrap_or_default();
             if let Expression::Binary { op, left, right } = *expression
-                && let Some(guard) = Guard::of(module, function, op, [left, right].map(type_of), right)
+                && let Some(guard) = OperandGuard::of(module, function, op, [left, right].map(type_of), right)
             {
                 let start = span.start.min(code.len());
                 let operand = guard.operand(code, span);

@@ -1,18 +1,16 @@
 //! A user's shader on one adapter.
 
 use super::{
-    file::Subject,
+    file::JudgedFile,
     program::*,
     sums::{self, POLYNOMIALS, SHIFT_WORDS},
-    tables::{Setting, Tables},
+    tables::{FileTables, Setting},
 };
-use crate::judge::{
-    Grain, Judge, JudgeError, Profile, Ruling, SegmentJudge, Stop,
-    gpu::{Access, Batches, CANARY, Gpu, LANES, Lane, Stages, dispatch},
-};
+use crate::gpu::{BatchMemory, Batches, BufferAccess, CANARY, Gpu, LANES, Stages, dispatch};
 use crate::model::{
-    Bits, Block, Diagram, Digest, Effect, Image, Leaf, Radices, Recovery, Scene, Segment, SizeDigit, Verdict,
+    Bits, Block, Diagram, Digest, Effect, Image, Leaf, PreparedSegment, Radices, Recovery, Segment, SizeDigit, Verdict,
 };
+use crate::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
 use std::{cell::Cell, sync::Arc};
 use wgpu::{BindGroup, BindGroupLayout, CommandEncoder, ComputePipeline};
 
@@ -23,8 +21,8 @@ const BATCH_STEPS: u64 = 1 << 40;
 
 pub struct Kernel {
     pub gpu: Arc<Gpu>,
-    pub program: Arc<Program>,
-    pub subject: Arc<Subject>,
+    pub program: Arc<ShaderProgram>,
+    pub subject: Arc<JudgedFile>,
     setting_layout: BindGroupLayout,
     tables_layout: BindGroupLayout,
     pipeline: ComputePipeline,
@@ -37,9 +35,9 @@ struct Uploaded {
     tables: BindGroup,
 }
 
-struct Opened {
+struct ShaderSegment {
     kernel: Arc<Kernel>,
-    scene: Arc<Scene>,
+    scene: Arc<PreparedSegment>,
     uploaded: Uploaded,
 }
 
@@ -52,7 +50,7 @@ struct Pass<'a> {
     observed: Cell<bool>,
 }
 
-pub fn version(program: &Program, subject: &Subject, hardware: bool) -> Digest {
+pub fn version(program: &ShaderProgram, subject: &JudgedFile, hardware: bool) -> Digest {
     Digest::of(&(program.version, &subject.path, hardware))
 }
 
@@ -62,15 +60,15 @@ pub fn context(_: &Segment) -> Digest {
 }
 
 impl Kernel {
-    pub fn new(gpu: Arc<Gpu>, program: Arc<Program>, subject: Arc<Subject>) -> Result<Self, JudgeError> {
+    pub fn new(gpu: Arc<Gpu>, program: Arc<ShaderProgram>, subject: Arc<JudgedFile>) -> Result<Self, JudgeError> {
         let device = &gpu.device;
         if !device.has_wide_integers() {
             return Err(JudgeError::Fatal(format!("{} has no 64-bit integers, which --shader needs", gpu.adapter)));
         }
         let (setting_layout, tables_layout, pipeline) = device.checked(|| {
-            let (setting, tables) = (device.layout(&[Access::Uniform]), device.layout(&[Access::Read; 8]));
+            let (setting, tables) = (device.layout(&[BufferAccess::Uniform]), device.layout(&[BufferAccess::Read; 8]));
             let pipeline =
-                device.compile(&program.source, &format!("{PREFIX}main"), &[&setting, &tables, &gpu.layouts.batch]);
+                device.compile(&program.source, &format!("{PREFIX}main"), &[&setting, &tables, &gpu.batch_layout]);
             Ok((setting, tables, pipeline))
         })?;
         let batch_states = (BATCH_STEPS / u64::from(program.declared.steps)).min(gpu.batch_states.into()) as u32;
@@ -79,7 +77,7 @@ impl Kernel {
             adapter: gpu.adapter.clone(),
             version: version(&program, &subject, gpu.hardware),
             bits: program.declared.bits.clone(),
-            grain: Grain::Block(batch_states),
+            unit: WorkUnit::Block(batch_states),
             lanes: LANES,
         };
         Ok(Self { gpu, program, subject, setting_layout, tables_layout, pipeline, batch_states, profile })
@@ -106,7 +104,7 @@ impl Kernel {
     fn upload(&self, start: &Image, effects: (&[Effect], &[SizeDigit]), watch: bool) -> Result<Uploaded, JudgeError> {
         let (device, subject) = (&self.gpu.device, &self.subject);
         let most_bytes = device.binding_bytes().min(MOST_BYTES) - 8 * u64::from(SHIFT_WORDS);
-        let tables = Tables::new(start, effects, subject, watch, most_bytes)?;
+        let tables = FileTables::new(start, effects, subject, watch, most_bytes)?;
         let setting = Setting {
             marks: 0,
             canary: CANARY,
@@ -165,7 +163,7 @@ impl Pass<'_> {
 impl Stages for Pass<'_> {
     const ROW_WORDS: u32 = 2;
 
-    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, _: &Lane) {
+    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, _: &BatchMemory) {
         let Kernel { gpu, setting_layout, pipeline, .. } = self.kernel;
         let setting = gpu.device.uniform(Setting { marks: self.marks as u32, ..self.uploaded.setting });
         let groups = [&gpu.device.bind(setting_layout, &[&setting]), &self.uploaded.tables, batch];
@@ -200,8 +198,8 @@ impl Judge for Kernel {
         context(segment)
     }
 
-    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(Opened {
+    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        Ok(Box::new(ShaderSegment {
             uploaded: self.upload(&scene.start, (&scene.effects, &scene.sizes), false)?,
             kernel: self,
             scene,
@@ -209,8 +207,8 @@ impl Judge for Kernel {
     }
 }
 
-impl SegmentJudge for Opened {
-    fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
+impl SegmentJudge for ShaderSegment {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let (segment, radices) = (self.scene.segment(), &self.scene.radices);
         let judge = |block: &Block, marks| self.kernel.pass(&self.uploaded, marks).verdicts(radices, block, stop);
         let verdicts = judge(block, segment.marks)?;
@@ -220,12 +218,12 @@ impl SegmentJudge for Opened {
         for marks in segment.settled_since.filter(|_| matters).unwrap_or(segment.marks)..segment.marks {
             let mut earlier = judge(&radices.block_around(block.first.clone(), 1), marks)?;
             if stop.requested() {
-                return Ok(Ruling::new(Diagram::new(radices), 0));
+                return Ok(JudgeOutput::new(Diagram::new(radices), 0));
             } else if !is_green(&earlier) {
                 earlier.fill(&verdicts);
-                return Ok(Ruling::new(earlier, 0));
+                return Ok(JudgeOutput::new(earlier, 0));
             }
         }
-        Ok(Ruling::new(verdicts, 0))
+        Ok(JudgeOutput::new(verdicts, 0))
     }
 }

@@ -11,36 +11,35 @@ mod settings;
 mod sums;
 mod tables;
 
-pub use confirm::{Confirmed, first_dispute};
+pub use confirm::{ConfirmedJudge, first_dispute};
+pub use declarations::Declarations;
+pub use program::ShaderProgram;
 pub use settings::Shader;
 
-use crate::judge::{
-    Judge, JudgeError, Profile, SegmentJudge, Stop,
-    absent::Absent,
-    gpu::{Cards, Fleet},
-};
-use crate::model::{Digest, Leaf, Plan, Scene, Segment};
-use file::Subject;
+use crate::gpu::{Gpus, MultiGpuJudge, RemoteJudge};
+use crate::model::{Digest, Leaf, Plan, PreparedSegment, Segment};
+use crate::search::{Judge, JudgeError, Note, Profile, SegmentJudge, Stop};
+use file::JudgedFile;
 use kernel::Kernel;
-use program::Program;
 use std::sync::{Arc, OnceLock};
 
 pub struct ShaderJudge {
-    fleet: Arc<Fleet>,
+    fleet: Arc<MultiGpuJudge>,
     /// The first adapter's, for single images.
     kernel: Arc<Kernel>,
-    notes: Vec<String>,
+    notes: Vec<Note>,
     /// Held so that a suite's streams share the open adapters.
-    _cards: Arc<Cards>,
+    _cards: Arc<Gpus>,
 }
 
 impl ShaderJudge {
     /// A judge that can examine states. To judge a stream it must first be [vetted](Self::vet).
     pub fn new(shader: &Shader, plan: &Plan) -> Result<Self, JudgeError> {
-        let program = Arc::new(Program::new(shader).map_err(JudgeError::Fatal)?);
-        let subject = Arc::new(Subject::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?);
-        let (cards, first, mut notes) = (Cards::shared(), OnceLock::new(), Vec::from_iter(subject.note()));
-        let fleet = Fleet::of(&cards.gpus(&mut notes)?, |gpu| {
+        let program = Arc::new(ShaderProgram::new(shader).map_err(JudgeError::Fatal)?);
+        let subject = Arc::new(JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?);
+        let (cards, first, mut notes) =
+            (Gpus::shared(), OnceLock::new(), Vec::from_iter(subject.note().map(Note::from)));
+        let fleet = MultiGpuJudge::of(&cards.open(&mut notes)?, |gpu| {
             let kernel = Arc::new(Kernel::new(gpu, program.clone(), subject.clone())?);
             first.get_or_init(|| kernel.clone());
             Ok(kernel)
@@ -50,11 +49,11 @@ impl ShaderJudge {
     }
 
     /// The same judge on other machines' adapters, where it is vetted too, with its notes.
-    pub fn absent(shader: &Shader, plan: &Plan, hardware: bool) -> Result<(Absent, Vec<String>), JudgeError> {
-        let program = Program::new(shader).map_err(JudgeError::Fatal)?;
-        let subject = Subject::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?;
+    pub fn remote(shader: &Shader, plan: &Plan, hardware: bool) -> Result<(RemoteJudge, Vec<Note>), JudgeError> {
+        let program = ShaderProgram::new(shader).map_err(JudgeError::Fatal)?;
+        let subject = JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?;
         let (version, bits) = (kernel::version(&program, &subject, hardware), program.declared.bits.clone());
-        Ok((Absent::new("shader", version, bits, kernel::context), Vec::from_iter(subject.note())))
+        Ok((RemoteJudge::new("shader", version, bits, kernel::context), Vec::from_iter(subject.note().map(Note::from))))
     }
 
     /// Tries the shader on the first and last crash-free images, where red is the user's mistake and no verdict.
@@ -69,7 +68,7 @@ impl ShaderJudge {
                 )));
             }
             Leaf::Unjudged(reason) => {
-                self.notes.push(format!("Even the final image, with no crash, is unjudged: {reason}."));
+                self.notes.push(format!("Even the final image, with no crash, is unjudged: {reason}.").into());
                 return Ok(self);
             }
             _ => observed = observed || self.kernel.try_image(&plan.crash_free(0), 0)?.1,
@@ -84,7 +83,7 @@ impl ShaderJudge {
     }
 
     /// Judges that very state.
-    pub fn examine(&self, scene: Arc<Scene>, mask: &[u32], stop: &Stop) -> Result<Leaf, JudgeError> {
+    pub fn examine(&self, scene: Arc<PreparedSegment>, mask: &[u32], stop: &Stop) -> Result<Leaf, JudgeError> {
         let block = scene.radices.block_around(mask.to_vec(), 1);
         match self.fleet.clone().open(scene).and_then(|open| open.judge(&block, stop)) {
             Ok(ruling) => Ok(ruling.verdicts.get(mask).clone()),
@@ -94,7 +93,7 @@ impl ShaderJudge {
     }
 
     /// What a reader of the verdicts should know about the judge, a sentence each.
-    pub fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<Note> {
         self.notes.clone()
     }
 }
@@ -108,7 +107,7 @@ impl Judge for ShaderJudge {
         self.fleet.context(segment)
     }
 
-    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
         self.fleet.clone().open(scene)
     }
 }

@@ -4,7 +4,7 @@ use super::program::PREFIX;
 use std::ops::Range;
 use wgpu::naga::{Arena, BinaryOperator, Expression, Function, Handle, Literal, Module, ScalarKind, TypeInner};
 
-pub struct Guard {
+pub struct OperandGuard {
     sign: &'static str,
     /// What goes before the right operand. It opens two brackets.
     pub call: String,
@@ -12,7 +12,7 @@ pub struct Guard {
     pub function: String,
 }
 
-impl Guard {
+impl OperandGuard {
     pub fn of(
         module: &Module,
         within: &Function,

@@ -9,7 +9,7 @@ use super::{
     sums::{self, POLYNOMIALS},
     tables,
 };
-use crate::judge::gpu;
+use crate::gpu;
 use crate::model::Digest;
 use regex::{Captures, Regex};
 use std::collections::BTreeSet;
@@ -40,7 +40,7 @@ pub const FAULT_DIVISOR: u32 = 8;
 pub const FAULT_SHIFT: u32 = 9;
 pub const FAULT_OWN: u32 = 10;
 
-pub struct Program {
+pub struct ShaderProgram {
     pub name: String,
     pub declared: Declarations,
     /// The whole module, with its guards.
@@ -55,7 +55,7 @@ pub fn pattern(text: &str) -> Regex {
     Regex::new(text).unwrap_or_else(|error| unreachable!("a fixed pattern: {error}"))
 }
 
-impl Program {
+impl ShaderProgram {
     pub fn new(shader: &Shader) -> Result<Self, String> {
         let Shader { name, text, .. } = shader;
         let (declared, code) = (Declarations::of(shader)?, guards::without_comments(text));
@@ -76,7 +76,7 @@ impl Program {
         let names = |function: &str| pattern(&format!(r"\b{function}\b")).is_match(&code);
         Ok(Self {
             name: name.clone(),
-            version: Digest::of(&(env!("TEARLINE_SHADER_SOURCE"), name, text, declared.red)),
+            version: Digest::of(&(env!("TEARLINE_JUDGE_SOURCE"), name, text, declared.red)),
             source: guarded + &prelude,
             reads_marks: names("marks"),
             sums: POLYNOMIALS.map(|(function, _)| names(function)),
@@ -139,7 +139,7 @@ fn prelude(declared: &Declarations) -> String {
         FAULT_OWN ZEROS NOWHERE FILE_SHIFT SHIFT_WORDS
     };
     let steps = format!("const MOST_STEPS = {}u;\n", declared.steps);
-    let private = [gpu::batch(), tables::wgsl(), constants, steps, PRIVATE.concat()].concat();
+    let private = [gpu::batch_source(), tables::wgsl(), constants, steps, PRIVATE.concat()].concat();
     let declaration = pattern(r"(?m)^(?:@.*\) )?(?:fn|struct|const|alias|var<[^>]*>) (\w+)");
     let hidden: BTreeSet<_> = declaration.captures_iter(&private).map(|found| found[1].to_owned()).collect();
     let hide = |word: &Captures| format!("{}{}", if hidden.contains(&word[0]) { PREFIX } else { "" }, &word[0]);

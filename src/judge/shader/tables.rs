@@ -4,15 +4,13 @@
 //! last always holds. What is zero in every version has no bytes. Each inode that the path may name has
 //! its own part of one address space.
 
-use super::file::Subject;
-use crate::judge::{
-    JudgeError,
-    gpu::{
-        layout::{Layout, shared},
-        unjudged,
-    },
+use super::file::JudgedFile;
+use crate::gpu::{
+    layout::{Layout, shared},
+    unjudged,
 };
 use crate::model::{Action, Contents, Effect, FileId, Image, SizeDigit, When};
+use crate::search::JudgeError;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, ops::Range};
@@ -85,7 +83,7 @@ pub fn wgsl() -> String {
 }
 
 #[derive(Default)]
-pub struct Tables {
+pub struct FileTables {
     /// The address at which each span starts, and one more at which the last ends.
     pub starts: Vec<u64>,
     pub spans: Vec<Span>,
@@ -122,12 +120,12 @@ impl Condition {
     }
 }
 
-impl Tables {
+impl FileTables {
     /// With `watch`, spans tell whether the stream changes them.
     pub fn new(
         start: &Image,
         (effects, sizes): (&[Effect], &[SizeDigit]),
-        subject: &Subject,
+        subject: &JudgedFile,
         watch: bool,
         most_bytes: u64,
     ) -> Result<Self, JudgeError> {
@@ -153,7 +151,7 @@ impl Tables {
         &mut self,
         start: &'a Image,
         effects: &[Effect],
-        subject: &Subject,
+        subject: &JudgedFile,
     ) -> Vec<(FileId, &'a Contents)> {
         let (mut directories, mut files) = (BTreeSet::from([FileId::ROOT]), Vec::new());
         for (depth, name) in (0..).zip(&subject.path) {
@@ -305,12 +303,12 @@ impl Tables {
     }
 }
 
-/// The runs of `data` that are not zeros, widened to the grain.
+/// The runs of `data` that are not zeros, widened to the unit.
 fn data_runs(offset: u64, data: &[u8]) -> Vec<Range<u64>> {
     let (head, rest) = data.split_at(data.len().min((offset.next_multiple_of(GRAIN) - offset) as usize));
     let grains = [head].into_iter().filter(|head| !head.is_empty()).chain(rest.chunks(GRAIN as usize));
     let mut runs: Vec<Range<u64>> = Vec::new();
-    for (at, _) in (offset / GRAIN..).zip(grains).filter(|(_, grain)| **grain != [0; GRAIN as usize][..grain.len()]) {
+    for (at, _) in (offset / GRAIN..).zip(grains).filter(|(_, unit)| **unit != [0; GRAIN as usize][..unit.len()]) {
         match runs.last_mut().filter(|run| run.end == at * GRAIN) {
             Some(run) => run.end += GRAIN,
             None => runs.push(at * GRAIN..(at + 1) * GRAIN),

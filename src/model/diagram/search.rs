@@ -1,12 +1,12 @@
 //! Finds masks in a diagram by their leaves.
 
 use super::{Diagram, Leaf, Node, NodeId};
-use crate::model::{Cube, Mask, Missing};
+use crate::model::{Cube, Mask, MissingCounts};
 use rustc_hash::FxHashMap;
 
 impl Diagram {
     /// Of the masks in a cube whose leaf is wanted, one with the fewest operations missing.
-    pub fn least_missing(&self, cube: &Cube, missing: &Missing, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
+    pub fn least_missing(&self, cube: &Cube, missing: &MissingCounts, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
         let allowed = |digit: usize| (0..self.radices[digit]).rev().filter(move |&value| cube.allows(digit, value));
         let least = |digit| allowed(digit).min_by_key(|value| missing.at(digit, *value));
         let mut mask = (0..self.radices.len()).map(least).collect::<Option<Mask>>()?;

@@ -14,7 +14,7 @@ pub struct Shortfall {
 
 /// All of a path from the root on which the rest of the search depends.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Place {
+struct PathState {
     node: NodeId,
     /// The digits below this one are still to be chosen.
     below: usize,
@@ -29,7 +29,7 @@ impl Diagram {
         let forced: Vec<_> = cube.narrowed().filter(|digit| !cube.allows(*digit, self.radices[*digit] - 1)).collect();
         let (mut seen, mut path) = (FxHashSet::default(), Vec::new());
         let mut waiting =
-            vec![(Place { node: self.root, below: self.radices.len(), short: 0, open: Vec::new() }, 0, None)];
+            vec![(PathState { node: self.root, below: self.radices.len(), short: 0, open: Vec::new() }, 0, None)];
         while let Some((place, depth, choice)) = waiting.pop() {
             path.truncate(depth);
             path.extend(choice);
@@ -49,7 +49,7 @@ impl Diagram {
                 if short <= shortfall.most {
                     open.retain(|operation| shortfall.lowest_digits[*operation] < digit);
                     open.sort_unstable();
-                    let next = Place { node: self.child(place.node, digit, *value), below: digit, short, open };
+                    let next = PathState { node: self.child(place.node, digit, *value), below: digit, short, open };
                     waiting.push((next, path.len(), Some((digit, *value))));
                 }
             }

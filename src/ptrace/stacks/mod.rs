@@ -26,12 +26,12 @@ pub struct Stacks {
     modules: Vec<Module>,
     /// By path and inode. A file that is no ELF file has none.
     by_file: FxHashMap<(String, u64), Option<usize>>,
-    code: FxHashMap<Task, Vec<Region>>,
+    code: FxHashMap<Task, Vec<MappedRegion>>,
     distinct: FxHashMap<Stack, SiteId>,
 }
 
 /// Executable memory.
-struct Region {
+struct MappedRegion {
     addresses: Range<u64>,
     /// With the offset in its file at which the region starts.
     module: Option<(usize, u64)>,
@@ -41,11 +41,11 @@ struct Region {
 struct Stack {
     thread: u32,
     name: String,
-    calls: Vec<Location>,
+    calls: Vec<CodeAddress>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Location {
+struct CodeAddress {
     module: Option<usize>,
     address: u64,
 }
@@ -94,13 +94,13 @@ impl Stacks {
         Some(*self.distinct.entry(Stack { thread, name: task.name().ok()?, calls }).or_insert(next))
     }
 
-    fn locate(&self, task: Task, address: u64) -> Option<Location> {
+    fn locate(&self, task: Task, address: u64) -> Option<CodeAddress> {
         let region = self.code.get(&task)?.iter().find(|region| region.addresses.contains(&address))?;
         let within = region.module.and_then(|(module, offset)| {
             let address = self.modules[module].address_of(offset + (address - region.addresses.start))?;
-            Some(Location { module: Some(module), address })
+            Some(CodeAddress { module: Some(module), address })
         });
-        within.or(Some(Location { module: None, address }))
+        within.or(Some(CodeAddress { module: None, address }))
     }
 
     fn read_regions(&mut self, task: Task) {
@@ -109,21 +109,21 @@ impl Stacks {
         self.code.insert(task, regions);
     }
 
-    fn region(&mut self, task: Task, Mapping { addresses, offset, key, path, .. }: Mapping) -> Region {
+    fn region(&mut self, task: Task, Mapping { addresses, offset, key, path, .. }: Mapping) -> MappedRegion {
         let path = String::from_utf8_lossy(&path);
         let module = *self.by_file.entry((path.to_string(), key.inode)).or_insert_with(|| {
             self.modules.push(Module::open(&path, &task.proc(format_args!("root{path}")))?);
             Some(self.modules.len() - 1)
         });
-        Region { addresses, module: module.map(|module| (module, offset)) }
+        MappedRegion { addresses, module: module.map(|module| (module, offset)) }
     }
 
     /// The sites, by the ids that [`Self::take`] gave.
     pub fn name(self, scratch: &Scratch) -> Sites {
         let mut stacks: Vec<_> = self.distinct.into_iter().collect();
         stacks.sort_by_key(|(_, id)| id.0);
-        let (mut symbols, mut named) = (FxHashMap::default(), FxHashMap::<Location, Vec<Frame>>::default());
-        let mut look_up = |Location { module, address }| match module {
+        let (mut symbols, mut named) = (FxHashMap::default(), FxHashMap::<CodeAddress, Vec<Frame>>::default());
+        let mut look_up = |CodeAddress { module, address }| match module {
             Some(index) => {
                 symbols.entry(index).or_insert_with(|| Symbols::find(&self.modules[index], scratch)).frames(address)
             }

@@ -1,6 +1,6 @@
 //! A program or library, held open from its first appearance, since it may be deleted or replaced.
 
-use super::unwind::{Rule, Tables};
+use super::unwind::{Rule, UnwindTables};
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use rustc_hash::FxHashMap;
 use std::{
@@ -17,7 +17,7 @@ pub(super) struct Module {
     file: File,
     /// Ranges of the file, each with the address at which it starts.
     segments: Vec<(Range<u64>, u64)>,
-    tables: Tables,
+    tables: UnwindTables,
     rules: FxHashMap<u64, Option<Rule>>,
 }
 
@@ -35,7 +35,7 @@ impl Module {
             path: path.into(),
             build_id: elf.build_id().ok().flatten().map(hex::encode),
             segments: segments.collect(),
-            tables: Tables { frames: section(".eh_frame").unwrap_or_default(), index: section(".eh_frame_hdr") },
+            tables: UnwindTables { frames: section(".eh_frame").unwrap_or_default(), index: section(".eh_frame_hdr") },
             rules: FxHashMap::default(),
             file,
         })

@@ -12,28 +12,28 @@ const STACK_POINTER: usize = 7;
 const RETURN_ADDRESS: usize = 16;
 
 /// Two sections, each with its address.
-pub(super) struct Tables {
+pub(super) struct UnwindTables {
     pub frames: (u64, Vec<u8>),
     pub index: Option<(u64, Vec<u8>)>,
 }
 
 /// How to find the caller's registers at one address.
 pub(super) struct Rule {
-    frame: Value,
-    saved: Vec<(usize, Option<Value>)>,
+    frame: RegisterValue,
+    saved: Vec<(usize, Option<RegisterValue>)>,
     /// The caller was interrupted by a signal, and made no call.
     is_signal: bool,
 }
 
 /// A register or else the frame's address, plus an offset. Compilers' expressions have this form too.
 #[derive(Clone, Copy)]
-struct Value {
+struct RegisterValue {
     register: Option<usize>,
     offset: i64,
     in_memory: bool,
 }
 
-impl Tables {
+impl UnwindTables {
     pub fn rule(&self, address: u64) -> Option<Rule> {
         let section = EhFrame::new(&self.frames.1, LittleEndian);
         let bases = BaseAddresses::default().set_eh_frame(self.frames.0);
@@ -48,7 +48,7 @@ impl Tables {
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
         let plain = |register: Option<gimli::Register>, offset, in_memory| {
-            Some(Value { register: register.map(|register| register.0.into()), offset, in_memory })
+            Some(RegisterValue { register: register.map(|register| register.0.into()), offset, in_memory })
         };
         let computed = |expression: &UnwindExpression<usize>, is_address: bool| {
             let mut operations = expression.get(&section).ok()?.operations(entry.cie().encoding());
@@ -103,11 +103,13 @@ impl Cursor {
 
     /// Moves to the caller. Code with no rule, such as Go's or a JIT's, is taken to keep a frame pointer.
     pub fn ascend(&mut self, rule: Option<&Rule>) -> Option<()> {
-        let slot = |offset| Some(Value { register: None, offset, in_memory: true });
+        let slot = |offset| Some(RegisterValue { register: None, offset, in_memory: true });
         let by_pointer = [(FRAME_POINTER, slot(-16)), (RETURN_ADDRESS, slot(-8))];
         let (frame, saved, is_signal) = match rule {
             Some(rule) => (rule.frame, &rule.saved[..], rule.is_signal),
-            None => (Value { register: Some(FRAME_POINTER), offset: 16, in_memory: false }, &by_pointer[..], false),
+            None => {
+                (RegisterValue { register: Some(FRAME_POINTER), offset: 16, in_memory: false }, &by_pointer[..], false)
+            }
         };
         let frame = self.evaluate(frame, 0)?;
         // A handler may have a stack of its own. Any other caller's frame lies above.
@@ -123,7 +125,7 @@ impl Cursor {
         caller[RETURN_ADDRESS].filter(|address| *address != 0).map(drop)
     }
 
-    fn evaluate(&mut self, Value { register, offset, in_memory }: Value, frame: u64) -> Option<u64> {
+    fn evaluate(&mut self, RegisterValue { register, offset, in_memory }: RegisterValue, frame: u64) -> Option<u64> {
         let base = register.map_or(Some(frame), |register| *self.registers.get(register)?)?;
         let address = base.wrapping_add_signed(offset);
         if !in_memory {

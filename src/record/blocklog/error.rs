@@ -2,7 +2,7 @@
 
 use super::{HEADER_BYTES, MAGIC, MAX_SECTOR_BYTES};
 use crate::model::TooLarge;
-use crate::record::memory_limit::NoRoom;
+use crate::record::memory_limit::OverMemoryLimit;
 use std::{io, path::PathBuf};
 
 #[derive(Debug, thiserror::Error)]
@@ -10,16 +10,16 @@ use std::{io, path::PathBuf};
 pub struct BlockLogError {
     pub role: &'static str,
     pub path: PathBuf,
-    pub cause: Cause,
+    pub cause: LogProblem,
 }
 
 /// Entries and lines are numbered from 1.
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub enum LogProblem {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
-    NoRoom(#[from] NoRoom),
+    NoRoom(#[from] OverMemoryLimit),
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
     #[error("it is compressed with gzip; gunzip it first")]

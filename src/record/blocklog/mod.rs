@@ -4,13 +4,17 @@
 //! entry is a header sector and then its data. The superblock's count of entries may lag behind them.
 
 mod error;
+mod source;
+
+pub use source::BlockLog;
 
 use crate::model::{
     Change, Contents, Data, Event, FileId, Inode, MAX_EVENTS, Scope, Stream, TooLarge, WriteKind, decimal,
 };
-use crate::record::{Origin, Recording, memory_limit::Room};
+use crate::record::{Origin, Recording, memory_limit::MemoryLimit};
+use crate::search::Note;
 use bytes::{Buf, Bytes};
-use error::{BlockLogError, Cause};
+use error::{BlockLogError, LogProblem};
 use nix::{
     errno::Errno,
     unistd::{Whence, lseek},
@@ -50,7 +54,7 @@ const END_MARK: &[u8] = b"dm-log-writes-end";
 
 /// How a log is to be read.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
+pub struct LogOptions {
     /// A file of marks.
     pub marks: Option<PathBuf>,
     /// The log's own marks are left out.
@@ -77,7 +81,7 @@ impl FromStr for Entries {
 }
 
 /// Gives the stream of a log, from the image that it starts on.
-pub fn read_block_log(log: &Path, base: &Path, reading: &Reading) -> Result<Recording, BlockLogError> {
+pub fn read_block_log(log: &Path, base: &Path, reading: &LogOptions) -> Result<Recording, BlockLogError> {
     let blame = |role, path: &Path| {
         let path = path.to_owned();
         move |cause| BlockLogError { role, path, cause }
@@ -104,20 +108,20 @@ pub fn read_block_log(log: &Path, base: &Path, reading: &Reading) -> Result<Reco
     }
     marks.for_each(|(_, text)| stream.mark(text));
     if !stream.events.iter().any(|event| matches!(event, Event::Operation(_))) {
-        return Err(blame("log", log)(Cause::NoOperation));
+        return Err(blame("log", log)(LogProblem::NoOperation));
     }
     let origin = if logged.is_empty() { Origin::BlockLog } else { Origin::MarkedLog(logged) };
-    Ok(Recording { stream, origin, notes: uncertainty(&entries).into_iter().collect() })
+    Ok(Recording { stream, origin, notes: uncertainty(&entries).into_iter().map(Note::Other).collect() })
 }
 
-struct Entry {
+struct LogEntry {
     flags: u64,
     offset: u64,
     data: Option<Data>,
     mark: Option<Bytes>,
 }
 
-impl Entry {
+impl LogEntry {
     fn has(&self, flag: u64) -> bool {
         self.flags & flag != 0
     }
@@ -147,7 +151,7 @@ impl Entry {
 }
 
 /// The kernel logs FUA writes and marks at once, and holds other writes back until the next flush.
-fn uncertainty(entries: &[Entry]) -> Option<String> {
+fn uncertainty(entries: &[LogEntry]) -> Option<String> {
     let (mut overtaken, mut writes) = (false, 0u64);
     for entry in entries {
         overtaken &= !entry.has(FLUSH);
@@ -174,11 +178,11 @@ fn read_up_to(reader: &mut impl Read, count: u64) -> io::Result<Bytes> {
     Ok(bytes.into())
 }
 
-fn read_log(path: &Path, wanted: Option<Entries>) -> Result<Vec<Entry>, Cause> {
+fn read_log(path: &Path, wanted: Option<Entries>) -> Result<Vec<LogEntry>, LogProblem> {
     let mut log = BufReader::new(File::open(path)?);
     let (counted, sector_bytes) = read_superblock(&mut log)?;
     let entries = if let Some(Entries::Count(count)) = wanted { count } else { counted };
-    let room = Room::here()?;
+    let room = MemoryLimit::here()?;
     if let Ok(start) = log.stream_position() {
         survey(log.get_ref(), start, (entries, sector_bytes), room)?;
     }
@@ -197,23 +201,27 @@ fn read_log(path: &Path, wanted: Option<Entries>) -> Result<Vec<Entry>, Cause> {
     {
         match read(found.len() as u64 + 1) {
             Ok(entry) if entry.flags != 0 || entry.data.is_some() => found.push(entry),
-            Ok(_) | Err(Cause::Truncated { .. } | Cause::Damaged { .. }) => break,
-            Err(Cause::NoRoom(_) | Cause::TooLarge(_)) if wanted.is_none() && found.len() as u64 > counted => break,
+            Ok(_) | Err(LogProblem::Truncated { .. } | LogProblem::Damaged { .. }) => break,
+            Err(LogProblem::NoRoom(_) | LogProblem::TooLarge(_))
+                if wanted.is_none() && found.len() as u64 > counted =>
+            {
+                break;
+            }
             Err(cause) => return Err(cause),
         }
     }
     match found.len() as u64 - entries {
-        more if more > 0 && wanted.is_none() => Err(Cause::Uncounted { counted, more }),
+        more if more > 0 && wanted.is_none() => Err(LogProblem::Uncounted { counted, more }),
         _ => Ok(found),
     }
 }
 
-fn admit(entries: u64, data_bytes: u64, room: Room) -> Result<(), Cause> {
+fn admit(entries: u64, data_bytes: u64, room: MemoryLimit) -> Result<(), LogProblem> {
     if entries > MAX_EVENTS as u64 { Err(TooLarge::Events.into()) } else { Ok(room.admit("it holds", data_bytes)?) }
 }
 
 /// Refuses too large a log from its headers alone. A damaged one is left for the reading to report.
-fn survey(log: &File, mut at: u64, (entries, sector_bytes): (u64, u64), room: Room) -> Result<(), Cause> {
+fn survey(log: &File, mut at: u64, (entries, sector_bytes): (u64, u64), room: MemoryLimit) -> Result<(), LogProblem> {
     // Every entry takes a sector at least, so a file that could hold too many need not be walked.
     if entries > MAX_EVENTS as u64 && log.read_exact_at(&mut [0], at + MAX_EVENTS as u64 * sector_bytes).is_ok() {
         return Err(TooLarge::Events.into());
@@ -238,39 +246,39 @@ fn survey(log: &File, mut at: u64, (entries, sector_bytes): (u64, u64), room: Ro
 }
 
 /// Gives the entry count and the sector size.
-fn read_superblock(log: &mut impl Read) -> Result<(u64, u64), Cause> {
+fn read_superblock(log: &mut impl Read) -> Result<(u64, u64), LogProblem> {
     let mut fields = read_up_to(log, SUPERBLOCK_BYTES)?;
     if fields.starts_with(&GZIP_MAGIC) {
-        return Err(Cause::Gzip);
+        return Err(LogProblem::Gzip);
     }
     if fields[..] == [0; SUPERBLOCK_BYTES as usize] {
-        return Err(Cause::ZeroSuperblock);
+        return Err(LogProblem::ZeroSuperblock);
     }
     if fields.iter().zip(MAGIC.to_le_bytes()).any(|(found, magic)| *found != magic) {
-        return Err(Cause::Foreign);
+        return Err(LogProblem::Foreign);
     }
     if fields.len() < SUPERBLOCK_BYTES as usize {
-        return Err(Cause::NoSuperblock);
+        return Err(LogProblem::NoSuperblock);
     }
     fields.advance(size_of_val(&MAGIC));
     let (version, entries, sector_bytes) = (fields.get_u64_le(), fields.get_u64_le(), u64::from(fields.get_u32_le()));
     if version != 1 {
-        return Err(Cause::Version(version));
+        return Err(LogProblem::Version(version));
     }
     if !sector_bytes.is_power_of_two() || !(HEADER_BYTES..=MAX_SECTOR_BYTES).contains(&sector_bytes) {
-        return Err(Cause::SectorSize(sector_bytes));
+        return Err(LogProblem::SectorSize(sector_bytes));
     }
     // If this falls short, reading the first entry reports it.
     read_up_to(log, sector_bytes - SUPERBLOCK_BYTES)?;
     Ok((entries, sector_bytes))
 }
 
-fn read_entry(log: &mut impl Read, sector_bytes: u64, entry: u64, entries: u64) -> Result<Entry, Cause> {
+fn read_entry(log: &mut impl Read, sector_bytes: u64, entry: u64, entries: u64) -> Result<LogEntry, LogProblem> {
     let mut read = |count| match read_up_to(log, count)? {
         bytes if bytes.len() as u64 == count => Ok(bytes),
-        _ => Err(Cause::Truncated { entry, entries }),
+        _ => Err(LogProblem::Truncated { entry, entries }),
     };
-    let damaged = |problem| Err(Cause::Damaged { entry, problem });
+    let damaged = |problem| Err(LogProblem::Damaged { entry, problem });
     let mut header = read(sector_bytes)?;
     let [sector, sectors, flags, text_bytes] = [(); 4].map(|()| header.get_u64_le());
     if [sector, sectors, flags] == [0; 3] {
@@ -288,26 +296,26 @@ fn read_entry(log: &mut impl Read, sector_bytes: u64, entry: u64, entries: u64) 
     }
     // The sector of an entry without data means nothing, and may be anything.
     if sectors == 0 {
-        return Ok(Entry { flags, offset: 0, data: None, mark });
+        return Ok(LogEntry { flags, offset: 0, data: None, mark });
     }
     if sector.saturating_add(sectors).saturating_mul(sector_bytes) > MAX_DEVICE_BYTES {
         return damaged(format!("{sectors} sectors at sector {sector} end past 1 PiB"));
     }
     let length = sectors * sector_bytes;
     let data = if flags & DISCARD != 0 { Data::Zeros(length) } else { Data::Bytes(read(length)?) };
-    Ok(Entry { flags, offset: sector * sector_bytes, data: Some(data), mark })
+    Ok(LogEntry { flags, offset: sector * sector_bytes, data: Some(data), mark })
 }
 
 /// The extents depend on the bytes alone, never on where the file has holes, since identities hash them.
-fn read_base(path: &Path) -> Result<Contents, Cause> {
+fn read_base(path: &Path) -> Result<Contents, LogProblem> {
     let mut file = File::open(path)?;
     if read_up_to(&mut file, GZIP_MAGIC.len() as u64)?[..] == GZIP_MAGIC {
-        return Err(Cause::Gzip);
+        return Err(LogProblem::Gzip);
     }
     // A block device's metadata gives no size.
     let size = file.seek(SeekFrom::End(0))?;
     let (mut contents, mut buffer, mut at) = (Contents::zeros(size), vec![0; CHUNK_BYTES], 0);
-    let (room, mut data_bytes) = (Room::here()?, 0);
+    let (room, mut data_bytes) = (MemoryLimit::here()?, 0);
     while at < size {
         let data = match lseek(&file, at as libc::off_t, Whence::SeekData) {
             Ok(data) => data as u64,
@@ -343,7 +351,7 @@ fn nonzero_runs(chunk: &[u8]) -> Vec<Range<usize>> {
 }
 
 /// Gives each mark with the number of entries before it, in log order.
-fn read_marks(path: &Path, entries: u64) -> Result<Vec<(u64, String)>, Cause> {
+fn read_marks(path: &Path, entries: u64) -> Result<Vec<(u64, String)>, LogProblem> {
     let bytes = fs::read(path)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let mut marks = Vec::new();
@@ -351,10 +359,10 @@ fn read_marks(path: &Path, entries: u64) -> Result<Vec<(u64, String)>, Cause> {
         .zip(text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim))
         .filter(|(_, content)| !content.is_empty())
     {
-        let (after, text) = content.split_once(char::is_whitespace).ok_or(Cause::MarkSyntax { line })?;
-        let after = after.parse().map_err(|_| Cause::MarkSyntax { line })?;
+        let (after, text) = content.split_once(char::is_whitespace).ok_or(LogProblem::MarkSyntax { line })?;
+        let after = after.parse().map_err(|_| LogProblem::MarkSyntax { line })?;
         if after > entries {
-            return Err(Cause::MarkPastEnd { line, after, entries });
+            return Err(LogProblem::MarkPastEnd { line, after, entries });
         }
         marks.push((after, text.trim_start().to_owned()));
     }

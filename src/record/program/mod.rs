@@ -6,17 +6,19 @@ pub mod recorder;
 mod rehearsal;
 mod set_up;
 mod settings;
+mod source;
 
 pub use error::ProgramError;
-pub use prepared::{Played, Stage};
+pub use prepared::{PreparedProgram, RecordedRun};
 pub use settings::Program;
 
 use crate::files::EPOCH;
 use crate::model::{Event, Exit, Sites};
 use crate::ptrace::{GRACE, ptrace_available};
-use crate::record::{Circumstances, Origin, Recording};
-use crate::sandbox::{Isolation, Job, Sandbox};
-use crate::scheduler::{Command, Dates, Ending, Options, Run, Schedule, start_of};
+use crate::record::{Origin, ProgramFacts, Recording};
+use crate::sandbox::{Isolation, Job, SharedPaths};
+use crate::scheduler::{Dates, Ending, ProgramCommand, Run, RunOptions, Schedule, start_of};
+use crate::search::Note;
 use nix::unistd::{AccessFlags, access};
 use recorder::{Ignore, RecordError, Recorded, Recorder};
 use regex::bytes::Regex;
@@ -39,13 +41,13 @@ const NO_LINE: &str = r"[^\s\S]";
 
 /// Runs the program once, in a private copy of its folder. A stop is [`TraceError::Stopped`].
 pub fn record_program(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Recording, ProgramError> {
-    record_run(program, &Options { steps: false, ..Options::default() }, stopped).map(|(recording, _)| recording)
+    record_run(program, &RunOptions { steps: false, ..RunOptions::default() }, stopped).map(|(recording, _)| recording)
 }
 
 /// The same, with the run if the program was scheduled. Without namespaces it runs freely, and a note says so.
 pub fn record_run(
     program: &Program,
-    options: &Options,
+    options: &RunOptions,
     stopped: &dyn Fn() -> bool,
 ) -> Result<(Recording, Option<Run>), ProgramError> {
     ptrace_available().map_err(ProgramError::NoPtrace)?;
@@ -84,9 +86,11 @@ pub fn record_run(
     });
     let mut recording = recording(&recorder, recorded, run.as_ref());
     program.ensure_marked(&recording)?;
-    recording.notes.extend(dated);
+    recording.notes.extend(dated.map(Note::Other));
     recording.notes.extend(
-        isolation.err().map(|why| format!("The program ran freely in a temporary folder, with no namespaces: {why}.")),
+        isolation
+            .err()
+            .map(|why| format!("The program ran freely in a temporary folder, with no namespaces: {why}.").into()),
     );
     let has_threads = |run: &Run| (1..).zip(&run.threads).any(|(number, thread)| thread.process != number);
     if run.as_ref().is_some_and(has_threads) {
@@ -111,7 +115,11 @@ pub fn stacks(run: &Run, sites: &Sites) -> Vec<String> {
     lines
 }
 
-pub(super) fn new_recorder(command: Command, dates: Dates, sandbox: Sandbox) -> Result<Recorder, ProgramError> {
+pub(super) fn new_recorder(
+    command: ProgramCommand,
+    dates: Dates,
+    sandbox: SharedPaths,
+) -> Result<Recorder, ProgramError> {
     let (mut ignore, mark) = patterns(&command.ignore, command.mark.as_deref())?;
     ignore.has_also = !sandbox.also().is_empty();
     if command.arguments.is_empty() {
@@ -142,7 +150,7 @@ pub(super) fn recording(recorder: &Recorder, recorded: Recorded, run: Option<&Ru
     notes.extend(killed.map(|killed| format!("The program exits 0, but among its processes {killed}.")));
     let names = |paths: &BTreeSet<PathBuf>| paths.iter().map(OsString::from).collect();
     let crossings = recorded.crossings.iter().map(|(to, from)| (to.display().to_string(), from.display().to_string()));
-    let circumstances = Circumstances {
+    let circumstances = ProgramFacts {
         also: recorder.sandbox.also().iter().map(OsString::from).collect(),
         untested: names(&recorded.untested),
         gone: names(&recorded.gone),
@@ -151,7 +159,11 @@ pub(super) fn recording(recorder: &Recorder, recorded: Recorded, run: Option<&Ru
         start: start_of(&recorder.command.times),
         end: run.map_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), |_| Duration::ZERO),
     };
-    Recording { stream: recorded.stream, origin: Origin::Enclosed(circumstances.into()), notes }
+    Recording {
+        stream: recorded.stream,
+        origin: Origin::Enclosed(circumstances.into()),
+        notes: notes.into_iter().map(Note::Other).collect(),
+    }
 }
 
 fn runnable(path: &Path) -> io::Result<()> {
@@ -211,9 +223,9 @@ impl Program {
         let SetUp { job, environment, times, dates } = self.set_up(isolation, &also, stopped)?;
         // Only now, since the set-up may make them.
         let arguments = iter::once(self.find(name)?.into()).chain(rest.iter().cloned()).collect();
-        let sandbox = Sandbox::sharing(&self.share, &self.root, also)?;
+        let sandbox = SharedPaths::sharing(&self.share, &self.root, also)?;
         let mark = self.mark.clone().or(self.no_marks.then(|| NO_LINE.into()));
-        let command = Command { arguments, environment, ignore: self.ignore.clone(), mark, times };
+        let command = ProgramCommand { arguments, environment, ignore: self.ignore.clone(), mark, times };
         Ok((job, new_recorder(command, dates, sandbox)?))
     }
 

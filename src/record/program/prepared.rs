@@ -9,9 +9,9 @@ use super::{
 };
 use crate::model::Image;
 use crate::ptrace::{TraceError, ptrace_available};
-use crate::record::{Circumstances, Recording};
-use crate::sandbox::{Isolation, Job, Sandbox};
-use crate::scheduler::{Command, Dates, Debugger, Options, Run, Schedule, dates_of};
+use crate::record::{ProgramFacts, Recording};
+use crate::sandbox::{Isolation, Job, SharedPaths};
+use crate::scheduler::{Dates, Debugger, ProgramCommand, Run, RunOptions, Schedule, dates_of};
 use std::{
     collections::BTreeSet,
     ffi::OsString,
@@ -27,22 +27,22 @@ use std::{
 
 /// Any number of threads can run it at once.
 #[derive(Clone)]
-pub struct Stage {
-    pub command: Command,
+pub struct PreparedProgram {
+    pub command: ProgramCommand,
     base: Image,
     dates: Dates,
-    sandbox: Sandbox,
+    sandbox: SharedPaths,
     /// Those of the usual schedule, once they have been needed.
     usual_loose_ends: OnceLock<BTreeSet<String>>,
 }
 
-pub struct Played {
+pub struct RecordedRun {
     /// Its stream holds the sites of the run's steps, and may have no operation.
     pub recording: Recording,
     pub run: Run,
 }
 
-impl Stage {
+impl PreparedProgram {
     /// Runs the set-up. Only the files that it leaves are kept, and no process, socket or FIFO.
     pub fn prepare(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Self, ProgramError> {
         let (job, Recorder { command, dates, sandbox, .. }) = program.prepare(isolation()?, stopped)?;
@@ -59,7 +59,7 @@ impl Stage {
     pub fn of(run: &Run, Recording { stream, origin, .. }: &Recording) -> Self {
         let base = Image::new(stream.base.clone());
         let sandbox =
-            Sandbox::new(Vec::new(), origin.circumstances().map(Circumstances::also_folders).unwrap_or_default());
+            SharedPaths::new(Vec::new(), origin.circumstances().map(ProgramFacts::also_folders).unwrap_or_default());
         Self { command: run.command.clone(), dates: dates_of(&base), base, sandbox, usual_loose_ends: OnceLock::new() }
     }
 
@@ -67,13 +67,13 @@ impl Stage {
     pub fn play(
         &self,
         schedule: &Schedule,
-        options: &Options,
+        options: &RunOptions,
         stopped: &dyn Fn() -> bool,
-    ) -> Result<Played, ProgramError> {
+    ) -> Result<RecordedRun, ProgramError> {
         let (mut job, recorder) = (Job::new(isolation()?, &self.base)?, self.recorder()?);
         let (recorded, run) =
             recorder.clone().schedule(&mut job, (schedule.clone(), options.clone(), None), stopped)?;
-        Ok(Played { recording: recording(&recorder, recorded, Some(&run)), run })
+        Ok(RecordedRun { recording: recording(&recorder, recorded, Some(&run)), run })
     }
 
     fn recorder(&self) -> Result<Recorder, ProgramError> {
@@ -82,9 +82,9 @@ impl Stage {
 
     /// Why a run that exits 0 is no pass: a fault killed one of its processes, or one had to be ended, and the usual
     /// schedule has no such thing.
-    pub fn doubt(&self, run: &Run, options: &Options, stopped: &dyn Fn() -> bool) -> Option<String> {
+    pub fn doubt(&self, run: &Run, options: &RunOptions, stopped: &dyn Fn() -> bool) -> Option<String> {
         let usual = || {
-            let options = Options { steps: false, stacks: false, ..options.clone() };
+            let options = RunOptions { steps: false, stacks: false, ..options.clone() };
             self.play(&Schedule::default(), &options, stopped).map(|it| it.run.loose_ends()).unwrap_or_default()
         };
         let mut loose_ends = run.loose_ends().into_iter().filter(|_| !run.preemptions.is_empty());
@@ -95,7 +95,7 @@ impl Stage {
     /// Plays up to a step, and calls `attach` with the arguments that make gdb connect. The run ends when that returns.
     pub fn debug<T>(
         &self,
-        (schedule, options): (&Schedule, &Options),
+        (schedule, options): (&Schedule, &RunOptions),
         step: u64,
         attach: impl FnOnce(&[OsString]) -> T,
     ) -> Result<T, ProgramError> {
@@ -112,7 +112,8 @@ impl Stage {
             commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
 
         let (recorder, left) = (self.recorder()?, &AtomicBool::new(false));
-        let direction = (schedule.clone(), Options { steps: false, stacks: false, ..options.clone() }, Some(debugger));
+        let direction =
+            (schedule.clone(), RunOptions { steps: false, stacks: false, ..options.clone() }, Some(debugger));
         thread::scope(|scope| {
             let playing = scope.spawn(move || recorder.schedule(&mut job, direction, &|| left.load(Ordering::Relaxed)));
             if arrival.recv().is_err() {

@@ -4,10 +4,10 @@
 
 use crate::model::Exit;
 use crate::ptrace::{
-    Call, Calls, DATE_CALLS, Entry, Guard, Handler, Layout, Leeway, Lent, Task, Timeline, TraceError, Tracer,
-    calls::TRACED, cannot, real_now,
+    Call, CallAction, Calls, DATE_CALLS, Handler, NewNames, RewrittenDeadline, StatLayout, Task, Timeline, TraceError,
+    Tracer, WriteGuard, calls::TRACED, cannot, real_now,
 };
-use crate::sandbox::{Environment, Job, Program};
+use crate::sandbox::{Environment, Invocation, Job};
 use libc::*;
 use nix::{
     errno::Errno,
@@ -41,42 +41,44 @@ struct Rehearsal {
     device: u64,
 }
 
-enum Pending {
-    Wait { since: i128, lent: Option<Lent> },
-    Status(u64, Layout),
+enum PendingRewrite {
+    Wait { since: i128, lent: Option<RewrittenDeadline> },
+    Status(u64, StatLayout),
 }
 
 impl Handler for Rehearsal {
-    type Pending = Pending;
+    type Pending = PendingRewrite;
 
     fn calls() -> Calls {
         static CALLS: LazyLock<Vec<c_long>> = LazyLock::new(|| [&TRACED[..], &DATE_CALLS, &WAITS, &OTHERS].concat());
         Calls::Only(&CALLS)
     }
 
-    fn enter(&mut self, task: Task, call: &Call) -> Entry<Pending> {
-        let wait = |lent| Pending::Wait { since: real_now(), lent };
-        match (call.number, self.timeline.enter(task, call).unwrap_or(Entry::Run)) {
+    fn enter(&mut self, task: Task, call: &Call) -> CallAction<PendingRewrite> {
+        let wait = |lent| PendingRewrite::Wait { since: real_now(), lent };
+        match (call.number, self.timeline.enter(task, call).unwrap_or(CallAction::Run)) {
             (libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat, _) => {
-                Entry::Await(Pending::Status(call.arguments[1], Layout::STAT))
+                CallAction::Await(PendingRewrite::Status(call.arguments[1], StatLayout::STAT))
             }
-            (libc::SYS_newfstatat, _) => Entry::Await(Pending::Status(call.arguments[2], Layout::STAT)),
-            (libc::SYS_statx, _) => Entry::Await(Pending::Status(call.arguments[4], Layout::STATX)),
-            (number, Entry::Run) if number == SYS_futex || WAITS.contains(&number) => Entry::Await(wait(None)),
+            (libc::SYS_newfstatat, _) => CallAction::Await(PendingRewrite::Status(call.arguments[2], StatLayout::STAT)),
+            (libc::SYS_statx, _) => CallAction::Await(PendingRewrite::Status(call.arguments[4], StatLayout::STATX)),
+            (number, CallAction::Run) if number == SYS_futex || WAITS.contains(&number) => {
+                CallAction::Await(wait(None))
+            }
             (_, entry) => entry.map(|lent| wait(Some(lent))),
         }
     }
 
     /// A task whose memory we cannot reach has been killed.
-    fn exit(&mut self, task: Task, call: &Call, pending: Pending, result: Result<u64, Errno>) {
+    fn exit(&mut self, task: Task, call: &Call, pending: PendingRewrite, result: Result<u64, Errno>) {
         match pending {
-            Pending::Wait { since, lent } => {
+            PendingRewrite::Wait { since, lent } => {
                 lent.map(|lent| lent.restore(task));
                 if result == Err(Errno::ETIMEDOUT) || result == Ok(0) && WAITS.contains(&call.number) {
                     self.timeline.waited(since);
                 }
             }
-            Pending::Status(address, layout) => {
+            PendingRewrite::Status(address, layout) => {
                 _ = result.and_then(|_| layout.steady(task, address, &self.timeline, self.device))
             }
         }
@@ -86,7 +88,7 @@ impl Handler for Rehearsal {
         let _ = task.hide_vdso();
     }
 
-    fn abandoned(&mut self, _: Task, _: &Call, _: Pending) {}
+    fn abandoned(&mut self, _: Task, _: &Call, _: PendingRewrite) {}
 
     /// The guard refuses it, which ends the rehearsal.
     fn foreign(&mut self, _: Task) {}
@@ -102,13 +104,13 @@ impl Job {
         timeline: Timeline,
         stopped: &dyn Fn() -> bool,
     ) -> Result<Option<Timeline>, TraceError> {
-        let guard = Arc::new(Guard::new(vec![self.scratch().into()], Leeway::Rehearsal));
+        let guard = Arc::new(WriteGuard::new(vec![self.scratch().into()], NewNames::Rehearsal));
         let command = CString::new(command).map_err(cannot("pass the command"))?;
         let null = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
         let (arguments, output) = (&[c"/bin/sh", c"-c", &command], null.as_fd());
         let device = nix::sys::stat::stat(&self.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev;
         let mut tracer = Tracer::new(Rehearsal { timeline, device }, Some(guard.clone()))?;
-        self.trace(&mut tracer, &Program { arguments, environment, output, errors: output, prepare: &|| Ok(()) })?;
+        self.trace(&mut tracer, &Invocation { arguments, environment, output, errors: output, prepare: &|| Ok(()) })?;
         while poll(&mut [PollFd::new(tracer.as_fd(), PollFlags::POLLIN)], 10u8) != Ok(1) {
             if stopped() {
                 return Err(TraceError::Stopped);

@@ -4,8 +4,8 @@ use super::{error::ProgramError, recorder::read_tree, settings::Program};
 use crate::files::{without_links, write_tree};
 use crate::model::{Exit, Image, Inode};
 use crate::ptrace::{Timeline, TraceError};
-use crate::sandbox::{Environment, Isolation, Job, Sandbox, UNTRACED, inherited_environment, place_of_also};
-use crate::scheduler::{Dates, Dating, Times};
+use crate::sandbox::{Environment, Isolation, Job, SharedPaths, UNTRACED, inherited_environment, place_of_also};
+use crate::scheduler::{Dates, MtimeRebase, Times};
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -32,7 +32,7 @@ impl Program {
         folders.dedup_by(|later, earlier| later.starts_with(earlier));
         let refusal = |folder: &PathBuf| match () {
             _ if isolation == Isolation::Folder => Some("there are no namespaces here"),
-            _ if !Sandbox::can_record(folder) => {
+            _ if !SharedPaths::can_record(folder) => {
                 Some("it is the kernel's, or holds all of /tmp; name a folder further down")
             }
             _ if folder.exists() && !folder.is_dir() => Some("it is a file; name its folder"),
@@ -57,7 +57,7 @@ impl Program {
             let timeline = if is_rehearsal { Timeline::for_set_up() } else { Timeline::real() };
             let job = self.job(isolation, also, &timeline)?;
             let (environment, undated) = (self.environment(&job), cannot("keep the times of the folder's files"));
-            let mut dating = Dating::begin(job.state_from_outside(), &timeline).map_err(&undated)?;
+            let mut dating = MtimeRebase::begin(job.state_from_outside(), &timeline).map_err(&undated)?;
             let (job, timeline) = match &self.setup {
                 Some(setup) if is_rehearsal => match job.rehearse(setup, &environment, timeline, stopped)? {
                     Some(timeline) => (job, timeline),
@@ -94,7 +94,7 @@ impl Program {
             return Ok(Job::new(isolation, &working)?);
         }
         let mut job = Job::new(isolation, &self.copy_of(None, timeline, false)?)?;
-        job.lay_out(&Sandbox::new(Vec::new(), also.into()));
+        job.lay_out(&SharedPaths::new(Vec::new(), also.into()));
         put(&working, &job.folders().working_from_outside())?;
         Ok(job)
     }

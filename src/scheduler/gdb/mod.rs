@@ -7,7 +7,7 @@ mod registers;
 mod traps;
 
 use crate::model::Exit;
-use crate::scheduler::{Halt, Scheduler, Witness, control::Stop, thread::State};
+use crate::scheduler::{Halt, Scheduler, StreamHandler, control::TaskStop, thread::State};
 use packets::{Connection, number};
 use std::{fs::File, os::unix::net::UnixListener, sync::mpsc::Sender};
 use traps::Traps;
@@ -26,10 +26,10 @@ pub struct Debugger {
 
 pub struct Stub {
     debugger: Debugger,
-    session: Option<Session>,
+    session: Option<GdbSession>,
 }
 
-struct Session {
+struct GdbSession {
     connection: Connection,
     process: usize,
     /// The thread whose registers gdb asks about, and the one that is to take a single instruction.
@@ -57,12 +57,12 @@ fn gdb_signal(signal: i32) -> u8 {
     }
 }
 
-impl<H: Witness> Scheduler<H> {
-    fn session(&mut self) -> Option<&mut Session> {
+impl<H: StreamHandler> Scheduler<H> {
+    fn session(&mut self) -> Option<&mut GdbSession> {
         self.stub.as_mut()?.session.as_mut()
     }
 
-    fn session_of(&mut self, index: usize) -> Option<&mut Session> {
+    fn session_of(&mut self, index: usize) -> Option<&mut GdbSession> {
         let process = self.threads[index].process;
         self.session().filter(|session| session.process == process)
     }
@@ -75,7 +75,7 @@ impl<H: Witness> Scheduler<H> {
             return Ok(());
         };
         stub.debugger.reached.send(()).map_err(|_| Halt::Stopped)?;
-        stub.session = Some(Session {
+        stub.session = Some(GdbSession {
             connection: Connection::new(stub.debugger.listener.accept()?.0),
             process: self.threads[index].process,
             selected: index,
@@ -89,7 +89,7 @@ impl<H: Witness> Scheduler<H> {
     }
 
     /// Traps are in place only meanwhile, so that neither the scheduler nor a new process ever sees one.
-    pub(super) fn run_own_code(&mut self, index: usize, mut signal: i32) -> Result<Stop, Halt> {
+    pub(super) fn run_own_code(&mut self, index: usize, mut signal: i32) -> Result<TaskStop, Halt> {
         let task = self.threads[index].task;
         loop {
             let Some(session) = self.session_of(index) else {
@@ -101,8 +101,8 @@ impl<H: Witness> Scheduler<H> {
             let stop = self.control.run(task, how, std::mem::take(&mut signal));
             let hit = armed.disarm(task);
             match (stop?, hit?) {
-                (Stop::Signal(libc::SIGTRAP), Some(reason)) => self.report(index, TRAP, &reason)?,
-                (Stop::Signal(libc::SIGTRAP), None) if stepping => self.report(index, TRAP, "")?,
+                (TaskStop::Signal(libc::SIGTRAP), Some(reason)) => self.report(index, TRAP, &reason)?,
+                (TaskStop::Signal(libc::SIGTRAP), None) if stepping => self.report(index, TRAP, "")?,
                 (stop, _) => return Ok(stop),
             }
         }

@@ -19,12 +19,12 @@ const WRITE: u64 = 2;
 #[derive(Default)]
 pub(super) struct Traps {
     breakpoints: BTreeSet<u64>,
-    watches: Vec<Watch>,
+    watches: Vec<Watchpoint>,
 }
 
 /// An aligned piece of what gdb watches.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Watch {
+struct Watchpoint {
     kind: u64,
     address: u64,
     length: u64,
@@ -34,7 +34,7 @@ pub(super) struct Armed {
     memory: File,
     /// The bytes that the breakpoints cover.
     covered: Vec<(u64, u8)>,
-    watches: Vec<Watch>,
+    watches: Vec<Watchpoint>,
 }
 
 /// Unlike a system call, this file can write to code.
@@ -56,12 +56,12 @@ pub(super) fn poke(task: Task, request: &str) -> Option<()> {
     memory(task).ok()?.write_all_at(&hex::decode(bytes).ok()?, numbers::<2>(range)?[0]).ok()
 }
 
-fn pieces([kind, mut address, length]: [u64; 3]) -> impl Iterator<Item = Watch> {
+fn pieces([kind, mut address, length]: [u64; 3]) -> impl Iterator<Item = Watchpoint> {
     let end = address.saturating_add(length);
     std::iter::from_fn(move || {
         let length = [8, 4, 2, 1].into_iter().find(|length| address % length == 0 && *length <= end - address)?;
         address += length;
-        Some(Watch { kind, address: address - length, length })
+        Some(Watchpoint { kind, address: address - length, length })
     })
 }
 
@@ -103,7 +103,7 @@ impl Traps {
                 covered.push((address, own[0]));
             }
         }
-        for (slot, Watch { kind, address, length }) in self.watches.iter().enumerate() {
+        for (slot, Watchpoint { kind, address, length }) in self.watches.iter().enumerate() {
             ptrace::write_user(task.0, debug_register(slot), *address as i64)?;
             let (access, size) = (if *kind == WRITE { 1 } else { 3 }, [0, 1, 3, 2][length.ilog2() as usize]);
             control |= 1 << (2 * slot) | (access | size << 2) << (16 + 4 * slot);

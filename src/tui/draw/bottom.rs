@@ -1,9 +1,9 @@
 //! The last line: hints or a typed line, and a notice over it.
 
-use crate::app::words::printable;
+use crate::text::words::printable;
 use crate::tui::{
     action, bindings,
-    explorer::{Explorer, Mode, Target},
+    explorer::{ClickTarget, Explorer, Mode},
     text,
     theme::Theme,
     typing::Typing,
@@ -30,7 +30,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
         let area = Rect { y: floor - height, height, ..area };
         frame.render_widget(Clear, area);
         frame.render_widget(Paragraph::new(lines.join("\n")).style(explorer.preferences.theme.notice), area);
-        explorer.targets.push((area, Target::Overlay));
+        explorer.targets.push((area, ClickTarget::Overlay));
     }
 }
 
@@ -68,7 +68,7 @@ fn hints(frame: &mut Frame, mut area: Rect, explorer: &mut Explorer) {
     for hint in hints.iter().chain(last) {
         let place = Rect { width: area.width.min(line(hint).width() as u16), ..area };
         frame.render_widget(line(hint), place);
-        explorer.targets.extend(action::binding(hint.0).map(|binding| (place, Target::Hint(binding.action))));
+        explorer.targets.extend(action::binding(hint.0).map(|binding| (place, ClickTarget::Hint(binding.action))));
         area = Rect { x: place.right(), width: area.width - place.width, ..area };
     }
 }

@@ -1,11 +1,13 @@
 //! All that is known of the selected stream, segment or state.
 
-use crate::app::{Rejudged, Standing, StateView, VerdictView, prefix_tree, words};
-use crate::model::{Conclusion, decimal::grouped};
-use crate::store::{Entry, Place, Status};
+use crate::inspect::{Rejudged, StateView, VerdictView};
+use crate::model::{Colour, Conclusion, decimal::grouped};
+use crate::report::{self, prefix_tree};
+use crate::store::{BookmarkPlace, Status, StreamEntry};
+use crate::text::words;
 use crate::tui::{
-    explorer::{Explorer, Level, Target},
-    page::Page,
+    explorer::{ClickTarget, Explorer, Level},
+    page::TextPage,
     text,
 };
 use ratatui::{
@@ -19,7 +21,7 @@ const RELATIVES: usize = 24;
 
 pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
     let theme = &explorer.preferences.theme;
-    let mut page = Page::new(theme, area);
+    let mut page = TextPage::new(theme, area);
     page.scroll_key = Some(explorer.preferences.keymap.way("details-down"));
     let view = explorer.segment_sight().map(|sight| &sight.view);
     let title = match (explorer.status(), explorer.level) {
@@ -41,7 +43,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
         }
     };
     page.draw(frame, &title, explorer.level == Level::Details, &mut explorer.scroll);
-    explorer.targets.push((area, Target::Panel(Level::Details)));
+    explorer.targets.push((area, ClickTarget::Panel(Level::Details)));
 }
 
 fn nothing(explorer: &Explorer) -> String {
@@ -53,22 +55,22 @@ fn nothing(explorer: &Explorer) -> String {
     }
 }
 
-fn conclusion(page: &mut Page, conclusion: Conclusion) {
+fn conclusion(page: &mut TextPage, conclusion: Conclusion) {
     let (sign, word) = words::conclusion(conclusion);
     page.add(&format!("{sign} "), word, page.theme.conclusion(conclusion));
 }
 
-fn consent(page: &mut Page, explorer: &Explorer) {
+fn consent(page: &mut TextPage, explorer: &Explorer) {
     if explorer.stream_sight().is_some_and(|sight| !sight.may_run) {
         let way = explorer.preferences.keymap.way("consent");
         page.add("", &format!("Its commands wait for your consent: {way}"), page.theme.notice);
     }
 }
 
-fn stream(page: &mut Page, status: &Status, explorer: &Explorer) {
+fn stream(page: &mut TextPage, status: &Status, explorer: &Explorer) {
     conclusion(page, status.entry.conclusion());
     consent(page, explorer);
-    words::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
+    report::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
     let all = explorer.streams.all.iter().map(|row| &*row.status);
     let mut family: Vec<_> = all.filter(|other| other.outlines[0].key == status.outlines[0].key).collect();
     let (count, own) = (family.len(), family.iter().position(|other| std::ptr::eq(*other, status)).unwrap_or(0));
@@ -82,7 +84,7 @@ fn stream(page: &mut Page, status: &Status, explorer: &Explorer) {
     }
 }
 
-fn segment(page: &mut Page, status: &Status, index: usize, view: Option<&StateView>) {
+fn segment(page: &mut TextPage, status: &Status, index: usize, view: Option<&StateView>) {
     let (outline, totals) = (&status.outlines[index], &status.tallies[index].totals);
     conclusion(page, totals.conclusion());
     page.labelled("from", &format!("state {}", grouped(&outline.first)));
@@ -94,9 +96,9 @@ fn segment(page: &mut Page, status: &Status, index: usize, view: Option<&StateVi
     view.mask.iter().enumerate().for_each(|(at, it)| page.add(&format!("#{at:<2} "), &it.purpose, page.theme.plain));
 }
 
-fn state(page: &mut Page, entry: &Entry, view: &StateView, explorer: &Explorer) {
+fn state(page: &mut TextPage, entry: &StreamEntry, view: &StateView, explorer: &Explorer) {
     let (theme, rejudged) = (page.theme, explorer.rejudged.as_ref());
-    if let Some(note) = explorer.note_at(&Place::State(view.state.clone())) {
+    if let Some(note) = explorer.note_at(&BookmarkPlace::State(view.state.clone())) {
         page.add("★ ", if note.is_empty() { "bookmarked" } else { note }, theme.mark);
     }
     match rejudged {
@@ -117,7 +119,7 @@ fn state(page: &mut Page, entry: &Entry, view: &StateView, explorer: &Explorer) 
         page.heading("output");
         output.lines().for_each(|line| page.add("", line, theme.plain));
     }
-    if view.verdict.verdict != Standing::Unjudged {
+    if view.verdict.verdict != Colour::Unjudged {
         page.heading(&theme.ours("oracle bits (✗ set, - clear)"));
         for bit in &entry.profile.bits {
             let set = view.verdict.oracle_bits.contains(&bit.name) || view.verdict.allowed_bits.contains(&bit.name);
@@ -127,7 +129,7 @@ fn state(page: &mut Page, entry: &Entry, view: &StateView, explorer: &Explorer) 
     }
 }
 
-fn operations(page: &mut Page, view: &StateView, filter: &str) {
+fn operations(page: &mut TextPage, view: &StateView, filter: &str) {
     let filtered = if filter.is_empty() { String::new() } else { format!(", those with /{filter}") };
     page.heading(&(words::count(view.mask.len(), "pending operation") + &filtered));
     for (at, landed) in view.mask.iter().enumerate() {
@@ -141,25 +143,25 @@ fn operations(page: &mut Page, view: &StateView, filter: &str) {
     }
 }
 
-fn verdict(page: &mut Page, view: &VerdictView, red_bits: &[String], allowed_bits: &[String]) {
+fn verdict(page: &mut TextPage, view: &VerdictView, red_bits: &[String], allowed_bits: &[String]) {
     let (theme, word) = (page.theme, words::standing(view.verdict).1);
     let sign = theme.standing(view.verdict);
     page.lines.push(Line::styled(format!("{sign} {word}"), sign.style));
     view.reason.iter().for_each(|reason| page.add("", reason, theme.plain));
-    if view.verdict != Standing::Unjudged {
+    if view.verdict != Colour::Unjudged {
         view.recoveries.iter().for_each(|it| page.add("", &format!("{}: {}", it.name, it.outcome), theme.plain));
     }
     red_bits.iter().for_each(|bit| page.add("✗ ", bit, theme.red));
     allowed_bits.iter().for_each(|bit| page.add("allowed ", bit, theme.plain));
 }
 
-fn side_by_side(page: &mut Page, entry: &Entry, rejudged: &Rejudged) {
+fn side_by_side(page: &mut TextPage, entry: &StreamEntry, rejudged: &Rejudged) {
     let (theme, width) = (page.theme, page.width.saturating_sub(1) / 2);
     let conclusion =
         if rejudged.agrees { Conclusion::Green } else { rejudged.conclusion().max(Conclusion::Incomplete) };
     page.add("", rejudged.agreement(), theme.conclusion(conclusion));
     let column = |title: String, view: &VerdictView| {
-        let mut column = Page::new(theme, Rect::ZERO);
+        let mut column = TextPage::new(theme, Rect::ZERO);
         column.width = width;
         column.heading(&title);
         verdict(&mut column, view, &view.oracle_bits, &view.allowed_bits);

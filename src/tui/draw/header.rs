@@ -1,11 +1,12 @@
 //! Where the cursor is, and how judging goes.
 
-use crate::app::words::{self, printable};
 use crate::model::decimal;
-use crate::store::Entry;
+use crate::report;
+use crate::store::StreamEntry;
+use crate::text::words::{self, printable};
 use crate::tui::{
     explorer::{Explorer, Level},
-    screens::runs::Runs,
+    screens::runs::RunsScreen,
     theme::Theme,
 };
 use ratatui::{
@@ -34,14 +35,14 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     };
     let (entry, totals, rate) = (&status.entry, &status.entry.totals, &explorer.meter.per_second());
     let adapter = printable(&format!("{} on {}", entry.profile.backend, entry.profile.adapter));
-    let figures = running.then(|| format!("  {} {}", words::live_rate(entry, rate), explorer.meter.sparkline(theme)));
+    let figures = running.then(|| format!("  {} {}", report::live_rate(entry, rate), explorer.meter.sparkline(theme)));
     let figures = Line::from(figures.unwrap_or_default());
     let widths = [Constraint::Fill(1), Constraint::Length(figures.width() as u16)];
     let [left, right] = Layout::horizontal(widths).areas(speed);
     frame.render_widget(Line::from(adapter), left);
     frame.render_widget(figures, right);
 
-    let (percent, states) = (words::percent_judged(totals), decimal::short(&totals.states));
+    let (percent, states) = (report::percent_judged(totals), decimal::short(&totals.states));
     let label =
         format!("{} {percent}% of {states} states, {}", theme.fit(&entry.name, 26).trim_end(), phase(explorer, entry));
     let [filled, unfilled] = ["━", "─"].map(|sign| theme.ours(sign));
@@ -50,7 +51,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     frame.render_widget(gauge.filled_style(theme.focus).unfilled_style(theme.quiet), progress);
 }
 
-fn of_runs(runs: &Runs, theme: &Theme, width: usize) -> Vec<Line<'static>> {
+fn of_runs(runs: &RunsScreen, theme: &Theme, width: usize) -> Vec<Line<'static>> {
     let (crumbs, entry) = runs.heading();
     let crumbs = theme.fit(&crumbs.join(&theme.ours(" › ")), width.saturating_sub(TITLE.len()));
     let about = entry.map(|entry| {
@@ -61,7 +62,7 @@ fn of_runs(runs: &Runs, theme: &Theme, width: usize) -> Vec<Line<'static>> {
     [Line::from(vec![Span::styled(TITLE, theme.heading), crumbs.into()])].into_iter().chain(about).collect()
 }
 
-fn phase(explorer: &Explorer, entry: &Entry) -> String {
+fn phase(explorer: &Explorer, entry: &StreamEntry) -> String {
     let snapshot = &explorer.snapshot;
     let whole = entry.totals.judged() == entry.totals.states || entry.bound_covered;
     let phase = match &explorer.run {
@@ -69,7 +70,7 @@ fn phase(explorer: &Explorer, entry: &Entry) -> String {
         None if whole => "done".into(),
         None => format!("stopped; {} goes on", explorer.preferences.keymap.way("resume")),
         Some(run) if run.is_paused() => "paused".into(),
-        Some(_) if snapshot.judging => words::left(entry, &explorer.meter.per_second()),
+        Some(_) if snapshot.judging => report::left(entry, &explorer.meter.per_second()),
         Some(_) => "recording".into(),
     };
     match (snapshot.waiting, &explorer.run) {

@@ -1,10 +1,11 @@
 //! The lists of streams, segments and states. Only the rows on the screen are ever made.
 
-use crate::app::words;
 use crate::model::{Conclusion, decimal};
-use crate::store::Place;
+use crate::report;
+use crate::store::BookmarkPlace;
+use crate::text::words;
 use crate::tui::{
-    explorer::{Explorer, Level, Target},
+    explorer::{ClickTarget, Explorer, Level},
     text,
     theme::Theme,
 };
@@ -20,35 +21,35 @@ use unicode_width::UnicodeWidthStr;
 const TEXT_WIDTH: usize = 27;
 
 /// Each list gives the targets that it has drawn.
-pub type Targets = Vec<(Rect, Target)>;
+pub type Targets = Vec<(Rect, ClickTarget)>;
 
 pub fn streams(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
     let (theme, shown) = (&explorer.preferences.theme, &explorer.streams.shown);
-    List::of(explorer, Level::Streams, explorer.streams.at, shown.len()).draw(frame, area, |at| {
+    ListPanel::of(explorer, Level::Streams, explorer.streams.at, shown.len()).draw(frame, area, |at| {
         let (entry, totals) = (&shown[at].status.entry, &shown[at].status.entry.totals);
-        let unfinished = (totals.judged() != totals.states).then(|| format!(" {}%", words::percent_judged(totals)));
+        let unfinished = (totals.judged() != totals.states).then(|| format!(" {}%", report::percent_judged(totals)));
         let remarks = [(entry.imported, " (imported)"), (!shown[at].latest, " (old)")];
         let tail = unfinished.unwrap_or_default() + remarks.iter().rfind(|it| it.0).map_or("", |it| it.1);
         let text = format!(" {}{tail}", theme.fit(&entry.name, TEXT_WIDTH - tail.len()));
-        (vec![theme.verdict(entry.conclusion()), text.into()], Target::Stream(at))
+        (vec![theme.verdict(entry.conclusion()), text.into()], ClickTarget::Stream(at))
     })
 }
 
 pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
     let (Some(status), shown) = (explorer.status(), explorer.shown_segments()) else { return Vec::new() };
     let selected = shown.partition_point(|at| *at < explorer.segment());
-    List::of(explorer, Level::Segments, selected, shown.len()).draw(frame, area, |row| {
+    ListPanel::of(explorer, Level::Segments, selected, shown.len()).draw(frame, area, |row| {
         let at = shown[row];
         let (outline, totals) = (&status.outlines[at], &status.tallies[at].totals);
         let (operations, states) = (outline.operations, decimal::short(&outline.states));
         let tail = match totals.conclusion() {
             Conclusion::Red => format!("{} red", text::percent(&totals.red, &totals.states)),
-            Conclusion::Incomplete => format!("{}%", words::percent_judged(totals)),
+            Conclusion::Incomplete => format!("{}%", report::percent_judged(totals)),
             _ => String::new(),
         };
         let text = format!(" {:<TEXT_WIDTH$}", format!("{at:<3} {operations:>2} ops {states:>6} {tail:>9}"));
         let spans = vec![explorer.preferences.theme.verdict(totals.conclusion()), text.into()];
-        (spans, Target::Row(Level::Segments, outline.first.clone()))
+        (spans, ClickTarget::Row(Level::Segments, outline.first.clone()))
     })
 }
 
@@ -56,39 +57,44 @@ pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
     let (theme, rows) = (&explorer.preferences.theme, explorer.segment_sight().map_or(&[][..], |sight| &sight.rows));
     let selected = rows.partition_point(|row| row.state < explorer.state);
     let width = rows.last().map_or(0, |row| theme.number(&row.state, 14).width());
-    List::of(explorer, Level::States, selected, rows.len()).draw(frame, area, |at| {
+    ListPanel::of(explorer, Level::States, selected, rows.len()).draw(frame, area, |at| {
         let row = &rows[at];
-        let noted = explorer.note_at(&Place::State(row.state.clone())).is_some();
+        let noted = explorer.note_at(&BookmarkPlace::State(row.state.clone())).is_some();
         let star = if noted { Span::styled(theme.ours("★"), theme.mark) } else { " ".into() };
         let mask: String = row.fates.iter().take(TEXT_WIDTH).map(|fate| words::fate(*fate).0).collect();
         let mask = theme.clip(&theme.ours(&mask), TEXT_WIDTH - 1 - width);
         let text = format!("{:>width$} {mask}", theme.number(&row.state, 14));
         let spans = vec![theme.standing(row.verdict), star, text.into()];
-        (spans, Target::Row(Level::States, row.state.clone()))
+        (spans, ClickTarget::Row(Level::States, row.state.clone()))
     })
 }
 
-pub struct List<'a> {
+pub struct ListPanel<'a> {
     pub theme: &'a Theme,
     pub title: String,
     pub focused: bool,
     pub selected: usize,
     pub length: usize,
     /// What lies behind the rows.
-    pub behind: Target,
+    pub behind: ClickTarget,
 }
 
-impl<'a> List<'a> {
+impl<'a> ListPanel<'a> {
     fn of(explorer: &'a Explorer, level: Level, selected: usize, length: usize) -> Self {
         let (theme, name) = (&explorer.preferences.theme, ["streams", "segments", "states"][level as usize]);
         let title = match &explorer.filters[level as usize] {
             filter if filter.is_empty() || level == Level::States => name.into(),
             filter => format!("{name} /{}", theme.clip(filter, 14).trim_end()),
         };
-        Self { theme, title, focused: explorer.level == level, selected, length, behind: Target::Panel(level) }
+        Self { theme, title, focused: explorer.level == level, selected, length, behind: ClickTarget::Panel(level) }
     }
 
-    pub fn draw(self, frame: &mut Frame, area: Rect, row: impl Fn(usize) -> (Vec<Span<'static>>, Target)) -> Targets {
+    pub fn draw(
+        self,
+        frame: &mut Frame,
+        area: Rect,
+        row: impl Fn(usize) -> (Vec<Span<'static>>, ClickTarget),
+    ) -> Targets {
         let (theme, inside) = (self.theme, area.inner(Margin::new(1, 1)));
         let (mut lines, mut targets) = (Vec::new(), vec![(area, self.behind)]);
         for (at, place) in text::window(self.selected, self.length, inside.height.into()).zip(inside.rows()) {

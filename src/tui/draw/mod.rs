@@ -6,7 +6,7 @@ mod header;
 mod lists;
 mod overlays;
 
-use crate::tui::explorer::{Explorer, Level, Target};
+use crate::tui::explorer::{ClickTarget, Explorer, Level};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -26,11 +26,11 @@ pub fn all(frame: &mut Frame, explorer: &mut Explorer) {
     match (&mut explorer.runs, explorer.screens.last_mut()) {
         (Some(runs), _) => {
             runs.draw(frame, body, &explorer.preferences.theme);
-            explorer.targets.push((body, Target::Runs));
+            explorer.targets.push((body, ClickTarget::Runs));
         }
         (_, Some(screen)) => {
             screen.draw(frame, body, &explorer.preferences.theme);
-            explorer.targets.push((body, Target::Screen));
+            explorer.targets.push((body, ClickTarget::Screen));
         }
         _ => columns(frame, body, explorer),
     }

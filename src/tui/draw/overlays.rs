@@ -1,14 +1,13 @@
 //! What opens over the body: the help, the palette, the bookmarks, and commands that want consent.
 
-use super::lists::List;
-use crate::app::sharing::command_lines;
-use crate::store::Place;
+use super::lists::ListPanel;
+use crate::store::{BookmarkPlace, command_lines};
 use crate::tui::{
-    action::Binding,
+    action::KeyBinding,
     bindings,
-    explorer::{Explorer, Mode, Purpose, Target},
+    explorer::{ClickTarget, Explorer, Mode, Prompt},
     keys::Keymap,
-    page::Page,
+    page::TextPage,
 };
 use ratatui::{
     Frame,
@@ -26,14 +25,14 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
     let width = usize::from(area.width.saturating_sub(3));
     let list = |title: &str, selected: usize, length: usize| {
         let selected = selected.min(length.saturating_sub(1));
-        List { theme, title: title.into(), focused: true, selected, length, behind: Target::Overlay }
+        ListPanel { theme, title: title.into(), focused: true, selected, length, behind: ClickTarget::Overlay }
     };
     let low = |rows: usize| {
         let height = (rows + 2).min(area.height.into()) as u16;
         Rect { y: area.bottom() - height, height, ..area }
     };
     let targets = match &explorer.mode {
-        Mode::Typing(Purpose::Palette, line, at) => {
+        Mode::Typing(Prompt::Palette, line, at) => {
             let choices = explorer.choices(&line.text());
             let area = clear(frame, low(choices.len()));
             list("palette", *at, choices.len()).draw(frame, area, |at| {
@@ -41,7 +40,7 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
                 let name = Span::styled(theme.clip(&choice.name, 19), theme.heading);
                 let meaning = theme.clip(&choice.meaning, width.saturating_sub(28));
                 let rest = format!("{meaning} {}", theme.clip(keys.first().map_or("", String::as_str), 8));
-                (vec![name, rest.into()], Target::Choice(at))
+                (vec![name, rest.into()], ClickTarget::Choice(at))
             })
         }
         Mode::Bookmarks(at) => {
@@ -49,24 +48,24 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
             let area = clear(frame, low(bookmarks.len()));
             list("bookmarks", *at, bookmarks.len()).draw(frame, area, |at| {
                 let place = match &bookmarks[at].place {
-                    Place::State(state) => format!("state {:<16}", theme.number(state, 15)),
+                    BookmarkPlace::State(state) => format!("state {:<16}", theme.number(state, 15)),
                     other => other.to_string(),
                 };
                 let (place, note) = (Span::styled(place, theme.mark), &bookmarks[at].note);
-                (vec![place, theme.clip(note, width.saturating_sub(22)).into()], Target::Choice(at))
+                (vec![place, theme.clip(note, width.saturating_sub(22)).into()], ClickTarget::Choice(at))
             })
         }
         _ => Vec::new(),
     };
     explorer.targets.extend(targets);
 
-    let mut page = Page::new(theme, area);
+    let mut page = TextPage::new(theme, area);
     let (title, scroll) = match &mut explorer.mode {
         Mode::Help(scroll) => {
             help(&mut page, keymap, screen);
             ("help", scroll)
         }
-        Mode::Typing(Purpose::Consent(status, shown), _, scroll) => {
+        Mode::Typing(Prompt::Consent(status, shown), _, scroll) => {
             let warning = "These commands came with an imported file. They would run on this machine with all your \
                            rights, in a copy of a state whose files came with it too.";
             page.add("", warning, theme.notice);
@@ -83,7 +82,7 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
     };
     frame.render_widget(Clear, body);
     page.draw(frame, title, true, scroll);
-    explorer.targets.push((area, Target::Overlay));
+    explorer.targets.push((area, ClickTarget::Overlay));
 }
 
 /// A wide character that started just left of the area would hide its border.
@@ -93,7 +92,7 @@ fn clear(frame: &mut Frame, area: Rect) -> Rect {
 }
 
 /// The keys of the screen that is open come first, and those of the other screens last.
-fn help(page: &mut Page, keymap: &Keymap, screen: Option<&str>) {
+fn help(page: &mut TextPage, keymap: &Keymap, screen: Option<&str>) {
     let plain = page.theme.plain;
     for legend in [
         "✓ green  ✗ red  ◐ incomplete  ◇ bounded  ? unjudged  ★ bookmark",
@@ -101,7 +100,7 @@ fn help(page: &mut Page, keymap: &Keymap, screen: Option<&str>) {
     ] {
         page.add(" ", &page.theme.ours(legend), plain);
     }
-    let mut all: Vec<&Binding> = bindings().collect();
+    let mut all: Vec<&KeyBinding> = bindings().collect();
     all.sort_by_key(|binding| binding.screen.map_or((1, ""), |own| (if Some(own) == screen { 0 } else { 2 }, own)));
     for group in all.chunk_by(|a, b| a.screen == b.screen) {
         page.heading(&group[0].screen.map_or("everywhere".into(), |screen| format!("on the {screen} screen")));

@@ -2,8 +2,8 @@
 //!
 //! Nothing waits for a judge. Keys that move through the lists need nothing read, and wait only behind others.
 
-use super::{Desk, Explorer, mode::Mode};
-use crate::tui::{Action, Key, screens::runs::View};
+use super::{Explorer, WorkerRole, mode::Mode};
+use crate::tui::{Key, UserAction, screens::runs::RunsView};
 use crossterm::event::Event;
 
 impl Explorer {
@@ -12,7 +12,7 @@ impl Explorer {
             return self.quitting = true;
         }
         // The user has given up on a slow screen, and so on the keys that were meant for it.
-        if self.is_screen_loading() && matches!(self.action_of(&event), Some(Action::Back | Action::Quit)) {
+        if self.is_screen_loading() && matches!(self.action_of(&event), Some(UserAction::Back | UserAction::Quit)) {
             self.ahead.clear();
         }
         self.ahead.push_back(event);
@@ -31,26 +31,28 @@ impl Explorer {
         let (action, amending) = (self.action_of(event), self.chores.open > 0);
         match action {
             _ if self.jumping => true,
-            Some(Action::Quit) => false,
+            Some(UserAction::Quit) => false,
             _ if !self.streams.loaded && amending => true,
-            Some(Action::Back) => false,
+            Some(UserAction::Back) => false,
             _ if self.is_screen_loading() => event.is_key() && matches!(self.mode, Mode::Browsing),
-            Some(Action::Bookmark | Action::Bookmarks | Action::Remove) => amending || self.is_busy(Desk::Cursor),
+            Some(UserAction::Bookmark | UserAction::Bookmarks | UserAction::Remove) => {
+                amending || self.is_busy(WorkerRole::Cursor)
+            }
             // Consent may be on its way to the store.
-            Some(Action::Rejudge) => amending && self.status().is_some_and(|status| status.entry.imported),
+            Some(UserAction::Rejudge) => amending && self.status().is_some_and(|status| status.entry.imported),
             _ => false,
         }
     }
 
     fn is_screen_loading(&self) -> bool {
-        let no_trail = self.runs.as_ref().is_some_and(|runs| runs.view != View::List && runs.trail.is_none());
-        self.screen_unanswered && self.is_busy(Desk::ScreenRead)
-            || no_trail && self.is_busy(Desk::Trail)
-            || self.is_busy(Desk::Runs)
+        let no_trail = self.runs.as_ref().is_some_and(|runs| runs.view != RunsView::List && runs.trail.is_none());
+        self.screen_unanswered && self.is_busy(WorkerRole::ScreenRead)
+            || no_trail && self.is_busy(WorkerRole::Trail)
+            || self.is_busy(WorkerRole::Runs)
     }
 
     /// None unless it is a key, and the lists or a screen have the keyboard.
-    fn action_of(&self, event: &Event) -> Option<Action> {
+    fn action_of(&self, event: &Event) -> Option<UserAction> {
         let key = event.as_key_event().filter(|_| matches!(self.mode, Mode::Browsing))?;
         self.preferences.keymap.action(key.into(), self.screen_name())
     }

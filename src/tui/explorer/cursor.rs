@@ -1,10 +1,11 @@
 //! Moves the cursor through streams, segments and states, and loads what is under it.
 
-use super::{Desk, Explorer, input::Target};
-use crate::app::{Direction, Opened, Standing, StateRow, StateView, words};
-use crate::model::{Count, Digest};
-use crate::store::{Bookmark, Status};
-use crate::tui::{Action, text};
+use super::{Explorer, WorkerRole, input::ClickTarget};
+use crate::inspect::{Direction, StateRow, StateView};
+use crate::model::{Colour, Count, Digest};
+use crate::store::{Bookmark, Status, StoredStream};
+use crate::text::words;
+use crate::tui::{UserAction, text};
 use anyhow::{Context, Result};
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ impl Level {
 }
 
 /// A state, and those around it.
-pub struct Sight {
+pub struct StateWindow {
     pub stream: Digest,
     pub view: StateView,
     pub rows: Vec<StateRow>,
@@ -34,8 +35,8 @@ pub struct Sight {
     partial: bool,
 }
 
-impl Sight {
-    fn of(opened: &Opened, state: &Count) -> Result<Self> {
+impl StateWindow {
+    fn of(opened: &StoredStream, state: &Count) -> Result<Self> {
         let view = opened.state(state)?;
         let before = (state - &opened.status.outlines[view.segment].first).min(WINDOW.into());
         Ok(Self {
@@ -61,12 +62,12 @@ impl Explorer {
     }
 
     /// What has been loaded of the selected stream.
-    pub fn stream_sight(&self) -> Option<&Sight> {
+    pub fn stream_sight(&self) -> Option<&StateWindow> {
         let id = self.status()?.entry.id;
         self.sight.as_ref().filter(|sight| sight.stream == id)
     }
 
-    pub fn segment_sight(&self) -> Option<&Sight> {
+    pub fn segment_sight(&self) -> Option<&StateWindow> {
         self.stream_sight().filter(|sight| sight.view.segment == self.segment())
     }
 
@@ -75,7 +76,7 @@ impl Explorer {
         self.complete();
     }
 
-    pub(super) fn step(&mut self, level: Level, action: Action) {
+    pub(super) fn step(&mut self, level: Level, action: UserAction) {
         let Some(status) = self.status().cloned() else { return };
         let (segment, to) = (self.segment(), |at, length| text::step(at, action, length).unwrap_or(at));
         let outline = &status.outlines[segment];
@@ -88,9 +89,9 @@ impl Explorer {
             }
             Level::Details => self.scroll = to(self.scroll, usize::MAX),
             Level::States => self.go(match action {
-                Action::Step(by @ 0..) => (&self.state + by.unsigned_abs()).min(&status.entry.totals.states - 1u32),
-                Action::Step(by) => self.state.clone().max(by.unsigned_abs().into()) - by.unsigned_abs(),
-                Action::Last => &outline.first + &outline.states - 1u32,
+                UserAction::Step(by @ 0..) => (&self.state + by.unsigned_abs()).min(&status.entry.totals.states - 1u32),
+                UserAction::Step(by) => self.state.clone().max(by.unsigned_abs().into()) - by.unsigned_abs(),
+                UserAction::Last => &outline.first + &outline.states - 1u32,
                 _ => outline.first.clone(),
             }),
         }
@@ -99,7 +100,7 @@ impl Explorer {
     /// The open screens and the drawn rows are about the stream that it leaves.
     pub(super) fn select(&mut self, stream: usize) {
         self.streams.at = stream;
-        self.targets.retain(|(_, target)| !matches!(target, Target::Row(..)));
+        self.targets.retain(|(_, target)| !matches!(target, ClickTarget::Row(..)));
         self.close_screens(0);
         self.go(Count::ZERO);
     }
@@ -159,11 +160,11 @@ impl Explorer {
     }
 
     /// Goes to a state that has first to be found.
-    pub(super) fn jump(&mut self, find: impl FnOnce(&Opened) -> Result<Count> + Send + 'static) {
+    pub(super) fn jump(&mut self, find: impl FnOnce(&StoredStream) -> Result<Count> + Send + 'static) {
         self.jumping = true;
         self.ask(
-            Desk::Cursor,
-            |opened, _| Sight::of(opened, &find(opened)?),
+            WorkerRole::Cursor,
+            |opened, _| StateWindow::of(opened, &find(opened)?),
             |this, sight| {
                 this.jumping = false;
                 match &sight {
@@ -185,7 +186,7 @@ impl Explorer {
         (self.level, self.scroll) = (self.level.max(Level::States), 0);
         self.say(&waiting);
         self.ask(
-            Desk::Judge,
+            WorkerRole::Judge,
             move |opened, stop| opened.rejudge(&state, stop),
             move |this, rejudged| {
                 this.notice.take_if(|notice| *notice == waiting);
@@ -198,22 +199,22 @@ impl Explorer {
     pub(super) fn look(&mut self) {
         let state = self.state.clone();
         if !self.jumping {
-            self.ask(Desk::Cursor, move |opened, _| Sight::of(opened, &state), Self::see);
+            self.ask(WorkerRole::Cursor, move |opened, _| StateWindow::of(opened, &state), Self::see);
         }
     }
 
     fn place(&mut self, state: Count) {
         (self.state, self.rejudged, self.scroll) = (state, None, 0);
-        self.worker(Desk::Judge).cancel();
+        self.worker(WorkerRole::Judge).cancel();
         self.load_screen();
     }
 
-    fn see(&mut self, sight: Result<Sight>) {
+    fn see(&mut self, sight: Result<StateWindow>) {
         let Ok(mut sight) = sight.inspect_err(|error| self.complain(error)) else { return };
         // A verdict can be withdrawn but never changes, so while it is there, what a judge has added to it stands.
         if let Some(old) = self.sight.take()
             && (old.stream, &old.view.state, old.may_run) == (sight.stream, &sight.view.state, sight.may_run)
-            && ![old.view.verdict.verdict, sight.view.verdict.verdict].contains(&Standing::Unjudged)
+            && ![old.view.verdict.verdict, sight.view.verdict.verdict].contains(&Colour::Unjudged)
         {
             (sight.view, sight.partial) = (old.view, old.partial);
         }
@@ -222,11 +223,11 @@ impl Explorer {
     }
 
     pub(super) fn complete(&mut self) {
-        let idle = self.level >= Level::States && self.screens.is_empty() && !self.is_busy(Desk::Judge);
+        let idle = self.level >= Level::States && self.screens.is_empty() && !self.is_busy(WorkerRole::Judge);
         let partial = self.segment_sight().filter(|sight| idle && sight.partial && sight.view.state == self.state);
         let Some(mut view) = partial.map(|sight| sight.view.clone()) else { return };
         self.ask(
-            Desk::Judge,
+            WorkerRole::Judge,
             |opened, stop| opened.complete(&mut view, stop).map(|()| view),
             |this, view| match (view, &mut this.sight) {
                 (Ok(view), Some(sight)) if sight.view.state == view.state => {

@@ -11,24 +11,26 @@ mod stack;
 mod streams;
 
 pub use cursor::Level;
-pub use input::Target;
-pub use mode::{Mode, Purpose};
+pub use input::ClickTarget;
+pub use mode::{Mode, Prompt};
 
-use crate::app::{Opened, Rejudged, Request, Session};
-use crate::judge::Stop;
+use crate::app::Session;
+use crate::inspect::Rejudged;
 use crate::model::Count;
 use crate::pipeline::{Pipeline, Snapshot};
-use crate::store::{Status, Store};
+use crate::request::Request;
+use crate::search::Stop;
+use crate::store::{Status, Store, StoredStream};
 use crate::tui::{
     Preferences, Screen, draw,
     meter::Meter,
-    screen::{self, Work},
-    screens::runs::Runs,
-    worker::{Chores, Message, Question, Task, Then, Worker},
+    screen::{self, StreamQuestion},
+    screens::runs::RunsScreen,
+    worker::{Continuation, Message, Question, QuestionThread, QuestionWork, StoreThread},
 };
 use anyhow::{Error, Result};
 use crossterm::event::Event;
-use cursor::Sight;
+use cursor::StateWindow;
 use ratatui::{Frame, layout::Rect};
 use std::{
     collections::VecDeque,
@@ -42,11 +44,11 @@ use streams::Streams;
 const QUEUE: usize = 256;
 
 /// Reads a typed command line. It is the command line's own grammar, which this module may not import.
-pub type Grammar = Arc<dyn Fn(&str) -> Result<Vec<Request>> + Send + Sync>;
+pub type CommandParser = Arc<dyn Fn(&str) -> Result<Vec<Request>> + Send + Sync>;
 
 /// A worker each, so that a slow question of one kind holds up no other.
 #[derive(Clone, Copy)]
-enum Desk {
+enum WorkerRole {
     Cursor,
     Judge,
     ScreenRead,
@@ -70,7 +72,7 @@ pub struct Explorer {
     pub(super) filters: [String; 3],
     /// The first line of the details that is shown.
     pub(super) scroll: usize,
-    pub(super) sight: Option<Sight>,
+    pub(super) sight: Option<StateWindow>,
     pub(super) rejudged: Option<Rejudged>,
     /// The cursor is on its way to a state that has first to be found.
     jumping: bool,
@@ -81,11 +83,11 @@ pub struct Explorer {
     pub(super) screens: Vec<Box<dyn Screen>>,
     /// The top screen has read nothing since it was told to load.
     screen_unanswered: bool,
-    pub(super) runs: Option<Runs>,
+    pub(super) runs: Option<RunsScreen>,
     pub(super) mode: Mode,
     pub(super) notice: Option<String>,
     /// What a click reaches in the last frame, the topmost last.
-    pub(super) targets: Vec<(Rect, Target)>,
+    pub(super) targets: Vec<(Rect, ClickTarget)>,
     copied: Option<String>,
     quitting: bool,
 
@@ -99,17 +101,17 @@ pub struct Explorer {
     /// The selection goes to the run's first stream, since no key has been pressed meanwhile.
     following: bool,
     last_line: String,
-    grammar: Grammar,
+    grammar: CommandParser,
 
     store: Arc<Store>,
     store_path: PathBuf,
     serial: u64,
-    workers: [Worker; 7],
-    chores: Chores,
+    workers: [QuestionThread; 7],
+    chores: StoreThread,
 }
 
 impl Explorer {
-    pub fn new(session: Session, store: Arc<Store>, preferences: Preferences, grammar: Grammar) -> Self {
+    pub fn new(session: Session, store: Arc<Store>, preferences: Preferences, grammar: CommandParser) -> Self {
         let (sender, messages) = mpsc::sync_channel(QUEUE);
         let mut explorer = Self {
             messages,
@@ -143,8 +145,8 @@ impl Explorer {
             store,
             store_path: session.path().into(),
             serial: 0,
-            workers: std::array::from_fn(|_| Worker::new(sender.clone())),
-            chores: Chores::new(session, sender.clone()),
+            workers: std::array::from_fn(|_| QuestionThread::new(sender.clone())),
+            chores: StoreThread::new(session, sender.clone()),
             sender,
         };
         explorer.list();
@@ -181,7 +183,7 @@ impl Explorer {
 
     /// Whether an answer from the background is still to come.
     pub fn is_waiting(&self) -> bool {
-        self.chores.open > 0 || self.workers.iter().any(Worker::is_busy)
+        self.chores.open > 0 || self.workers.iter().any(QuestionThread::is_busy)
     }
 
     pub fn is_quitting(&self) -> bool {
@@ -209,40 +211,40 @@ impl Explorer {
     /// Asks about the selected stream.
     fn ask<T: Send + 'static>(
         &mut self,
-        desk: Desk,
-        work: impl FnOnce(&Opened, &Stop) -> Result<T> + Send + 'static,
+        desk: WorkerRole,
+        work: impl FnOnce(&StoredStream, &Stop) -> Result<T> + Send + 'static,
         then: impl FnOnce(&mut Self, Result<T>) + 'static,
     ) {
         self.ask_boxed(desk, screen::boxed(work), Box::new(|explorer, answer| then(explorer, screen::typed(answer))));
     }
 
-    fn ask_boxed(&mut self, desk: Desk, work: Work, then: Then) {
+    fn ask_boxed(&mut self, desk: WorkerRole, work: StreamQuestion, then: Continuation) {
         let Some(status) = self.status().cloned() else { return };
-        self.hand_out(desk, Task::OnStream(status, work), then);
+        self.hand_out(desk, QuestionWork::OnStream(status, work), then);
     }
 
     /// Asks what needs no stream.
     fn ask_alone<T: Send + 'static>(
         &mut self,
-        desk: Desk,
+        desk: WorkerRole,
         work: impl FnOnce(Arc<Store>, &Stop) -> Result<T> + Send + 'static,
         then: impl FnOnce(&mut Self, Result<T>) + 'static,
     ) {
-        let work = Task::Alone(Box::new(|store, stop| Ok(Box::new(work(store, stop)?))));
+        let work = QuestionWork::Alone(Box::new(|store, stop| Ok(Box::new(work(store, stop)?))));
         self.hand_out(desk, work, Box::new(|explorer, answer| then(explorer, screen::typed(answer))));
     }
 
-    fn hand_out(&mut self, desk: Desk, work: Task, then: Then) {
+    fn hand_out(&mut self, desk: WorkerRole, work: QuestionWork, then: Continuation) {
         self.serial += 1;
         let question = Question { serial: self.serial, store: self.store.clone(), work };
         self.worker(desk).ask(question, then);
     }
 
-    fn worker(&mut self, desk: Desk) -> &mut Worker {
+    fn worker(&mut self, desk: WorkerRole) -> &mut QuestionThread {
         &mut self.workers[desk as usize]
     }
 
-    fn is_busy(&self, desk: Desk) -> bool {
+    fn is_busy(&self, desk: WorkerRole) -> bool {
         self.workers[desk as usize].is_busy()
     }
 

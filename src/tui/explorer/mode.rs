@@ -1,8 +1,8 @@
 //! What has the keyboard when the lists and screens do not: the help, a typed line, the palette.
 
 use super::{Explorer, cursor::Level, schedules::Typed};
-use crate::store::{Place, Status};
-use crate::tui::{Action, action::Binding, bindings, text, typing::Typing};
+use crate::store::{BookmarkPlace, Status};
+use crate::tui::{UserAction, action::KeyBinding, bindings, text, typing::Typing};
 use crossterm::event::{KeyCode, KeyEvent};
 use std::{path::Path, sync::Arc};
 
@@ -13,17 +13,17 @@ pub enum Mode {
     /// With the one selected.
     Bookmarks(usize),
     /// With the selected choice, or the first line shown, of what is drawn above the line.
-    Typing(Purpose, Typing, usize),
+    Typing(Prompt, Typing, usize),
 }
 
-pub enum Purpose {
+pub enum Prompt {
     GoTo,
     /// Which of the filters.
     Filter(usize),
     Start,
     Palette,
-    Note(Arc<Status>, Place),
-    Consent(Arc<Status>, Shown),
+    Note(Arc<Status>, BookmarkPlace),
+    Consent(Arc<Status>, PageSeen),
     Export(Arc<Status>),
     /// About the open run.
     Run(Typed),
@@ -31,26 +31,26 @@ pub enum Purpose {
 
 /// How much of a page has been on the screen.
 #[derive(Clone, Copy, Default)]
-pub struct Shown {
+pub struct PageSeen {
     /// From the first on, with none left out.
     pub lines: usize,
     pub whole: bool,
 }
 
 /// A row of the palette.
-pub struct Choice {
+pub struct PaletteRow {
     pub name: String,
     pub meaning: String,
-    effect: Effect,
+    effect: PaletteEffect,
 }
 
-enum Effect {
-    Act(Action),
+enum PaletteEffect {
+    Act(UserAction),
     Theme(String),
     Start(String),
 }
 
-impl Purpose {
+impl Prompt {
     pub fn label(&self) -> &'static str {
         match self {
             Self::GoTo => "go to state:",
@@ -66,30 +66,31 @@ impl Purpose {
 }
 
 impl Explorer {
-    pub(super) fn prompt(&mut self, purpose: Purpose, text: &str) {
+    pub(super) fn prompt(&mut self, purpose: Prompt, text: &str) {
         self.mode = Mode::Typing(purpose, Typing::new(text), 0);
     }
 
     pub(super) fn ask_for_filter(&mut self) {
         let which = self.level.min(Level::States) as usize;
         self.close_screens(0);
-        self.prompt(Purpose::Filter(which), &self.filters[which].clone());
+        self.prompt(Prompt::Filter(which), &self.filters[which].clone());
     }
 
     /// A name that starts with what is typed comes first. What matches nothing is taken for a command line.
-    pub fn choices(&self, typed: &str) -> Vec<Choice> {
-        let applies = |binding: &&Binding| binding.screen.is_none() || binding.screen == self.screen_name();
-        let actions = bindings().filter(applies).map(|it| (it.name.into(), it.meaning.into(), Effect::Act(it.action)));
+    pub fn choices(&self, typed: &str) -> Vec<PaletteRow> {
+        let applies = |binding: &&KeyBinding| binding.screen.is_none() || binding.screen == self.screen_name();
+        let actions =
+            bindings().filter(applies).map(|it| (it.name.into(), it.meaning.into(), PaletteEffect::Act(it.action)));
         let themes = self.preferences.themes.names().into_iter();
-        let themes = themes.map(|name| (format!("theme {name}"), String::new(), Effect::Theme(name.into())));
+        let themes = themes.map(|name| (format!("theme {name}"), String::new(), PaletteEffect::Theme(name.into())));
         let mut choices: Vec<_> =
-            actions.chain(themes).map(|(name, meaning, effect)| Choice { name, meaning, effect }).collect();
+            actions.chain(themes).map(|(name, meaning, effect)| PaletteRow { name, meaning, effect }).collect();
         choices.retain(|choice| text::matches(typed, &format!("{} {}", choice.name, choice.meaning)));
         let wanted = typed.trim().to_lowercase();
         choices.sort_by_key(|choice| (choice.name != wanted, !choice.name.starts_with(&wanted)));
         if choices.is_empty() {
-            let effect = Effect::Start(typed.into());
-            choices.push(Choice { name: "start".into(), meaning: format!("tearline {typed}"), effect });
+            let effect = PaletteEffect::Start(typed.into());
+            choices.push(PaletteRow { name: "start".into(), meaning: format!("tearline {typed}"), effect });
         }
         choices
     }
@@ -102,11 +103,11 @@ impl Explorer {
                 self.edit(|line| *line = Typing::default());
                 self.mode = Mode::Browsing;
             }
-            KeyCode::Up if matches!(purpose, Purpose::Start) => *line = Typing::new(&self.last_line),
-            KeyCode::Up => self.act_in_mode(Action::Step(-1)),
-            KeyCode::Down => self.act_in_mode(Action::Step(1)),
-            KeyCode::PageUp => self.act_in_mode(Action::Step(-16)),
-            KeyCode::PageDown => self.act_in_mode(Action::Step(16)),
+            KeyCode::Up if matches!(purpose, Prompt::Start) => *line = Typing::new(&self.last_line),
+            KeyCode::Up => self.act_in_mode(UserAction::Step(-1)),
+            KeyCode::Down => self.act_in_mode(UserAction::Step(1)),
+            KeyCode::PageUp => self.act_in_mode(UserAction::Step(-16)),
+            KeyCode::PageDown => self.act_in_mode(UserAction::Step(16)),
             _ => self.edit(|line| line.press(key)),
         }
     }
@@ -116,8 +117,8 @@ impl Explorer {
         let Mode::Typing(purpose, line, at) = &mut self.mode else { return };
         change(line);
         match *purpose {
-            Purpose::Palette => *at = 0,
-            Purpose::Filter(which) => {
+            Prompt::Palette => *at = 0,
+            Prompt::Filter(which) => {
                 let filter = line.text();
                 self.set_filter(which, filter);
             }
@@ -134,10 +135,10 @@ impl Explorer {
         }
     }
 
-    pub(super) fn act_in_mode(&mut self, action: Action) {
+    pub(super) fn act_in_mode(&mut self, action: UserAction) {
         let length = match &self.mode {
             Mode::Bookmarks(_) => self.bookmarks().len(),
-            Mode::Typing(Purpose::Palette, line, _) => self.choices(&line.text()).len(),
+            Mode::Typing(Prompt::Palette, line, _) => self.choices(&line.text()).len(),
             _ => usize::MAX,
         };
         let (Mode::Help(at) | Mode::Bookmarks(at) | Mode::Typing(.., at)) = &mut self.mode else { return };
@@ -146,8 +147,8 @@ impl Explorer {
             return *at = to;
         }
         match (&self.mode, action) {
-            (Mode::Bookmarks(at), Action::Deeper | Action::Right) => self.visit_bookmark(*at),
-            (Mode::Bookmarks(at), Action::Remove) => {
+            (Mode::Bookmarks(at), UserAction::Deeper | UserAction::Right) => self.visit_bookmark(*at),
+            (Mode::Bookmarks(at), UserAction::Remove) => {
                 let place = self.bookmarks().get(*at).map(|bookmark| bookmark.place.clone());
                 place.into_iter().for_each(|place| self.unbookmark(place));
             }
@@ -159,18 +160,18 @@ impl Explorer {
         let Mode::Typing(purpose, line, at) = std::mem::replace(&mut self.mode, Mode::Browsing) else { return };
         let text = line.text();
         match purpose {
-            Purpose::Filter(_) => {}
-            Purpose::GoTo | Purpose::Start | Purpose::Export(_) if text.trim().is_empty() => {}
-            Purpose::GoTo => self.jump(move |opened| opened.parse_state(&text)),
-            Purpose::Start => self.start(text),
-            Purpose::Note(status, place) => self.bookmark(status, place, text),
-            Purpose::Consent(status, shown) => self.consent(status, &text, shown, at),
-            Purpose::Export(status) => self.export(status, text.trim().into()),
-            Purpose::Run(typed) => self.typed_on_runs(typed, text),
-            Purpose::Palette => match self.choices(&text).into_iter().nth(at).map(|choice| choice.effect) {
-                Some(Effect::Act(action)) => self.act(action),
-                Some(Effect::Theme(name)) => self.set_theme(&name),
-                Some(Effect::Start(line)) => self.start(line),
+            Prompt::Filter(_) => {}
+            Prompt::GoTo | Prompt::Start | Prompt::Export(_) if text.trim().is_empty() => {}
+            Prompt::GoTo => self.jump(move |opened| opened.parse_state(&text)),
+            Prompt::Start => self.start(text),
+            Prompt::Note(status, place) => self.bookmark(status, place, text),
+            Prompt::Consent(status, shown) => self.consent(status, &text, shown, at),
+            Prompt::Export(status) => self.export(status, text.trim().into()),
+            Prompt::Run(typed) => self.typed_on_runs(typed, text),
+            Prompt::Palette => match self.choices(&text).into_iter().nth(at).map(|choice| choice.effect) {
+                Some(PaletteEffect::Act(action)) => self.act(action),
+                Some(PaletteEffect::Theme(name)) => self.set_theme(&name),
+                Some(PaletteEffect::Start(line)) => self.start(line),
                 None => {}
             },
         }

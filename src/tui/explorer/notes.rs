@@ -2,10 +2,10 @@
 
 use super::{
     Explorer,
-    mode::{Mode, Purpose, Shown},
+    mode::{Mode, PageSeen, Prompt},
 };
-use crate::app::{Opened, sharing};
-use crate::store::{Bookmark, Place, Status};
+use crate::export;
+use crate::store::{Bookmark, BookmarkPlace, Status, StoredStream};
 use crate::tui::typing::Typing;
 use anyhow::{Result, ensure};
 use std::{path::PathBuf, sync::Arc};
@@ -15,17 +15,17 @@ impl Explorer {
         self.stream_sight().map_or(&[], |sight| &sight.bookmarks)
     }
 
-    pub fn note_at(&self, place: &Place) -> Option<&str> {
+    pub fn note_at(&self, place: &BookmarkPlace) -> Option<&str> {
         self.bookmarks().iter().find(|bookmark| bookmark.place == *place).map(|bookmark| bookmark.note.as_str())
     }
 
     pub(super) fn ask_for_note(&mut self) {
-        let (Some(status), place) = (self.status().cloned(), Place::State(self.state.clone())) else { return };
+        let (Some(status), place) = (self.status().cloned(), BookmarkPlace::State(self.state.clone())) else { return };
         let note = self.note_at(&place).unwrap_or_default().to_owned();
-        self.prompt(Purpose::Note(status, place), &note);
+        self.prompt(Prompt::Note(status, place), &note);
     }
 
-    pub(super) fn bookmark(&mut self, status: Arc<Status>, place: Place, note: String) {
+    pub(super) fn bookmark(&mut self, status: Arc<Status>, place: BookmarkPlace, note: String) {
         self.amend(status, "bookmarked", move |opened| opened.bookmark(place, note.trim()));
     }
 
@@ -40,12 +40,12 @@ impl Explorer {
 
     pub(super) fn visit_bookmark(&mut self, at: usize) {
         self.mode = Mode::Browsing;
-        if let Some(Place::State(state)) = self.bookmarks().get(at).map(|bookmark| bookmark.place.clone()) {
+        if let Some(BookmarkPlace::State(state)) = self.bookmarks().get(at).map(|bookmark| bookmark.place.clone()) {
             self.jump(|_| Ok(state));
         }
     }
 
-    pub(super) fn unbookmark(&mut self, place: Place) {
+    pub(super) fn unbookmark(&mut self, place: BookmarkPlace) {
         let Some(status) = self.status().cloned() else { return };
         let done = format!("removed the bookmark: {}", self.note_at(&place).unwrap_or_default());
         self.amend(status, done.trim_end_matches(": "), move |opened| {
@@ -56,15 +56,15 @@ impl Explorer {
 
     pub(super) fn ask_for_consent(&mut self) {
         match self.status().filter(|status| status.entry.imported && status.entry.commands.is_some()) {
-            Some(status) => self.prompt(Purpose::Consent(status.clone(), Shown::default()), ""),
+            Some(status) => self.prompt(Prompt::Consent(status.clone(), PageSeen::default()), ""),
             None => self.say("this stream has no imported commands"),
         }
     }
 
-    pub(super) fn consent(&mut self, status: Arc<Status>, answer: &str, shown: Shown, scroll: usize) {
+    pub(super) fn consent(&mut self, status: Arc<Status>, answer: &str, shown: PageSeen, scroll: usize) {
         let allowed = answer.trim().eq_ignore_ascii_case("yes");
         if allowed && !shown.whole {
-            self.mode = Mode::Typing(Purpose::Consent(status, shown), Typing::default(), scroll);
+            self.mode = Mode::Typing(Prompt::Consent(status, shown), Typing::default(), scroll);
             return self.say("the commands go on below; read to their end first");
         }
         let done = if allowed { "its commands may run" } else { "its commands will not run" };
@@ -73,13 +73,18 @@ impl Explorer {
 
     pub(super) fn export(&mut self, status: Arc<Status>, file: PathBuf) {
         let done = format!("exported to {}", file.display());
-        self.amend(status, &done, move |opened| sharing::export(Some(opened), opened.run()?, None, &file).map(drop));
+        self.amend(status, &done, move |opened| export::export(Some(opened), opened.run()?, None, &file).map(drop));
     }
 
-    fn amend(&mut self, status: Arc<Status>, done: &str, change: impl FnOnce(&Opened) -> Result<()> + Send + 'static) {
+    fn amend(
+        &mut self,
+        status: Arc<Status>,
+        done: &str,
+        change: impl FnOnce(&StoredStream) -> Result<()> + Send + 'static,
+    ) {
         let (store, done) = (self.store.clone(), done.to_owned());
         self.chores.add(
-            |_| change(&Opened::new(store, status)?),
+            |_| change(&StoredStream::new(store, status)?),
             |this, result| {
                 this.say(result.map_or_else(|error| format!("{error:#}"), |()| done));
                 this.look();

@@ -2,11 +2,11 @@
 
 use super::{
     Explorer,
-    mode::{Mode, Purpose},
+    mode::{Mode, Prompt},
 };
-use crate::app::{self, Opened, Session};
+use crate::app::Session;
 use crate::pipeline::{PendingJob, Pipeline, Snapshot};
-use crate::store::Store;
+use crate::store::{self, Store, StoredStream};
 use crate::tui::meter::Meter;
 use anyhow::Result;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ impl Explorer {
 
     pub(super) fn resume(&mut self) {
         let (store, Some(status)) = (self.store.clone(), self.status().cloned()) else { return };
-        self.launch(|session| Ok(vec![session.resume(Opened::new(store, status)?)?]), false);
+        self.launch(|session| Ok(vec![session.resume(StoredStream::new(store, status)?)?]), false);
     }
 
     /// Says so if a run is in the way of another.
@@ -72,7 +72,7 @@ impl Explorer {
                     Err(error) => {
                         this.complain(&error);
                         if typed && matches!(this.mode, Mode::Browsing) {
-                            this.prompt(Purpose::Start, &this.last_line.clone());
+                            this.prompt(Prompt::Start, &this.last_line.clone());
                         }
                     }
                 }
@@ -119,7 +119,7 @@ impl Explorer {
     pub(super) fn list(&mut self) {
         let store = self.store.clone();
         self.chores.add(
-            move |_| app::list(&store),
+            move |_| store::list(&store),
             |this, listed| {
                 let Ok(listed) = listed.inspect_err(|error| this.complain(error)) else { return };
                 this.streams.replace(listed);
@@ -134,7 +134,7 @@ impl Explorer {
         if self.is_running() {
             return;
         }
-        let read = |session: &mut Session| session.read().and_then(|store| Ok((app::list(&store)?, store)));
+        let read = |session: &mut Session| session.read().and_then(|store| Ok((store::list(&store)?, store)));
         self.chores.add(read, |this, read| {
             let Ok((listed, store)) = read.inspect_err(|error| this.complain(error)) else { return };
             this.move_to(store);

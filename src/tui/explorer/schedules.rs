@@ -1,19 +1,16 @@
 //! Drives the screens of scheduled runs, which cover all else while they are open.
 
-use super::{Desk, Explorer, mode::Purpose};
-use crate::app::{
-    runs::{self, Both, OpenedRun, Search},
-    sharing,
-};
-use crate::judge::Stop;
+use super::{Explorer, WorkerRole, mode::Prompt};
+use crate::export;
 use crate::model::Digest;
-use crate::race::Progress;
-use crate::store::{Place, Store};
+use crate::race::{Progress, SearchOptions};
+use crate::search::Stop;
+use crate::store::{self, BookmarkPlace, Store, StoredRun, StreamAndRun};
 use crate::tui::{
-    Action,
+    UserAction,
     screens::{
         self,
-        runs::{Check, Runs, Trail, View},
+        runs::{OpenRun, RunCheck, RunsScreen, RunsView},
     },
 };
 use anyhow::{Context, Result, ensure};
@@ -34,16 +31,16 @@ impl Explorer {
     /// Opens a run's lanes, or else the list of runs.
     pub fn open_runs(&mut self, run: Option<Digest>) {
         self.close_screens(0);
-        self.runs = Some(Runs::default());
-        let list = |store: Arc<Store>, _: &Stop| runs::list_runs(&store);
-        self.ask_alone(Desk::Runs, list, move |this, all| {
+        self.runs = Some(RunsScreen::default());
+        let list = |store: Arc<Store>, _: &Stop| store::list_runs(&store);
+        self.ask_alone(WorkerRole::Runs, list, move |this, all| {
             let Some(runs) = &mut this.runs else { return };
             let listed = all.as_deref().unwrap_or_default();
             runs.rows.selected = listed.iter().position(|(entry, _)| Some(entry.id) == run).unwrap_or(0);
             runs.rows.set_length(listed.len());
             runs.all = Some(all);
         });
-        run.into_iter().for_each(|id| self.open_trail(id, None, View::Lanes));
+        run.into_iter().for_each(|id| self.open_trail(id, None, RunsView::Lanes));
     }
 
     /// The lanes of the selected stream's run, if it has one.
@@ -51,15 +48,15 @@ impl Explorer {
         let stream = self.status().map(|status| status.entry.clone());
         let find =
             move |store: Arc<Store>, _: &Stop| Ok(stream.map(|entry| store.run_under(&entry)).transpose()?.flatten());
-        self.ask_alone(Desk::Runs, find, |this, found| match found {
+        self.ask_alone(WorkerRole::Runs, find, |this, found| match found {
             Ok(entry) => this.open_runs(entry.map(|entry| entry.id)),
             Err(error) => this.complain(&error),
         });
     }
 
     /// Returns false for an action that does the same here as anywhere.
-    pub(super) fn act_on_runs(&mut self, action: Action) -> bool {
-        use Action::{Cancel, Help, Mouse, NextTheme, Palette, Pause, Quit};
+    pub(super) fn act_on_runs(&mut self, action: UserAction) -> bool {
+        use UserAction::{Cancel, Help, Mouse, NextTheme, Palette, Pause, Quit};
         let Some(runs) = self
             .runs
             .as_mut()
@@ -69,68 +66,73 @@ impl Explorer {
         };
         match (runs.view, action) {
             _ if runs.act(action) => {}
-            (View::List, Action::Deeper | Action::Right) => {
-                runs.selected().map(|entry| entry.id).into_iter().for_each(|id| self.open_trail(id, None, View::Lanes));
+            (RunsView::List, UserAction::Deeper | UserAction::Right) => {
+                runs.selected()
+                    .map(|entry| entry.id)
+                    .into_iter()
+                    .for_each(|id| self.open_trail(id, None, RunsView::Lanes));
             }
-            (View::List, Action::Back | Action::Left) => self.runs = None,
-            (View::Lanes, Action::Back) | (_, Action::Runs) => runs.view = View::List,
-            (View::List, _) => {}
-            (_, Action::Back | Action::Left) => runs.view = View::Lanes,
+            (RunsView::List, UserAction::Back | UserAction::Left) => self.runs = None,
+            (RunsView::Lanes, UserAction::Back) | (_, UserAction::Runs) => runs.view = RunsView::List,
+            (RunsView::List, _) => {}
+            (_, UserAction::Back | UserAction::Left) => runs.view = RunsView::Lanes,
             _ => self.act_on_trail(action),
         }
         self.follow_playhead();
         true
     }
 
-    fn act_on_trail(&mut self, action: Action) {
+    fn act_on_trail(&mut self, action: UserAction) {
         let Some(runs) = &mut self.runs else { return };
         let (view, chosen) = (runs.view, runs.notes.selected);
         let Some(trail) = runs.open_trail() else { return };
         let (run, mut step) = (trail.run.clone(), trail.playhead());
-        if let (View::Bookmarks, Some(Place::Step(marked))) = (view, trail.bookmarks.get(chosen).map(|it| &it.place)) {
+        if let (RunsView::Bookmarks, Some(BookmarkPlace::Step(marked))) =
+            (view, trail.bookmarks.get(chosen).map(|it| &it.place))
+        {
             step = *marked;
         }
         match (action, trail.peer.as_ref().map(|peer| peer.entry.id)) {
-            (Action::Deeper | Action::Right, _) if view == View::Bookmarks => {
+            (UserAction::Deeper | UserAction::Right, _) if view == RunsView::Bookmarks => {
                 trail.go(step);
-                runs.view = View::Lanes;
+                runs.view = RunsView::Lanes;
             }
-            (Action::Deeper | Action::Open("source"), _) => runs.view = View::Source,
-            (Action::NextRed | Action::PreviousRed, _) => {
+            (UserAction::Deeper | UserAction::Open("source"), _) => runs.view = RunsView::Source,
+            (UserAction::NextRed | UserAction::PreviousRed, _) => {
                 let steps = &run.run.steps;
                 match screens::seek(step, steps.len(), action, |at| !steps[at].preemptions.is_empty()) {
                     Some(found) => trail.go(found),
                     None => self.say("this run has no preemption"),
                 }
             }
-            (Action::Own("side-by-side" | "other-run"), None) => self.say("no other run goes with this one"),
-            (Action::Own("side-by-side"), _) => {
+            (UserAction::Own("side-by-side" | "other-run"), None) => self.say("no other run goes with this one"),
+            (UserAction::Own("side-by-side"), _) => {
                 trail.go(trail.difference.unwrap_or(step));
-                runs.view = View::Sides;
+                runs.view = RunsView::Sides;
             }
-            (Action::Own("other-run"), Some(peer)) => {
-                self.open_trail(peer, Some(step), if view == View::Sides { view } else { View::Lanes })
+            (UserAction::Own("other-run"), Some(peer)) => {
+                self.open_trail(peer, Some(step), if view == RunsView::Sides { view } else { RunsView::Lanes })
             }
-            (Action::Own("check-from-here"), _) => self.check_from(run, step),
-            (Action::GoTo, _) => self.prompt(Purpose::Run(Typed::Step), ""),
-            (Action::Export, _) => self.prompt(Purpose::Run(Typed::Export), ""),
-            (Action::Bookmark, _) => {
+            (UserAction::Own("check-from-here"), _) => self.check_from(run, step),
+            (UserAction::GoTo, _) => self.prompt(Prompt::Run(Typed::Step), ""),
+            (UserAction::Export, _) => self.prompt(Prompt::Run(Typed::Export), ""),
+            (UserAction::Bookmark, _) => {
                 let note = trail.note_at(step).unwrap_or_default().to_owned();
                 trail.go(step);
-                self.prompt(Purpose::Run(Typed::Note), &note);
+                self.prompt(Prompt::Run(Typed::Note), &note);
             }
-            (Action::Bookmarks, _) if trail.bookmarks.is_empty() => {
+            (UserAction::Bookmarks, _) if trail.bookmarks.is_empty() => {
                 self.say(format!("this run has no bookmark; {} adds one", self.preferences.keymap.way("bookmark")));
             }
-            (Action::Bookmarks, _) => runs.view = View::Bookmarks,
-            (Action::Remove, _) => self.amend_run(run, "removed the bookmark".into(), move |run| {
+            (UserAction::Bookmarks, _) => runs.view = RunsView::Bookmarks,
+            (UserAction::Remove, _) => self.amend_run(run, "removed the bookmark".into(), move |run| {
                 ensure!(run.unbookmark(step)?, "there is no bookmark here");
                 Ok(())
             }),
-            (Action::CopyState, _) => self.copy(step.to_string()),
-            (Action::CopyCommand, _) => {
+            (UserAction::CopyState, _) => self.copy(step.to_string()),
+            (UserAction::CopyCommand, _) => {
                 let (id, step) = (run.entry.id.short(), step.to_string());
-                let words = if view == View::Check {
+                let words = if view == RunsView::Check {
                     vec!["fork".into(), id, "--at".into(), step]
                 } else {
                     vec!["where".into(), id, step]
@@ -147,7 +149,7 @@ impl Explorer {
         match purpose {
             Typed::Step | Typed::Export if text.trim().is_empty() => {}
             Typed::Step => self.ask_alone(
-                Desk::Runs,
+                WorkerRole::Runs,
                 move |_, _| run.parse_step(&text),
                 |this, step| {
                     match (step, this.trail()) {
@@ -161,8 +163,8 @@ impl Explorer {
             Typed::Export => {
                 let store = self.store.clone();
                 self.amend_run(run, format!("exported to {}, without its inputs", text.trim()), move |run| {
-                    let both = Both::find(store, &run.entry.id.to_string())?;
-                    sharing::export(both.stream.as_ref(), both.run, None, Path::new(text.trim())).map(drop)
+                    let both = StreamAndRun::find(store, &run.entry.id.to_string())?;
+                    export::export(both.stream.as_ref(), both.run, None, Path::new(text.trim())).map(drop)
                 });
             }
         }
@@ -170,8 +172,8 @@ impl Explorer {
 
     /// Asks for the source at the playhead, unless it is there. A check ends when its screen is left.
     pub(super) fn follow_playhead(&mut self) {
-        if self.runs.as_ref().is_none_or(|runs| runs.view != View::Check) {
-            self.worker(Desk::Check).cancel();
+        if self.runs.as_ref().is_none_or(|runs| runs.view != RunsView::Check) {
+            self.worker(WorkerRole::Check).cancel();
         }
         let Some(trail) = self.trail() else { return };
         let (run, step) = (trail.run.clone(), trail.playhead());
@@ -181,7 +183,7 @@ impl Explorer {
             None => None,
         };
         self.ask_alone(
-            Desk::Trail,
+            WorkerRole::Trail,
             move |_, _| Ok(run.site(step, frame, CONTEXT)),
             move |this, site| {
                 let (Some(trail), Ok(site)) = (this.trail(), site) else { return };
@@ -194,34 +196,34 @@ impl Explorer {
     }
 
     pub(super) fn is_checking(&self) -> bool {
-        self.runs.is_some() && self.is_busy(Desk::Check)
+        self.runs.is_some() && self.is_busy(WorkerRole::Check)
     }
 
-    fn trail(&mut self) -> Option<&mut Trail> {
+    fn trail(&mut self) -> Option<&mut OpenRun> {
         self.runs.as_mut()?.open_trail()
     }
 
-    fn open_trail(&mut self, id: Digest, step: Option<usize>, view: View) {
+    fn open_trail(&mut self, id: Digest, step: Option<usize>, view: RunsView) {
         self.runs.iter_mut().for_each(|runs| (runs.view, runs.trail) = (view, None));
         let open = move |store: Arc<Store>, _: &Stop| {
             let entry = store.run_entry(id)?.context("the run is not in the store")?;
-            Trail::open(OpenedRun::new(store, entry)?, step)
+            OpenRun::open(StoredRun::new(store, entry)?, step)
         };
-        self.ask_alone(Desk::Trail, open, |this, trail| {
+        self.ask_alone(WorkerRole::Trail, open, |this, trail| {
             this.runs.as_mut().into_iter().zip([trail]).for_each(|(runs, trail)| runs.trail = Some(trail));
             this.follow_playhead();
         });
     }
 
-    fn check_from(&mut self, run: Arc<OpenedRun>, step: usize) {
+    fn check_from(&mut self, run: Arc<StoredRun>, step: usize) {
         let progress = Arc::<Progress>::default();
         self.trail()
             .into_iter()
-            .for_each(|it| it.check = Some(Check { step, progress: progress.clone(), report: None }));
-        self.runs.iter_mut().for_each(|runs| runs.view = View::Check);
+            .for_each(|it| it.check = Some(RunCheck { step, progress: progress.clone(), report: None }));
+        self.runs.iter_mut().for_each(|runs| runs.view = RunsView::Check);
         self.ask_alone(
-            Desk::Check,
-            move |_, stop| run.fork(step, Search::usual(), None, &progress, stop),
+            WorkerRole::Check,
+            move |_, stop| run.fork(step, SearchOptions::usual(), None, &progress, stop),
             |this, report| {
                 if let Some(check) = this.trail().and_then(|trail| trail.check.as_mut()) {
                     check.report = Some(report);
@@ -232,9 +234,9 @@ impl Explorer {
 
     fn amend_run(
         &mut self,
-        run: Arc<OpenedRun>,
+        run: Arc<StoredRun>,
         done: String,
-        change: impl FnOnce(&OpenedRun) -> Result<()> + Send + 'static,
+        change: impl FnOnce(&StoredRun) -> Result<()> + Send + 'static,
     ) {
         let id = run.entry.id;
         self.chores.add(

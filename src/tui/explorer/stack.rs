@@ -1,8 +1,8 @@
 //! The screens that are open over the lists. Only the top one draws, acts and asks.
 
-use super::{Desk, Explorer, cursor::Level};
-use crate::app::runs::quote;
-use crate::tui::{Context, Lane, Screen, action, screen::Wish};
+use super::{Explorer, WorkerRole, cursor::Level};
+use crate::text::words::quote;
+use crate::tui::{Context, Queue, Screen, action, screen::ScreenRequest};
 
 /// The store that a command uses when it names none.
 const USUAL_STORE: &str = ".tearline";
@@ -28,8 +28,8 @@ impl Explorer {
     /// Leaves `depth` screens open, with no question of theirs.
     pub(super) fn close_screens(&mut self, depth: usize) {
         self.screens.truncate(depth);
-        self.worker(Desk::ScreenRead).cancel();
-        self.worker(Desk::ScreenJudge).cancel();
+        self.worker(WorkerRole::ScreenRead).cancel();
+        self.worker(WorkerRole::ScreenJudge).cancel();
     }
 
     pub(super) fn close_screen(&mut self) {
@@ -44,7 +44,7 @@ impl Explorer {
     }
 
     pub(super) fn tell_progress(&mut self) {
-        if !self.is_busy(Desk::ScreenRead) && !self.is_busy(Desk::ScreenJudge) {
+        if !self.is_busy(WorkerRole::ScreenRead) && !self.is_busy(WorkerRole::ScreenJudge) {
             self.with_screen(|screen, context| screen.progress(context));
         }
     }
@@ -87,25 +87,25 @@ impl Explorer {
         })
     }
 
-    fn grant(&mut self, wish: Wish) {
+    fn grant(&mut self, wish: ScreenRequest) {
         match wish {
-            Wish::Ask(lane, work, then) => self.ask_boxed(
-                if lane == Lane::Read { Desk::ScreenRead } else { Desk::ScreenJudge },
+            ScreenRequest::Ask(lane, work, then) => self.ask_boxed(
+                if lane == Queue::Read { WorkerRole::ScreenRead } else { WorkerRole::ScreenJudge },
                 work,
                 Box::new(move |this, answer| {
-                    this.screen_unanswered &= lane != Lane::Read;
+                    this.screen_unanswered &= lane != Queue::Read;
                     this.with_screen(|screen, context| then(screen, answer, context));
                 }),
             ),
-            Wish::GoTo(state) => {
+            ScreenRequest::GoTo(state) => {
                 self.level = self.level.max(Level::States);
                 if state != self.state {
                     self.go(state);
                 }
             }
-            Wish::Close => self.close_screen(),
-            Wish::Pin => self.pinned = self.status().map(|status| (status.clone(), self.state.clone())),
-            Wish::Notice(text) => self.say(text),
+            ScreenRequest::Close => self.close_screen(),
+            ScreenRequest::Pin => self.pinned = self.status().map(|status| (status.clone(), self.state.clone())),
+            ScreenRequest::Notice(text) => self.say(text),
         }
     }
 }

@@ -1,13 +1,13 @@
 //! The list of streams: those judged from here first, and then the rest of the store's.
 
-use crate::app::{Listed, words};
 use crate::model::Digest;
-use crate::store::Status;
+use crate::store::{Listed, Status};
+use crate::text::words;
 use crate::tui::text;
 use std::sync::Arc;
 
 #[derive(Clone)]
-pub struct Row {
+pub struct StreamItem {
     pub status: Arc<Status>,
     /// False once a later result has taken its name.
     pub latest: bool,
@@ -15,9 +15,9 @@ pub struct Row {
 
 #[derive(Default)]
 pub struct Streams {
-    pub all: Vec<Row>,
+    pub all: Vec<StreamItem>,
     /// Those that pass the filter.
-    pub shown: Vec<Row>,
+    pub shown: Vec<StreamItem>,
     /// A place in `shown`.
     pub at: usize,
     /// The store has been read.
@@ -27,13 +27,15 @@ pub struct Streams {
 }
 
 impl Streams {
-    pub fn selected(&self) -> Option<&Row> {
+    pub fn selected(&self) -> Option<&StreamItem> {
         self.shown.get(self.at)
     }
 
     pub fn replace(&mut self, listed: Vec<Listed>) {
-        self.all =
-            listed.into_iter().map(|Listed { status, latest }| Row { status: Arc::new(status), latest }).collect();
+        self.all = listed
+            .into_iter()
+            .map(|Listed { status, latest }| StreamItem { status: Arc::new(status), latest })
+            .collect();
         self.loaded = true;
     }
 
@@ -42,7 +44,7 @@ impl Streams {
         let (id, name) = (status.entry.id, &status.entry.name);
         self.all.retain(|row| row.status.entry.id != id || row.latest && row.status.entry.name != *name);
         self.all.iter_mut().for_each(|row| row.latest &= row.status.entry.name != *name);
-        self.all.push(Row { status: status.clone(), latest: true });
+        self.all.push(StreamItem { status: status.clone(), latest: true });
         if self.rank(status).is_none() {
             self.recent.push((id, name.clone()));
         }
@@ -52,7 +54,7 @@ impl Streams {
     pub fn arrange(&mut self, filter: &str, wanted: Option<&Status>) {
         let mut all = std::mem::take(&mut self.all);
         all.sort_by_cached_key(|row| self.rank(&row.status).unwrap_or(usize::MAX));
-        let passes = |Row { status, latest }: &&Row| {
+        let passes = |StreamItem { status, latest }: &&StreamItem| {
             let (entry, old) = (&status.entry, if *latest { "" } else { "old" });
             let verdict = words::conclusion(entry.conclusion()).1;
             filter.is_empty() || text::matches(filter, &format!("{} {verdict} {old}", entry.name))

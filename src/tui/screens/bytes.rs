@@ -1,13 +1,11 @@
 //! A write's old, new and crashed bytes, in hexadecimal and as text.
 
 use super::parts::{self, Loaded, Sheet, ready};
-use crate::app::{
-    views::{Agreement, ByteRow, ROW_BYTES, WriteBytes},
-    words,
-};
+use crate::inspect::{Agreement, ByteRow, ROW_BYTES, WriteBytes};
 use crate::model::Fate;
+use crate::text::words;
 use crate::tui::{
-    Action, Context, Lane, Screen, text,
+    Context, Queue, Screen, UserAction, text,
     theme::{Sign, Theme},
 };
 use anyhow::Result;
@@ -41,7 +39,7 @@ impl Bytes {
     fn ask(&self, context: &mut Context) {
         let (state, event, row) = (context.state.clone(), self.event, self.row);
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| opened.write_bytes(&state, event.map_or_else(|| opened.notable_write(&state), Ok)?, row),
             |this: &mut Self, write, _| this.take(write),
         );
@@ -50,7 +48,7 @@ impl Bytes {
     fn find_difference(event: usize, row: usize, context: &mut Context) {
         let state = context.state.clone();
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| {
                 let found = opened.next_difference(&state, event, row)?;
                 found.map(|row| opened.write_bytes(&state, event, Some(row))).transpose()
@@ -87,17 +85,19 @@ impl Screen for Bytes {
         sheet.top(rows.flat_map(|row| lines(row, write, digits, theme)));
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let (Some(write), Some(top)) = (ready(&self.write), self.row) else { return parts::swallows(action) };
         match action {
-            Action::Own("next-difference") => Self::find_difference(write.event, top, context),
-            Action::Left | Action::Right => match write.neighbours[usize::from(matches!(action, Action::Right))] {
-                Some(event) => {
-                    (self.event, self.row) = (Some(event), None);
-                    self.ask(context);
+            UserAction::Own("next-difference") => Self::find_difference(write.event, top, context),
+            UserAction::Left | UserAction::Right => {
+                match write.neighbours[usize::from(matches!(action, UserAction::Right))] {
+                    Some(event) => {
+                        (self.event, self.row) = (Some(event), None);
+                        self.ask(context);
+                    }
+                    None => context.notice("there is no further write"),
                 }
-                None => context.notice("there is no further write"),
-            },
+            }
             _ => {
                 let Some(row) = text::step(top, action, write.rows.length.max(1)) else { return false };
                 self.row = Some(row);

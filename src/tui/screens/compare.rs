@@ -1,12 +1,10 @@
 //! The pinned state beside the cursor's, or their two streams.
 
 use super::parts::{self, List, Loaded, Sheet};
-use crate::app::{
-    Opened,
-    explain::{self, Comparison},
-};
+use crate::explain::explanation::{self, Comparison};
+use crate::store::StoredStream;
 use crate::tui::{
-    Action, Context, Lane, Screen, text,
+    Context, Queue, Screen, UserAction, text,
     theme::{Sign, Theme},
 };
 use ratatui::{
@@ -55,11 +53,11 @@ impl Screen for Compare {
         let (store, cursor) = (context.store.clone(), context.state.clone());
         self.comparison = None;
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| {
-                let other = (!same).then(|| Opened::new(store, status)).transpose()?;
+                let other = (!same).then(|| StoredStream::new(store, status)).transpose()?;
                 let left = (other.as_ref().unwrap_or(opened), states.then_some(&pinned));
-                explain::compare(left, (opened, states.then_some(&cursor)))
+                explanation::compare(left, (opened, states.then_some(&cursor)))
             },
             |this: &mut Self, comparison, _| {
                 let first = comparison.as_ref().ok().and_then(first_difference);
@@ -97,10 +95,10 @@ impl Screen for Compare {
         });
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         match action {
-            Action::Own("pin") => Self::pin(context),
-            Action::Own("states-or-streams") => {
+            UserAction::Own("pin") => Self::pin(context),
+            UserAction::Own("states-or-streams") => {
                 self.streams = self.streams.map(|streams| !streams);
                 self.load(context);
             }

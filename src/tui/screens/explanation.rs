@@ -1,9 +1,9 @@
 //! The findings, the advice, and the proof when it comes.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::app::explain::{Explanation, PROOF_BUDGET, Proof, Tone};
+use crate::explain::explanation::{Explanation, PROOF_BUDGET, Proof, Tone};
 use crate::model::Count;
-use crate::tui::{Action, Context, Lane, Screen, text, theme::Theme};
+use crate::tui::{Context, Queue, Screen, UserAction, text, theme::Theme};
 use ratatui::{
     Frame,
     layout::{Position, Rect},
@@ -30,7 +30,7 @@ impl Explaining {
         let Some(mut explanation) = ready(&self.explanation).filter(|it| it.needs_proof()).cloned() else { return };
         (self.proving, self.failure) = (true, None);
         context.ask(
-            Lane::Judge,
+            Queue::Judge,
             move |opened, stop| opened.prove(&mut explanation, PROOF_BUDGET, stop).map(|()| explanation),
             |this: &mut Self, proved, _| {
                 this.proving = false;
@@ -57,7 +57,7 @@ impl Screen for Explaining {
             return self.prove(context);
         }
         context.ask(
-            Lane::Judge,
+            Queue::Judge,
             |opened, stop| opened.explain(None, stop),
             |this: &mut Self, explanation, context| {
                 this.explanation = Some(explanation);
@@ -100,18 +100,18 @@ impl Screen for Explaining {
         self.list.fill(&mut sheet, theme, |at| vec![rows[at].clone()]);
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let (row, examples) = (self.list.selected, &self.examples);
         match action {
-            Action::Deeper => match self.nearest_example() {
+            UserAction::Deeper => match self.nearest_example() {
                 Some(state) => parts::leave_for(state.clone(), context),
                 None => context.notice("there is no finding to go to"),
             },
-            Action::NextRed | Action::PreviousRed => {
+            UserAction::NextRed | UserAction::PreviousRed => {
                 let starts = |at: usize| examples[at].is_some() && (at == 0 || examples[at - 1] != examples[at]);
                 self.list.selected = parts::seek(row, examples.len(), action, starts).unwrap_or(row);
             }
-            Action::Rejudge => {
+            UserAction::Rejudge => {
                 *self = Self::default();
                 self.load(context);
             }

@@ -1,12 +1,10 @@
 //! The tree of a crash state, and how each entry differs from the crash-free image.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::app::{
-    views::{FileDifference, FileRow, FileShape},
-    words,
-};
+use crate::inspect::{FileDifference, FileRow, FileShape};
 use crate::model::decimal::grouped;
-use crate::tui::{Action, Context, Lane, Screen, theme::Theme};
+use crate::text::words;
+use crate::tui::{Context, Queue, Screen, UserAction, theme::Theme};
 use ratatui::{
     Frame,
     layout::{Position, Rect},
@@ -16,13 +14,13 @@ use ratatui::{
 const SIZE_WIDTH: usize = 14;
 
 #[derive(Default)]
-pub struct Files {
+pub struct FilesScreen {
     rows: Loaded<Vec<FileRow>>,
     differing: usize,
     list: List,
 }
 
-impl Screen for Files {
+impl Screen for FilesScreen {
     fn name(&self) -> &'static str {
         "files"
     }
@@ -35,7 +33,7 @@ impl Screen for Files {
         let state = context.state.clone();
         self.rows = None;
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| opened.files(&state),
             |this: &mut Self, rows, _| {
                 this.differing = rows.iter().flatten().filter(|row| row.difference.is_some()).count();
@@ -55,8 +53,8 @@ impl Screen for Files {
         self.list.fill(&mut sheet, theme, |at| row(&rows[at], width, theme));
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
-        let (Action::Own("next-changed-file"), Some(rows)) = (action, ready(&self.rows)) else {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
+        let (UserAction::Own("next-changed-file"), Some(rows)) = (action, ready(&self.rows)) else {
             return self.list.act(action);
         };
         match parts::seek(self.list.selected, rows.len(), action, |at| rows[at].difference.is_some()) {

@@ -1,13 +1,10 @@
 //! The segment as a grid of cells, each shaded by its share of red states.
 
 use super::parts::{self, Loaded, Sheet, ready};
-use crate::app::{
-    Standing,
-    views::{Split, StateMap},
-};
-use crate::model::{Count, decimal};
+use crate::inspect::{ColourCounts, StateMap};
+use crate::model::{Colour, Count, decimal};
 use crate::tui::{
-    Action, Context, Lane, Screen, text,
+    Context, Queue, Screen, UserAction, text,
     theme::{Sign, Theme},
 };
 use ratatui::{
@@ -35,7 +32,7 @@ impl Map {
     fn ask(&self, to_worst: bool, context: &mut Context) {
         let (focus, depth) = (self.focus.clone(), self.depth);
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| opened.state_map(&focus, depth),
             move |this: &mut Self, map, _| {
                 if let Ok(map) = &map {
@@ -123,29 +120,29 @@ impl Screen for Map {
         sheet.top([format!("{indent}{}", theme.sign(Sign::Pointer)).into()]);
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let Some(map) = ready(&self.map) else { return parts::swallows(action) };
         let (at, cells) = (map.cell_of(&self.focus).unwrap_or(0), map.cells.len());
-        let is_red = |at: usize| map.cells[at].split.standing() == Standing::Red;
+        let is_red = |at: usize| map.cells[at].split.standing() == Colour::Red;
         match action {
-            Action::Left => self.select(at.saturating_sub(1)),
-            Action::Right => self.select(at + 1),
-            Action::First => self.select(0),
-            Action::Last => self.select(cells - 1),
-            Action::Step(by) => {
+            UserAction::Left => self.select(at.saturating_sub(1)),
+            UserAction::Right => self.select(at + 1),
+            UserAction::First => self.select(0),
+            UserAction::Last => self.select(cells - 1),
+            UserAction::Step(by) => {
                 let row = (at / map.columns).saturating_add_signed(by as isize).min((cells - 1) / map.columns);
                 self.select((row * map.columns + at % map.columns).min(cells - 1));
             }
-            Action::NextRed | Action::PreviousRed => match parts::seek(at, cells, action, is_red) {
+            UserAction::NextRed | UserAction::PreviousRed => match parts::seek(at, cells, action, is_red) {
                 Some(cell) => self.select(cell),
                 None => return false,
             },
-            Action::Deeper if map.is_finest() => parts::leave_for(self.focus.clone(), context),
-            Action::Deeper | Action::Own("zoom-in") => {
+            UserAction::Deeper if map.is_finest() => parts::leave_for(self.focus.clone(), context),
+            UserAction::Deeper | UserAction::Own("zoom-in") => {
                 self.depth += 1;
                 self.ask(true, context);
             }
-            Action::Own("zoom-out") => {
+            UserAction::Own("zoom-out") => {
                 self.depth = self.depth.saturating_sub(1);
                 self.ask(false, context);
             }
@@ -164,10 +161,10 @@ impl Screen for Map {
     }
 }
 
-fn shade(split: &Split) -> Sign {
+fn shade(split: &ColourCounts) -> Sign {
     match (split.standing(), decimal::share(&split.red, &split.states())) {
-        (Standing::Green, _) => Sign::Absent,
-        (Standing::Unjudged, _) => Sign::Unjudged,
+        (Colour::Green, _) => Sign::Absent,
+        (Colour::Unjudged, _) => Sign::Unjudged,
         _ if split.red == split.states() => Sign::Persisted,
         (_, ..0.25) => Sign::Light,
         (_, ..0.75) => Sign::Medium,

@@ -1,12 +1,13 @@
 //! What the judge said of a state: its verdict, and what its commands printed.
 
 use super::parts::{self, Loaded, Sheet, ready};
-use crate::app::{Standing, StateView};
-use crate::tui::{Action, Context, Lane, Screen, page::Page, text, theme::Theme};
+use crate::inspect::StateView;
+use crate::model::Colour;
+use crate::tui::{Context, Queue, Screen, UserAction, page::TextPage, text, theme::Theme};
 use ratatui::{Frame, layout::Rect, text::Line};
 
 #[derive(Default)]
-pub struct Output {
+pub struct OutputScreen {
     is_pool: bool,
     view: Loaded<StateView>,
     /// Only some red states have their output stored. For the rest the commands run now.
@@ -15,11 +16,11 @@ pub struct Output {
     scroll: usize,
 }
 
-impl Output {
+impl OutputScreen {
     fn run(&mut self, mut view: StateView, context: &mut Context) {
         self.running = true;
         context.ask(
-            Lane::Judge,
+            Queue::Judge,
             move |opened, stop| opened.complete(&mut view, stop).map(|()| view),
             |this: &mut Self, view, _| {
                 this.running = false;
@@ -32,7 +33,7 @@ impl Output {
     }
 }
 
-impl Screen for Output {
+impl Screen for OutputScreen {
     fn name(&self) -> &'static str {
         "output"
     }
@@ -45,7 +46,7 @@ impl Screen for Output {
         *self = Self { is_pool: context.status.entry.commands.is_none(), ..Self::default() };
         let state = context.state.clone();
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| opened.state(&state).map(|view| (opened.is_partial(&view), view)),
             |this: &mut Self, answer, context| {
                 if let Ok((true, view)) = &answer {
@@ -57,7 +58,7 @@ impl Screen for Output {
     }
 
     fn progress(&mut self, context: &mut Context) {
-        if ready(&self.view).is_some_and(|view| view.verdict.verdict == Standing::Unjudged) {
+        if ready(&self.view).is_some_and(|view| view.verdict.verdict == Colour::Unjudged) {
             self.load(context);
         }
     }
@@ -67,7 +68,7 @@ impl Screen for Output {
             Sheet::open(frame, area, theme, "output", &self.view);
             return;
         };
-        let mut page = Page::new(theme, area);
+        let mut page = TextPage::new(theme, area);
         page.lines.push(Line::from_iter(parts::standing(theme, view.verdict.verdict)));
         parts::grounds(&view.verdict).iter().for_each(|ground| page.add("", ground, theme.plain));
         view.verdict.meanings.iter().for_each(|meaning| page.add("", meaning, theme.red));
@@ -89,7 +90,7 @@ impl Screen for Output {
         page.draw(frame, "output", true, &mut self.scroll);
     }
 
-    fn act(&mut self, action: Action, _: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, _: &mut Context) -> bool {
         text::step(self.scroll, action, usize::MAX).map(|scroll| self.scroll = scroll).is_some()
     }
 

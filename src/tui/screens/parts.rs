@@ -1,8 +1,9 @@
 //! What the screens have in common: a panel that waits for its answer, a list, and a few phrases.
 
-use crate::app::{Standing, VerdictView, views::Split, words};
-use crate::model::{Count, Fate, decimal};
-use crate::tui::{Action, Context, text, theme::Theme};
+use crate::inspect::{ColourCounts, VerdictView};
+use crate::model::{Colour, Count, Fate, decimal};
+use crate::text::words;
+use crate::tui::{Context, UserAction, text, theme::Theme};
 use anyhow::Result;
 use ratatui::{
     Frame,
@@ -20,8 +21,8 @@ pub fn ready<T>(loaded: &Loaded<T>) -> Option<&T> {
 }
 
 /// For a screen with no answer yet. It has its own use for `Left`, which would otherwise close it.
-pub fn swallows(action: Action) -> bool {
-    matches!(action, Action::Left)
+pub fn swallows(action: UserAction) -> bool {
+    matches!(action, UserAction::Left)
 }
 
 /// The inside of a panel, which is used up from the top and the bottom.
@@ -110,7 +111,7 @@ impl List {
     }
 
     /// Returns whether the action is one that moves a selection.
-    pub fn act(&mut self, action: Action) -> bool {
+    pub fn act(&mut self, action: UserAction) -> bool {
         // Keys typed before the rows have come still count: the length bounds the selection once it is set.
         let length = if self.length == 0 { usize::MAX } else { self.length };
         text::step(self.selected, action, length).map(|row| self.selected = row).is_some()
@@ -126,8 +127,9 @@ impl List {
 }
 
 /// The nearest wanted place after `from`, or before it for `PreviousRed`. It wraps around.
-pub fn seek(from: usize, length: usize, action: Action, wanted: impl Fn(usize) -> bool) -> Option<usize> {
-    let place = |step| if matches!(action, Action::PreviousRed) { from + length - step } else { from + step } % length;
+pub fn seek(from: usize, length: usize, action: UserAction, wanted: impl Fn(usize) -> bool) -> Option<usize> {
+    let place =
+        |step| if matches!(action, UserAction::PreviousRed) { from + length - step } else { from + step } % length;
     (1..=length).map(place).find(|at| wanted(*at))
 }
 
@@ -145,7 +147,7 @@ pub fn amount(count: &Count, room: usize) -> String {
     Some(decimal::grouped(count)).filter(|exact| exact.len() <= room).unwrap_or_else(|| decimal::short(count))
 }
 
-pub fn standing(theme: &Theme, standing: Standing) -> [Span<'static>; 2] {
+pub fn standing(theme: &Theme, standing: Colour) -> [Span<'static>; 2] {
     let sign = theme.standing(standing);
     let word = Span::styled(format!(" {}", words::standing(standing).1), sign.style);
     [sign, word]
@@ -158,7 +160,7 @@ pub fn fate(theme: &Theme, fate: Fate) -> [Span<'static>; 2] {
 
 /// What a verdict rests on, a sentence each.
 pub fn grounds(view: &VerdictView) -> Vec<String> {
-    let ran = view.recoveries.iter().filter(|it| view.verdict != Standing::Unjudged && it.outcome != "not run");
+    let ran = view.recoveries.iter().filter(|it| view.verdict != Colour::Unjudged && it.outcome != "not run");
     view.reason.iter().cloned().chain(ran.map(|it| format!("{}: {}", it.name, it.outcome))).collect()
 }
 
@@ -169,8 +171,8 @@ pub fn leave_for(state: Count, context: &mut Context) {
 }
 
 /// A line for each standing: seventeen columns of words, and the count in at most `room`.
-pub fn counts(split: &Split, room: usize, theme: &Theme) -> [Line<'static>; 3] {
-    let parts = [(Standing::Red, &split.red), (Standing::Green, &split.green), (Standing::Unjudged, &split.unjudged)];
+pub fn counts(split: &ColourCounts, room: usize, theme: &Theme) -> [Line<'static>; 3] {
+    let parts = [(Colour::Red, &split.red), (Colour::Green, &split.green), (Colour::Unjudged, &split.unjudged)];
     parts.map(|(standing, count)| {
         let (word, share) = (words::standing(standing).1, text::percent(count, &split.states()));
         Line::from(vec![theme.standing(standing), format!(" {word:<9}{share:>4}  {}", amount(count, room)).into()])

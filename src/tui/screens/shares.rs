@@ -1,10 +1,10 @@
 //! For each pending operation, the share of red states under each of its fates.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::app::views::{Shares, Split};
+use crate::inspect::{ColourCounts, Shares};
 use crate::model::{Count, decimal};
 use crate::tui::{
-    Action, Context, Lane, Screen, text,
+    Context, Queue, Screen, UserAction, text,
     theme::{Sign, Theme},
 };
 use ratatui::{
@@ -38,7 +38,7 @@ impl Screen for ByFate {
         }
         let state = context.state.clone();
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| opened.shares(&state),
             |this: &mut Self, shares, _| {
                 this.list.set_length(shares.as_ref().map_or(0, Vec::len));
@@ -70,7 +70,7 @@ impl Screen for ByFate {
         });
     }
 
-    fn act(&mut self, action: Action, _: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, _: &mut Context) -> bool {
         self.list.act(action)
     }
 
@@ -87,11 +87,11 @@ impl Screen for ByFate {
     }
 }
 
-fn fates(shares: &Shares) -> [(&'static str, &Split); 3] {
+fn fates(shares: &Shares) -> [(&'static str, &ColourCounts); 3] {
     [("absent", &shares.absent), ("torn", &shares.torn), ("persisted", &shares.persisted)]
 }
 
-fn column(split: &Split, theme: &Theme) -> Vec<Span<'static>> {
+fn column(split: &ColourCounts, theme: &Theme) -> Vec<Span<'static>> {
     let states = split.states();
     if states == Count::ZERO {
         return vec![Span::styled(format!("{:COLUMN$}", "-"), theme.quiet)];
@@ -109,7 +109,7 @@ fn details(at: usize, shares: &Shares, width: usize, theme: &Theme) -> Vec<Line<
         format!("{label:COLUMN$}{red:>room$}{green:>room$}{unjudged:>room$}")
     };
     let head = line(&format!("#{at}"), ["red", "green", "unjudged"].map(Into::into));
-    let counts = fates(shares).map(|(name, Split { red, green, unjudged })| {
+    let counts = fates(shares).map(|(name, ColourCounts { red, green, unjudged })| {
         line(name, [red, green, unjudged].map(|count| parts::amount(count, room.saturating_sub(2)))).into()
     });
     [Line::default(), Line::styled(head, theme.heading)].into_iter().chain(counts).collect()

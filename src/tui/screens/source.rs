@@ -1,9 +1,9 @@
 //! The thread, the stack and the source line of an event.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::app::{SiteView, views::EventOrigin};
+use crate::inspect::{EventOrigin, SiteView};
 use crate::tui::{
-    Action, Context, Lane, Screen,
+    Context, Queue, Screen, UserAction,
     theme::{Sign, Theme},
 };
 use ratatui::{
@@ -12,13 +12,13 @@ use ratatui::{
     text::{Line, Span},
 };
 
-pub struct Source {
+pub struct SourceScreen {
     event: Option<usize>,
     origin: Loaded<EventOrigin>,
     frames: List,
 }
 
-impl Source {
+impl SourceScreen {
     pub fn new(context: &Context) -> Self {
         Self { event: context.event, origin: None, frames: List::default() }
     }
@@ -27,7 +27,7 @@ impl Source {
     fn ask(&self, frame: Option<usize>, context: &mut Context) {
         let (state, event) = (context.state.clone(), self.event);
         context.ask(
-            Lane::Judge,
+            Queue::Judge,
             move |opened, _| opened.origin(&state, event, frame),
             |this: &mut Self, origin, _| {
                 let site = origin.as_ref().ok().and_then(|origin| origin.site.as_ref());
@@ -40,7 +40,7 @@ impl Source {
     }
 }
 
-impl Screen for Source {
+impl Screen for SourceScreen {
     fn name(&self) -> &'static str {
         "source"
     }
@@ -68,11 +68,11 @@ impl Screen for Source {
         stack_and_source(&mut sheet, site, &mut self.frames, theme);
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let (Some(origin), Some(event)) = (ready(&self.origin), self.event) else { return parts::swallows(action) };
         match action {
-            Action::Left => self.event = Some(event.saturating_sub(1)),
-            Action::Right => self.event = Some((event + 1).min(origin.events - 1)),
+            UserAction::Left => self.event = Some(event.saturating_sub(1)),
+            UserAction::Right => self.event = Some((event + 1).min(origin.events - 1)),
             _ if self.frames.act(action) => {}
             _ => return false,
         }

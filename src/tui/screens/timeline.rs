@@ -1,14 +1,12 @@
 //! Every event of the stream, with each segment's verdict at its crash point.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::app::{
-    views::{EventKind, Moment, Timeline},
-    words,
-};
+use crate::inspect::{EventKind, EventList, Moment};
 use crate::model::{Conclusion, Count, decimal};
 use crate::store::Status;
+use crate::text::words;
 use crate::tui::{
-    Action, Context, Lane, Screen, text,
+    Context, Queue, Screen, UserAction, text,
     theme::{Sign, Theme},
 };
 use ratatui::{
@@ -21,7 +19,7 @@ use std::sync::Arc;
 pub struct Events {
     status: Arc<Status>,
     cursor: Count,
-    timeline: Loaded<Timeline>,
+    timeline: Loaded<EventList>,
     list: List,
 }
 
@@ -33,7 +31,7 @@ impl Events {
     fn ask(&self, context: &mut Context) {
         let (state, row) = (self.cursor.clone(), self.timeline.as_ref().map(|_| self.list.selected));
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| Ok((opened.status.clone(), opened.timeline(&state, row)?)),
             |this: &mut Self, answer, _| {
                 if let Ok((status, timeline)) = &answer {
@@ -91,12 +89,12 @@ impl Screen for Events {
         });
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let Some(timeline) = ready(&self.timeline) else { return parts::swallows(action) };
         let (row, segments) = (self.list.selected, &timeline.segments);
         let (own, next) = (timeline.segment_at(row), timeline.segment_at(row + 1));
         let segment = match action {
-            Action::Deeper => {
+            UserAction::Deeper => {
                 let red = self.status.tallies[own].first_red.clone().unwrap_or_default();
                 let stays = segments[own].0 == timeline.crash;
                 parts::leave_for(
@@ -105,10 +103,10 @@ impl Screen for Events {
                 );
                 return true;
             }
-            Action::Left => Some(own.saturating_sub(1)),
-            Action::Right => Some(next.min(segments.len() - 1)),
-            Action::NextRed | Action::PreviousRed => {
-                let from = if matches!(action, Action::NextRed) { next + segments.len() - 1 } else { own };
+            UserAction::Left => Some(own.saturating_sub(1)),
+            UserAction::Right => Some(next.min(segments.len() - 1)),
+            UserAction::NextRed | UserAction::PreviousRed => {
+                let from = if matches!(action, UserAction::NextRed) { next + segments.len() - 1 } else { own };
                 match parts::seek(from, segments.len(), action, |at| segments[at].1 == Conclusion::Red) {
                     None => return false,
                     found => found,
@@ -140,7 +138,7 @@ impl Screen for Events {
 }
 
 /// The whole stream in one line, each sign the worst of its segments, and a pointer to the selected one.
-fn strip(timeline: &Timeline, selected: usize, width: usize, theme: &Theme) -> [Line<'static>; 2] {
+fn strip(timeline: &EventList, selected: usize, width: usize, theme: &Theme) -> [Line<'static>; 2] {
     let each = timeline.segments.len().div_ceil(width.max(1));
     let worst = timeline.segments.chunks(each).filter_map(|part| part.iter().map(|(_, it)| *it).max());
     let signs = [Span::raw(" ")].into_iter().chain(worst.map(|conclusion| theme.verdict(conclusion)));

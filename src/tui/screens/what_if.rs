@@ -1,12 +1,10 @@
 //! A mask to change at will, with the verdict of every choice beside it.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::app::{
-    views::{Flip, Trial},
-    words::{self, printable},
-};
+use crate::inspect::{Flip, WhatIfView};
 use crate::model::{Count, Mask};
-use crate::tui::{Action, Context, Lane, Screen, theme::Theme};
+use crate::text::words::{self, printable};
+use crate::tui::{Context, Queue, Screen, UserAction, theme::Theme};
 use ratatui::{
     Frame,
     layout::{Position, Rect},
@@ -22,7 +20,7 @@ pub struct WhatIf {
     origin: Count,
     /// None until the user changes the origin's. It runs ahead of the trial.
     mask: Option<Mask>,
-    trial: Loaded<Trial>,
+    trial: Loaded<WhatIfView>,
     list: List,
 }
 
@@ -30,7 +28,7 @@ impl WhatIf {
     fn ask(&self, context: &mut Context) {
         let (origin, mask, row) = (self.origin.clone(), self.mask.clone(), self.list.selected);
         context.ask(
-            Lane::Read,
+            Queue::Read,
             move |opened, _| opened.what_if(&origin, mask, row),
             |this: &mut Self, trial, _| {
                 this.list.set_length(trial.as_ref().map_or(0, |trial| trial.flips.length));
@@ -91,15 +89,15 @@ impl Screen for WhatIf {
         self.list.fill(&mut sheet, theme, row);
     }
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         match action {
-            Action::Left => self.flip(false),
-            Action::Right | Action::Own("flip") => self.flip(true),
-            Action::Own("reset") => self.mask = None,
-            Action::Deeper => {
+            UserAction::Left => self.flip(false),
+            UserAction::Right | UserAction::Own("flip") => self.flip(true),
+            UserAction::Own("reset") => self.mask = None,
+            UserAction::Deeper => {
                 let (origin, mask) = (self.origin.clone(), self.mask.clone());
                 context.ask(
-                    Lane::Read,
+                    Queue::Read,
                     move |opened, _| opened.what_if(&origin, mask, 0),
                     |this: &mut Self, trial, context| match trial {
                         Ok(trial) => parts::leave_for(trial.state, context),

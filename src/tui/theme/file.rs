@@ -2,7 +2,7 @@
 
 use super::{Theme, sign::SIGNS};
 use crate::spelling::plain;
-use crate::tui::settings::{self, Setting, unknown};
+use crate::text::toml_file::{self, Setting, unknown};
 use anyhow::{Context, Result, anyhow, bail};
 use ratatui::style::{Color, Modifier, Style};
 use std::{
@@ -62,7 +62,7 @@ impl Themes {
             None if name.contains(['/', '.']) || folder.join(wanted).is_file() => folder.join(wanted),
             None => return Err(unknown("theme", &name, self.names())),
         };
-        Theme::of(name_of(&file), &settings::read(&file, SECTIONS)?, Theme::built_in("terminal")?)
+        Theme::of(name_of(&file), &toml_file::read(&file, SECTIONS)?, Theme::built_in("terminal")?)
     }
 }
 
@@ -74,7 +74,7 @@ impl Theme {
     pub fn built_in(name: &str) -> Result<Self> {
         let found = BUILT_IN.iter().find(|(known, _)| *known == plain(name));
         let (name, text) = found.ok_or_else(|| unknown("theme", name, BUILT_IN.map(|(name, _)| name)))?;
-        Self::of(name.to_string(), &settings::parse(text, name, SECTIONS)?, Self::bare())
+        Self::of(name.to_string(), &toml_file::parse(text, name, SECTIONS)?, Self::bare())
     }
 
     fn of(name: String, settings: &[Setting], mut theme: Self) -> Result<Self> {

@@ -6,12 +6,9 @@ mod sign;
 pub use file::Themes;
 pub use sign::Sign;
 
-use crate::app::{
-    Standing,
-    words::{self, printable},
-};
-use crate::model::{Conclusion, Fate};
+use crate::model::{Colour, Conclusion, Fate};
 use crate::store::RunEntry;
+use crate::text::words::{self, printable};
 use ratatui::{
     buffer::Buffer,
     style::{Color, Modifier, Style},
@@ -97,9 +94,9 @@ impl Theme {
         self.verdict(if run.failed { Conclusion::Red } else { Conclusion::Green })
     }
 
-    pub fn standing(&self, standing: Standing) -> Span<'static> {
+    pub fn standing(&self, standing: Colour) -> Span<'static> {
         match standing {
-            Standing::Unjudged => Span::styled(self.sign(Sign::Unjudged).to_string(), self.incomplete),
+            Colour::Unjudged => Span::styled(self.sign(Sign::Unjudged).to_string(), self.incomplete),
             judged => self.verdict(judged.conclusion()),
         }
     }

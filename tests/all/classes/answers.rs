@@ -7,11 +7,11 @@ use std::{
     sync::Arc,
 };
 use tearline::{
-    internals::{Asked, Atlas, Memory, Resolver},
     model::{
         Binding, Body, Change, Contents, CrashModel, Cube, Data, Event, FileId, Image, Inode, Mask, NameModel, Plan,
-        Query, Scene, Scope, Stream, Tear, WriteKind,
+        PreparedSegment, Query, Scope, Stream, Tear, WriteKind,
     },
+    search::{ExecutionCache, NamedQuery, Resolver, VaryingRanges},
 };
 
 const DIRECTORIES: [FileId; 3] = [FileId::ROOT, FileId(1), FileId(2)];
@@ -134,7 +134,7 @@ fn answer(query: &Query, image: &Image, marks: usize) -> String {
     }
 }
 
-fn answers(queries: &[Asked], image: &Image, marks: usize) -> Vec<String> {
+fn answers(queries: &[NamedQuery], image: &Image, marks: usize) -> Vec<String> {
     queries.iter().map(|(query, _)| answer(query, image, marks)).collect()
 }
 
@@ -154,9 +154,9 @@ fn plans(seeds: u64) -> impl Iterator<Item = (u64, Dice, Arc<Plan>)> {
     })
 }
 
-fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = (Arc<Scene>, Vec<(Mask, Image)>)> {
+fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = (Arc<PreparedSegment>, Vec<(Mask, Image)>)> {
     plan.segments.iter().map(|segment| {
-        let scene = Arc::new(Scene::new(plan.clone(), segment.index));
+        let scene = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
         let masks = (0..u32::try_from(scene.radices.product()).expect("few")).map(|at| scene.radices.mask(&at.into()));
         let states = masks.map(|mask| (mask.clone(), scene.image(&mask))).collect();
         (scene, states)
@@ -167,7 +167,7 @@ fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = (Arc<Scene>, Vec<(Mask, Imag
 fn every_state_of_a_class_answers_its_query_alike() {
     let (mut alike, mut in_class, mut differing) = (0, 0, 0);
     for (seed, mut dice, plan) in plans(3000) {
-        let atlas = Atlas::new(&plan.stream);
+        let atlas = VaryingRanges::new(&plan.stream);
         for (scene, states) in scenes(&plan) {
             let (resolver, marks) = (Resolver::new(scene.clone()), scene.segment().marks);
             for query in (0..8).map(|_| random_query(&mut dice)).collect::<Vec<_>>() {
@@ -194,7 +194,7 @@ fn every_state_of_a_class_answers_its_query_alike() {
 }
 
 /// A run whose next query depends on the answers so far, as a program's does.
-fn run(seed: u64, image: &Image, marks: usize) -> (Vec<Asked>, Vec<String>) {
+fn run(seed: u64, image: &Image, marks: usize) -> (Vec<NamedQuery>, Vec<String>) {
     let (mut dice, mut queries) = (Dice(seed), Vec::new());
     for _ in 0..3 {
         let query = random_query(&mut dice);
@@ -209,7 +209,7 @@ fn run(seed: u64, image: &Image, marks: usize) -> (Vec<Asked>, Vec<String>) {
 fn a_run_is_recalled_only_for_a_state_that_would_repeat_it() {
     let (mut hits, mut misses) = (0, 0);
     for (seed, dice, plan) in plans(3000) {
-        let (atlas, memory) = (Atlas::new(&plan.stream), Memory::default());
+        let (atlas, memory) = (VaryingRanges::new(&plan.stream), ExecutionCache::default());
         for (scene, states) in scenes(&plan) {
             for (mask, image) in states {
                 let marks = scene.segment().marks;

@@ -2,10 +2,7 @@
 
 use super::stored_states;
 use crate::harness::{Project, count};
-use tearline::{
-    internals::{Standing, StateView},
-    model::Fate,
-};
+use tearline::{internals::StateView, model::Fate};
 
 /// Six writes that are never synced, each of which turns a dot into an x and lands on its own.
 fn six_writes(check: &str, flags: &str) -> String {
@@ -31,10 +28,10 @@ fn a_bound_judges_every_state_with_that_many_missing() {
         assert_eq!(count(&report["unjudged"]), (128u32 - within).into());
         for state in stored_states(&project, ".tearline") {
             let expected = match missing(&state) {
-                _ if state.state == 0u32.into() => Standing::Green,
-                missing if missing > most => Standing::Unjudged,
-                0..=2 => Standing::Green,
-                _ => Standing::Red,
+                _ if state.state == 0u32.into() => Colour::Green,
+                missing if missing > most => Colour::Unjudged,
+                0..=2 => Colour::Green,
+                _ => Colour::Red,
             };
             assert_eq!(state.verdict.verdict, expected, "state {} under {most}", state.state);
         }
@@ -49,8 +46,8 @@ fn a_bound_is_covered_where_writes_tear_and_names_land_in_order() {
     assert_eq!(project.json(&format!("run {flags} -- sh -c '{program}'"), 0)["verdict"], "bounded");
     let (within, beyond): (Vec<_>, Vec<_>) =
         stored_states(&project, ".tearline").into_iter().partition(|state| missing(state) <= 2);
-    assert!(within.len() > 50 && within.iter().all(|state| state.verdict.verdict == Standing::Green));
-    assert!(beyond.iter().any(|state| state.verdict.verdict == Standing::Unjudged));
+    assert!(within.len() > 50 && within.iter().all(|state| state.verdict.verdict == Colour::Green));
+    assert!(beyond.iter().any(|state| state.verdict.verdict == Colour::Unjudged));
 }
 
 #[test]

@@ -4,10 +4,11 @@ use super::answers::base;
 use bytes::Bytes;
 use std::{ops::Range, sync::Arc};
 use tearline::{
-    internals::{Atlas, Memory, Resolver},
     model::{
-        Action, Binding, Change, CrashModel, Cube, Data, FileId, Image, Plan, Query, Scene, Stream, Tear, WriteKind,
+        Action, Binding, Change, CrashModel, Cube, Data, FileId, Image, Plan, PreparedSegment, Query, Stream, Tear,
+        WriteKind,
     },
+    search::{ExecutionCache, Resolver, VaryingRanges},
 };
 
 /// `a`, which starts as 1 2 0 0 1 1.
@@ -51,7 +52,7 @@ fn name(directory: FileId, name: &'static str) -> Query {
 #[test]
 fn a_query_is_cut_down_to_what_some_operation_changes() {
     let changes = [write(A, 1, b"x"), write(A, 4, b"x"), write(A, 5, b"x"), write(A, 3, b""), link(D, "e", B)];
-    let atlas = Atlas::new(&stream(&changes));
+    let atlas = VaryingRanges::new(&stream(&changes));
     let narrowed = |queries: &[Query]| {
         let asked: Vec<_> = queries.iter().map(|query| (query.clone(), "test")).collect();
         atlas.narrow(&asked).into_iter().map(|(query, _)| query).collect::<Vec<_>>()
@@ -63,7 +64,7 @@ fn a_query_is_cut_down_to_what_some_operation_changes() {
 
 #[test]
 fn files_are_called_by_their_last_path() {
-    let atlas = Atlas::new(&stream(&[write(A, 0, b"x"), write(UNNAMED, 0, b"x"), link(D, "e", A)]));
+    let atlas = VaryingRanges::new(&stream(&[write(A, 0, b"x"), write(UNNAMED, 0, b"x"), link(D, "e", A)]));
     assert_eq!(Vec::from_iter(atlas.written_files()), [A]);
     let subjects = [size(A), size(B), name(FileId::ROOT, "z"), name(D, "z")].map(|query| atlas.subject(&query));
     assert_eq!(subjects, ["d/e", "d/b", "z", "d/z"]);
@@ -73,7 +74,7 @@ fn files_are_called_by_their_last_path() {
 fn class(changes: &[Change], query: Query, state: &str) -> String {
     let plan = Plan::new(stream(changes), CrashModel::new(Tear::None)).expect("few digits");
     let mask: Vec<_> = state.bytes().map(|digit| u32::from(digit == b'1')).collect();
-    let cube = Cube::of(&Resolver::new(Arc::new(Scene::new(Arc::new(plan), 0))).observe(&mask, &query));
+    let cube = Cube::of(&Resolver::new(Arc::new(PreparedSegment::new(Arc::new(plan), 0))).observe(&mask, &query));
     let shown = |(digit, own)| if cube.allows(digit, 0) && cube.allows(digit, 1) { '.' } else { own };
     state.chars().enumerate().map(shown).collect()
 }
@@ -117,7 +118,7 @@ fn runs_are_told_apart_by_bytes_on_any_page_and_not_by_holes() {
         image(&[(8192, 1, 1), (12_287, 1, 1)]),
         image(&[(8192, 1, 1), (20_000, 1, 1)]),
     ];
-    let (memory, asked) = (Memory::default(), [(Query::Bytes { file: UNNAMED, range: 100..20_001 }, "read")]);
+    let (memory, asked) = (ExecutionCache::default(), [(Query::Bytes { file: UNNAMED, range: 100..20_001 }, "read")]);
     let recall = |image: &Image| memory.recall(image, 0).map(|(result, _)| result);
     for (at, image) in distinct.iter().enumerate() {
         assert_eq!(recall(image), None, "image {at}");
@@ -129,7 +130,7 @@ fn runs_are_told_apart_by_bytes_on_any_page_and_not_by_holes() {
 
 #[test]
 fn runs_that_ask_in_either_order_are_both_recalled() {
-    let (memory, start) = (Memory::default(), Image::new(base()));
+    let (memory, start) = (ExecutionCache::default(), Image::new(base()));
     let grown = |file| {
         let mut image = start.clone();
         image.apply(file, &Action::Grow(9));
@@ -145,7 +146,7 @@ fn runs_that_ask_in_either_order_are_both_recalled() {
 
 #[test]
 fn a_run_of_a_million_queries_is_not_remembered() {
-    let (memory, image) = (Memory::default(), Image::new(base()));
+    let (memory, image) = (ExecutionCache::default(), Image::new(base()));
     memory.remember(&image, 0, &vec![(Query::Marks, "read"); 1 << 20], ());
     assert!(memory.recall(&image, 0).is_none());
 }

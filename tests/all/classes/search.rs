@@ -2,11 +2,11 @@
 
 use super::Dice;
 use tearline::{
-    internals::Frontier,
     model::{
         Bits, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, FileId, Inode, Leaf, Mask, Observation, Plan,
         Radices, Stream, Tear, Verdict, WriteKind,
     },
+    search::Frontier,
 };
 
 /// One segment of writes in place, each with four fates, of which the last is persisted.
@@ -17,7 +17,7 @@ fn start(writes: usize, max_missing: Option<u32>) -> (Frontier, Diagram) {
         stream.operate(Change::Write { file, offset: 0, data, kind: WriteKind::Cached }, String::new());
     }
     let plan = Plan::new(stream, CrashModel::new(Tear::Half)).expect("few digits");
-    let portion = Bound { max_missing, ..Bound::default() }.portion(&plan, &plan.segments[0]);
+    let portion = Bound { max_missing, ..Bound::default() }.states(&plan, &plan.segments[0]);
     (Frontier::new(portion), plan.blank_diagram(&plan.segments[0]))
 }
 

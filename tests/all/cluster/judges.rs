@@ -14,18 +14,19 @@ use std::{
 };
 use tearline::{
     internals::{
-        Access, Backend, Executor, Failure, Findings, Host, Judge, JudgeError, PendingJob, Piece, Pipeline, PoolJudges,
-        Profile, Request, Ruling, SegmentJudge, Stop, Store, StreamJob, Subject, Worker, serve, wire::Case,
+        Backend, Executor, Host, PendingJob, Piece, PieceError, PieceResult, Pipeline, Request, ServerAccess, Store,
+        StreamJob, WorkerStats, serve, wire::JudgedPlan,
     },
-    model::{Bits, Block, Bound, Conclusion, Diagram, Digest, Leaf, Plan, Radices, Scene, Segment, Verdict},
+    model::{Bits, Block, Bound, Conclusion, Diagram, Digest, Leaf, Plan, PreparedSegment, Radices, Segment, Verdict},
+    search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop},
 };
 
 fn tiny() -> StreamJob {
-    let subject = Subject::Pool { script: "tiny".into(), fault: None, backend: Backend::Reference };
-    Request::new(subject).prepare(&PoolJudges::default(), &Stop::default()).unwrap()
+    let source = Source::Pool(PoolScript::new("tiny".into(), None));
+    Request::new(source, JudgeKind::pool(Backend::Reference)).prepare(&Stop::default()).unwrap()
 }
 
-type Twist = fn(Ruling) -> Result<Ruling, JudgeError>;
+type Twist = fn(JudgeOutput) -> Result<JudgeOutput, JudgeError>;
 
 /// The reference, but for a twist in segment 2.
 struct Twisted(Arc<dyn Judge>, Twist);
@@ -40,14 +41,14 @@ impl Judge for Twisted {
         self.0.context(segment)
     }
 
-    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
         let twist = if scene.segment().index == 2 { self.1 } else { Ok };
         Ok(Box::new(TwistedSegment(self.0.clone().open(scene)?, twist)))
     }
 }
 
 impl SegmentJudge for TwistedSegment {
-    fn judge(&self, block: &Block, stop: &Stop) -> Result<Ruling, JudgeError> {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         self.0.judge(block, stop).and_then(self.1)
     }
 }
@@ -63,10 +64,16 @@ impl Host for Odd {
         1
     }
 
-    fn admit(&self, _: &[u8], _: &Stop) -> Result<Case, String> {
+    fn admit(&self, _: &[u8], _: &Stop) -> Result<JudgedPlan, String> {
         let StreamJob { plan, judge, limits, .. } = tiny();
         let read_diagram = |bytes: &[u8], _: &Radices, _| Ok(postcard::from_bytes(bytes).unwrap());
-        Ok(Case { plan, judge: Arc::new(Twisted(judge, self.0)), bound: limits.bound, root: "/".into(), read_diagram })
+        Ok(JudgedPlan {
+            plan,
+            judge: Arc::new(Twisted(judge, self.0)),
+            bound: limits.bound,
+            root: "/".into(),
+            read_diagram,
+        })
     }
 
     fn log(&self, line: &str) {
@@ -79,7 +86,7 @@ fn with_worker<T>(twist: Twist, status: i32, meanwhile: impl FnOnce(&Server, &Mu
     #[derive(Parser)]
     struct Line {
         #[command(flatten)]
-        access: Access,
+        access: ServerAccess,
     }
     let (server, here, stop, log) = (Server::start(""), Project::new(), Stop::default(), Arc::default());
     let connection =
@@ -103,7 +110,7 @@ fn a_piece_that_keeps_failing_ends_unjudged_with_the_reason() {
 
 #[test]
 fn a_malformed_result_refuses_its_worker_and_is_not_kept() {
-    let unnamed = |ruling: Ruling| Ok(Ruling::new(ruling.verdicts.mapped(|_| red(127)), 0));
+    let unnamed = |ruling: JudgeOutput| Ok(JudgeOutput::new(ruling.verdicts.mapped(|_| red(127)), 0));
     let folder = Project::new();
     let report = with_worker(unnamed, 0, |server, log| {
         assert!(crate::harness::eventually(|| log.lock().unwrap().contains("refused")));
@@ -140,10 +147,10 @@ impl Executor for Echo {
         1
     }
 
-    fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, Result<Findings, Failure>> {
-        let judge = self.judge.clone().open(Arc::new(Scene::new(self.plan.clone(), piece.segment))).unwrap();
-        let portion = Bound::default().portion(&self.plan, &self.plan.segments[piece.segment]);
-        let found = piece.judge(&*judge, self.judge.profile().grain, portion, &Stop::default()).unwrap();
+    fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, Result<PieceResult, PieceError>> {
+        let judge = self.judge.clone().open(Arc::new(PreparedSegment::new(self.plan.clone(), piece.segment))).unwrap();
+        let portion = Bound::default().states(&self.plan, &self.plan.segments[piece.segment]);
+        let found = piece.judge(&*judge, self.judge.profile().unit, portion, &Stop::default()).unwrap();
         let earlier = self.last.lock().unwrap().replace((piece.segment, found.verdicts.mapped(self.change)));
         self.due.lock().unwrap().extend(earlier);
         std::future::ready(Ok(found)).boxed()
@@ -153,7 +160,7 @@ impl Executor for Echo {
         std::mem::take(&mut self.due.lock().unwrap())
     }
 
-    fn workers(&self) -> Vec<Worker> {
+    fn workers(&self) -> Vec<WorkerStats> {
         Vec::new()
     }
 }

@@ -10,7 +10,10 @@ use std::{
     time::Duration,
 };
 use tearline::{
-    internals::{Bench, Environment, Isolation, Job, ObservedJob, Ran, Sandbox, TraceError, namespaces_available},
+    internals::{
+        CommandResult, Environment, Isolation, Job, ObservedJob, SandboxPool, SharedPaths, TraceError,
+        namespaces_available,
+    },
     model::{Body, Contents, Exit, FileId, Image, Inode},
 };
 use tempfile::tempdir;
@@ -33,11 +36,12 @@ fn empty_job(isolation: Isolation) -> ObservedJob {
 }
 
 fn sharing(isolation: Isolation, shared: &[&Path]) -> ObservedJob {
-    let sandbox = Sandbox::new(shared.iter().map(|path| path.into()).collect(), Vec::new());
-    ObservedJob::start(&Bench::new(isolation).within(sandbox), &Image::new(Inode::devices(Vec::new()))).expect("a job")
+    let sandbox = SharedPaths::new(shared.iter().map(|path| path.into()).collect(), Vec::new());
+    ObservedJob::start(&SandboxPool::new(isolation).within(sandbox), &Image::new(Inode::devices(Vec::new())))
+        .expect("a job")
 }
 
-fn attempt(job: &mut ObservedJob, command: &str, shared: &Path) -> Result<Ran, TraceError> {
+fn attempt(job: &mut ObservedJob, command: &str, shared: &Path) -> Result<CommandResult, TraceError> {
     let mut environment: Environment = env::vars_os().filter(|(name, _)| name == "PATH").collect();
     environment.insert("SHARED".into(), shared.into());
     job.run(command, &environment, Duration::from_secs(120), &|| false)

@@ -1,16 +1,15 @@
 //! Random streams under a judge that dislikes images at random, checked by listing every state.
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
 use tearline::{
-    internals::{
-        Diagnosis, Fix, Grain, Judge, JudgeError, Kind, Origin, PendingJob, Pipeline, Profile, Ruling, SegmentJudge,
-        Stop, Store, StreamJob, diagnose,
-    },
+    explain::causes::{CauseKind, Diagnosis, Fix, diagnose},
+    internals::{Origin, PendingJob, Pipeline, Store, StreamJob},
     model::{
         Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
-        NameModel, Plan, Scene, Scope, Segment, Stream, Tear, Verdict, WriteKind,
+        NameModel, Plan, PreparedSegment, Scope, Segment, Stream, Tear, Verdict, WriteKind,
     },
+    search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit},
 };
 
 /// Every offset counts from here, just before the end of a page.
@@ -72,13 +71,13 @@ fn look(image: &Image, marks: usize) -> Digest {
     Digest::of(&(bytes, image.entries(FileId::ROOT), marks))
 }
 
-fn look_at(scene: &Scene, offset: u32) -> Digest {
+fn look_at(scene: &PreparedSegment, offset: u32) -> Digest {
     look(&scene.image(&scene.radices.mask(&offset.into())), scene.segment().marks)
 }
 
 fn looks(plan: &Arc<Plan>) -> Vec<Digest> {
     let of_segment = |index| {
-        let scene = Scene::new(plan.clone(), index);
+        let scene = PreparedSegment::new(plan.clone(), index);
         let states = u32::try_from(&scene.segment().states).expect("few states");
         (0..states).map(move |offset| look_at(&scene, offset))
     };
@@ -87,7 +86,7 @@ fn looks(plan: &Arc<Plan>) -> Vec<Digest> {
 
 struct Dislikes(Profile, BTreeSet<Digest>);
 
-struct InScene(Arc<Dislikes>, Arc<Scene>);
+struct InScene(Arc<Dislikes>, Arc<PreparedSegment>);
 
 impl Judge for Dislikes {
     fn profile(&self) -> &Profile {
@@ -98,13 +97,13 @@ impl Judge for Dislikes {
         self.0.version
     }
 
-    fn open(self: Arc<Self>, scene: Arc<Scene>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
         Ok(Box::new(InScene(self, scene)))
     }
 }
 
 impl SegmentJudge for InScene {
-    fn judge(&self, block: &Block, _: &Stop) -> Result<Ruling, JudgeError> {
+    fn judge(&self, block: &Block, _: &Stop) -> Result<JudgeOutput, JudgeError> {
         let Self(judge, scene) = self;
         let verdicts = Diagram::of_block(&scene.radices, block, |diagram| {
             let leaf = |offset: u32| {
@@ -114,23 +113,22 @@ impl SegmentJudge for InScene {
             let leaves = (0..block.states).map(leaf).collect();
             diagram.fold(0, leaves)
         });
-        Ok(Ruling::new(verdicts, 0))
+        Ok(JudgeOutput::new(verdicts, 0))
     }
 }
 
-fn diagnosis(store: &Arc<Store>, plan: &Arc<Plan>, red: &BTreeSet<Digest>, asked: Option<&Count>) -> Diagnosis {
+fn diagnosis(driver: &RefCell<Driver>, plan: &Arc<Plan>, red: &BTreeSet<Digest>, asked: Option<&Count>) -> Diagnosis {
     let (backend, adapter, bits) = Default::default();
-    let profile = Profile { backend, adapter, version: Digest::of(red), bits, grain: Grain::Block(u32::MAX), lanes: 1 };
-    let job = StreamJob::new(plan.clone(), Origin::Program, Arc::new(Dislikes(profile, red.clone())));
-    let source = PendingJob { name: String::new(), record: Box::new(|_| Ok(job)) };
-    let end = Pipeline::start(store.clone(), vec![source]).expect("a run").finish();
-    diagnose(store, &end.streams[0], plan, asked, &Stop::default()).expect("a diagnosis")
+    let profile =
+        Profile { backend, adapter, version: Digest::of(red), bits, unit: WorkUnit::Block(u32::MAX), lanes: 1 };
+    let judge: Arc<dyn Judge> = Arc::new(Dislikes(profile, red.clone()));
+    let searched = driver.borrow_mut().judge(&judge, plan, &Stop::default()).expect("a search");
+    diagnose(&searched, plan, asked, &Stop::default()).expect("a diagnosis")
 }
 
 #[test]
 fn the_advised_barriers_are_each_needed_and_together_enough() {
-    let folder = tempfile::tempdir().expect("a folder");
-    let store = Arc::new(Store::open(folder.path()).expect("a store"));
+    let driver = RefCell::default();
     let tears = prop::sample::select(&[Tear::None, Tear::Half, Tear::Sectors, Tear::Pages][..]);
     let names = prop::sample::select(&[NameModel::Posix, NameModel::Ordered][..]);
     let config =
@@ -147,7 +145,7 @@ fn the_advised_barriers_are_each_needed_and_together_enough() {
         let is_red = |look: &Digest| Digest::of(&(look, salt)).0[0] < 50 && !(curable && unavoidable.contains(look));
         let red: BTreeSet<_> = all.iter().copied().filter(is_red).collect();
         let asked = all.iter().rposition(is_red).map(Count::from);
-        let Diagnosis { causes, fixes, asked: answer } = diagnosis(&store, &recorded, &red, asked.as_ref());
+        let Diagnosis { causes, fixes, asked: answer } = diagnosis(&driver, &recorded, &red, asked.as_ref());
 
         let counted: Count = causes.iter().map(|cause| &cause.red).sum();
         prop_assert_eq!(counted, all.iter().filter(|look| is_red(look)).count().into());
@@ -155,7 +153,7 @@ fn the_advised_barriers_are_each_needed_and_together_enough() {
         for example in causes.iter().map(|cause| &cause.example).chain(answer.iter().map(|(_, example)| example)) {
             prop_assert!(is_red(&all[usize::try_from(&example.state).expect("few states")]));
         }
-        let beyond_help = causes.iter().any(|cause| !matches!(cause.kind, Kind::Overtaken { .. }));
+        let beyond_help = causes.iter().any(|cause| !matches!(cause.kind, CauseKind::Overtaken { .. }));
         prop_assert_eq!(beyond_help, unavoidable.iter().any(is_red));
         if !beyond_help {
             let is_green = |left_out: usize, place: fn(&Fix) -> usize| {

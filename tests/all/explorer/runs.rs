@@ -3,7 +3,7 @@
 use super::{Driver, drive, open, two_pools};
 use crate::harness::{Project, count, eventually};
 use nix::sys::signal::Signal;
-use tearline::internals::{Backend, Fault, Request, Session, Store, Subject};
+use tearline::internals::{Backend, Fault, Request, Session, Store};
 
 #[test]
 fn a_run_pauses_and_a_signal_leaves_it_incomplete_with_the_terminal_restored() {
@@ -115,8 +115,9 @@ fn a_run_that_ends_before_the_store_is_listed_keeps_the_selection() {
     // This store is as it was before the run, so its list lacks the run's stream.
     let mut driver = Driver::unsettled(&project.path(".tearline"));
     let mut session = Session::new(project.path(".tearline"));
-    let subject = Subject::Pool { script: "tiny".into(), fault: Some(Fault::EarlyMark), backend: Backend::Reference };
-    let run = session.start(session.sources(vec![Request::new(subject)])).unwrap().1;
+    let source = Source::Pool(PoolScript::new("tiny".into(), Some(Fault::EarlyMark)));
+    let run =
+        session.start(session.sources(vec![Request::new(source, JudgeKind::pool(Backend::Reference))])).unwrap().1;
     assert!(eventually(|| run.snapshot().finished));
     driver.explorer.watch(run);
     driver.settle();

@@ -6,7 +6,10 @@ use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use ratatui::{Frame, layout::Rect};
 use regex::bytes::Regex;
 use std::{env, path::Path, process::Command};
-use tearline::internals::{Action, Context, Lane, Screen, Stop, Theme, explore};
+use tearline::{
+    internals::{Context, Queue, Screen, Theme, UserAction, explore},
+    search::Stop,
+};
 use vt100::MouseProtocolMode;
 
 #[test]
@@ -117,12 +120,12 @@ impl Screen for Faulty {
 
     fn draw(&mut self, _: &mut Frame, _: Rect, _: &Theme) {}
 
-    fn act(&mut self, action: Action, context: &mut Context) -> bool {
-        assert_ne!(action, Action::Deeper, "a slip in front");
+    fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
+        assert_ne!(action, UserAction::Deeper, "a slip in front");
         let report = |_: &mut Self, result: anyhow::Result<()>, context: &mut Context| {
             context.notice(result.expect_err("a panic").to_string());
         };
-        context.ask(Lane::Read, |_, _| panic!("a slip behind"), report);
+        context.ask(Queue::Read, |_, _| panic!("a slip behind"), report);
         true
     }
 }

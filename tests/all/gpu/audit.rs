@@ -2,13 +2,13 @@
 
 use super::*;
 use tearline::{
-    internals::{Bit, Slip},
+    internals::{Bit, InjectedFault},
     model::Count,
 };
 
 /// The first error in judging a scene with a slip, if there is one.
-fn error_under(slip: Slip, scene: &Arc<Scene>, promises: &Arc<Promises>) -> Option<JudgeError> {
-    let judge = Arc::new(GpuJudge::new(GPU.clone(), promises.clone()).unwrap().with_slip(slip));
+fn error_under(slip: InjectedFault, scene: &Arc<PreparedSegment>, promises: &Arc<Promises>) -> Option<JudgeError> {
+    let judge = Arc::new(PoolGpuJudge::new(GPU.clone(), promises.clone()).unwrap().with_slip(slip));
     let block = scene.radices.block_around(scene.radices.all_persisted(), u32::MAX);
     judge.open(scene.clone()).unwrap().judge(&block, &Stop::default()).err()
 }
@@ -25,13 +25,13 @@ fn a_corrupted_verdict_stops_the_run_at_its_state() {
     // A verdict is four words of bits, then for each recovery its kind, root, files and sum.
     let slips = [(4, 1, "a root verify"), (5, 99, "newest"), (9, 99, "newest"), (8, 2, "walk fails"), (7, 1, "files")];
     for (offset, (word, value, why)) in (11..).zip(slips) {
-        let error = error_under(Slip::Word { offset, word, value }, scene, &promises);
+        let error = error_under(InjectedFault::Word { offset, word, value }, scene, &promises);
         assert_disputed(error, &scene.segment().first + offset, why);
     }
 }
 
 /// The damage is one pending write, so state 0 is healthy and state 1 has it.
-fn error_on_damage(damage: Bit, slip: Slip) -> Option<JudgeError> {
+fn error_on_damage(damage: Bit, slip: InjectedFault) -> Option<JudgeError> {
     let (_, recording) = damaged_cases().into_iter().find(|(bit, _)| *bit == damage).unwrap();
     let (scenes, promises) = planned(recording, Tear::Half);
     error_under(slip, &scenes[0], &promises)
@@ -39,19 +39,23 @@ fn error_on_damage(damage: Bit, slip: Slip) -> Option<JudgeError> {
 
 #[test]
 fn a_table_that_trusts_a_damaged_payload_stops_the_run_at_the_state_that_reads_it() {
-    assert_disputed(error_on_damage(Bit::PayloadChecksum, Slip::TrustPayloads), 1u32.into(), "overlooks a copy");
+    assert_disputed(
+        error_on_damage(Bit::PayloadChecksum, InjectedFault::TrustPayloads),
+        1u32.into(),
+        "overlooks a copy",
+    );
 }
 
 #[test]
 fn a_verdict_that_overlooks_one_bad_copy_stops_the_run() {
-    let slip = Slip::Word { offset: 1, word: Bit::MirrorsDiffer as u32 / 32, value: 0 };
+    let slip = InjectedFault::Word { offset: 1, word: Bit::MirrorsDiffer as u32 / 32, value: 0 };
     assert_disputed(error_on_damage(Bit::MirrorsDiffer, slip), 1u32.into(), "overlooks a copy");
 }
 
 #[test]
 fn states_that_the_audit_missed_are_unjudged() {
     let (scenes, promises) = planned(recorded("tiny", None), Tear::Half);
-    let error = error_under(Slip::LostAudit, &scenes[0], &promises);
+    let error = error_under(InjectedFault::LostAudit, &scenes[0], &promises);
     assert!(
         matches!(&error, Some(JudgeError::Unjudged(reason)) if reason.contains("audit finished 0 of")),
         "{error:?}"

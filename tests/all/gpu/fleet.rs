@@ -2,16 +2,16 @@
 
 use super::*;
 use std::{sync::Mutex, thread};
-use tearline::{internals::Fleet, model::Block};
+use tearline::{internals::MultiGpuJudge, model::Block};
 
 const BLOCK_STATES: u32 = 64;
 
-fn fleet(devices: usize) -> (Vec<Arc<Gpu>>, Arc<Fleet>, Arc<Scene>, Arc<Promises>) {
+fn fleet(devices: usize) -> (Vec<Arc<Gpu>>, Arc<MultiGpuJudge>, Arc<PreparedSegment>, Arc<Promises>) {
     let open = |_| Arc::new(Gpu::tuned(&adapter(), Tuning { batch_states: BLOCK_STATES, ids: 256 }).unwrap());
     let gpus: Vec<_> = (0..devices).map(open).collect();
     let (scenes, promises) = planned(recorded("tiny", Some(Fault::MissingBarrier)), Tear::Half);
     let scene = scenes.into_iter().max_by_key(|scene| scene.segment().states.clone()).unwrap();
-    let fleet = Arc::new(Fleet::new(&gpus, &promises).unwrap());
+    let fleet = Arc::new(PoolGpuJudge::on_all(&gpus, &promises).unwrap());
     (gpus, fleet, scene, promises)
 }
 
@@ -20,7 +20,7 @@ fn two_devices_share_a_segment_and_one_finishes_it_when_the_other_is_lost() {
     let (gpus, fleet, scene, promises) = fleet(2);
     let lanes = fleet.profile().lanes;
     assert_eq!(fleet.profile().adapter, format!("2 x {}", adapter()));
-    assert_eq!(lanes, 2 * GpuJudge::new(gpus[0].clone(), promises.clone()).unwrap().profile().lanes);
+    assert_eq!(lanes, 2 * PoolGpuJudge::new(gpus[0].clone(), promises.clone()).unwrap().profile().lanes);
 
     let (mut blocks, mut mask) = (Vec::new(), Some(vec![0; scene.radices.len()]));
     while let Some(mut first) = mask {
@@ -49,7 +49,7 @@ fn two_devices_share_a_segment_and_one_finishes_it_when_the_other_is_lost() {
     assert!(!judge(early, None).contains(&0));
     let [lost, kept] = judge(late, Some(lanes));
     assert!(lost < kept, "{lost} and {kept}");
-    assert!(*got.lock().unwrap() == settle(Arc::new(Reference::new(promises, true, 1)), &scene));
+    assert!(*got.lock().unwrap() == settle(Arc::new(ReferenceJudge::new(promises, true, 1)), &scene));
 }
 
 #[test]

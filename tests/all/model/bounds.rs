@@ -11,7 +11,7 @@ use tearline::model::{Bits, Bound, Cube, Diagram, Leaf, Observation, Plan, Tear,
 fn within(plan: &Plan, bound: Bound) -> Vec<u32> {
     let (green, mut within) = (Leaf::Judged(Verdict::of_bits(Bits::NONE)), Vec::new());
     for segment in &plan.segments {
-        let (portion, blank, before) = (bound.portion(plan, segment), plan.blank_diagram(segment), within.len());
+        let (portion, blank, before) = (bound.states(plan, segment), plan.blank_diagram(segment), within.len());
         let radices = blank.radices();
         let numbers = u32::try_from(&segment.first).expect("few states")..;
         for (number, mask) in numbers.zip(masks(radices)) {

@@ -3,7 +3,7 @@
 use super::seeded;
 use proptest::{collection::vec, prelude::*, sample::Index};
 use std::collections::HashMap;
-use tearline::model::{Bits, Count, Cube, Diagram, Leaf, Mask, Missing, Observation, Radices, Verdict};
+use tearline::model::{Bits, Count, Cube, Diagram, Leaf, Mask, MissingCounts, Observation, Radices, Verdict};
 
 /// A digit, and its values as bits.
 pub type Seen = (Index, u8);
@@ -122,7 +122,7 @@ proptest! {
         let ((diagram, plain), masks) = (filled(&radices, &patches), masks(&radices));
         let seen = observations(&radices, &seen, witness.get::<Mask>(&masks));
         let open: Vec<_> = masks.iter().zip(&plain).filter(|(mask, leaf)| **leaf == Leaf::Open && agrees(mask, &seen)).collect();
-        let missing = Missing(radices.iter().map(|radix| (0..*radix).rev().collect()).collect());
+        let missing = MissingCounts(radices.iter().map(|radix| (0..*radix).rev().collect()).collect());
         let short = |mask: &Mask| radices.iter().zip(mask).map(|(radix, value)| radix - 1 - value).sum::<u32>();
         let found = diagram.least_missing(&Cube::of(&seen), &missing, |leaf| *leaf == Leaf::Open);
         prop_assert_eq!(found.as_ref().map(short), open.iter().map(|(mask, _)| short(mask)).min());

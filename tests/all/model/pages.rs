@@ -11,11 +11,11 @@ use std::{
     sync::Arc,
 };
 use tearline::{
-    internals::{Atlas, Resolver},
     model::{
         Attribute, Binding, Body, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, Event, Fate, FileId, Image,
-        Inode, Leaf, NameModel, Operation, Plan, Query, Scene, Scope, Stream, Tear, Time, WriteKind,
+        Inode, Leaf, NameModel, Operation, Plan, PreparedSegment, Query, Scope, Stream, Tear, Time, WriteKind,
     },
+    search::{Resolver, VaryingRanges},
 };
 
 const CELLS: usize = PAGE * PAGES;
@@ -139,13 +139,13 @@ fn disk(image: &Image) -> Disk {
     }
 }
 
-fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = Scene> {
-    plan.segments.iter().map(|segment| Scene::new(plan.clone(), segment.index))
+fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = PreparedSegment> {
+    plan.segments.iter().map(|segment| PreparedSegment::new(plan.clone(), segment.index))
 }
 
 /// By cut, with the state that a segment leaves out.
 fn disks(plan: &Arc<Plan>) -> BTreeMap<usize, BTreeSet<Disk>> {
-    let of = |scene: &Scene| masks(&scene.radices).iter().map(|mask| disk(&scene.image(mask))).collect();
+    let of = |scene: &PreparedSegment| masks(&scene.radices).iter().map(|mask| disk(&scene.image(mask))).collect();
     scenes(plan).map(|scene| (scene.segment().cut, of(&scene))).collect()
 }
 
@@ -209,7 +209,7 @@ proptest! {
     ) {
         let tear = if by_sector { Tear::Sectors } else { Tear::Pages };
         let plan = plan(fitting(&calls, tear, NameModel::Posix), tear, NameModel::Posix);
-        let atlas = Atlas::new(&plan.stream);
+        let atlas = VaryingRanges::new(&plan.stream);
         for scene in scenes(&plan).map(Arc::new) {
             let (all, resolver) = (masks(&scene.radices), Resolver::new(scene.clone()));
             let own: &Vec<u32> = own.get(&all);
@@ -228,7 +228,7 @@ proptest! {
         let plan = plan(fitting(&calls, Tear::Pages, NameModel::Posix), Tear::Pages, NameModel::Posix);
         let segment = plan.segments.iter().max_by_key(|segment| &segment.states).unwrap();
         let (digits, bound) = (plan.digits(segment), Bound { max_missing: Some(most), ..Bound::default() });
-        let (portion, mut diagram, mut found) = (bound.portion(&plan, segment), Diagram::new(&digits.radices), BTreeSet::new());
+        let (portion, mut diagram, mut found) = (bound.states(&plan, segment), Diagram::new(&digits.radices), BTreeSet::new());
         while let Some(mask) = portion.find(&diagram, &Cube::default(), |leaf| *leaf == Leaf::Open) {
             diagram.fill(&Diagram::of_state(&digits.radices, &mask, Leaf::LeftOut));
             prop_assert!(found.insert(mask));

@@ -3,8 +3,8 @@
 use super::{Call, flushed_groups, stream};
 use std::sync::Arc;
 use tearline::model::{
-    Change, Count, CrashModel, Data, Event, FileId, Landing, Leaf, NameModel, Plan, Scene, Stream, Tear, TooLarge,
-    WriteKind,
+    Change, Count, CrashModel, Data, Event, FileId, Leaf, NameModel, OperationDigits, Plan, PreparedSegment, Stream,
+    Tear, TooLarge, WriteKind,
 };
 
 /// Inode 2 has five bytes to start with, and inode 3 none.
@@ -24,9 +24,9 @@ pub fn plan(calls: &[Call], tear: Tear) -> Plan {
 
 /// The fates of a segment's pending operations, state by state.
 fn fates(calls: &[Call], tear: Tear) -> Vec<String> {
-    let scene = Scene::new(Arc::new(plan(calls, tear)), 0);
+    let scene = PreparedSegment::new(Arc::new(plan(calls, tear)), 0);
     let landings = &scene.plan.digits(scene.segment()).landings;
-    let words = |it: &Landing, mask: &[u32]| {
+    let words = |it: &OperationDigits, mask: &[u32]| {
         format!("{:?} {}", it.fate(mask), it.tear(mask).unwrap_or_default()).trim().to_owned()
     };
     let fates = |mask: Vec<u32>| landings.iter().map(|it| words(it, &mask)).collect::<Vec<_>>().join(", ");
@@ -60,7 +60,8 @@ fn one_write(length: u64, kind: WriteKind) -> Stream {
 fn only_half_takes_a_sources_word_that_a_tear_is_absence() {
     let states = |tear| Plan::new(one_write(4, WriteKind::Checksummed), model(tear)).unwrap().states;
     assert_eq!([Tear::Half, Tear::Sectors].map(states), [2u8, 4].map(Count::from));
-    let scene = Scene::new(Arc::new(Plan::new(one_write(4, WriteKind::Checksummed), model(Tear::Half)).unwrap()), 0);
+    let scene =
+        PreparedSegment::new(Arc::new(Plan::new(one_write(4, WriteKind::Checksummed), model(Tear::Half)).unwrap()), 0);
     assert_eq!(scene.image(&[1]).contents(FileId(2)).unwrap().read(0..5), b"\0\0\0\0!");
 }
 

@@ -5,13 +5,13 @@ use crate::harness::Ended;
 use nix::unistd::{Gid, Uid, geteuid, setgid, setuid};
 use std::{env, net::TcpListener, os::unix::net::UnixListener, process::Command, thread};
 use tearline::{
-    internals::{Bench, Isolation, Sandbox},
+    internals::{Isolation, SandboxPool, SharedPaths},
     model::Query,
 };
 use tempfile::tempdir;
 
 /// Each case is some C statements, and words of the doubt that they raise.
-fn assert_doubts(bench: &Bench, cases: &[(&str, &str)]) {
+fn assert_doubts(bench: &SandboxPool, cases: &[(&str, &str)]) {
     let program = compile(cases.iter().map(|(body, _)| *body));
     for ((body, words), sight) in cases.iter().zip(sights(bench, &program, cases.len())) {
         assert!(sight.doubt.as_ref().is_some_and(|doubt| doubt.contains(words)), "{body}: {:?}", sight.doubt);
@@ -50,7 +50,7 @@ fn reaching_a_process_outside_the_job_is_a_doubt() {
     let _listener = UnixListener::bind(&socket).unwrap();
     nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
     let connect = unix(socket.to_str().unwrap()) + "assert(connect(k, &u, sizeof u) == 0)";
-    let shared = Sandbox::new(vec![folder.path().into()], Vec::new());
+    let shared = SharedPaths::new(vec![folder.path().into()], Vec::new());
     assert_doubts(
         &bench().within(shared),
         &[(&connect, "socket, outside the job"), (&format!("open({fifo:?}, O_RDWR)"), "FIFO")],
@@ -62,7 +62,7 @@ fn reaching_a_process_outside_the_job_is_a_doubt() {
         "struct sockaddr_in i = {{AF_INET, htons({port}), {{htonl(INADDR_LOOPBACK)}}}};
         assert(connect(socket(AF_INET, SOCK_STREAM, 0), &i, sizeof i) == 0)"
     );
-    assert_doubts(&Bench::new(Isolation::Folder), &[(&connect, &format!("port {port}"))]);
+    assert_doubts(&SandboxPool::new(Isolation::Folder), &[(&connect, &format!("port {port}"))]);
 }
 
 #[test]

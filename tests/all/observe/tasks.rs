@@ -5,7 +5,7 @@ use crate::harness::Project;
 use sha2::{Digest as _, Sha256};
 use std::{fs, os::unix::fs::symlink, path::Path, time::Duration};
 use tearline::{
-    internals::{Environment, Isolation, Job, ObservedJob, TraceError, Use, ptrace_available},
+    internals::{Environment, FileUse, Isolation, Job, ObservedJob, TraceError, ptrace_available},
     model::Exit,
 };
 use tempfile::tempdir;
@@ -82,15 +82,15 @@ fn outside_files_are_listed_unless_the_job_made_them() {
     let outside = observe(&bench(), &sample(), &command).1.outside;
     let below = outside.iter().filter_map(|(path, how)| Some((path.strip_prefix(&top).ok()?.to_str()?, *how)));
     let expected = [
-        ("link", Use::Read),
-        ("listed", Use::Listed),
-        ("looked", Use::Looked),
-        ("missing", Use::Looked),
-        ("read", Use::Read),
+        ("link", FileUse::Read),
+        ("listed", FileUse::Listed),
+        ("looked", FileUse::Looked),
+        ("missing", FileUse::Looked),
+        ("read", FileUse::Read),
     ];
     assert_eq!(below.collect::<Vec<_>>(), expected);
     for program in ["/bin/sh", "/bin/true", "/lib64/ld-linux-x86-64.so.2"] {
-        assert_eq!(outside.get(Path::new(program)), Some(&Use::Read), "{program}");
+        assert_eq!(outside.get(Path::new(program)), Some(&FileUse::Read), "{program}");
     }
     assert!(!outside.keys().any(|path| path.starts_with("/proc") || path.starts_with("/tmp/.tearline-job")));
 }

@@ -4,8 +4,9 @@ use super::{Planned, built_in, recorded};
 use clap::ValueEnum;
 use std::{collections::HashSet, sync::Arc};
 use tearline::{
-    internals::{BITS, BUILT_IN, Bit, Fault, Judge, Reference, Stop, judge_state},
+    internals::{BITS, BUILT_IN, Bit, Fault, ReferenceJudge, judge_state},
     model::{Conclusion, Count, Diagram, Leaf, Recovery, Tear, Totals},
+    search::{Judge, Stop},
 };
 
 fn healthy_and_faulty() -> impl Iterator<Item = Option<Fault>> {
@@ -135,7 +136,7 @@ fn a_stopped_judge_leaves_its_states_open() {
     let scene = planned.scenes().next().unwrap();
     stop.request();
     for by_classes in [false, true] {
-        let judge = Arc::new(Reference::new(planned.promises.clone(), by_classes, 1)).open(scene.clone()).unwrap();
+        let judge = Arc::new(ReferenceJudge::new(planned.promises.clone(), by_classes, 1)).open(scene.clone()).unwrap();
         let ruling = judge.judge(&scene.radices.block_around(scene.radices.all_persisted(), 64), &stop).unwrap();
         assert!(ruling.verdicts == Diagram::new(&scene.radices));
     }

@@ -3,8 +3,9 @@
 use super::{Planned, built_in, recorded};
 use std::sync::Arc;
 use tearline::{
-    internals::{Fault, Judge, Reference, Script, record_script},
+    internals::{Fault, ReferenceJudge, Script, record_script},
     model::{Conclusion, Event},
+    search::Judge,
 };
 
 /// The purposes of each commit's writes.
@@ -33,7 +34,7 @@ fn built_in_scripts_have_their_stated_sizes() {
 fn chained_scripts_share_their_first_segments() {
     let keys = |name| {
         let Planned { plan, promises } = Planned::script(built_in(name), None);
-        let judge = Reference::new(Arc::clone(&promises), true, 1);
+        let judge = ReferenceJudge::new(Arc::clone(&promises), true, 1);
         // The last segment has no cut, and a longer script has one there.
         let cut = &plan.segments[..plan.segments.len() - 1];
         cut.iter().map(|segment| (segment.identity, judge.context(segment))).collect::<Vec<_>>()

@@ -127,7 +127,7 @@ fn names_come_sorted_even_while_they_are_removed_and_times_follow_changes() {
 fn a_pool_of_python_processes_finishes() {
     let script = "import multiprocessing\nwith multiprocessing.Pool(3) as pool: print(sum(pool.map(abs, range(9))))";
     let stage = stage(&program("", &["/usr/bin/python3", "-IBS", "-c", script]));
-    let run = play_with(&stage, &Schedule::default(), &Options { max_steps: Some(50_000), ..bare() }).run;
+    let run = play_with(&stage, &Schedule::default(), &RunOptions { max_steps: Some(50_000), ..bare() }).run;
     assert_eq!(run.stdout.text, "36\n");
     assert!(run.passed());
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::harness::Ended;
 use std::process::{Command, Stdio};
 
-fn gdb(stage: &Stage, schedule: &Schedule, step: usize, commands: &[&str]) -> String {
+fn gdb(stage: &PreparedProgram, schedule: &Schedule, step: usize, commands: &[&str]) -> String {
     let attach = |arguments: &[_]| {
         let mut gdb = Command::new("gdb");
         gdb.args(["-batch", "-nx"]).args(arguments).args(commands.iter().flat_map(|command| ["-ex", command]));

@@ -7,7 +7,7 @@ use tearline::{
     model::Exit,
 };
 
-fn functions(Played { recording, run }: &Played) -> Vec<(u32, String)> {
+fn functions(RecordedRun { recording, run }: &RecordedRun) -> Vec<(u32, String)> {
     let function = |site| recording.stream.sites.get(site)?.frame()?.function.clone();
     run.halted.iter().map(|halted| (halted.thread, halted.site.and_then(function).unwrap())).collect()
 }
@@ -37,8 +37,11 @@ fn a_spin_loop_is_stopped_and_named_and_runs_freely_when_asked() {
         other,
         r#"pthread_t thread; pthread_create(&thread, 0, set, 0); await(); mkdir("d", 0755);"#,
     );
-    let played =
-        play_with(&stage(&program), &Schedule::default(), &Options { patience: Duration::from_millis(100), ..bare() });
+    let played = play_with(
+        &stage(&program),
+        &Schedule::default(),
+        &RunOptions { patience: Duration::from_millis(100), ..bare() },
+    );
     assert_eq!((played.run.ending, functions(&played)), (Ending::Spin, vec![(1, "await".into())]));
     assert_eq!(
         record_program(&Program { free_running: true, ..program }, &|| false).unwrap().stream.operation(0).purpose,
@@ -61,7 +64,7 @@ fn a_loop_that_drops_a_lock_only_briefly_starves_nobody() {
             "pthread_t thread; pthread_mutex_lock(&m); pthread_create(&thread, 0, set, 0);
              while (!ready) {{ {locked}; pthread_mutex_unlock(&m); {unlocked}; pthread_mutex_lock(&m); }}"
         );
-        let options = Options { max_steps: Some(20_000), ..bare() };
+        let options = RunOptions { max_steps: Some(20_000), ..bare() };
         let run = play_with(&c(other, &body).1, &Schedule::default(), &options).run;
         assert!(run.passed(), "{locked}{unlocked}: {}", run.ending);
     }
@@ -77,7 +80,7 @@ fn a_fatal_signal_is_an_ending_with_a_place() {
 
 #[test]
 fn a_run_ends_at_the_limit_of_steps() {
-    let options = Options { max_steps: Some(200), ..bare() };
+    let options = RunOptions { max_steps: Some(200), ..bare() };
     let run = play_with(&c("", "for (;;) sleep(1);").1, &Schedule::default(), &options).run;
     assert_eq!((run.ending, run.steps.len()), (Ending::Endless, 200));
 }
@@ -109,7 +112,7 @@ fn a_child_that_falls_or_is_left_only_under_some_schedules_puts_those_in_doubt()
         let (_folder, stage) = c("", &body);
         assert!(play(&stage, &Schedule::default()).loose_ends().is_empty());
         let mut searched = (0..300).map(|seed| play_with(&stage, &Schedule::searching(seed), &bare()));
-        let Played { run, .. } = searched.find(|played| played.recording.notes.concat().contains(said)).unwrap();
+        let RecordedRun { run, .. } = searched.find(|played| played.recording.notes.concat().contains(said)).unwrap();
         assert!(stage.doubt(&run, &bare(), &|| false).unwrap().contains("its process a.out"));
     }
     let (_folder, server) = c("", "if (!fork()) pause(); getppid();");
@@ -121,7 +124,7 @@ fn a_child_that_falls_or_is_left_only_under_some_schedules_puts_those_in_doubt()
 #[test]
 fn a_program_that_never_exits_is_not_said_to_have_left_anything() {
     let (_folder, stage) = c("", "pause();");
-    let Played { recording, run } = play_with(&stage, &Schedule::default(), &bare());
+    let RecordedRun { recording, run } = play_with(&stage, &Schedule::default(), &bare());
     assert_eq!((run.ending, recording.notes), (Ending::Deadlock, Vec::new()));
 }
 

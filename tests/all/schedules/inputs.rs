@@ -61,7 +61,7 @@ fn stand_ins_replay_a_run_whose_program_and_files_are_gone_or_changed() {
     assert!(!b.here(&at("b")).is_like(b));
 
     let with =
-        |copies| Options { stand_ins: Some(Arc::new(StandIns { inputs: first.inputs.clone(), copies })), ..bare() };
+        |copies| RunOptions { stand_ins: Some(Arc::new(StandIns { inputs: first.inputs.clone(), copies })), ..bare() };
     let again = play_with(&stage, &Schedule::default(), &with(copies)).run;
     assert_eq!((&again.stdout.text, again.first_difference(&first)), (&first.stdout.text, None));
     assert_eq!((&again.inputs, again.id), (&first.inputs, first.id));

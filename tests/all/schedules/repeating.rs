@@ -10,11 +10,11 @@ const AT_ONCE: usize = 5;
 
 /// Gives the run, which has at least so many threads.
 #[track_caller]
-fn assert_repeats(stage: &Stage, threads: usize) -> Run {
+fn assert_repeats(stage: &PreparedProgram, threads: usize) -> Run {
     let mut searched = (0..30).map(|seed| play_with(stage, &Schedule::searching(seed), &bare()));
     let first = searched.find(|played| played.run.preemptions.len() > 2).expect("a schedule with preemptions");
     assert!(first.run.passed() && first.run.threads.len() >= threads, "{} {}", first.run.ending, first.run.stderr.text);
-    let summary = |Played { recording, run }: &Played| {
+    let summary = |RecordedRun { recording, run }: &RecordedRun| {
         (run.id, run.trace, run.stdout.digest, run.stderr.digest, Digest::of(&recording.stream.events))
     };
     let replay = || {

@@ -3,17 +3,18 @@
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use std::sync::{Arc, LazyLock};
 use tearline::{
-    internals::{Cards, Judge, JudgeError, Shader, ShaderJudge, Stop},
+    internals::{Gpus, Shader, ShaderJudge},
     model::{
-        Binding, Body, Change, Contents, CrashModel, Data, FileId, Image, Inode, Plan, Scene, Scope, Stream, Tear,
-        WriteKind,
+        Binding, Body, Change, Contents, CrashModel, Data, FileId, Image, Inode, Plan, PreparedSegment, Scope, Stream,
+        Tear, WriteKind,
     },
+    search::{Judge, JudgeError, Stop},
 };
 
 /// All data lies after a hole this long, and so on both sides of 4 GiB.
 const HOLE: u64 = (1 << 32) - 64;
 const MOST_STATES: u32 = 128;
-static CARDS: LazyLock<Arc<Cards>> = LazyLock::new(Cards::shared);
+static CARDS: LazyLock<Arc<Gpus>> = LazyLock::new(Gpus::shared);
 
 const READ_ALL: &str = "
 var<private> hash = 1u;
@@ -137,7 +138,7 @@ proptest! {
         });
         let judge = judge(&plans[0]);
         for (plan, segment) in plans.iter().flat_map(|plan| plan.segments.iter().map(move |segment| (plan, segment))) {
-            let scene = Arc::new(Scene::new(plan.clone(), segment.index));
+            let scene = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
             let somewhere = scene.radices.iter().zip(0..).map(|(radix, at)| (seed.rotate_right(at * 5) % u64::from(*radix)) as u32);
             let block = scene.radices.block_around(somewhere.collect(), MOST_STATES);
             let verdicts = judge.clone().open(scene.clone()).unwrap().judge(&block, &Stop::default()).unwrap().verdicts;
@@ -155,6 +156,6 @@ proptest! {
 fn a_file_past_the_address_space_is_unjudged() {
     let steps = vec![Ok(Change::Extend { file: FileId(2), size: 1 << 52 })];
     let plan = Arc::new(Plan::new(stream(steps), CrashModel::new(Tear::Half)).unwrap());
-    let opened = judge(&plan).open(Arc::new(Scene::new(plan, 0)));
+    let opened = judge(&plan).open(Arc::new(PreparedSegment::new(plan, 0)));
     assert!(matches!(opened, Err(JudgeError::Unjudged(reason)) if reason.contains("2^52 bytes")));
 }

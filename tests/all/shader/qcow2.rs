@@ -4,8 +4,9 @@ use crate::{blocklog::untorn, harness::Project};
 use bytes::Bytes;
 use std::{fs, process::Command, sync::Arc};
 use tearline::{
-    internals::{Shader, ShaderJudge, Stop},
-    model::{Change, Data, FileId, Inode, Leaf, Recovery, Scene, Stream, WriteKind},
+    internals::{Shader, ShaderJudge},
+    model::{Change, Data, FileId, Inode, Leaf, PreparedSegment, Recovery, Stream, WriteKind},
+    search::Stop,
 };
 
 fn sh(project: &Project, line: &str) -> i32 {
@@ -31,7 +32,7 @@ fn leaves(image: &[u8], damage: &[(usize, u8)]) -> Vec<Leaf> {
     }
     let plan = untorn(stream);
     let shader = Shader { file: Some("i".into()), ..Shader::read("qcow2".as_ref(), ".".as_ref()).unwrap() };
-    let (judge, scene) = (ShaderJudge::new(&shader, &plan).unwrap(), Arc::new(Scene::new(plan, 0)));
+    let (judge, scene) = (ShaderJudge::new(&shader, &plan).unwrap(), Arc::new(PreparedSegment::new(plan, 0)));
     let mask = |only| Vec::from_iter((1..=damage.len()).map(|at| u32::from(at == only)));
     (0..=damage.len()).map(|only| judge.examine(scene.clone(), &mask(only), &Stop::default()).unwrap()).collect()
 }

@@ -7,12 +7,12 @@ use serde_json::json;
 use std::{fs, sync::Arc};
 use tearline::{
     internals::{
-        Direction, ImportOptions, Opened, Origin, Promises, Recording, Report, Sections, Standing, Store, import, list,
-        words,
+        Direction, ImportOptions, Origin, Promises, Recording, Report, Sections, Store, StoredStream, import, list,
+        summary,
     },
     model::{
-        Barrier, Binding, Bits, Body, Change, Contents, Count, Data, Diagram, Event, FileId, Inode, Leaf, Scope,
-        Stream, Verdict, WriteKind,
+        Barrier, Binding, Bits, Body, Change, Colour, Contents, Count, Data, Diagram, Event, FileId, Inode, Leaf,
+        Scope, Stream, Verdict, WriteKind,
     },
 };
 
@@ -198,10 +198,10 @@ fn verdicts_and_bookmarks_must_fit_the_stream() {
     refuses(&project, &rejudged(&export, |_, _| Leaf::Judged(Verdict::of_bits(Bits::only(127)))), "oracle bit");
 }
 
-fn open(project: &Project, store: &str) -> Opened {
+fn open(project: &Project, store: &str) -> StoredStream {
     let store = Store::read(&project.path(store)).expect("a store");
     let status = list(&store).expect("streams").remove(0).status;
-    Opened::new(Arc::new(store), Arc::new(status)).expect("a stream")
+    StoredStream::new(Arc::new(store), Arc::new(status)).expect("a stream")
 }
 
 #[test]
@@ -221,10 +221,9 @@ fn any_changed_byte_under_a_sound_checksum_is_refused_or_can_be_looked_at() {
             }
             taken += 1;
             let opened = open(&project, &store);
-            let (totals, _, _) =
-                (&opened.status.entry.totals, Report::of(&opened.status), words::summary(&opened.status));
+            let (totals, _, _) = (&opened.status.entry.totals, Report::of(&opened.status), summary(&opened.status));
             let states = (0u32..).map(Count::from).take_while(|state| *state < totals.states);
-            let red = states.filter(|state| opened.state(state).unwrap().verdict.verdict == Standing::Red);
+            let red = states.filter(|state| opened.state(state).unwrap().verdict.verdict == Colour::Red);
             assert_eq!(Count::from(red.count()), totals.red, "{store}");
             assert_eq!(opened.nearest_red(&Count::ZERO, Direction::Forward).unwrap(), opened.status.first_red());
         }

@@ -11,7 +11,7 @@ use std::{
     process::{Child, Stdio},
     sync::Arc,
 };
-use tearline::internals::{Opened, Session, Store, find};
+use tearline::internals::{Session, Store, StoredStream, find};
 
 /// Its name is not given, and stays the same whatever its two scripts hold.
 const SCRIPTS: &str = "--share . --check 'cat f; . $TEARLINE_ROOT/check' -- sh -c 'echo > f; . $TEARLINE_ROOT/program'";
@@ -133,7 +133,7 @@ fn resuming_a_stored_stream_does_not_take_its_name_from_a_later_run() {
         let session = Session::new(project.path(".tearline"));
         let store = session.read().unwrap();
         let status = Arc::new(find(&store, "p").unwrap());
-        let resume = || session.resume(Opened::new(store.clone(), status.clone()).unwrap()).map(drop);
+        let resume = || session.resume(StoredStream::new(store.clone(), status.clone()).unwrap()).map(drop);
         resume().unwrap();
         project.run(later);
         assert!(resume().unwrap_err().to_string().contains("a later run has the name p"));

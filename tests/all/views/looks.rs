@@ -4,15 +4,15 @@ use super::{REPLACE, TWO_WRITES, judged};
 use crate::harness::Project;
 use std::fs;
 use tearline::{
-    internals::{ByteRow, EventKind, FileDifference, FileShape, Moment, Opened},
+    internals::{ByteRow, EventKind, FileDifference, FileShape, Moment, StoredStream},
     model::{Conclusion, Count, Fate},
 };
 
-fn states(opened: &Opened) -> impl Iterator<Item = Count> {
+fn states(opened: &StoredStream) -> impl Iterator<Item = Count> {
     (0..u32::try_from(&opened.status.entry.totals.states).expect("a small stream")).map(Count::from)
 }
 
-fn fates(opened: &Opened, state: &Count) -> Vec<Fate> {
+fn fates(opened: &StoredStream, state: &Count) -> Vec<Fate> {
     opened.state(state).expect("a state").mask.iter().map(|landed| landed.fate).collect()
 }
 

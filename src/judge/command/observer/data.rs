@@ -1,8 +1,8 @@
 //! Calls on the bytes and the size of an open file.
 
-use super::{Effect, Observer, Outcome, Subject};
+use super::{AfterCall, CallDecision, Observer, StateFile};
 use crate::model::{FileId, Query};
-use crate::ptrace::{self, Call, Entry, PAGE_BYTES, Task};
+use crate::ptrace::{self, Call, CallAction, PAGE_BYTES, Task};
 use nix::errno::Errno;
 use std::{io, ops::Range};
 
@@ -38,23 +38,23 @@ pub struct Transfer {
 }
 
 impl Observer {
-    pub(super) fn ask_bytes(&mut self, subject: Subject, range: Range<u64>, size: u64) {
+    pub(super) fn ask_bytes(&mut self, subject: StateFile, range: Range<u64>, size: u64) {
         match subject {
-            Subject::File(file) => self.ledger.read(file, range, size),
-            Subject::Marks => self.ledger.ask(Query::Marks),
-            Subject::Directory(_) | Subject::Symlink(_) => {}
+            StateFile::File(file) => self.ledger.read(file, range, size),
+            StateFile::Marks => self.ledger.ask(Query::Marks),
+            StateFile::Directory(_) | StateFile::Symlink(_) => {}
         }
     }
 
-    pub(super) fn ask_size(&mut self, subject: Subject, within: Range<u64>) {
+    pub(super) fn ask_size(&mut self, subject: StateFile, within: Range<u64>) {
         match subject {
-            Subject::File(file) => self.ledger.ask_size(file, within),
-            Subject::Marks => self.ledger.ask(Query::Marks),
-            Subject::Directory(_) | Subject::Symlink(_) => {}
+            StateFile::File(file) => self.ledger.ask_size(file, within),
+            StateFile::Marks => self.ledger.ask(Query::Marks),
+            StateFile::Directory(_) | StateFile::Symlink(_) => {}
         }
     }
 
-    fn locate(&mut self, task: Task, descriptor: i32, subject: Subject, offset: Offset) -> io::Result<u64> {
+    fn locate(&mut self, task: Task, descriptor: i32, subject: StateFile, offset: Offset) -> io::Result<u64> {
         if let Offset::At(offset) = offset {
             return Ok(offset);
         }
@@ -62,8 +62,8 @@ impl Observer {
         Ok(task.position(descriptor)?.offset)
     }
 
-    fn rely_on_offset(&mut self, subject: Subject) {
-        if matches!(subject, Subject::File(file) if self.moving.contains(&file)) {
+    fn rely_on_offset(&mut self, subject: StateFile) {
+        if matches!(subject, StateFile::File(file) if self.moving.contains(&file)) {
             self.ledger.doubt(format!("{} while another call moved the file's offset", self.ledger.call));
         }
     }
@@ -74,17 +74,17 @@ impl Observer {
         descriptor: i32,
         offset: Offset,
         length: &dyn Fn() -> io::Result<u64>,
-    ) -> Outcome {
-        let Some((subject, size)) = self.opened(task, descriptor)? else { return Ok(Entry::Run) };
+    ) -> CallDecision {
+        let Some((subject, size)) = self.opened(task, descriptor)? else { return Ok(CallAction::Run) };
         let start = self.locate(task, descriptor, subject, offset)?;
         self.ask_bytes(subject, start..start.saturating_add(length()?), size);
-        Ok(if offset == Offset::Shared { Entry::Alone(Effect::None) } else { Entry::Run })
+        Ok(if offset == Offset::Shared { CallAction::Alone(AfterCall::None) } else { CallAction::Run })
     }
 
-    pub(super) fn write(&mut self, task: Task, descriptor: i32, offset: Offset, flags: i32) -> Outcome {
+    pub(super) fn write(&mut self, task: Task, descriptor: i32, offset: Offset, flags: i32) -> CallDecision {
         Ok(match self.target(task, descriptor, offset, flags)? {
-            None => Entry::Run,
-            target => Entry::Alone(Effect::Transfer(Transfer { target, moving: Vec::new() })),
+            None => CallAction::Run,
+            target => CallAction::Alone(AfterCall::Transfer(Transfer { target, moving: Vec::new() })),
         })
     }
 
@@ -98,31 +98,31 @@ impl Observer {
             self.ask_size(subject, 0..u64::MAX);
         }
         let start = if appends { size } else { self.locate(task, descriptor, subject, offset)? };
-        Ok(if let Subject::File(file) = subject { Some((file, start)) } else { None })
+        Ok(if let StateFile::File(file) = subject { Some((file, start)) } else { None })
     }
 
     /// Each end is a descriptor and the address of its offset. The copy's bytes count as read.
-    pub(super) fn copy(&mut self, task: Task, from: (i32, u64), to: (i32, u64), length: u64) -> Outcome {
+    pub(super) fn copy(&mut self, task: Task, from: (i32, u64), to: (i32, u64), length: u64) -> CallDecision {
         let (source, mut moving) = (self.opened(task, from.0)?, Vec::new());
         if let Some((subject, size)) = source {
             let start = self.locate(task, from.0, subject, Offset::pointed_at(task, from.1)?)?;
             self.ask_bytes(subject, start..start.saturating_add(length), size);
-            if let (Subject::File(file), 0) = (subject, from.1) {
+            if let (StateFile::File(file), 0) = (subject, from.1) {
                 moving.push(file);
             }
         }
         let target = self.target(task, to.0, Offset::pointed_at(task, to.1)?, 0)?;
         if source.is_none() && target.is_none() {
-            return Ok(Entry::Run);
+            return Ok(CallAction::Run);
         }
         let is_file = |descriptor| task.status(descriptor).map(|status| status.st_mode & libc::S_IFMT == libc::S_IFREG);
         if is_file(from.0)? && is_file(to.0)? {
-            return Ok(Entry::Alone(Effect::Transfer(Transfer { target, moving: Vec::new() })));
+            return Ok(CallAction::Alone(AfterCall::Transfer(Transfer { target, moving: Vec::new() })));
         }
         // A pipe or a socket may wait for another task.
         moving.extend(target.filter(|_| to.1 == 0).map(|(file, _)| file));
         self.moving.extend(&moving);
-        Ok(Entry::Await(Effect::Transfer(Transfer { target, moving })))
+        Ok(CallAction::Await(AfterCall::Transfer(Transfer { target, moving })))
     }
 
     pub(super) fn transferred(&mut self, transfer: Transfer, length: u64) {
@@ -136,12 +136,12 @@ impl Observer {
     }
 
     /// Holes are outside the model, so a file of the state answers as if it had none.
-    pub(super) fn seek(&mut self, task: Task, descriptor: i32, offset: u64, whence: i32) -> Outcome {
-        let Some((subject, size)) = self.opened(task, descriptor)? else { return Ok(Entry::Run) };
+    pub(super) fn seek(&mut self, task: Task, descriptor: i32, offset: u64, whence: i32) -> CallDecision {
+        let Some((subject, size)) = self.opened(task, descriptor)? else { return Ok(CallAction::Run) };
         self.rely_on_offset(subject);
         let answer = match (subject, whence) {
-            (_, libc::SEEK_SET | libc::SEEK_CUR) => return Ok(Entry::Alone(Effect::None)),
-            (Subject::Directory(_), _) => return Ok(Entry::Refuse(Errno::EINVAL)),
+            (_, libc::SEEK_SET | libc::SEEK_CUR) => return Ok(CallAction::Alone(AfterCall::None)),
+            (StateFile::Directory(_), _) => return Ok(CallAction::Refuse(Errno::EINVAL)),
             (_, libc::SEEK_DATA) => {
                 self.ask_size(subject, offset..offset.saturating_add(1));
                 offset
@@ -152,23 +152,23 @@ impl Observer {
             }
             _ => {
                 self.ask_size(subject, 0..u64::MAX);
-                return Ok(Entry::Alone(Effect::None));
+                return Ok(CallAction::Alone(AfterCall::None));
             }
         };
-        Ok(if offset < size { seek_instead(descriptor, answer, answer) } else { Entry::Refuse(Errno::ENXIO) })
+        Ok(if offset < size { seek_instead(descriptor, answer, answer) } else { CallAction::Refuse(Errno::ENXIO) })
     }
 
-    pub(super) fn map(&mut self, task: Task, call: &Call) -> Outcome {
+    pub(super) fn map(&mut self, task: Task, call: &Call) -> CallDecision {
         if call.int(3) & libc::MAP_ANONYMOUS == 0
             && let Some((subject, size)) = self.opened(task, call.int(4))?
         {
             self.has_mapped = true;
             self.ask_bytes(subject, pages(call.arguments[5], call.arguments[1]), size);
         }
-        Ok(Entry::Run)
+        Ok(CallAction::Run)
     }
 
-    pub(super) fn remap(&mut self, task: Task, address: u64, old_length: u64, new_length: u64) -> Outcome {
+    pub(super) fn remap(&mut self, task: Task, address: u64, old_length: u64, new_length: u64) -> CallDecision {
         // It goes by inode alone, since the device may not be that of `stat`, and to ask too much is safe.
         if self.has_mapped
             && new_length > old_length
@@ -178,66 +178,66 @@ impl Observer {
             // With no descriptor the size is not at hand, and bytes past the end are zeros in any state.
             self.ledger.read(*file, pages(mapping.offset_of(address), new_length), u64::MAX);
         }
-        Ok(Entry::Run)
+        Ok(CallAction::Run)
     }
 
-    pub(super) fn truncate(&mut self, task: Task, descriptor: i32, size: u64) -> Outcome {
+    pub(super) fn truncate(&mut self, task: Task, descriptor: i32, size: u64) -> CallDecision {
         Ok(match self.opened(task, descriptor)? {
-            Some((Subject::File(file), _)) => Entry::Alone(Effect::Truncate(file, size)),
-            _ => Entry::Run,
+            Some((StateFile::File(file), _)) => CallAction::Alone(AfterCall::Truncate(file, size)),
+            _ => CallAction::Run,
         })
     }
 
-    pub(super) fn allocate(&mut self, task: Task, call: &Call) -> Outcome {
+    pub(super) fn allocate(&mut self, task: Task, call: &Call) -> CallDecision {
         let (mode, range) = (call.int(1), call.arguments[2]..call.arguments[2].saturating_add(call.arguments[3]));
         let size = if mode & libc::FALLOC_FL_KEEP_SIZE == 0 { range.end } else { 0 };
         let effect = match (self.opened(task, call.int(0))?, mode & !libc::FALLOC_FL_KEEP_SIZE) {
-            (Some((Subject::File(file), _)), 0) => Effect::Allocate { file, zeroed: 0..0, size },
-            (Some((Subject::File(file), _)), libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE) => {
-                Effect::Allocate { file, zeroed: range, size }
+            (Some((StateFile::File(file), _)), 0) => AfterCall::Allocate { file, zeroed: 0..0, size },
+            (Some((StateFile::File(file), _)), libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE) => {
+                AfterCall::Allocate { file, zeroed: range, size }
             }
-            (Some((Subject::File(_), _)), _) => {
-                Effect::Doubt(format!("fallocate in mode {mode:#x}"), &[Errno::EOPNOTSUPP])
+            (Some((StateFile::File(_), _)), _) => {
+                AfterCall::Doubt(format!("fallocate in mode {mode:#x}"), &[Errno::EOPNOTSUPP])
             }
-            _ if task.status(call.int(0))?.st_dev == self.job.device => Effect::None,
-            _ => return Ok(Entry::Run),
+            _ if task.status(call.int(0))?.st_dev == self.job.device => AfterCall::None,
+            _ => return Ok(CallAction::Run),
         };
         Ok(match ptrace::allocation(call) {
-            Some(allocation) => Entry::Instead(allocation, effect),
-            None => Entry::Alone(effect),
+            Some(allocation) => CallAction::Instead(allocation, effect),
+            None => CallAction::Alone(effect),
         })
     }
 
-    pub(super) fn control(&mut self, task: Task, descriptor: i32, request: u32) -> Outcome {
+    pub(super) fn control(&mut self, task: Task, descriptor: i32, request: u32) -> CallDecision {
         // These name their source in an argument. Programs that try them fall back on copying.
         if [libc::FICLONE as u32, libc::FICLONERANGE as u32, FIDEDUPERANGE].contains(&request) {
-            return Ok(Entry::Refuse(Errno::EOPNOTSUPP));
+            return Ok(CallAction::Refuse(Errno::EOPNOTSUPP));
         }
         let Some((subject, _)) = self.opened(task, descriptor)? else {
             let is_loop = request >> 8 == LOOP_REQUESTS;
             return Ok(if is_loop {
-                Entry::Await(Effect::Doubt("a loop device".into(), &[Errno::ENOTTY]))
+                CallAction::Await(AfterCall::Doubt("a loop device".into(), &[Errno::ENOTTY]))
             } else {
-                Entry::Run
+                CallAction::Run
             });
         };
         Ok(match libc::Ioctl::from(request) {
             libc::FIONREAD => {
                 self.ask_size(subject, 0..u64::MAX);
-                Entry::Run
+                CallAction::Run
             }
-            libc::FIOCLEX | libc::FIONCLEX | libc::FIONBIO | libc::FS_IOC_GETFLAGS => Entry::Run,
-            _ if request == FIEMAP || request == FIBMAP => Entry::Refuse(Errno::EOPNOTSUPP),
+            libc::FIOCLEX | libc::FIONCLEX | libc::FIONBIO | libc::FS_IOC_GETFLAGS => CallAction::Run,
+            _ if request == FIEMAP || request == FIBMAP => CallAction::Refuse(Errno::EOPNOTSUPP),
             // Programs ask whether a file is a terminal or a disk, and the file system knows no such request.
-            _ => Entry::Await(Effect::Doubt(format!("ioctl {request:#x}"), &[Errno::ENOTTY])),
+            _ => CallAction::Await(AfterCall::Doubt(format!("ioctl {request:#x}"), &[Errno::ENOTTY])),
         })
     }
 }
 
 /// Moves the offset to `offset` in place of the call, which returns `result`.
-pub(super) fn seek_instead(descriptor: i32, offset: u64, result: u64) -> Entry<Effect> {
+pub(super) fn seek_instead(descriptor: i32, offset: u64, result: u64) -> CallAction<AfterCall> {
     let arguments = [descriptor as u64, offset, libc::SEEK_SET as u64, 0, 0, 0];
-    Entry::Replace { with: Call { number: libc::SYS_lseek, arguments }, result }
+    CallAction::Replace { with: Call { number: libc::SYS_lseek, arguments }, result }
 }
 
 /// A mapping shows whole pages.

@@ -1,10 +1,10 @@
 //! A job whose commands are observed, if ptrace is allowed here.
 
-use super::{Observer, Surroundings, read_set::Sight};
-use crate::files::Key;
+use super::{Observer, ObserverSetting, read_set::ReadSet};
+use crate::files::InodeKey;
 use crate::model::Image;
 use crate::ptrace::{Timeline, TraceError, Tracer, cannot, ptrace_available};
-use crate::sandbox::{Bench, Environment, Isolation, Job, Ran};
+use crate::sandbox::{CommandResult, Environment, Isolation, Job, SandboxPool};
 use nix::sys::stat::stat;
 use std::{
     path::PathBuf,
@@ -15,18 +15,18 @@ use std::{
 pub struct ObservedJob {
     /// The tracer, or why there is none.
     tracer: Result<Tracer<Observer>, String>,
-    marks: Arc<OnceLock<Key>>,
+    marks: Arc<OnceLock<InodeKey>>,
     pub job: Job,
 }
 
 impl ObservedJob {
-    pub fn start(bench: &Bench, image: &Image) -> Result<Self, TraceError> {
+    pub fn start(bench: &SandboxPool, image: &Image) -> Result<Self, TraceError> {
         let job = Job::from_pool(bench, image)?;
         if let Err(reason) = ptrace_available() {
             return Ok(Self::untraced(job, reason));
         }
-        let marks = Arc::<OnceLock<Key>>::default();
-        let observer = Observer::new(Surroundings {
+        let marks = Arc::<OnceLock<InodeKey>>::default();
+        let observer = Observer::new(ObserverSetting {
             folders: job.folders(),
             keys: job.keys(),
             marks: marks.clone(),
@@ -56,16 +56,16 @@ impl ObservedJob {
         environment: &Environment,
         timeout: Duration,
         stopped: &dyn Fn() -> bool,
-    ) -> Result<Ran, TraceError> {
+    ) -> Result<CommandResult, TraceError> {
         self.job.run(self.tracer.as_mut().ok(), command, environment, timeout, stopped)
     }
 
     /// Ends what the commands left running, and gives what they saw.
-    pub fn finish(&mut self) -> Result<Sight, TraceError> {
+    pub fn finish(&mut self) -> Result<ReadSet, TraceError> {
         self.job.end_untraced();
         let mut observer = match std::mem::replace(&mut self.tracer, Err("the job was finished before".into())) {
             Ok(tracer) => tracer.finish()?,
-            Err(reason) => return Ok(Sight::blind(reason)),
+            Err(reason) => return Ok(ReadSet::blind(reason)),
         };
         observer.unlayered.take().map_or(Ok(()), |path| Err(TraceError::Unlayered(path)))?;
         let sight = observer.sight();

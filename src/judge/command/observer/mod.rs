@@ -6,28 +6,30 @@
 mod data;
 mod harmless;
 mod job;
-mod ledger;
 mod names;
 mod outside;
 mod programs;
+mod query_log;
 mod read_set;
 mod sockets;
 mod status;
 
 pub use job::ObservedJob;
-pub use read_set::{Sight, Use};
+pub use read_set::{FileUse, ReadSet};
 
-use crate::files::{Key, Keys};
+use crate::files::{InodeKey, InodeKeys};
 use crate::model::{Exit, FileId, Time};
-use crate::ptrace::{self, Call, Calls, Entry, Handler, Layout, Lent, Node, Task, Timeline};
+use crate::ptrace::{
+    self, Call, CallAction, Calls, Handler, OpenedPath, RewrittenDeadline, StatLayout, Task, Timeline,
+};
 use crate::sandbox::{Folders, unlayered};
 use data::{Offset, Transfer};
 use harmless::HARMLESS;
-use ledger::Ledger;
-use names::Path;
+use names::PathArgument;
 use nix::{errno::Errno, sys::stat::FileStat};
-use outside::Outside;
-use read_set::Ended;
+use outside::OutsideUses;
+use query_log::QueryLog;
+use read_set::EndedProgram;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sockets::{Address, Peers};
 use std::{
@@ -40,10 +42,10 @@ use std::{
 };
 
 /// Where a job runs.
-pub struct Surroundings {
-    pub keys: Arc<Keys>,
+pub struct ObserverSetting {
+    pub keys: Arc<InodeKeys>,
     /// The file of marks, once it is provided.
-    pub marks: Arc<OnceLock<Key>>,
+    pub marks: Arc<OnceLock<InodeKey>>,
     /// The scratch space as commands see it, and its file system.
     pub scratch: PathBuf,
     pub device: u64,
@@ -54,12 +56,12 @@ pub struct Surroundings {
 }
 
 pub(super) struct Observer {
-    job: Surroundings,
-    ledger: Ledger,
-    outside: Outside,
+    job: ObserverSetting,
+    ledger: QueryLog,
+    outside: OutsideUses,
     peers: Peers,
     /// Inode numbers of the state that the file system has given to a new file.
-    reused: FxHashSet<Key>,
+    reused: FxHashSet<InodeKey>,
     /// Files whose offset a call that may block is moving.
     moving: Vec<FileId>,
     has_mapped: bool,
@@ -69,20 +71,20 @@ pub(super) struct Observer {
     /// How many commands have ended, and how many had when each running program started, with its name.
     commands: usize,
     running: FxHashMap<Task, (usize, String)>,
-    ended: BTreeSet<Ended>,
+    ended: BTreeSet<EndedProgram>,
     pub unlayered: Option<PathBuf>,
 }
 
 /// A file on which a run's course can depend.
 #[derive(Clone, Copy)]
-enum Subject {
+enum StateFile {
     File(FileId),
     Directory(FileId),
     Symlink(FileId),
     Marks,
 }
 
-impl Subject {
+impl StateFile {
     fn inode(self) -> Option<FileId> {
         match self {
             Self::File(file) | Self::Directory(file) | Self::Symlink(file) => Some(file),
@@ -92,7 +94,7 @@ impl Subject {
 }
 
 /// What is left to do when a call returns.
-pub(super) enum Effect {
+pub(super) enum AfterCall {
     None,
     Transfer(Transfer),
     Truncate(FileId, u64),
@@ -102,29 +104,29 @@ pub(super) enum Effect {
         size: u64,
     },
     /// A new file gets this name in this directory.
-    Create(Box<Node>, Vec<u8>),
+    Create(Box<OpenedPath>, Vec<u8>),
     Status {
         address: u64,
-        layout: Layout,
+        layout: StatLayout,
         /// Of a file of the state.
         size: Option<u64>,
         time: Time,
     },
     Space(u64),
-    Deadline(Lent),
+    Deadline(RewrittenDeadline),
     Bind(Address),
     /// A doubt, unless the call fails in one of these ways.
     Doubt(String, &'static [Errno]),
 }
 
-type Outcome = io::Result<Entry<Effect>>;
+type CallDecision = io::Result<CallAction<AfterCall>>;
 
 impl Observer {
-    pub fn new(job: Surroundings) -> Self {
+    pub fn new(job: ObserverSetting) -> Self {
         Self {
-            outside: Outside::new(job.scratch.clone(), job.folders.clone()),
+            outside: OutsideUses::new(job.scratch.clone(), job.folders.clone()),
             job,
-            ledger: Ledger::default(),
+            ledger: QueryLog::default(),
             peers: Peers::default(),
             reused: FxHashSet::default(),
             moving: Vec::new(),
@@ -138,35 +140,35 @@ impl Observer {
         }
     }
 
-    pub fn sight(self) -> Sight {
-        let Ledger { queries, doubt, .. } = self.ledger;
-        let Outside { used, absent, written, reached, .. } = self.outside;
-        Sight { queries, doubt, outside: used, absent, written, reached, ended: self.ended, calls: self.calls }
+    pub fn sight(self) -> ReadSet {
+        let QueryLog { queries, doubt, .. } = self.ledger;
+        let OutsideUses { used, absent, written, reached, .. } = self.outside;
+        ReadSet { queries, doubt, outside: used, absent, written, reached, ended: self.ended, calls: self.calls }
     }
 
-    fn subject(&self, status: &FileStat) -> Option<Subject> {
-        let key = Key::from(status);
+    fn subject(&self, status: &FileStat) -> Option<StateFile> {
+        let key = InodeKey::from(status);
         if self.job.marks.get() == Some(&key) {
-            return Some(Subject::Marks);
+            return Some(StateFile::Marks);
         }
         let file = *self.job.keys.get(&key).filter(|_| !self.reused.contains(&key))?;
         match status.st_mode & libc::S_IFMT {
-            libc::S_IFREG => Some(Subject::File(file)),
-            libc::S_IFDIR => Some(Subject::Directory(file)),
-            libc::S_IFLNK => Some(Subject::Symlink(file)),
+            libc::S_IFREG => Some(StateFile::File(file)),
+            libc::S_IFDIR => Some(StateFile::Directory(file)),
+            libc::S_IFLNK => Some(StateFile::Symlink(file)),
             _ => None,
         }
     }
 
     /// What a descriptor is open on, and its size now.
-    fn opened(&self, task: Task, descriptor: i32) -> io::Result<Option<(Subject, u64)>> {
+    fn opened(&self, task: Task, descriptor: i32) -> io::Result<Option<(StateFile, u64)>> {
         let status = task.status(descriptor)?;
         Ok(self.subject(&status).map(|subject| (subject, status.st_size as u64)))
     }
 
-    fn doubt(&mut self, reason: impl Into<String>) -> Outcome {
+    fn doubt(&mut self, reason: impl Into<String>) -> CallDecision {
         self.ledger.doubt(reason);
-        Ok(Entry::Run)
+        Ok(CallAction::Run)
     }
 
     /// A descriptor that is not open fails the call too, and a task that was killed never makes it.
@@ -176,12 +178,12 @@ impl Observer {
         }
     }
 
-    fn dispatch(&mut self, task: Task, call: &Call) -> Outcome {
-        use names::Last::{Follow, Keep};
+    fn dispatch(&mut self, task: Task, call: &Call) -> CallDecision {
+        use names::LastLink::{Follow, Keep};
         let [a, b, c, d, e, f] = call.arguments;
         let descriptor = call.int(0);
-        let here = |address| Path { from: libc::AT_FDCWD, address, is_root: false };
-        let at = |index| Path { from: call.int(index), address: call.arguments[index + 1], is_root: false };
+        let here = |address| PathArgument { from: libc::AT_FDCWD, address, is_root: false };
+        let at = |index| PathArgument { from: call.int(index), address: call.arguments[index + 1], is_root: false };
         let last = |flags: u64| if flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0 { Follow } else { Keep };
         let vectors = || -> io::Result<u64> {
             Ok(task.read_vectors(b, c)?.iter().fold(0, |sum, part| sum.saturating_add(part.end - part.start)))
@@ -213,16 +215,16 @@ impl Observer {
             SYS_lseek => self.seek(task, descriptor, b, call.int(2)),
             SYS_mmap => self.map(task, call),
             SYS_mremap => self.remap(task, a, b, c),
-            SYS_mincore => if self.has_mapped { self.doubt("mincore") } else { Ok(Entry::Run) },
+            SYS_mincore => if self.has_mapped { self.doubt("mincore") } else { Ok(CallAction::Run) },
             SYS_ftruncate => self.truncate(task, descriptor, b),
             SYS_fallocate => self.allocate(task, call),
             SYS_ioctl => self.control(task, descriptor, b as u32),
 
-            SYS_fstat => Ok(self.status(&task.status(descriptor)?, b, Layout::STAT)),
-            SYS_stat => self.status_at(task, here(a), Follow, b, Layout::STAT),
-            SYS_lstat => self.status_at(task, here(a), Keep, b, Layout::STAT),
-            SYS_newfstatat => self.status_at(task, at(0), last(d), c, Layout::STAT),
-            SYS_statx => self.status_at(task, at(0), last(c), e, Layout::STATX),
+            SYS_fstat => Ok(self.status(&task.status(descriptor)?, b, StatLayout::STAT)),
+            SYS_stat => self.status_at(task, here(a), Follow, b, StatLayout::STAT),
+            SYS_lstat => self.status_at(task, here(a), Keep, b, StatLayout::STAT),
+            SYS_newfstatat => self.status_at(task, at(0), last(d), c, StatLayout::STAT),
+            SYS_statx => self.status_at(task, at(0), last(c), e, StatLayout::STATX),
             SYS_fstatfs => Ok(self.space(&task.status(descriptor)?, b)),
             SYS_statfs => self.space_at(task, here(a), b),
             SYS_getdents64 => self.list(task, descriptor, b, c as u32),
@@ -258,12 +260,12 @@ impl Observer {
             SYS_renameat | SYS_renameat2 => self.rename(task, at(0), at(2)),
 
             // These stop only for a guard to see.
-            SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => Ok(Entry::Run),
+            SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => Ok(CallAction::Run),
 
             SYS_clock_gettime | SYS_gettimeofday | SYS_time | SYS_clock_nanosleep | SYS_futex | SYS_timerfd_settime
                 | SYS_timer_settime => match &mut self.job.timeline {
-                Some(timeline) => Ok(timeline.enter(task, call)?.map(Effect::Deadline)),
-                None => Ok(Entry::Run),
+                Some(timeline) => Ok(timeline.enter(task, call)?.map(AfterCall::Deadline)),
+                None => Ok(CallAction::Run),
             },
 
             SYS_execve => self.execute(task, here(a), Follow),
@@ -283,41 +285,41 @@ impl Observer {
         }
     }
 
-    fn conclude(&mut self, task: Task, effect: Effect, result: Result<u64, Errno>) -> io::Result<()> {
+    fn conclude(&mut self, task: Task, effect: AfterCall, result: Result<u64, Errno>) -> io::Result<()> {
         match (effect, result) {
-            (Effect::Transfer(transfer), _) => self.transferred(transfer, result.unwrap_or(0)),
-            (Effect::Deadline(lent), _) => lent.restore(task)?,
-            (Effect::Doubt(_, excuses), Err(errno)) if excuses.contains(&errno) => {}
-            (Effect::Doubt(reason, _), _) => self.ledger.doubt(reason),
-            (Effect::None, _) | (_, Err(_)) => {}
-            (Effect::Truncate(file, size), _) => self.ledger.truncated(file, size),
-            (Effect::Allocate { file, zeroed, size }, _) => {
+            (AfterCall::Transfer(transfer), _) => self.transferred(transfer, result.unwrap_or(0)),
+            (AfterCall::Deadline(lent), _) => lent.restore(task)?,
+            (AfterCall::Doubt(_, excuses), Err(errno)) if excuses.contains(&errno) => {}
+            (AfterCall::Doubt(reason, _), _) => self.ledger.doubt(reason),
+            (AfterCall::None, _) | (_, Err(_)) => {}
+            (AfterCall::Truncate(file, size), _) => self.ledger.truncated(file, size),
+            (AfterCall::Allocate { file, zeroed, size }, _) => {
                 self.ledger.overwrote(file, zeroed);
                 self.ledger.grew(file, size);
             }
-            (Effect::Create(directory, name), _) => {
-                self.reused.insert(Key::from(&directory.child(&name)?.status));
+            (AfterCall::Create(directory, name), _) => {
+                self.reused.insert(InodeKey::from(&directory.child(&name)?.status));
             }
-            (Effect::Status { address, layout, size, time }, _) => layout.settle(task, address, size, time)?,
-            (Effect::Space(address), _) => status::settle_space(task, address)?,
-            (Effect::Bind(address), _) => self.bound(task, address)?,
+            (AfterCall::Status { address, layout, size, time }, _) => layout.settle(task, address, size, time)?,
+            (AfterCall::Space(address), _) => status::settle_space(task, address)?,
+            (AfterCall::Bind(address), _) => self.bound(task, address)?,
         }
         Ok(())
     }
 }
 
 impl Handler for Observer {
-    type Pending = (Effect, &'static str);
+    type Pending = (AfterCall, &'static str);
 
     fn calls() -> Calls {
         Calls::AllBut(HARMLESS)
     }
 
-    fn enter(&mut self, task: Task, call: &Call) -> Entry<Self::Pending> {
+    fn enter(&mut self, task: Task, call: &Call) -> CallAction<Self::Pending> {
         self.calls += 1;
         let entry = self.dispatch(task, call).unwrap_or_else(|error| {
             self.failed(&error);
-            Entry::Run
+            CallAction::Run
         });
         entry.map(|effect| (effect, self.ledger.call))
     }
@@ -336,7 +338,7 @@ impl Handler for Observer {
     fn ended(&mut self, task: Task, exit: Exit, first: bool) {
         let was_ended = matches!(exit, Exit::Signal(libc::SIGKILL | libc::SIGTERM | libc::SIGPIPE | libc::SIGHUP));
         let program = self.running.remove(&task).filter(|_| !was_ended);
-        self.ended.extend(program.map(|(command, name)| Ended { command, name, failed: exit != Exit::SUCCESS }));
+        self.ended.extend(program.map(|(command, name)| EndedProgram { command, name, failed: exit != Exit::SUCCESS }));
         self.commands += usize::from(first);
     }
 

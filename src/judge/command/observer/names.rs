@@ -1,14 +1,14 @@
 //! Calls that take a path. Every name on the way is a query.
 
-use super::{Effect, Observer, Outcome, Subject, read_set::Use};
+use super::{AfterCall, CallDecision, Observer, StateFile, read_set::FileUse};
 use crate::model::{Name, Query};
-use crate::ptrace::{Entry, Node, Resolved, Task};
+use crate::ptrace::{CallAction, OpenedPath, Resolved, Task};
 use nix::errno::Errno;
 use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::PathBuf};
 
 /// A path in a task's memory, and the descriptor from which it starts.
 #[derive(Clone, Copy)]
-pub(super) struct Path {
+pub(super) struct PathArgument {
     pub from: i32,
     pub address: u64,
     /// That descriptor stands for the root too.
@@ -17,68 +17,76 @@ pub(super) struct Path {
 
 /// What a call does with a symbolic link in last place.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Last {
+pub(super) enum LastLink {
     Follow,
     Keep,
 }
 
 /// Where a path led.
-pub(super) struct Place {
-    pub found: Option<Node>,
-    pub subject: Option<Subject>,
-    entry: Option<(Node, Vec<u8>)>,
+pub(super) struct Destination {
+    pub found: Option<OpenedPath>,
+    pub subject: Option<StateFile>,
+    entry: Option<(OpenedPath, Vec<u8>)>,
     /// Whether it passed through the state.
     in_state: bool,
     /// For a place outside the scratch space: the path by which to check it later, and the one without links.
     pub outside: Option<(PathBuf, PathBuf)>,
 }
 
-impl Place {
+impl Destination {
     /// Whether the directory that would hold it exists.
     pub fn can_exist(&self) -> bool {
         self.entry.is_some()
     }
 
     /// The layer may not take it.
-    fn change(&self) -> Entry<Effect> {
-        if self.in_state { self.entry() } else { Entry::Await(Effect::None) }
+    fn change(&self) -> CallAction<AfterCall> {
+        if self.in_state { self.entry() } else { CallAction::Await(AfterCall::None) }
     }
 
-    pub fn entry(&self) -> Entry<Effect> {
-        if self.in_state { Entry::Alone(Effect::None) } else { Entry::Run }
+    pub fn entry(&self) -> CallAction<AfterCall> {
+        if self.in_state { CallAction::Alone(AfterCall::None) } else { CallAction::Run }
     }
 }
 
 impl Observer {
-    pub(super) fn text(task: Task, path: Path) -> io::Result<Vec<u8>> {
+    pub(super) fn text(task: Task, path: PathArgument) -> io::Result<Vec<u8>> {
         // Some calls take a null path for an empty one.
         Ok(if path.address == 0 { Vec::new() } else { task.read_string(path.address)? })
     }
 
-    pub(super) fn find(&mut self, task: Task, path: Path, last: Last) -> io::Result<Place> {
+    pub(super) fn find(&mut self, task: Task, path: PathArgument, last: LastLink) -> io::Result<Destination> {
         self.walk_within(task, path.is_root.then_some(path.from), path.from, &Self::text(task, path)?, last)
     }
 
-    pub(super) fn walk(&mut self, task: Task, from: i32, text: &[u8], last: Last) -> io::Result<Place> {
+    pub(super) fn walk(&mut self, task: Task, from: i32, text: &[u8], last: LastLink) -> io::Result<Destination> {
         self.walk_within(task, None, from, text, last)
     }
 
-    fn walk_within(&mut self, task: Task, root: Option<i32>, from: i32, text: &[u8], last: Last) -> io::Result<Place> {
+    fn walk_within(
+        &mut self,
+        task: Task,
+        root: Option<i32>,
+        from: i32,
+        text: &[u8],
+        last: LastLink,
+    ) -> io::Result<Destination> {
         let (mut in_state, mut missing, mut links) = (false, None, Vec::new());
-        let resolved = task.resolve_within(root, from, text, last == Last::Follow, &mut |directory, name, found| {
-            if let Some(Subject::Directory(directory)) = self.subject(&directory.status) {
-                in_state = true;
-                self.ledger.ask(Query::Access(directory));
-                // The names that led to a directory also say what its parent is.
-                if !matches!(name, b"." | b"..") {
-                    self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name) });
+        let resolved =
+            task.resolve_within(root, from, text, last == LastLink::Follow, &mut |directory, name, found| {
+                if let Some(StateFile::Directory(directory)) = self.subject(&directory.status) {
+                    in_state = true;
+                    self.ledger.ask(Query::Access(directory));
+                    // The names that led to a directory also say what its parent is.
+                    if !matches!(name, b"." | b"..") {
+                        self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name) });
+                    }
+                } else if found.is_none() {
+                    missing = Some(directory.path().map(|path| path.join(OsStr::from_bytes(name))));
+                } else if let Some(link) = found.filter(|found| found.kind() == libc::S_IFLNK) {
+                    links.push(link.path());
                 }
-            } else if found.is_none() {
-                missing = Some(directory.path().map(|path| path.join(OsStr::from_bytes(name))));
-            } else if let Some(link) = found.filter(|found| found.kind() == libc::S_IFLNK) {
-                links.push(link.path());
-            }
-        });
+            });
         for link in links {
             self.outside.passed(&link?);
         }
@@ -89,7 +97,7 @@ impl Observer {
             other => other?,
         };
         let subject = found.as_ref().and_then(|node| self.subject(&node.status));
-        if let Some(file) = subject.and_then(Subject::inode) {
+        if let Some(file) = subject.and_then(StateFile::inode) {
             self.ledger.ask(Query::Access(file));
         }
         let given = std::path::Path::new(OsStr::from_bytes(text));
@@ -101,26 +109,26 @@ impl Observer {
         let outside = real.filter(|real| self.outside.covers(real)).map(|real| {
             (if !in_state && root.is_none() && self.outside.covers(given) { given.into() } else { real.clone() }, real)
         });
-        Ok(Place { found, subject, entry, in_state, outside })
+        Ok(Destination { found, subject, entry, in_state, outside })
     }
 
     /// Finds a path for a call that learns whether it exists.
-    pub(super) fn find_existing(&mut self, task: Task, path: Path, last: Last) -> io::Result<Place> {
+    pub(super) fn find_existing(&mut self, task: Task, path: PathArgument, last: LastLink) -> io::Result<Destination> {
         let place = self.find(task, path, last)?;
-        self.outside.note(&place, Use::Looked);
+        self.outside.note(&place, FileUse::Looked);
         Ok(place)
     }
 
-    pub(super) fn look(&mut self, task: Task, path: Path, last: Last) -> Outcome {
+    pub(super) fn look(&mut self, task: Task, path: PathArgument, last: LastLink) -> CallDecision {
         Ok(self.find_existing(task, path, last)?.entry())
     }
 
-    pub(super) fn open(&mut self, task: Task, path: Path, flags: i32) -> Outcome {
+    pub(super) fn open(&mut self, task: Task, path: PathArgument, flags: i32) -> CallDecision {
         let flags = if flags & libc::O_PATH == 0 { flags } else { flags & (libc::O_PATH | libc::O_NOFOLLOW) };
         let has = |wanted| flags & wanted == wanted;
         let keeps = has(libc::O_NOFOLLOW) || has(libc::O_CREAT | libc::O_EXCL);
-        let place = self.find(task, path, if keeps { Last::Keep } else { Last::Follow })?;
-        let kind = place.found.as_ref().map(Node::kind);
+        let place = self.find(task, path, if keeps { LastLink::Keep } else { LastLink::Follow })?;
+        let kind = place.found.as_ref().map(OpenedPath::kind);
         let only_writes = flags & libc::O_ACCMODE == libc::O_WRONLY;
         if kind == Some(libc::S_IFREG) && flags & libc::O_ACCMODE != libc::O_RDONLY {
             self.outside.writes(&place);
@@ -129,88 +137,90 @@ impl Observer {
             None if has(libc::O_CREAT) => {
                 // It would have read, or tripped over, a file that was there.
                 if has(libc::O_EXCL) || !only_writes && !has(libc::O_TRUNC) {
-                    place.outside.iter().for_each(|(_, real)| self.outside.reach(real, Use::Read));
+                    place.outside.iter().for_each(|(_, real)| self.outside.reach(real, FileUse::Read));
                 }
                 return Ok(self.creation(place));
             }
-            _ if has(libc::O_PATH) => self.outside.note(&place, Use::Looked),
+            _ if has(libc::O_PATH) => self.outside.note(&place, FileUse::Looked),
             Some(libc::S_IFREG) if has(libc::O_TRUNC) => self.outside.emptied(&place),
             Some(libc::S_IFREG) if only_writes => {}
-            Some(libc::S_IFREG) => self.outside.note(&place, Use::Read),
+            Some(libc::S_IFREG) => self.outside.note(&place, FileUse::Read),
             Some(libc::S_IFBLK) => return self.doubt("opening a block device"),
             Some(libc::S_IFIFO) if self.outside.is_foreign(&place) => return self.doubt("a FIFO outside the job"),
             // Opening these may wait for another task.
-            Some(libc::S_IFIFO | libc::S_IFCHR) => return Ok(Entry::Run),
-            _ => self.outside.note(&place, Use::Looked),
+            Some(libc::S_IFIFO | libc::S_IFCHR) => return Ok(CallAction::Run),
+            _ => self.outside.note(&place, FileUse::Looked),
         }
         Ok(match place.subject {
-            Some(Subject::File(file)) if has(libc::O_TRUNC) => Entry::Alone(Effect::Truncate(file, 0)),
+            Some(StateFile::File(file)) if has(libc::O_TRUNC) => CallAction::Alone(AfterCall::Truncate(file, 0)),
             _ if flags & libc::O_ACCMODE != libc::O_RDONLY => place.change(),
             _ => place.entry(),
         })
     }
 
     /// `how` is the address of a `struct open_how`.
-    pub(super) fn open_how(&mut self, task: Task, path: Path, how: u64) -> Outcome {
+    pub(super) fn open_how(&mut self, task: Task, path: PathArgument, how: u64) -> CallDecision {
         let (flags, is_root) = task.read_open_how(how)?;
-        self.open(task, Path { is_root, ..path }, flags)
+        self.open(task, PathArgument { is_root, ..path }, flags)
     }
 
-    pub(super) fn truncate_at(&mut self, task: Task, path: Path, size: u64) -> Outcome {
-        let place = self.find_existing(task, path, Last::Follow)?;
+    pub(super) fn truncate_at(&mut self, task: Task, path: PathArgument, size: u64) -> CallDecision {
+        let place = self.find_existing(task, path, LastLink::Follow)?;
         self.outside.writes(&place);
         Ok(match place.subject {
-            Some(Subject::File(file)) => Entry::Alone(Effect::Truncate(file, size)),
+            Some(StateFile::File(file)) => CallAction::Alone(AfterCall::Truncate(file, size)),
             _ => place.entry(),
         })
     }
 
-    pub(super) fn create(&mut self, task: Task, path: Path) -> Outcome {
-        let place = self.find(task, path, Last::Keep)?;
+    pub(super) fn create(&mut self, task: Task, path: PathArgument) -> CallDecision {
+        let place = self.find(task, path, LastLink::Keep)?;
         Ok(self.creation(place))
     }
 
-    fn creation(&mut self, place: Place) -> Entry<Effect> {
+    fn creation(&mut self, place: Destination) -> CallAction<AfterCall> {
         self.outside.create(&place);
         match place {
-            Place { found: None, entry: Some((directory, name)), .. } if directory.status.st_dev == self.job.device => {
-                Entry::Alone(Effect::Create(Box::new(directory), name))
+            Destination { found: None, entry: Some((directory, name)), .. }
+                if directory.status.st_dev == self.job.device =>
+            {
+                CallAction::Alone(AfterCall::Create(Box::new(directory), name))
             }
             place => place.change(),
         }
     }
 
-    pub(super) fn link(&mut self, task: Task, old: Path, last: Last, new: Path) -> Outcome {
-        let (old, new) = (self.find(task, old, last)?, self.find(task, new, Last::Keep)?);
+    pub(super) fn link(&mut self, task: Task, old: PathArgument, last: LastLink, new: PathArgument) -> CallDecision {
+        let (old, new) = (self.find(task, old, last)?, self.find(task, new, LastLink::Keep)?);
         // It can be read under its new name from now on.
-        self.outside.note(&old, Use::Read);
+        self.outside.note(&old, FileUse::Read);
         self.outside.create(&new);
-        Ok(Entry::Alone(Effect::None))
+        Ok(CallAction::Alone(AfterCall::None))
     }
 
-    pub(super) fn rename(&mut self, task: Task, old: Path, new: Path) -> Outcome {
-        let (old, new) = (self.find(task, old, Last::Keep)?, self.find(task, new, Last::Keep)?);
+    pub(super) fn rename(&mut self, task: Task, old: PathArgument, new: PathArgument) -> CallDecision {
+        let (old, new) = (self.find(task, old, LastLink::Keep)?, self.find(task, new, LastLink::Keep)?);
         if old.found.as_ref().is_some_and(|node| node.kind() == libc::S_IFDIR) {
             self.ask_if_empty(&new);
-            old.outside.iter().for_each(|(_, real)| self.outside.reach(real, Use::Read));
+            old.outside.iter().for_each(|(_, real)| self.outside.reach(real, FileUse::Read));
         }
-        self.outside.note(&old, Use::Read);
+        self.outside.note(&old, FileUse::Read);
         if old.found.is_some() {
             self.outside.writes(&old);
             self.outside.emptied(&new);
         }
-        Ok(Entry::Alone(Effect::None))
+        Ok(CallAction::Alone(AfterCall::None))
     }
 
-    pub(super) fn remove(&mut self, task: Task, path: Path) -> Outcome {
-        let place = self.find_existing(task, path, Last::Keep)?;
+    pub(super) fn remove(&mut self, task: Task, path: PathArgument) -> CallDecision {
+        let place = self.find_existing(task, path, LastLink::Keep)?;
         self.outside.writes(&place);
         self.ask_if_empty(&place);
         Ok(place.entry())
     }
 
-    fn ask_if_empty(&mut self, place: &Place) {
-        if let Some(Subject::Directory(directory)) = place.subject {
+    fn ask_if_empty(&mut self, place: &Destination) {
+        if let Some(StateFile::Directory(directory)) = place.subject {
             self.ledger.ask(Query::Listing(directory));
         }
     }

@@ -1,6 +1,6 @@
 //! The files outside the state on which a run depends.
 
-use super::{names::Place, read_set::Use};
+use super::{names::Destination, read_set::FileUse};
 use crate::ptrace::is_kernels;
 use crate::sandbox::Folders;
 use rustc_hash::FxHashSet;
@@ -10,18 +10,18 @@ use std::{
 };
 
 /// [`Sight`](crate::trace::Sight) says what the public fields hold.
-pub(super) struct Outside {
-    pub used: BTreeMap<PathBuf, Use>,
+pub(super) struct OutsideUses {
+    pub used: BTreeMap<PathBuf, FileUse>,
     pub absent: BTreeSet<PathBuf>,
     pub written: BTreeSet<PathBuf>,
-    pub reached: BTreeMap<PathBuf, Use>,
+    pub reached: BTreeMap<PathBuf, FileUse>,
     scratch: PathBuf,
     folders: Folders,
     /// What the job made or replaced, by paths without links. All below them is its own.
     own: FxHashSet<PathBuf>,
 }
 
-impl Outside {
+impl OutsideUses {
     pub fn new(scratch: PathBuf, folders: Folders) -> Self {
         let (used, absent, written, reached, own) = Default::default();
         Self { used, absent, written, reached, scratch, folders, own }
@@ -40,51 +40,51 @@ impl Outside {
     }
 
     /// Whether it was there before the job.
-    pub fn is_foreign(&self, place: &Place) -> bool {
+    pub fn is_foreign(&self, place: &Destination) -> bool {
         place.outside.as_ref().is_some_and(|(_, real)| !self.is_own(real))
     }
 
-    pub fn note(&mut self, place: &Place, how: Use) {
+    pub fn note(&mut self, place: &Destination, how: FileUse) {
         if let Some((given, real)) = &place.outside {
             if place.found.is_none() && !self.used.contains_key(given) {
                 self.absent.insert(given.clone());
             }
             let is_file = place.found.as_ref().is_some_and(|node| node.kind() == libc::S_IFREG);
-            self.record(given, real, if is_file { how } else { Use::Looked });
+            self.record(given, real, if is_file { how } else { FileUse::Looked });
         }
     }
 
     pub fn listed(&mut self, directory: &Path) {
         if self.covers(directory) {
-            self.record(directory, directory, Use::Listed);
+            self.record(directory, directory, FileUse::Listed);
         }
     }
 
     /// A symbolic link on the way to something else.
     pub fn passed(&mut self, link: &Path) {
         if self.covers(link) {
-            self.record(link, link, Use::Looked);
+            self.record(link, link, FileUse::Looked);
         }
     }
 
-    fn record(&mut self, given: &Path, real: &Path, how: Use) {
+    fn record(&mut self, given: &Path, real: &Path, how: FileUse) {
         if !self.is_own(real) {
             self.used.entry(given.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
         }
         self.reach(real, how);
     }
 
-    pub fn reach(&mut self, real: &Path, how: Use) {
+    pub fn reach(&mut self, real: &Path, how: FileUse) {
         self.reached.entry(real.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
     }
 
     /// A call may change it, or take it away.
-    pub fn writes(&mut self, place: &Place) {
+    pub fn writes(&mut self, place: &Destination) {
         self.written.extend(place.outside.iter().flat_map(|(given, real)| [given.clone(), real.clone()]));
     }
 
     /// A call is about to make it, unless it exists.
-    pub fn create(&mut self, place: &Place) {
+    pub fn create(&mut self, place: &Destination) {
         match &place.outside {
             Some((given, real)) if place.found.is_none() && place.can_exist() => {
                 // Programs look for a temporary name before they take it.
@@ -92,12 +92,12 @@ impl Outside {
                 self.own.insert(real.clone());
                 self.writes(place);
             }
-            _ => self.note(place, Use::Looked),
+            _ => self.note(place, FileUse::Looked),
         }
     }
 
     /// A call is about to replace whatever it holds.
-    pub fn emptied(&mut self, place: &Place) {
+    pub fn emptied(&mut self, place: &Destination) {
         match &place.outside {
             Some((_, real)) if place.found.is_some() => {
                 self.own.insert(real.clone());

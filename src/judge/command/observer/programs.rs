@@ -1,11 +1,11 @@
 //! Starting programs and processes. The kernel reads an executable and its interpreters with no call of theirs.
 
 use super::{
-    Observer, Outcome,
-    names::{Last, Path},
-    read_set::Use,
+    CallDecision, Observer,
+    names::{LastLink, PathArgument},
+    read_set::FileUse,
 };
-use crate::ptrace::{Entry, Task};
+use crate::ptrace::{CallAction, Task};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 use std::{
     fs::File,
@@ -21,10 +21,10 @@ const HEAD_BYTES: u64 = 256;
 const MOST_INTERPRETERS: usize = 8;
 
 impl Observer {
-    pub(super) fn execute(&mut self, task: Task, path: Path, last: Last) -> Outcome {
+    pub(super) fn execute(&mut self, task: Task, path: PathArgument, last: LastLink) -> CallDecision {
         let mut place = self.find(task, path, last)?;
         for _ in 0..MOST_INTERPRETERS {
-            self.outside.note(&place, Use::Read);
+            self.outside.note(&place, FileUse::Read);
             let runnable = place.found.filter(|node| node.kind() == libc::S_IFREG && node.status.st_mode & 0o111 != 0);
             let Some(node) = runnable else { break };
             if let Some(subject) = place.subject {
@@ -32,14 +32,18 @@ impl Observer {
                 self.ask_bytes(subject, 0..u64::MAX, node.status.st_size as u64);
             }
             let Some(interpreter) = interpreter(&File::open(node.handle())?)? else { break };
-            place = self.walk(task, libc::AT_FDCWD, &interpreter, Last::Follow)?;
+            place = self.walk(task, libc::AT_FDCWD, &interpreter, LastLink::Follow)?;
         }
-        Ok(Entry::Run)
+        Ok(CallAction::Run)
     }
 
-    pub(super) fn spawn(&mut self, flags: u64) -> Outcome {
+    pub(super) fn spawn(&mut self, flags: u64) -> CallDecision {
         let escapes = libc::CLONE_UNTRACED | libc::CLONE_NEWNS | libc::CLONE_NEWUSER;
-        if flags & escapes as u64 == 0 { Ok(Entry::Run) } else { self.doubt("clone, untraced or into a new namespace") }
+        if flags & escapes as u64 == 0 {
+            Ok(CallAction::Run)
+        } else {
+            self.doubt("clone, untraced or into a new namespace")
+        }
     }
 }
 

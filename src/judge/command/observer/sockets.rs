@@ -1,8 +1,8 @@
 //! A process outside the trace could read the state on the check's behalf, so reaching one is a doubt.
 
-use super::{Effect, Observer, Outcome, names::Last, read_set::Use};
-use crate::files::Key;
-use crate::ptrace::{Entry, Task};
+use super::{AfterCall, CallDecision, Observer, names::LastLink, read_set::FileUse};
+use crate::files::InodeKey;
+use crate::ptrace::{CallAction, Task};
 use nix::errno::Errno;
 use rustc_hash::FxHashSet;
 use std::{
@@ -34,7 +34,7 @@ pub enum Address {
 /// The sockets that the job has bound.
 #[derive(Default)]
 pub(super) struct Peers {
-    files: FxHashSet<Key>,
+    files: FxHashSet<InodeKey>,
     addresses: FxHashSet<Address>,
 }
 
@@ -66,20 +66,20 @@ impl Address {
 }
 
 impl Observer {
-    pub(super) fn bind(&mut self, task: Task, address: u64, length: u32) -> Outcome {
+    pub(super) fn bind(&mut self, task: Task, address: u64, length: u32) -> CallDecision {
         let address = Address::read(task, address, length)?;
         if let Address::Path(path) = &address {
-            let place = self.walk(task, libc::AT_FDCWD, path, Last::Keep)?;
+            let place = self.walk(task, libc::AT_FDCWD, path, LastLink::Keep)?;
             self.outside.create(&place);
         }
-        Ok(Entry::Alone(Effect::Bind(address)))
+        Ok(CallAction::Alone(AfterCall::Bind(address)))
     }
 
     pub(super) fn bound(&mut self, task: Task, address: Address) -> io::Result<()> {
         match address {
             Address::Path(path) => {
-                let socket = self.walk(task, libc::AT_FDCWD, &path, Last::Keep)?.found;
-                self.peers.files.extend(socket.map(|node| Key::from(&node.status)));
+                let socket = self.walk(task, libc::AT_FDCWD, &path, LastLink::Keep)?.found;
+                self.peers.files.extend(socket.map(|node| InodeKey::from(&node.status)));
             }
             Address::Local(_) | Address::Abstract(_) => _ = self.peers.addresses.insert(address),
             _ => {}
@@ -87,34 +87,36 @@ impl Observer {
         Ok(())
     }
 
-    pub(super) fn connect(&mut self, task: Task, address: u64, length: u32) -> Outcome {
+    pub(super) fn connect(&mut self, task: Task, address: u64, length: u32) -> CallDecision {
         let peer = match Address::read(task, address, length)? {
-            Address::Harmless => return Ok(Entry::Run),
+            Address::Harmless => return Ok(CallAction::Run),
             Address::Path(path) if NAME_SERVICES.iter().any(|folder| path.starts_with(folder)) => {
-                return Ok(Entry::Refuse(Errno::ENOENT));
+                return Ok(CallAction::Refuse(Errno::ENOENT));
             }
             Address::Path(path) => {
-                let place = self.walk(task, libc::AT_FDCWD, &path, Last::Follow)?;
-                self.outside.note(&place, Use::Looked);
+                let place = self.walk(task, libc::AT_FDCWD, &path, LastLink::Follow)?;
+                self.outside.note(&place, FileUse::Looked);
                 // The job's own server may bind it at any moment.
-                if place.found.is_none_or(|node| self.peers.files.contains(&Key::from(&node.status))) {
-                    return Ok(Entry::Run);
+                if place.found.is_none_or(|node| self.peers.files.contains(&InodeKey::from(&node.status))) {
+                    return Ok(CallAction::Run);
                 }
                 String::from_utf8_lossy(&path).into_owned()
             }
             Address::Other => "a socket of an unknown family".into(),
-            address if self.job.private_network || self.peers.addresses.contains(&address) => return Ok(Entry::Run),
+            address if self.job.private_network || self.peers.addresses.contains(&address) => {
+                return Ok(CallAction::Run);
+            }
             Address::Local(port) => format!("port {port}"),
             Address::Abstract(_) => "an abstract socket".into(),
             Address::Remote => "another machine".into(),
         };
         let reason = format!("{} to {peer}, outside the job", self.ledger.call);
-        Ok(Entry::Await(Effect::Doubt(reason, &[Errno::ECONNREFUSED, Errno::ENOENT])))
+        Ok(CallAction::Await(AfterCall::Doubt(reason, &[Errno::ECONNREFUSED, Errno::ENOENT])))
     }
 
     /// `messages` is the address of `count` of `struct mmsghdr`, which begins with a `struct msghdr`.
-    pub(super) fn send(&mut self, task: Task, messages: u64, count: u32) -> Outcome {
-        let mut entry = Entry::Run;
+    pub(super) fn send(&mut self, task: Task, messages: u64, count: u32) -> CallDecision {
+        let mut entry = CallAction::Run;
         for index in 0..u64::from(count.min(libc::UIO_MAXIOV as u32)) {
             let message = messages.wrapping_add(index * size_of::<libc::mmsghdr>() as u64);
             let header = task.read(message, size_of::<libc::msghdr>())?;
@@ -125,7 +127,7 @@ impl Observer {
             }
             let (name, length) = (offset_of!(libc::msghdr, msg_name), offset_of!(libc::msghdr, msg_namelen));
             match self.connect(task, word(name), word(length) as u32)? {
-                Entry::Run => {}
+                CallAction::Run => {}
                 other => entry = other,
             }
         }

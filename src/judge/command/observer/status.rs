@@ -2,13 +2,13 @@
 //! a directory's size, free space, the order of names, and every time but that of the last change.
 
 use super::{
-    Effect, Observer, Outcome, Subject,
+    AfterCall, CallDecision, Observer, StateFile,
     data::seek_instead,
-    names::{Last, Path},
+    names::{LastLink, PathArgument},
 };
 use crate::files;
 use crate::model::{Name, Query};
-use crate::ptrace::{self, Entry, Layout, PAGE_BYTES, Task};
+use crate::ptrace::{self, CallAction, PAGE_BYTES, StatLayout, Task};
 use nix::{errno::Errno, sys::stat::FileStat};
 use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt};
 
@@ -27,50 +27,57 @@ pub(super) fn settle_space(task: Task, address: u64) -> nix::Result<()> {
 }
 
 impl Observer {
-    pub(super) fn status(&mut self, status: &FileStat, address: u64, layout: Layout) -> Entry<Effect> {
+    pub(super) fn status(&mut self, status: &FileStat, address: u64, layout: StatLayout) -> CallAction<AfterCall> {
         let real = files::modified(status);
         let time = self.job.timeline.as_ref().map_or(real, |timeline| timeline.file_time(real));
         let Some(subject) = self.subject(status) else {
             let is_stored = status.st_mode & libc::S_IFMT == libc::S_IFREG || status.st_dev == self.job.device;
-            let effect = Effect::Status { address, layout, size: None, time };
-            return if time != real && is_stored { Entry::Alone(effect) } else { Entry::Run };
+            let effect = AfterCall::Status { address, layout, size: None, time };
+            return if time != real && is_stored { CallAction::Alone(effect) } else { CallAction::Run };
         };
         self.ask_size(subject, 0..u64::MAX);
         if let Some(file) = subject.inode() {
             [Query::Links(file), Query::Access(file), Query::Time(file)].into_iter().for_each(|it| self.ledger.ask(it));
         }
-        let size = if matches!(subject, Subject::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
-        Entry::Alone(Effect::Status { address, layout, size: Some(size), time })
+        let size = if matches!(subject, StateFile::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
+        CallAction::Alone(AfterCall::Status { address, layout, size: Some(size), time })
     }
 
-    pub(super) fn status_at(&mut self, task: Task, path: Path, last: Last, address: u64, layout: Layout) -> Outcome {
+    pub(super) fn status_at(
+        &mut self,
+        task: Task,
+        path: PathArgument,
+        last: LastLink,
+        address: u64,
+        layout: StatLayout,
+    ) -> CallDecision {
         let place = self.find_existing(task, path, last)?;
         Ok(match place.found.as_ref().map(|node| self.status(&node.status, address, layout)) {
-            None | Some(Entry::Run) => place.entry(),
+            None | Some(CallAction::Run) => place.entry(),
             Some(entry) => entry,
         })
     }
 
-    pub(super) fn space(&self, status: &FileStat, address: u64) -> Entry<Effect> {
-        if status.st_dev == self.job.device { Entry::Alone(Effect::Space(address)) } else { Entry::Run }
+    pub(super) fn space(&self, status: &FileStat, address: u64) -> CallAction<AfterCall> {
+        if status.st_dev == self.job.device { CallAction::Alone(AfterCall::Space(address)) } else { CallAction::Run }
     }
 
-    pub(super) fn space_at(&mut self, task: Task, path: Path, address: u64) -> Outcome {
-        let place = self.find_existing(task, path, Last::Follow)?;
+    pub(super) fn space_at(&mut self, task: Task, path: PathArgument, address: u64) -> CallDecision {
+        let place = self.find_existing(task, path, LastLink::Follow)?;
         Ok(place.found.as_ref().map_or(place.entry(), |node| self.space(&node.status, address)))
     }
 
     /// Answers for a directory of the state, in the order of its names. The offset stands for the last name
     /// returned, so a listing goes on rightly after names come and go, and after `seekdir`.
-    pub(super) fn list(&mut self, task: Task, descriptor: i32, address: u64, capacity: u32) -> Outcome {
-        let Some((Subject::Directory(directory), _)) = self.opened(task, descriptor)? else {
+    pub(super) fn list(&mut self, task: Task, descriptor: i32, address: u64, capacity: u32) -> CallDecision {
+        let Some((StateFile::Directory(directory), _)) = self.opened(task, descriptor)? else {
             self.outside.listed(&task.path(descriptor)?);
-            return Ok(Entry::Run);
+            return Ok(CallAction::Run);
         };
         self.ledger.ask(Query::Listing(directory));
         let position = task.position(descriptor)?;
         if position.flags & libc::O_PATH != 0 {
-            return Ok(Entry::Refuse(Errno::EBADF));
+            return Ok(CallAction::Refuse(Errno::EBADF));
         }
         let after = position.offset.checked_sub(1).and_then(|index| self.cursors.get(index as usize));
         let mut entries = ptrace::list(&task.handle(descriptor))?;
@@ -82,7 +89,7 @@ impl Observer {
             let next = self.cursors.len() as u64 + 1;
             let entry = ptrace::entry(&name, kind, inode, next);
             match bytes.len() + entry.len() > capacity as usize {
-                true if bytes.is_empty() => return Ok(Entry::Refuse(Errno::EINVAL)),
+                true if bytes.is_empty() => return Ok(CallAction::Refuse(Errno::EINVAL)),
                 true => break,
                 false => offset = next,
             }

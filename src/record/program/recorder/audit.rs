@@ -1,9 +1,9 @@
 //! The self-check: the recorded operations must give the tree that the program really left.
 
 use super::{
+    builder::StreamBuilder,
     error::RecordError,
-    ledger::Ledger,
-    scan::{Treatment, Tree},
+    scan::{ScannedTree, Treatment},
 };
 use crate::model::{Body, Contents, FileId};
 use std::{
@@ -13,9 +13,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) fn check(ledger: &Ledger, folder: &Path) -> Result<(), RecordError> {
+pub(super) fn check(ledger: &StreamBuilder, folder: &Path) -> Result<(), RecordError> {
     let ignore = &ledger.ignore;
-    let real = Tree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Skip } else { Treatment::Read })?;
+    let real =
+        ScannedTree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Skip } else { Treatment::Read })?;
     let mut waiting = vec![(PathBuf::new(), Some(FileId::ROOT), Some(FileId::ROOT))];
     while let Some((path, recorded, found)) = waiting.pop() {
         let differs = |how: String| Err(RecordError::Unfaithful { path: path.clone(), how });

@@ -1,6 +1,6 @@
 //! The program's standard output and standard error.
 
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::ptrace::{TraceError, cannot};
 use crate::sandbox::Hashed;
 use nix::{
@@ -27,7 +27,7 @@ const DRAIN_BYTES: u64 = 1 << 20;
 pub(super) struct Console {
     /// A raw pseudo-terminal, since programs hold back what they print to a pipe.
     pub terminal: OwnedFd,
-    pub terminal_key: Key,
+    pub terminal_key: InodeKey,
     pub errors: PipeWriter,
     pub printed_errors: Hashed,
     /// Only drained: marks are taken from the calls that write them.
@@ -46,7 +46,7 @@ impl Console {
         tcsetattr(&terminal, SetArg::TCSANOW, &settings)?;
         let (error_reader, errors) = io::pipe()?;
         fcntl(&error_reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let terminal_key = Key::from(&fstat(&terminal)?);
+        let terminal_key = InodeKey::from(&fstat(&terminal)?);
         Ok(Self { terminal, terminal_key, errors, printed_errors: Hashed::default(), screen, error_reader })
     }
 

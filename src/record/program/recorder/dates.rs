@@ -1,6 +1,6 @@
-//! The times that a stream gives to its files and operations. They are those that the program saw, less a [`Shift`].
+//! The times that a stream gives to its files and operations. They are those that the program saw, less a [`DateShift`].
 
-use crate::files::{self, EPOCH, Shift};
+use crate::files::{self, DateShift, EPOCH};
 use crate::model::{Digest, Inode, Time};
 use crate::ptrace::real_now;
 use crate::scheduler::{Dates, LAG, Times, start_of};
@@ -11,23 +11,23 @@ use std::{
     time::Duration,
 };
 
-pub(super) struct Calendar {
+pub(super) struct StreamDates {
     /// The scheduler's clock. With none, the program sees the times that the kernel gives.
     scheduled: Option<Duration>,
     /// The one that the kernel has given in the call that is being recorded.
     stamp: Option<Time>,
     start: Duration,
-    shift: Shift,
+    shift: DateShift,
     /// The real moment at which the recording began.
     began: Time,
     /// For the real time of a file in the base, the one that the stream has.
     of_base: BTreeMap<Time, Time>,
 }
 
-impl Calendar {
+impl StreamDates {
     pub fn new(times: &Times, is_scheduled: bool) -> Self {
         let (start, began) = (start_of(times), Time::from_nanoseconds(real_now() - LAG.as_nanos() as i128));
-        let (scheduled, shift) = (is_scheduled.then_some(EPOCH), Shift::of_start(start));
+        let (scheduled, shift) = (is_scheduled.then_some(EPOCH), DateShift::of_start(start));
         Self { scheduled, stamp: None, start, shift, began, of_base: BTreeMap::new() }
     }
 

@@ -4,92 +4,96 @@
 
 use super::{
     error::RecordError,
-    mappings::{Window, windows},
-    names::Place,
-    outsiders::Synced,
-    scribe::{Pending, Scribe, Target, Through},
+    handler::{ModelFile, PendingCall, RecordingHandler, WriteThrough},
+    mappings::{MappedRange, windows},
+    names::NamedPath,
+    outside_inodes::Synced,
 };
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::model::{FileId, Scope, WriteKind};
 use crate::ptrace::{
-    Entry, Node, Resolved, Task,
-    calls::{Edit, NewTime, PathAt, Request, Source, Write},
+    CallAction, OpenedPath, Resolved, Task,
+    calls::{Edit, FileCall, NewTime, PathAt, WriteCall, WriteSource},
 };
 use nix::errno::Errno;
 use std::{ffi::OsStr, fs::File, io, os::unix::ffi::OsStrExt};
 
-type Decision = Result<Entry<Pending>, RecordError>;
+type Decision = Result<CallAction<PendingCall>, RecordError>;
 
-impl Scribe {
-    pub(super) fn prepare(&mut self, task: Task, request: Request) -> Decision {
-        let alone = |pending| Ok(Entry::Alone(pending));
+impl RecordingHandler {
+    pub(super) fn prepare(&mut self, task: Task, request: FileCall) -> Decision {
+        let alone = |pending| Ok(CallAction::Alone(pending));
         match request {
-            Request::Edit(descriptor, Edit::Write(write)) => self.prepare_write(task, descriptor, write),
-            Request::Edit(descriptor, edit) => self.prepare_edit(node(task, descriptor)?, edit),
-            Request::Truncate(path, size) => {
+            FileCall::Edit(descriptor, Edit::Write(write)) => self.prepare_write(task, descriptor, write),
+            FileCall::Edit(descriptor, edit) => self.prepare_edit(node(task, descriptor)?, edit),
+            FileCall::Truncate(path, size) => {
                 self.prepare_edit(existing(path.resolve(task, true)?)?, Edit::Resize(size))
             }
-            Request::Open(path, flags) => self.prepare_open(task, path, flags),
-            Request::Make(path) => alone(Pending::Make(self.vacant(task, path)?)),
-            Request::Link(path) => alone(Pending::Link(self.vacant(task, path)?)),
-            Request::Remove(path) => alone(Pending::Remove(self.place(path.resolve(task, false)?)?)),
-            Request::Rename { flags, .. } if flags & libc::RENAME_WHITEOUT != 0 => Ok(Entry::Refuse(Errno::EINVAL)),
-            Request::Rename { from, to, flags } => {
+            FileCall::Open(path, flags) => self.prepare_open(task, path, flags),
+            FileCall::Make(path) => alone(PendingCall::Make(self.vacant(task, path)?)),
+            FileCall::Link(path) => alone(PendingCall::Link(self.vacant(task, path)?)),
+            FileCall::Remove(path) => alone(PendingCall::Remove(self.place(path.resolve(task, false)?)?)),
+            FileCall::Rename { flags, .. } if flags & libc::RENAME_WHITEOUT != 0 => {
+                Ok(CallAction::Refuse(Errno::EINVAL))
+            }
+            FileCall::Rename { from, to, flags } => {
                 let (from, to) = (self.place(from.resolve(task, false)?)?, self.place(to.resolve(task, false)?)?);
                 let (moving, exchange) = (from.key(), flags & libc::RENAME_EXCHANGE != 0);
-                alone(Pending::Rename { places: Box::new([from, to]), moving, exchange })
+                alone(PendingCall::Rename { places: Box::new([from, to]), moving, exchange })
             }
-            Request::Attributes { path, follow, time } => {
+            FileCall::Attributes { path, follow, time } => {
                 self.prepare_attributes(existing(path.resolve(task, follow)?)?, time)
             }
-            Request::SyncFile { descriptor, data_only } => self.prepare_sync(&node(task, descriptor)?, data_only),
-            Request::SyncAll(Some(descriptor)) if task.status(descriptor)?.st_dev != self.device => Ok(Entry::Run),
-            Request::SyncAll(_) => {
+            FileCall::SyncFile { descriptor, data_only } => self.prepare_sync(&node(task, descriptor)?, data_only),
+            FileCall::SyncAll(Some(descriptor)) if task.status(descriptor)?.st_dev != self.device => {
+                Ok(CallAction::Run)
+            }
+            FileCall::SyncAll(_) => {
                 self.prepare_barriers(vec![Scope::Everything], Some(self.outsiders.sync(None, false)))
             }
-            Request::SyncMemory { address, length } => {
+            FileCall::SyncMemory { address, length } => {
                 let mapped =
                     self.mapped(task, address, length)?.into_iter().filter(|(_, it)| it.mapping.can_sync(task));
                 self.prepare_barriers(mapped.map(|(file, window)| Scope::Range(file, window.offsets)).collect(), None)
             }
-            Request::MapShared { descriptor, writable } => self.prepare_mapping(task, descriptor, writable),
-            Request::MakeWritable { address, length } if !self.mappings.watches_all() => {
+            FileCall::MapShared { descriptor, writable } => self.prepare_mapping(task, descriptor, writable),
+            FileCall::MakeWritable { address, length } if !self.mappings.watches_all() => {
                 self.mapped(task, address, length)?.into_iter().for_each(|(file, _)| self.mappings.watch(file));
-                Ok(Entry::Run)
+                Ok(CallAction::Run)
             }
-            Request::Unmap { address, length } if !self.mappings.is_empty() => {
+            FileCall::Unmap { address, length } if !self.mappings.is_empty() => {
                 let mapped = self.mapped(task, address, length)?;
                 mapped.iter().try_for_each(|(file, _)| self.mappings.compare(&mut self.ledger, *file))?;
-                Ok(if mapped.is_empty() { Entry::Run } else { Entry::Await(Pending::Unmap) })
+                Ok(if mapped.is_empty() { CallAction::Run } else { CallAction::Await(PendingCall::Unmap) })
             }
-            Request::MakeWritable { .. } | Request::Unmap { .. } | Request::Nothing => Ok(Entry::Run),
+            FileCall::MakeWritable { .. } | FileCall::Unmap { .. } | FileCall::Nothing => Ok(CallAction::Run),
         }
     }
 
-    fn prepare_write(&mut self, task: Task, descriptor: i32, write: Write) -> Decision {
+    fn prepare_write(&mut self, task: Task, descriptor: i32, write: WriteCall) -> Decision {
         let node = node(task, descriptor)?;
-        if let Some(output) = self.outputs.iter().position(|output| output.key == Key::from(&node.status)) {
-            let Source::Memory(buffers) = write.source else { return Ok(Entry::Refuse(Errno::EINVAL)) };
-            return Ok(Entry::Alone(Pending::Print(output, buffers)));
+        if let Some(output) = self.outputs.iter().position(|output| output.key == InodeKey::from(&node.status)) {
+            let WriteSource::Memory(buffers) = write.source else { return Ok(CallAction::Refuse(Errno::EINVAL)) };
+            return Ok(CallAction::Alone(PendingCall::Print(output, buffers)));
         }
-        let Some(target) = self.target(node)? else { return Ok(Entry::Run) };
+        let Some(target) = self.target(node)? else { return Ok(CallAction::Run) };
         let position = task.position(descriptor)?;
         let appends = write.flags & libc::RWF_APPEND != 0
             || position.flags & libc::O_APPEND != 0 && write.flags & libc::RWF_NOAPPEND == 0;
         // `O_SYNC` includes the bit of `O_DSYNC`.
         let through = match (position.flags & libc::O_SYNC, write.flags) {
-            (own, given) if own == libc::O_SYNC || given & libc::RWF_SYNC != 0 => Through::DataAndAttributes,
-            (own, given) if own != 0 || given & libc::RWF_DSYNC != 0 => Through::Data,
-            _ => Through::Nothing,
+            (own, given) if own == libc::O_SYNC || given & libc::RWF_SYNC != 0 => WriteThrough::DataAndAttributes,
+            (own, given) if own != 0 || given & libc::RWF_DSYNC != 0 => WriteThrough::Data,
+            _ => WriteThrough::Nothing,
         };
         let kind = if position.flags & libc::O_DIRECT != 0 { WriteKind::Direct } else { WriteKind::Cached };
-        if through != Through::Nothing {
+        if through != WriteThrough::Nothing {
             self.mappings.compare_all(&mut self.ledger)?;
         }
         let offset = if appends { Some(self.ledger.size(target.file)) } else { write.offset };
         // A copy from a pipe may wait for another task, which may move the offset meanwhile.
-        if matches!(write.source, Source::Descriptor(from) if self::node(task, from)?.kind() != libc::S_IFREG) {
-            return Ok(Entry::Await(Pending::Write {
+        if matches!(write.source, WriteSource::Descriptor(from) if self::node(task, from)?.kind() != libc::S_IFREG) {
+            return Ok(CallAction::Await(PendingCall::Write {
                 target,
                 descriptor,
                 source: write.source,
@@ -100,62 +104,66 @@ impl Scribe {
         }
         self.mappings.busy = Some(target.file);
         let offset = offset.or(Some(position.offset));
-        Ok(Entry::Alone(Pending::Write { target, descriptor, source: write.source, offset, kind, through }))
+        Ok(CallAction::Alone(PendingCall::Write { target, descriptor, source: write.source, offset, kind, through }))
     }
 
-    fn prepare_edit(&mut self, node: Node, edit: Edit) -> Decision {
-        let Some(target) = self.target(node)? else { return Ok(Entry::Run) };
+    fn prepare_edit(&mut self, node: OpenedPath, edit: Edit) -> Decision {
+        let Some(target) = self.target(node)? else { return Ok(CallAction::Run) };
         let file = target.file;
         let pending = match edit {
-            Edit::Resize(size) => Pending::Resize(target, size),
+            Edit::Resize(size) => PendingCall::Resize(target, size),
             Edit::Allocate { range, zeros, keep_size } => {
                 let end = if keep_size { range.end.min(self.ledger.size(file)) } else { range.end };
-                Pending::Allocate { target, range: range.start..end, zeros }
+                PendingCall::Allocate { target, range: range.start..end, zeros }
             }
-            Edit::Write(_) | Edit::Unsupported => return Ok(Entry::Refuse(Errno::EOPNOTSUPP)),
+            Edit::Write(_) | Edit::Unsupported => return Ok(CallAction::Refuse(Errno::EOPNOTSUPP)),
         };
         self.mappings.busy = Some(file);
-        Ok(Entry::Alone(pending))
+        Ok(CallAction::Alone(pending))
     }
 
     fn prepare_open(&mut self, task: Task, path: PathAt, flags: i32) -> Decision {
         let has = |flag| flags & flag == flag;
         if has(libc::O_PATH) || !(has(libc::O_CREAT) || has(libc::O_TRUNC) || has(libc::O_TMPFILE)) {
-            return Ok(if flags & libc::O_ACCMODE == 0 { Entry::Run } else { Entry::Await(Pending::Nothing) });
+            return Ok(if flags & libc::O_ACCMODE == 0 {
+                CallAction::Run
+            } else {
+                CallAction::Await(PendingCall::Nothing)
+            });
         }
         let resolved = path.resolve(task, !has(libc::O_NOFOLLOW) && !has(libc::O_CREAT | libc::O_EXCL))?;
         match resolved.found {
             Some(node) if has(libc::O_TMPFILE) => {
-                Ok(Entry::Alone(Pending::Unnamed { modelled: self.directory(&node)?.is_some() }))
+                Ok(CallAction::Alone(PendingCall::Unnamed { modelled: self.directory(&node)?.is_some() }))
             }
             Some(node) if has(libc::O_TRUNC) => match self.prepare_edit(node, Edit::Resize(0))? {
-                Entry::Run => Ok(Entry::Await(Pending::Nothing)),
+                CallAction::Run => Ok(CallAction::Await(PendingCall::Nothing)),
                 entry => Ok(entry),
             },
             // It runs alone all the same, or it could create the file anew after another task's unlink.
-            Some(node) if node.kind() == libc::S_IFREG => Ok(Entry::Alone(Pending::Nothing)),
-            Some(_) => Ok(Entry::Run),
-            None => Ok(Entry::Alone(Pending::Make(self.place(resolved)?))),
+            Some(node) if node.kind() == libc::S_IFREG => Ok(CallAction::Alone(PendingCall::Nothing)),
+            Some(_) => Ok(CallAction::Run),
+            None => Ok(CallAction::Alone(PendingCall::Make(self.place(resolved)?))),
         }
     }
 
-    fn prepare_attributes(&mut self, node: Node, time: NewTime) -> Decision {
+    fn prepare_attributes(&mut self, node: OpenedPath, time: NewTime) -> Decision {
         let Some(file) = self.inode(&node)? else {
             if node.status.st_dev == self.device {
                 self.outsiders.changing_attributes(&node)?;
             }
             let is_stored = matches!(node.kind(), libc::S_IFREG | libc::S_IFDIR | libc::S_IFLNK);
-            return Ok(if is_stored { Entry::Await(Pending::Stray(node.path()?)) } else { Entry::Run });
+            return Ok(if is_stored { CallAction::Await(PendingCall::Stray(node.path()?)) } else { CallAction::Run });
         };
         self.mappings.compare(&mut self.ledger, file)?;
-        Ok(Entry::Alone(Pending::Attributes(Target { file, node }, time)))
+        Ok(CallAction::Alone(PendingCall::Attributes(ModelFile { file, node }, time)))
     }
 
-    fn prepare_sync(&mut self, node: &Node, data_only: bool) -> Decision {
+    fn prepare_sync(&mut self, node: &OpenedPath, data_only: bool) -> Decision {
         let scope = self.inode(node)?.map(if data_only { Scope::Data } else { Scope::File });
         self.prepare_barriers(
             scope.into_iter().collect(),
-            Some(self.outsiders.sync(Some(Key::from(&node.status)), data_only)),
+            Some(self.outsiders.sync(Some(InodeKey::from(&node.status)), data_only)),
         )
     }
 
@@ -163,74 +171,77 @@ impl Scribe {
         if !scopes.is_empty() {
             self.mappings.compare_all(&mut self.ledger)?;
         }
-        Ok(Entry::Await(Pending::Barriers { scopes, called_after: self.ledger.position(), outside }))
+        Ok(CallAction::Await(PendingCall::Barriers { scopes, called_after: self.ledger.position(), outside }))
     }
 
     fn prepare_mapping(&mut self, task: Task, descriptor: i32, writable: bool) -> Decision {
         let node = node(task, descriptor)?;
-        match self.ledger.file(Key::from(&node.status)) {
+        match self.ledger.file(InodeKey::from(&node.status)) {
             Some(file) if task.position(descriptor)?.flags & libc::O_ACCMODE == libc::O_RDWR => {
                 self.mappings.hold(file, File::open(node.handle())?);
                 if writable {
                     self.mappings.watch(file);
                 }
                 self.mappings.busy = Some(file);
-                return Ok(Entry::Alone(Pending::Map(Target { file, node })));
+                return Ok(CallAction::Alone(PendingCall::Map(ModelFile { file, node })));
             }
             None if task.position(descriptor)?.flags & libc::O_ACCMODE == libc::O_RDWR => {
-                self.outsiders.mapping(Key::from(&node.status));
+                self.outsiders.mapping(InodeKey::from(&node.status));
                 if writable {
                     self.note_outsider(&node)?;
                 }
             }
             _ => {}
         }
-        Ok(Entry::Run)
+        Ok(CallAction::Run)
     }
 
     /// The file of the model that is about to change, with what was stored in it so far recorded.
-    fn target(&mut self, node: Node) -> Result<Option<Target>, RecordError> {
-        match self.ledger.file(Key::from(&node.status)).filter(|_| node.kind() == libc::S_IFREG) {
-            Some(file) => self.mappings.compare(&mut self.ledger, file).map(|()| Some(Target { file, node })),
+    fn target(&mut self, node: OpenedPath) -> Result<Option<ModelFile>, RecordError> {
+        match self.ledger.file(InodeKey::from(&node.status)).filter(|_| node.kind() == libc::S_IFREG) {
+            Some(file) => self.mappings.compare(&mut self.ledger, file).map(|()| Some(ModelFile { file, node })),
             None => Ok(self.note_outsider(&node).map(|()| None)?),
         }
     }
 
-    fn note_outsider(&mut self, node: &Node) -> io::Result<()> {
-        if node.kind() == libc::S_IFREG && self.outsiders.writing(Key::from(&node.status)) && node.status.st_nlink > 0 {
+    fn note_outsider(&mut self, node: &OpenedPath) -> io::Result<()> {
+        if node.kind() == libc::S_IFREG
+            && self.outsiders.writing(InodeKey::from(&node.status))
+            && node.status.st_nlink > 0
+        {
             self.strays.changed(&node.path()?, false);
         }
         Ok(())
     }
 
-    fn mapped(&self, task: Task, address: u64, length: u64) -> io::Result<Vec<(FileId, Window)>> {
+    fn mapped(&self, task: Task, address: u64, length: u64) -> io::Result<Vec<(FileId, MappedRange)>> {
         let windows = windows(task, address, length)?.into_iter();
         Ok(windows.filter_map(|window| Some((self.ledger.file(window.mapping.key)?, window))).collect())
     }
 
-    fn directory(&self, node: &Node) -> io::Result<Option<FileId>> {
+    fn directory(&self, node: &OpenedPath) -> io::Result<Option<FileId>> {
         Ok(self.folders.within(&node.path()?).and_then(|path| self.ledger.directory(&path)))
     }
 
     /// The inode of the model that a node is, if any.
-    fn inode(&mut self, node: &Node) -> io::Result<Option<FileId>> {
+    fn inode(&mut self, node: &OpenedPath) -> io::Result<Option<FileId>> {
         Ok(match node.kind() {
             libc::S_IFDIR => self.directory(node)?,
             libc::S_IFLNK => {
                 let slot = self.folders.within(&node.path()?).and_then(|path| self.ledger.slot(&path));
                 slot.and_then(|slot| self.ledger.occupant(&slot))
             }
-            _ => self.ledger.file(Key::from(&node.status)),
+            _ => self.ledger.file(InodeKey::from(&node.status)),
         })
     }
 
     /// A name that the call can only make if nothing has it.
-    fn vacant(&mut self, task: Task, path: PathAt) -> Result<Place, RecordError> {
+    fn vacant(&mut self, task: Task, path: PathAt) -> Result<NamedPath, RecordError> {
         let resolved = path.resolve(task, false)?;
         if resolved.found.is_some() { Err(Errno::EEXIST.into()) } else { self.place(resolved) }
     }
 
-    fn place(&mut self, resolved: Resolved) -> Result<Place, RecordError> {
+    fn place(&mut self, resolved: Resolved) -> Result<NamedPath, RecordError> {
         let (directory, name) = resolved.entry.ok_or(Errno::ENOENT)?;
         let name = OsStr::from_bytes(&name);
         let (whole, real) = (directory.path()?.join(name), directory.handle().join(name));
@@ -238,14 +249,14 @@ impl Scribe {
         if let Some(file) = slot.as_ref().and_then(|slot| self.ledger.occupant(slot)) {
             self.mappings.compare(&mut self.ledger, file)?;
         }
-        Ok(Place { real, path, slot, was_vacant: resolved.found.is_none(), _directory: Some(directory) })
+        Ok(NamedPath { real, path, slot, was_vacant: resolved.found.is_none(), _directory: Some(directory) })
     }
 }
 
-fn existing(resolved: Resolved) -> nix::Result<Node> {
+fn existing(resolved: Resolved) -> nix::Result<OpenedPath> {
     resolved.found.ok_or(Errno::ENOENT)
 }
 
-fn node(task: Task, descriptor: i32) -> nix::Result<Node> {
+fn node(task: Task, descriptor: i32) -> nix::Result<OpenedPath> {
     existing(task.resolve(descriptor, b"", true, &mut |_, _, _| {})?)
 }

@@ -2,7 +2,7 @@
 
 use crate::model::{Exit, TooLarge};
 use crate::ptrace::TraceError;
-use crate::record::memory_limit::NoRoom;
+use crate::record::memory_limit::OverMemoryLimit;
 use nix::errno::Errno;
 use std::{
     io,
@@ -14,7 +14,7 @@ pub enum RecordError {
     #[error(transparent)]
     Trace(#[from] TraceError),
     #[error(transparent)]
-    NoRoom(#[from] NoRoom),
+    NoRoom(#[from] OverMemoryLimit),
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
     #[error("cannot read {path}: {error}")]

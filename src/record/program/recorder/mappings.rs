@@ -1,9 +1,9 @@
 //! Finds writes through shared mappings, which make no system call, by comparing files with the ledger.
 
 use super::{
+    builder::StreamBuilder,
     error::RecordError,
-    ledger::Ledger,
-    resident::Resident,
+    resident::ResidentPages,
     scan::{data_ranges, unreadable},
 };
 use crate::model::{Data, Exit, FileId, WriteKind};
@@ -30,7 +30,7 @@ pub(super) struct Mappings {
     watched: BTreeSet<FileId>,
     /// Those of them in which a store may lie outside the resident pages.
     suspect: BTreeSet<FileId>,
-    resident: Resident,
+    resident: ResidentPages,
     /// Those in which a write was found.
     pub written: BTreeSet<FileId>,
     /// The tasks that may hold such mappings.
@@ -40,7 +40,7 @@ pub(super) struct Mappings {
 }
 
 /// The part of a shared mapping that lies in a range of addresses.
-pub(super) struct Window {
+pub(super) struct MappedRange {
     pub mapping: Mapping,
     pub offsets: Range<u64>,
 }
@@ -84,7 +84,7 @@ impl Mappings {
     /// Records what a task has stored since its last call. Gives a call that it is to make first.
     pub fn before_call(
         &mut self,
-        ledger: &mut Ledger,
+        ledger: &mut StreamBuilder,
         task: Task,
         is_alone: bool,
     ) -> Result<Option<Call>, RecordError> {
@@ -96,14 +96,14 @@ impl Mappings {
         Ok(self.resident.next_drop(task))
     }
 
-    pub fn compare_all(&mut self, ledger: &mut Ledger) -> Result<(), RecordError> {
+    pub fn compare_all(&mut self, ledger: &mut StreamBuilder) -> Result<(), RecordError> {
         if self.watches_any() {
             self.refresh(self.tasks.clone())?;
         }
         self.idle().into_iter().try_for_each(|file| self.compare_resident(ledger, file))
     }
 
-    pub fn compare(&mut self, ledger: &mut Ledger, file: FileId) -> Result<(), RecordError> {
+    pub fn compare(&mut self, ledger: &mut StreamBuilder, file: FileId) -> Result<(), RecordError> {
         if self.watched.contains(&file) {
             self.refresh(self.tasks.clone())?;
             self.compare_resident(ledger, file)?;
@@ -112,7 +112,7 @@ impl Mappings {
     }
 
     /// Compares for the last time the files that no task maps any longer.
-    pub fn retire_unmapped(&mut self, ledger: &mut Ledger) -> Result<(), RecordError> {
+    pub fn retire_unmapped(&mut self, ledger: &mut StreamBuilder) -> Result<(), RecordError> {
         if self.is_empty() {
             return Ok(());
         }
@@ -146,7 +146,7 @@ impl Mappings {
     }
 
     /// Records a write for each page that has changed, from its first changed byte to its last.
-    fn compare_resident(&mut self, ledger: &mut Ledger, file: FileId) -> Result<(), RecordError> {
+    fn compare_resident(&mut self, ledger: &mut StreamBuilder, file: FileId) -> Result<(), RecordError> {
         let (handle, resident) = (&self.held[&file], self.resident.take(file));
         let ranges = if self.suspect.remove(&file) { data_ranges(handle, u64::MAX) } else { Ok(resident) };
         let changes = ranges.and_then(|ranges| changes(ledger, file, handle, ranges));
@@ -167,7 +167,7 @@ fn unless_gone(result: io::Result<()>) -> io::Result<()> {
 
 /// The changed pages in some ranges of a file, up to the smaller of its two sizes.
 pub(super) fn changes(
-    ledger: &Ledger,
+    ledger: &StreamBuilder,
     file: FileId,
     handle: &File,
     ranges: Vec<Range<u64>>,
@@ -193,12 +193,12 @@ pub(super) fn changes(
 }
 
 /// What a task has mapped shared in the pages that `address` and `length` touch.
-pub(super) fn windows(task: Task, address: u64, length: u64) -> io::Result<Vec<Window>> {
+pub(super) fn windows(task: Task, address: u64, length: u64) -> io::Result<Vec<MappedRange>> {
     let end = address.saturating_add(length.div_ceil(PAGE_BYTES).saturating_mul(PAGE_BYTES));
     let window = |mapping: Mapping| {
         let (from, to) = (mapping.addresses.start.max(address), mapping.addresses.end.min(end));
         (mapping.is_shared && from < to)
-            .then(|| Window { offsets: mapping.offset_of(from)..mapping.offset_of(to), mapping })
+            .then(|| MappedRange { offsets: mapping.offset_of(from)..mapping.offset_of(to), mapping })
     };
     Ok(task.mappings()?.into_iter().filter_map(window).collect())
 }

@@ -1,6 +1,6 @@
 //! Turns what the program prints into marks.
 
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::model::SiteId;
 use bytes::Bytes;
 use regex::bytes::Regex;
@@ -11,7 +11,7 @@ static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;:]*m")
 
 /// Standard output, or standard error.
 pub(super) struct Lines {
-    pub key: Key,
+    pub key: InodeKey,
     pattern: Option<Regex>,
     unfinished: Vec<u8>,
     /// How many events the stream had when the unfinished line last grew, and where it was printed.
@@ -21,7 +21,7 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub fn new(key: Key, pattern: Option<Regex>) -> Self {
+    pub fn new(key: InodeKey, pattern: Option<Regex>) -> Self {
         Self { key, pattern, unfinished: Vec::new(), unfinished_at: (0, None), crowded_writes: 0 }
     }
 

@@ -1,45 +1,46 @@
 //! Turns what a program does in a job's folder into a stream.
 
 mod audit;
+mod builder;
 mod console;
 mod dates;
 mod entry;
 mod error;
-mod excess;
+mod handler;
 mod ignore;
-mod ledger;
 mod mappings;
 mod marks;
 mod names;
-mod outsiders;
+mod outside_inodes;
+mod outside_writes;
 mod resident;
 mod scan;
 mod scheduled;
-mod scribe;
-mod strays;
+mod size_limit;
 
 pub use error::{RecordError, quoted};
 pub use ignore::Ignore;
 pub use mappings::MAPPED_WRITE;
 
-use crate::files::Key;
+use crate::files::InodeKey;
 use crate::model::{Exit, Inode, Stream};
 use crate::ptrace::{
-    Failure, GRACE, TraceError, Tracer, cannot,
+    ChildFailure, GRACE, TraceError, Tracer, cannot,
     stacks::{Scratch, Stacks},
 };
-use crate::record::memory_limit::Room;
-use crate::sandbox::{Job, Program, Sandbox};
-use crate::scheduler::{Command, Dates, Options};
+use crate::record::memory_limit::MemoryLimit;
+use crate::sandbox::{Invocation, Job, SharedPaths};
+use crate::scheduler::{Dates, ProgramCommand, RunOptions};
+use builder::StreamBuilder;
 use console::Console;
-use dates::Calendar;
-use excess::Excess;
-use ledger::Ledger;
+use dates::StreamDates;
+use handler::RecordingHandler;
 use marks::Lines;
 use nix::{errno::Errno, sys::stat::fstat};
+use outside_writes::OutsideWrites;
 use regex::bytes::Regex;
-use scan::{Treatment, Tree, unreadable};
-use scribe::Scribe;
+use scan::{ScannedTree, Treatment, unreadable};
+use size_limit::SizeLimit;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
@@ -52,12 +53,11 @@ use std::{
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
-use strays::Strays;
 
 #[derive(Clone)]
 pub struct Recorder {
-    pub sandbox: Sandbox,
-    pub command: Command,
+    pub sandbox: SharedPaths,
+    pub command: ProgramCommand,
     pub dates: Dates,
     pub ignore: Ignore,
     /// Only the lines that match it are marks, and those of standard error too.
@@ -90,8 +90,9 @@ pub struct Recorded {
 
 /// Reads a folder, leaving out `except` if it lies there.
 pub fn read_tree(folder: &Path, except: &Path) -> Result<Vec<Inode>, RecordError> {
-    let except = fs::metadata(except).ok().map(|metadata| Key::from(&metadata));
-    let tree = Tree::read(folder, &|_, key| if Some(key) == except { Treatment::Skip } else { Treatment::Read })?;
+    let except = fs::metadata(except).ok().map(|metadata| InodeKey::from(&metadata));
+    let tree =
+        ScannedTree::read(folder, &|_, key| if Some(key) == except { Treatment::Skip } else { Treatment::Read })?;
     Ok(tree.inodes)
 }
 
@@ -120,26 +121,31 @@ impl Recorder {
     }
 
     /// `options` are the scheduler's, if there is one.
-    fn scribe(&self, job: &Job, console: &Console, options: Option<&Options>) -> Result<Scribe, RecordError> {
+    fn scribe(
+        &self,
+        job: &Job,
+        console: &Console,
+        options: Option<&RunOptions>,
+    ) -> Result<RecordingHandler, RecordError> {
         let (calendar, attributes) =
-            (Calendar::new(&self.command.times, options.is_some()), options.is_none_or(|it| it.stacks));
+            (StreamDates::new(&self.command.times, options.is_some()), options.is_none_or(|it| it.stacks));
         let outside = job.state_from_outside();
-        let errors = Key::from(&fstat(&console.errors)?);
+        let errors = InodeKey::from(&fstat(&console.errors)?);
         let outputs = [console.terminal_key].into_iter().chain(self.mark.as_ref().map(|_| errors));
-        Ok(Scribe {
+        Ok(RecordingHandler {
             folders: job.folders(),
             device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
-            ledger: Ledger::open(&outside, self.ignore.clone(), calendar, &self.dates)?,
+            ledger: StreamBuilder::open(&outside, self.ignore.clone(), calendar, &self.dates)?,
             outputs: outputs.map(|key| Lines::new(key, self.mark.clone())).collect(),
             mappings: Default::default(),
             outsiders: Default::default(),
-            strays: Strays::new(job.scratch().into(), job.folders()),
+            strays: OutsideWrites::new(job.scratch().into(), job.folders()),
             threads: Default::default(),
             stacks: Stacks::default(),
             attributes,
             printed: Default::default(),
             failure: None,
-            excess: Excess::new(Room::here()?),
+            excess: SizeLimit::new(MemoryLimit::here()?),
         })
     }
 
@@ -148,20 +154,20 @@ impl Recorder {
         job: &Job,
         tracer: &mut Tracer<T>,
         console: &Console,
-        prepare: &dyn Fn() -> Result<(), Failure>,
+        prepare: &dyn Fn() -> Result<(), ChildFailure>,
     ) -> Result<(), TraceError> {
-        let Command { arguments, environment, .. } = &self.command;
+        let ProgramCommand { arguments, environment, .. } = &self.command;
         let arguments = arguments.iter().map(|argument| CString::new(argument.as_bytes()));
         let arguments = arguments.collect::<Result<Vec<_>, _>>().map_err(cannot("pass the program's arguments"))?;
         let arguments: &Vec<_> = &arguments.iter().map(CString::as_c_str).collect();
         let (output, errors) = (console.terminal.as_fd(), console.errors.as_fd());
-        job.trace(tracer, &Program { arguments, environment, output, errors, prepare }).map(drop)
+        job.trace(tracer, &Invocation { arguments, environment, output, errors, prepare }).map(drop)
     }
 }
 
-impl Scribe {
+impl RecordingHandler {
     /// Checks the stream against the job's folder, once every task has ended.
-    fn conclude(self, job: &Job, sandbox: &Sandbox, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
+    fn conclude(self, job: &Job, sandbox: &SharedPaths, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
         let Self { mut ledger, mut outputs, mappings, outsiders, strays, stacks, failure, .. } = self;
         let outside = job.state_from_outside();
         failure.map_or(Ok(()), Err)?;

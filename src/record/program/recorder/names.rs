@@ -3,46 +3,46 @@
 //! Each function runs after its call has succeeded, and before any other change begins.
 
 use super::{
+    builder::{DirectorySlot, StreamBuilder},
     error::RecordError,
-    ledger::{Ledger, Slot},
-    outsiders::Outsiders,
+    outside_inodes::OutsideInodes,
     scan::{self, to_name, unreadable},
 };
-use crate::files::{self, Key};
+use crate::files::{self, InodeKey};
 use crate::model::{Body, Contents, Data, FileId, Inode, WriteKind};
-use crate::ptrace::Node;
+use crate::ptrace::OpenedPath;
 use std::{
     fs::{self, Metadata},
     path::PathBuf,
 };
 
 /// A name that a call was given, with its directory resolved.
-pub(super) struct Place {
+pub(super) struct NamedPath {
     /// How we reach it, for as long as the directory is held.
     pub real: PathBuf,
     /// Its path from the working folder, or the whole of it if it lies outside.
     pub path: PathBuf,
     /// Nothing if it is ignored or outside.
-    pub slot: Option<Slot>,
+    pub slot: Option<DirectorySlot>,
     pub was_vacant: bool,
-    pub _directory: Option<Node>,
+    pub _directory: Option<OpenedPath>,
 }
 
-impl Place {
+impl NamedPath {
     /// The inode that it names now.
-    pub fn key(&self) -> Option<Key> {
-        fs::symlink_metadata(&self.real).ok().map(|metadata| Key::from(&metadata))
+    pub fn key(&self) -> Option<InodeKey> {
+        fs::symlink_metadata(&self.real).ok().map(|metadata| InodeKey::from(&metadata))
     }
 }
 
 pub(super) struct Names<'a> {
-    pub ledger: &'a mut Ledger,
-    pub outsiders: &'a mut Outsiders,
+    pub ledger: &'a mut StreamBuilder,
+    pub outsiders: &'a mut OutsideInodes,
 }
 
 impl Names<'_> {
     /// After `O_CREAT`, `mkdir`, `symlink` or `mknod`.
-    pub fn made(&mut self, place: &Place) -> Result<(), RecordError> {
+    pub fn made(&mut self, place: &NamedPath) -> Result<(), RecordError> {
         let Some(slot) = &place.slot else {
             if let Some(key) = place.key() {
                 self.ledger.forget(key);
@@ -58,13 +58,13 @@ impl Names<'_> {
             (if metadata.is_dir() { "mkdir" } else { "symlink" }, body)
         };
         if let Some(body) = body {
-            let file = self.ledger.create(Key::from(&metadata), inode(place, &metadata, body)?);
+            let file = self.ledger.create(InodeKey::from(&metadata), inode(place, &metadata, body)?);
             self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("{verb} {}", place.path.display()));
         }
         Ok(())
     }
 
-    pub fn removed(&mut self, place: &Place) {
+    pub fn removed(&mut self, place: &NamedPath) {
         if let Some(slot) = &place.slot
             && let Some(file) = self.ledger.occupant(slot)
         {
@@ -73,9 +73,9 @@ impl Names<'_> {
         }
     }
 
-    pub fn linked(&mut self, to: &Place) -> Result<(), RecordError> {
+    pub fn linked(&mut self, to: &NamedPath) -> Result<(), RecordError> {
         let Some(slot) = &to.slot else { return Ok(()) };
-        let known = self.ledger.file(Key::from(&metadata(to)?));
+        let known = self.ledger.file(InodeKey::from(&metadata(to)?));
         let source = known.map(|file| format!("{} -> ", self.ledger.label(file))).unwrap_or_default();
         if let Some(file) = self.adopt(to)? {
             self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("link {source}{}", to.path.display()));
@@ -83,7 +83,7 @@ impl Names<'_> {
         Ok(())
     }
 
-    pub fn renamed(&mut self, from: &Place, to: &Place, exchange: bool) -> Result<(), RecordError> {
+    pub fn renamed(&mut self, from: &NamedPath, to: &NamedPath, exchange: bool) -> Result<(), RecordError> {
         // Between two names of one inode, a rename succeeds and does nothing.
         if !exchange && from.key().is_some() {
             return Ok(());
@@ -104,16 +104,16 @@ impl Names<'_> {
     }
 
     /// The inode that went from one place to the other, if the model is to have it there.
-    fn moved(&mut self, from: &Place, to: &Place) -> Result<Option<FileId>, RecordError> {
+    fn moved(&mut self, from: &NamedPath, to: &NamedPath) -> Result<Option<FileId>, RecordError> {
         from.slot.as_ref().map(|slot| self.ledger.occupant(slot)).map_or_else(|| self.adopt(to), Ok)
     }
 
     /// The inode that a place now names. If it is new to the model, it comes with all that it holds.
     /// Data that was synced is in the base, and other data is a write at this moment.
-    fn adopt(&mut self, place: &Place) -> Result<Option<FileId>, RecordError> {
+    fn adopt(&mut self, place: &NamedPath) -> Result<Option<FileId>, RecordError> {
         let Some(slot) = &place.slot else { return Ok(None) };
         let metadata = metadata(place)?;
-        let key = Key::from(&metadata);
+        let key = InodeKey::from(&metadata);
         if let Some(file) = self.ledger.file(key).filter(|_| metadata.is_file()) {
             return Ok(Some(file));
         }
@@ -144,11 +144,12 @@ impl Names<'_> {
         Ok(Some(file))
     }
 
-    fn adopt_entries(&mut self, directory: FileId, place: &Place) -> Result<(), RecordError> {
+    fn adopt_entries(&mut self, directory: FileId, place: &NamedPath) -> Result<(), RecordError> {
         for name in scan::names(&place.real).map_err(unreadable(&place.path))? {
-            let (path, slot) = (place.path.join(&name), Slot { directory, name: to_name(&name) });
+            let (path, slot) = (place.path.join(&name), DirectorySlot { directory, name: to_name(&name) });
             let kept = (!self.ledger.ignore.covers(&path)).then(|| slot.clone());
-            let child = Place { real: place.real.join(&name), path, slot: kept, was_vacant: true, _directory: None };
+            let child =
+                NamedPath { real: place.real.join(&name), path, slot: kept, was_vacant: true, _directory: None };
             if let Some(file) = self.adopt(&child)? {
                 self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("create {}", child.path.display()));
             }
@@ -157,10 +158,10 @@ impl Names<'_> {
     }
 }
 
-fn inode(place: &Place, metadata: &Metadata, body: Body) -> Result<Inode, RecordError> {
+fn inode(place: &NamedPath, metadata: &Metadata, body: Body) -> Result<Inode, RecordError> {
     files::read(&place.real, metadata, body).map_err(unreadable(&place.path))
 }
 
-fn metadata(place: &Place) -> Result<Metadata, RecordError> {
+fn metadata(place: &NamedPath) -> Result<Metadata, RecordError> {
     fs::symlink_metadata(&place.real).map_err(unreadable(&place.path))
 }

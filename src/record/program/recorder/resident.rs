@@ -28,10 +28,10 @@ const STRIDE_BYTES: u64 = 2 << 20;
 const PRESENT: u64 = 1 << 63;
 
 #[derive(Default)]
-pub(super) struct Resident {
+pub(super) struct ResidentPages {
     /// Each task's process, and its count of faults when its page table was last read.
     tasks: FxHashMap<Task, (Task, u64)>,
-    tables: FxHashMap<Task, Table>,
+    tables: FxHashMap<Task, PageTable>,
     /// The pages that have left a table since their file was last compared.
     left: Vec<(FileId, Range<u64>)>,
     /// The mappings that a task is in the middle of dropping.
@@ -39,20 +39,20 @@ pub(super) struct Resident {
 }
 
 #[derive(Default)]
-struct Table {
+struct PageTable {
     pages: Vec<(FileId, Range<u64>)>,
     /// The addresses of the mappings that hold them.
     mappings: Vec<Range<u64>>,
 }
 
-impl Resident {
+impl ResidentPages {
     /// Reads a task's page table, if it may have changed.
     pub fn refresh(&mut self, task: Task, files: &[(FileId, &File)]) -> io::Result<()> {
         let (faults, known) = (task.activity()?.faults, self.tasks.get(&task).copied());
         if known.is_none_or(|(_, before)| before != faults) {
             let process = known.map_or_else(|| task.process(), |(process, _)| Ok(process))?;
             // A task that has let go of its memory, on its way out, tells nothing of its process.
-            let Some(table) = Table::read(task, files)? else { return Ok(()) };
+            let Some(table) = PageTable::read(task, files)? else { return Ok(()) };
             self.left.extend(self.tables.insert(process, table).into_iter().flat_map(|old| old.pages));
             self.tasks.insert(task, (process, faults));
         }
@@ -107,7 +107,7 @@ impl Resident {
     }
 }
 
-impl Table {
+impl PageTable {
     fn read(task: Task, files: &[(FileId, &File)]) -> io::Result<Option<Self>> {
         let (mut table, pagemap) = (Self::default(), File::open(task.proc("pagemap"))?);
         if pagemap.read_at(&mut [0; size_of::<u64>()], 0)? == 0 {

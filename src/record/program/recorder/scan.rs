@@ -1,9 +1,9 @@
 //! Reads real files into inodes.
 
 use super::error::RecordError;
-use crate::files::{self, Key};
+use crate::files::{self, InodeKey};
 use crate::model::{Body, Contents, FileId, Inode, Name};
-use crate::record::memory_limit::Room;
+use crate::record::memory_limit::MemoryLimit;
 use nix::{
     errno::Errno,
     unistd::{Whence, lseek},
@@ -23,10 +23,10 @@ use std::{
 const EXTENT_BYTES: u64 = 1 << 20;
 
 /// A folder's inodes, numbered in the order of their names. Sockets, FIFOs and devices are left out.
-pub(super) struct Tree {
+pub(super) struct ScannedTree {
     pub inodes: Vec<Inode>,
     /// For each inode, its key and its first path from the root.
-    pub origins: Vec<(Key, PathBuf)>,
+    pub origins: Vec<(InodeKey, PathBuf)>,
 }
 
 /// What to do with an entry, given its path from the root.
@@ -37,15 +37,15 @@ pub(super) enum Treatment {
     Skip,
 }
 
-impl Tree {
-    pub fn read(root: &Path, treat: &dyn Fn(&Path, Key) -> Treatment) -> Result<Self, RecordError> {
+impl ScannedTree {
+    pub fn read(root: &Path, treat: &dyn Fn(&Path, InodeKey) -> Treatment) -> Result<Self, RecordError> {
         let mut tree = Self { inodes: Vec::new(), origins: Vec::new() };
-        let (mut seen, room, mut data_bytes) = (FxHashMap::default(), Room::here()?, 0);
+        let (mut seen, room, mut data_bytes) = (FxHashMap::default(), MemoryLimit::here()?, 0);
         let mut waiting = vec![(None, PathBuf::new())];
         while let Some((parent, path)) = waiting.pop() {
             let (real, unreadable) = (root.join(&path), || unreadable(&path));
             let metadata = fs::symlink_metadata(&real).map_err(unreadable())?;
-            let (key, next) = (Key::from(&metadata), FileId(tree.inodes.len() as u32));
+            let (key, next) = (InodeKey::from(&metadata), FileId(tree.inodes.len() as u32));
             let file = match parent.map_or(Treatment::Read, |_| treat(&path, key)) {
                 Treatment::Skip => continue,
                 Treatment::Read if metadata.is_file() || metadata.is_symlink() => *seen.entry(key).or_insert(next),

@@ -1,17 +1,18 @@
 //! Records a program under the scheduler.
 
-use super::{Recorded, Recorder, console::Console, error::RecordError, scribe::Scribe, wait};
-use crate::files::Key;
+use super::{Recorded, Recorder, console::Console, error::RecordError, handler::RecordingHandler, wait};
+use crate::files::InodeKey;
 use crate::model::{Digest, SiteId};
 use crate::ptrace::{Filter, Task, TraceError, Tracer, cannot};
 use crate::sandbox::Job;
 use crate::scheduler::{
-    self, CALLS, Debugger, Failure, Options, Run, Schedule, Scheduler, Surroundings, Watchdog, Witness,
+    self, CALLS, Debugger, Run, RunOptions, Schedule, Scheduler, SchedulerError, SchedulerSetting, StreamHandler,
+    Watchdog,
 };
 use nix::sys::stat::fstat;
 use std::time::Duration;
 
-impl Witness for Scribe {
+impl StreamHandler for RecordingHandler {
     fn events(&self) -> usize {
         self.ledger.position()
     }
@@ -34,20 +35,20 @@ impl Recorder {
     pub fn schedule(
         self,
         job: &mut Job,
-        (schedule, options, debugger): (Schedule, Options, Option<Debugger>),
+        (schedule, options, debugger): (Schedule, RunOptions, Option<Debugger>),
         stopped: &dyn Fn() -> bool,
     ) -> Result<(Recorded, Run), RecordError> {
         job.confine(&self.sandbox)?;
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
         let scribe = self.scribe(job, &console, Some(&options))?;
         let (base, excess) = (scribe.ledger.identity(), scribe.excess.clone());
-        let surroundings = Surroundings {
+        let surroundings = SchedulerSetting {
             scratch: job.scratch().into(),
             folders: job.folders(),
             start: scheduler::start_of(&self.command.times),
             device: scribe.device,
             times: self.command.times.clone(),
-            console: [Key::from(&fstat(&console.terminal)?), Key::from(&fstat(&console.errors)?)],
+            console: [InodeKey::from(&fstat(&console.terminal)?), InodeKey::from(&fstat(&console.errors)?)],
             has_outsider: job.has_processes(),
         };
         scheduler::arrange(job, options.stand_ins.as_deref())?;
@@ -69,9 +70,9 @@ impl Recorder {
         let (mut scribe, course) = tracer.finish()?;
         scribe.failure.take().map_or(Ok(()), Err)?;
         let ending = course.ending.map_err(|failure| match failure {
-            Failure::Unschedulable(why) => RecordError::Unschedulable(why),
-            Failure::Stopped => TraceError::Stopped.into(),
-            Failure::System(errno) => cannot("schedule the program")(errno).into(),
+            SchedulerError::Unschedulable(why) => RecordError::Unschedulable(why),
+            SchedulerError::Stopped => TraceError::Stopped.into(),
+            SchedulerError::System(errno) => cannot("schedule the program")(errno).into(),
         })?;
         let mut run = Run {
             id: Digest::of(&(&self.command, base, &course.inputs, &course.preemptions)),

@@ -1,8 +1,9 @@
 //! A lane for each thread, the steps around the playhead, and the source there.
 
-use super::Trail;
-use crate::app::runs::{OpenedRun, StepView};
+use super::OpenRun;
+use crate::race::StepView;
 use crate::scheduler::Phase;
+use crate::store::StoredRun;
 use crate::tui::{
     screens::{
         parts::{self, Sheet},
@@ -23,7 +24,7 @@ const PLACE_WIDTH: usize = 18;
 /// From this width on, the source is beside the steps, and not one line below them.
 const WIDE: u16 = 130;
 
-pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail) {
+pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut OpenRun) {
     let lanes = trail.run.run.threads.len().min(usize::from(area.height / 4).max(1));
     let [top, rest] = Layout::vertical([Constraint::Length(lanes as u16 + 4), Constraint::Fill(1)]).areas(area);
     strip(Sheet::new(frame, top, theme, "threads", false), theme, trail, lanes);
@@ -36,7 +37,7 @@ pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail) {
 }
 
 /// A column is a step. Where threads are many, the lanes are those around the playhead's.
-fn strip(mut sheet: Sheet, theme: &Theme, trail: &mut Trail, lanes: usize) {
+fn strip(mut sheet: Sheet, theme: &Theme, trail: &mut OpenRun, lanes: usize) {
     let (run, playhead) = (&trail.run.run, trail.playhead());
     let columns = text::window(playhead, run.steps.len(), sheet.width().saturating_sub(LABEL_WIDTH));
     let current = run.steps.get(playhead).map_or(0, |step| step.thread as usize - 1);
@@ -70,14 +71,14 @@ fn strip(mut sheet: Sheet, theme: &Theme, trail: &mut Trail, lanes: usize) {
     trail.strip = (area, columns.start);
 }
 
-fn flag(theme: &Theme, trail: &Trail, at: usize) -> Span<'static> {
+fn flag(theme: &Theme, trail: &OpenRun, at: usize) -> Span<'static> {
     match trail.note_at(at) {
         Some(_) => Span::styled(theme.ours("★"), theme.mark),
         None => preempted(theme, &trail.run, at),
     }
 }
 
-pub fn preempted(theme: &Theme, run: &OpenedRun, at: usize) -> Span<'static> {
+pub fn preempted(theme: &Theme, run: &StoredRun, at: usize) -> Span<'static> {
     let is_preempted = run.run.steps.get(at).is_some_and(|step| !step.preemptions.is_empty());
     if is_preempted { Span::styled(theme.ours("◆"), theme.red) } else { " ".into() }
 }
@@ -90,7 +91,7 @@ pub fn cells(theme: &Theme, view: Option<StepView>, width: usize) -> [Span<'stat
     [call.into(), Span::styled(theme.clip(&format!(" {}", view.place.unwrap_or_default()), room), theme.quiet)]
 }
 
-fn steps(mut sheet: Sheet, theme: &Theme, trail: &mut Trail) {
+fn steps(mut sheet: Sheet, theme: &Theme, trail: &mut OpenRun) {
     let (width, playhead) = (sheet.width(), trail.playhead());
     let preemptions = trail.run.view(playhead).map(|view| view.preemptions).unwrap_or_default();
     let remarks = trail.note_at(playhead).map(|note| (theme.ours("★ ") + note, theme.mark));
@@ -112,7 +113,7 @@ fn steps(mut sheet: Sheet, theme: &Theme, trail: &mut Trail) {
     trail.steps = list;
 }
 
-pub fn source(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail, focused: bool) {
+pub fn source(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut OpenRun, focused: bool) {
     let playhead = trail.playhead();
     let mut sheet = Sheet::new(frame, area, theme, &format!("source at step {playhead}"), focused);
     let width = sheet.width();

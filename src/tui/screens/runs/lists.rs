@@ -1,8 +1,8 @@
 //! The runs of the store, a run's bookmarks, and the endings of a check.
 
-use super::{Check, Trail};
-use crate::app::words::count;
+use super::{OpenRun, RunCheck};
 use crate::store::RunEntry;
+use crate::text::words::count;
 use crate::tui::{
     screens::parts::{self, List, Loaded, Sheet},
     theme::Theme,
@@ -36,7 +36,7 @@ pub fn runs(frame: &mut Frame, area: Rect, theme: &Theme, all: &Loaded<Vec<(RunE
     });
 }
 
-pub fn bookmarks(frame: &mut Frame, area: Rect, theme: &Theme, trail: &Trail, notes: &mut List) {
+pub fn bookmarks(frame: &mut Frame, area: Rect, theme: &Theme, trail: &OpenRun, notes: &mut List) {
     let mut sheet = Sheet::new(frame, area, theme, "bookmarks", true);
     let room = sheet.width().saturating_sub(14);
     notes.set_length(trail.bookmarks.len());
@@ -49,7 +49,7 @@ pub fn bookmarks(frame: &mut Frame, area: Rect, theme: &Theme, trail: &Trail, no
     });
 }
 
-pub fn check(frame: &mut Frame, area: Rect, theme: &Theme, Check { step, progress, report }: &Check) {
+pub fn check(frame: &mut Frame, area: Rect, theme: &Theme, RunCheck { step, progress, report }: &RunCheck) {
     let so_far =
         report.is_none().then(|| format!(": {}", count(progress.schedules.load(Ordering::Relaxed), "schedule")));
     let title = format!("check from step {step}{}", so_far.unwrap_or_default());

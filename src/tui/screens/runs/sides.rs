@@ -1,7 +1,8 @@
 //! The passing and the failing run, step beside step.
 
-use super::{Trail, lanes};
-use crate::app::{runs::OpenedRun, words};
+use super::{OpenRun, lanes};
+use crate::store::StoredRun;
+use crate::text::words;
 use crate::tui::{
     screens::parts::Sheet,
     theme::{Sign, Theme},
@@ -14,13 +15,13 @@ use ratatui::{
 
 const NUMBER_WIDTH: usize = 8;
 
-pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail) {
+pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut OpenRun) {
     let (Some(peer), playhead) = (&trail.peer, trail.playhead()) else { return };
     let title = trail
         .difference
         .map_or("the runs have the same steps".into(), |at| format!("the runs first differ at step {at}"));
     let mut sheet = Sheet::new(frame, area, theme, &title, true);
-    let sides: [&OpenedRun; 2] = if trail.run.entry.failed { [peer, &trail.run] } else { [&trail.run, peer] };
+    let sides: [&StoredRun; 2] = if trail.run.entry.failed { [peer, &trail.run] } else { [&trail.run, peer] };
     let (width, half) = (sheet.width(), sheet.width().saturating_sub(NUMBER_WIDTH + 1) / 2);
     let heads = sides.map(|side| {
         let entry = &side.entry;
@@ -43,7 +44,7 @@ pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut Trail) {
     trail.steps.set_length(sides[0].run.steps.len().max(sides[1].run.steps.len()));
     trail.steps.fill(&mut sheet, theme, |at| {
         let parted = trail.difference.is_some_and(|first| at >= first);
-        let side = |side: &OpenedRun| {
+        let side = |side: &StoredRun| {
             let [call, place] = lanes::cells(theme, side.view(at), half.saturating_sub(1));
             [lanes::preempted(theme, side, at), call.style(if parted { theme.plain } else { theme.quiet }), place]
         };

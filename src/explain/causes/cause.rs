@@ -1,0 +1,112 @@
+//! One reason for red, and the states that it accounts for.
+
+use super::{
+    fix::Fix,
+    pending::{PendingOperations, WantedFate},
+    states::States,
+};
+use crate::model::{Count, Diagram, Fate, Mask, OperationDigits, Verdict};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub kind: CauseKind,
+    /// The red states that it accounts for, and no earlier cause does.
+    pub red: Count,
+    /// How many of those states have each red bit.
+    pub by_bit: BTreeMap<usize, Count>,
+    /// One at its earliest crash point, with the fewest operations missing.
+    pub example: Example,
+}
+
+#[derive(Clone, Debug)]
+pub enum CauseKind {
+    /// The program itself passes through red states, part way through these operations.
+    CrashFree {
+        segment: usize,
+        operations: Vec<usize>,
+        /// Whether the state before the first of them lies outside the run, and whether that after the last does.
+        opens: bool,
+        closes: bool,
+        /// The operation after which its state is known to be green again.
+        until: Option<usize>,
+    },
+    /// This write is red when torn, though all before it landed.
+    Torn(usize),
+    /// The state is red because this discard left old bytes, which no barrier prevents.
+    Discard(usize),
+    /// An operation or a mark overtakes the operation `missing`, which this barrier would prevent.
+    Overtaken { missing: usize, fix: Fix },
+}
+
+/// A red state, told by the operations that matter.
+#[derive(Clone, Debug)]
+pub struct Example {
+    pub segment: usize,
+    pub mask: Mask,
+    pub state: Count,
+    pub verdict: Verdict,
+    /// The last operation or mark before the crash.
+    pub crash_after: Option<usize>,
+    /// The operations before the crash that are not persisted, but for those that follow another in a chain.
+    pub missing: Vec<usize>,
+    /// The persisted operations without any one of which the state is green.
+    pub landed: Vec<usize>,
+}
+
+impl Cause {
+    /// The states of a segment that show this cause, red or not.
+    pub(super) fn shown_by(&self, pending: &PendingOperations) -> Option<States> {
+        match &self.kind {
+            CauseKind::CrashFree { segment, operations, opens, closes, .. } => {
+                let whole = *opens && *closes && operations.iter().all(|event| pending.has(*event));
+                (whole || pending.segment.index == *segment).then(|| {
+                    let ends = [(opens, WantedFate::Absent), (closes, WantedFate::Persisted)]
+                        .into_iter()
+                        .filter(|(is, _)| **is);
+                    let none = States::none(&pending.radices);
+                    ends.fold(none, |ends, (_, want)| ends.or(&pending.all(operations, want))).complement()
+                })
+            }
+            CauseKind::Torn(event) => pending.has(*event).then(|| {
+                pending
+                    .all(&[*event], WantedFate::Absent)
+                    .or(&pending.all(&[*event], WantedFate::Persisted))
+                    .complement()
+            }),
+            CauseKind::Discard(event) => {
+                pending.has(*event).then(|| pending.all(&[*event], WantedFate::Persisted).complement())
+            }
+            CauseKind::Overtaken { fix, .. } => fix.removes(pending).map(|removed| match pending.has(fix.before) {
+                true => removed.without(&pending.all(&[fix.before], WantedFate::Absent)),
+                false => removed,
+            }),
+        }
+    }
+}
+
+impl Example {
+    /// None unless the state is judged.
+    pub(super) fn new(pending: &PendingOperations, verdicts: &Diagram, mask: Mask, point: usize) -> Option<Self> {
+        let issued = pending.landings().iter().take_while(|landing| landing.event < point);
+        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|landing| landing.fate(&mask) == Fate::Persisted);
+        let matters = |landing| verdicts.get(&pending.without(&mask, landing)).verdict().is_some_and(|it| !it.is_red());
+        // The links of a chain share a digit, and only those at the break matter: the rest follow from them.
+        let is_first =
+            |seen: &mut bool, landing: &OperationDigits| !landing.is_chained || !std::mem::replace(seen, true);
+        let (mut broken, mut reached) = (false, false);
+        let missing = missing.iter().filter(|landing| is_first(&mut broken, landing));
+        let landed = landed.iter().rev().filter(|landing| matters(**landing) && is_first(&mut reached, landing));
+        let mut landed: Vec<_> = landed.map(|landing| landing.event).collect();
+        landed.reverse();
+        Some(Self {
+            segment: pending.segment.index,
+            state: pending.radices.offset(&mask) + &pending.segment.first,
+            verdict: *verdicts.get(&mask).verdict()?,
+            crash_after: point.checked_sub(1),
+            missing: missing.map(|landing| landing.event).collect(),
+            landed,
+            mask,
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! The missing barriers in a user's terms, and their proof.
+
+use super::json::{Advice, CauseName, Explanation, Proof, ProofTotals, Repeat, SyncTarget};
+use crate::explain::causes::{FixedStream, ProofAttempt, Proved};
+use crate::judge::changed_file;
+use crate::model::{Conclusion, Count, Event, Plan, Rules};
+use crate::record::{Origin, program::recorder::MAPPED_WRITE};
+use crate::search::{JudgeOptions, Stop};
+use crate::store::StoredStream;
+use anyhow::Result;
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+impl StoredStream {
+    /// Judges the stream with the advised barriers added, and changes nothing in the store. Where states were
+    /// unjudged, this can find that more barriers are needed.
+    pub fn prove(&self, explanation: &mut Explanation, budget: Duration, stop: &Stop) -> Result<()> {
+        if !explanation.needs_proof() {
+            return Ok(());
+        }
+        let kind = self.judge_kind()?;
+        let stop = &stop.child(Instant::now().checked_add(budget));
+        let judge_of = &|plan: &Arc<Plan>, fixed: &FixedStream| {
+            let origin = self.origin.moved(|events| fixed.events_now(events));
+            Ok(kind.build(JudgeOptions::default(), plan, &origin, stop)?.judge)
+        };
+        let trial = ProofAttempt { plan: &self.plan, judge_of, partial: explanation.unjudged != Count::ZERO, stop };
+        let Proved { fixes, totals, settled, executions, version } = match trial.prove(explanation.fixes.clone()) {
+            Ok(proved) => proved,
+            Err(error) => {
+                explanation.proof = Some(Proof::Unproved { reason: error.to_string() });
+                return Ok(());
+            }
+        };
+        let (verdict, unjudged, reasons) =
+            (totals.conclusion(), totals.unjudged(), totals.by_reason.into_keys().collect());
+        let judged = ProofTotals { states: totals.states, red: totals.red, unjudged, reasons, settled, executions };
+        let entry = &self.status.entry;
+        let same_judge = version == Some(entry.profile.version)
+            && self.status.tallies.iter().all(|it| changed_file(&it.evidence, entry.root()).is_none());
+        let doubt = if fixes.iter().any(|fix| self.precedes_mapped_write(fix.before)) {
+            Some("a barrier stands ahead of a store to a shared mapping, and when that store was made is unknown")
+        } else {
+            (version.is_some() && !same_judge && entry.commands.is_some() && !entry.imported).then_some(
+                "the judge is not the one that judged the stream (another environment, outside file or build)",
+            )
+        };
+        let settled = settled && doubt.is_none();
+        explanation.proof = Some(match verdict {
+            Conclusion::Green if let Some(doubt) = doubt => {
+                Proof::Unproved { reason: format!("with the barriers added every state is green, but {doubt}") }
+            }
+            Conclusion::Green => Proof::Green(judged),
+            Conclusion::Red => Proof::Red(judged),
+            Conclusion::Bounded | Conclusion::Incomplete => Proof::Incomplete(judged),
+        });
+        for finding in explanation.findings.iter_mut().filter(|finding| finding.cause == CauseName::MissingBarrier) {
+            finding.gone = settled.then_some(true);
+        }
+        explanation.fixes = fixes;
+        self.advise(explanation);
+        Ok(())
+    }
+
+    /// Whether a store to a mapping that is recorded from this event on, before the next cut, may have come before it.
+    fn precedes_mapped_write(&self, event: usize) -> bool {
+        let events = &self.plan.stream.events;
+        let mut operations = (event..events.len()).take_while(|at| matches!(events[*at], Event::Operation(_)));
+        operations.any(|at| self.may_be_misplaced(at) && (at == event || self.plan.model.rules == Rules::Format1))
+    }
+
+    /// The stores between two calls stand in address order. In format 1, any store may be earlier than it stands.
+    pub(super) fn may_be_misplaced(&self, event: usize) -> bool {
+        let is_store = |at: usize| matches!(&self.plan.stream.events[at], Event::Operation(it) if it.purpose.starts_with(MAPPED_WRITE));
+        is_store(event) && (self.plan.model.rules == Rules::Format1 || event.checked_sub(1).is_some_and(is_store))
+    }
+
+    /// Words the barriers, joining those that one change to the code would add, and tells each finding its own.
+    pub(super) fn advise(&self, Explanation { fixes, advice, findings, .. }: &mut Explanation) {
+        let (mut keys, mut places) = (Vec::new(), Vec::new());
+        advice.clear();
+        for fix in fixes.iter() {
+            let (target, subject) = match self.origin {
+                Origin::Program | Origin::Enclosed(_) if self.is_directory(fix.file) => {
+                    (SyncTarget::Directory, "fsync the directory")
+                }
+                Origin::Program | Origin::Enclosed(_) => (SyncTarget::File, "fsync the file"),
+                _ => (SyncTarget::Device, "flush"),
+            };
+            // A log's entries say nothing of the code behind them.
+            let alike = match self.origin {
+                Origin::Program | Origin::Enclosed(_) => (Some(self.shape(fix.after)), None, None),
+                Origin::Pool(_) => (None, Some(fix.file), None),
+                Origin::BlockLog | Origin::MarkedLog(_) => (None, None, Some(fix.before)),
+            };
+            let (key, path) = ((target, self.shape(fix.before), alike), self.path_at(fix.file, fix.before));
+            let at = keys.iter().position(|known| *known == key).unwrap_or(keys.len());
+            places.push((fix, at));
+            if let Some(first) = advice.get_mut(at) {
+                first.repeats.push(Repeat { path, after: fix.after, before: fix.before });
+                continue;
+            }
+            let (after, before) = (self.step(fix.after), self.step(fix.before));
+            let quote = if let Event::Mark(_) = self.plan.stream.events[fix.before] { "" } else { "`" };
+            let sentence =
+                format!("{subject} `{path}` after `{}` and before {quote}{}{quote}", after.what, before.what);
+            keys.push(key);
+            advice.push(Advice { sentence, target, path, after, before, repeats: Vec::new() });
+        }
+        for finding in findings {
+            let own = places.iter().filter(|(fix, _)| finding.fixes.iter().any(|own| fix.does_for(own)));
+            let own = own.map(|(_, at)| *at);
+            finding.advice = own.collect::<BTreeSet<_>>().into_iter().collect();
+        }
+    }
+}

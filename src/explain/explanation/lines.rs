@@ -1,0 +1,232 @@
+//! An explanation as lines of text, for both front ends.
+
+use super::{
+    json::{Advice, CauseName, Explanation, Finding, Proof, ProofTotals, Rerun},
+    steps::EventView,
+};
+use crate::model::{Colour, Count, decimal::grouped};
+use crate::text::words;
+
+/// How many operations of a list are shown, and how many lines of the commands' output.
+const STEPS_SHOWN: usize = 4;
+const OUTPUT_SHOWN: usize = 6;
+
+/// Its text is neither wrapped nor made printable.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub tone: Tone,
+    pub text: String,
+    /// A state that the line is about.
+    pub state: Option<Count>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Heading,
+    Plain,
+    Dim,
+    Green,
+    Red,
+    Unjudged,
+}
+
+impl Tone {
+    pub(super) fn line(self, text: impl Into<String>) -> Line {
+        Line { tone: self, text: text.into(), state: None }
+    }
+}
+
+impl Explanation {
+    pub fn lines(&self) -> Vec<Line> {
+        [self.finding_lines(), self.advice_lines()].concat()
+    }
+
+    /// All that a proof does not change.
+    pub fn finding_lines(&self) -> Vec<Line> {
+        let (sign, word) = words::conclusion(self.verdict);
+        let (red, states) = (grouped(&self.red), words::count(self.states.clone(), "state"));
+        let mut lines = vec![
+            Tone::Heading.line(format!("{sign} {}: {word}, {red} red of {states}", self.name)),
+            Tone::Dim.line(format!("  {}", self.model)),
+        ];
+        if self.unjudged != Count::ZERO {
+            let unjudged = words::count(self.unjudged.clone(), "state");
+            lines.push(Tone::Unjudged.line(format!("? Unjudged: {unjudged}, which may hold other findings.")));
+        }
+        match &self.asked {
+            Some(asked) => {
+                let ending = match asked.verdict {
+                    Colour::Red => ". Its finding is told by the state that keeps only the losses that matter.",
+                    Colour::Green => ", so there is nothing to explain.",
+                    Colour::Unjudged => ", so there is nothing to explain yet.",
+                };
+                let (state, word) = (grouped(&asked.state), words::standing(asked.verdict).1);
+                lines.push(Tone::Plain.line(format!("State {state} is {word}{ending}")));
+            }
+            None if self.findings.is_empty() => {
+                lines.push(Tone::Plain.line("No judged state is red, so there is nothing to explain."));
+            }
+            None => {}
+        }
+        lines.extend(self.findings.iter().zip(1..).flat_map(|(finding, number)| finding.lines(number)));
+        lines
+    }
+
+    pub fn advice_lines(&self) -> Vec<Line> {
+        let Some(proof) = &self.proof else { return Vec::new() };
+        let mut lines = vec![Tone::Plain.line(""), Tone::Heading.line("Advice")];
+        lines.extend(self.advice.iter().zip(1..).flat_map(|(advice, number)| advice.lines(number)));
+        if self.unjudged != Count::ZERO {
+            let doubt = "  ? Not every state was judged, so fewer barriers may do. Judge the rest, and explain again.";
+            lines.push(Tone::Unjudged.line(doubt));
+        }
+        lines.push(Tone::Plain.line(""));
+        let barriers = words::count(self.advice.iter().map(|it| 1 + it.repeats.len()).sum::<usize>(), "barrier");
+        lines.extend(proof.lines(&barriers));
+        for (finding, number) in self.findings.iter().zip(1..) {
+            let advice: Vec<_> = finding.advice.iter().map(|at| (at + 1).to_string()).collect();
+            let by = if advice.is_empty() { "the advice".into() } else { format!("advice {}", advice.join(", ")) };
+            lines.push(match finding.gone {
+                Some(true) => Tone::Green.line(format!("  ✓ Finding {number} is gone, by {by}.")),
+                Some(false) => Tone::Red.line(format!("  ✗ Finding {number} remains.")),
+                None => Tone::Unjudged.line(format!("  ? Finding {number} should go by {by}.")),
+            });
+        }
+        lines
+    }
+}
+
+impl Finding {
+    fn lines(&self, number: usize) -> Vec<Line> {
+        let (title, verdict) = match self.cause {
+            _ if self.acknowledged_early => ("acknowledged before it was written", None),
+            CauseName::MissingBarrier => ("a barrier is missing", None),
+            CauseName::TornWrite => {
+                ("a write is not safe to tear", Some("a write can tear whatever is synced around it"))
+            }
+            CauseName::Discard => {
+                ("a discard is taken for zeros", Some("a device may keep the old bytes, even after a flush"))
+            }
+            CauseName::CrashFree => {
+                ("red with nothing lost", Some("the program passes through this state with no crash"))
+            }
+        };
+        let places = if self.places > 1 { format!(" at {} places", self.places) } else { String::new() };
+        let heading = format!("Finding {number}: {title}, {}{places}", words::count(self.red.clone(), "red state"));
+        let mut lines = vec![
+            Tone::Plain.line(""),
+            Line { state: Some(self.example.clone()), ..Tone::Heading.line(heading) },
+            Tone::Plain.line(format!("  {}", self.sentence)),
+        ];
+        lines.extend(match self.order_unknown {
+            true => Some(Tone::Unjudged.line(
+                "  ? The order of stores to a mapping is unknown. Put an msync between any two that must land in order.",
+            )),
+            false => verdict.map(|why| Tone::Red.line(format!("  No barrier can help: {why}."))),
+        });
+        lines.extend(self.acknowledged_early.then(|| {
+            Tone::Red.line(
+                "  Write and sync before the mark. If a commit may change nothing, or acknowledgements come in batches, \
+                 give --allow empty-marks.",
+            )
+        }));
+        lines.extend(self.copied_from.iter().map(|from| {
+            Tone::Red.line(format!(
+                "  {from:?} is on another device, as on many machines, so it was copied and not renamed. Make a \
+                 temporary file beside its target."
+            ))
+        }));
+        lines.extend(self.mixed.iter().map(|sentence| Tone::Red.line(format!("  {sentence}"))));
+        let point = self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
+        lines.push(Tone::Dim.line(format!("  {:<11}{point}", "crash")));
+        lines.extend(self.until.iter().map(|step| Tone::Dim.line(format!("  {:<11}{}", "until", step.brief()))));
+        for steps in [&self.missing, &self.landed] {
+            let fate = |step: &EventView| step.fate.map_or("", |fate| words::fate(fate).1);
+            let shown = steps.iter().rev().take(STEPS_SHOWN).rev();
+            lines.extend(shown.map(|step| Tone::Dim.line(format!("  {:<11}{}", fate(step), step.brief()))));
+            let more = (steps.len() > STEPS_SHOWN).then(|| steps.len() - STEPS_SHOWN);
+            lines
+                .extend(more.map(|more| Tone::Dim.line(format!("  {:<11}and {more} earlier, which --json lists", ""))));
+        }
+        let example = format!("  {:<11}state {}, in segment {}", "example", grouped(&self.example), self.segment);
+        lines.push(Tone::Dim.line(example));
+        let output = self.output.iter().flat_map(|it| it.lines()).skip_while(|it| Some(*it) != self.failed.as_deref());
+        let output = output.skip(1).take_while(|it| !it.starts_with("--dump "));
+        let output = output.filter(|it| !it.trim().is_empty()).take(OUTPUT_SHOWN).enumerate();
+        let label = |at| if at == 0 { "output" } else { "" };
+        lines.extend(output.map(|(at, text)| Tone::Dim.line(format!("  {:<11}{}", label(at), clipped(text)))));
+        lines.extend(match &self.rerun {
+            Rerun::Same => None,
+            Rerun::Flaky(why) => Some(Tone::Unjudged.line(format!("  ? Do not trust this finding: {why}."))),
+            Rerun::NotRun(why) => Some(Tone::Unjudged.line(format!("  ? The example was not run again: {why}"))),
+        });
+        lines
+    }
+}
+
+/// A damaged file can be one very long line.
+fn clipped(text: &str) -> String {
+    const WIDTH: usize = 100;
+    let text = words::printable(text);
+    text.char_indices().nth(WIDTH).map_or(text.clone(), |(at, _)| format!("{}...", &text[..at]))
+}
+
+impl EventView {
+    fn brief(&self) -> String {
+        let tear = self.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
+        let place = self.site.as_ref().map(|site| format!(", at {}", site.place)).unwrap_or_default();
+        format!("event {}: {}{tear}{place}", self.event, self.what)
+    }
+}
+
+impl Advice {
+    fn lines(&self, number: usize) -> Vec<Line> {
+        let mut lines = vec![Tone::Plain.line(format!("  {number}. {}", self.sentence))];
+        if !self.repeats.is_empty() {
+            lines.push(
+                Tone::Plain.line(format!("     and likewise at {}", words::count(self.repeats.len(), "later place"))),
+            );
+        }
+        let sites = [("after", &self.after.site), ("before", &self.before.site)];
+        let threads =
+            self.after.site.as_ref().zip(self.before.site.as_ref()).is_some_and(|(a, b)| a.thread != b.thread);
+        for (word, site) in sites.into_iter().filter_map(|(word, site)| Some((word, site.as_ref()?))) {
+            let thread =
+                if threads { format!(", in thread {} ({})", site.thread, site.thread_name) } else { String::new() };
+            lines.push(Tone::Dim.line(format!("     {word} {}{thread}", site.place)));
+            let unread = site.no_source.iter().filter(|_| site.frames[site.focus].line.is_some());
+            lines.extend(unread.map(|why| Tone::Dim.line(format!("       {why}"))));
+            lines.extend(site.source.iter().map(|line| {
+                let (tone, sign) = if line.current { (Tone::Plain, '>') } else { (Tone::Dim, ' ') };
+                tone.line(format!("     {sign} {:>5} | {}", line.number, line.text))
+            }));
+        }
+        lines
+    }
+}
+
+impl Proof {
+    fn lines(&self, barriers: &str) -> Vec<Line> {
+        let (ProofTotals { states, red, unjudged, reasons, settled, .. }, is_green) = match self {
+            Self::Untried => return vec![Tone::Unjudged.line("? Not proved yet.")],
+            Self::Unproved { reason } => {
+                return format!("? Not proved: {reason}").lines().map(|line| Tone::Unjudged.line(line)).collect();
+            }
+            Self::Green(judged) => (judged, true),
+            Self::Red(judged) | Self::Incomplete(judged) => (judged, false),
+        };
+        let (states, red, left) = (words::count(states.clone(), "state"), grouped(red), grouped(unjudged));
+        let with = format!("with {barriers} added, the stream has {states}");
+        let first = match (is_green, settled) {
+            (true, _) => Tone::Green.line(format!("✓ Proved: {with}, and all are green.")),
+            (_, true) => Tone::Red.line(format!("✗ Still red: {with}, {red} of them red. No barrier can help those.")),
+            _ => Tone::Unjudged.line(format!("? Not proved: {with}, {red} of them red and {left} unjudged.")),
+        };
+        let mut lines = vec![first];
+        lines.extend(reasons.iter().map(|reason| Tone::Unjudged.line(format!("  {reason}"))));
+        if !settled && reasons.is_empty() {
+            lines.push(Tone::Unjudged.line("  The proof was stopped, or needs a larger --budget."));
+        }
+        lines
+    }
+}

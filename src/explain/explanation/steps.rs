@@ -1,0 +1,55 @@
+//! Single events in words, and which of them come from the same code.
+
+use crate::explain::causes::paths;
+use crate::inspect::{Describer, SiteView};
+use crate::model::{Body, Digest, Event, Fate, FileId};
+use crate::search::VaryingRanges;
+use crate::store::StoredStream;
+use serde::Serialize;
+
+/// How many lines of source go on each side of a step's own.
+const CONTEXT: u32 = 1;
+
+/// An operation or a mark.
+#[derive(Clone, Debug, Serialize)]
+pub struct EventView {
+    /// Its index among the stream's events.
+    pub event: usize,
+    pub what: String,
+    /// What became of it in an example, where it is pending.
+    pub fate: Option<Fate>,
+    pub tear: Option<String>,
+    pub site: Option<SiteView>,
+}
+
+impl StoredStream {
+    pub(super) fn step(&self, event: usize) -> EventView {
+        EventView { event, what: self.in_words(event), fate: None, tear: None, site: self.site(event, CONTEXT) }
+    }
+
+    pub(super) fn in_words(&self, event: usize) -> String {
+        match &self.plan.stream.events[event] {
+            Event::Operation(operation) => operation.purpose.clone(),
+            _ => Describer::of(self).describe(event).1,
+        }
+    }
+
+    /// A file's path just before an event, or if it has none then, the last that it is given.
+    pub(super) fn path_at(&self, file: FileId, event: usize) -> String {
+        paths(&self.plan.crash_free(event))
+            .remove(&file)
+            .unwrap_or_else(|| VaryingRanges::new(&self.plan.stream).path(file))
+    }
+
+    pub(super) fn is_directory(&self, file: FileId) -> bool {
+        matches!(self.plan.stream.base[file.0 as usize].body, Body::Directory(_))
+    }
+
+    /// Equal for events that the same code made: by a program's stack, or else by their words without the numbers.
+    pub(super) fn shape(&self, event: usize) -> Digest {
+        match self.plan.stream.sites.of(event).filter(|_| self.origin.is_program()) {
+            Some(site) if !site.frames.is_empty() => Digest::of(&site.frames),
+            _ => Digest::of(&self.in_words(event).replace(|c: char| c.is_ascii_digit(), "")),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! An export's outer form: a line with its format, named sections in gzip, and a SHA-256 of all that.
+
+use super::limits::ImportLimits;
+use anyhow::{Context, Result, bail, ensure};
+use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
+use sha2::{Digest, Sha256};
+use std::{
+    collections::BTreeMap,
+    io::{Read, Write},
+};
+
+pub(super) const MAGIC: &str = "tearline export ";
+/// Format 2 only adds to format 1, so one reader serves both.
+const FORMATS: [&str; 2] = ["1", FORMAT];
+const FORMAT: &str = "2";
+
+/// The first line ends within this many bytes, in any format.
+const HEAD_BYTES: u64 = 32;
+const MAX_SECTIONS: usize = 256;
+
+const DAMAGED: &str = "it is damaged or cut short";
+
+/// An export's contents, by section name.
+#[derive(Clone, Default)]
+pub struct Sections(pub BTreeMap<String, Vec<u8>>);
+
+impl Sections {
+    /// The bytes of the file.
+    pub fn pack(&self) -> Result<Vec<u8>> {
+        let mut packed = GzEncoder::new(format!("{MAGIC}{FORMAT}\n").into_bytes(), Compression::default());
+        for (name, bytes) in &self.0 {
+            let head = [&[u8::try_from(name.len())?], name.as_bytes(), &(bytes.len() as u64).to_le_bytes()].concat();
+            packed.write_all(&head).and_then(|()| packed.write_all(bytes))?;
+        }
+        let mut file = packed.finish()?;
+        file.extend(Sha256::digest(&file));
+        Ok(file)
+    }
+
+    /// Reads a file of at most so many MiB, packed and unpacked.
+    pub fn unpack(mut source: impl Read, limit_mebibytes: u32) -> Result<Self> {
+        let (allowance, mut file) = (ImportLimits::new(limit_mebibytes), Vec::new());
+        source.by_ref().take(HEAD_BYTES).read_to_end(&mut file)?;
+        let rest = file.strip_prefix(MAGIC.as_bytes()).context("it is not a tearline export")?;
+        let format = &rest[..rest.iter().position(|byte| *byte == b'\n').context(DAMAGED)?];
+        ensure!(!format.is_empty() && format.iter().all(u8::is_ascii_digit), DAMAGED);
+        if FORMATS.iter().all(|known| format != known.as_bytes()) {
+            bail!("it has export format {}, and this tearline reads formats up to {FORMAT}", format.escape_ascii());
+        }
+        let start = MAGIC.len() + format.len() + 1;
+        if source.take(allowance.bytes() + 1).read_to_end(&mut file)? as u64 > allowance.bytes() {
+            return Err(allowance.exceeded());
+        }
+        let (covered, sum) = file.split_last_chunk::<32>().context(DAMAGED)?;
+        ensure!(Sha256::digest(covered)[..] == *sum, "{DAMAGED}: its SHA-256 does not match");
+
+        let mut body = GzDecoder::new(covered.get(start..).context(DAMAGED)?);
+        let mut take = |count: u64| {
+            let mut bytes = Vec::new();
+            body.by_ref().take(count).read_to_end(&mut bytes).context(DAMAGED).map(|_| bytes)
+        };
+        let (mut sections, mut left) = (Self::default(), allowance.bytes());
+        while let [name_bytes] = take(1)?[..] {
+            let name = String::from_utf8(take(name_bytes.into())?).context(DAMAGED)?;
+            let length = u64::from_le_bytes(take(8)?.try_into().ok().context(DAMAGED)?);
+            left = left.checked_sub(length).ok_or_else(|| allowance.exceeded())?;
+            let bytes = take(length)?;
+            ensure!(bytes.len() as u64 == length, DAMAGED);
+            ensure!(sections.0.insert(name, bytes).is_none() && sections.0.len() <= MAX_SECTIONS, DAMAGED);
+        }
+        Ok(sections)
+    }
+
+    pub fn take(&mut self, name: &str) -> Result<Vec<u8>> {
+        self.0.remove(name).with_context(|| format!("it has no {name} section"))
+    }
+}
+
+pub(super) const STREAM: &str = "stream";
+
+pub(super) const RECORDING: &str = "recording";
+
+pub(super) const VERDICTS: &str = "verdicts";
+
+pub(super) const OUTPUTS: &str = "outputs";
+
+pub(super) const BOOKMARKS: &str = "bookmarks";

@@ -1,0 +1,65 @@
+//! Writes a stream with its verdicts, a run with its peer, or both, to one file. Bookmarks go with them.
+
+use super::{
+    container::{BOOKMARKS, MAGIC, OUTPUTS, RECORDING, STREAM, Sections, VERDICTS},
+    limits::ImportLimits,
+    recordings,
+    runs::{self, ExportSummary, Settle},
+    stream::Heading,
+};
+use crate::store::{Bookmark, BookmarkPlace, StoredRun, StoredStream, replace_file};
+use anyhow::{Context, Result, ensure};
+use std::{
+    fs::{self, File},
+    io::{ErrorKind, Read},
+    path::Path,
+};
+
+/// The only file that it replaces is an export, or an empty one. `inputs` is given where copies of them are wanted.
+pub fn export(
+    stream: Option<&StoredStream>,
+    run: Option<StoredRun>,
+    inputs: Option<Settle>,
+    path: &Path,
+) -> Result<ExportSummary> {
+    let fail = || format!("cannot export to {}", path.display());
+    let (mut sections, mut carried) = (stream.map(sections).transpose()?.unwrap_or_default(), ExportSummary::default());
+    match run {
+        Some(run) => runs::pack(run, stream, inputs, &mut sections, &mut carried).with_context(fail)?,
+        None => ensure!(inputs.is_none(), "{}: only a program that was scheduled has inputs to pack", fail()),
+    }
+    let bytes = sections.pack()?;
+    ensure!(is_free(path).with_context(fail)?, "{}: it exists, and is not an export", fail());
+    replace_file(path, &bytes).with_context(fail)?;
+    Ok(ExportSummary { bytes: bytes.len() as u64, ..carried })
+}
+
+fn is_free(path: &Path) -> Result<bool> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(true),
+        found => ensure!(found?.is_file(), "it exists, and is not a plain file"),
+    }
+    let mut start = Vec::new();
+    File::open(path)?.take(MAGIC.len() as u64).read_to_end(&mut start)?;
+    Ok(start.is_empty() || start == MAGIC.as_bytes())
+}
+
+fn sections(opened: &StoredStream) -> Result<Sections> {
+    let StoredStream { store, status, plan, .. } = opened;
+    let recording = store.recording(status.entry.recording)?;
+    recordings::check(&recording, &ImportLimits::new(u32::MAX)).context("cannot export what an import would refuse")?;
+    let diagrams = plan.segments.iter().map(|segment| opened.diagram(segment)).collect::<Result<Vec<_>>>()?;
+    let outputs = status.outlines.iter().map(|outline| store.outputs(outline)).collect::<Result<Vec<_>, _>>()?;
+    let bookmarks = opened.bookmarks()?.into_iter().filter_map(|Bookmark { place, note }| match place {
+        BookmarkPlace::State(state) => Some((state, note)),
+        BookmarkPlace::Step(_) => None,
+    });
+    let sections = [
+        (STREAM, serde_json::to_vec(&Heading::of(status))?),
+        (RECORDING, postcard::to_stdvec(&recording)?),
+        (VERDICTS, postcard::to_stdvec(&diagrams)?),
+        (OUTPUTS, postcard::to_stdvec(&outputs)?),
+        (BOOKMARKS, postcard::to_stdvec(&bookmarks.collect::<Vec<_>>())?),
+    ];
+    Ok(Sections(sections.into_iter().map(|(name, bytes)| (name.into(), bytes)).collect()))
+}

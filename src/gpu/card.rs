@@ -1,0 +1,124 @@
+//! What every stream judged on one adapter shares: the device, compiled kernels and batch memory.
+
+use super::{
+    adapter::Adapter,
+    device::{BufferAccess, Device},
+    reduce::{BatchMemory, Reducer, STATE_BYTES},
+    times::GpuTimes,
+};
+use crate::search::JudgeError;
+use rustc_hash::FxHashMap;
+use std::{
+    any::{Any, TypeId},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+use wgpu::BindGroupLayout;
+
+/// A batch's digits must pack into 32 bits, and its workgroups fit one dimension of a dispatch.
+const MAX_BATCH_STATES: u32 = 1 << 22;
+
+pub struct Gpu {
+    pub adapter: String,
+    pub hardware: bool,
+    pub device: Device,
+    pub batch_states: u32,
+    pub(super) reducer: Reducer,
+    /// The bindings of shaders/shared/batch.wgsl.
+    pub batch_layout: BindGroupLayout,
+    spent: Mutex<GpuTimes>,
+    /// What judges have compiled for it, by type.
+    compiled: Mutex<FxHashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+    idle_lanes: Mutex<Vec<BatchMemory>>,
+}
+
+/// Sizes that change how work is cut up, and never a verdict.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub batch_states: u32,
+    /// How many distinct rows or groups one level of the reduction can hold.
+    pub ids: u32,
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Gpu {
+    pub fn new(adapter: &Adapter) -> Result<Self, JudgeError> {
+        let batch_states = if adapter.hardware { MAX_BATCH_STATES } else { 1 << 14 };
+        Self::tuned(adapter, Tuning { batch_states, ids: 1 << 14 })
+    }
+
+    pub fn tuned(adapter: &Adapter, tuning: Tuning) -> Result<Self, JudgeError> {
+        use BufferAccess::{Read, Uniform, Write};
+        let device = Device::open(adapter)?;
+        let fitting = (device.binding_bytes() / STATE_BYTES).min(MAX_BATCH_STATES.into()) as u32;
+        let started = Instant::now();
+        let (reducer, batch_layout) = device.checked(|| {
+            Ok((Reducer::new(&device, tuning.ids.max(1)), device.layout(&[Uniform, Read, Write, Write])))
+        })?;
+        Ok(Self {
+            adapter: adapter.to_string(),
+            hardware: adapter.hardware,
+            device,
+            batch_states: tuning.batch_states.min(fitting).max(1),
+            reducer,
+            spent: Mutex::new(GpuTimes { shader_build: started.elapsed().as_secs_f64(), ..GpuTimes::default() }),
+            batch_layout,
+            compiled: Mutex::default(),
+            idle_lanes: Mutex::default(),
+        })
+    }
+
+    /// What it has done since it was opened, or since this was last called.
+    pub fn take_spent(&self) -> GpuTimes {
+        std::mem::take(&mut lock(&self.spent))
+    }
+
+    pub fn spend(&self, more: GpuTimes) {
+        lock(&self.spent).add(more);
+    }
+
+    /// Takes the device away, as a driver's reset would.
+    pub fn destroy(&self) {
+        self.device.destroy();
+    }
+
+    /// The one `T` of this adapter, which `compile` makes when it is first wanted.
+    pub fn compiled<T: Any + Send + Sync>(
+        &self,
+        compile: impl FnOnce() -> Result<T, JudgeError>,
+    ) -> Result<Arc<T>, JudgeError> {
+        let mut compiled = lock(&self.compiled);
+        if let Some(Ok(known)) = compiled.get(&TypeId::of::<T>()).cloned().map(Arc::downcast) {
+            return Ok(known);
+        }
+        let new = Arc::new(self.compiling(compile)?);
+        compiled.insert(TypeId::of::<T>(), new.clone());
+        Ok(new)
+    }
+
+    /// Counts the time of `work` as that of building shaders.
+    pub fn compiling<T>(&self, work: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let result = work();
+        self.spend(GpuTimes { shader_build: started.elapsed().as_secs_f64(), ..GpuTimes::default() });
+        result
+    }
+
+    /// Lends `work` the memory for a batch. After an error that memory is in no known state, and is dropped.
+    pub fn with_lane<T>(
+        &self,
+        states: u32,
+        work: impl FnOnce(&mut BatchMemory) -> Result<T, JudgeError>,
+    ) -> Result<T, JudgeError> {
+        let idle = lock(&self.idle_lanes).pop().filter(|lane| lane.states >= states);
+        let (result, lane) = self.device.checked(|| {
+            let mut lane = idle.unwrap_or_else(|| self.reducer.lane(&self.device, states));
+            Ok((work(&mut lane)?, lane))
+        })?;
+        lock(&self.idle_lanes).push(lane);
+        Ok(result)
+    }
+}

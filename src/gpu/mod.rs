@@ -1,0 +1,24 @@
+//! What every GPU judge shares: adapters, batches of states, and the reduction of their verdicts to a diagram.
+
+mod adapter;
+mod batch;
+mod card;
+mod device;
+mod gpus;
+pub mod layout;
+mod multi;
+mod reduce;
+mod remote;
+mod source;
+mod times;
+
+pub use adapter::{Adapter, adapters};
+pub use batch::{Batches, LANES, Stages};
+pub use card::{Gpu, Tuning, lock};
+pub use device::{BufferAccess, Device, GROUP_THREADS, dispatch, unjudged};
+pub use gpus::Gpus;
+pub use multi::MultiGpuJudge;
+pub use reduce::{BatchMemory, MOST_ROW_WORDS};
+pub use remote::RemoteJudge;
+pub use source::{CANARY, batch_source};
+pub use times::GpuTimes;

@@ -1,0 +1,122 @@
+//! The description of a judge, and the one place where a judge is made from it.
+
+use super::{
+    command::{CommandJudge, Commands},
+    shader::{ConfirmedJudge, Shader, ShaderJudge},
+};
+use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment};
+use crate::pool::{Backend, bit_names, reference::judge_state};
+use crate::record::Origin;
+use crate::search::{Adapters, Judge, JudgeError, JudgeOptions, ReadyJudge, Stop};
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub enum JudgeKind {
+    /// The pool's own. A cross-check enumerates, settles by classes too, and compares.
+    Pool { backend: Backend, cross_check: bool },
+    /// The user's commands, shader or both.
+    Commands(Commands),
+}
+
+/// One state, judged on the spot.
+pub struct FreshVerdict {
+    pub leaf: Leaf,
+    /// The same, with the second recovery that a stored command verdict leaves out.
+    pub whole: Leaf,
+    pub bits: Vec<BitName>,
+    pub output: Option<String>,
+    pub class: Option<Cube>,
+}
+
+impl JudgeKind {
+    pub fn pool(backend: Backend) -> Self {
+        Self::Pool { backend, cross_check: false }
+    }
+
+    pub fn commands(&self) -> Option<&Commands> {
+        if let Self::Commands(commands) = self { Some(commands) } else { None }
+    }
+
+    /// Makes the judge of a plan, and tries it on the crash-free images.
+    pub fn build(
+        &self,
+        options: JudgeOptions,
+        plan: &Arc<Plan>,
+        origin: &Origin,
+        stop: &Stop,
+    ) -> Result<ReadyJudge, JudgeError> {
+        let by_commands = |commands: &Commands| {
+            let judge = CommandJudge::new(commands.clone(), plan.clone(), origin, options.jobs)?;
+            let judge = if options.classes { judge } else { judge.state_by_state() }.vet(stop)?;
+            Ok(ReadyJudge { notes: judge.notes(), versions: judge.legal_versions(), judge: Arc::new(judge) })
+        };
+        match (self, origin) {
+            (Self::Pool { backend, cross_check: false }, Origin::Pool(promises)) => {
+                backend.judge(plan, promises, options)
+            }
+            (Self::Pool { backend, .. }, Origin::Pool(promises)) => backend.cross_checked(plan, promises, options),
+            (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => Err(misfit()),
+            (Self::Commands(commands @ Commands { shader: Some(shader), .. }), _) if shader.cross_check => {
+                let first = by_shader(shader, plan, options.adapters)?;
+                let tool = by_commands(commands)?;
+                let agree = "A state counts as judged only if the shader and the commands agree on red or green.";
+                let notes = [first.notes, tool.notes, vec![agree.into()]].concat();
+                Ok(ReadyJudge { judge: Arc::new(ConfirmedJudge::new(first.judge, tool.judge)?), notes, ..tool })
+            }
+            (Self::Commands(Commands { shader: Some(shader), .. }), _) => by_shader(shader, plan, options.adapters),
+            (Self::Commands(commands), _) => by_commands(commands),
+        }
+    }
+
+    /// Judges that very state: on the CPU reference, with the commands, or else with the shader.
+    pub fn examine(
+        &self,
+        segment: PreparedSegment,
+        origin: &Origin,
+        mask: &[u32],
+        stop: &Stop,
+    ) -> Result<FreshVerdict, JudgeError> {
+        let plain = |leaf: Leaf, bits| FreshVerdict { whole: leaf.clone(), leaf, bits, output: None, class: None };
+        let commands = match (self, origin) {
+            (Self::Pool { .. }, Origin::Pool(promises)) => {
+                return Ok(plain(Leaf::Judged(judge_state(&segment, promises, mask)), bit_names()));
+            }
+            (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => return Err(misfit()),
+            (Self::Commands(commands), _) => commands,
+        };
+        if let Some(shader) = commands.shader.as_ref().filter(|_| !commands.can_judge()) {
+            let judge = ShaderJudge::new(shader, &segment.plan)?;
+            return Ok(plain(judge.examine(Arc::new(segment), mask, stop)?, judge.profile().bits.clone()));
+        }
+        let judge = CommandJudge::new(commands.clone(), segment.plan.clone(), origin, 1)?;
+        let bits = judge.profile().bits.clone();
+        match judge.examine(Arc::new(segment), mask, stop) {
+            Ok(seen) => {
+                let mut whole = seen.verdict;
+                whole.recoveries[1] = seen.without_recover;
+                let fresh = plain(Leaf::Judged(seen.verdict), bits);
+                Ok(FreshVerdict {
+                    whole: Leaf::Judged(whole),
+                    output: Some(seen.output),
+                    class: Some(seen.class),
+                    ..fresh
+                })
+            }
+            Err(JudgeError::Unjudged(reason)) => Ok(plain(Leaf::Unjudged(reason), bits)),
+            Err(fatal) => Err(fatal),
+        }
+    }
+}
+
+fn by_shader(shader: &Shader, plan: &Plan, adapters: Adapters) -> Result<ReadyJudge, JudgeError> {
+    if let Adapters::OnWorkers { hardware } = adapters {
+        let (judge, notes) = ShaderJudge::remote(shader, plan, hardware)?;
+        return Ok(ReadyJudge { judge: Arc::new(judge), notes, versions: Vec::new() });
+    }
+    let judge = ShaderJudge::new(shader, plan)?.vet(plan)?;
+    Ok(ReadyJudge { notes: judge.notes(), judge: Arc::new(judge), versions: Vec::new() })
+}
+
+fn misfit() -> JudgeError {
+    JudgeError::Fatal("the judge does not fit its recording".into())
+}

@@ -1,0 +1,81 @@
+//! Which of a segment's states are of a special kind: few writes missing, no crash at all, or
+//! possible on a file system that orders its names.
+
+use super::{
+    crash_model::NameModel,
+    cube::{Cube, Observation},
+    digits::Digits,
+    effect::When,
+    mask::Mask,
+    operation_digits::{Fate, OperationDigits},
+    plan::{Plan, Segment},
+    stream::Event,
+};
+
+/// How many operations each value of each digit leaves short of persisted. One with several digits counts at each.
+#[derive(Clone, Debug)]
+pub struct MissingCounts(pub Vec<Vec<u32>>);
+
+impl MissingCounts {
+    pub fn new(Digits { radices, landings, .. }: &Digits) -> Self {
+        let mut counts: Vec<_> = radices.iter().map(|radix| vec![0; *radix as usize]).collect();
+        // How many operations are persisted from each value on. A size or a chain may have thousands.
+        let mut thresholds = counts.clone();
+        for (digit, share) in landings.iter().flat_map(OperationDigits::shares) {
+            let least = |when: &When| if let When::AtLeast { value, .. } = when { Some(*value) } else { None };
+            match share.conditions().try_fold(0, |most, when| Some(most.max(least(when)?))) {
+                Some(value) => thresholds[digit][value as usize] += 1,
+                None => (0..).zip(&mut counts[digit]).for_each(|(value, count)| {
+                    *count += u32::from(share.fate(value) != Fate::Persisted);
+                }),
+            }
+        }
+        for (counts, thresholds) in counts.iter_mut().zip(thresholds) {
+            let mut above = 0;
+            for (count, threshold) in counts.iter_mut().zip(thresholds).rev() {
+                *count += above;
+                above += threshold;
+            }
+        }
+        Self(counts)
+    }
+
+    pub fn at(&self, digit: usize, value: u32) -> u32 {
+        self.0[digit][value as usize]
+    }
+
+    pub fn of(&self, mask: &[u32]) -> u32 {
+        mask.iter().enumerate().map(|(digit, value)| self.at(digit, *value)).sum()
+    }
+}
+
+impl Plan {
+    /// Masks whose image the program itself passed through.
+    pub fn crash_free_masks(&self, segment: &Segment) -> Vec<Mask> {
+        let Digits { radices, landings, .. } = &*self.digits(segment);
+        let since = &self.stream.events[segment.pending.first().copied().unwrap_or(segment.cut)..segment.cut];
+        let all_pending = since.iter().filter(|event| matches!(event, Event::Operation(_))).count() == landings.len()
+            && !landings.iter().any(OperationDigits::is_partly_durable);
+        std::iter::once(radices.all_persisted()).chain(all_pending.then(|| vec![0; radices.len()])).collect()
+    }
+
+    /// The states of a segment that the `ordered` model has too, as a cube for each number of
+    /// names and attributes landed. None where the models do not differ.
+    pub fn ordered_cubes(&self, segment: &Segment) -> Option<impl Iterator<Item = Cube>> {
+        let digits = self.digits(segment);
+        let links = digits.landings.iter().filter(|it| self.stream.operation(it.event).change.is_journaled());
+        let links: Vec<_> = links.cloned().collect();
+        let first = links.first().filter(|_| self.model.names == NameModel::Posix)?.event;
+        let commits = self.stream.events[first..segment.cut].iter().filter_map(|event| match event {
+            Event::Barrier(barrier) => Some(self.coverage(barrier).commits),
+            _ => None,
+        });
+        let committed = commits.max().unwrap_or(0);
+        let counts = links.partition_point(|landing| landing.event < committed)..=links.len();
+        Some(counts.map(move |landed| {
+            let fates =
+                links.iter().enumerate().flat_map(|(at, it)| it.conditions().map(move |when| (when, at < landed)));
+            Cube::of(&Observation::of_conditions(&digits.radices, fates))
+        }))
+    }
+}

@@ -1,0 +1,117 @@
+//! One segment on the card: its tables and memos, and the judging of its blocks.
+
+use super::{
+    InjectedFault, PoolGpuJudge,
+    audit::Audit,
+    structures::{Anchor, Gathered, JournalSlot, Memo, Row, Segment, Walk},
+    tables::SegmentTables,
+};
+use crate::gpu::{BatchMemory, Batches, CANARY, GpuTimes, MOST_ROW_WORDS, Stages, dispatch};
+use crate::model::{Block, Leaf, PreparedSegment};
+use crate::search::{JudgeError, JudgeOutput, SegmentJudge, Stop};
+use std::{sync::Arc, time::Instant};
+use wgpu::{BindGroup, CommandEncoder};
+
+pub struct UploadedSegment {
+    judge: Arc<PoolGpuJudge>,
+    scene: Arc<PreparedSegment>,
+    tables: BindGroup,
+    audit: Audit,
+}
+
+impl UploadedSegment {
+    /// Uploads the tables and starts the prepare kernels. The queue runs them before any batch.
+    pub fn new(judge: Arc<PoolGpuJudge>, scene: Arc<PreparedSegment>) -> Result<Self, JudgeError> {
+        let (gpu, geometry) = (judge.gpu.clone(), judge.promises.geometry);
+        let (device, standing) = (&gpu.device, judge.promises.standing(scene.segment()));
+        let started = Instant::now();
+        let mut tables = SegmentTables::new(&scene, &geometry, &judge.ids)?;
+        if let Some(InjectedFault::TrustPayloads) = judge.slip {
+            tables.units.iter_mut().for_each(|unit| unit.payload_verifies = 1);
+        }
+        let (subjects, roots) = (tables.subjects.len() as u32, tables.roots.len() as u32);
+        let segment = Segment {
+            first_root: geometry.root(0).0,
+            first_record: geometry.record(0, 0).0,
+            first_unit: geometry.unit(0, 0).0,
+            published: standing.published.len() as u32,
+            marked: standing.marked,
+            subjects: subjects.min(judge.batch_states),
+            varying_slots: tables.varying_slots.len() as u32,
+            canary: CANARY,
+            geometry,
+        };
+        gpu.with_lane(1, |lane| {
+            let buffers = [
+                device.uniform(segment),
+                device.upload(&tables.places),
+                device.upload(&tables.terms),
+                device.upload(&tables.choices),
+                device.upload(&tables.varying_slots),
+                device.upload(&tables.configs),
+                device.upload(&tables.roots),
+                device.upload(&tables.records),
+                device.upload(&tables.subjects),
+                device.upload(&tables.units),
+                device.upload(&tables.inodes),
+                device.upload(&tables.links),
+                device.upload(&tables.rows),
+                device.zeroed::<Walk>(subjects),
+                device.zeroed::<Anchor>(roots),
+                device.zeroed::<JournalSlot>(geometry.journal),
+                device.zeroed::<Gathered>(1),
+                device.zeroed::<Memo>(1),
+            ];
+            let mut encoder = device.encoder();
+            let audit = Audit::new(&judge.kernels.auditor, device, &mut encoder, scene.clone(), geometry)?;
+            let open =
+                Self { tables: device.bind(&judge.kernels.segment_layout, &buffers.each_ref()), audit, judge, scene };
+            let any_state = Block { first: vec![0; open.scene.radices.len()], free_digits: 0, states: 1 };
+            let (batch, kernels) = (gpu.bind_batch(&open.scene.radices, &any_state, lane), &open.judge.pipelines);
+            let groups = [&open.judge.promised, &open.tables, &batch];
+            dispatch(&mut encoder, &kernels.prepare_walks, &groups, segment.subjects);
+            dispatch(&mut encoder, &kernels.prepare_scan, &groups, roots.max(geometry.journal).max(geometry.slots));
+            dispatch(&mut encoder, &kernels.prepare_frame, &groups, 1);
+            device.submit(encoder)?;
+            gpu.spend(GpuTimes { tables: started.elapsed().as_secs_f64(), ..GpuTimes::default() });
+            Ok(open)
+        })
+    }
+}
+
+impl Stages for UploadedSegment {
+    const ROW_WORDS: u32 = MOST_ROW_WORDS;
+
+    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, lane: &BatchMemory) {
+        dispatch(encoder, &self.judge.pipelines.judge, &[&self.judge.promised, &self.tables, batch], block.states);
+        if let Some(InjectedFault::Word { offset, word, value }) = self.judge.slip
+            && offset < block.states
+        {
+            let at = u64::from(word * block.states + offset) * 4;
+            encoder.copy_buffer_to_buffer(&self.judge.gpu.device.upload(&[value]), 0, &lane.words, at, 4);
+        }
+    }
+
+    fn audit(&self, encoder: &mut CommandEncoder, block: &Block, lane: &BatchMemory) {
+        let gpu = &self.judge.gpu;
+        if !matches!(self.judge.slip, Some(InjectedFault::LostAudit)) {
+            self.audit.encode(&self.judge.kernels.auditor, &gpu.device, encoder, block, [&lane.words, &lane.findings]);
+        }
+    }
+
+    fn audited(&self, block: &Block, findings: &[u32]) -> Result<u32, JudgeError> {
+        self.audit.conclude(block, findings)
+    }
+
+    fn leaf(&self, row: &[u32]) -> Option<Leaf> {
+        bytemuck::cast_slice::<u32, Row>(row)[0].verdict().map(Leaf::Judged)
+    }
+}
+
+impl SegmentJudge for UploadedSegment {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
+        let (gpu, most_states) = (&*self.judge.gpu, self.judge.batch_states);
+        let batches = Batches { gpu, stages: self, radices: &self.scene.radices, most_states };
+        Ok(JudgeOutput::new(batches.verdicts(block, stop)?, 0))
+    }
+}

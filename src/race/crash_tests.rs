@@ -1,0 +1,123 @@
+//! Puts each distinct stream of a race through the pipeline, once.
+
+use super::{divergence::files_digest, search::ScheduleOutcome};
+use crate::model::{Conclusion, Digest, Event};
+use crate::pipeline::{Limits, Pipeline};
+use crate::record::Recording;
+use crate::request::Request;
+use crate::search::{JudgeError, Stop};
+use crate::store::{RaceEntry, Status, Store};
+use crate::text::words;
+use anyhow::{Result, ensure};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+pub(super) struct CrashTests<'a> {
+    /// Its name is the race's.
+    request: &'a Request,
+    path: &'a Path,
+    stop: &'a Stop,
+    /// It is held while a stream is judged, since one stream takes all the jobs.
+    seen: Mutex<SeenStreams>,
+}
+
+#[derive(Default)]
+struct SeenStreams {
+    store: Option<Arc<Store>>,
+    streams: BTreeMap<Digest, ScheduleOutcome>,
+    deadline: Option<Instant>,
+}
+
+impl<'a> CrashTests<'a> {
+    pub fn new(request: &'a Request, path: &'a Path, stop: &'a Stop) -> Self {
+        Self { request, path, stop, seen: Mutex::default() }
+    }
+
+    /// Starts the budget anew, and returns its end.
+    pub fn start_budget(&self) -> Option<Instant> {
+        let deadline = self.request.limits.budget.and_then(|budget| Instant::now().checked_add(budget));
+        self.seen().deadline = deadline;
+        deadline
+    }
+
+    pub fn store(&self) -> Result<Arc<Store>> {
+        self.open(&mut self.seen())
+    }
+
+    /// How many distinct streams there were, and how many of them are unjudged.
+    pub fn counts(&self) -> (usize, usize) {
+        let streams = &self.seen().streams;
+        (streams.len(), streams.values().filter(|outcome| matches!(outcome, ScheduleOutcome::Unjudged(_))).count())
+    }
+
+    /// For the first schedule, where a judge that cannot work is the user's mistake.
+    pub fn first(&self, recording: &Recording) -> Result<()> {
+        let (mut seen, digest) = (self.seen(), files_digest(&recording.stream));
+        let outcome = self.until_red(&mut seen, recording)?;
+        seen.streams.insert(digest, outcome);
+        Ok(())
+    }
+
+    pub fn test(&self, recording: &Recording) -> ScheduleOutcome {
+        let (digest, mut seen) = (files_digest(&recording.stream), self.seen());
+        if let Some(outcome) = seen.streams.get(&digest) {
+            return outcome.clone();
+        }
+        let outcome = self.until_red(&mut seen, recording).unwrap_or_else(|error| match error.downcast_ref() {
+            Some(JudgeError::Rejects(_)) => ScheduleOutcome::Rejected,
+            _ => ScheduleOutcome::Unjudged(format!("{error:#}").lines().next().unwrap_or_default().into()),
+        });
+        seen.streams.insert(digest, outcome.clone());
+        outcome
+    }
+
+    /// Judges a stream as `tearline run` would, and leaves it as the latest under the race's name.
+    pub fn whole(&self, recording: &Recording) -> Result<Arc<Status>> {
+        self.judge(&mut self.seen(), recording, self.request.limits)
+    }
+
+    fn seen(&self) -> MutexGuard<'_, SeenStreams> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The race is entered before any stream of it, so that no stop leaves a green stream to speak for the race.
+    fn open(&self, seen: &mut SeenStreams) -> Result<Arc<Store>> {
+        if let Some(store) = &seen.store {
+            return Ok(store.clone());
+        }
+        let (store, name, verdict) = (Store::open(self.path)?, self.request.name(), Conclusion::Incomplete);
+        store.keep_race(&RaceEntry {
+            name,
+            verdict,
+            schedules: 0,
+            failing: 0,
+            passing_run: None,
+            failing_run: None,
+            strictness: None,
+        })?;
+        Ok(seen.store.insert(Arc::new(store)).clone())
+    }
+
+    fn until_red(&self, seen: &mut SeenStreams, recording: &Recording) -> Result<ScheduleOutcome> {
+        let budget = seen.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let status = self.judge(seen, recording, Limits { budget, fail_fast: true, ..self.request.limits })?;
+        Ok(match (status.entry.conclusion(), status.entry.totals.by_reason.keys().next()) {
+            (Conclusion::Green | Conclusion::Bounded, _) => ScheduleOutcome::Passed,
+            (Conclusion::Red, _) => ScheduleOutcome::Red,
+            (Conclusion::Incomplete, Some(reason)) => ScheduleOutcome::Unjudged(words::printable(reason)),
+            (Conclusion::Incomplete, None) => ScheduleOutcome::Unjudged("its stream was not judged to the end".into()),
+        })
+    }
+
+    fn judge(&self, seen: &mut SeenStreams, recording: &Recording, limits: Limits) -> Result<Arc<Status>> {
+        let operates = recording.stream.events.iter().any(|event| matches!(event, Event::Operation(_)));
+        ensure!(operates, "the program changed nothing in its working folder, so the judge has nothing to judge");
+        let request = Request { limits, ..self.request.clone() };
+        let job = request.job(recording.clone(), self.stop)?;
+        Pipeline::judge_one(self.open(seen)?, job, self.stop)
+    }
+}

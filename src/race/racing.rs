@@ -1,0 +1,328 @@
+//! `race` and `fork`: search, shrink, replay both runs, and keep them.
+
+use super::{
+    crash_tests::CrashTests,
+    notation,
+    replay::ReplaySetting,
+    report::{Blame, RaceReport},
+    search::{OutcomeCounts, Progress, Race, ScheduleOutcome, Shrunk, TriedSchedule},
+    variables,
+};
+use crate::model::{Conclusion, Digest};
+use crate::record::{
+    Source,
+    program::{PreparedProgram, RecordedRun},
+};
+use crate::request::{OpenAttempt, Request, command};
+use crate::scheduler::{self, Ending, Preemption, Run, RunOptions, Schedule};
+use crate::search::{Stop, all_cores};
+use crate::store::{RaceEntry, RunEntry, SUFFIX, Store, StoredRun, Strictness, run_terms};
+use anyhow::{Result, bail, ensure};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+/// What a fork says in the place of "passes", of a program that has a judge.
+const UNTESTED: &str = "exits 0, not crash-tested";
+
+/// With no limit given, the first schedule may take this many steps, and the others a multiple of what it took.
+const FIRST_STEPS: u64 = 20_000_000;
+const STEPS_FACTOR: u64 = 50;
+const LEAST_STEPS: u64 = 500_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct SearchOptions {
+    pub schedules: u64,
+    pub seed: u32,
+    pub jobs: usize,
+}
+
+pub struct RaceRequest {
+    /// A program. Its commands are all unset where there is no judge.
+    pub request: Request,
+    pub search: SearchOptions,
+    /// The one schedule to play, in place of a search.
+    pub schedule: Option<Vec<Preemption>>,
+    pub patience: Duration,
+    pub max_steps: Option<u64>,
+}
+
+/// A run to keep.
+struct KeptRun {
+    entry: RunEntry,
+    played: RecordedRun,
+    outcome: ScheduleOutcome,
+    repeats: bool,
+}
+
+impl SearchOptions {
+    pub const USUAL_SCHEDULES: u64 = 200;
+
+    pub fn usual() -> Self {
+        Self { schedules: Self::USUAL_SCHEDULES, seed: 0, jobs: all_cores() }
+    }
+}
+
+impl RaceRequest {
+    fn name(&self) -> String {
+        let only = self.schedule.as_ref().map(|schedule| format!("@{}", &Digest::of(schedule).short()[..6]));
+        self.request.name.clone().unwrap_or_else(|| self.request.name() + only.as_deref().unwrap_or(SUFFIX))
+    }
+
+    fn schedules(&self) -> u64 {
+        if self.schedule.is_some() { 1 } else { self.search.schedules }
+    }
+
+    fn command(&self, run: &Run) -> String {
+        let mut start = vec![format!("race --schedule {}", notation::write_schedule(&run.preemptions))];
+        start.extend(
+            (self.patience != RunOptions::default().patience)
+                .then(|| format!("--patience {}ms", self.patience.as_millis())),
+        );
+        start.extend((run.ending == Ending::Endless).then(|| format!("--max-steps {}", run.step_count)));
+        command(&start, &self.request)
+    }
+}
+
+/// The options are checked before the attempt is noted, so that a slip in them leaves nothing.
+pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) -> Result<RaceReport> {
+    let request = Request { name: Some(asked.name()), ..asked.request.clone() };
+    let (Source::Program(program), Some(commands)) = (&request.source, request.judge.commands()) else {
+        bail!("only a program can be raced")
+    };
+    ensure!(!program.free_running, "a race needs the scheduler, so it cannot go with --free-running");
+    ensure!(!request.cluster.is_set(), "a race runs on one machine, with no --nats, --shard or --env");
+    ensure!(commands.shader.is_none(), "a race takes commands as its judge, and no --shader");
+    let judged = commands.recover.is_some()
+        || commands.can_judge()
+        || commands.allowed().next().is_some()
+        || request.limits.bound.is_set();
+    if judged {
+        commands.validate()?;
+    }
+    let begun = asked.request.begin(request.name(), true, path)?;
+    begun.during(|begun| search(asked, &request, judged, begun, progress, stop))
+}
+
+/// `request` has the race's name.
+fn search(
+    asked: &RaceRequest,
+    request: &Request,
+    judged: bool,
+    begun: &mut OpenAttempt,
+    progress: &Progress,
+    stop: &Stop,
+) -> Result<RaceReport> {
+    let (started, name, path) = (Instant::now(), request.name(), &begun.store.clone());
+    let Source::Program(program) = &request.source else { bail!("only a program can be raced") };
+    let (stage, tests) =
+        (PreparedProgram::prepare(program, &|| stop.requested())?, CrashTests::new(request, path, stop));
+    let mut race = Race {
+        stage: &stage,
+        options: RunOptions {
+            patience: asked.patience,
+            max_steps: asked.max_steps.or(Some(FIRST_STEPS)),
+            ..RunOptions::default()
+        },
+        kept: asked.schedule.clone().unwrap_or_default(),
+        from_step: 0,
+        jobs: asked.search.jobs,
+        crash_test: &|played| if judged { tests.test(&played.recording) } else { ScheduleOutcome::Passed },
+        progress,
+        stop,
+    };
+    let (deadline, first) = (tests.start_budget(), race.play(&Schedule::of(race.kept.clone()))?);
+    if judged && first.run.passed() {
+        program.ensure_marked(&first.recording)?;
+        tests.first(&first.recording)?;
+    }
+    let (attempt, outcome) = (begun.noted()?, race.outcome(&first));
+    let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
+    attempt.ensure_stands(&store)?;
+    let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
+    race.options.max_steps = asked.max_steps.or(Some(step_limit(&first.run)));
+    let (mut census, schedules) = (OutcomeCounts::default(), asked.schedules());
+    census.add(0, Some(first), outcome);
+    let mut census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
+    // A search that misses a known failure must not replace it with a pass.
+    let known = store.run_named(&format!("{name}/failing"))?.filter(|_| census.count(ScheduleOutcome::is_failure) == 0);
+    let known = known.map(|entry| store.run(entry.id)).transpose()?.map(|run| run.preemptions);
+    if let Some(preemptions) = &known {
+        tests.start_budget();
+        race.retry(&mut census, preemptions.clone());
+    }
+
+    let mut report = RaceReport::new(name.clone(), &census, schedules, asked.search.seed);
+    report.notes.extend(notes.into_iter().map(String::from));
+    report
+        .notes
+        .extend((threads == 1).then(|| "The program has one thread, so every schedule gives the same run.".into()));
+    report.notes.extend((unused > 0).then(|| format!("{unused} of the schedule's preemptions had no effect.")));
+    report.notes.extend(known.map(|preemptions| {
+        format!(
+            "The schedule that last failed under this name was tried too: {}",
+            notation::write_schedule(&preemptions)
+        )
+    }));
+    if judged {
+        report.count_streams(tests.counts(), request.limits.bound);
+    }
+    store.keep_race(&RaceEntry { verdict: report.verdict.max(Conclusion::Incomplete), ..report.entry(asked) })?;
+    attempt.finish(&store)?;
+    tests.start_budget();
+    let mut witnesses = conclude(&race, &census, &mut report)?;
+    for KeptRun { entry, played, outcome, .. } in &mut witnesses {
+        entry.command = asked.command(&played.run);
+        // The failing run comes last, and so keeps the name.
+        if judged && played.run.passed() {
+            match tests.whole(&played.recording) {
+                Ok(status) => entry.stream = Some(status.entry.id),
+                Err(error) if *outcome == ScheduleOutcome::Rejected => report.output = format!("{error:#}"),
+                Err(error) => report.notes.push(format!("The stream of {} is not kept: {error:#}", entry.name)),
+            }
+            report.red_stream = entry.stream.filter(|_| *outcome == ScheduleOutcome::Red);
+        }
+        store.keep_run(entry, &played.run, &played.recording)?;
+    }
+    report.name_runs(witnesses.iter().map(|witness| &witness.entry));
+    store.keep_race(&report.entry(asked))?;
+    Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
+}
+
+impl StoredRun {
+    /// Keeps all before a step, varies what follows, and counts the endings. With a store to write to, it also
+    /// shrinks a failure, and keeps the runs.
+    pub fn fork(
+        &self,
+        step: usize,
+        search: SearchOptions,
+        keep: Option<&Path>,
+        progress: &Progress,
+        stop: &Stop,
+    ) -> Result<RaceReport> {
+        let (started, ReplaySetting { stage, options, .. }) = (Instant::now(), self.verified(stop)?);
+        let race = Race {
+            stage: &stage,
+            options: RunOptions { max_steps: options.max_steps.or(Some(step_limit(&self.run))), ..options },
+            kept: self.run.preemptions[..self.step(step)?.preemptions.start].into(),
+            from_step: step as u64,
+            jobs: search.jobs,
+            crash_test: &|_| ScheduleOutcome::Passed,
+            progress,
+            stop,
+        };
+        let (mut census, first) = (OutcomeCounts::default(), race.play(&Schedule::of(race.kept.clone()))?);
+        let outcome = race.outcome(&first);
+        census.add(0, Some(first), outcome);
+        let census = race.search(census, search.schedules, search.seed, (None, false));
+        let mut report =
+            RaceReport::new(format!("{}@{step}", self.entry.id.short()), &census, search.schedules, search.seed);
+        let stream = self.entry.stream.map(|id| self.store.entry(id)).transpose()?.flatten();
+        let is_red = self.entry.failed && self.run.passed()
+            || stream.as_ref().is_some_and(|stream| stream.conclusion() == Conclusion::Red);
+        let has_judge = is_red || stream.is_some() || self.entry.outcome == UNTESTED;
+        if has_judge {
+            report.reword_passes(UNTESTED, if is_red { Conclusion::Incomplete } else { Conclusion::Bounded });
+            report
+                .notes
+                .push("A fork counts how the program ends, and crash-tests nothing; `race` with a judge does.".into());
+        }
+        if let Some(path) = keep {
+            let (mut witnesses, store) = (conclude(&race, &census, &mut report)?, Store::open(path)?);
+            for KeptRun { entry, played, .. } in &mut witnesses {
+                let (id, SearchOptions { schedules, seed, .. }) = (self.entry.id.short(), search);
+                entry.command = format!("tearline fork {id} --at {step} --schedules {schedules} --seed {seed}");
+                (entry.imported, entry.packed) = (self.entry.imported, self.entry.packed);
+                if has_judge && entry.outcome == ScheduleOutcome::Passed.to_string() {
+                    entry.outcome = UNTESTED.into();
+                }
+                if store.run_entry(entry.id)?.is_none() {
+                    store.adopt_run(entry, &played.run, &played.recording)?;
+                    entry.imported.then(|| store.set_consent(run_terms(entry, &played.run), true)).transpose()?;
+                }
+            }
+            report.name_runs(witnesses.iter().map(|witness| &witness.entry).filter(|entry| entry.failed || !is_red));
+        }
+        Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
+    }
+}
+
+fn step_limit(run: &Run) -> u64 {
+    let further = run.step_count.saturating_mul(STEPS_FACTOR).max(LEAST_STEPS);
+    if run.ending == Ending::Endless { run.step_count } else { further }
+}
+
+/// Shrinks, and gives the passing run and then the failing one, as far as there are such and no stop comes.
+fn conclude(race: &Race, census: &OutcomeCounts, report: &mut RaceReport) -> Result<Vec<KeptRun>> {
+    let shrunk = race.failing(census);
+    shrunk.iter().for_each(|shrunk| report.set_failure(shrunk));
+    let failing = shrunk.map(|shrunk| shrunk.trial);
+    let (trials, mut witnesses) = ([race.passing(census, failing.as_ref()), failing], Vec::new());
+    for trial in trials.into_iter().flatten() {
+        match witness(race, trial, &report.name) {
+            Err(_) if race.stop.requested() => {
+                report.verdict = report.verdict.max(Conclusion::Incomplete);
+                return Ok(Vec::new());
+            }
+            witness => witnesses.push(witness?),
+        }
+    }
+    let repeats = witnesses.iter().all(|witness| witness.repeats);
+    // The schedule that passed may have failed when it was played again.
+    match &witnesses[..] {
+        [first, _] if first.entry.failed => drop(witnesses.remove(0)),
+        [KeptRun { entry, played, outcome, .. }] if entry.failed && report.failure.is_none() => {
+            let trial = TriedSchedule { preemptions: played.run.preemptions.clone(), outcome: outcome.clone() };
+            report.overturn_pass(&Shrunk { trial, is_least: true });
+        }
+        _ => {}
+    }
+    if let [passing, failing] = &mut witnesses[..] {
+        (passing.entry.peer, failing.entry.peer) = (Some(failing.entry.id), Some(passing.entry.id));
+        report.blame = Blame::new(&passing.played, &failing.played).filter(|_| repeats);
+    }
+    witnesses.iter().filter(|it| it.entry.failed).for_each(|it| report.describe_failure(&it.played, it.repeats));
+    report.replayed = repeats && !witnesses.is_empty();
+    if !repeats {
+        report.verdict = report.verdict.max(Conclusion::Incomplete);
+        report.notes.push(
+            "A run went otherwise when it was replayed, so no step is blamed: the program depends on \
+                           something that the scheduler does not fix."
+                .into(),
+        );
+    }
+    Ok(witnesses)
+}
+
+/// Plays a schedule with its steps, and replays it. The replay also shows which variables it needs.
+fn witness(race: &Race, TriedSchedule { preemptions, outcome }: TriedSchedule, name: &str) -> Result<KeptRun> {
+    let mut played = race.stage.play(&Schedule::of(preemptions), &race.options, &|| race.stop.requested())?;
+    let needed = variables::needed(race.stage, (&played.run, &played.recording.stream), &race.options, race.stop);
+    ensure!(!race.stop.requested(), "stopped");
+    let again = race.outcome(&played);
+    let repeats = needed.is_some() && again == outcome;
+    let is_failure_kept = again.is_failure();
+    let outcome = if is_failure_kept { again } else { outcome };
+    let ending = if is_failure_kept { outcome.to_string() } else { played.run.ending.to_string() };
+    played.recording.notes.clear();
+    let withheld = scheduler::withhold(&mut played.run.command.environment, needed.as_deref().unwrap_or_default());
+    let entry = RunEntry {
+        name: format!("{name}/{}", if outcome.is_failure() { "failing" } else { "passing" }),
+        outcome: if repeats { outcome.to_string() } else { format!("{ending}, and does not repeat") },
+        failed: outcome.is_failure(),
+        patience: race.options.patience,
+        withheld: if needed.is_some() { Vec::new() } else { withheld },
+        recording: Digest::of(&played.recording),
+        ..RunEntry::of(&played.run)
+    };
+    Ok(KeptRun { entry, played, outcome, repeats })
+}
+
+impl RaceReport {
+    fn entry(&self, asked: &RaceRequest) -> RaceEntry {
+        let strictness = Some(Strictness { schedules: asked.schedules(), ..asked.request.strictness() });
+        let Self { verdict, schedules, failing, passing_run, failing_run, .. } = *self;
+        RaceEntry { name: self.name.clone(), verdict, schedules, failing, passing_run, failing_run, strictness }
+    }
+}

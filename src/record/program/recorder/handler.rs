@@ -1,0 +1,438 @@
+//! The tracer's handler: adds each call to the stream once it has returned.
+
+use super::{
+    builder::StreamBuilder,
+    error::RecordError,
+    mappings::{self, Mappings},
+    marks::Lines,
+    names::{NamedPath, Names},
+    outside_inodes::{OutsideInodes, Synced},
+    outside_writes::OutsideWrites,
+    scan::{data_ranges, read_contents},
+    size_limit::SizeLimit,
+};
+use crate::files::{self, InodeKey};
+use crate::model::{Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind};
+use crate::ptrace::{
+    self, Call, CallAction, Calls, Handler, OpenedPath, Task, Threads, TraceError,
+    calls::{self, NewTime, WriteSource, crossing},
+    stacks::Stacks,
+};
+use crate::sandbox::{Folders, Hashed, unlayered};
+use nix::errno::Errno;
+use std::{
+    fs::{self, File},
+    io,
+    ops::Range,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+};
+
+pub(super) struct RecordingHandler {
+    /// The recorded folders, and their file system.
+    pub folders: Folders,
+    pub device: u64,
+    pub ledger: StreamBuilder,
+    /// Standard output, and then standard error if it can have marks.
+    pub outputs: Vec<Lines>,
+    pub mappings: Mappings,
+    pub outsiders: OutsideInodes,
+    pub strays: OutsideWrites,
+    pub threads: Threads,
+    pub stacks: Stacks,
+    /// Whether events get sites.
+    pub attributes: bool,
+    pub printed: Hashed,
+    /// The first reason for which the stream cannot be trusted.
+    pub failure: Option<RecordError>,
+    pub excess: SizeLimit,
+}
+
+/// An inode of the model.
+pub(super) struct ModelFile {
+    pub file: FileId,
+    pub node: OpenedPath,
+}
+
+/// What a write makes durable before it returns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WriteThrough {
+    Nothing,
+    Data,
+    DataAndAttributes,
+}
+
+/// What a running call means if it succeeds.
+pub(super) enum PendingCall {
+    /// With no offset, it ends where the descriptor stands afterwards.
+    Write {
+        target: ModelFile,
+        descriptor: i32,
+        source: WriteSource,
+        offset: Option<u64>,
+        kind: WriteKind,
+        through: WriteThrough,
+    },
+    Resize(ModelFile, u64),
+    Allocate {
+        target: ModelFile,
+        range: Range<u64>,
+        zeros: bool,
+    },
+    Attributes(ModelFile, NewTime),
+    Unnamed {
+        modelled: bool,
+    },
+    Make(NamedPath),
+    Link(NamedPath),
+    Remove(NamedPath),
+    Rename {
+        places: Box<[NamedPath; 2]>,
+        moving: Option<InodeKey>,
+        exchange: bool,
+    },
+    Barriers {
+        scopes: Vec<Scope>,
+        called_after: usize,
+        outside: Option<Synced>,
+    },
+    /// To one of the outputs.
+    Print(usize, Vec<Range<u64>>),
+    /// A change of attributes outside the model.
+    Stray(PathBuf),
+    Map(ModelFile),
+    Unmap,
+    /// We could not follow its arguments, so it had better fail.
+    Obscure(RecordError),
+    Nothing,
+}
+
+impl Handler for RecordingHandler {
+    type Pending = PendingCall;
+
+    const WATCHES_MEMORY: bool = true;
+
+    fn calls() -> Calls {
+        Calls::Only(&calls::TRACED)
+    }
+
+    fn before_any_call(&mut self, task: Task, is_alone: bool) -> Option<Call> {
+        if self.failure.is_some() {
+            return None;
+        }
+        let compared = self.mappings.before_call(&mut self.ledger, task, is_alone);
+        let call = compared.as_ref().ok().copied().flatten();
+        self.attempt(compared.map(drop));
+        call
+    }
+
+    fn enter(&mut self, task: Task, call: &Call) -> CallAction<PendingCall> {
+        if self.failure.is_some() {
+            return CallAction::Run;
+        }
+        if call.number == libc::SYS_mmap && call.int(2) & libc::PROT_EXEC != 0 {
+            self.stacks.code_changed();
+        }
+        self.threads.number(task);
+        self.mappings.busy = None;
+        self.mappings.tasks.insert(task);
+        let entry =
+            calls::decode(task, call).map_err(RecordError::from).and_then(|request| self.prepare(task, request));
+        let entry = entry.map(|entry| match (entry, ptrace::allocation(call)) {
+            (CallAction::Alone(pending), Some(allocation)) => CallAction::Instead(allocation, pending),
+            (CallAction::Run, Some(allocation))
+                if task.status(call.int(0)).is_ok_and(|it| it.st_dev == self.device) =>
+            {
+                CallAction::Instead(allocation, PendingCall::Nothing)
+            }
+            (entry, _) => entry,
+        });
+        entry.unwrap_or_else(|error| match error {
+            // No name may come or go between our look and the kernel's.
+            RecordError::Call(ref cause)
+                if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists) =>
+            {
+                CallAction::Alone(PendingCall::Obscure(error))
+            }
+            error => CallAction::Await(PendingCall::Obscure(error)),
+        })
+    }
+
+    fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
+        let value = self.folders.bridge(task, call, value);
+        self.attempt(unlayered(task, call, value).map_or(Ok(()), |path| Err(TraceError::Unlayered(path).into())));
+        if let Some([from, to]) = crossing(task, call, value) {
+            self.strays.crossings.extend(self.folders.within(&to).map(|to| (to, from)));
+        }
+        value
+    }
+
+    fn exit(&mut self, task: Task, call: &Call, pending: PendingCall, result: Result<u64, Errno>) {
+        self.release(&pending);
+        let Ok(value) = result else { return };
+        let first = self.ledger.position();
+        self.ledger.calendar.read_stamp(|| pending.stamped());
+        let recorded = match ptrace::finish(task, call)
+            .map_err(RecordError::from)
+            .and_then(|()| self.record(task, &pending, value))
+        {
+            // It was killed as we read its memory.
+            Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.salvage(task, &pending),
+            recorded => recorded,
+        };
+        self.ledger.calendar.read_stamp(|| None);
+        // What these two find in mappings was stored at some other place.
+        if !matches!(pending, PendingCall::Print(..) | PendingCall::Unmap) {
+            self.attribute(task, first);
+        }
+        self.attempt(if let PendingCall::Obscure(error) = pending { Err(error) } else { recorded });
+    }
+
+    fn abandoned(&mut self, task: Task, _: &Call, pending: PendingCall) {
+        self.release(&pending);
+        let salvaged = self.salvage(task, &pending);
+        self.attempt(salvaged);
+    }
+
+    fn foreign(&mut self, _: Task) {
+        self.attempt(Err(RecordError::ForeignCall));
+    }
+
+    fn spawned(&mut self, _: Task, child: Task) {
+        self.threads.number(child);
+        self.mappings.tasks.insert(child);
+    }
+
+    fn executed(&mut self, _: Task) {
+        self.stacks.code_changed();
+        self.mappings.forget_pages();
+        self.compare_mappings();
+    }
+
+    fn exiting(&mut self, _: Task) {
+        let compared = self.mappings.compare_all(&mut self.ledger);
+        self.attempt(compared);
+    }
+
+    fn ended(&mut self, task: Task, exit: Exit, first: bool) {
+        self.threads.ended(task);
+        self.stacks.code_changed();
+        self.mappings.ended(task, exit);
+        self.compare_mappings();
+        if first {
+            self.ledger.mark("exit".into());
+        }
+    }
+}
+
+impl RecordingHandler {
+    fn attempt(&mut self, result: Result<(), RecordError>) {
+        let data_bytes = self.ledger.data_bytes + self.outputs.iter().map(Lines::unfinished_bytes).sum::<u64>();
+        let result = result.and_then(|()| self.excess.weigh(self.ledger.position(), data_bytes));
+        self.failure = self.failure.take().or(result.err());
+    }
+
+    /// The events from `first` on come from the call in which the task is stopped.
+    fn attribute(&mut self, task: Task, first: usize) {
+        if self.attributes && first < self.ledger.position() {
+            self.ledger.attribute(first, self.stacks.take(task, self.threads.number(task), true));
+        }
+    }
+
+    fn compare_mappings(&mut self) {
+        let compared = self.mappings.compare_all(&mut self.ledger);
+        let retired = self.mappings.retire_unmapped(&mut self.ledger);
+        self.attempt(compared.and(retired));
+    }
+
+    fn release(&mut self, pending: &PendingCall) {
+        self.mappings.busy.take_if(|busy| pending.target().is_some_and(|target| target.file == *busy));
+    }
+
+    fn names(&mut self) -> Names<'_> {
+        Names { ledger: &mut self.ledger, outsiders: &mut self.outsiders }
+    }
+
+    /// `value` is what the call returned.
+    fn record(&mut self, task: Task, pending: &PendingCall, value: u64) -> Result<(), RecordError> {
+        for place in pending.places() {
+            let path = if place.real.is_dir() { place.path.join("") } else { place.path.clone() };
+            self.strays.changed(&path, place.was_vacant);
+        }
+        match pending {
+            PendingCall::Write { target, descriptor, source, offset, kind, through } if value > 0 => {
+                let offset = match offset {
+                    Some(offset) => *offset,
+                    None => task.position(*descriptor)?.offset.saturating_sub(value),
+                };
+                let bytes = match source {
+                    WriteSource::Memory(buffers) => gather(task, buffers, value)?,
+                    WriteSource::Descriptor(_) => {
+                        read_back(&File::open(target.node.handle())?, offset..offset + value)?
+                    }
+                };
+                self.drop_privileges(target)?;
+                let event = self.ledger.write(*kind, target.file, offset, Data::Bytes(bytes.into()));
+                match through {
+                    WriteThrough::Nothing => {}
+                    WriteThrough::Data => self.ledger.barrier(Scope::Operation(event), event + 1),
+                    WriteThrough::DataAndAttributes => {
+                        self.ledger.barrier(Scope::OperationAndAttributes(event), event + 1)
+                    }
+                }
+            }
+            PendingCall::Resize(target, size) => {
+                self.drop_privileges(target)?;
+                self.ledger.resize(target.file, *size);
+            }
+            PendingCall::Allocate { target, range, zeros } => {
+                self.drop_privileges(target)?;
+                let zeroed = range.start..range.end.min(self.ledger.size(target.file));
+                if *zeros && !zeroed.is_empty() {
+                    self.ledger.write(
+                        WriteKind::Cached,
+                        target.file,
+                        zeroed.start,
+                        Data::Zeros(zeroed.end - zeroed.start),
+                    );
+                }
+                self.ledger.extend(target.file, range.end);
+            }
+            PendingCall::Attributes(target, time) => {
+                let real = target.node.attributes()?;
+                let time = match time {
+                    NewTime::Kept => None,
+                    NewTime::Now => Some(self.ledger.calendar.now()),
+                    NewTime::Given => real.attributes.modified.map(|given| self.ledger.calendar.given(given)),
+                };
+                self.ledger.set_attributes(target.file, &real, time);
+            }
+            PendingCall::Unnamed { modelled } => {
+                let (handle, empty) = (task.handle(value as i32), Body::File(Contents::default()));
+                let metadata = fs::metadata(&handle)?;
+                self.ledger.forget(InodeKey::from(&metadata));
+                if *modelled {
+                    self.ledger.create(InodeKey::from(&metadata), files::read(&handle, &metadata, empty)?);
+                }
+            }
+            PendingCall::Make(place) => self.names().made(place)?,
+            PendingCall::Link(place) => self.names().linked(place)?,
+            PendingCall::Remove(place) => self.names().removed(place),
+            PendingCall::Rename { places, exchange, .. } => self.names().renamed(&places[0], &places[1], *exchange)?,
+            PendingCall::Barriers { scopes, called_after, outside } => {
+                outside.iter().for_each(|sync| self.outsiders.succeeded(sync));
+                scopes.iter().for_each(|scope| self.ledger.barrier(scope.clone(), *called_after));
+            }
+            PendingCall::Stray(path) => self.strays.changed(path, false),
+            PendingCall::Print(output, buffers) => {
+                let bytes = gather(task, buffers, value)?;
+                if *output == 0 {
+                    self.printed.push(&bytes);
+                }
+                let marks = self.outputs[*output].push(&bytes);
+                if !marks.is_empty() {
+                    self.mappings.compare_all(&mut self.ledger)?;
+                    let first = self.ledger.position();
+                    marks.into_iter().for_each(|text| self.ledger.mark(text));
+                    self.attribute(task, first);
+                }
+                if value > 0 && self.outputs[*output].unfinished_bytes() > 0 {
+                    let site = self.attributes.then(|| self.stacks.take(task, self.threads.number(task), true));
+                    self.outputs[*output].unfinished_at = (self.ledger.position(), site.flatten());
+                }
+            }
+            PendingCall::Unmap => self.mappings.retire_unmapped(&mut self.ledger)?,
+            PendingCall::Write { .. } | PendingCall::Map(_) | PendingCall::Obscure(_) | PendingCall::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// A change of data clears a set-uid bit and a capability.
+    fn drop_privileges(&mut self, target: &ModelFile) -> io::Result<()> {
+        let Inode { permissions, attributes, .. } = self.ledger.inode(target.file);
+        if permissions & (libc::S_ISUID | libc::S_ISGID) != 0
+            || attributes.extended.contains_key(&b"security.capability"[..])
+        {
+            self.ledger.set_attributes(target.file, &target.node.attributes()?, None);
+        }
+        Ok(())
+    }
+
+    /// Finds out from the files what a call did before its task was killed. It was no barrier and no mark.
+    fn salvage(&mut self, task: Task, pending: &PendingCall) -> Result<(), RecordError> {
+        let happened = match pending {
+            PendingCall::Write { target, .. } => return self.salvage_write(target),
+            PendingCall::Resize(target, size) => fs::metadata(target.node.handle())?.len() == *size,
+            PendingCall::Allocate { target, range, zeros } => {
+                let file = File::open(target.node.handle())?;
+                let is_zero =
+                    |contents: Contents| contents.extents(range.clone()).flat_map(|(_, data)| data).all(|b| b == 0);
+                file.metadata()?.len() >= range.end && (!zeros || is_zero(read_contents(&file)?))
+            }
+            PendingCall::Attributes(target, _) => {
+                let real = target.node.attributes()?;
+                real.attributes.modified != Some(target.node.modified())
+                    || !self.ledger.inode(target.file).access_changes(&real).is_empty()
+            }
+            PendingCall::Make(place) | PendingCall::Link(place) => place.key().is_some(),
+            PendingCall::Remove(place) => place.key().is_none(),
+            PendingCall::Rename { places, moving, .. } => moving.is_some() && places[1].key() == *moving,
+            _ => false,
+        };
+        if happened { self.record(task, pending, 0) } else { Ok(()) }
+    }
+
+    fn salvage_write(&mut self, target: &ModelFile) -> Result<(), RecordError> {
+        let file = File::open(target.node.handle())?;
+        let mut changes = mappings::changes(&self.ledger, target.file, &file, data_ranges(&file, u64::MAX)?)?;
+        let growth = self.ledger.size(target.file)..file.metadata()?.len();
+        changes.extend(read_contents(&file)?.extents(growth));
+        for (offset, bytes) in changes {
+            self.ledger.write(WriteKind::Cached, target.file, offset, Data::Bytes(bytes));
+        }
+        Ok(())
+    }
+}
+
+impl PendingCall {
+    /// The file or directory that the kernel dates.
+    fn stamped(&self) -> Option<PathBuf> {
+        match self {
+            Self::Attributes(target, _) => Some(target.node.handle()),
+            _ => self.target().map(|it| it.node.handle()).or_else(|| Some(self.places().last()?.real.parent()?.into())),
+        }
+    }
+
+    fn places(&self) -> &[NamedPath] {
+        match self {
+            Self::Make(place) | Self::Link(place) | Self::Remove(place) => std::slice::from_ref(place),
+            Self::Rename { places, .. } => &places[..],
+            _ => &[],
+        }
+    }
+
+    fn target(&self) -> Option<&ModelFile> {
+        match self {
+            Self::Write { target, .. }
+            | Self::Resize(target, _)
+            | Self::Map(target)
+            | Self::Allocate { target, .. } => Some(target),
+            _ => None,
+        }
+    }
+}
+
+/// The first `length` bytes of a write's buffers.
+fn gather(task: Task, buffers: &[Range<u64>], length: u64) -> nix::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length as usize);
+    for buffer in buffers {
+        let wanted = (buffer.end - buffer.start).min(length - bytes.len() as u64);
+        bytes.extend(task.read(buffer.start, wanted as usize)?);
+    }
+    Ok(bytes)
+}
+
+fn read_back(file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    file.read_exact_at(&mut bytes, range.start).map(|()| bytes)
+}

@@ -1,0 +1,35 @@
+//! A program as a source.
+
+use super::{record_run, settings::Program};
+use crate::model::{CrashModel, Digest};
+use crate::record::{Demands, Recording, source::Recordable};
+use crate::scheduler::{Run, RunOptions};
+use crate::search::Stop;
+use anyhow::Result;
+use std::path::Path;
+
+impl Recordable for Program {
+    fn name(&self) -> String {
+        let file = self.arguments.first().and_then(|program| Path::new(program).file_name()).unwrap_or_default();
+        let dir = self.dir.as_ref().map(|dir| dir.as_os_str());
+        format!("{}-{}", file.display(), &Digest::of(&(&self.arguments, dir, &self.setup)).short()[..6])
+    }
+
+    fn record(&self, _: CrashModel, stop: &Stop) -> Result<(Recording, Option<Run>)> {
+        Ok(record_run(self, &RunOptions::default(), &|| stop.requested())?)
+    }
+
+    fn has_its_files(&self) -> bool {
+        self.dir.iter().all(|dir| self.root.join(dir).is_dir())
+    }
+
+    /// A pattern for marks leaves out lines of standard output, and adds those of standard error.
+    fn demands(&self) -> Demands {
+        let mark = self.mark.iter().map(|pattern| format!("--mark {pattern:?}"));
+        let ignored = self.ignore.iter().map(|glob| format!("--ignore {glob:?}"));
+        Demands {
+            waived: mark.clone().chain(self.no_marks.then(|| "--no-marks".into())).chain(ignored).collect(),
+            required: mark.chain(self.also.iter().map(|folder| format!("--also {folder:?}"))).collect(),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! A stream's result as labelled lines, for the command line and the explorer.
+
+use super::{
+    progress::{branches_most, rate},
+    workers,
+};
+use crate::model::{
+    Count,
+    decimal::{self, amount},
+};
+use crate::search::Note;
+use crate::store::{self, Status};
+use crate::text::words::count;
+use num_traits::FromPrimitive;
+
+const VERSIONS_SHOWN: usize = 6;
+
+/// A stream's result, as labelled lines.
+pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
+    let (entry, totals, effort) = (&status.entry, &status.entry.totals, &status.entry.effort);
+    let mut lines = vec![
+        ("stream", format!("{}, {}", entry.id.short(), count(status.outlines.len(), "segment"))),
+        ("model", entry.model.to_string()),
+        ("judge", format!("{} on {}", entry.profile.backend, entry.profile.adapter)),
+        ("states", amount(&totals.states)),
+        ("green", amount(&totals.green)),
+        ("red", amount(&totals.red)),
+    ];
+    lines.splice(3..3, workers::worker_lines(entry));
+    if entry.imported {
+        let origin = ("imported", "its verdicts come from an export; `tearline rejudge` checks one here".into());
+        let commands = store::command_lines(entry).into_iter().map(|line| ("command", line));
+        lines.splice(3..3, std::iter::once(origin).chain(commands));
+    }
+    let (warnings, notes): (Vec<_>, Vec<_>) = status.notes().into_iter().partition(Note::is_warning);
+    lines.splice(0..0, warnings.into_iter().map(|warning| ("warning", warning.into())));
+    lines.extend(totals.by_bit.iter().map(|(bit, states)| {
+        let name = &entry.profile.bits[*bit].name;
+        let is_shown = entry.commands.as_ref().is_some_and(|commands| commands.only_shows(name));
+        ("", format!("{} {name}{}", amount(states), if is_shown { " (only shown, not red)" } else { "" }))
+    }));
+    lines.push(("unjudged", amount(&totals.unjudged())));
+    lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", amount(states)))));
+    lines.extend(
+        totals
+            .by_status
+            .iter()
+            .map(|(exit, states)| ("status", format!("{exit} in {}", count(states.clone(), "state")))),
+    );
+    let earlier = if entry.imported { "imported" } else { "reused" };
+    let ways = [(&effort.enumerated, "enumerated"), (&effort.by_class, "by class"), (&status.reused(), earlier)];
+    let ways = ways.into_iter().filter(|(states, _)| **states != Count::ZERO);
+    lines.extend(ways.map(|(states, way)| ("settled", format!("{} {way}", amount(states)))));
+    let mut time = format!("{:.2} s", effort.seconds);
+    if effort.enumerated != Count::ZERO {
+        time += &format!(", {}", rate(&decimal::per_second(&effort.enumerated, effort.seconds)));
+    }
+    if effort.executions > 0 {
+        time += &format!(", {}", count(effort.executions, "execution"));
+    }
+    lines.extend((!entry.imported).then_some(("time", time)));
+    lines.extend(status.first_red().map(|state| ("first red", format!("state {}", decimal::grouped(&state)))));
+    if entry.bound.is_set() {
+        let extent = if entry.bound_covered { "all" } else { "not yet all" };
+        lines.push(("bound", format!("{extent} {} are judged; this says nothing of the rest", entry.bound)));
+    }
+    if let (Some(left), Some(cause), false) = (effort.executions_left, branches_most(effort), entry.bound_covered) {
+        let left = decimal::short(&Count::from_f64(left).unwrap_or_default());
+        lines.push(("left", format!("roughly {left} executions; the search branches most at {cause}")));
+    }
+    lines.extend(ordered(status).map(|text| ("ordered", text)));
+    lines.extend(entry.versions.iter().take(VERSIONS_SHOWN).map(|version| ("version", version.clone())));
+    let more = entry.versions.len().checked_sub(VERSIONS_SHOWN + 1);
+    lines.extend(more.map(|more| ("version", format!("and {} more, which --json lists", more + 1))));
+    lines.extend(notes.into_iter().map(|note| ("note", note.into())));
+    lines
+}
+
+fn ordered(status: &Status) -> Option<String> {
+    Some(match (status.asks_about_order().then(|| status.ordered_reaches_red())?, status.ordered_red()) {
+        (_, Some(state)) => format!("red under --model ordered too, as in state {}", decimal::grouped(&state)),
+        (Some(_), _) => "no red state is possible under --model ordered".into(),
+        (None, _) => "no red state so far is possible under --model ordered".into(),
+    })
+}

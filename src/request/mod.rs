@@ -1,0 +1,114 @@
+//! A stream that a user asks to have judged, and how it becomes a job for the pipeline.
+
+mod attempts;
+mod command_line;
+mod suite;
+
+pub use attempts::{OpenAttempt, or_refused, or_refused_suite, pending_jobs};
+pub use command_line::command;
+pub use suite::read_suite;
+
+use crate::cluster::{self, ClusterOptions, Server};
+use crate::judge::{JudgeKind, command::Commands};
+use crate::model::{CrashModel, Plan};
+use crate::pipeline::{Limits, StreamJob};
+use crate::record::{Demands, Recording, Source, program::Program};
+use crate::scheduler::{self, Run};
+use crate::search::{JudgeOptions, Stop};
+use crate::store::{RunEntry, Strictness};
+use anyhow::{Result, ensure};
+use std::{sync::Arc, time::Duration};
+
+const COMMAND_BUDGET: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub name: Option<String>,
+    pub source: Source,
+    pub judge: JudgeKind,
+    pub options: JudgeOptions,
+    pub model: CrashModel,
+    pub limits: Limits,
+    pub cluster: ClusterOptions,
+    pub is_demo: bool,
+}
+
+impl Request {
+    pub fn new(source: Source, judge: JudgeKind) -> Self {
+        Self {
+            name: None,
+            model: source.usual_model(),
+            limits: Limits { budget: judge.commands().map(|_| COMMAND_BUDGET), ..Limits::default() },
+            source,
+            judge,
+            options: JudgeOptions::default(),
+            cluster: ClusterOptions::default(),
+            is_demo: false,
+        }
+    }
+
+    /// A program starts from the folder that its judge does, and shares the same paths.
+    pub fn of_program(program: Program, commands: Commands) -> Self {
+        let program = Program { root: commands.root.clone(), share: commands.share.clone(), ..program };
+        Self::new(Source::Program(program), JudgeKind::Commands(commands))
+    }
+
+    pub fn spread_over(mut self, cluster: &ClusterOptions) -> Result<Self> {
+        if let JudgeKind::Commands(commands) = &mut self.judge {
+            commands.variables = cluster.variables()?;
+        }
+        self.limits.shard = cluster.shard;
+        self.options.adapters = cluster.adapters();
+        Ok(Self { cluster: cluster.clone(), ..self })
+    }
+
+    pub fn name(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.source.name())
+    }
+
+    /// Records the stream, and makes its judge. Nothing here touches a store.
+    pub fn prepare(&self, stop: &Stop) -> Result<StreamJob> {
+        self.validate()?;
+        let access = &self.cluster.access;
+        let server = access.url.is_some().then(|| Server::connect(access)).transpose()?;
+        let (recording, run) = self.source.record(self.model, stop)?;
+        let job = self.job(recording, stop)?;
+        let executor = server.map(|server| cluster::publish(server, &self.judge, self.options, &job)).transpose()?;
+        Ok(StreamJob { run: run.map(|run| Arc::new(self.kept_run(run))), executor, ..job })
+    }
+
+    /// Makes the judge of a recording.
+    pub fn job(&self, Recording { stream, origin, notes }: Recording, stop: &Stop) -> Result<StreamJob> {
+        let plan = Arc::new(Plan::new(stream, self.model)?);
+        let mut job = StreamJob::new(plan, origin, &self.judge, self.options, self.limits, stop)?;
+        job.notes.splice(..0, notes);
+        Ok(StreamJob { name: self.name(), demands: Some(self.demands()), is_demo: self.is_demo, ..job })
+    }
+
+    pub fn strictness(&self) -> Strictness {
+        Strictness::new(self.model, self.limits.bound, self.judge.commands(), Some(self.demands()))
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        let Some(commands) = self.judge.commands() else { return Ok(()) };
+        ensure!(
+            !commands.can_judge() || commands.shader.as_ref().is_none_or(|shader| shader.cross_check),
+            "the shader alone would judge, and --check or --dump would never run; add --cross-check, or drop them"
+        );
+        Ok(commands.validate()?)
+    }
+
+    fn demands(&self) -> Demands {
+        let mut demands = self.source.demands();
+        let has_both = self.judge.commands().and_then(|it| it.shader.as_ref()).is_some_and(|it| it.cross_check);
+        demands.required.extend(has_both.then(|| "--cross-check".into()));
+        demands
+    }
+
+    /// The program ran only once, so none of its variables is known to be needed.
+    fn kept_run(&self, mut run: Run) -> (RunEntry, Run) {
+        let withheld = scheduler::withhold(&mut run.command.environment, &[]);
+        let command = command(&["run".into()], self);
+        (RunEntry { name: self.name(), command, withheld, ..RunEntry::of(&run) }, run)
+    }
+}
