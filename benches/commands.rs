@@ -65,14 +65,14 @@ fn executions(scratch: &Path) -> Result<()> {
     for files in [0, 1000, 10_000] {
         let setup =
             format!("sqlite3 db 'create table t(v)'; mkdir other; for at in $(seq {files}); do echo > other/$at; done");
-        let scene = scene(&setup, "sqlite3 db 'insert into t values (1)'", scratch)?;
-        execute(&format!("sqlite3 db .dump, {files} untouched files"), "sqlite3 db .dump", &scene)?;
+        let prepared = prepared(&setup, "sqlite3 db 'insert into t values (1)'", scratch)?;
+        execute(&format!("sqlite3 db .dump, {files} untouched files"), "sqlite3 db .dump", &prepared)?;
     }
     for mebibytes in [1024, 10_240] {
         // The file system stays the same, so that only the image's size differs and e2fsck has the same work.
         let setup = format!("mke2fs -q -t ext4 disk 16M; truncate -s {mebibytes}M disk");
-        let scene = scene(&setup, "debugfs -w -R 'mkdir new' disk", scratch)?;
-        execute(&format!("e2fsck -fn, sparse image of {mebibytes} MiB"), "e2fsck -fn disk", &scene)?;
+        let prepared = prepared(&setup, "debugfs -w -R 'mkdir new' disk", scratch)?;
+        execute(&format!("e2fsck -fn, sparse image of {mebibytes} MiB"), "e2fsck -fn disk", &prepared)?;
     }
     Ok(())
 }
@@ -97,7 +97,7 @@ fn judge_commits(commits: usize, scratch: &Path) -> Result<()> {
 }
 
 /// The largest segment of a recording.
-fn scene(setup: &str, run: &str, scratch: &Path) -> Result<PreparedSegment> {
+fn prepared(setup: &str, run: &str, scratch: &Path) -> Result<PreparedSegment> {
     let program = Program {
         arguments: vec!["sh".into(), "-c".into(), run.into()],
         setup: Some(setup.into()),
@@ -111,13 +111,13 @@ fn scene(setup: &str, run: &str, scratch: &Path) -> Result<PreparedSegment> {
 }
 
 /// Rounds take turns between two states, so that each has to change the tree that the last one left.
-fn execute(label: &str, command: &str, scene: &PreparedSegment) -> Result<()> {
-    let masks = [scene.radices.all_persisted(), vec![0; scene.radices.len()]];
+fn execute(label: &str, command: &str, prepared: &PreparedSegment) -> Result<()> {
+    let masks = [prepared.radices.all_persisted(), vec![0; prepared.radices.len()]];
     let bench = SandboxPool::new(Isolation::in_namespaces().unwrap_or(Isolation::Folder));
     let (environment, copies) = (env::vars_os().collect(), tempfile::tempdir()?);
     let (mut bare, mut judged, mut calls) = (Vec::new(), Vec::new(), Vec::new());
     for (at, mask) in masks.iter().enumerate() {
-        write_tree(&scene.image(mask), &copies.path().join(at.to_string()))?;
+        write_tree(&prepared.image(mask), &copies.path().join(at.to_string()))?;
     }
     for (at, mask) in masks.iter().enumerate().cycle().take(ROUNDS) {
         // A journal that the bare command rolled back is put back, off the clock.
@@ -131,7 +131,7 @@ fn execute(label: &str, command: &str, scene: &PreparedSegment) -> Result<()> {
         kept.iter().try_for_each(|(path, bytes)| bytes.iter().try_for_each(|bytes| fs::write(path, bytes)))?;
 
         let started = Instant::now();
-        let mut job = ObservedJob::start(&bench, &scene.image(mask))?;
+        let mut job = ObservedJob::start(&bench, &prepared.image(mask))?;
         let ran = job.run(command, &environment, Duration::from_secs(60), &|| false)?;
         let sight = job.finish()?;
         drop(job);

@@ -9,6 +9,8 @@ pub mod model;
 pub mod search;
 
 #[cfg(feature = "cli")]
+mod log;
+#[cfg(feature = "cli")]
 mod spelling;
 
 #[cfg(feature = "cli")]

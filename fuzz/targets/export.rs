@@ -35,7 +35,7 @@ pub fn export(input: &[u8]) -> bool {
     for run in runs {
         run.report();
         for step in (0..256).take_while(|step| run.view(*step).is_some()) {
-            drop(run.whereabouts(step, 1));
+            drop(run.location(step, 1));
         }
     }
     for stream in streams {

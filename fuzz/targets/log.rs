@@ -30,10 +30,10 @@ pub fn log(input: &[u8]) -> bool {
         assert_eq!(segment.first, next, "segments take consecutive numbers");
         next += &segment.states;
         if plan.digits(segment).radices.len() <= MOST_DIGITS {
-            let (scene, offset) = (PreparedSegment::new(plan.clone(), segment.index), &segment.states / 2u32);
-            let mask = scene.radices.mask(&offset);
-            assert_eq!(scene.radices.offset(&mask), offset);
-            scene.image(&mask);
+            let (prepared, offset) = (PreparedSegment::new(plan.clone(), segment.index), &segment.states / 2u32);
+            let mask = prepared.radices.mask(&offset);
+            assert_eq!(prepared.radices.offset(&mask), offset);
+            prepared.image(&mask);
         }
     }
     assert_eq!(next, plan.states);

@@ -114,10 +114,10 @@ pub fn pool(input: &[u8]) -> bool {
     let mut stream = Stream::new(Inode::devices(devices));
     stream.operate(pending.expect("every structure has a location"), "damage".into());
     let plan = Plan::new(stream, CrashModel::new(Tear::None)).expect("a plan");
-    let scene = Arc::new(PreparedSegment::new(Arc::new(plan), 0));
-    let verdict = judge_state(&scene, promises, &[1]);
-    let judge = Arc::new(ReferenceJudge::new(promises.clone(), true, 1)).open(scene.clone()).expect("a judge");
-    let ruling = judge.judge(&scene.radices.block_around(vec![0], 1), &Stop::default()).expect("a ruling");
-    assert_eq!(*ruling.verdicts.get(&[1]), Leaf::Judged(verdict));
+    let prepared = Arc::new(PreparedSegment::new(Arc::new(plan), 0));
+    let verdict = judge_state(&prepared, promises, &[1]);
+    let judge = Arc::new(ReferenceJudge::new(promises.clone(), true, 1)).open(prepared.clone()).expect("a judge");
+    let judged = judge.judge(&prepared.radices.block_around(vec![0], 1), &Stop::default()).expect("a ruling");
+    assert_eq!(*judged.verdicts.get(&[1]), Leaf::Judged(verdict));
     !verdict.is_red()
 }

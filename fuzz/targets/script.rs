@@ -28,9 +28,9 @@ pub fn script(input: &[u8]) -> bool {
     let Ok(recording) = record_script(&script, fault) else { return false };
     let Origin::Pool(promises) = &recording.origin else { panic!("a script's recording has promises") };
     let plan = Arc::new(Plan::new(recording.stream, CrashModel::new(Tear::Half)).expect("a small script has a plan"));
-    let scene = PreparedSegment::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
-    let mask = scene.radices.mask(&(&scene.segment().states * (choice % 7) / 7u32));
-    let verdict = judge_state(&scene, promises, &mask);
+    let prepared = PreparedSegment::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
+    let mask = prepared.radices.mask(&(&prepared.segment().states * (choice % 7) / 7u32));
+    let verdict = judge_state(&prepared, promises, &mask);
     assert!(fault.is_some() || !verdict.is_red(), "a healthy pool is red: {verdict:?}");
     true
 }

@@ -16,7 +16,7 @@ use crate::record::{
 use crate::request::{Request, read_suite};
 use crate::text::words::parse_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource, value_parser};
+use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource, value_parser};
 use std::{
     env,
     ffi::OsString,
@@ -41,6 +41,9 @@ pub struct Cli {
     /// Print a report, and do not open the explorer
     #[arg(long, global = true)]
     pub no_tui: bool,
+    /// Say what is being done, and which errors are passed over; twice, also every execution
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
     #[command(flatten)]
     pub look: Look,
 }
@@ -61,7 +64,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         junit: Option<PathBuf>,
         #[command(flatten)]
-        spread: ClusterOptions,
+        cluster: ClusterOptions,
     },
     /// Judge pieces for every command that is given the same --nats URL
     Worker(WorkerArgs),
@@ -267,11 +270,11 @@ pub struct Judging {
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub name: Option<String>,
     #[command(flatten)]
-    spread: ClusterOptions,
+    cluster: ClusterOptions,
 }
 
-pub fn suite(file: &Path, store: &Path, spread: &ClusterOptions) -> Result<Vec<Request>> {
-    read_suite(file, store)?.into_iter().map(|request| request.spread_over(spread)).collect()
+pub fn suite(file: &Path, store: &Path, cluster: &ClusterOptions) -> Result<Vec<Request>> {
+    read_suite(file, store)?.into_iter().map(|request| request.on_cluster(cluster)).collect()
 }
 
 /// What a line that is typed in the explorer asks to have judged. It is split as a shell would, and not expanded.
@@ -290,7 +293,7 @@ pub fn requests(line: &str, store: &Path) -> Result<Vec<Request>> {
         Some(Command::Pool(args)) if !args.list => vec![args.request()?],
         Some(Command::Blocklog(args)) => vec![args.request()?],
         Some(Command::Run(args)) => vec![args.request(store.into())?],
-        Some(Command::Suite { file, junit: None, spread }) => suite(&file, store, &spread)?,
+        Some(Command::Suite { file, junit: None, cluster }) => suite(&file, store, &cluster)?,
         _ => bail!("only pool, blocklog, run and suite start from here, and without --list or --junit"),
     })
 }
@@ -342,6 +345,6 @@ impl Judging {
         request.options.jobs = self.jobs.map_or(request.options.jobs, usize::from);
         request.limits.budget = self.budget.or(request.limits.budget);
         request.limits.fail_fast = self.fail_fast;
-        request.spread_over(&self.spread)
+        request.on_cluster(&self.cluster)
     }
 }

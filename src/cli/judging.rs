@@ -46,7 +46,7 @@ pub fn judge(common: &Common, name: Option<String>, request: Result<Request>) ->
 }
 
 /// A stream that fails is reported, and the others are still judged.
-pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &ClusterOptions) -> Result<u8> {
+pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, cluster: &ClusterOptions) -> Result<u8> {
     let write_junit = |names: &[String], snapshot: &Snapshot| {
         let write = |path| {
             fs::write(path, report::junit(names, snapshot))
@@ -55,7 +55,7 @@ pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, spread: &Cluste
         junit.map(write).transpose()
     };
     // An earlier run's passes must not outlive a refusal or a kill.
-    let requests = args::suite(file, &common.store, spread);
+    let requests = args::suite(file, &common.store, cluster);
     let names: Vec<_> = requests.iter().flatten().map(Request::name).collect();
     let written = match &requests {
         Ok(_) => write_junit(&names, &Snapshot::default()),
@@ -118,7 +118,7 @@ pub fn explore_run(
     tui::explore(&mut explorer, stop)
 }
 
-/// `None` where the explorer is not wanted. They are read first, so that a slip in them costs no recording.
+/// `None` where the explorer is not wanted. They are read first, so that a mistake in them costs no recording.
 pub fn preferences(common: &Common) -> Result<Option<Preferences>> {
     let read = || {
         let mut preferences = Preferences::of_user(common.look.theme.as_deref())?;

@@ -22,7 +22,10 @@ use crate::pool::{BUILT_IN, Fault};
 use crate::report::{self, Report};
 use crate::store::{self, Store, StoredRun, StoredStream, StreamAndRun, StreamOrRun};
 use crate::text::words;
-use anyhow::Result;
+use crate::log;
+use anyhow::{Result, anyhow};
+use std::env;
+use tracing::level_filters::LevelFilter;
 use args::{Cli, Command};
 use clap::{Parser, ValueEnum};
 use common::{Common, ERROR, complain, exit_status};
@@ -36,12 +39,27 @@ use std::{
 };
 
 pub fn main() -> ExitCode {
-    let Cli { command, store, json, no_tui, look } = Cli::parse();
-    let explorer = !json && !no_tui && io::stdout().is_terminal() && io::stdin().is_terminal();
-    ExitCode::from(Common { store, json, explorer, look }.run(command).unwrap_or_else(|error| {
+    let Cli { command, store, json, no_tui, verbose, look } = Cli::parse();
+    let run = |level| {
+        log::start(level);
+        // The explorer would draw over the log.
+        let is_logging_here = level > LevelFilter::WARN && io::stderr().is_terminal();
+        let explorer = !json && !no_tui && !is_logging_here && io::stdout().is_terminal() && io::stdin().is_terminal();
+        Common { store, json, explorer, look }.run(command)
+    };
+    ExitCode::from(log_level(verbose).and_then(run).unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         ERROR
     }))
+}
+
+fn log_level(verbose: u8) -> Result<LevelFilter> {
+    match (verbose, env::var("TEARLINE_LOG").unwrap_or_default().trim()) {
+        (0, "") => Ok(LevelFilter::OFF),
+        (0, level) => level.parse().map_err(|_| anyhow!("TEARLINE_LOG is off, info or debug, and not {level:?}")),
+        (1, _) => Ok(LevelFilter::INFO),
+        _ => Ok(LevelFilter::DEBUG),
+    }
 }
 
 impl Common {
@@ -54,7 +72,7 @@ impl Common {
             Some(Command::Run(args)) => {
                 judging::judge(self, args.judging.name.clone(), args.request(self.store.clone()))
             }
-            Some(Command::Suite { file, junit, spread }) => judging::suite(self, &file, junit.as_deref(), &spread),
+            Some(Command::Suite { file, junit, cluster }) => judging::suite(self, &file, junit.as_deref(), &cluster),
             Some(Command::Worker(args)) => worker::run(args),
             Some(Command::Extract { stream, state, dir }) => self.extract(&stream, &state, &dir),
             Some(Command::Shell { stream, state, at }) => self.shell(&stream, state, at),

@@ -71,7 +71,7 @@ pub fn rejudged(entry: &StreamEntry, rejudged: &Rejudged) -> Vec<String> {
 }
 
 fn verdict(title: &str, view: &VerdictView) -> Vec<String> {
-    let (sign, word) = words::standing(view.verdict);
+    let (sign, word) = words::colour(view.verdict);
     let mut lines = vec![format!("{title}: {sign} {word}")];
     lines.extend(view.reason.iter().map(|reason| format!("  {reason}")));
     lines.extend(view.recoveries.iter().map(|recovery| format!("  {}: {}", recovery.name, recovery.outcome)));

@@ -1,5 +1,7 @@
 //! The pipeline's executor: publishes a stream and its pieces, and takes the workers' results.
 
+use crate::log::OrLog;
+use parking_lot::{Mutex};
 use super::{
     error::{Result, cannot},
     pieces_out::{PieceOutcome, PiecesOut},
@@ -17,8 +19,7 @@ use futures_util::{
 };
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        Arc, atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -46,7 +47,7 @@ struct PublishedRun {
     case: JudgedPlan,
     notice: RunNotice,
     object: Vec<u8>,
-    ledger: Mutex<PiecesOut>,
+    pieces: Mutex<PiecesOut>,
 }
 
 impl ClusterExecutor {
@@ -54,12 +55,12 @@ impl ClusterExecutor {
     pub fn start(server: Server, name: String, case: JudgedPlan, object: Vec<u8>) -> Result<Self> {
         let (id, runtime) = (Digest::of(&server.client.new_inbox()), server.runtime);
         let notice = RunNotice { run: id, protocol: wire::protocol(), name, object: Digest::of(&object), ended: false };
-        let run = Arc::new(PublishedRun { server, case, notice, object, ledger: Mutex::default() });
+        let run = Arc::new(PublishedRun { server, case, notice, object, pieces: Mutex::default() });
         let tasks = runtime.block_on(async {
             let listen = |kind| run.server.client.subscribe(wire::subject(kind, id));
             let cards = listen("workers").await.map_err(cannot("listen for workers"))?;
             let answers = listen("results").await.map_err(cannot("listen for results"))?;
-            run.server.permitting(run.furnish()).await??;
+            run.server.permitting(run.set_up()).await??;
             let mut tasks = JoinSet::new();
             tasks.spawn(run.clone().call_workers());
             tasks.spawn(run.clone().keep_furnished());
@@ -73,7 +74,7 @@ impl ClusterExecutor {
 
 impl Executor for ClusterExecutor {
     fn room(&self) -> usize {
-        self.run.ledger().room()
+        self.run.pieces.lock().room()
     }
 
     fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, PieceOutcome> {
@@ -90,17 +91,17 @@ impl Executor for ClusterExecutor {
     }
 
     fn duplicates(&self) -> Vec<(usize, Diagram)> {
-        self.run.ledger().duplicates()
+        self.run.pieces.lock().duplicates()
     }
 
     fn workers(&self) -> Vec<WorkerStats> {
-        self.run.ledger().workers()
+        self.run.pieces.lock().workers()
     }
 }
 
 impl Drop for ClusterExecutor {
     fn drop(&mut self) {
-        let mut tasks = std::mem::take(self.tasks.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let mut tasks = std::mem::take(self.tasks.get_mut());
         let run = self.run.clone();
         self.run.server.finish(async move {
             tasks.shutdown().await;
@@ -110,13 +111,9 @@ impl Drop for ClusterExecutor {
 }
 
 impl PublishedRun {
-    fn ledger(&self) -> MutexGuard<'_, PiecesOut> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn furnish(&self) -> Result<()> {
+    async fn set_up(&self) -> Result<()> {
         let name = self.notice.run.to_string();
-        self.server.furnish().await?;
+        self.server.set_up().await?;
         self.server.make_consumer(self.notice.run).await?;
         if !self.server.bucket().await?.info(&name).await.is_ok_and(|info| !info.deleted) {
             self.server.put(&name, &self.object).await?;
@@ -128,7 +125,7 @@ impl PublishedRun {
         loop {
             sleep(CHECK_EVERY).await;
             // The server may be away, and the next round tries again.
-            self.furnish().await.ok();
+            self.set_up().await.or_log("publish a run again");
         }
     }
 
@@ -136,12 +133,12 @@ impl PublishedRun {
     async fn clear(&self) {
         let (jetstream, id) = (&self.server.jetstream, self.notice.run);
         self.announce(true).await;
-        jetstream.delete_consumer_from_stream(id.to_string(), QUEUE).await.ok();
+        jetstream.delete_consumer_from_stream(id.to_string(), QUEUE).await.or_log("remove a run's consumer");
         if let Ok(queue) = jetstream.get_stream_no_info(QUEUE).await {
-            queue.purge().filter(wire::subject("pieces", id)).await.ok();
+            queue.purge().filter(wire::subject("pieces", id)).await.or_log("remove a run's pieces");
         }
         let Ok(bucket) = self.server.bucket().await else { return };
-        bucket.delete(id.to_string()).await.ok();
+        bucket.delete(id.to_string()).await.or_log("remove a run's recording");
         let Ok(objects) = bucket.list().await else { return };
         let names: Vec<_> = objects.filter_map(async |object| Some(object.ok()?.name)).collect().await;
         join_all(names.iter().filter(|name| name.starts_with(&id.to_string())).map(|name| bucket.delete(name))).await;
@@ -149,7 +146,7 @@ impl PublishedRun {
 
     async fn announce(&self, ended: bool) {
         let notice = serde_json::to_vec(&RunNotice { ended, ..self.notice.clone() }).unwrap_or_default();
-        self.server.client.publish(NOTICES, notice.into()).await.ok();
+        self.server.client.publish(NOTICES, notice.into()).await.or_log("announce a run");
     }
 
     async fn call_workers(self: Arc<Self>) {
@@ -161,14 +158,14 @@ impl PublishedRun {
 
     async fn take_cards(self: Arc<Self>, mut cards: Subscriber) {
         while let Some(message) = cards.next().await {
-            serde_json::from_slice(&message.payload).into_iter().for_each(|card| self.ledger().hear(card));
+            serde_json::from_slice(&message.payload).into_iter().for_each(|card| self.pieces.lock().hear(card));
         }
     }
 
     /// The reply is empty, or says why the worker is refused. An answer that cannot be read gets none.
     async fn take_answers(self: Arc<Self>, answers: Subscriber) {
         let take = async |message: async_nats::Message| {
-            let answer = wire::decode(&self.server.unwrap(&message.payload).await.ok()?).ok()?;
+            let answer = wire::decode(&self.server.unwrap(&message.payload).await.or_log("fetch a result")?).or_log("read a result")?;
             let refusal = self.enter(answer).err().unwrap_or_default();
             self.server.client.publish(message.reply?, refusal.into()).await.ok()
         };
@@ -178,10 +175,10 @@ impl PublishedRun {
     fn enter(&self, answer: PieceAnswer) -> std::result::Result<(), String> {
         let (card, number, segment) = (answer.worker.clone(), answer.number, answer.segment);
         let checked = self.case.check(answer);
-        let mut ledger = self.ledger();
-        ledger.hear(card.clone());
-        let entered = checked.and_then(|outcome| ledger.enter(card.id, number, segment, outcome));
-        ledger.hear(WorkerHello { refused: entered.clone().err(), ..card });
+        let mut pieces = self.pieces.lock();
+        pieces.hear(card.clone());
+        let entered = checked.and_then(|outcome| pieces.enter(card.id, number, segment, outcome));
+        pieces.hear(WorkerHello { refused: entered.clone().err(), ..card });
         entered
     }
 
@@ -189,7 +186,7 @@ impl PublishedRun {
     async fn see_through(self: Arc<Self>, number: u64, piece: Arc<Piece>) -> PieceOutcome {
         let (order, (sender, mut outcomes)) =
             (wire::encode(&PieceOrder::of(number, &piece)), mpsc::unbounded_channel());
-        self.ledger().out.insert(number, (piece, sender));
+        self.pieces.lock().out.insert(number, (piece, sender));
         let mut tries = 0;
         loop {
             let outcome = tokio::select! {
@@ -198,7 +195,7 @@ impl PublishedRun {
             };
             tries += 1;
             if tries == TRIES || !matches!(outcome, Err(PieceError::Piece(_) | PieceError::Segment(_))) {
-                self.ledger().out.remove(&number);
+                self.pieces.lock().out.remove(&number);
                 // A result may have come right behind the last failure.
                 let late = std::iter::from_fn(|| outcomes.try_recv().ok()).find(PieceOutcome::is_ok);
                 return late.unwrap_or(outcome);

@@ -85,7 +85,7 @@ impl Server {
                 _ => cannot(&format!("connect to the NATS server at {address}"))(error),
             })?;
             let server = Self { jetstream: jetstream::new(client.clone()), client, runtime, address, denial };
-            server.permitting(server.furnish()).await??;
+            server.permitting(server.set_up()).await??;
             Ok(server)
         })
     }
@@ -107,7 +107,7 @@ impl Server {
     }
 
     /// Makes the queue and the bucket, unless they are there.
-    pub(super) async fn furnish(&self) -> Result<()> {
+    pub(super) async fn set_up(&self) -> Result<()> {
         let doing = format!("use JetStream at {} (nats-server needs -js)", self.address);
         let queue = stream::Config {
             name: QUEUE.into(),

@@ -2,6 +2,8 @@
 //!
 //! A worker that is refused never pulls, so it neither holds a piece up nor spoils one.
 
+use crate::log::OrLog;
+use parking_lot::{Mutex};
 use super::{
     error::{Result, cannot},
     server::{ACK_WAIT, QUEUE, Server},
@@ -15,8 +17,7 @@ use futures_util::{StreamExt, future::join_all};
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        Arc, OnceLock, atomic::{AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -115,16 +116,16 @@ impl JoinedRun {
     }
 
     async fn show_card(&self) {
-        let card = self.card.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let card = self.card.lock().clone();
         if let Some(card) = card.and_then(|card| serde_json::to_vec(&card).ok()) {
-            self.worker.server.client.publish(wire::subject("workers", self.notice.run), card.into()).await.ok();
+            self.worker.server.client.publish(wire::subject("workers", self.notice.run), card.into()).await.or_log("greet a run");
         }
     }
 
     async fn set_card(&self, adapter: &str, lanes: usize, refused: Option<String>) -> WorkerHello {
         let (id, name, lanes) = (self.worker.id, self.worker.host.name(), lanes.try_into().unwrap_or(u16::MAX));
         let card = WorkerHello { id, name, adapter: adapter.into(), lanes, refused };
-        *self.card.lock().unwrap_or_else(PoisonError::into_inner) = Some(card.clone());
+        *self.card.lock() = Some(card.clone());
         self.show_card().await;
         card
     }
@@ -180,7 +181,7 @@ impl JoinedRun {
 
     async fn pull(self: &Arc<Self>, consumer: &PullConsumer, case: &Arc<JudgedPlan>, card: &WorkerHello) {
         while !self.stop.requested() {
-            let next = async { consumer.batch().max_messages(1).expires(PULL_FOR).messages().await.ok()?.next().await };
+            let next = async { consumer.batch().max_messages(1).expires(PULL_FOR).messages().await.or_log("ask for a piece")?.next().await };
             let Ok(Some(Ok(message))) = timeout(PULL_FOR * 2, next).await else {
                 sleep(Duration::from_millis(10)).await;
                 continue;
@@ -188,14 +189,14 @@ impl JoinedRun {
             let keep = async {
                 loop {
                     sleep(ACK_WAIT / 6).await;
-                    message.ack_with(AckKind::Progress).await.ok();
+                    message.ack_with(AckKind::Progress).await.or_log("keep a piece");
                 }
             };
             let went_well = tokio::select! {
                 went_well = self.take(&message, case, card) => went_well,
                 () = keep => None,
             };
-            message.ack_with(if went_well.is_some() { AckKind::Ack } else { AckKind::Nak(None) }).await.ok();
+            message.ack_with(if went_well.is_some() { AckKind::Ack } else { AckKind::Nak(None) }).await.or_log("acknowledge a piece");
             // A worker that fails at once would otherwise be first to every piece.
             if went_well != Some(true) && !self.stop.requested() {
                 sleep(NOTICE_EVERY).await;
@@ -206,7 +207,7 @@ impl JoinedRun {
     /// Whether the piece was judged, or None if the coordinator has not taken an answer.
     async fn take(self: &Arc<Self>, message: &Message, case: &Arc<JudgedPlan>, card: &WorkerHello) -> Option<bool> {
         let (server, run) = (&self.worker.server, self.notice.run);
-        let order: Arc<PieceOrder> = Arc::new(wire::decode(&server.unwrap(&message.payload).await.ok()?).ok()?);
+        let order: Arc<PieceOrder> = Arc::new(wire::decode(&server.unwrap(&message.payload).await.or_log("fetch a piece")?).or_log("read a piece")?);
         let result = if message.info().ok()?.delivered > MOST_DELIVERIES {
             Err(PieceError::Lost(format!("{MOST_DELIVERIES} workers in turn took its piece, and none answered")))
         } else {
@@ -236,7 +237,7 @@ impl JoinedRun {
 
     fn judge(&self, case: &JudgedPlan, order: &PieceOrder) -> std::result::Result<PieceResult, PieceError> {
         let (piece, profile) = (case.piece(order).map_err(PieceError::Piece)?, case.judge.profile());
-        let mut recent = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.opened.lock();
         let known = recent.iter().position(|(segment, _)| *segment == piece.segment).and_then(|at| recent.remove(at));
         let opened = known.map(|(_, opened)| opened).filter(|it| !matches!(it.get(), Some(Err(_)))).unwrap_or_default();
         recent.push_front((piece.segment, opened.clone()));

@@ -39,7 +39,7 @@ impl Sections {
 
     /// Reads a file of at most so many MiB, packed and unpacked.
     pub fn unpack(mut source: impl Read, limit_mebibytes: u32) -> Result<Self> {
-        let (allowance, mut file) = (ImportLimits::new(limit_mebibytes), Vec::new());
+        let (limits, mut file) = (ImportLimits::new(limit_mebibytes), Vec::new());
         source.by_ref().take(HEAD_BYTES).read_to_end(&mut file)?;
         let rest = file.strip_prefix(MAGIC.as_bytes()).context("it is not a tearline export")?;
         let format = &rest[..rest.iter().position(|byte| *byte == b'\n').context(DAMAGED)?];
@@ -48,8 +48,8 @@ impl Sections {
             bail!("it has export format {}, and this tearline reads formats up to {FORMAT}", format.escape_ascii());
         }
         let start = MAGIC.len() + format.len() + 1;
-        if source.take(allowance.bytes() + 1).read_to_end(&mut file)? as u64 > allowance.bytes() {
-            return Err(allowance.exceeded());
+        if source.take(limits.bytes() + 1).read_to_end(&mut file)? as u64 > limits.bytes() {
+            return Err(limits.exceeded());
         }
         let (covered, sum) = file.split_last_chunk::<32>().context(DAMAGED)?;
         ensure!(Sha256::digest(covered)[..] == *sum, "{DAMAGED}: its SHA-256 does not match");
@@ -59,11 +59,11 @@ impl Sections {
             let mut bytes = Vec::new();
             body.by_ref().take(count).read_to_end(&mut bytes).context(DAMAGED).map(|_| bytes)
         };
-        let (mut sections, mut left) = (Self::default(), allowance.bytes());
+        let (mut sections, mut left) = (Self::default(), limits.bytes());
         while let [name_bytes] = take(1)?[..] {
             let name = String::from_utf8(take(name_bytes.into())?).context(DAMAGED)?;
             let length = u64::from_le_bytes(take(8)?.try_into().ok().context(DAMAGED)?);
-            left = left.checked_sub(length).ok_or_else(|| allowance.exceeded())?;
+            left = left.checked_sub(length).ok_or_else(|| limits.exceeded())?;
             let bytes = take(length)?;
             ensure!(bytes.len() as u64 == length, DAMAGED);
             ensure!(sections.0.insert(name, bytes).is_none() && sections.0.len() <= MAX_SECTIONS, DAMAGED);

@@ -48,7 +48,7 @@ pub struct Imported {
 
 /// One stream, with what the store and the files have of it.
 struct Merged {
-    parcel: ExportedStream,
+    export: ExportedStream,
     status: Status,
     /// The store has the stream as it was judged here, so its commands are the user's own.
     is_own: bool,
@@ -58,12 +58,12 @@ struct Merged {
 pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Result<ImportSummary> {
     let (mut parcels, mut runs): (Vec<(&PathBuf, ExportedStream)>, _) = (Vec::new(), Vec::new());
     for file in files {
-        let (parcel, its_runs) = read(file, options.limit_mebibytes).with_context(|| cannot_import(file))?;
+        let (export, its_runs) = read(file, options.limit_mebibytes).with_context(|| cannot_import(file))?;
         runs.push(its_runs);
-        let Some(parcel) = parcel else { continue };
-        match parcels.iter_mut().find(|(_, known)| known.entry.id == parcel.entry.id) {
-            Some((_, known)) => combine(known, parcel).with_context(|| cannot_import(file))?,
-            None => parcels.push((file, parcel)),
+        let Some(export) = export else { continue };
+        match parcels.iter_mut().find(|(_, known)| known.entry.id == export.entry.id) {
+            Some((_, known)) => combine(known, export).with_context(|| cannot_import(file))?,
+            None => parcels.push((file, export)),
         }
     }
     ensure!(
@@ -74,24 +74,24 @@ pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Resul
     let store = Arc::new(Store::open(store)?);
     let mut names: BTreeMap<_, _> = store.names()?.into_iter().collect();
     let mut streams = Vec::new();
-    for (file, parcel) in parcels {
-        let mut merged = merge(&store, parcel).with_context(|| cannot_import(file))?;
+    for (file, export) in parcels {
+        let mut merged = merge(&store, export).with_context(|| cannot_import(file))?;
         take_name(&mut merged, &mut names, options).with_context(|| cannot_import(file))?;
         streams.push(merged);
     }
-    store.import(streams.iter().map(|Merged { parcel, status, .. }| Arrival {
+    store.import(streams.iter().map(|Merged { export, status, .. }| Arrival {
         status,
-        recording: &parcel.recording,
-        verdicts: status.entry.imported.then_some(&parcel.verdicts),
+        recording: &export.recording,
+        verdicts: status.entry.imported.then_some(&export.verdicts),
     }))?;
-    let finish = |Merged { parcel, status, is_own }: Merged| {
+    let finish = |Merged { export, status, is_own }: Merged| {
         let entry = &status.entry;
         if needs_consent(entry) && (options.allow_commands || is_own) {
             store.set_consent(terms(entry), true)?;
         }
-        let bookmarks = store.edit_bookmarks(entry.id, |known| add_bookmarks(known, parcel.bookmarks))?;
+        let bookmarks = store.edit_bookmarks(entry.id, |known| add_bookmarks(known, export.bookmarks))?;
         let may_run = !needs_consent(entry) || store.has_consent(terms(entry));
-        Ok(Imported { status, bookmarks, may_run, warnings: parcel.warnings })
+        Ok(Imported { status, bookmarks, may_run, warnings: export.warnings })
     };
     let streams = streams.into_iter().map(finish).collect::<Result<_>>()?;
     let runs = runs.into_iter().map(|runs| runs.admit(&store, options.allow_commands)).collect::<Result<Vec<_>>>()?;
@@ -99,13 +99,13 @@ pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Resul
 }
 
 fn read(file: &Path, limit_mebibytes: u32) -> Result<(Option<ExportedStream>, ExportedRuns)> {
-    let (mut sections, allowance) =
+    let (mut sections, limits) =
         (Sections::unpack(File::open(file)?, limit_mebibytes)?, ImportLimits::new(limit_mebibytes));
-    let unchecked = ExportedRuns::take(&mut sections, &allowance)?;
+    let unchecked = ExportedRuns::take(&mut sections, &limits)?;
     let has_stream = sections.0.contains_key(STREAM) || unchecked.is_empty();
-    let parcel = has_stream.then(|| ExportedStream::read(sections, allowance)).transpose()?;
-    let runs = unchecked.check(parcel.as_ref())?;
-    Ok((parcel, runs))
+    let export = has_stream.then(|| ExportedStream::read(sections, limits)).transpose()?;
+    let runs = unchecked.check(export.as_ref())?;
+    Ok((export, runs))
 }
 
 fn cannot_import(file: &Path) -> String {
@@ -137,7 +137,7 @@ fn combine(known: &mut ExportedStream, new: ExportedStream) -> Result<()> {
     ensure_same_judge(&known.entry, &new.entry)?;
     known.entry.outside = join_outside(known.entry.outside.clone(), &new.entry)?;
     for ((segment, mine), theirs) in known.plan.segments.iter().zip(&mut known.verdicts).zip(new.verdicts) {
-        verdicts::merge(&mut mine.0, &theirs.0, segment, &new.allowance)?;
+        verdicts::merge(&mut mine.0, &theirs.0, segment, &new.limits)?;
         add_outputs(&mut mine.1, theirs.1);
     }
     known.bookmarks.extend(new.bookmarks);
@@ -146,8 +146,8 @@ fn combine(known: &mut ExportedStream, new: ExportedStream) -> Result<()> {
     Ok(())
 }
 
-fn merge(store: &Store, mut parcel: ExportedStream) -> Result<Merged> {
-    let ExportedStream { entry, keys, plan, verdicts, allowance, recording, .. } = &mut parcel;
+fn merge(store: &Store, mut export: ExportedStream) -> Result<Merged> {
+    let ExportedStream { entry, keys, plan, verdicts, limits, recording, .. } = &mut export;
     // Damage there should stop the import before it has changed anything.
     store.bookmarks(entry.id)?;
     let known = store.entry(entry.id)?;
@@ -171,16 +171,16 @@ fn merge(store: &Store, mut parcel: ExportedStream) -> Result<Merged> {
         if (is_own || store.tally(&local)?.is_some_and(|tally| changed_file(&tally.evidence, entry.root()).is_none()))
             && let Some(diagram) = store.diagram(&local)?
         {
-            verdicts::merge(&mut mine.0, &diagram, segment, allowance)?;
+            verdicts::merge(&mut mine.0, &diagram, segment, limits)?;
             mine.1 = store.outputs(&local)?;
         }
         let judged_here = Totals::of(&mine.0).judged();
         let earlier = store.diagram(&outline)?.map(|diagram| store.outputs(&outline).map(|outputs| (diagram, outputs)));
         for (diagram, outputs) in earlier.transpose()?.iter().chain([&*theirs]) {
-            verdicts::merge(&mut mine.0, diagram, segment, allowance)?;
+            verdicts::merge(&mut mine.0, diagram, segment, limits)?;
             add_outputs(&mut mine.1, outputs.clone());
         }
-        let tally = verdicts::tally(&mine.0, plan, segment, entry.profile.bits.len(), allowance)?;
+        let tally = verdicts::tally(&mine.0, plan, segment, entry.profile.bits.len(), limits)?;
         adds |= tally.totals.judged() != judged_here;
         entry.totals.add(&tally.totals);
         entry.bound_covered &= entry.bound.states(plan, segment).is_covered(&mine.0);
@@ -191,15 +191,15 @@ fn merge(store: &Store, mut parcel: ExportedStream) -> Result<Merged> {
     let mut status = Status { entry: entry.clone(), outlines: outlines.into(), tallies };
     if is_own && !adds {
         status = store.status(entry.id)?;
-        parcel.warnings.push("Every verdict in it was judged here too, and they agree.".into());
+        export.warnings.push("Every verdict in it was judged here too, and they agree.".into());
     }
-    Ok(Merged { parcel, status, is_own })
+    Ok(Merged { export, status, is_own })
 }
 
 /// The gate goes by names, so a file never takes one from another stream, nor one that would hide an id.
 fn take_name(merged: &mut Merged, names: &mut BTreeMap<String, Digest>, options: &ImportOptions) -> Result<()> {
-    let (entry, warnings) = (&mut merged.status.entry, &mut merged.parcel.warnings);
-    let (id, wanted) = (entry.id, &merged.parcel.entry.name);
+    let (entry, warnings) = (&mut merged.status.entry, &mut merged.export.warnings);
+    let (id, wanted) = (entry.id, &merged.export.entry.name);
     let is_like_id = wanted.len() >= 8 && wanted.bytes().all(|byte| byte.is_ascii_hexdigit());
     let held = names.get_key_value(wanted).into_iter().chain(names.iter()).find(|(_, holder)| **holder == id);
     entry.name = match (&options.name, held) {

@@ -17,9 +17,9 @@ const MAX_FILE_BYTES: u64 = 1 << 62;
 const MAX_NAME_BYTES: usize = libc::NAME_MAX as usize;
 const MAX_PATH_BYTES: usize = libc::PATH_MAX as usize;
 
-pub(super) fn check(Recording { stream, origin, .. }: &Recording, allowance: &ImportLimits) -> Result<()> {
+pub(super) fn check(Recording { stream, origin, .. }: &Recording, limits: &ImportLimits) -> Result<()> {
     let mut directories =
-        Directories { stream, allowance, parents: HashMap::new(), at: HashMap::new(), named: [FileId::ROOT].into() };
+        Directories { stream, limits, parents: HashMap::new(), at: HashMap::new(), named: [FileId::ROOT].into() };
     ensure!(matches!(body(stream, FileId::ROOT)?, Body::Directory(_)), "its root is not a directory");
     for (file, inode) in (0..).map(FileId).zip(stream.base.iter()) {
         check_inode(file, inode, &mut directories).with_context(|| format!("inode {}", file.0))?;
@@ -147,7 +147,7 @@ fn check_event(at: usize, event: &Event, directories: &mut Directories) -> Resul
 /// that takes the name before. Moves land in order, so no mask gives it two names, and the root has none.
 struct Directories<'a> {
     stream: &'a Stream,
-    allowance: &'a ImportLimits,
+    limits: &'a ImportLimits,
     /// The directories whose last name no move has taken, with the directory of that name.
     parents: HashMap<FileId, FileId>,
     at: HashMap<(FileId, Name), FileId>,
@@ -188,7 +188,7 @@ impl Directories<'_> {
     fn climb(&self, from: FileId) -> Result<()> {
         let above = std::iter::successors(Some(from), |directory| self.parents.get(directory).copied());
         match above.take(MAX_PATH_BYTES / 2).count() {
-            depth if depth < MAX_PATH_BYTES / 2 => self.allowance.pass(depth as u64 * 4),
+            depth if depth < MAX_PATH_BYTES / 2 => self.limits.pass(depth as u64 * 4),
             _ => bail!("it puts a directory inside itself, or deeper than a path can go"),
         }
     }

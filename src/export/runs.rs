@@ -89,12 +89,12 @@ pub(super) fn pack(
 }
 
 impl ExportedRuns {
-    pub fn take(sections: &mut Sections, allowance: &ImportLimits) -> Result<Self> {
+    pub fn take(sections: &mut Sections, limits: &ImportLimits) -> Result<Self> {
         let Some(runs) = sections.0.remove(RUNS) else { return Ok(Self::default()) };
-        let runs: Vec<ExportedRun> = allowance.decode(RUNS, &runs)?;
-        runs.iter().flat_map(|packed| &packed.recording).try_for_each(|it| recordings::check(it, allowance))?;
+        let runs: Vec<ExportedRun> = limits.decode(RUNS, &runs)?;
+        runs.iter().flat_map(|packed| &packed.recording).try_for_each(|it| recordings::check(it, limits))?;
         let copies: Vec<Bytes> =
-            sections.0.remove(INPUTS).map_or(Ok(Vec::new()), |it| allowance.decode(INPUTS, &it))?;
+            sections.0.remove(INPUTS).map_or(Ok(Vec::new()), |it| limits.decode(INPUTS, &it))?;
         Ok(Self { runs, copies: copies.into_iter().map(|bytes| (hash(&bytes), bytes)).collect() })
     }
 
@@ -103,10 +103,10 @@ impl ExportedRuns {
     }
 
     /// Checks all that other code takes for granted of a run, and gives each its recording.
-    pub fn check(mut self, parcel: Option<&ExportedStream>) -> Result<Self> {
+    pub fn check(mut self, export: Option<&ExportedStream>) -> Result<Self> {
         let ids: Vec<_> = self.runs.iter().map(|packed| packed.entry.id).collect();
         for ExportedRun { entry, run, recording, bookmarks } in &mut self.runs {
-            let own = recording.take().or_else(|| parcel.map(|parcel| parcel.recording.clone()));
+            let own = recording.take().or_else(|| export.map(|export| export.recording.clone()));
             let recording = recording.insert(own.context("a run has no recording")?);
             let are_sound = run.steps.iter().all(|step| {
                 let has_preemptions = run.preemptions.get(step.preemptions.clone()).is_some();
@@ -122,7 +122,7 @@ impl ExportedRuns {
             *entry = RunEntry {
                 steps: run.step_count,
                 preemptions: run.preemptions.len(),
-                stream: entry.stream.filter(|id| parcel.is_some_and(|parcel| parcel.entry.id == *id)),
+                stream: entry.stream.filter(|id| export.is_some_and(|export| export.entry.id == *id)),
                 peer: entry.peer.filter(|id| ids.contains(id)),
                 recording: Digest::of(recording),
                 imported: true,

@@ -45,7 +45,7 @@ pub(super) struct ExportedStream {
     pub bookmarks: Vec<Bookmark>,
     /// What the user should know of it, a sentence each.
     pub warnings: Vec<String>,
-    pub allowance: ImportLimits,
+    pub limits: ImportLimits,
 }
 
 impl Heading {
@@ -72,23 +72,23 @@ impl Heading {
 }
 
 impl ExportedStream {
-    pub fn read(mut sections: Sections, allowance: ImportLimits) -> Result<Self> {
+    pub fn read(mut sections: Sections, limits: ImportLimits) -> Result<Self> {
         let heading = sections.take(STREAM)?;
-        allowance.keep(heading.len() as u64 / 2)?;
+        limits.keep(heading.len() as u64 / 2)?;
         let heading: Heading = serde_json::from_slice(&heading).context("its stream section is malformed")?;
-        let recording: Recording = allowance.decode(RECORDING, &sections.take(RECORDING)?)?;
+        let recording: Recording = limits.decode(RECORDING, &sections.take(RECORDING)?)?;
         heading.check(&recording.origin)?;
-        recordings::check(&recording, &allowance)?;
+        recordings::check(&recording, &limits)?;
 
         let Heading { id, name, model, bound, commands, profile, notes, versions, keys, outside, demands } = heading;
-        let plan = plan(recording.stream.clone(), model, &allowance)?;
+        let plan = plan(recording.stream.clone(), model, &limits)?;
         let is_its_id = keys.len() == plan.segments.len() && id == StreamEntry::id_of(&plan, &keys, bound);
         ensure!(is_its_id, "its id is not that of its stream");
         ensure!(plan.segments.iter().any(|segment| bound.has(segment)), "its bound holds no state");
         let (diagrams, outputs) = (sections.take(VERDICTS)?, sections.take(OUTPUTS)?);
-        let verdicts = verdicts::read(&diagrams, &outputs, &plan, profile.bits.len(), &allowance)?;
+        let verdicts = verdicts::read(&diagrams, &outputs, &plan, profile.bits.len(), &limits)?;
 
-        let bookmarks: Vec<(Count, String)> = allowance.decode(BOOKMARKS, &sections.take(BOOKMARKS)?)?;
+        let bookmarks: Vec<(Count, String)> = limits.decode(BOOKMARKS, &sections.take(BOOKMARKS)?)?;
         ensure!(bookmarks.iter().all(|(state, _)| *state < plan.states), "a bookmark is on no state of its stream");
         ensure!(bookmarks.is_sorted_by(|one, next| one.0 < next.0), "its bookmarks repeat or are out of order");
         let bookmarks =
@@ -114,23 +114,23 @@ impl ExportedStream {
             totals: Totals::default(),
             effort: Effort::default(),
         };
-        Ok(Self { entry, keys, recording, plan, verdicts, bookmarks: bookmarks.collect(), warnings, allowance })
+        Ok(Self { entry, keys, recording, plan, verdicts, bookmarks: bookmarks.collect(), warnings, limits })
     }
 }
 
 /// The plan of a recording that a coordinator has published.
 pub fn read_plan(bytes: &[u8], model: CrashModel, limit_mebibytes: u32) -> Result<(Plan, Origin)> {
-    let allowance = ImportLimits::new(limit_mebibytes);
-    let recording: Recording = allowance.decode(RECORDING, bytes)?;
-    recordings::check(&recording, &allowance)?;
-    Ok((plan(recording.stream, model, &allowance)?, recording.origin))
+    let limits = ImportLimits::new(limit_mebibytes);
+    let recording: Recording = limits.decode(RECORDING, bytes)?;
+    recordings::check(&recording, &limits)?;
+    Ok((plan(recording.stream, model, &limits)?, recording.origin))
 }
 
-fn plan(stream: Stream, model: CrashModel, allowance: &ImportLimits) -> Result<Plan> {
+fn plan(stream: Stream, model: CrashModel, limits: &ImportLimits) -> Result<Plan> {
     ensure!(model.sector_bytes > 0, "its sectors have no size");
     Plan::metered(stream, model, |pending, states| {
         // Each segment keeps its pending operations and its first state, whose arithmetic is quadratic.
-        allowance.keep(1 + pending as u64 / 4 + states.bits() / 64)?;
-        allowance.pass(pending as u64 * 8 + (states.bits() / 64).pow(2))
+        limits.keep(1 + pending as u64 / 4 + states.bits() / 64)?;
+        limits.pass(pending as u64 * 8 + (states.bits() / 64).pow(2))
     })
 }

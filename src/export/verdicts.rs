@@ -22,14 +22,14 @@ pub(super) fn read(
     outputs: &[u8],
     plan: &Plan,
     bits: usize,
-    allowance: &ImportLimits,
+    limits: &ImportLimits,
 ) -> Result<Vec<(Diagram, Outputs)>> {
-    let diagrams: Vec<Diagram> = allowance.decode(VERDICTS, diagrams)?;
-    let outputs: Vec<Vec<(Class, String)>> = allowance.decode(OUTPUTS, outputs)?;
+    let diagrams: Vec<Diagram> = limits.decode(VERDICTS, diagrams)?;
+    let outputs: Vec<Vec<(Class, String)>> = limits.decode(OUTPUTS, outputs)?;
     ensure!([diagrams.len(), outputs.len()] == [plan.segments.len(); 2], "its verdicts are not one set to a segment");
     let read = |segment: &Segment, decoded: Diagram, outputs: Vec<(Class, String)>| {
         let radices = plan.digits(segment).radices.clone();
-        allowance.pass(decoded.size() as u64 * (radices.len() as u64 / 8))?;
+        limits.pass(decoded.size() as u64 * (radices.len() as u64 / 8))?;
         let diagram = checked(&decoded, &radices, bits)?;
         let left_out = |leaf: &Leaf| if *leaf == Leaf::LeftOut { Leaf::LeftOut } else { Leaf::Open };
         ensure!(diagram.mapped(left_out) == plan.blank_diagram(segment), "its verdicts leave out the wrong states");
@@ -63,12 +63,12 @@ fn cube(class: Class, radices: &Radices) -> Result<Cube> {
 
 /// Gives `mine` the leaves that only `theirs` has. A state on which a judge was flaky was red once,
 /// so no verdict takes its place.
-pub(super) fn merge(mine: &mut Diagram, theirs: &Diagram, segment: &Segment, allowance: &ImportLimits) -> Result<()> {
+pub(super) fn merge(mine: &mut Diagram, theirs: &Diagram, segment: &Segment, limits: &ImportLimits) -> Result<()> {
     if mine == theirs {
         return Ok(());
     }
     ensure!(mine.radices() == theirs.radices(), "segment {} has the key of another", segment.index);
-    mine.price_merge(theirs, |radix| allowance.keep(4 + u64::from(radix)))?;
+    mine.price_merge(theirs, |radix| limits.keep(4 + u64::from(radix)))?;
     if let Some((state, [before, new])) = dispute([mine, theirs], segment) {
         bail!("state {state} has two different verdicts: {new} in the file, and {before} before");
     }
@@ -88,13 +88,13 @@ pub(super) fn tally(
     plan: &Plan,
     segment: &Segment,
     bits: usize,
-    allowance: &ImportLimits,
+    limits: &ImportLimits,
 ) -> Result<Tally> {
     let since = segment.pending.first().map_or(0, |first| segment.cut - first);
     let is_name = |event: &&usize| plan.stream.operation(**event).change.is_journaled();
     // Whether `ordered` reaches a red state is asked once for each pending name.
     let questions = if diagram.leaves().any(Leaf::is_red) { segment.pending.iter().filter(is_name).count() } else { 0 };
-    allowance.pass((since + 8 * (1 + questions) * (diagram.size() + diagram.radices().len())) as u64)?;
+    limits.pass((since + 8 * (1 + questions) * (diagram.size() + diagram.radices().len())) as u64)?;
     ensure_named(diagram, bits)?;
     Ok(Tally::of(diagram, plan, segment, Evidence::default()))
 }

@@ -1,7 +1,8 @@
 //! The Vulkan adapters that the judge can run on.
 
+use parking_lot::{Mutex};
 use nix::unistd::dup2_stderr;
-use std::{collections::HashSet, fmt, fs::File, io, os::fd::AsFd, sync::Mutex};
+use std::{collections::HashSet, fmt, fs::File, io, os::fd::AsFd, };
 
 #[derive(Clone, Debug)]
 pub struct Adapter {

@@ -1,5 +1,6 @@
 //! What every stream judged on one adapter shares: the device, compiled kernels and batch memory.
 
+use parking_lot::{Mutex};
 use super::{
     adapter::Adapter,
     device::{BufferAccess, Device},
@@ -10,7 +11,7 @@ use crate::search::JudgeError;
 use rustc_hash::FxHashMap;
 use std::{
     any::{Any, TypeId},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, },
     time::Instant,
 };
 use wgpu::BindGroupLayout;
@@ -38,10 +39,6 @@ pub struct Tuning {
     pub batch_states: u32,
     /// How many distinct rows or groups one level of the reduction can hold.
     pub ids: u32,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Gpu {
@@ -73,11 +70,11 @@ impl Gpu {
 
     /// What it has done since it was opened, or since this was last called.
     pub fn take_spent(&self) -> GpuTimes {
-        std::mem::take(&mut lock(&self.spent))
+        std::mem::take(&mut self.spent.lock())
     }
 
     pub fn spend(&self, more: GpuTimes) {
-        lock(&self.spent).add(more);
+        self.spent.lock().add(more);
     }
 
     /// Takes the device away, as a driver's reset would.
@@ -90,7 +87,7 @@ impl Gpu {
         &self,
         compile: impl FnOnce() -> Result<T, JudgeError>,
     ) -> Result<Arc<T>, JudgeError> {
-        let mut compiled = lock(&self.compiled);
+        let mut compiled = self.compiled.lock();
         if let Some(Ok(known)) = compiled.get(&TypeId::of::<T>()).cloned().map(Arc::downcast) {
             return Ok(known);
         }
@@ -113,12 +110,12 @@ impl Gpu {
         states: u32,
         work: impl FnOnce(&mut BatchMemory) -> Result<T, JudgeError>,
     ) -> Result<T, JudgeError> {
-        let idle = lock(&self.idle_lanes).pop().filter(|lane| lane.states >= states);
+        let idle = self.idle_lanes.lock().pop().filter(|lane| lane.states >= states);
         let (result, lane) = self.device.checked(|| {
             let mut lane = idle.unwrap_or_else(|| self.reducer.lane(&self.device, states));
             Ok((work(&mut lane)?, lane))
         })?;
-        lock(&self.idle_lanes).push(lane);
+        self.idle_lanes.lock().push(lane);
         Ok(result)
     }
 }

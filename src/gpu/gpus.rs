@@ -1,12 +1,13 @@
 //! The machine's adapters, each opened once and on first use.
 
+use parking_lot::{Mutex};
 use super::{
     adapter::{Adapter, adapters},
-    card::{Gpu, lock},
+    card::{Gpu, },
 };
 use crate::search::{JudgeError, Note};
 use rayon::prelude::*;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 #[derive(Default)]
 pub struct Gpus {
@@ -18,7 +19,7 @@ impl Gpus {
     /// One set for all who hold it at a time. It closes when the last lets go.
     pub fn shared() -> Arc<Self> {
         static SHARED: Mutex<Weak<Gpus>> = Mutex::new(Weak::new());
-        let mut shared = lock(&SHARED);
+        let mut shared = SHARED.lock();
         let cards = shared.upgrade().unwrap_or_default();
         *shared = Arc::downgrade(&cards);
         cards

@@ -1,12 +1,13 @@
 //! One judge over several adapters. A block goes to the least busy, and to another if that one is lost.
 
+use parking_lot::{Mutex};
 use super::{
-    card::{Gpu, lock},
+    card::{Gpu, },
     device::unjudged,
 };
 use crate::model::{Block, Digest, PreparedSegment, Segment};
 use crate::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 pub struct MultiGpuJudge {
     /// Never empty.
@@ -49,12 +50,12 @@ impl MultiGpuJudge {
     /// Runs `work` on a member, which is a lost one only if all are. That one gives its reason.
     fn with_member<T>(&self, work: impl Fn(usize) -> Result<T, JudgeError>) -> Result<T, JudgeError> {
         loop {
-            let mut busy = lock(&self.busy);
+            let mut busy = self.busy.lock();
             let member = (0..busy.len()).min_by_key(|&member| (self.is_lost(member), busy[member])).unwrap_or(0);
             busy[member] += 1;
             drop(busy);
             let result = work(member);
-            lock(&self.busy)[member] -= 1;
+            self.busy.lock()[member] -= 1;
             let another = self.is_lost(member) && (0..self.members.len()).any(|other| !self.is_lost(other));
             if !(another && matches!(result, Err(JudgeError::Unjudged(_)))) {
                 return result;
@@ -82,9 +83,9 @@ impl Judge for MultiGpuJudge {
         self.members[0].judge.context(segment)
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
         let shared =
-            MultiGpuSegment { opened: self.members.iter().map(|_| OnceLock::new()).collect(), fleet: self, scene };
+            MultiGpuSegment { opened: self.members.iter().map(|_| OnceLock::new()).collect(), fleet: self, prepared };
         // A segment that cannot be opened is unjudged whole, and not block by block.
         shared.fleet.with_member(|member| shared.on(member).map(drop))?;
         Ok(Box::new(shared))
@@ -94,13 +95,13 @@ impl Judge for MultiGpuJudge {
 /// A segment, uploaded to each member when that first takes a block of it.
 struct MultiGpuSegment {
     fleet: Arc<MultiGpuJudge>,
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     opened: Vec<OnceLock<Result<Box<dyn SegmentJudge>, JudgeError>>>,
 }
 
 impl MultiGpuSegment {
     fn on(&self, member: usize) -> Result<&dyn SegmentJudge, JudgeError> {
-        let open = || self.fleet.members[member].judge.clone().open(self.scene.clone());
+        let open = || self.fleet.members[member].judge.clone().open(self.prepared.clone());
         self.opened[member].get_or_init(open).as_deref().map_err(Clone::clone)
     }
 }

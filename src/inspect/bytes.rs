@@ -79,15 +79,15 @@ impl StoredStream {
 
     /// The rows of the write at `event` that lie around `row`, or else around its first difference.
     pub fn write_bytes(&self, state: &Count, event: usize, row: Option<usize>) -> Result<WriteBytes> {
-        let (scene, mask, versions) = self.versions(state, event)?;
-        let (range, digits) = (versions.range.clone(), self.plan.digits(scene.segment()));
-        let (landing, issued) = (digits.landings.iter().find(|it| it.event == event), event < scene.segment().cut);
-        let fate = landing.map_or(Fate::Persisted, |landing| landing.fate(&mask));
+        let (prepared, mask, versions) = self.versions(state, event)?;
+        let (range, digits) = (versions.range.clone(), self.plan.digits(prepared.segment()));
+        let (pending, issued) = (digits.operations.iter().find(|it| it.event == event), event < prepared.segment().cut);
+        let fate = pending.map_or(Fate::Persisted, |pending| pending.fate(&mask));
         let (mut landed, mut start) = (Vec::new(), range.start);
         if issued && matches!(fate, Fate::Torn | Fate::Persisted) {
             let size = versions.images[2].contents(versions.file).filter(|_| fate == Fate::Torn).map(Contents::size);
             let end = size.map_or(range.end, |size| size.min(range.end));
-            for lost in landing.into_iter().flat_map(|it| it.lost_bytes(&mask)).chain(std::iter::once(end..end)) {
+            for lost in pending.into_iter().flat_map(|it| it.lost_bytes(&mask)).chain(std::iter::once(end..end)) {
                 landed.extend(Some(start..lost.start.min(end)).filter(|part| !part.is_empty()));
                 start = lost.end;
             }
@@ -102,7 +102,7 @@ impl StoredStream {
         Ok(WriteBytes {
             purpose: self.plan.stream.operation(event).purpose.clone(),
             fate: issued.then_some(fate),
-            pending: landing.is_some(),
+            pending: pending.is_some(),
             neighbours: [(0..event).rfind(is_write), (event + 1..self.plan.stream.events.len()).find(is_write)],
             rows: Window::around(row, versions.rows(), |rows| rows.map(load).collect()),
             event,
@@ -130,10 +130,10 @@ impl StoredStream {
     fn versions(&self, state: &Count, event: usize) -> Result<(PreparedSegment, Vec<u32>, FileVersions)> {
         let (file, range) = self.written(event).with_context(|| format!("event {event} is not a write"))?;
         let segment = self.locate(state)?;
-        let scene = PreparedSegment::new(self.plan.clone(), segment.index);
-        let mask = scene.radices.mask(&(state - &segment.first));
-        let images = [self.plan.crash_free(event), self.plan.crash_free(event + 1), scene.image(&mask)];
-        Ok((scene, mask, FileVersions { file, range, images }))
+        let prepared = PreparedSegment::new(self.plan.clone(), segment.index);
+        let mask = prepared.radices.mask(&(state - &segment.first));
+        let images = [self.plan.crash_free(event), self.plan.crash_free(event + 1), prepared.image(&mask)];
+        Ok((prepared, mask, FileVersions { file, range, images }))
     }
 }
 

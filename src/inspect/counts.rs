@@ -2,7 +2,7 @@
 
 use crate::model::{Colour, Count, Leaf};
 
-/// Some states, counted by their standing.
+/// Some states, counted by their colour.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ColourCounts {
     pub red: Count,
@@ -16,7 +16,7 @@ impl ColourCounts {
     }
 
     /// That of its worst state, however few have it.
-    pub fn standing(&self) -> Colour {
+    pub fn colour(&self) -> Colour {
         match (self.red == Count::ZERO, self.unjudged == Count::ZERO) {
             (false, _) => Colour::Red,
             (true, false) => Colour::Unjudged,
@@ -24,10 +24,10 @@ impl ColourCounts {
         }
     }
 
-    /// Asks `count` for the same parts of a segment under each standing. The mask left out is in none.
+    /// Asks `count` for the same parts of a segment under each colour. The mask left out is in none.
     pub fn each(count: impl Fn(&dyn Fn(&Leaf) -> bool) -> Vec<Count>) -> Vec<Self> {
         let [red, green, unjudged] = [Colour::Red, Colour::Green, Colour::Unjudged]
-            .map(|standing| count(&|leaf| *leaf != Leaf::LeftOut && Colour::of(leaf) == standing));
+            .map(|colour| count(&|leaf| *leaf != Leaf::LeftOut && Colour::of(leaf) == colour));
         red.into_iter().zip(green).zip(unjudged).map(|((red, green), unjudged)| Self { red, green, unjudged }).collect()
     }
 

@@ -20,26 +20,26 @@ impl StoredStream {
     /// For each operation that is pending in a state's segment, its purpose and its shares.
     pub fn shares(&self, state: &Count) -> Result<Vec<(String, Shares)>> {
         let segment = self.locate(state)?;
-        let shares = Shares::of(&self.diagram(segment)?, &self.plan.digits(segment).landings);
+        let shares = Shares::of(&self.diagram(segment)?, &self.plan.digits(segment).operations);
         Ok(shares.into_iter().map(|it| (self.plan.stream.operation(it.event).purpose.clone(), it)).collect())
     }
 }
 
 impl Shares {
-    pub fn of(diagram: &Diagram, landings: &[OperationDigits]) -> Vec<Self> {
-        let cube = |landing: &OperationDigits, lands| {
-            Cube::of(&Observation::of_conditions(diagram.radices(), landing.conditions().map(|when| (when, lands))))
+    pub fn of(diagram: &Diagram, operations: &[OperationDigits]) -> Vec<Self> {
+        let cube = |pending: &OperationDigits, lands| {
+            Cube::of(&Observation::of_conditions(diagram.radices(), pending.conditions().map(|when| (when, lands))))
         };
-        let cubes = landings.iter().flat_map(|landing| [cube(landing, false), cube(landing, true)]);
+        let cubes = operations.iter().flat_map(|pending| [cube(pending, false), cube(pending, true)]);
         let cubes: Vec<_> = cubes.chain([Cube::default()]).collect();
         let splits = ColourCounts::each(|wanted| diagram.counts_within(&cubes, wanted));
-        let shares = |(landing, own): (&OperationDigits, &[ColourCounts])| {
-            let can_be_absent = landing.digits().next().is_some() && !landing.is_partly_durable();
+        let shares = |(pending, own): (&OperationDigits, &[ColourCounts])| {
+            let can_be_absent = pending.digits().next().is_some() && !pending.is_partly_durable();
             let (absent, persisted) =
                 (if can_be_absent { own[0].clone() } else { ColourCounts::default() }, own[1].clone());
             let torn = splits[splits.len() - 1].without(&absent).without(&persisted);
-            Self { event: landing.event, absent, torn, persisted }
+            Self { event: pending.event, absent, torn, persisted }
         };
-        landings.iter().zip(splits.chunks(2)).map(shares).collect()
+        operations.iter().zip(splits.chunks(2)).map(shares).collect()
     }
 }

@@ -28,9 +28,9 @@ impl StoredStream {
         let (segment, diagram, mask) = self.look_up(state)?;
         let entry = &self.status.entry;
         let (leaf, deciding) = (diagram.get(&mask), BTreeSet::from_iter(diagram.deciding_digits(&mask)));
-        let landed = |landing: &OperationDigits| {
-            let (fate, tear, event) = (landing.fate(&mask), landing.tear(&mask), landing.event);
-            let decides = leaf.verdict().is_some() && landing.digits().any(|digit| deciding.contains(&digit));
+        let landed = |pending: &OperationDigits| {
+            let (fate, tear, event) = (pending.fate(&mask), pending.tear(&mask), pending.event);
+            let decides = leaf.verdict().is_some() && pending.digits().any(|digit| deciding.contains(&digit));
             let site = self.plan.stream.sites.of(event);
             let frame = site.and_then(Site::frame);
             OperationView {
@@ -52,7 +52,7 @@ impl StoredStream {
             state: state.clone(),
             segment: segment.index,
             verdict: VerdictView::new(leaf, entry, &entry.profile.bits),
-            mask: self.plan.digits(segment).landings.iter().map(landed).collect(),
+            mask: self.plan.digits(segment).operations.iter().map(landed).collect(),
             last_mark: last_mark.map(|text| String::from_utf8_lossy(text).into()),
             class_states: None,
             output: kept.into_iter().find(|(class, _)| class.holds(&mask)).map(|(_, output)| output),
@@ -87,7 +87,7 @@ impl StoredStream {
         let (digits, end) = (self.plan.digits(segment), &segment.first + &segment.states);
         let states = (0..count).map(|step| from + step).take_while(|state| *state < end);
         let row = |state| {
-            let fates = digits.landings.iter().map(|landing| landing.fate(&mask)).collect();
+            let fates = digits.operations.iter().map(|pending| pending.fate(&mask)).collect();
             let row = StateRow { state, verdict: Colour::of(diagram.get(&mask)), fates };
             diagram.radices().step(&mut mask, 0);
             row
@@ -127,11 +127,11 @@ impl StoredStream {
         let (stored, entry) = (self.state(state)?, &self.status.entry);
         let mut fresh = StateView { verdict: VerdictView::new(&whole, entry, &bits), output, ..stored.clone() };
         if let Some(class) = class {
-            let Digits { radices, landings, .. } = &*self.plan.digits(segment);
+            let Digits { radices, operations, .. } = &*self.plan.digits(segment);
             let left_out = segment.leaves_out_last && class.holds(&radices.all_persisted());
             fresh.class_states = Some((class.count(radices) - u32::from(left_out)).to_string());
-            for (landed, landing) in fresh.mask.iter_mut().zip(landings) {
-                landed.decides = landing.digits().any(|digit| class.narrows(digit));
+            for (landed, pending) in fresh.mask.iter_mut().zip(operations) {
+                landed.decides = pending.digits().any(|digit| class.narrows(digit));
             }
         }
         let (judge, was) =

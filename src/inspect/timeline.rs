@@ -49,7 +49,7 @@ impl StoredStream {
             Ok(index) => Moment::Cut(index),
             Err(cuts) => {
                 let event = row - cuts;
-                let fate = own.pending.binary_search(&event).ok().map(|at| digits.landings[at].fate(&mask));
+                let fate = own.pending.binary_search(&event).ok().map(|at| digits.operations[at].fate(&mask));
                 let (kind, text) = describer.describe(event);
                 Moment::Event { event, kind, text, fate }
             }

@@ -34,7 +34,7 @@ pub struct Flip {
 pub struct FateChoice {
     pub fate: Fate,
     pub tear: Option<String>,
-    pub standing: Colour,
+    pub colour: Colour,
     /// Each digit that it sets, with its value.
     values: Vec<(usize, u32)>,
 }
@@ -62,23 +62,23 @@ impl StoredStream {
 
         let digits = self.plan.digits(segment);
         let (mut users, mut parts) = (vec![0usize; radices.len()], Vec::new());
-        for (operation, landing) in digits.landings.iter().enumerate() {
-            landing.digits().for_each(|digit| users[digit] += 1);
-            let shares = Some(landing.digits().count()).filter(|count| *count > 1).unwrap_or(0);
+        for (operation, pending) in digits.operations.iter().enumerate() {
+            pending.digits().for_each(|digit| users[digit] += 1);
+            let shares = Some(pending.digits().count()).filter(|count| *count > 1).unwrap_or(0);
             parts.extend(std::iter::once(None).chain((0..shares).map(Some)).map(|share| (operation, share)));
         }
         let flip = |&(operation, part): &(usize, Option<usize>)| {
-            let landing = &digits.landings[operation];
-            let part = part.and_then(|at| landing.shares().nth(at));
+            let pending = &digits.operations[operation];
+            let part = part.and_then(|at| pending.shares().nth(at));
             let fate = |mask: &[u32]| match &part {
                 Some((digit, share)) => (share.fate(mask[*digit]), share.tear(mask[*digit])),
-                None => (landing.fate(mask), landing.tear(mask)),
+                None => (pending.fate(mask), pending.tear(mask)),
             };
-            let only = landing.shares().next().filter(|_| landing.digits().count() == 1);
+            let only = pending.shares().next().filter(|_| pending.digits().count() == 1);
             let whole = |lands| {
                 let mut changed = mask.clone();
-                landing.set(radices, &mut changed, lands);
-                landing.digits().map(|digit| (digit, changed[digit])).collect()
+                pending.set(radices, &mut changed, lands);
+                pending.digits().map(|digit| (digit, changed[digit])).collect()
             };
             let mut settings: Vec<Vec<_>> = match part.as_ref().or(only.as_ref()) {
                 Some(&(digit, ref share)) => {
@@ -90,14 +90,14 @@ impl StoredStream {
             let choice = |values: Vec<(usize, u32)>| {
                 let mut changed = mask.clone();
                 values.iter().for_each(|(digit, value)| changed[*digit] = *value);
-                let ((fate, tear), standing) = (fate(&changed), Colour::of(leaf(&changed)));
-                FateChoice { fate, tear, standing, values }
+                let ((fate, tear), colour) = (fate(&changed), Colour::of(leaf(&changed)));
+                FateChoice { fate, tear, colour, values }
             };
             Flip {
                 operation,
-                event: landing.event,
+                event: pending.event,
                 part: part.as_ref().map(|(_, share)| share.name()),
-                purpose: self.plan.stream.operation(landing.event).purpose.clone(),
+                purpose: self.plan.stream.operation(pending.event).purpose.clone(),
                 shared: settings[0].iter().any(|(digit, _)| users[*digit] > 1),
                 fate: fate(&mask).0,
                 choices: settings.into_iter().map(choice).collect(),

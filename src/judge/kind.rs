@@ -55,7 +55,7 @@ impl JudgeKind {
                 backend.judge(plan, promises, options)
             }
             (Self::Pool { backend, .. }, Origin::Pool(promises)) => backend.cross_checked(plan, promises, options),
-            (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => Err(misfit()),
+            (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => Err(wrong_judge()),
             (Self::Commands(commands @ Commands { shader: Some(shader), .. }), _) if shader.cross_check => {
                 let first = by_shader(shader, plan, options.adapters)?;
                 let tool = by_commands(commands)?;
@@ -81,7 +81,7 @@ impl JudgeKind {
             (Self::Pool { .. }, Origin::Pool(promises)) => {
                 return Ok(plain(Leaf::Judged(judge_state(&segment, promises, mask)), bit_names()));
             }
-            (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => return Err(misfit()),
+            (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => return Err(wrong_judge()),
             (Self::Commands(commands), _) => commands,
         };
         if let Some(shader) = commands.shader.as_ref().filter(|_| !commands.can_judge()) {
@@ -117,6 +117,6 @@ fn by_shader(shader: &Shader, plan: &Plan, adapters: Adapters) -> Result<ReadyJu
     Ok(ReadyJudge { notes: judge.notes(), judge: Arc::new(judge), versions: Vec::new() })
 }
 
-fn misfit() -> JudgeError {
+fn wrong_judge() -> JudgeError {
     JudgeError::Fatal("the judge does not fit its recording".into())
 }

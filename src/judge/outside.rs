@@ -1,5 +1,7 @@
 //! Stamps the files outside the state on which verdicts rest, and tells when one has changed.
 
+use crate::log::OrLog;
+use parking_lot::{Mutex};
 use crate::model::Digest;
 use crate::search::{Evidence, OutsideFile};
 use sha2::{Digest as _, Sha256};
@@ -9,7 +11,7 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::{},
 };
 
 const MOST_HASHED_BYTES: u64 = 256 << 20;
@@ -39,14 +41,13 @@ fn stamp(path: &Path, listed: bool) -> Digest {
 /// Equal on two machines that have the same file. A huge or unreadable one goes by its inode and times.
 fn contents(path: &Path, found: &fs::Metadata) -> Digest {
     static HASHED: Mutex<BTreeMap<Digest, Digest>> = Mutex::new(BTreeMap::new());
-    let hashed = || HASHED.lock().unwrap_or_else(PoisonError::into_inner);
     let times = [found.mtime(), found.mtime_nsec(), found.ctime(), found.ctime_nsec()];
     let status = Digest::of(&(found.dev(), found.ino(), found.size(), times));
-    if let Some(known) = hashed().get(&status) {
+    if let Some(known) = HASHED.lock().get(&status) {
         return *known;
     }
-    let bytes = (found.size() <= MOST_HASHED_BYTES).then(|| fs::read(path).ok()).flatten();
+    let bytes = (found.size() <= MOST_HASHED_BYTES).then(|| fs::read(path).or_log("hash an outside file")).flatten();
     let digest = bytes.map_or(status, |bytes| Digest(Sha256::digest(bytes).into()));
-    hashed().insert(status, digest);
+    HASHED.lock().insert(status, digest);
     digest
 }

@@ -54,18 +54,18 @@ impl Bound {
 }
 
 /// None if each operation has one digit, so that [`MissingCounts`] counts it once.
-fn shortfall(Digits { radices, landings, .. }: &Digits, missing: &MissingCounts, most: u32) -> Option<Shortfall> {
-    landings.iter().find(|landing| landing.digits().count() > 1)?;
+fn shortfall(Digits { radices, operations, .. }: &Digits, missing: &MissingCounts, most: u32) -> Option<Shortfall> {
+    operations.iter().find(|pending| pending.digits().count() > 1)?;
     let few = |digit| (0..radices[digit]).filter(move |value| missing.at(digit, *value) <= most);
     let mut values: Vec<Vec<_>> =
         (0..radices.len()).map(|digit| few(digit).map(|it| (it, Vec::new())).collect()).collect();
-    for (operation, landing) in landings.iter().enumerate() {
-        for (digit, share) in landing.shares() {
+    for (operation, pending) in operations.iter().enumerate() {
+        for (digit, share) in pending.shares() {
             let lacking = values[digit].iter_mut().filter(|(value, _)| share.fate(*value) != Fate::Persisted);
             lacking.for_each(|(_, operations)| operations.push(operation));
         }
     }
-    let lowest_digits = landings.iter().map(|landing| landing.digits().min().unwrap_or(0)).collect();
+    let lowest_digits = operations.iter().map(|pending| pending.digits().min().unwrap_or(0)).collect();
     Some(Shortfall { most: most as usize, values, lowest_digits })
 }
 
@@ -85,7 +85,7 @@ impl BoundedStates {
     pub fn find(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
         let near = |most: u32| {
             let mask = diagram.least_missing(cube, &self.missing, &wanted)?;
-            let short = || self.digits.landings.iter().filter(|it| it.fate(&mask) != Fate::Persisted).count();
+            let short = || self.digits.operations.iter().filter(|it| it.fate(&mask) != Fate::Persisted).count();
             if self.missing.of(&mask) <= most || short() <= most as usize {
                 return Some(mask);
             }

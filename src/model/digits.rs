@@ -18,7 +18,7 @@ use std::{ops::Range, sync::Arc};
 pub struct Digits {
     pub radices: Radices,
     /// One for each pending operation, in issue order.
-    pub landings: Vec<OperationDigits>,
+    pub operations: Vec<OperationDigits>,
     pub sizes: Vec<SizeDigit>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Cut<'a> {
     }
 
     pub fn digits(&self) -> Digits {
-        let landing = |&event: &usize| {
+        let pending = |&event: &usize| {
             let change = &self.stream.operation(event).change;
             OperationDigits::new(
                 event,
@@ -66,8 +66,8 @@ impl<'a> Cut<'a> {
                 self.durable_pieces(event),
             )
         };
-        let landings = self.pending.iter().map(landing).collect();
-        let mut digits = Digits { radices: Radices::default(), landings, sizes: Vec::new() };
+        let operations = self.pending.iter().map(pending).collect();
+        let mut digits = Digits { radices: Radices::default(), operations, sizes: Vec::new() };
         self.units().into_iter().for_each(|unit| self.add(unit, &mut digits));
         digits
     }
@@ -161,39 +161,39 @@ impl<'a> Cut<'a> {
         }
     }
 
-    fn add(&self, unit: DigitMeaning, Digits { radices, landings, sizes }: &mut Digits) {
+    fn add(&self, unit: DigitMeaning, Digits { radices, operations, sizes }: &mut Digits) {
         let (digit, radix) = (radices.len(), self.radix(&unit));
         radices.0.push(radix);
         let at_least = |value| When::AtLeast { digit, value };
         match unit {
             DigitMeaning::Chain(links) => {
                 for (value, operation) in (1..).zip(links) {
-                    landings[operation].add(at_least(value), FragmentKind::Whole);
+                    operations[operation].add(at_least(value), FragmentKind::Whole);
                 }
             }
             DigitMeaning::Bytes { operation, bytes, middle, .. } => {
-                let landing = &mut landings[operation];
-                landing.add(at_least(1), FragmentKind::Size(landing.bytes.end));
+                let pending = &mut operations[operation];
+                pending.add(at_least(1), FragmentKind::Size(pending.bytes.end));
                 halves(digit, radix, bytes, middle)
-                    .for_each(|(when, bytes)| landing.add(when, FragmentKind::Bytes(bytes)));
+                    .for_each(|(when, bytes)| pending.add(when, FragmentKind::Bytes(bytes)));
             }
             DigitMeaning::Part(operation, part) => {
                 let middle = if let Form::Alone { middle } = part.form { middle } else { None };
                 for (when, bytes) in halves(digit, radix, part.bytes.clone(), middle) {
-                    landings[operation].add(when, what(part, bytes));
+                    operations[operation].add(when, what(part, bytes));
                 }
             }
             DigitMeaning::Times(writes) => {
-                landings[writes[0]].add(at_least(1), FragmentKind::Times);
-                writes.into_iter().for_each(|write| landings[write].dated = at_least(1));
+                operations[writes[0]].add(at_least(1), FragmentKind::Times);
+                writes.into_iter().for_each(|write| operations[write].dated = at_least(1));
             }
-            DigitMeaning::Page(parts) => self.add_page(digit, &parts, landings),
+            DigitMeaning::Page(parts) => self.add_page(digit, &parts, operations),
             DigitMeaning::Size(file, operations) => {
                 let first = self.history.sizes.of(self.pending[operations[0]]);
                 let mut all = Vec::from_iter(first.map(|it| it.durable(self.at).unwrap_or(it.from)));
                 for operation in operations {
                     for size in self.sizes(operation) {
-                        landings[operation].add(at_least(all.len() as u32), FragmentKind::Size(size));
+                        operations[operation].add(at_least(all.len() as u32), FragmentKind::Size(size));
                         all.push(size);
                     }
                 }
@@ -202,7 +202,7 @@ impl<'a> Cut<'a> {
         }
     }
 
-    fn add_page(&self, digit: usize, parts: &[(usize, &WritePart)], landings: &mut [OperationDigits]) {
+    fn add_page(&self, digit: usize, parts: &[(usize, &WritePart)], operations: &mut [OperationDigits]) {
         let Page { sectors, values } = self.page(parts);
         let mut ranks: Vec<Arc<[u32]>> = Vec::new();
         for sector in 0..sectors.len() {
@@ -218,7 +218,7 @@ impl<'a> Cut<'a> {
             for run in runs {
                 let bytes = run[0].bytes.start..run[run.len() - 1].bytes.end;
                 let when = When::Ranked { digit, ranks: ranks_at(bytes.start).clone(), least };
-                landings[*operation].add(when, what(part, bytes));
+                operations[*operation].add(when, what(part, bytes));
             }
         }
     }

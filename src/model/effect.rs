@@ -129,12 +129,12 @@ impl Operation {
     /// What it does when it lands whole.
     pub fn effects(&self) -> Vec<Effect> {
         let mut effects = self.change.effects(&When::Always);
-        effects.extend(self.dating(&When::Always));
+        effects.extend(self.time_effects(&When::Always));
         effects
     }
 
     /// Gives its time to the file whose data it changes, or to the directories whose names it does.
-    pub(super) fn dating(&self, when: &When) -> Vec<Effect> {
+    pub(super) fn time_effects(&self, when: &When) -> Vec<Effect> {
         let Some(time) = self.time else { return Vec::new() };
         let effect = |file| Effect { when: when.clone(), file, action: Action::Set(Attribute::Modified(time)) };
         match &self.change {

@@ -13,7 +13,7 @@ use super::{
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 
-/// How many crash-free images are kept along the stream, so that a scene starts near its segment.
+/// How many crash-free images are kept along the stream, so that a prepared segment starts near its segment.
 const WAYPOINTS: usize = 32;
 
 #[derive(Debug, Default)]

@@ -92,7 +92,7 @@ impl OperationDigits {
             .pieces
             .iter()
             .find(|it| self.resizes && matches!(it.what, FragmentKind::Size(_) | FragmentKind::Whole));
-        effects.extend(operation.dating(size.map_or(&self.dated, |piece| &piece.when)));
+        effects.extend(operation.time_effects(size.map_or(&self.dated, |piece| &piece.when)));
         effects
     }
 
@@ -113,7 +113,7 @@ impl OperationDigits {
     /// Each of its digits, with what that decides of it.
     pub fn shares(&self) -> impl Iterator<Item = (usize, DigitShare<'_>)> {
         let groups = self.pieces.chunk_by(|one, next| one.when.digit() == next.when.digit());
-        groups.filter_map(|pieces| Some((pieces[0].when.digit()?, DigitShare { landing: self, pieces })))
+        groups.filter_map(|pieces| Some((pieces[0].when.digit()?, DigitShare { pending: self, pieces })))
     }
 
     pub fn fate(&self, mask: &[u32]) -> Fate {
@@ -216,7 +216,7 @@ impl OperationDigits {
 
 /// What one digit decides of an operation.
 pub struct DigitShare<'a> {
-    landing: &'a OperationDigits,
+    pending: &'a OperationDigits,
     pieces: &'a [Fragment],
 }
 
@@ -230,20 +230,20 @@ impl DigitShare<'_> {
     }
 
     pub fn tear(&self, value: u32) -> Option<String> {
-        self.landing.describe(self.pieces, &|when| when.holds_at(value))
+        self.pending.describe(self.pieces, &|when| when.holds_at(value))
     }
 
     /// Such as `page 2`, `sector 0` or `size`.
     pub fn name(&self) -> String {
-        let (landing, last) = (self.landing, &self.pieces[self.pieces.len() - 1]);
-        let sector = |byte: u64| byte / u64::from(landing.model.sector_bytes);
-        match (&last.what, landing.model.tear) {
+        let (pending, last) = (self.pending, &self.pieces[self.pieces.len() - 1]);
+        let sector = |byte: u64| byte / u64::from(pending.model.sector_bytes);
+        match (&last.what, pending.model.tear) {
             (FragmentKind::Zeros(_), _) => "zeros".into(),
             (FragmentKind::Times, _) => "time".into(),
             (FragmentKind::Bytes(bytes), Tear::Sectors) => {
-                format!("sector {}", sector(bytes.start) - sector(landing.bytes.start))
+                format!("sector {}", sector(bytes.start) - sector(pending.bytes.start))
             }
-            _ => landing.page_of(last).map_or("size".into(), |page| format!("page {}", page + 1)),
+            _ => pending.page_of(last).map_or("size".into(), |page| format!("page {}", page + 1)),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Cuts a stream into segments, and numbers their states.
 
+use parking_lot::{Mutex};
 use super::{
     Count,
     barriers::Coverage,
@@ -11,7 +12,7 @@ use super::{
     limits::TooLarge,
     stream::{Barrier, Event, Scope, Stream},
 };
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, };
 
 /// The operations pending just before a cut. A cut that leaves no state of its own has no segment.
 #[derive(Clone, Debug)]
@@ -115,7 +116,7 @@ impl Plan {
     }
 
     pub fn digits(&self, segment: &Segment) -> Arc<Digits> {
-        let last = || self.digits.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = || self.digits.lock();
         if let Some((_, digits)) = last().as_ref().filter(|(index, _)| *index == segment.index) {
             return digits.clone();
         }

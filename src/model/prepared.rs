@@ -33,7 +33,7 @@ impl PreparedSegment {
         let from = segment.pending.first().copied().unwrap_or(segment.cut);
         let mut start = plan.crash_free(from);
         let (mut effects, mut unsettled) = (Vec::new(), FxHashSet::default());
-        let mut waiting = digits.landings.iter().peekable();
+        let mut waiting = digits.operations.iter().peekable();
         let growth = &plan.history.growth[..plan.history.growth.partition_point(|it| it.barrier < segment.cut)];
         let mut growth: Vec<_> = growth.iter().rev().take_while(|it| it.barrier > from).collect();
         for at in from..segment.cut {
@@ -41,8 +41,8 @@ impl PreparedSegment {
             let grow = |it: &Growth| Effect { when: When::Always, file: it.file, action: Action::Grow(it.size) };
             let mut own: Vec<_> = grown.map(grow).collect();
             if let Event::Operation(operation) = &plan.stream.events[at] {
-                let landing = waiting.next_if(|landing| landing.event == at);
-                own.extend(landing.map_or_else(|| operation.effects(), |landing| landing.effects(operation)));
+                let pending = waiting.next_if(|pending| pending.event == at);
+                own.extend(pending.map_or_else(|| operation.effects(), |pending| pending.effects(operation)));
             }
             for effect in own {
                 if effect.when.digit().is_some() || unsettled.contains(&effect.file) {

@@ -17,11 +17,11 @@ use super::{
 pub struct MissingCounts(pub Vec<Vec<u32>>);
 
 impl MissingCounts {
-    pub fn new(Digits { radices, landings, .. }: &Digits) -> Self {
+    pub fn new(Digits { radices, operations, .. }: &Digits) -> Self {
         let mut counts: Vec<_> = radices.iter().map(|radix| vec![0; *radix as usize]).collect();
         // How many operations are persisted from each value on. A size or a chain may have thousands.
         let mut thresholds = counts.clone();
-        for (digit, share) in landings.iter().flat_map(OperationDigits::shares) {
+        for (digit, share) in operations.iter().flat_map(OperationDigits::shares) {
             let least = |when: &When| if let When::AtLeast { value, .. } = when { Some(*value) } else { None };
             match share.conditions().try_fold(0, |most, when| Some(most.max(least(when)?))) {
                 Some(value) => thresholds[digit][value as usize] += 1,
@@ -52,10 +52,10 @@ impl MissingCounts {
 impl Plan {
     /// Masks whose image the program itself passed through.
     pub fn crash_free_masks(&self, segment: &Segment) -> Vec<Mask> {
-        let Digits { radices, landings, .. } = &*self.digits(segment);
+        let Digits { radices, operations, .. } = &*self.digits(segment);
         let since = &self.stream.events[segment.pending.first().copied().unwrap_or(segment.cut)..segment.cut];
-        let all_pending = since.iter().filter(|event| matches!(event, Event::Operation(_))).count() == landings.len()
-            && !landings.iter().any(OperationDigits::is_partly_durable);
+        let all_pending = since.iter().filter(|event| matches!(event, Event::Operation(_))).count() == operations.len()
+            && !operations.iter().any(OperationDigits::is_partly_durable);
         std::iter::once(radices.all_persisted()).chain(all_pending.then(|| vec![0; radices.len()])).collect()
     }
 
@@ -63,7 +63,7 @@ impl Plan {
     /// names and attributes landed. None where the models do not differ.
     pub fn ordered_cubes(&self, segment: &Segment) -> Option<impl Iterator<Item = Cube>> {
         let digits = self.digits(segment);
-        let links = digits.landings.iter().filter(|it| self.stream.operation(it.event).change.is_journaled());
+        let links = digits.operations.iter().filter(|it| self.stream.operation(it.event).change.is_journaled());
         let links: Vec<_> = links.cloned().collect();
         let first = links.first().filter(|_| self.model.names == NameModel::Posix)?.event;
         let commits = self.stream.events[first..segment.cut].iter().filter_map(|event| match event {
@@ -71,7 +71,7 @@ impl Plan {
             _ => None,
         });
         let committed = commits.max().unwrap_or(0);
-        let counts = links.partition_point(|landing| landing.event < committed)..=links.len();
+        let counts = links.partition_point(|pending| pending.event < committed)..=links.len();
         Some(counts.map(move |landed| {
             let fates =
                 links.iter().enumerate().flat_map(|(at, it)| it.conditions().map(move |when| (when, at < landed)));

@@ -56,6 +56,7 @@ pub async fn judge(shared: &PipelineContext, job: StreamJob) -> Result<(), Pipel
     });
     let within = job.plan.segments.iter().filter(|segment| job.limits.bound.has(segment)).map(|it| it.index);
     let unjudged: Vec<_> = within.filter(|at| status.tallies[*at].totals.unjudged() != Count::ZERO).collect();
+    tracing::info!(judge = ?job.judge.profile().adapter, open_segments = unjudged.len(), "judging");
     let mut coordinator = Coordinator {
         shared,
         status,

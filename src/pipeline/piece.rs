@@ -97,29 +97,29 @@ impl Piece {
                 None => found.verdicts.next(&cursor, |leaf| *leaf == Leaf::Open).map(|mask| (mask, None)),
             };
             let Some((mask, part)) = next else { break };
-            let ruling = judge.judge(&radices.block_around(mask.clone(), limit), stop);
-            let ruling = ruling.and_then(|ruling| match ruling.verdicts.get(&mask) {
+            let judged = judge.judge(&radices.block_around(mask.clone(), limit), stop);
+            let judged = judged.and_then(|judged| match judged.verdicts.get(&mask) {
                 Leaf::Open => Err(JudgeError::Unjudged("the judge gave no verdict".into())),
                 // A command's state is unjudged through this machine's own trouble, which another may not have.
                 leaf @ Leaf::Unjudged(reason) if part.is_some() && !is_flaky(leaf) => {
                     Err(JudgeError::Unjudged(reason.clone()))
                 }
-                _ => Ok(ruling),
+                _ => Ok(judged),
             });
-            let ruling = match ruling {
+            let judged = match judged {
                 Err(JudgeError::Unjudged(_)) if !is_first => break,
-                ruling => ruling.map_err(|error| PieceError::of(error, PieceError::Piece))?,
+                judged => judged.map_err(|error| PieceError::of(error, PieceError::Piece))?,
             };
-            found.verdicts.fill(&ruling.verdicts);
-            found.evidence.add(&ruling.evidence);
-            found.executions += ruling.executions;
-            keep_output(&mut found.outputs, ruling.output.map(|it| (Cube::of(&ruling.observations), it)));
+            found.verdicts.fill(&judged.verdicts);
+            found.evidence.add(&judged.evidence);
+            found.executions += judged.executions;
+            keep_output(&mut found.outputs, judged.output.map(|it| (Cube::of(&judged.observations), it)));
             if let (Some(frontier), Some(part)) = (&mut frontier, part) {
                 found.classes += 1;
-                frontier.split(part, &ruling.observations);
+                frontier.split(part, &judged.observations);
             }
             if std::mem::take(&mut is_first) {
-                (found.observations, found.causes) = (ruling.observations, ruling.causes);
+                (found.observations, found.causes) = (judged.observations, judged.causes);
             }
             cursor = mask;
         }

@@ -11,7 +11,7 @@ pub struct CrossCheck {
 }
 
 struct CrossCheckedSegment {
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     first: Box<dyn SegmentJudge>,
     second: Box<dyn SegmentJudge>,
     /// The second judge's verdicts on the whole segment.
@@ -42,26 +42,26 @@ impl Judge for CrossCheck {
         Digest::of(&(self.first.context(segment), self.second.context(segment)))
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        let (first, second) = (self.first.clone().open(scene.clone())?, self.second.clone().open(scene.clone())?);
-        Ok(Box::new(CrossCheckedSegment { scene, first, second, opinion: OnceLock::new(), judge: self }))
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        let (first, second) = (self.first.clone().open(prepared.clone())?, self.second.clone().open(prepared.clone())?);
+        Ok(Box::new(CrossCheckedSegment { prepared, first, second, opinion: OnceLock::new(), judge: self }))
     }
 }
 
 impl SegmentJudge for CrossCheckedSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let opinion = self.opinion.get_or_init(|| Ok(self.second.judge(block, stop)?.verdicts));
-        let (opinion, mut ruling) = (opinion.as_ref().map_err(Clone::clone)?, self.first.judge(block, stop)?);
+        let (opinion, mut judged) = (opinion.as_ref().map_err(Clone::clone)?, self.first.judge(block, stop)?);
         let judged =
             |diagram: &Diagram| diagram.mapped(|leaf| leaf.verdict().map_or(Leaf::Open, |it| Leaf::Judged(*it)));
-        if let Some(mask) = judged(&ruling.verdicts).first_difference(&judged(opinion)) {
-            let state = decimal::grouped(&(self.scene.radices.offset(&mask) + &self.scene.segment().first));
-            let [first, second] = [&ruling.verdicts, opinion].map(|diagram| self.judge.describe(diagram.get(&mask)));
+        if let Some(mask) = judged(&judged.verdicts).first_difference(&judged(opinion)) {
+            let state = decimal::grouped(&(self.prepared.radices.offset(&mask) + &self.prepared.segment().first));
+            let [first, second] = [&judged.verdicts, opinion].map(|diagram| self.judge.describe(diagram.get(&mask)));
             let problem =
                 format!("the cross-check fails at state {state}: enumeration gives {first}, and classes {second}");
             return Err(JudgeError::Fatal(problem));
         }
-        keep_cross_checked(&mut ruling.verdicts, opinion);
-        Ok(ruling)
+        keep_cross_checked(&mut judged.verdicts, opinion);
+        Ok(judged)
     }
 }

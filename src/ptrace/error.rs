@@ -11,7 +11,7 @@ pub enum TraceError {
     #[error("the scratch space is full")]
     ScratchFull,
     #[error("the process that keeps the scratch space was killed")]
-    KeeperKilled,
+    InitKilled,
     #[error(transparent)]
     Refused(Refusal),
     #[error(

@@ -2,6 +2,7 @@
 //!
 //! They may make new names, which are theirs until the job ends and are then removed. Any other change is refused.
 
+use parking_lot::{Mutex};
 use super::{
     calls::{self, FileCall, PathAt, ends},
     handler::Call,
@@ -15,7 +16,7 @@ use std::{
     fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{OnceLock, },
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,25 +45,21 @@ const FLAG_REQUESTS: [libc::Ioctl; 3] = [libc::FS_IOC_SETFLAGS, libc::FS_IOC_SET
 pub struct WriteGuard {
     /// All below these may be changed.
     open: Vec<PathBuf>,
-    leeway: NewNames,
+    new_names: NewNames,
     own: Mutex<BTreeSet<PathBuf>>,
     /// The first refusal, other than of a change to a cache.
     pub refused: OnceLock<Refusal>,
 }
 
 impl WriteGuard {
-    pub fn new(mut open: Vec<PathBuf>, leeway: NewNames) -> Self {
+    pub fn new(mut open: Vec<PathBuf>, new_names: NewNames) -> Self {
         open.push("/proc".into());
-        Self { open, leeway, own: Mutex::default(), refused: OnceLock::new() }
-    }
-
-    fn own(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
-        self.own.lock().unwrap_or_else(PoisonError::into_inner)
+        Self { open, new_names, own: Mutex::default(), refused: OnceLock::new() }
     }
 
     /// Whether any of the job's new names is still there.
     pub fn has_leftovers(&self) -> bool {
-        self.own().iter().any(|path| path.symlink_metadata().is_ok())
+        self.own.lock().iter().any(|path| path.symlink_metadata().is_ok())
     }
 
     /// A call whose paths lead nowhere fails by itself.
@@ -84,7 +81,7 @@ impl WriteGuard {
             let socket = task.resolve(libc::AT_FDCWD, Some(path).filter(|it| !it.is_empty())?, true, &mut |_, _, _| {});
             return match call.number {
                 libc::SYS_bind => self.may_make(socket.ok()?),
-                _ => self.may_change(&socket.ok()?.found.filter(|_| self.leeway == NewNames::Rehearsal)?),
+                _ => self.may_change(&socket.ok()?.found.filter(|_| self.new_names == NewNames::Rehearsal)?),
             };
         }
         if call.number == libc::SYS_ioctl && FLAG_REQUESTS.contains(&(call.arguments[1] as u32).into()) {
@@ -100,7 +97,7 @@ impl WriteGuard {
                 match resolved.found.as_ref().map(|node| (node, node.kind())) {
                     None if has(libc::O_CREAT) => self.may_make(resolved),
                     Some((node, libc::S_IFREG | libc::S_IFBLK)) if writes && !is_new => self.may_change(node),
-                    Some((node, libc::S_IFIFO)) if self.leeway == NewNames::Rehearsal => self.may_change(node),
+                    Some((node, libc::S_IFIFO)) if self.new_names == NewNames::Rehearsal => self.may_change(node),
                     _ => None,
                 }
             }
@@ -120,7 +117,7 @@ impl WriteGuard {
                     None => self.may_make(to),
                 };
                 let is_allowed = self.may_change(&from)? && may_arrive()?;
-                let moved = ends(task, call).filter(|[_, new]| is_allowed && self.own().contains(new));
+                let moved = ends(task, call).filter(|[_, new]| is_allowed && self.own.lock().contains(new));
                 if let Some([old, new]) = moved.filter(|_| from.kind() == libc::S_IFDIR) {
                     self.follow(&old, &new);
                 }
@@ -131,7 +128,7 @@ impl WriteGuard {
     }
 
     fn is_open(&self, path: &Path) -> bool {
-        self.open.iter().any(|open| path.starts_with(open)) || self.own().contains(path)
+        self.open.iter().any(|open| path.starts_with(open)) || self.own.lock().contains(path)
     }
 
     fn may_change(&self, node: &OpenedPath) -> Option<bool> {
@@ -149,8 +146,8 @@ impl WriteGuard {
         if self.is_open(&path) {
             return Some(true);
         }
-        let has_leeway = self.leeway == NewNames::Alone || self.leeway == NewNames::Rehearsal && is_temporary(&path);
-        Some(if has_leeway && !is_cache(&path) { self.own().insert(path) } else { self.refuse(&path) })
+        let may_add = self.new_names == NewNames::Alone || self.new_names == NewNames::Rehearsal && is_temporary(&path);
+        Some(if may_add && !is_cache(&path) { self.own.lock().insert(path) } else { self.refuse(&path) })
     }
 
     /// What is the job's in a folder stays so when that moves to a name of the job's.
@@ -160,13 +157,13 @@ impl WriteGuard {
             if name.file_type().is_ok_and(|kind| kind.is_dir()) {
                 self.follow(&name.path(), &new);
             }
-            self.own().insert(new);
+            self.own.lock().insert(new);
         }
     }
 
     /// Programs do without their caches. A set-up may be there to fill one.
     fn refuse(&self, path: &Path) -> bool {
-        if !(if self.leeway == NewNames::Rehearsal { is_bytecode(path) } else { is_cache(path) }) {
+        if !(if self.new_names == NewNames::Rehearsal { is_bytecode(path) } else { is_cache(path) }) {
             self.refused.get_or_init(|| Refusal::Change(path.into()));
         }
         false
@@ -175,7 +172,7 @@ impl WriteGuard {
 
 impl Drop for WriteGuard {
     fn drop(&mut self) {
-        for path in self.own().iter().rev() {
+        for path in self.own.lock().iter().rev() {
             // Most are gone already, and a folder stays if someone else has put a file in it.
             let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }

@@ -1,5 +1,6 @@
 //! The tracer's thread: waits for a task to stop, tells the handler, and lets the task go on.
 
+use parking_lot::{Mutex, MutexGuard};
 use super::{
     filter::{NATIVE_ARCHITECTURE, X32_BIT},
     guard::WriteGuard,
@@ -19,7 +20,7 @@ use nix::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, },
 };
 
 /// The highest error that a call returns, negated.
@@ -38,7 +39,7 @@ pub struct TaskSet {
 
 impl LiveTasks {
     pub fn lock(&self) -> MutexGuard<'_, TaskSet> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn kill_all(&self) {
@@ -80,7 +81,7 @@ enum Awaited<Pending> {
 pub(super) struct Stops<H: Handler> {
     handler: H,
     guard: Option<Arc<WriteGuard>>,
-    roster: LiveTasks,
+    live: LiveTasks,
     awaited: FxHashMap<Task, Awaited<H::Pending>>,
     /// The task whose call runs alone, and those that stopped at a call meanwhile.
     alone: Option<Task>,
@@ -91,7 +92,7 @@ impl<H: Handler> TaskDriver for Stops<H> {
     type Outcome = H;
 
     fn seize(&mut self, task: Task) -> nix::Result<()> {
-        self.roster.seize(task, Options::PTRACE_O_TRACEEXIT)
+        self.live.seize(task, Options::PTRACE_O_TRACEEXIT)
     }
 
     fn follow(&mut self, first: Option<Task>) -> nix::Result<Option<Exit>> {
@@ -105,12 +106,12 @@ impl<H: Handler> TaskDriver for Stops<H> {
             // A held task reports again only if it was killed.
             self.held.retain(|held| *held != task);
             if libc::WIFSTOPPED(status) {
-                self.roster.add(task);
+                self.live.add(task);
                 unless_killed(self.stopped(task, libc::WSTOPSIG(status), status >> 16))?;
                 continue;
             }
             let exit = exit_of(status);
-            self.roster.lock().tasks.remove(&task);
+            self.live.lock().tasks.remove(&task);
             self.abandon(task);
             self.handler.ended(task, exit, first == Some(task));
             if first == Some(task) {
@@ -125,8 +126,8 @@ impl<H: Handler> TaskDriver for Stops<H> {
 }
 
 impl<H: Handler> Stops<H> {
-    pub fn new(handler: H, guard: Option<Arc<WriteGuard>>, roster: LiveTasks) -> Self {
-        Self { handler, guard, roster, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
+    pub fn new(handler: H, guard: Option<Arc<WriteGuard>>, live: LiveTasks) -> Self {
+        Self { handler, guard, live, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
     }
 
     fn stopped(&mut self, task: Task, signal: c_int, event: c_int) -> nix::Result<()> {
@@ -151,7 +152,7 @@ impl<H: Handler> Stops<H> {
             libc::PTRACE_EVENT_EXEC => {
                 let former = other()?;
                 if former != task {
-                    self.roster.lock().tasks.remove(&former);
+                    self.live.lock().tasks.remove(&former);
                     self.abandon(task);
                     self.alone.take_if(|alone| *alone == former);
                     if let Some(call) = self.awaited.remove(&former) {

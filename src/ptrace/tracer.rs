@@ -4,6 +4,7 @@
 //! the clock, and ends a wait by killing what is waited for. Tasks are served only while the owner has
 //! asked for something: between two programs, what the first left running pauses at its next stop.
 
+use crate::log::OrLog;
 use super::{
     error::{TraceError, cannot},
     filter::{Calls, Filter},
@@ -46,7 +47,7 @@ enum TracerRequest {
 /// Dropping it kills every task.
 pub struct Tracer<H> {
     filter: Filter,
-    roster: LiveTasks,
+    live: LiveTasks,
     thread: Option<(Sender<TracerRequest>, JoinHandle<H>)>,
     answers: Receiver<io::Result<Option<Exit>>>,
     /// It has a byte for each answer.
@@ -56,7 +57,7 @@ pub struct Tracer<H> {
 impl<H: Handler> Tracer<H> {
     /// Its tasks run freely between the calls that the handler asks for.
     pub fn new(handler: H, guard: Option<Arc<WriteGuard>>) -> Result<Self, TraceError> {
-        Self::driven(Filter::sparing(H::calls()), |roster| Stops::new(handler, guard, roster))
+        Self::driven(Filter::sparing(H::calls()), |live| Stops::new(handler, guard, live))
     }
 }
 
@@ -67,8 +68,8 @@ impl<H: Send + 'static> Tracer<H> {
     ) -> Result<Self, TraceError> {
         let (bell, mut ring) = io::pipe().map_err(cannot("make a pipe"))?;
         let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
-        let roster = LiveTasks::default();
-        let shared = roster.clone();
+        let live = LiveTasks::default();
+        let shared = live.clone();
         let serve = move || {
             let mut driver = make(shared);
             for request in asked {
@@ -81,11 +82,11 @@ impl<H: Send + 'static> Tracer<H> {
                 let _ = ring.write_all(&[0]);
             }
             // All were killed. If this fails, the kernel lets go of them as the thread ends.
-            let _ = driver.follow(None);
+            driver.follow(None).or_log("wait for killed tasks");
             driver.finish()
         };
         let thread = thread::Builder::new().name("tracer".into()).spawn(serve).map_err(cannot("start a thread"))?;
-        Ok(Self { filter, roster, thread: Some((requests, thread)), answers, bell })
+        Ok(Self { filter, live, thread: Some((requests, thread)), answers, bell })
     }
 
     /// Starts a program, traced from its `execve` on. [`Self::answer`] then gives its exit.
@@ -125,7 +126,7 @@ impl<H: Send + 'static> Tracer<H> {
 
     /// Kills a program that was started, and its process group.
     pub fn end(&self, first: Task) {
-        let living = self.roster.lock();
+        let living = self.live.lock();
         if living.tasks.contains(&first) {
             spawn::end(first.0);
         }
@@ -133,7 +134,7 @@ impl<H: Send + 'static> Tracer<H> {
 
     /// The threads that have not ended.
     pub fn survivors(&self) -> Vec<Task> {
-        self.roster.lock().tasks.iter().copied().collect()
+        self.live.lock().tasks.iter().copied().collect()
     }
 
     /// Kills every task, and gives the handler back once it has heard of their ends.
@@ -150,7 +151,7 @@ impl<H: Send + 'static> Tracer<H> {
 impl<H> Tracer<H> {
     fn join(&mut self) -> Option<H> {
         let (requests, thread) = self.thread.take()?;
-        self.roster.kill_all();
+        self.live.kill_all();
         drop(requests);
         thread.join().ok()
     }

@@ -1,5 +1,6 @@
 //! Puts each distinct stream of a race through the pipeline, once.
 
+use parking_lot::{Mutex};
 use super::{divergence::files_digest, search::ScheduleOutcome};
 use crate::model::{Conclusion, Digest, Event};
 use crate::pipeline::{Limits, Pipeline};
@@ -12,7 +13,7 @@ use anyhow::{Result, ensure};
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, },
     time::Instant,
 };
 
@@ -40,30 +41,30 @@ impl<'a> CrashTests<'a> {
     /// Starts the budget anew, and returns its end.
     pub fn start_budget(&self) -> Option<Instant> {
         let deadline = self.request.limits.budget.and_then(|budget| Instant::now().checked_add(budget));
-        self.seen().deadline = deadline;
+        self.seen.lock().deadline = deadline;
         deadline
     }
 
     pub fn store(&self) -> Result<Arc<Store>> {
-        self.open(&mut self.seen())
+        self.open(&mut self.seen.lock())
     }
 
     /// How many distinct streams there were, and how many of them are unjudged.
     pub fn counts(&self) -> (usize, usize) {
-        let streams = &self.seen().streams;
+        let streams = &self.seen.lock().streams;
         (streams.len(), streams.values().filter(|outcome| matches!(outcome, ScheduleOutcome::Unjudged(_))).count())
     }
 
     /// For the first schedule, where a judge that cannot work is the user's mistake.
     pub fn first(&self, recording: &Recording) -> Result<()> {
-        let (mut seen, digest) = (self.seen(), files_digest(&recording.stream));
+        let (mut seen, digest) = (self.seen.lock(), files_digest(&recording.stream));
         let outcome = self.until_red(&mut seen, recording)?;
         seen.streams.insert(digest, outcome);
         Ok(())
     }
 
     pub fn test(&self, recording: &Recording) -> ScheduleOutcome {
-        let (digest, mut seen) = (files_digest(&recording.stream), self.seen());
+        let (digest, mut seen) = (files_digest(&recording.stream), self.seen.lock());
         if let Some(outcome) = seen.streams.get(&digest) {
             return outcome.clone();
         }
@@ -77,11 +78,7 @@ impl<'a> CrashTests<'a> {
 
     /// Judges a stream as `tearline run` would, and leaves it as the latest under the race's name.
     pub fn whole(&self, recording: &Recording) -> Result<Arc<Status>> {
-        self.judge(&mut self.seen(), recording, self.request.limits)
-    }
-
-    fn seen(&self) -> MutexGuard<'_, SeenStreams> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.judge(&mut self.seen.lock(), recording, self.request.limits)
     }
 
     /// The race is entered before any stream of it, so that no stop leaves a green stream to speak for the race.

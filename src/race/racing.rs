@@ -85,7 +85,7 @@ impl RaceRequest {
     }
 }
 
-/// The options are checked before the attempt is noted, so that a slip in them leaves nothing.
+/// The options are checked before the attempt is noted, so that a mistake in them leaves nothing.
 pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) -> Result<RaceReport> {
     let request = Request { name: Some(asked.name()), ..asked.request.clone() };
     let (Source::Program(program), Some(commands)) = (&request.source, request.judge.commands()) else {
@@ -101,8 +101,8 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     if judged {
         commands.validate()?;
     }
-    let begun = asked.request.begin(request.name(), true, path)?;
-    begun.during(|begun| search(asked, &request, judged, begun, progress, stop))
+    let open_attempt = asked.request.begin(request.name(), true, path)?;
+    open_attempt.during(|open_attempt| search(asked, &request, judged, open_attempt, progress, stop))
 }
 
 /// `request` has the race's name.
@@ -110,11 +110,11 @@ fn search(
     asked: &RaceRequest,
     request: &Request,
     judged: bool,
-    begun: &mut OpenAttempt,
+    open_attempt: &mut OpenAttempt,
     progress: &Progress,
     stop: &Stop,
 ) -> Result<RaceReport> {
-    let (started, name, path) = (Instant::now(), request.name(), &begun.store.clone());
+    let (started, name, path) = (Instant::now(), request.name(), &open_attempt.store.clone());
     let Source::Program(program) = &request.source else { bail!("only a program can be raced") };
     let (stage, tests) =
         (PreparedProgram::prepare(program, &|| stop.requested())?, CrashTests::new(request, path, stop));
@@ -137,7 +137,7 @@ fn search(
         program.ensure_marked(&first.recording)?;
         tests.first(&first.recording)?;
     }
-    let (attempt, outcome) = (begun.noted()?, race.outcome(&first));
+    let (attempt, outcome) = (open_attempt.noted()?, race.outcome(&first));
     let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
     attempt.ensure_stands(&store)?;
     let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
@@ -257,10 +257,10 @@ fn step_limit(run: &Run) -> u64 {
 fn conclude(race: &Race, census: &OutcomeCounts, report: &mut RaceReport) -> Result<Vec<KeptRun>> {
     let shrunk = race.failing(census);
     shrunk.iter().for_each(|shrunk| report.set_failure(shrunk));
-    let failing = shrunk.map(|shrunk| shrunk.trial);
-    let (trials, mut witnesses) = ([race.passing(census, failing.as_ref()), failing], Vec::new());
-    for trial in trials.into_iter().flatten() {
-        match witness(race, trial, &report.name) {
+    let failing = shrunk.map(|shrunk| shrunk.tried);
+    let (tries, mut witnesses) = ([race.passing(census, failing.as_ref()), failing], Vec::new());
+    for tried in tries.into_iter().flatten() {
+        match witness(race, tried, &report.name) {
             Err(_) if race.stop.requested() => {
                 report.verdict = report.verdict.max(Conclusion::Incomplete);
                 return Ok(Vec::new());
@@ -273,8 +273,8 @@ fn conclude(race: &Race, census: &OutcomeCounts, report: &mut RaceReport) -> Res
     match &witnesses[..] {
         [first, _] if first.entry.failed => drop(witnesses.remove(0)),
         [KeptRun { entry, played, outcome, .. }] if entry.failed && report.failure.is_none() => {
-            let trial = TriedSchedule { preemptions: played.run.preemptions.clone(), outcome: outcome.clone() };
-            report.overturn_pass(&Shrunk { trial, is_least: true });
+            let tried = TriedSchedule { preemptions: played.run.preemptions.clone(), outcome: outcome.clone() };
+            report.overturn_pass(&Shrunk { tried, is_least: true });
         }
         _ => {}
     }

@@ -131,15 +131,15 @@ impl RaceReport {
         self.notes.extend(bound.is_set().then(|| format!("Of each stream, only {bound} were judged.")));
     }
 
-    pub(super) fn set_failure(&mut self, Shrunk { trial, is_least }: &Shrunk) {
-        (self.failure, self.schedule) = (Some(trial.outcome.to_string()), Some(write_schedule(&trial.preemptions)));
-        self.preemptions = trial.preemptions.clone();
+    pub(super) fn set_failure(&mut self, Shrunk { tried, is_least }: &Shrunk) {
+        (self.failure, self.schedule) = (Some(tried.outcome.to_string()), Some(write_schedule(&tried.preemptions)));
+        self.preemptions = tried.preemptions.clone();
         self.notes.extend((!is_least).then(|| "Shrinking stopped early, so fewer preemptions may do.".into()));
     }
 
     /// Counts a schedule that passed, and then failed when it was played again, as a failure.
     pub(super) fn overturn_pass(&mut self, shrunk: &Shrunk) {
-        let ending = shrunk.trial.outcome.to_string();
+        let ending = shrunk.tried.outcome.to_string();
         // A fork of a red run has its passes as incomplete.
         let passed = self.endings.iter_mut().min_by_key(|it| it.verdict);
         passed.into_iter().for_each(|it| it.schedules -= 1);

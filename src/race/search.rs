@@ -1,5 +1,7 @@
 //! Plays many schedules, counts their outcomes, and shrinks a failure.
 
+use crate::log::OrLog;
+use parking_lot::{Mutex};
 use super::{divergence::is_stop, lanes, shrink::fewest};
 use crate::record::program::{PreparedProgram, ProgramError, RecordedRun};
 use crate::scheduler::{Ending, Preemption, PreemptionKind, RunOptions, Schedule};
@@ -8,7 +10,6 @@ use rustc_hash::FxHashSet;
 use std::{
     fmt,
     sync::{
-        Mutex, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
     time::Instant,
@@ -72,7 +73,7 @@ pub struct OutcomeCounts {
 }
 
 pub struct Shrunk {
-    pub trial: TriedSchedule,
+    pub tried: TriedSchedule,
     /// Without any one of its preemptions it has another outcome.
     pub is_least: bool,
 }
@@ -120,7 +121,7 @@ impl OutcomeCounts {
         self.endings.sort_by_cached_key(|(outcome, count)| (u64::MAX - count, outcome.to_string()));
         let Some(RecordedRun { run, .. }) = played else { return };
         self.traces.insert(run.trace.0);
-        let rank = |(number, trial): &(u64, TriedSchedule)| (trial.preemptions.len(), *number);
+        let rank = |(number, tried): &(u64, TriedSchedule)| (tried.preemptions.len(), *number);
         let new = (number, TriedSchedule { preemptions: run.preemptions, outcome });
         if new.1.outcome.is_failure() {
             self.failing.push(new);
@@ -163,7 +164,7 @@ impl Race<'_> {
         until: (Option<Instant>, bool),
     ) -> OutcomeCounts {
         let ((deadline, fail_fast), census) = (until, Mutex::new(census));
-        let lock = || census.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || census.lock();
         lanes::first(schedules.saturating_sub(1), self.jobs, |at| {
             let enough = lock().count(|outcome| outcome.is_slow() || fail_fast && outcome.is_failure()) > 0;
             if enough || self.stop.requested() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -198,23 +199,23 @@ impl Race<'_> {
     /// The failure with the fewest preemptions that shrinking reaches.
     pub fn failing(&self, census: &OutcomeCounts) -> Option<Shrunk> {
         let mut best: Option<Shrunk> = None;
-        for (_, trial) in &census.failing {
-            let length = |shrunk: &Shrunk| shrunk.trial.preemptions.len();
-            if best.as_ref().is_some_and(|best| length(best) <= self.kept.len() + 1 || trial.outcome.is_slow()) {
+        for (_, tried) in &census.failing {
+            let length = |shrunk: &Shrunk| shrunk.tried.preemptions.len();
+            if best.as_ref().is_some_and(|best| length(best) <= self.kept.len() + 1 || tried.outcome.is_slow()) {
                 break;
             }
-            best = best.into_iter().chain([self.shrink(trial)]).min_by_key(length);
+            best = best.into_iter().chain([self.shrink(tried)]).min_by_key(length);
         }
         best
     }
 
     /// A passing schedule, as like the failing one as can be found.
     pub fn passing(&self, census: &OutcomeCounts, failing: Option<&TriedSchedule>) -> Option<TriedSchedule> {
-        let varied = failing.filter(|trial| trial.preemptions.len() > self.kept.len() + 1);
+        let varied = failing.filter(|tried| tried.preemptions.len() > self.kept.len() + 1);
         let nearest =
-            varied.and_then(|trial| self.attempt(trial.preemptions.split_last()?.1.into(), &ScheduleOutcome::Passed));
+            varied.and_then(|tried| self.attempt(tried.preemptions.split_last()?.1.into(), &ScheduleOutcome::Passed));
         let nearest = nearest.map(|preemptions| TriedSchedule { preemptions, outcome: ScheduleOutcome::Passed });
-        nearest.or_else(|| census.passing.as_ref().map(|(_, trial)| self.shrink(trial).trial))
+        nearest.or_else(|| census.passing.as_ref().map(|(_, tried)| self.shrink(tried).tried))
     }
 
     fn shrink(&self, TriedSchedule { preemptions, outcome }: &TriedSchedule) -> Shrunk {
@@ -223,8 +224,8 @@ impl Race<'_> {
             Some(self.attempt([kept, &part].concat(), outcome)?.strip_prefix(kept)?.into())
         });
         let varied = self.single(kept, &varied, outcome).unwrap_or(varied);
-        let trial = TriedSchedule { preemptions: [kept, &varied].concat(), outcome: outcome.clone() };
-        Shrunk { trial, is_least: is_least && !self.stop.requested() }
+        let tried = TriedSchedule { preemptions: [kept, &varied].concat(), outcome: outcome.clone() };
+        Shrunk { tried, is_least: is_least && !self.stop.requested() }
     }
 
     /// Several preemptions that are all needed may only serve to hold one thread back, which one can do alone.
@@ -245,7 +246,7 @@ impl Race<'_> {
             return None;
         }
         self.progress.shrinks.fetch_add(1, Ordering::Relaxed);
-        let played = self.play(&Schedule::of(preemptions)).ok()?;
+        let played = self.play(&Schedule::of(preemptions)).or_log("play a schedule")?;
         let has_it = match wanted {
             ScheduleOutcome::Ended(ending) => played.run.ending == *ending,
             _ => self.outcome(&played) == *wanted,

@@ -104,7 +104,7 @@ impl StoredRun {
         SiteView::new(&self.recording.stream.sites, self.run.steps.get(at)?.site?, frame, context)
     }
 
-    pub fn whereabouts(&self, at: usize, context: u32) -> Result<StepSite> {
+    pub fn location(&self, at: usize, context: u32) -> Result<StepSite> {
         let step = self.view(at).with_context(|| format!("there is no step {at}"))?;
         Ok(StepSite { run: self.entry.id.to_string(), step, site: self.site(at, None, context) })
     }

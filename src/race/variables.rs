@@ -2,6 +2,7 @@
 //!
 //! Reading a variable takes no system call, so only a replay without its value shows that a run does not need it.
 
+use crate::log::OrLog;
 use super::{divergence::divergence, shrink::fewest};
 use crate::model::Stream;
 use crate::record::program::PreparedProgram;
@@ -21,7 +22,7 @@ pub fn needed(
     let repeats = |names: Vec<OsString>| {
         let mut stage = stage.clone();
         withhold(&mut stage.command.environment, &names);
-        let again = stage.play(&schedule, &options, &|| stop.requested()).ok()?;
+        let again = stage.play(&schedule, &options, &|| stop.requested()).or_log("replay without a variable")?;
         divergence(run, stream, &again).is_none().then_some(names)
     };
     repeats(Vec::new()).or_else(|| {

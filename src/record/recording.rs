@@ -39,8 +39,8 @@ impl Origin {
         matches!(self, Self::Program | Self::Enclosed(_))
     }
 
-    pub fn circumstances(&self) -> Option<&ProgramFacts> {
-        if let Self::Enclosed(circumstances) = self { Some(circumstances) } else { None }
+    pub fn program_facts(&self) -> Option<&ProgramFacts> {
+        if let Self::Enclosed(program_facts) = self { Some(program_facts) } else { None }
     }
 
     /// The same for a stream with events added. `now` maps a count of the old events to one of the new.

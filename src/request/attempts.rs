@@ -1,8 +1,9 @@
 //! Notes a run in the store before it records, so that an earlier result cannot pass for it.
 //!
-//! A new name that the user did not choose is noted only once its run has been recorded. A slip in a script's or a
+//! A new name that the user did not choose is noted only once its run has been recorded. A mistake in a script's or a
 //! program's name gives a name of its own, which the corrected command would never clear.
 
+use crate::log::OrLog;
 use super::Request;
 use crate::pipeline::{PendingJob, StreamJob};
 use crate::search::Stop;
@@ -32,9 +33,9 @@ pub struct OpenAttempt {
 impl OpenAttempt {
     fn new(name: String, race: bool, is_chosen: bool, held: &StoredNames, store: &Path) -> Result<Self> {
         let is_due = is_chosen || held.as_ref().is_some_and(|held| held.contains(&(name.clone(), race)));
-        let mut begun = Self { attempt: Attempt::new(name, race), store: store.into(), is_noted: false };
-        is_due.then(|| begun.noted()).transpose()?;
-        Ok(begun)
+        let mut open_attempt = Self { attempt: Attempt::new(name, race), store: store.into(), is_noted: false };
+        is_due.then(|| open_attempt.noted()).transpose()?;
+        Ok(open_attempt)
     }
 
     pub fn noted(&mut self) -> Result<Attempt> {
@@ -50,7 +51,7 @@ impl OpenAttempt {
             && self.attempt.stands(&self.store).unwrap_or(false)
         {
             // It stands without its reason too, and the first error is the one to tell.
-            self.attempt.failed(format!("{error:#}")).keep(&self.store).ok();
+            self.attempt.failed(format!("{error:#}")).keep(&self.store).or_log("note why a run failed");
         }
         result
     }
@@ -101,8 +102,8 @@ pub fn pending_jobs(requests: Vec<Request>, store: &Path) -> Vec<PendingJob> {
     let source = |request: Request| {
         let name = request.name();
         let held = held.as_ref().map_err(|error| anyhow!("{error:#}"));
-        let begun = held.and_then(|held| OpenAttempt::new(name.clone(), false, request.name.is_some(), held, store));
-        let record = move |stop: &_| begun?.during(|begun| begun.job(&request, stop));
+        let open_attempt = held.and_then(|held| OpenAttempt::new(name.clone(), false, request.name.is_some(), held, store));
+        let record = move |stop: &_| open_attempt?.during(|open_attempt| open_attempt.job(&request, stop));
         PendingJob { name, record: Box::new(|stop| record(stop).map_err(|error| format!("{error:#}"))) }
     };
     requests.into_iter().map(source).collect()

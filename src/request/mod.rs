@@ -53,7 +53,7 @@ impl Request {
         Self::new(Source::Program(program), JudgeKind::Commands(commands))
     }
 
-    pub fn spread_over(mut self, cluster: &ClusterOptions) -> Result<Self> {
+    pub fn on_cluster(mut self, cluster: &ClusterOptions) -> Result<Self> {
         if let JudgeKind::Commands(commands) = &mut self.judge {
             commands.variables = cluster.variables()?;
         }
@@ -71,6 +71,7 @@ impl Request {
         self.validate()?;
         let access = &self.cluster.access;
         let server = access.url.is_some().then(|| Server::connect(access)).transpose()?;
+        tracing::info!(name = ?self.name(), "recording");
         let (recording, run) = self.source.record(self.model, stop)?;
         let job = self.job(recording, stop)?;
         let executor = server.map(|server| cluster::publish(server, &self.judge, self.options, &job)).transpose()?;
@@ -80,6 +81,7 @@ impl Request {
     /// Makes the judge of a recording.
     pub fn job(&self, Recording { stream, origin, notes }: Recording, stop: &Stop) -> Result<StreamJob> {
         let plan = Arc::new(Plan::new(stream, self.model)?);
+        tracing::info!(events = plan.stream.events.len(), segments = plan.segments.len(), "making the judge");
         let mut job = StreamJob::new(plan, origin, &self.judge, self.options, self.limits, stop)?;
         job.notes.splice(..0, notes);
         Ok(StreamJob { name: self.name(), demands: Some(self.demands()), is_demo: self.is_demo, ..job })

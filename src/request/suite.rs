@@ -9,166 +9,60 @@ use crate::record::{
     blocklog::{BlockLog, Entries, LogOptions},
     program::Program,
 };
-use crate::spelling::{plain, suggestion, unknown};
+use crate::spelling::{plain, suggestion};
+use crate::text::toml_file::{self, Setting};
 use crate::text::words::parse_duration;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use regex::{Captures, Regex};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     num::{NonZeroU16, NonZeroU32},
     path::{Path, PathBuf},
     time::Duration,
 };
-use toml::{Spanned, Table, Value};
+use toml::Value;
 
 /// More streams than this from one matrix is a mistake.
 const MAX_COMBINATIONS: usize = 10_000;
 
-/// A table whose keys know where they are in the file.
-type PlacedTable = BTreeMap<Spanned<String>, Value>;
+const KEYS: &str = "name run dir setup ignore also share mark free-running blocklog base marks no-marks entries pool \
+    fault backend recover check dump shader shader-file cross-check allow timeout max-missing from-mark to-mark tear \
+    sector model budget jobs fail-fast no-classes matrix";
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct Settings {
-    name: String,
-    run: Option<Words>,
-    dir: Option<PathBuf>,
-    setup: Option<String>,
-    ignore: Option<Words>,
-    also: Option<Words>,
-    share: Option<Words>,
-    mark: Option<String>,
-    free_running: Option<bool>,
-    blocklog: Option<PathBuf>,
-    base: Option<PathBuf>,
-    marks: Option<PathBuf>,
-    no_marks: Option<bool>,
-    entries: Option<EntryCount>,
-    pool: Option<PathBuf>,
-    fault: Option<EnumValue<Fault>>,
-    backend: Option<EnumValue<Backend>>,
-    recover: Option<String>,
-    check: Option<String>,
-    dump: Option<String>,
-    shader: Option<PathBuf>,
-    shader_file: Option<String>,
-    cross_check: Option<bool>,
-    allow: Option<Words>,
-    timeout: Option<TimeValue>,
-    max_missing: Option<u32>,
-    from_mark: Option<usize>,
-    to_mark: Option<usize>,
-    tear: Option<EnumValue<Tear>>,
-    sector: Option<NonZeroU32>,
-    model: Option<EnumValue<NameModel>>,
-    budget: Option<TimeValue>,
-    jobs: Option<NonZeroU16>,
-    fail_fast: bool,
-    no_classes: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a string or a list of strings")]
-enum Words {
-    One(String),
-    Many(Vec<String>),
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String", bound = "T: ValueEnum")]
-struct EnumValue<T>(T);
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct TimeValue(Duration);
-
-#[derive(Deserialize)]
-#[serde(try_from = "Value")]
-struct EntryCount(Entries);
+/// One stream's settings. Each is taken out as it is obeyed.
+#[derive(Clone, Default)]
+struct Settings(BTreeMap<String, Setting>);
 
 /// Paths in the file, and `$TEARLINE_ROOT`, start from the file's own folder.
 pub fn read_suite(path: &Path, store: &Path) -> Result<Vec<Request>> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read suite {}", path.display()))?;
-    let root = std::path::absolute(path)?.parent().context("a suite is a file")?.canonicalize()?;
-    let requests = parse(&encoding_rs::UTF_8.decode(&bytes).0, &root, &std::path::absolute(store)?);
-    requests.with_context(|| path.display().to_string())
-}
-
-fn parse(text: &str, root: &Path, store: &Path) -> Result<Vec<Request>> {
-    // Commands keep no carriage return from a file saved on Windows.
-    let text = text.replace("\r\n", "\n");
-    let line_at = |offset: usize| text[..offset].matches('\n').count() + 1;
-    for key in toml::from_str::<PlacedTable>(&text)?.keys() {
-        let (line, key) = (line_at(key.span().start), key.get_ref());
-        ensure!(plain(key) == "stream", "line {line}: unknown key {key:?}; every setting goes under a [[stream]]");
+    let mut streams = Vec::new();
+    for setting in toml_file::read(path, &[])? {
+        let Setting { name, place, value, tables, .. } = setting;
+        ensure!(name == "stream", "{place}: unknown key {name:?}; every setting goes under a [[stream]]");
+        let is_list = value.as_array().is_some_and(|items| items.len() == tables.len());
+        ensure!(is_list, "{place}: a stream starts with [[stream]], in two pairs of brackets");
+        streams.extend(tables);
     }
-    let file: BTreeMap<String, Vec<Spanned<PlacedTable>>> = toml::from_str(&text)?;
-    let mut streams: Vec<_> = file.into_values().flatten().collect();
-    ensure!(!streams.is_empty(), "it has no [[stream]]");
-    streams.sort_by_key(|stream| stream.span().start);
-    let (mut requests, mut names) = (Vec::new(), BTreeSet::new());
-    for stream in streams {
-        let line = line_at(stream.span().start);
+    ensure!(!streams.is_empty(), "{}: it has no [[stream]]", path.display());
+    streams.sort_by_key(|(line, _)| *line);
+    let root = std::path::absolute(path)?.parent().context("a suite is a file")?.canonicalize()?;
+    let store = std::path::absolute(store)?;
+    let mut requests = Vec::new();
+    let mut names = BTreeSet::new();
+    for (line, settings) in streams {
         let add = || {
-            let (mut table, mut lines) = (Table::new(), BTreeMap::new());
-            for (key, value) in stream.into_inner() {
-                let (line, key) = (line_at(key.span().start), plain(key.get_ref()));
-                ensure!(table.insert(key.clone(), value).is_none(), "line {line}: {key} is given twice");
-                lines.insert(key, line);
-            }
-            for table in expand(table)? {
-                // One at a time, so that a mistake has the line of its key.
-                for (key, value) in &table {
-                    check(key, value).with_context(|| format!("line {}", lines[key]))?;
-                }
-                let request = table.try_into::<Settings>()?.request(root, store)?;
+            for settings in Settings::new(settings)?.expand()? {
+                let request = settings.request(&root, &store)?;
                 ensure!(names.insert(request.name()), "another stream is also named {:?}", request.name());
                 requests.push(request);
             }
             Ok(())
         };
-        add().with_context(|| format!("the stream at line {line}"))?;
+        add().with_context(|| format!("{}: the stream at line {line}", path.display()))?;
     }
     Ok(requests)
-}
-
-fn check(key: &str, value: &Value) -> Result<()> {
-    let Err(error) = Table::from_iter([(key.into(), value.clone())]).try_into::<Settings>() else { return Ok(()) };
-    // serde gives the names of the fields only in this message, each between backquotes.
-    match error.message().strip_prefix(&format!("unknown field `{key}`")) {
-        Some(known) => bail!(unknown("key", key, known.split('`').skip(1).step_by(2).chain(["matrix"]))),
-        None => bail!("{key}: {}", error.message()),
-    }
-}
-
-/// A table for each combination of the matrix, with `{key}` replaced, and with a name of its own.
-fn expand(mut table: Table) -> Result<Vec<Table>> {
-    let matrix = table.remove("matrix").map(Value::try_into::<BTreeMap<String, Vec<Value>>>);
-    let matrix = matrix.transpose().context("matrix: each key takes a list")?.unwrap_or_default();
-    let mut combinations = vec![BTreeMap::new()];
-    for (key, values) in &matrix {
-        let placeholder = format!("{{{key}}}");
-        ensure!(!values.is_empty(), "matrix: {key} has no value");
-        ensure!(combinations.len() * values.len() <= MAX_COMBINATIONS, "matrix: more than {MAX_COMBINATIONS} streams");
-        let used = table.iter().any(|(name, value)| name != "name" && value.to_string().contains(&placeholder));
-        ensure!(used, "matrix: no setting uses {placeholder}");
-        if let Some(Value::String(name)) = table.get_mut("name").filter(|name| !name.to_string().contains(&placeholder))
-        {
-            *name += &format!("-{placeholder}");
-        }
-        let with = |chosen: BTreeMap<_, _>| {
-            values.iter().map(move |it| chosen.clone().into_iter().chain([(key, it)]).collect())
-        };
-        combinations = combinations.into_iter().flat_map(with).collect();
-    }
-    let placeholder = Regex::new(r"(\$?)\{([^{}]+)\}")?;
-    let fill = |chosen: &BTreeMap<&String, &Value>| {
-        table.iter().map(|(key, value)| (key.clone(), substitute(value, &placeholder, chosen))).collect()
-    };
-    Ok(combinations.iter().map(fill).collect())
 }
 
 /// The shell's `${key}` is left alone.
@@ -188,131 +82,161 @@ fn substitute(value: &Value, placeholder: &Regex, chosen: &BTreeMap<&String, &Va
 }
 
 impl Settings {
+    fn new(given: Vec<Setting>) -> Result<Self> {
+        let mut settings = Self::default();
+        for setting in given {
+            setting.choose("key", KEYS.split(' '), |key| key)?;
+            ensure!(!settings.0.contains_key(&setting.name), "{}: {} is given twice", setting.place, setting.name);
+            settings.0.insert(setting.name.clone(), setting);
+        }
+        Ok(settings)
+    }
+
+    /// One for each combination of the matrix, with `{key}` replaced, and with a name of its own.
+    fn expand(mut self) -> Result<Vec<Self>> {
+        let matrix = self.take::<BTreeMap<String, Vec<Value>>>("matrix").context("matrix: each key takes a list")?;
+        let mut combinations = vec![BTreeMap::new()];
+        for (key, values) in matrix.iter().flatten() {
+            let placeholder = format!("{{{key}}}");
+            let uses_it = |setting: &Setting| setting.value.to_string().contains(&placeholder);
+            ensure!(!values.is_empty(), "matrix: {key} has no value");
+            let count = combinations.len() * values.len();
+            ensure!(count <= MAX_COMBINATIONS, "matrix: more than {MAX_COMBINATIONS} streams");
+            ensure!(self.0.values().any(|it| it.name != "name" && uses_it(it)), "matrix: no setting uses {placeholder}");
+            if let Some(Setting { value: Value::String(name), .. }) = self.0.get_mut("name").filter(|it| !uses_it(it)) {
+                *name += &format!("-{placeholder}");
+            }
+            let with = |chosen: BTreeMap<_, _>| {
+                values.iter().map(move |it| chosen.clone().into_iter().chain([(key, it)]).collect())
+            };
+            combinations = combinations.into_iter().flat_map(with).collect();
+        }
+        let placeholder = Regex::new(r"(\$?)\{([^{}]+)\}")?;
+        let fill = |chosen| {
+            let mut filled = self.clone();
+            filled.0.values_mut().for_each(|it| it.value = substitute(&it.value, &placeholder, chosen));
+            filled
+        };
+        Ok(combinations.iter().map(fill).collect())
+    }
+
     fn request(mut self, root: &Path, store: &Path) -> Result<Request> {
-        ensure!(!self.name.trim().is_empty(), "it needs a name");
-        let names = self.model.take_if(|_| self.run.is_some());
-        let mut request = match (self.run.take(), self.blocklog.take(), self.pool.take()) {
-            (Some(run), None, None) => Request::of_program(self.program(run, store), self.commands(root)?),
+        let name = self.take::<String>("name")?.filter(|name| !name.trim().is_empty()).context("it needs a name")?;
+        let mut request = match (self.0.remove("run"), self.take::<PathBuf>("blocklog")?, self.take("pool")?) {
+            (Some(run), None, None) => {
+                let mut request = Request::of_program(self.program(&run, store)?, self.commands(root)?);
+                request.model.names = self.choice("model")?.unwrap_or(request.model.names);
+                request
+            }
             (None, Some(log), None) => {
-                let base = root.join(self.base.take().context("blocklog needs base")?);
-                let options = LogOptions {
-                    marks: self.marks.take().map(|marks| root.join(marks)),
-                    no_marks: self.no_marks.take().unwrap_or(false),
-                    entries: self.entries.take().map(|it| it.0),
-                };
-                let source = Source::BlockLog(BlockLog { log: root.join(log), base, options });
-                Request::new(source, JudgeKind::Commands(self.commands(root)?))
+                Request::new(self.block_log(&log, root)?, JudgeKind::Commands(self.commands(root)?))
             }
             (None, None, Some(script)) => {
-                let is_built_in = script.to_str().and_then(BuiltIn::named).is_some();
-                ensure!(
-                    !is_built_in || !root.join(&script).is_file(),
-                    "{0} is both a file and a built-in script; give the file as ./{0}, or rename it",
-                    script.display()
-                );
-                let script = if is_built_in { script } else { root.join(script) };
-                let source = Source::Pool(PoolScript::new(script, self.fault.take().map(|it| it.0)));
-                Request::new(source, JudgeKind::pool(self.backend.take().map(|it| it.0).unwrap_or_default()))
+                Request::new(self.pool(script, root)?, JudgeKind::pool(self.choice("backend")?.unwrap_or_default()))
             }
             _ => bail!("give exactly one of run, blocklog and pool"),
         };
-        self.refuse_leftovers()?;
-        request.model.tear = self.tear.map_or(request.model.tear, |it| it.0);
-        request.model.names = names.map_or(request.model.names, |it| it.0);
-        request.model.sector_bytes = self.sector.map_or(request.model.sector_bytes, u32::from);
-        request.limits.budget = self.budget.map(|it| it.0).or(request.limits.budget);
-        request.limits.fail_fast = self.fail_fast;
-        request.limits.bound =
-            Bound { max_missing: self.max_missing, from_mark: self.from_mark, to_mark: self.to_mark };
-        request.options.jobs = self.jobs.map_or(request.options.jobs, |jobs| jobs.get().into());
-        request.options.classes = !self.no_classes;
-        Ok(Request { name: Some(self.name), ..request })
-    }
-
-    fn program(&mut self, run: Words, store: &Path) -> Program {
-        Program {
-            arguments: match run {
-                Words::One(line) => vec!["sh".into(), "-c".into(), line.into()],
-                Words::Many(words) => words.into_iter().map(Into::into).collect(),
-            },
-            dir: self.dir.take(),
-            setup: self.setup.take(),
-            ignore: list(self.ignore.take()),
-            mark: self.mark.take(),
-            no_marks: self.no_marks.take().unwrap_or(false),
-            also: paths(self.also.take()),
-            free_running: self.free_running.take().unwrap_or(false),
-            store: store.into(),
-            ..Program::default()
+        let Request { model, limits, options, .. } = &mut request;
+        model.tear = self.choice("tear")?.unwrap_or(model.tear);
+        model.sector_bytes = self.take("sector")?.map_or(model.sector_bytes, NonZeroU32::get);
+        limits.budget = self.duration("budget")?.or(limits.budget);
+        limits.fail_fast = self.flag("fail-fast")?;
+        limits.bound.max_missing = self.take("max-missing")?;
+        limits.bound.from_mark = self.take("from-mark")?;
+        limits.bound.to_mark = self.take("to-mark")?;
+        options.jobs = self.take("jobs")?.map_or(options.jobs, |jobs: NonZeroU16| jobs.get().into());
+        options.classes = !self.flag("no-classes")?;
+        // A setting that this kind of stream did not take would otherwise pass for one that was obeyed.
+        match self.0.keys().next() {
+            Some(key) => bail!("{key} does not apply to this kind of stream"),
+            None => Ok(Request { name: Some(name), ..request }),
         }
     }
 
+    fn program(&mut self, run: &Setting, store: &Path) -> Result<Program> {
+        let shell = if run.value.is_str() { vec!["sh".into(), "-c".into()] } else { Vec::new() };
+        Ok(Program {
+            arguments: shell.into_iter().chain(run.texts()?).map(Into::into).collect(),
+            dir: self.take("dir")?,
+            setup: self.take("setup")?,
+            ignore: self.list("ignore")?,
+            mark: self.take("mark")?,
+            no_marks: self.flag("no-marks")?,
+            also: self.list("also")?,
+            free_running: self.flag("free-running")?,
+            store: store.into(),
+            ..Program::default()
+        })
+    }
+
+    fn block_log(&mut self, log: &Path, root: &Path) -> Result<Source> {
+        let base = root.join(self.take::<PathBuf>("base")?.context("blocklog needs base")?);
+        let options = LogOptions {
+            marks: self.take::<PathBuf>("marks")?.map(|marks| root.join(marks)),
+            no_marks: self.flag("no-marks")?,
+            entries: self.parsed("entries", str::parse)?,
+        };
+        Ok(Source::BlockLog(BlockLog { log: root.join(log), base, options }))
+    }
+
+    fn pool(&mut self, script: PathBuf, root: &Path) -> Result<Source> {
+        let is_built_in = script.to_str().and_then(BuiltIn::named).is_some();
+        ensure!(
+            !is_built_in || !root.join(&script).is_file(),
+            "{0} is both a file and a built-in script; give the file as ./{0}, or rename it",
+            script.display()
+        );
+        let script = if is_built_in { script } else { root.join(script) };
+        Ok(Source::Pool(PoolScript::new(script, self.choice("fault")?)))
+    }
+
     fn commands(&mut self, root: &Path) -> Result<Commands> {
-        let allow = list(self.allow.take());
         let commands = Commands {
-            recover: self.recover.take(),
-            check: self.check.take(),
-            dump: self.dump.take(),
-            share: paths(self.share.take()),
-            timeout: self.timeout.take().map_or(Commands::USUAL_TIMEOUT, |it| it.0),
+            recover: self.take("recover")?,
+            check: self.take("check")?,
+            dump: self.take("dump")?,
+            share: self.list("share")?,
+            timeout: self.duration("timeout")?.unwrap_or(Commands::USUAL_TIMEOUT),
             ..Commands::new(root.into())
         };
-        let (shader, cross_check) = (self.shader.take(), self.cross_check.take().unwrap_or(false));
-        let commands = commands.with_shader(shader.as_deref(), self.shader_file.take(), cross_check, &allow)?;
+        let shader = self.take::<PathBuf>("shader")?;
+        let file = self.take("shader-file")?;
+        let commands = commands.with_shader(shader.as_deref(), file, self.flag("cross-check")?, &self.list("allow")?)?;
         commands.validate()?;
         Ok(commands)
     }
 
-    /// A setting that this kind of stream did not take would otherwise pass for one that was obeyed.
-    fn refuse_leftovers(&self) -> Result<()> {
-        macro_rules! first_set {
-            ($($key:ident)*) => { [$(self.$key.as_ref().map(|_| stringify!($key))),*].into_iter().flatten().next() };
-        }
-        match first_set!(dir setup ignore also share mark free_running model base marks no_marks entries fault backend recover check dump allow
-            timeout shader shader_file cross_check)
-        {
-            Some(key) => bail!("{} does not apply to this kind of stream", key.replace('_', "-")),
-            None => Ok(()),
-        }
+    fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
+        self.0.remove(key).map(|setting| setting.get()).transpose()
     }
-}
 
-fn paths(words: Option<Words>) -> Vec<PathBuf> {
-    list(words).into_iter().map(PathBuf::from).collect()
-}
-
-fn list(words: Option<Words>) -> Vec<String> {
-    match words {
-        Some(Words::One(word)) => vec![word],
-        Some(Words::Many(words)) => words,
-        None => Vec::new(),
+    fn flag(&mut self, key: &str) -> Result<bool> {
+        self.0.remove(key).map_or(Ok(false), |setting| setting.flag())
     }
-}
 
-impl<T: ValueEnum> TryFrom<String> for EnumValue<T> {
-    type Error = String;
+    fn list<T: From<String>>(&mut self, key: &str) -> Result<Vec<T>> {
+        let texts = self.0.remove(key).map(|setting| setting.texts()).transpose()?;
+        Ok(texts.into_iter().flatten().map(T::from).collect())
+    }
 
-    fn try_from(text: String) -> Result<Self, String> {
-        T::from_str(&plain(text.trim()), true).map(Self).map_err(|_| {
-            let values: Vec<_> = T::value_variants().iter().filter_map(T::to_possible_value).collect();
-            let names: Vec<_> = values.iter().map(|it| it.get_name()).collect();
-            format!("it is one of {}, and not {text:?}{}", names.join(", "), suggestion(&text, names.clone()))
+    fn duration(&mut self, key: &str) -> Result<Option<Duration>> {
+        self.parsed(key, parse_duration)
+    }
+
+    fn choice<T: ValueEnum>(&mut self, key: &str) -> Result<Option<T>> {
+        self.parsed(key, |text| {
+            T::from_str(&plain(text.trim()), true).map_err(|_| {
+                let values: Vec<_> = T::value_variants().iter().filter_map(T::to_possible_value).collect();
+                let names: Vec<_> = values.iter().map(|it| it.get_name()).collect();
+                format!("it is one of {}, and not {text:?}{}", names.join(", "), suggestion(text, names.clone()))
+            })
         })
     }
-}
 
-impl TryFrom<Value> for EntryCount {
-    type Error = String;
-
-    fn try_from(value: Value) -> Result<Self, String> {
-        value.as_str().map_or(value.to_string(), Into::into).parse().map(Self)
-    }
-}
-
-impl TryFrom<String> for TimeValue {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        parse_duration(&text).map(Self)
+    /// Reads a value as the command line would.
+    fn parsed<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+        let Some(setting) = self.0.remove(key) else { return Ok(None) };
+        let text = setting.value.as_str().map_or(setting.value.to_string(), Into::into);
+        parse(&text).map(Some).map_err(|problem| setting.fail(anyhow!("{key}: {problem}")))
     }
 }

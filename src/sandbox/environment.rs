@@ -11,7 +11,7 @@ pub type Environment = BTreeMap<OsString, OsString>;
 /// These differ between two shells of one user. Commands do not get them, so no verdict or run rests on them.
 const SHELL_VARIABLES: &str = "_ OLDPWD PWD SHLVL COLUMNS LINES WINDOWID WINDOW STY TMUX TMUX_PANE GPG_TTY \
     SSH_AGENT_PID SSH_AUTH_SOCK SSH_CLIENT SSH_CONNECTION SSH_TTY TERM_SESSION_ID XDG_SESSION_ID \
-    GNOME_TERMINAL_SCREEN GNOME_TERMINAL_SERVICE INVOCATION_ID JOURNAL_STREAM";
+    GNOME_TERMINAL_SCREEN GNOME_TERMINAL_SERVICE INVOCATION_ID JOURNAL_STREAM TEARLINE_LOG";
 
 /// What commands get of our own environment.
 pub fn inherited_environment() -> Environment {

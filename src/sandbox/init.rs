@@ -1,6 +1,6 @@
 //! The process that holds a job's scratch space, and whose end is the end of all that the job started.
 //!
-//! A keeper reads a pipe whose other end only tearline has. So it ends, and cleans up, even when
+//! It reads a pipe whose other end only tearline has. So it ends, and cleans up, even when
 //! tearline is killed.
 
 use super::namespaces::{self, Identity, MOUNT_POINT, PRIVATE};
@@ -25,7 +25,7 @@ use std::{
 /// The folder of the scratch space that holds the state.
 pub(super) const STATE: &str = "state";
 
-/// The keeper of a plain folder, `$JOB`, which lies in `$1`. It is told each command's process group, and knows a daemon
+/// What stands in for an init with a plain folder, `$JOB`, which lies in `$1`. It is told each command's process group, and knows a daemon
 /// that left its group by the `$TEARLINE_JOB` that it inherited.
 const SWEEP: &std::ffi::CStr = cr#"
 groups=$(cat)
@@ -74,7 +74,7 @@ impl NamespaceInit {
         Self::launch(isolation, None)
     }
 
-    /// A keeper with this one's scratch space, and otherwise new namespaces. A folder has none.
+    /// An init with this one's scratch space, and otherwise new namespaces. A folder has none.
     pub fn nested(&self) -> Result<Option<Self>, TraceError> {
         (self.isolation != Isolation::Folder).then(|| Self::launch(self.isolation, Some(self))).transpose()
     }
@@ -110,7 +110,7 @@ impl NamespaceInit {
         } else if let Some(outer) = outer {
             let joined = isolation.flags() & (libc::CLONE_NEWUSER | libc::CLONE_NEWNS);
             let placement = Placement::Beside { other: &outer.process, joined, new: PRIVATE };
-            let process = Launch { placement, prepare: &namespaces::furnish, ..launch }.start()?;
+            let process = Launch { placement, prepare: &namespaces::set_up, ..launch }.start()?;
             (process, outer.inside.clone(), outer.outside.clone())
         } else {
             namespaces::make_mount_point()?;
@@ -118,7 +118,7 @@ impl NamespaceInit {
             let prepare = &|| {
                 identity.iter().try_for_each(Identity::assume)?;
                 namespaces::mount_scratch()?;
-                namespaces::furnish()
+                namespaces::set_up()
             };
             let process = Launch { prepare, ..launch }.start()?;
             let outside = format!("/proc/{}/root{}", process.id, MOUNT_POINT);
@@ -142,14 +142,14 @@ impl NamespaceInit {
 
     pub fn watch(&self, command: &Process) -> Result<(), TraceError> {
         let told = self.lifeline.as_ref().map(|mut lifeline| writeln!(lifeline, "{}", command.id));
-        told.transpose().map(drop).map_err(|_| TraceError::KeeperKilled)
+        told.transpose().map(drop).map_err(|_| TraceError::InitKilled)
     }
 
     pub fn is_alive(&self) -> Result<bool, TraceError> {
         Ok(self.process.exit()?.is_none())
     }
 
-    /// In namespaces the kernel cleans up once the keeper is dead. A folder's keeper does it itself.
+    /// In namespaces the kernel cleans up once the init is dead. A folder's init does it itself.
     pub fn sweep(&mut self) {
         if self.lifeline.take().is_some() && self.isolation == Isolation::Folder {
             let mut ended = [PollFd::new(self.process.as_fd(), PollFlags::POLLIN)];

@@ -43,12 +43,12 @@ pub const UNTRACED: Option<&mut Tracer<()>> = None;
 
 /// What a command leaves running lives until the job is finished or dropped, and no longer.
 pub struct Job {
-    /// These are dropped before the site, whose keeper as process 1 cannot end while one of them is unreaped.
+    /// These are dropped before the sandbox, whose init as process 1 cannot end while one of them is unreaped.
     untraced: Vec<Process>,
-    site: Sandbox,
+    sandbox: Sandbox,
     /// What stands in for the layer where there are no namespaces. It goes after all that could use its files.
     guard: Option<Arc<WriteGuard>>,
-    leeway: NewNames,
+    new_names: NewNames,
     lockdown: Option<Lockdown>,
     also: Vec<PathBuf>,
     capture: Capture,
@@ -67,13 +67,13 @@ pub struct Invocation<'a> {
 
 impl Job {
     /// A confined job in one of a pool's trees. Its commands are to be traced, if they can be.
-    pub fn from_pool(bench: &SandboxPool, image: &Image) -> Result<Self, TraceError> {
+    pub fn from_pool(pool: &SandboxPool, image: &Image) -> Result<Self, TraceError> {
         let mut job = match ptrace_available() {
-            Ok(()) => Self::at(bench.take(image)?),
-            Err(_) => Self::new(bench.isolation, image)?,
+            Ok(()) => Self::at(pool.take(image)?),
+            Err(_) => Self::new(pool.isolation, image)?,
         };
-        job.leeway = if bench.is_crowded { NewNames::Beside } else { NewNames::Alone };
-        job.confine(&bench.sandbox)?;
+        job.new_names = if pool.is_crowded { NewNames::Beside } else { NewNames::Alone };
+        job.confine(&pool.paths)?;
         Ok(job)
     }
 
@@ -82,13 +82,13 @@ impl Job {
         Sandbox::alone(isolation, image).map(Self::at)
     }
 
-    fn at(site: Sandbox) -> Self {
+    fn at(sandbox: Sandbox) -> Self {
         let capture = Capture::default();
         Self {
             untraced: Vec::new(),
-            site,
+            sandbox,
             guard: None,
-            leeway: NewNames::Alone,
+            new_names: NewNames::Alone,
             lockdown: None,
             also: Vec::new(),
             capture,
@@ -97,40 +97,40 @@ impl Job {
 
     /// Which inode of the image each real file is.
     pub fn keys(&self) -> Arc<InodeKeys> {
-        self.site.keys()
+        self.sandbox.keys()
     }
 
     pub fn isolation(&self) -> Isolation {
-        self.site.keeper().isolation
+        self.sandbox.init().isolation
     }
 
     /// Lets a later job have this one's tree. Every process must have ended, and have done nothing unaccounted for.
     pub fn allow_reuse(&mut self) {
-        self.site.reusable = true;
+        self.sandbox.reusable = true;
     }
 
     /// Commands start in the working folder of a state that has the sandbox's other folders too.
-    pub fn lay_out(&mut self, sandbox: &SharedPaths) {
-        self.also = sandbox.also.clone();
+    pub fn lay_out(&mut self, paths: &SharedPaths) {
+        self.also = paths.also.clone();
     }
 
     /// Later commands change nothing outside the job but what is shared. With no namespaces, they must be traced if
     /// they can be.
-    pub fn confine(&mut self, sandbox: &SharedPaths) -> Result<(), TraceError> {
-        self.lay_out(sandbox);
-        let keeper = self.site.keeper();
-        if keeper.isolation != Isolation::Folder {
-            let steps = sandbox.steps(keeper.isolation)?;
+    pub fn confine(&mut self, paths: &SharedPaths) -> Result<(), TraceError> {
+        self.lay_out(paths);
+        let init = self.sandbox.init();
+        if init.isolation != Isolation::Folder {
+            let steps = paths.steps(init.isolation)?;
             return self.within(&|| steps.iter().try_for_each(MountStep::take));
         }
-        let temporary = keeper.outside.join(TEMPORARY);
+        let temporary = init.outside.join(TEMPORARY);
         let made =
             fs::create_dir(&temporary).and_then(|()| fs::set_permissions(temporary, Permissions::from_mode(0o1777)));
         made.map_err(cannot("write to the scratch space"))?;
-        let open = [&sandbox.shared[..], std::slice::from_ref(&keeper.inside)].concat();
+        let open = [&paths.shared[..], std::slice::from_ref(&init.inside)].concat();
         match ptrace_available() {
-            _ if sandbox.shares(Path::new("/")) => {}
-            Ok(()) => self.guard = Some(Arc::new(WriteGuard::new(open, self.leeway))),
+            _ if paths.shares(Path::new("/")) => {}
+            Ok(()) => self.guard = Some(Arc::new(WriteGuard::new(open, self.new_names))),
             Err(_) => self.lockdown = Some(Lockdown::new(&open)?),
         }
         Ok(())
@@ -146,22 +146,22 @@ impl Job {
 
     /// The scratch space, as commands see it.
     pub fn scratch(&self) -> &Path {
-        &self.site.keeper().inside
+        &self.sandbox.init().inside
     }
 
     /// The copy of the image, as commands see it.
     pub fn state(&self) -> PathBuf {
-        self.site.keeper().inside.join(STATE)
+        self.sandbox.init().inside.join(STATE)
     }
 
     /// The same, as this process reaches it.
     pub fn state_from_outside(&self) -> PathBuf {
-        self.site.keeper().outside.join(STATE)
+        self.sandbox.init().outside.join(STATE)
     }
 
     /// Writes a file beside the state. Gives the path at which commands see it, and its inode.
     pub fn provide(&self, name: &str, contents: &[u8]) -> Result<(PathBuf, InodeKey), TraceError> {
-        let path = self.site.keeper().outside.join(name);
+        let path = self.sandbox.init().outside.join(name);
         let status = fs::write(&path, contents).and_then(|()| path.metadata());
         Ok((self.scratch().join(name), InodeKey::from(&status.map_err(cannot("write to the scratch space"))?)))
     }
@@ -176,12 +176,12 @@ impl Job {
         stopped: &dyn Fn() -> bool,
     ) -> Result<CommandResult, TraceError> {
         let command = CString::new(command).map_err(cannot("pass the command"))?;
-        self.site.reusable = false;
+        self.sandbox.reusable = false;
         let [output, errors] = self.capture.open()?;
         let arguments = &[c"/bin/sh", c"-c", &command];
         let prepare = &|| self.lockdown.iter().try_for_each(Lockdown::enter);
         let program = Invocation { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare };
-        let place = (self.site.keeper(), &*self.folders().working());
+        let place = (self.sandbox.init(), &*self.folders().working());
         let started = Instant::now();
         // Whether the command ended by itself.
         let mut wait = |done: BorrowedFd| loop {
@@ -201,7 +201,7 @@ impl Job {
             if ended? { exit } else { Some(Exit::TimedOut) }
         } else {
             let process = launch(place, &program, |launch| launch.start())?;
-            self.site.keeper().watch(&process)?;
+            self.sandbox.init().watch(&process)?;
             let exit = if wait(process.as_fd())? { process.exit()? } else { Some(Exit::TimedOut) };
             if exit == Some(Exit::TimedOut) {
                 process.end();
@@ -209,7 +209,7 @@ impl Job {
             self.untraced.push(process);
             exit
         };
-        self.vouch()?;
+        self.check_sandbox()?;
         Ok(self.capture.close(exit.ok_or_else(|| cannot("wait for a command")(Errno::ECHILD))?))
     }
 
@@ -220,7 +220,7 @@ impl Job {
 
     /// Starts a program under the caller's own tracer, which must be dropped before the job.
     pub fn trace<H: Send + 'static>(&self, tracer: &mut Tracer<H>, program: &Invocation) -> Result<Task, TraceError> {
-        launch((self.site.keeper(), &self.folders().working()), program, |launch| tracer.start(launch))
+        launch((self.sandbox.init(), &self.folders().working()), program, |launch| tracer.start(launch))
     }
 
     /// Runs `body` in a child that has every right in the job's namespaces. It keeps to the rule of [`Launch::prepare`].
@@ -235,21 +235,21 @@ impl Job {
             errors: null.as_fd(),
             prepare,
         };
-        launch((self.site.keeper(), Path::new("/")), &program, |launch| launch.start()).map(drop)
+        launch((self.sandbox.init(), Path::new("/")), &program, |launch| launch.start()).map(drop)
     }
 
     /// Whether an earlier command has left a process running. It is known only in namespaces.
     pub fn has_processes(&self) -> bool {
-        let entries = fs::read_dir(self.site.keeper().root().join("proc")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.sandbox.init().root().join("proc")).into_iter().flatten().flatten();
         let mut processes =
             entries.filter(|entry| entry.file_name().to_str().and_then(|id| id.parse().ok()) > Some(1u32));
         processes.any(|process| Activity::read(&process.path().join("stat")).is_ok_and(|it| it.state != b'Z'))
     }
 
     /// Fails if the way in which a command ended may be our doing.
-    pub fn vouch(&self) -> Result<(), TraceError> {
-        if !self.site.keeper().is_alive()? {
-            return Err(TraceError::KeeperKilled);
+    pub fn check_sandbox(&self) -> Result<(), TraceError> {
+        if !self.sandbox.init().is_alive()? {
+            return Err(TraceError::InitKilled);
         }
         if let Some(refusal) = self.guard.as_ref().and_then(|guard| guard.refused.get()) {
             return Err(TraceError::Refused(refusal.clone()));
@@ -259,22 +259,22 @@ impl Job {
             // A file system that sets no limit reports a total of zero.
             no_blocks && space.blocks() > 0 || space.files_available() == 0 && space.files() > 0
         };
-        let keeper = self.site.keeper();
-        let layer = keeper.root().join(keeper.inside.strip_prefix("/").unwrap_or(&keeper.inside)).join(LAYER);
-        let space = statvfs(&keeper.outside).map_err(cannot("measure the scratch space"))?;
+        let init = self.sandbox.init();
+        let layer = init.root().join(init.inside.strip_prefix("/").unwrap_or(&init.inside)).join(LAYER);
+        let space = statvfs(&init.outside).map_err(cannot("measure the scratch space"))?;
         if is_full(space) || statvfs(&layer).is_ok_and(is_full) { Err(TraceError::ScratchFull) } else { Ok(()) }
     }
 }
 
 fn launch<T>(
-    (keeper, folder): (&NamespaceInit, &Path),
+    (init, folder): (&NamespaceInit, &Path),
     program: &Invocation,
     start: impl FnOnce(&Launch) -> Result<T, TraceError>,
 ) -> Result<T, TraceError> {
     let mut environment = program.environment.clone();
-    if keeper.isolation == Isolation::Folder {
-        environment.insert("TEARLINE_JOB".into(), keeper.inside.clone().into());
-        let temporary = Some(keeper.inside.join(TEMPORARY)).filter(|folder| folder.exists());
+    if init.isolation == Isolation::Folder {
+        environment.insert("TEARLINE_JOB".into(), init.inside.clone().into());
+        let temporary = Some(init.inside.join(TEMPORARY)).filter(|folder| folder.exists());
         environment.extend(temporary.map(|folder| ("TMPDIR".into(), folder.into())));
     }
     let environment =
@@ -288,15 +288,15 @@ fn launch<T>(
         input: input.as_fd(),
         output: program.output,
         errors: program.errors,
-        placement: keeper.placement(),
+        placement: init.placement(),
         prepare: &|| step("enter the state's folder", chdir(state.as_c_str())).and_then(|()| (program.prepare)()),
     })
 }
 
 impl Drop for Job {
-    /// The keeper kills by process group, so it goes while unreaped commands still hold those ids.
+    /// The init kills by process group, so it goes while unreaped commands still hold those ids.
     fn drop(&mut self) {
         self.end_untraced();
-        self.site.sweep();
+        self.sandbox.sweep();
     }
 }

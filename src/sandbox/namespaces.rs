@@ -61,7 +61,7 @@ pub(super) fn mount_scratch() -> Result<(), ChildFailure> {
 }
 
 /// Runs in the child, which is process 1 of its namespace.
-pub(super) fn furnish() -> Result<(), ChildFailure> {
+pub(super) fn set_up() -> Result<(), ChildFailure> {
     step("mount /proc", mount(Some("proc"), "/proc", Some("proc"), PLAIN | MsFlags::MS_NOEXEC, NONE))?;
     step("bring up the loopback network", raise_loopback())?;
     // Orphans become its children, and are reaped at once if it ignores SIGCHLD, which outlasts `execve`.

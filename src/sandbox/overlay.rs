@@ -192,9 +192,9 @@ fn text(path: impl AsRef<OsStr>) -> CString {
 }
 
 impl Planner {
-    fn plan(sandbox: &SharedPaths, isolation: Isolation) -> io::Result<Vec<MountStep>> {
+    fn plan(paths: &SharedPaths, isolation: Isolation) -> io::Result<Vec<MountStep>> {
         let usual = [env::home_dir(), env::current_dir().ok(), Some(env::temp_dir()), Some("/var/tmp".into())];
-        let writable = usual.into_iter().flatten().chain(["/run/lock".into()]).chain(sandbox.also.iter().cloned());
+        let writable = usual.into_iter().flatten().chain(["/run/lock".into()]).chain(paths.also.iter().cloned());
         let (scratch, root) = (Path::new(MOUNT_POINT), Path::new("/"));
         let mut planner = Self {
             is_privileged: isolation == Isolation::Privileged,
@@ -206,8 +206,8 @@ impl Planner {
         planner.directory(planner.inside(root), root);
         planner.bind(&planner.inside(root), root, MsFlags::MS_BIND);
         planner.cover(root)?;
-        sandbox.shared.iter().for_each(|path| planner.bind(path, path, WHOLE));
-        for folder in &sandbox.also {
+        paths.shared.iter().for_each(|path| planner.bind(path, path, WHOLE));
+        for folder in &paths.also {
             let above: Vec<_> = folder.ancestors().collect();
             above.into_iter().rev().for_each(|path| planner.directory(planner.inside(path), path));
             planner.bind(&scratch.join(STATE).join(place_of_also(folder)), folder, MsFlags::MS_BIND);

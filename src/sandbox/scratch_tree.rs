@@ -3,6 +3,7 @@
 //! What a job changed is learnt from inotify and never from the observer, so a call that the observer
 //! misreads cannot spoil a later state. Every name and file that the job may have changed is written anew.
 
+use crate::log::OrLog;
 use super::init::{Isolation, NamespaceInit, STATE};
 use crate::files::{self, DateShift, TreeWatch, WrittenTree};
 use crate::model::{Body, Contents, FileId, Image};
@@ -25,9 +26,9 @@ pub(super) struct ScratchTree {
     pub tree: WrittenTree,
     /// What the tree held when the last job began.
     image: Image,
-    /// Without one, as past the system's limit on watches, the lane serves one job.
+    /// Without one, as past the system's limit on watches, the tree serves one job.
     watch: Option<TreeWatch>,
-    pub keeper: NamespaceInit,
+    pub init: NamespaceInit,
 }
 
 impl ScratchTree {
@@ -36,31 +37,31 @@ impl ScratchTree {
     }
 
     pub fn lasting(isolation: Isolation, image: &Image, shift: DateShift) -> Result<Self, TraceError> {
-        let keeper = NamespaceInit::start(isolation)?;
-        let watch = TreeWatch::new(&keeper.outside).ok();
-        Self::build(keeper, image, shift, watch)
+        let init = NamespaceInit::start(isolation)?;
+        let watch = TreeWatch::new(&init.outside).or_log("watch a scratch tree");
+        Self::build(init, image, shift, watch)
     }
 
     fn build(
-        keeper: NamespaceInit,
+        init: NamespaceInit,
         image: &Image,
         shift: DateShift,
         watch: Option<TreeWatch>,
     ) -> Result<Self, TraceError> {
-        let root = keeper.outside.join(STATE);
-        let mut lane = Self { tree: WrittenTree::new(shift), image: image.clone(), watch, keeper };
-        lane.place(FileId::ROOT, root).map_err(cannot("write the state to the scratch space"))?;
-        lane.watch.take_if(|watch| watch.clear().is_err());
-        Ok(lane)
+        let root = init.outside.join(STATE);
+        let mut scratch = Self { tree: WrittenTree::new(shift), image: image.clone(), watch, init };
+        scratch.place(FileId::ROOT, root).map_err(cannot("write the state to the scratch space"))?;
+        scratch.watch.take_if(|watch| watch.clear().is_err());
+        Ok(scratch)
     }
 
     fn place(&mut self, file: FileId, path: PathBuf) -> io::Result<()> {
         self.tree.place(&self.image, file, path, &mut |file, path| {
-            self.watch.take_if(|watch| watch.add(file, path).is_err());
+            self.watch.take_if(|watch| watch.add(file, path).or_log("watch a file of the state").is_none());
         })
     }
 
-    /// Makes the tree hold `image`. After a failure the lane is of no use.
+    /// Makes the tree hold `image`. After a failure the tree is of no use.
     pub fn patch(&mut self, image: &Image) -> io::Result<()> {
         let watch = self.watch.as_mut().ok_or(Errno::ENOSPC)?;
         let differing = image.may_differ_from(&self.image).ok_or(Errno::EXDEV)?;
@@ -88,14 +89,14 @@ impl ScratchTree {
         let stale = stale.iter().filter(|path| !path.ancestors().skip(1).any(|above| stale.contains(above)));
         let stale: Vec<_> = stale.collect();
 
-        let root = self.keeper.outside.join(STATE);
+        let root = self.init.outside.join(STATE);
         for path in &stale {
             if let Some(file) = look_up(&old, &root, path) {
                 tree.forget(&old, file, path.to_path_buf(), &mut |file| watch.remove(file));
             }
             remove(path)?;
         }
-        for entry in fs::read_dir(&self.keeper.outside)? {
+        for entry in fs::read_dir(&self.init.outside)? {
             Some(entry?.path()).filter(|path| *path != root).map_or(Ok(()), |path| remove(&path))?;
         }
         let mut touched = BTreeSet::from_iter(differing.iter().copied());

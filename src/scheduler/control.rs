@@ -34,7 +34,7 @@ pub(super) enum TaskStop {
 }
 
 pub(super) struct Control {
-    pub roster: LiveTasks,
+    pub live: LiveTasks,
     pub watchdog: Watchdog,
     /// What other tasks reported while one was waited for.
     early: FxHashMap<Task, c_int>,
@@ -42,8 +42,8 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub fn new(roster: LiveTasks, watchdog: Watchdog) -> Self {
-        Self { roster, watchdog, early: FxHashMap::default(), dead: FxHashMap::default() }
+    pub fn new(live: LiveTasks, watchdog: Watchdog) -> Self {
+        Self { live, watchdog, early: FxHashMap::default(), dead: FxHashMap::default() }
     }
 
     /// Lets a task go on by a `PTRACE_*` request, until its next stop.
@@ -70,13 +70,13 @@ impl Control {
             }
             let (from, status) = next_report()?.ok_or(Errno::ECHILD)?;
             if !libc::WIFSTOPPED(status) {
-                self.roster.lock().tasks.remove(&from);
+                self.live.lock().tasks.remove(&from);
                 self.early.remove(&from);
                 self.dead.insert(from, exit_of(status));
             } else if from == task || status >> 16 == libc::PTRACE_EVENT_EXEC {
                 break (from, status);
             } else {
-                self.roster.add(from);
+                self.live.add(from);
                 self.early.insert(from, status);
             }
         };
@@ -89,7 +89,7 @@ impl Control {
             (libc::PTRACE_EVENT_STOP, _) => TaskStop::Group,
             (event, _) => {
                 let child = Task(Pid::from_raw(ptrace::getevent(task.0)? as i32));
-                self.roster.add(child);
+                self.live.add(child);
                 TaskStop::Spawned { child, vfork: event == libc::PTRACE_EVENT_VFORK }
             }
         })

@@ -1,5 +1,6 @@
 //! Notes what a run finds outside its folder.
 
+use parking_lot::{Mutex};
 use super::{
     SchedulerSetting,
     run::{Input, Inputs},
@@ -15,7 +16,7 @@ use std::{
     io::{self, BufRead, BufReader},
     os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::{Path, PathBuf},
-    sync::{LazyLock, Mutex, PoisonError},
+    sync::{LazyLock, },
     time::Duration,
 };
 
@@ -185,9 +186,8 @@ fn file(path: &Path, metadata: &Metadata, read: bool) -> Input {
 fn contents(path: &Path, metadata: &Metadata) -> io::Result<Digest> {
     type Version = (u64, u64, u64, i64, i64);
     static KNOWN: LazyLock<Mutex<FxHashMap<Version, Digest>>> = LazyLock::new(Mutex::default);
-    let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     let version = (metadata.dev(), metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
-    if let Some(digest) = known().get(&version) {
+    if let Some(digest) = KNOWN.lock().get(&version) {
         return Ok(*digest);
     }
     let (mut reader, mut sha) = (BufReader::with_capacity(1 << 16, File::open(path)?), Sha256::new());
@@ -197,7 +197,7 @@ fn contents(path: &Path, metadata: &Metadata) -> io::Result<Digest> {
         reader.consume(length);
     }
     let digest = Digest(sha.finalize().into());
-    known().insert(version, digest);
+    KNOWN.lock().insert(version, digest);
     Ok(digest)
 }
 

@@ -72,13 +72,13 @@ impl<H: StreamHandler> Scheduler<H> {
         if task != former {
             // The process's first thread is gone with no report, and this one has its id.
             let first = self.living.iter().copied().find(|other| self.threads[*other].task == task);
-            self.control.roster.lock().tasks.remove(&former);
+            self.control.live.lock().tasks.remove(&former);
             self.handler.ended(former, Exit::SUCCESS, false);
             self.threads[index].task = task;
             first.into_iter().for_each(|first| self.retire(first));
         }
         self.executed(index)?;
-        self.bury()?;
+        self.collect_dead()?;
         self.release_parent(index)?;
         self.debug_exec(index)?;
         Ok(0)
@@ -117,7 +117,7 @@ impl<H: StreamHandler> Scheduler<H> {
     }
 
     /// Waits for the end of every thread that is dying, and takes note of the dead in the order of their numbers.
-    pub(super) fn bury(&mut self) -> Result<(), Halt> {
+    pub(super) fn collect_dead(&mut self) -> Result<(), Halt> {
         while let Some(index) = self.living.iter().rev().copied().find(|index| self.is_dying(*index)) {
             let Thread { task, process, .. } = self.threads[index];
             let exit = loop {
@@ -191,9 +191,9 @@ impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn reap_all(&mut self) -> nix::Result<()> {
         while let Some((task, status)) = next_report()? {
             if libc::WIFSTOPPED(status) {
-                self.control.roster.add(task);
+                self.control.live.add(task);
             } else {
-                self.control.roster.lock().tasks.remove(&task);
+                self.control.live.lock().tasks.remove(&task);
                 self.control.dead.insert(task, exit_of(status));
             }
         }

@@ -188,13 +188,13 @@ impl From<io::Error> for Halt {
 impl<H: StreamHandler> Scheduler<H> {
     pub fn new(
         handler: H,
-        (roster, watchdog): (LiveTasks, Watchdog),
+        (live, watchdog): (LiveTasks, Watchdog),
         (schedule, options, debugger): (Schedule, RunOptions, Option<Debugger>),
         surroundings: SchedulerSetting,
     ) -> Self {
         Self {
             handler,
-            control: Control::new(roster, watchdog),
+            control: Control::new(live, watchdog),
             threads: Vec::new(),
             living: Vec::new(),
             chooser: Chooser::new(schedule),
@@ -226,9 +226,9 @@ impl<H: StreamHandler> Scheduler<H> {
         let mut result = self.begin(first);
         loop {
             result = match result {
-                Err(Halt::System(Errno::ESRCH)) => self.bury(),
+                Err(Halt::System(Errno::ESRCH)) => self.collect_dead(),
                 Err(halt) => return Err(halt),
-                Ok(()) if self.control.roster.is_doomed() => return Err(Halt::Stopped),
+                Ok(()) if self.control.live.is_doomed() => return Err(Halt::Stopped),
                 Ok(()) if self.living.is_empty() || self.exit.is_some_and(|(_, at)| self.now > at + GRACE) => {
                     return Ok(());
                 }
@@ -336,7 +336,7 @@ impl<H: StreamHandler> TaskDriver for Scheduler<H> {
     type Outcome = (H, RunProgress);
 
     fn seize(&mut self, task: Task) -> nix::Result<()> {
-        self.control.roster.seize(task, ptrace::Options::empty())
+        self.control.live.seize(task, ptrace::Options::empty())
     }
 
     /// The first call is the whole run, with its grace period. The second comes once every task is killed.
@@ -372,7 +372,7 @@ impl<H: StreamHandler> TaskDriver for Scheduler<H> {
             name: thread.name,
             process: thread.process as u32 + 1,
         };
-        let course = RunProgress {
+        let fingerprint = RunProgress {
             halted: if matches!(ending, Ok(Ending::Exit(Exit::SUCCESS))) { self.loose } else { self.halted },
             ending,
             threads: self.threads.into_iter().map(name).collect(),
@@ -385,6 +385,6 @@ impl<H: StreamHandler> TaskDriver for Scheduler<H> {
             ended: self.ended,
             date_readers: self.date_readers,
         };
-        (self.handler, course)
+        (self.handler, fingerprint)
     }
 }

@@ -129,7 +129,7 @@ impl<H: StreamHandler> Scheduler<H> {
         }
         // A handshake on loopback is over by now, though `connect` has not seen that.
         if call.number == libc::SYS_connect {
-            self.news.stir();
+            self.news.note_activity();
         }
         let deadline = match limit {
             Some(deadline) => deadline?,
@@ -209,7 +209,7 @@ impl<H: StreamHandler> Scheduler<H> {
             if [RESTART, RESTART_UNLESS_HANDLED, RESTART_BY_BLOCK, failure(Errno::EINTR)].contains(&value) {
                 return Ok(None);
             }
-            self.news.stir();
+            self.news.note_activity();
             if value <= 0 {
                 break if *done > 0 { *done as i64 } else { value };
             }

@@ -205,7 +205,7 @@ impl<H: StreamHandler> Scheduler<H> {
                     // SAFETY: the kernel reads the eight bytes of `ticks`.
                     Errno::result(unsafe { libc::ioctl(file.as_raw_fd(), TFD_IOC_SET_TICKS as _, &ticks) })
                         .map_err(refused)?;
-                    self.news.stir();
+                    self.news.note_activity();
                 }
                 TimerSignal::Nothing => {}
             }

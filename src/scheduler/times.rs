@@ -41,8 +41,8 @@ pub struct MtimeRebase {
 impl MtimeRebase {
     /// The files in `folder` have the times of those that they are copies of.
     pub fn begin(folder: PathBuf, timeline: &Timeline) -> io::Result<Self> {
-        let mut dating = Self { folder, started: timeline.now(), copied: BTreeMap::new() };
-        dating.add_copies(Path::new(""), timeline).map(|()| dating)
+        let mut rebase = Self { folder, started: timeline.now(), copied: BTreeMap::new() };
+        rebase.add_copies(Path::new(""), timeline).map(|()| rebase)
     }
 
     /// So do those below this path.

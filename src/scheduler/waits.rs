@@ -39,7 +39,7 @@ pub(super) struct WakeCauses {
 }
 
 impl WakeCauses {
-    pub fn stir(&mut self) {
+    pub fn note_activity(&mut self) {
         self.stirred = true;
     }
 
@@ -54,7 +54,7 @@ impl WakeCauses {
             libc::SYS_kill | libc::SYS_tkill | libc::SYS_tgkill | libc::SYS_rt_sigqueueinfo
             | libc::SYS_rt_tgsigqueueinfo | libc::SYS_pidfd_send_signal => self.signalled(),
             libc::SYS_close | libc::SYS_close_range | libc::SYS_dup2 | libc::SYS_dup3 | libc::SYS_shutdown
-            | libc::SYS_epoll_ctl | libc::SYS_fcntl | libc::SYS_futex | libc::SYS_execve => self.stir(),
+            | libc::SYS_epoll_ctl | libc::SYS_fcntl | libc::SYS_futex | libc::SYS_execve => self.note_activity(),
             _ => {}
         }
     }
@@ -75,7 +75,7 @@ impl<H: StreamHandler> Scheduler<H> {
         self.fire_timers()?;
         while self.news.stirred {
             if self.news.signalled {
-                self.bury()?;
+                self.collect_dead()?;
             }
             let WakeCauses { signalled, .. } = self.news;
             self.news =
@@ -147,12 +147,12 @@ impl<H: StreamHandler> Scheduler<H> {
     /// No thread can run: the clock jumps to the next deadline.
     pub(super) fn idle(&mut self) -> Result<(), Halt> {
         if self.news.called {
-            self.news.stir();
+            self.news.note_activity();
             return Ok(());
         }
         if std::mem::take(&mut self.news.typed) {
             thread::sleep(TERMINAL_DELAY);
-            self.news.stir();
+            self.news.note_activity();
             return Ok(());
         }
         self.news.idle_rounds += 1;
@@ -174,7 +174,7 @@ impl<H: StreamHandler> Scheduler<H> {
         if self.surroundings.has_outsider && listens && (next.is_some() || self.news.idle_rounds < OUTSIDER_ROUNDS) {
             thread::sleep(REAL_TICK);
             (self.now, self.met_outsider) = (self.now + REAL_TICK, true);
-            self.news.stir();
+            self.news.note_activity();
         } else {
             self.now = self.now.max(next.ok_or(Halt::Deadlock)?);
         }
@@ -187,7 +187,7 @@ impl<H: StreamHandler> Scheduler<H> {
     /// Lets a thread sleep in its call: an interrupted `open` of a FIFO would never meet the other end's.
     pub(super) fn meet(&mut self, index: usize, call: &Call) -> Result<Option<i64>, Halt> {
         request(libc::PTRACE_SYSCALL, self.threads[index].task, 0)?;
-        self.news.stir();
+        self.news.note_activity();
         let value = self.await_rest(index)?;
         if value.is_none() {
             self.threads[index].state = State::Waiting(Wait { call: *call, on: On::Partner, deadline: None });

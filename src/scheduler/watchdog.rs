@@ -1,8 +1,9 @@
 //! Stops a thread that keeps its turn too long. The tracer is blocked then, so its owner does the watching.
 
+use parking_lot::{Mutex, MutexGuard};
 use crate::ptrace::Task;
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, },
     time::{Duration, Instant},
 };
 
@@ -35,7 +36,7 @@ impl Watchdog {
     }
 
     fn lock(&self) -> MutexGuard<'_, Watched> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(super) fn set_alone(&self, alone: bool) {

@@ -13,7 +13,7 @@ pub trait Judge: Send + Sync {
     fn context(&self, segment: &Segment) -> Digest;
 
     /// Does the work that a segment's states share.
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError>;
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError>;
 
     /// What a reader should know of a run that leaned on this, a sentence each.
     /// Only a run that judged all that it was asked to shows what the judge never reads.

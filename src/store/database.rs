@@ -4,6 +4,8 @@
 //! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
 //! seal is written after the write that it vouches for, and so is never ahead of a sound database.
 
+use crate::log::OrLog;
+use parking_lot::{Mutex};
 use super::{
     error::{FORMAT, FORMATS, Problem},
     folder::replace_file,
@@ -20,7 +22,7 @@ use std::{
     io,
     os::unix::fs::{FileExt, MetadataExt},
     path::Path,
-    sync::{Mutex, PoisonError},
+    sync::{},
 };
 
 const SEAL: &str = "SEAL";
@@ -59,7 +61,7 @@ impl Database {
         }
         found(path).map_err(other)?;
         if ManifestRepair::of(path).is_some() || is_stillborn(path) {
-            mend(path)?;
+            repair(path)?;
         }
         let db = DB::open(&options(), path).map_err(|error| match error.to_string() {
             text if text.contains("While lock file") || text.contains("lock hold by") => Problem::Busy,
@@ -107,7 +109,7 @@ impl Database {
             let was_used = seal.is_some() || is_store(path) && holds_data(path);
             return Err(if was_used { Problem::Damaged("CURRENT".into()) } else { Problem::Empty });
         }
-        let view = ManifestRepair::of(path).map(|mend| mend.view(path)).transpose().map_err(other)?;
+        let view = ManifestRepair::of(path).map(|repair| repair.view(path)).transpose().map_err(other)?;
         let path = view.as_ref().map_or(path, |view| view.path());
         let db = DB::open_for_read_only(&options(), path, false).map_err(failure)?;
         verify(&db, seal)?;
@@ -116,7 +118,7 @@ impl Database {
 
     pub fn write(&self, mut batch: WriteBatch, kind: WriteImportance) -> Result<(), Problem> {
         let writer = self.writer.as_ref().ok_or_else(|| other("it is open for reading only"))?;
-        let (file, turns) = &mut *writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let (file, turns) = &mut *writer.lock();
         if kind == WriteImportance::Turn {
             batch.put(format!("turn/{turns:012}"), []);
         }
@@ -147,7 +149,7 @@ impl Drop for Database {
     /// Drops the log's superseded diagrams. If that fails, the log still holds everything.
     fn drop(&mut self) {
         if self.writer.is_some() {
-            self.db.flush().ok();
+            self.db.flush().or_log("flush the store");
         }
     }
 }
@@ -195,7 +197,7 @@ fn verify(db: &DB, seal: Option<Seal>) -> Result<u64, Problem> {
     if turns < seal.turns || db.latest_sequence_number() < seal.sequence { Err(Problem::Lost) } else { Ok(turns) }
 }
 
-/// Of damage it keeps only the file's name: RocksDB's path may be that of a mended view, which is gone by then.
+/// Of damage it keeps only the file's name: RocksDB's path may be that of a repaired view, which is gone by then.
 pub(super) fn failure(error: rocksdb::Error) -> Problem {
     let is_corrupt = error.kind() == rocksdb::ErrorKind::Corruption;
     let text = error.into_string();
@@ -247,12 +249,12 @@ fn is_stillborn(path: &Path) -> bool {
 }
 
 /// Holds RocksDB's own lock meanwhile, since a manifest that is being written looks torn too.
-fn mend(path: &Path) -> Result<(), Problem> {
+fn repair(path: &Path) -> Result<(), Problem> {
     let lock = File::options().append(true).create(true).open(path.join("LOCK")).map_err(other)?;
     let whole = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
     fcntl(&lock, FcntlArg::F_OFD_SETLK(&whole)).map_err(|_| Problem::Busy)?;
     match ManifestRepair::of(path) {
-        Some(mend) => mend.apply(path).map_err(other),
+        Some(repair) => repair.apply(path).map_err(other),
         None if is_stillborn(path) => fs::remove_file(path.join("CURRENT")).map_err(other),
         None => Ok(()),
     }

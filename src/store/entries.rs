@@ -152,12 +152,12 @@ impl SegmentOutline {
         Self { key, imported: None, operations: segment.pending.len(), first, states }
     }
 
-    pub(super) fn shelf(&self) -> Digest {
+    pub(super) fn prefix_key(&self) -> Digest {
         self.imported.unwrap_or(self.key)
     }
 
     pub(super) fn place(&self, kind: &str) -> String {
-        format!("{kind}/{}", self.shelf())
+        format!("{kind}/{}", self.prefix_key())
     }
 }
 

@@ -190,11 +190,11 @@ impl Store {
         let part = |digit| {
             let mut tallies = Vec::new();
             self.visit(&format!("tally/{digit:x}"), |key, bytes| {
-                let mut shelf = Digest([0; 32]);
-                let tally = hex::decode_to_slice(&key["tally/".len()..], &mut shelf.0).ok();
+                let mut prefix_key = Digest([0; 32]);
+                let tally = hex::decode_to_slice(&key["tally/".len()..], &mut prefix_key.0).ok();
                 let tally = tally.and_then(|()| postcard::from_bytes::<Tally>(bytes).ok());
                 let damaged = || self.fail(Problem::Damaged(String::from_utf8_lossy(key).into()));
-                tallies.push((shelf, Arc::new(tally.ok_or_else(damaged)?)));
+                tallies.push((prefix_key, Arc::new(tally.ok_or_else(damaged)?)));
                 Ok(())
             })?;
             Ok(tallies)
@@ -204,7 +204,7 @@ impl Store {
         let status = |(id, bytes): &(String, Vec<u8>)| {
             let entry: StreamEntry = self.decode(id, bytes)?;
             let outlines = self.outlines(entry.id)?;
-            add_up(entry, outlines, |outline| Ok(tallies.get(&outline.shelf()).cloned()))
+            add_up(entry, outlines, |outline| Ok(tallies.get(&outline.prefix_key()).cloned()))
         };
         streams.par_iter().map(status).collect()
     }

@@ -30,7 +30,7 @@ impl ManifestRepair {
         (latest != current || !torn.is_empty()).then_some(Self { name, records })
     }
 
-    /// A mended copy of the folder, made of links, for a reader, which may change nothing.
+    /// A repaired copy of the folder, made of links, for a reader, which may change nothing.
     pub fn view(&self, folder: &Path) -> io::Result<tempfile::TempDir> {
         let view = tempfile::tempdir()?;
         for entry in fs::read_dir(fs::canonicalize(folder)?)? {

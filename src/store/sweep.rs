@@ -21,7 +21,7 @@ impl Store {
         let (mut recordings, mut shelves, mut ran) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for entry in self.entries()?.iter().filter(|entry| kept.streams.contains(&entry.id)) {
             recordings.insert(entry.recording);
-            shelves.extend(self.outlines(entry.id)?.iter().map(|outline| outline.shelf()));
+            shelves.extend(self.outlines(entry.id)?.iter().map(|outline| outline.prefix_key()));
             ran.extend(self.run_of(entry.id)?.filter(|run| kept.runs.contains(&run.id)).map(|_| entry.id));
         }
         recordings.extend(self.run_entries()?.iter().filter(|it| kept.runs.contains(&it.id)).map(|it| it.recording));

@@ -1,24 +1,23 @@
-//! Reads a theme or configuration file as a list of settings, each of which knows its line.
+//! Reads a suite, a theme or the configuration as settings, each of which knows its line.
 
 use crate::spelling::{self, plain};
 use anyhow::{Context, Error, Result, anyhow};
+use serde::de::{Deserialize, DeserializeOwned, IntoDeserializer};
 use std::{fs, path::Path};
 use toml::de::{DeTable, DeValue};
+use toml::{Spanned, Value};
 
 /// Names are in lower case, with `-` for `_`.
+#[derive(Clone)]
 pub struct Setting {
     /// Empty at the top of the file.
     pub section: String,
     pub name: String,
-    value: Value,
-    place: String,
-}
-
-enum Value {
-    Text(String),
-    Texts(Vec<String>),
-    Flag(bool),
-    Other,
+    pub value: Value,
+    /// The file and the line.
+    pub place: String,
+    /// The settings of each table, if its value is a list of them, with the line at which the table starts.
+    pub tables: Vec<(usize, Vec<Setting>)>,
 }
 
 pub fn read(path: &Path, sections: &[&str]) -> Result<Vec<Setting>> {
@@ -26,37 +25,58 @@ pub fn read(path: &Path, sections: &[&str]) -> Result<Vec<Setting>> {
     parse(&encoding_rs::UTF_8.decode(&bytes).0, &path.to_string_lossy(), sections)
 }
 
-/// The settings come in the file's order.
+/// The settings come in the file's order. With no `sections`, a table is a value like any other.
 pub fn parse(text: &str, file: &str, sections: &[&str]) -> Result<Vec<Setting>> {
-    let place = |at: usize| format!("{file}, line {}", text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1);
-    let table = DeTable::parse(text)
-        .map_err(|error| anyhow!("{}: {}", place(error.span().map_or(0, |span| span.start)), error.message()))?;
-    let mut found = Vec::new();
-    for (key, value) in table.get_ref() {
-        let Some(inner) = value.get_ref().as_table() else {
-            found.push((String::new(), key, value));
-            continue;
-        };
-        let section = plain(key.get_ref());
-        if !sections.contains(&section.as_str()) {
-            return Err(unknown("section", &section, sections.iter().copied()).context(place(key.span().start)));
-        }
-        found.extend(inner.iter().map(|(key, value)| (section.clone(), key, value)));
+    // Commands keep no carriage return from a file saved on Windows.
+    let text = text.replace("\r\n", "\n");
+    let document = Document { file, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() };
+    let table = DeTable::parse(&text).map_err(|error| document.error(&error))?;
+    document.settings("", table.get_ref(), sections)
+}
+
+struct Document<'a> {
+    file: &'a str,
+    line_ends: Vec<usize>,
+}
+
+impl Document<'_> {
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|end| *end < offset) + 1
     }
-    found.sort_by_key(|(_, key, _)| key.span().start);
-    let settings = found.into_iter().map(|(section, key, value)| {
-        let value = match value.get_ref() {
-            DeValue::String(text) => Value::Text(text.to_string()),
-            DeValue::Boolean(flag) => Value::Flag(*flag),
-            DeValue::Array(items) => {
-                let texts = items.iter().map(|item| item.get_ref().as_str().map(str::to_owned));
-                texts.collect::<Option<_>>().map_or(Value::Other, Value::Texts)
+
+    fn place(&self, offset: usize) -> String {
+        format!("{}, line {}", self.file, self.line(offset))
+    }
+
+    fn error(&self, error: &toml::de::Error) -> Error {
+        anyhow!("{}: {}", self.place(error.span().map_or(0, |span| span.start)), error.message())
+    }
+
+    fn settings(&self, section: &str, table: &DeTable, sections: &[&str]) -> Result<Vec<Setting>> {
+        let mut entries: Vec<_> = table.iter().collect();
+        entries.sort_by_key(|(key, _)| key.span().start);
+        let mut settings = Vec::new();
+        for (key, value) in entries {
+            let name = plain(key.get_ref());
+            let place = self.place(key.span().start);
+            match value.get_ref().as_table().filter(|_| !sections.is_empty()) {
+                Some(inner) if sections.contains(&name.as_str()) => settings.extend(self.settings(&name, inner, &[])?),
+                Some(_) => return Err(unknown("section", &name, sections.iter().copied()).context(place)),
+                None => {
+                    let tables = self.tables(value)?;
+                    let value = Value::deserialize(value.clone().into_deserializer()).map_err(|it| self.error(&it))?;
+                    settings.push(Setting { section: section.into(), name, value, place, tables });
+                }
             }
-            _ => Value::Other,
-        };
-        Setting { section, name: plain(key.get_ref()), value, place: place(key.span().start) }
-    });
-    Ok(settings.collect())
+        }
+        Ok(settings)
+    }
+
+    fn tables(&self, value: &Spanned<DeValue>) -> Result<Vec<(usize, Vec<Setting>)>> {
+        let items = value.get_ref().as_array().into_iter().flatten();
+        let tables = items.filter_map(|item| Some((self.line(item.span().start), item.get_ref().as_table()?)));
+        tables.map(|(line, table)| Ok((line, self.settings("", table, &[])?))).collect()
+    }
 }
 
 pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
@@ -82,25 +102,20 @@ impl Setting {
         }
     }
 
-    pub fn text(&self) -> Result<&str> {
-        match &self.value {
-            Value::Text(text) => Ok(text),
-            _ => Err(self.fail(anyhow!("{} takes text in quotes", self.name))),
-        }
+    pub fn get<T: DeserializeOwned>(&self) -> Result<T> {
+        self.value.clone().try_into().map_err(|error| self.fail(anyhow!("{}: {}", self.name, error.message())))
     }
 
-    pub fn texts(&self) -> Result<&[String]> {
-        match &self.value {
-            Value::Text(text) => Ok(std::slice::from_ref(text)),
-            Value::Texts(texts) => Ok(texts),
-            _ => Err(self.fail(anyhow!("{} takes text in quotes, or a list of such", self.name))),
-        }
+    pub fn text(&self) -> Result<&str> {
+        self.value.as_str().ok_or_else(|| self.fail(anyhow!("{} takes text in quotes", self.name)))
+    }
+
+    pub fn texts(&self) -> Result<Vec<String>> {
+        let texts = self.text().map(|text| vec![text.into()]).or_else(|_| self.get());
+        texts.map_err(|_| self.fail(anyhow!("{} takes text in quotes, or a list of such", self.name)))
     }
 
     pub fn flag(&self) -> Result<bool> {
-        match self.value {
-            Value::Flag(flag) => Ok(flag),
-            _ => Err(self.fail(anyhow!("{} takes true or false", self.name))),
-        }
+        self.value.as_bool().ok_or_else(|| self.fail(anyhow!("{} takes true or false", self.name)))
     }
 }

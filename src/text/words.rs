@@ -4,14 +4,14 @@ use crate::model::{Colour, Conclusion, Count, Fate, decimal::amount};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, time::Duration};
 
 /// A control, one of Unicode's for the direction of text, or a character that XML cannot hold.
-fn steers(c: char) -> bool {
+fn is_unsafe_to_print(c: char) -> bool {
     let turns = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     c.is_control() || turns || matches!(c, '\u{fffe}' | '\u{ffff}')
 }
 
 /// JSON with the same meaning, in which nothing can steer a terminal. Only its strings can hold such a character.
 pub fn printable_json(json: &str) -> String {
-    let escaped = |c: char| if c != '\n' && steers(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    let escaped = |c: char| if c != '\n' && is_unsafe_to_print(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     json.chars().map(escaped).collect()
 }
 
@@ -21,7 +21,7 @@ pub fn printable(text: &str) -> String {
     for c in text.chars() {
         match c {
             '\t' => plain.push(' '),
-            c if steers(c) => plain.extend(c.escape_default()),
+            c if is_unsafe_to_print(c) => plain.extend(c.escape_default()),
             c => plain.push(c),
         }
     }
@@ -43,8 +43,8 @@ pub fn conclusion(conclusion: Conclusion) -> (&'static str, &'static str) {
     }
 }
 
-pub fn standing(standing: Colour) -> (&'static str, &'static str) {
-    if standing == Colour::Unjudged { ("?", "unjudged") } else { conclusion(standing.conclusion()) }
+pub fn colour(colour: Colour) -> (&'static str, &'static str) {
+    if colour == Colour::Unjudged { ("?", "unjudged") } else { conclusion(colour.conclusion()) }
 }
 
 pub fn fate(fate: Fate) -> (&'static str, &'static str) {

@@ -1,5 +1,7 @@
 //! Borrows the terminal for the explorer, and gives it back after an error, a panic or a signal.
 
+use crate::log::OrLog;
+use parking_lot::{Mutex};
 use super::{explorer::Explorer, worker::Message};
 use crate::search::Stop;
 use anyhow::Result;
@@ -20,7 +22,7 @@ use std::{
     io::{self, BufWriter, Write},
     mem::ManuallyDrop,
     panic,
-    sync::{Mutex, mpsc::SyncSender},
+    sync::{mpsc::SyncSender},
     thread::{self, ThreadId},
     time::Duration,
 };
@@ -42,12 +44,10 @@ pub fn explore(explorer: &mut Explorer, interrupted: &Stop) -> Result<()> {
 }
 
 fn borrow() -> io::Result<()> {
-    if let Ok(mut borrowed) = BORROWED.lock() {
-        *borrowed = Some((thread::current().id(), Vec::new()));
-    }
+    *BORROWED.lock() = Some((thread::current().id(), Vec::new()));
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        if let Ok(Some((drawer, panics))) = BORROWED.lock().as_deref_mut()
+        if let Some((drawer, panics)) = &mut *BORROWED.lock()
             && *drawer != thread::current().id()
         {
             return panics.push(panic.to_string());
@@ -71,9 +71,9 @@ fn borrow() -> io::Result<()> {
 }
 
 fn restore() {
-    let Some((_, panics)) = BORROWED.lock().ok().and_then(|mut borrowed| borrowed.take()) else { return };
+    let Some((_, panics)) = BORROWED.lock().take() else { return };
     execute!(io::stdout(), DisableMouseCapture, DisableBracketedPaste, ResetColor, LeaveAlternateScreen, Show).ok();
-    disable_raw_mode().ok();
+    disable_raw_mode().or_log("restore the terminal");
     for panic in panics {
         writeln!(io::stderr(), "a background thread {panic}").ok();
     }

@@ -1,5 +1,6 @@
 //! The threads that read the store and run judges for the explorer.
 
+use parking_lot::{Mutex};
 use super::{
     explorer::Explorer,
     screen::{Answer, StreamQuestion},
@@ -12,8 +13,7 @@ use crossterm::event::Event;
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
-        Arc, Mutex,
-        mpsc::{self, RecvTimeoutError, SyncSender},
+        Arc, mpsc::{self, RecvTimeoutError, SyncSender},
     },
     thread,
     time::Duration,
@@ -65,7 +65,7 @@ impl QuestionThread {
         let thread = thread::spawn(move || {
             let mut opened = None;
             for () in rung {
-                let Ok(slot) = shared.lock().map(|mut slot| std::mem::take(&mut *slot)) else { return };
+                let slot = std::mem::take(&mut *shared.lock());
                 opened.take_if(|_| slot.stale);
                 if let Some((Question { serial, store, work }, stop)) = slot.question {
                     let answer = guarded(|| match work {
@@ -110,8 +110,8 @@ impl QuestionThread {
     }
 
     fn change(&self, change: impl FnOnce(&mut Waiting)) {
-        if let (Ok(mut slot), Some(bell)) = (self.slot.lock(), &self.bell) {
-            change(&mut slot);
+        if let Some(bell) = &self.bell {
+            change(&mut self.slot.lock());
             bell.try_send(()).ok();
         }
     }

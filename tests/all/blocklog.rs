@@ -92,8 +92,8 @@ impl Log {
         let plan = untorn(read(&self.bytes(), &vec![b'.'; 3 * self.sector_bytes], marks).expect("a sound log").stream);
         let state = |number: u32| {
             let segment = plan.locate(&number.into()).expect("a state");
-            let scene = PreparedSegment::new(plan.clone(), segment.index);
-            let image = scene.image(&scene.radices.mask(&(number - &segment.first)));
+            let prepared = PreparedSegment::new(plan.clone(), segment.index);
+            let image = prepared.image(&prepared.radices.mask(&(number - &segment.first)));
             let device = image.contents(FileId::device(0)).expect("a device");
             let mut text: Vec<_> = device.read(0..device.size()).chunks(self.sector_bytes).map(letter).collect();
             text.extend(plan.stream.marks().take(segment.marks).flat_map(|mark| b" ".iter().chain(mark)));

@@ -56,11 +56,11 @@ impl Bench {
     /// A state's leaf, and the executions that it took.
     fn state(&self, number: u32, stop: &Stop) -> (Leaf, u64) {
         let segment = self.plan.locate(&number.into()).expect("a state");
-        let scene = Arc::new(PreparedSegment::new(self.plan.clone(), segment.index));
-        let mask = scene.radices.mask(&(number - &segment.first));
-        let block = scene.radices.block_around(mask.clone(), 1);
-        let ruling = Arc::new(self.judge()).open(scene).and_then(|judge| judge.judge(&block, stop)).expect("a ruling");
-        (ruling.verdicts.get(&mask).clone(), ruling.executions)
+        let prepared = Arc::new(PreparedSegment::new(self.plan.clone(), segment.index));
+        let mask = prepared.radices.mask(&(number - &segment.first));
+        let block = prepared.radices.block_around(mask.clone(), 1);
+        let judged = Arc::new(self.judge()).open(prepared).and_then(|judge| judge.judge(&block, stop)).expect("a ruling");
+        (judged.verdicts.get(&mask).clone(), judged.executions)
     }
 
     /// Each state in words, such as `red: check exits 1`.

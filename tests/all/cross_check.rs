@@ -28,11 +28,11 @@ fn last_state(misled: bool, stop: &Stop) -> (Plan, Result<JudgeOutput, JudgeErro
     let [first, second] =
         [(promises, false), (other, true)].map(|(it, classes)| ReferenceJudge::new(Arc::new(it), classes, 1));
     let plan = || Plan::new(recording.stream.clone(), CrashModel::new(Tear::Half)).expect("a plan");
-    let scene = Arc::new(PreparedSegment::new(Arc::new(plan()), plan().segments.len() - 1));
-    let block = scene.radices.block_around(scene.radices.all_persisted(), 1);
-    let opened = Arc::new(CrossCheck::new(Arc::new(first), Arc::new(second))).open(scene).expect("a judge");
-    let ruling = opened.judge(&block, stop).and_then(|_| opened.judge(&block, &Stop::default()));
-    (plan(), ruling)
+    let prepared = Arc::new(PreparedSegment::new(Arc::new(plan()), plan().segments.len() - 1));
+    let block = prepared.radices.block_around(prepared.radices.all_persisted(), 1);
+    let opened = Arc::new(CrossCheck::new(Arc::new(first), Arc::new(second))).open(prepared).expect("a judge");
+    let judged = opened.judge(&block, stop).and_then(|_| opened.judge(&block, &Stop::default()));
+    (plan(), judged)
 }
 
 #[test]

@@ -43,11 +43,11 @@ fn planned(recording: Recording, tear: Tear) -> (Vec<Arc<PreparedSegment>>, Arc<
 }
 
 /// Every mask's verdict, the one that the segment leaves out included.
-fn settle(judge: Arc<dyn Judge>, scene: &Arc<PreparedSegment>) -> Diagram {
+fn settle(judge: Arc<dyn Judge>, prepared: &Arc<PreparedSegment>) -> Diagram {
     let limit = if let WorkUnit::Block(states) = judge.profile().unit { states } else { 1 };
-    let (open, mut diagram) = (judge.open(scene.clone()).unwrap(), Diagram::new(&scene.radices));
+    let (open, mut diagram) = (judge.open(prepared.clone()).unwrap(), Diagram::new(&prepared.radices));
     while let Some(mask) = diagram.next(&vec![0; diagram.radices().len()], |leaf| *leaf == Leaf::Open) {
-        diagram.fill(&open.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
+        diagram.fill(&open.judge(&prepared.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
     }
     diagram
 }
@@ -58,8 +58,8 @@ fn assert_agreement(gpu: &Arc<Gpu>, recording: Recording, tear: Tear, what: &str
     let shader = Arc::new(PoolGpuJudge::new(gpu.clone(), promises.clone()).unwrap());
     let reference = Arc::new(ReferenceJudge::new(promises, true, 1));
     let mut red = false;
-    for (index, scene) in scenes.iter().enumerate() {
-        let (got, expected) = (settle(shader.clone(), scene), settle(reference.clone(), scene));
+    for (index, prepared) in scenes.iter().enumerate() {
+        let (got, expected) = (settle(shader.clone(), prepared), settle(reference.clone(), prepared));
         if let Some(mask) = got.first_difference(&expected) {
             let (got, expected) = (got.get(&mask), expected.get(&mask));
             panic!("{what}, segment {index}, mask {mask:?}\n   shader {got:x?}\nreference {expected:x?}");
@@ -164,13 +164,13 @@ fn a_pool_with_too_many_slots_is_unjudged() {
 fn a_walk_that_the_driver_cuts_short_gives_no_wrong_verdict() {
     let script = "pool devices=1 record=48 slots=16384\n create a\n write a 12000000\n commit";
     let (scenes, promises) = planned(recorded(script, None), Tear::None);
-    let scene = scenes.last().unwrap();
-    let block = scene.radices.block_around(scene.radices.all_persisted(), 1);
-    let open = Arc::new(PoolGpuJudge::new(GPU.clone(), promises.clone()).unwrap()).open(scene.clone()).unwrap();
+    let prepared = scenes.last().unwrap();
+    let block = prepared.radices.block_around(prepared.radices.all_persisted(), 1);
+    let open = Arc::new(PoolGpuJudge::new(GPU.clone(), promises.clone()).unwrap()).open(prepared.clone()).unwrap();
     match open.judge(&block, &Stop::default()) {
-        Ok(ruling) => {
-            let expected = judge_state(scene, &promises, &block.first);
-            assert_eq!(ruling.verdicts.get(&block.first), &Leaf::Judged(expected));
+        Ok(judged) => {
+            let expected = judge_state(prepared, &promises, &block.first);
+            assert_eq!(judged.verdicts.get(&block.first), &Leaf::Judged(expected));
         }
         Err(error) => assert!(matches!(error, JudgeError::Unjudged(reason) if reason.contains("finished 0 of its 1"))),
     }

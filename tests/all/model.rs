@@ -53,9 +53,9 @@ fn a_state_past_2_to_the_128_names_its_own_image() {
     assert!(plan.locate(&plan.states).is_none());
     let number = power(199) + power(130) + 3u8;
     let segment = plan.locate(&number).unwrap();
-    let scene = PreparedSegment::new(plan.clone(), segment.index);
+    let prepared = PreparedSegment::new(plan.clone(), segment.index);
     let bytes =
-        scene.image(&scene.radices.mask(&(number - &segment.first))).contents(FileId::device(0)).unwrap().read(0..200);
+        prepared.image(&prepared.radices.mask(&(number - &segment.first))).contents(FileId::device(0)).unwrap().read(0..200);
     assert_eq!((0..200).filter(|at| bytes[*at] == b'x').collect::<Vec<_>>(), [0, 1, 130, 199]);
 }
 
@@ -150,8 +150,8 @@ fn assert_simulated(calls: &[Call], model: CrashModel) {
     let scenes: Vec<_> = (0..expected.len()).map(|index| PreparedSegment::new(plan.clone(), index)).collect();
     for number in 0..u32::try_from(&plan.states).expect("few states") {
         let segment = plan.locate(&number.into()).expect("every number has a segment");
-        let scene = &scenes[segment.index];
-        numbered[segment.index].push(disk(&scene.image(&scene.radices.mask(&(number - &segment.first)))));
+        let prepared = &scenes[segment.index];
+        numbered[segment.index].push(disk(&prepared.image(&prepared.radices.mask(&(number - &segment.first)))));
     }
     for ((segment, found), expected) in plan.segments.iter().zip(numbered).zip(expected) {
         assert_eq!(segment.marks, expected.marks, "{model}");

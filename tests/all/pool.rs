@@ -50,12 +50,12 @@ impl Planned {
             WorkUnit::Block(states) => states,
             _ => 1,
         };
-        let settle = |scene: Arc<PreparedSegment>| {
-            let judge = reference.clone().open(scene.clone()).unwrap();
-            let mut diagram = self.plan.blank_diagram(scene.segment());
-            while let Some(mask) = diagram.next(&vec![0; scene.radices.len()], |leaf| *leaf == Leaf::Open) {
+        let settle = |prepared: Arc<PreparedSegment>| {
+            let judge = reference.clone().open(prepared.clone()).unwrap();
+            let mut diagram = self.plan.blank_diagram(prepared.segment());
+            while let Some(mask) = diagram.next(&vec![0; prepared.radices.len()], |leaf| *leaf == Leaf::Open) {
                 diagram
-                    .fill(&judge.judge(&scene.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
+                    .fill(&judge.judge(&prepared.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
             }
             diagram
         };

@@ -77,13 +77,13 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     };
 
     let segment = plan.segments.iter().max_by_key(|it| &it.states).context("the log leaves no state")?;
-    let (scene, judge) = (Arc::new(PreparedSegment::new(plan.clone(), segment.index)), tool(false)?.judge);
-    let range = scene.radices.block_around(scene.radices.mask(&(&segment.states / 2u32)), sample);
-    let (verdicts, seconds) = judge_range(&judge, &scene, &range, stop)?;
+    let (prepared, judge) = (Arc::new(PreparedSegment::new(plan.clone(), segment.index)), tool(false)?.judge);
+    let range = prepared.radices.block_around(prepared.radices.mask(&(&segment.states / 2u32)), sample);
+    let (verdicts, seconds) = judge_range(&judge, &prepared, &range, stop)?;
     ensure!(!stop.requested(), "interrupted");
     compare(segment.index, &verdicts)?;
     let totals = Totals::of(&verdicts);
-    let first = &segment.first + scene.radices.offset(&range.first);
+    let first = &segment.first + prepared.radices.offset(&range.first);
     bench.notes.push(format!("State by state takes {} states from state {}.", range.states, decimal::grouped(&first)));
     bench.judges.push(JudgeTime {
         kind: "state by state",

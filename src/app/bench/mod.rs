@@ -80,9 +80,9 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<PoolB
     let reference = |threads| -> Arc<dyn Judge> { Arc::new(ReferenceJudge::new(promises.clone(), false, threads)) };
 
     let segment = job.plan.segments.iter().max_by_key(|it| &it.states).context("the script leaves no state")?;
-    let scene = Arc::new(PreparedSegment::new(job.plan.clone(), segment.index));
-    let middle = scene.radices.mask(&(&segment.states / 2u32));
-    let range = scene.radices.block_around(middle, block_states(&*reference(1)) * RANGE_BLOCKS);
+    let prepared = Arc::new(PreparedSegment::new(job.plan.clone(), segment.index));
+    let middle = prepared.radices.mask(&(&segment.states / 2u32));
+    let range = prepared.radices.block_around(middle, block_states(&*reference(1)) * RANGE_BLOCKS);
 
     let mut contenders = vec![("reference", reference(1))];
     contenders.extend((request.options.jobs > 1).then(|| ("reference", reference(request.options.jobs))));
@@ -96,11 +96,11 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<PoolB
 
     let (mut rows, mut agreed) = (Vec::<Timed>::new(), None);
     for (kind, judge) in &contenders {
-        let (verdicts, seconds) = judge_range(judge, &scene, &range, stop)?;
+        let (verdicts, seconds) = judge_range(judge, &prepared, &range, stop)?;
         ensure!(!stop.requested(), "interrupted");
         let row = Timed::new(kind, &**judge, range.states.into(), seconds);
         if let Some(mask) = agreed.get_or_insert_with(|| verdicts.clone()).first_difference(&verdicts) {
-            let state = &segment.first + scene.radices.offset(&mask);
+            let state = &segment.first + prepared.radices.offset(&mask);
             bail!("{} and {} differ on state {state}", rows[0].adapter, row.adapter);
         }
         rows.push(row);
@@ -109,7 +109,7 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<PoolB
     let mut bench = PoolBench {
         name: job.name.clone(),
         segment: segment.index,
-        first_state: &segment.first + scene.radices.offset(&range.first),
+        first_state: &segment.first + prepared.radices.offset(&range.first),
         states: range.states.into(),
         judges: rows,
         stream: None,
@@ -142,11 +142,11 @@ fn block_states(judge: &dyn Judge) -> u32 {
 /// The time leaves out opening the segment, which one state judged beforehand completes.
 fn judge_range(
     judge: &Arc<dyn Judge>,
-    scene: &Arc<PreparedSegment>,
+    prepared: &Arc<PreparedSegment>,
     range: &Block,
     stop: &Stop,
 ) -> Result<(Diagram, f64)> {
-    let (radices, open) = (&scene.radices, judge.clone().open(scene.clone())?);
+    let (radices, open) = (&prepared.radices, judge.clone().open(prepared.clone())?);
     open.judge(&radices.block_around(range.first.clone(), 1), stop)?;
     let mut block = radices.block_around(range.first.clone(), block_states(&**judge).min(range.states));
     let mut blocks = Vec::new();
@@ -158,7 +158,7 @@ fn judge_range(
     let judge_all = || blocks.par_iter().map(|block| open.judge(block, stop)).collect::<Result<Vec<_>, JudgeError>>();
     let (rulings, seconds) = timed(|| Ok(lanes.install(judge_all)?))?;
     let mut verdicts = Diagram::new(radices);
-    rulings.iter().for_each(|ruling| verdicts.fill(&ruling.verdicts));
+    rulings.iter().for_each(|judged| verdicts.fill(&judged.verdicts));
     Ok((verdicts, seconds))
 }
 

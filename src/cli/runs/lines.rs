@@ -117,7 +117,7 @@ pub fn replayed(name: &str, replayed: &Replayed) -> Vec<String> {
     [format!("{} {head}", sign(!replayed.same))].into_iter().chain(differences).collect()
 }
 
-pub fn whereabouts(StepSite { step, site, .. }: &StepSite) -> Vec<String> {
+pub fn location(StepSite { step, site, .. }: &StepSite) -> Vec<String> {
     let mut lines = vec![format!("step {}, {}", step.step, step.line())];
     lines.extend(step.preemptions.iter().map(|words| format!("  just before it, {words}")));
     let Some(site) = site else { return [lines, vec!["  it has no stack".into()]].concat() };

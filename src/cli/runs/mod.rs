@@ -119,8 +119,8 @@ pub fn run(common: &Common, command: RunCommand) -> Result<u8> {
         }
         RunCommand::Where { run, step } => {
             let run = common.open_run(&run)?;
-            let found = run.whereabouts(run.parse_step(&step)?, CONTEXT)?;
-            common.print(&found, || lines::whereabouts(&found)).map(|()| 0)
+            let found = run.location(run.parse_step(&step)?, CONTEXT)?;
+            common.print(&found, || lines::location(&found)).map(|()| 0)
         }
         RunCommand::Gdb { run, step, arguments } => {
             let run = common.open_run(&run)?;

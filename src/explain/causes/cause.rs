@@ -88,23 +88,23 @@ impl Cause {
 impl Example {
     /// None unless the state is judged.
     pub(super) fn new(pending: &PendingOperations, verdicts: &Diagram, mask: Mask, point: usize) -> Option<Self> {
-        let issued = pending.landings().iter().take_while(|landing| landing.event < point);
-        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|landing| landing.fate(&mask) == Fate::Persisted);
-        let matters = |landing| verdicts.get(&pending.without(&mask, landing)).verdict().is_some_and(|it| !it.is_red());
+        let issued = pending.operations().iter().take_while(|pending| pending.event < point);
+        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|pending| pending.fate(&mask) == Fate::Persisted);
+        let matters = |pending| verdicts.get(&pending.without(&mask, pending)).verdict().is_some_and(|it| !it.is_red());
         // The links of a chain share a digit, and only those at the break matter: the rest follow from them.
         let is_first =
-            |seen: &mut bool, landing: &OperationDigits| !landing.is_chained || !std::mem::replace(seen, true);
+            |seen: &mut bool, pending: &OperationDigits| !pending.is_chained || !std::mem::replace(seen, true);
         let (mut broken, mut reached) = (false, false);
-        let missing = missing.iter().filter(|landing| is_first(&mut broken, landing));
-        let landed = landed.iter().rev().filter(|landing| matters(**landing) && is_first(&mut reached, landing));
-        let mut landed: Vec<_> = landed.map(|landing| landing.event).collect();
+        let missing = missing.iter().filter(|pending| is_first(&mut broken, pending));
+        let landed = landed.iter().rev().filter(|pending| matters(**pending) && is_first(&mut reached, pending));
+        let mut landed: Vec<_> = landed.map(|pending| pending.event).collect();
         landed.reverse();
         Some(Self {
             segment: pending.segment.index,
             state: pending.radices.offset(&mask) + &pending.segment.first,
             verdict: *verdicts.get(&mask).verdict()?,
             crash_after: point.checked_sub(1),
-            missing: missing.map(|landing| landing.event).collect(),
+            missing: missing.map(|pending| pending.event).collect(),
             landed,
             mask,
         })

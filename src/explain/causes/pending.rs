@@ -36,7 +36,7 @@ impl<'a> PendingOperations<'a> {
         let digits = plan.digits(segment);
         let happened = |at: &usize| match plan.stream.events[*at] {
             Event::Operation(_) => {
-                segment.pending.binary_search(at).ok().is_none_or(|place| digits.landings[place].is_partly_durable())
+                segment.pending.binary_search(at).ok().is_none_or(|place| digits.operations[place].is_partly_durable())
             }
             Event::Barrier(_) => false,
             Event::Mark(_) => true,
@@ -49,8 +49,8 @@ impl<'a> PendingOperations<'a> {
         Self { plan, segment, missing, radices: digits.radices.clone(), digits, floor }
     }
 
-    pub fn landings(&self) -> &[OperationDigits] {
-        &self.digits.landings
+    pub fn operations(&self) -> &[OperationDigits] {
+        &self.digits.operations
     }
 
     pub fn has(&self, event: usize) -> bool {
@@ -66,7 +66,7 @@ impl<'a> PendingOperations<'a> {
     /// The state that the program itself was in at a crash point.
     pub fn crash_free(&self, point: usize) -> Mask {
         let conditions =
-            self.landings().iter().flat_map(|it| it.conditions().map(move |when| (when, it.event < point)));
+            self.operations().iter().flat_map(|it| it.conditions().map(move |when| (when, it.event < point)));
         let mut mask = vec![0; self.radices.len()];
         for Observation { digit, same } in Observation::of_conditions(&self.radices, conditions) {
             mask[digit] = same.iter().position(|same| *same).expect("each digit has the value of every moment") as u32;
@@ -75,9 +75,9 @@ impl<'a> PendingOperations<'a> {
     }
 
     /// The same mask with one operation absent, and with it those that cannot land without it.
-    pub fn without(&self, mask: &[u32], landing: &OperationDigits) -> Mask {
+    pub fn without(&self, mask: &[u32], pending: &OperationDigits) -> Mask {
         let mut mask = mask.to_vec();
-        landing.set(&self.radices, &mut mask, false);
+        pending.set(&self.radices, &mut mask, false);
         mask
     }
 
@@ -99,10 +99,10 @@ impl<'a> PendingOperations<'a> {
     pub fn example(&self, states: &States, like: &[u32], want: impl Fn(usize) -> WantedFate) -> Option<Mask> {
         let cube = self.cube(like, want)?;
         let mut mask = states.least_missing(&cube, &self.missing)?;
-        let short = |mask: &[u32]| self.landings().iter().filter(|it| it.fate(mask) != Fate::Persisted).count();
-        for landing in self.landings().iter().rev() {
-            if let Fate::Torn | Fate::Zeros = landing.fate(&mask) {
-                let plainer = self.without(&mask, landing);
+        let short = |mask: &[u32]| self.operations().iter().filter(|it| it.fate(mask) != Fate::Persisted).count();
+        for pending in self.operations().iter().rev() {
+            if let Fate::Torn | Fate::Zeros = pending.fate(&mask) {
+                let plainer = self.without(&mask, pending);
                 if states.has(&plainer) && cube.holds(&plainer) && short(&plainer) == short(&mask) {
                     mask = plainer;
                 }
@@ -114,14 +114,14 @@ impl<'a> PendingOperations<'a> {
     /// None if an operation is to be absent that cannot be.
     fn cube(&self, like: &[u32], want: impl Fn(usize) -> WantedFate) -> Option<Cube> {
         let mut conditions = Vec::new();
-        for landing in self.landings() {
-            match want(landing.event) {
+        for pending in self.operations() {
+            match want(pending.event) {
                 WantedFate::Any => {}
-                WantedFate::Absent if landing.is_partly_durable() => return None,
+                WantedFate::Absent if pending.is_partly_durable() => return None,
                 WantedFate::AsOrPersisted => {
-                    conditions.extend(landing.conditions().filter(|it| it.holds(like)).map(|it| (it, true)))
+                    conditions.extend(pending.conditions().filter(|it| it.holds(like)).map(|it| (it, true)))
                 }
-                want => conditions.extend(landing.conditions().map(|when| (when, want == WantedFate::Persisted))),
+                want => conditions.extend(pending.conditions().map(|when| (when, want == WantedFate::Persisted))),
             }
         }
         Some(Cube::of(&Observation::of_conditions(&self.radices, conditions)))

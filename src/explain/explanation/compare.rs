@@ -116,7 +116,7 @@ fn states(sides: [(&StoredStream, &StateView); 2]) -> Comparison {
     let verdicts = sides.map(|(_, view)| &view.verdict);
     let or_none = |text: String| if text.is_empty() { "none".into() } else { text };
     let mut rows = vec![
-        row("verdict", verdicts.map(|view| words::standing(view.verdict).1.into())),
+        row("verdict", verdicts.map(|view| words::colour(view.verdict).1.into())),
         row("oracle bits", verdicts.map(|view| or_none(view.oracle_bits.join(", ")))),
         row("allowed bits", verdicts.map(|view| or_none(view.allowed_bits.join(", ")))),
     ];

@@ -128,10 +128,10 @@ impl StoredStream {
         let causes = || group.iter().map(|at| &diagnosis.causes[*at]);
         let digits = self.plan.digits(&self.plan.segments[example.segment]);
         let step = |event: &usize| {
-            let (landing, mask) = (digits.landings.iter().find(|landing| landing.event == *event), &example.mask);
+            let (pending, mask) = (digits.operations.iter().find(|pending| pending.event == *event), &example.mask);
             EventView {
-                fate: landing.map(|it| it.fate(mask)),
-                tear: landing.and_then(|it| it.tear(mask)),
+                fate: pending.map(|it| it.fate(mask)),
+                tear: pending.and_then(|it| it.tear(mask)),
                 ..self.step(*event)
             }
         };
@@ -205,7 +205,7 @@ impl StoredStream {
                 .iter()
                 .any(|event| format!("{} ", self.plan.stream.operation(*event).purpose).contains(&format!(" {to} ")))
         };
-        self.origin.circumstances()?.crossings.iter().find(|(to, _)| is_written(to)).map(|(_, from)| from.clone())
+        self.origin.program_facts()?.crossings.iter().find(|(to, _)| is_written(to)).map(|(_, from)| from.clone())
     }
 
     fn rerun(&self, state: &Count, stop: &Stop) -> (Rerun, Option<String>) {
@@ -223,7 +223,7 @@ impl StoredStream {
             None => Rerun::Flaky(format!(
                 "{FLAKY}, or has changed: the example was red ({}), and is now {} ({})",
                 again.stored.recoveries[0].outcome,
-                words::standing(verdict).1,
+                words::colour(verdict).1,
                 now.outcome
             )),
         };

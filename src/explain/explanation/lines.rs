@@ -60,7 +60,7 @@ impl Explanation {
                     Colour::Green => ", so there is nothing to explain.",
                     Colour::Unjudged => ", so there is nothing to explain yet.",
                 };
-                let (state, word) = (grouped(&asked.state), words::standing(asked.verdict).1);
+                let (state, word) = (grouped(&asked.state), words::colour(asked.verdict).1);
                 lines.push(Tone::Plain.line(format!("State {state} is {word}{ending}")));
             }
             None if self.findings.is_empty() => {

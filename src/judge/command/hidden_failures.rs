@@ -17,13 +17,13 @@ pub(super) struct CrashFreeBehaviour {
 fn programs(execution: &Execution, failed: bool) -> BTreeSet<String> {
     let is_judged =
         |command: usize| execution.steps.get(command).is_some_and(|(step, _)| *step != CommandKind::Recover);
-    let ended = execution.sight.ended.iter().filter(|it| it.failed == failed && is_judged(it.command));
+    let ended = execution.read_set.ended.iter().filter(|it| it.failed == failed && is_judged(it.command));
     ended.map(|it| it.name.clone()).collect()
 }
 
 /// What it asked, what it printed, and which programs failed.
-pub(super) fn course(execution: &Execution) -> Digest {
-    let asked: BTreeSet<_> = execution.sight.queries.iter().map(|(query, _)| format!("{query:?}")).collect();
+pub(super) fn fingerprint(execution: &Execution) -> Digest {
+    let asked: BTreeSet<_> = execution.read_set.queries.iter().map(|(query, _)| format!("{query:?}")).collect();
     Digest::of(&(asked, execution.transcript(), programs(execution, true)))
 }
 
@@ -33,9 +33,9 @@ impl CrashFreeBehaviour {
     }
 
     /// A sentence for each program whose failure is worth telling, should the state pass.
-    pub fn lapses(&self, execution: &Execution) -> BTreeSet<Note> {
+    pub fn suspicions(&self, execution: &Execution) -> BTreeSet<Note> {
         let failed = &programs(execution, true) & &self.succeed;
-        let is_unusual = !failed.is_empty() && !self.usual.contains(&course(execution));
+        let is_unusual = !failed.is_empty() && !self.usual.contains(&fingerprint(execution));
         let sentence =
             |name| Note::HiddenFailure(format!("{name:?} succeeds with no crash, and fails on states that passed"));
         failed.into_iter().filter(|_| is_unusual).map(sentence).collect()

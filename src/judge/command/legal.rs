@@ -79,7 +79,7 @@ impl CommandJudge {
     /// The commands on the crash-free image of a version.
     pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, ExecutionError> {
         let (image, marks) = (self.plan.crash_free(self.versions.events[index]), self.plan.stream.marks_file(index));
-        self.trial(image, &marks, stop).unhurried(CommandKind::Recover)
+        self.runner(image, &marks, stop).run_alone_if_needed(CommandKind::Recover)
     }
 
     /// The verdict of a state after this many marks. Corrupt and lost never go together.

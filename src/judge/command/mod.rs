@@ -15,6 +15,7 @@ mod vet;
 pub use observer::{FileUse, ObservedJob, ReadSet};
 pub use settings::Commands;
 
+use parking_lot::{RwLock};
 use crate::files::DateShift;
 use crate::judge::changed_file;
 use crate::model::{
@@ -32,8 +33,7 @@ use segment::CommandSegment;
 use std::{
     collections::BTreeSet,
     sync::{
-        Arc, OnceLock, RwLock,
-        atomic::{AtomicBool, AtomicU64},
+        Arc, OnceLock, atomic::{AtomicBool, AtomicU64},
     },
 };
 use untested::UntestedWrites;
@@ -51,14 +51,14 @@ pub struct CommandJudge {
     profile: Profile,
     parts: VersionParts,
     notes: Vec<Note>,
-    atlas: VaryingRanges,
+    varying: VaryingRanges,
     versions: LegalVersions,
     /// For each mark that is empty, the version that follows. They are known once the judge is vetted.
     changes: Vec<Option<Digest>>,
-    habits: CrashFreeBehaviour,
+    crash_free: CrashFreeBehaviour,
     /// How many green executions there have been.
     greens: AtomicU64,
-    memory: ExecutionCache<Arc<CachedExecution>>,
+    cache: ExecutionCache<Arc<CachedExecution>>,
 }
 
 /// An execution, as it is remembered for other states that would give the same.
@@ -67,7 +67,7 @@ struct CachedExecution {
     output: String,
     evidence: Evidence,
     /// What to say of the judge if the state passes.
-    lapses: BTreeSet<Note>,
+    suspicions: BTreeSet<Note>,
     /// A second execution ended alike, or none is due.
     confirmed: AtomicBool,
     /// A second execution ended otherwise.
@@ -105,13 +105,13 @@ impl CommandJudge {
             unit: WorkUnit::Class,
             lanes,
         };
-        let (is_device, bench) = (origin.is_log(), bench(&commands, &plan, origin.circumstances(), isolation)?);
+        let (is_device, sandboxes) = (origin.is_log(), sandboxes(&commands, &plan, origin.program_facts(), isolation)?);
         let (untested, machine, watch) =
-            (origin.circumstances().map(UntestedWrites::of).unwrap_or_default(), RwLock::new(()), Default::default());
-        let runner = Runner { commands, environment, bench, is_device, untested, machine, watch };
-        let (changes, habits, greens, memory) = Default::default();
-        let (atlas, versions) = (VaryingRanges::new(&plan.stream), LegalVersions::new(&plan.stream, origin));
-        Ok(Self { runner, plan, profile, parts, notes, atlas, versions, changes, habits, greens, memory })
+            (origin.program_facts().map(UntestedWrites::of).unwrap_or_default(), RwLock::new(()), Default::default());
+        let runner = Runner { commands, environment, sandboxes, is_device, untested, machine, watch };
+        let (changes, crash_free, greens, cache) = Default::default();
+        let (varying, versions) = (VaryingRanges::new(&plan.stream), LegalVersions::new(&plan.stream, origin));
+        Ok(Self { runner, plan, profile, parts, notes, varying, versions, changes, crash_free, greens, cache })
     }
 
     /// Runs every state, and shares no verdict with a judge that uses classes.
@@ -125,37 +125,37 @@ impl CommandJudge {
         self.notes.clone()
     }
 
-    fn trial<'a>(&'a self, image: Image, marks: &'a [u8], stop: &'a Stop) -> StateRunner<'a> {
+    fn runner<'a>(&'a self, image: Image, marks: &'a [u8], stop: &'a Stop) -> StateRunner<'a> {
         StateRunner { runner: &self.runner, image, marks, stop, timeout: self.runner.commands.timeout, executions: 0 }
     }
 
     /// Boils an execution down, and remembers it. A time-out might not be the same another time.
     fn learn(&self, execution: &Execution, image: &Image, marks: usize) -> (Arc<CachedExecution>, Vec<NamedQuery>) {
-        let (sight, queries) = (&execution.sight, self.atlas.narrow(&execution.sight.queries));
+        let (read_set, queries) = (&execution.read_set, self.varying.narrow(&execution.read_set.queries));
         let read = queries.iter().flat_map(|(query, _)| match query {
             Query::Bytes { file, .. } | Query::Size { file, .. } => vec![*file],
-            Query::Everything => self.atlas.written_files().collect(),
+            Query::Everything => self.varying.written_files().collect(),
             _ => Vec::new(),
         });
         let (doubts, outside) =
-            (sight.doubt.iter().cloned().map(Note::EverythingRead).collect(), execution.outside.clone());
-        let known = Arc::new(CachedExecution {
+            (read_set.doubt.iter().cloned().map(Note::EverythingRead).collect(), execution.outside.clone());
+        let cached = Arc::new(CachedExecution {
             ending: execution.ending(),
             output: execution.transcript().chars().take(KEPT_OUTPUT).collect(),
             evidence: Evidence { read: read.collect(), doubts, outside },
-            lapses: self.habits.lapses(execution),
+            suspicions: self.crash_free.suspicions(execution),
             confirmed: AtomicBool::new(false),
             flaky: OnceLock::new(),
         });
-        if self.profile.unit == WorkUnit::Class && !known.ending.timed_out() {
-            self.memory.remember(image, marks, &queries, known.clone());
+        if self.profile.unit == WorkUnit::Class && !cached.ending.timed_out() {
+            self.cache.remember(image, marks, &queries, cached.clone());
         }
-        (known, queries)
+        (cached, queries)
     }
 }
 
 /// A program's judges start just after it ended, by its own clock.
-fn bench(
+fn sandboxes(
     commands: &Commands,
     plan: &Plan,
     program: Option<&ProgramFacts>,
@@ -169,8 +169,8 @@ fn bench(
     }
     let sandbox = SharedPaths::sharing(&commands.share, &commands.root, also)
         .map_err(|error| JudgeError::Fatal(error.to_string()))?;
-    let bench = SandboxPool::new(isolation).within(sandbox);
-    let Some(ProgramFacts { start, end, .. }) = program else { return Ok(bench) };
+    let sandboxes = SandboxPool::new(isolation).within(sandbox);
+    let Some(ProgramFacts { start, end, .. }) = program else { return Ok(sandboxes) };
     let operations =
         || plan.stream.events.iter().filter_map(|it| if let Event::Operation(it) = it { Some(it) } else { None });
     let shift = DateShift::of_start(*start);
@@ -181,7 +181,7 @@ fn bench(
     });
     let recorded = plan.stream.base.iter().filter_map(|inode| inode.attributes.modified).chain(set);
     let now = Time { seconds: last.seconds.saturating_add(2), nanoseconds: 0 };
-    Ok(bench.starting_at(now, shift, recorded.map(|time| shift.shown(time)).collect()))
+    Ok(sandboxes.starting_at(now, shift, recorded.map(|time| shift.shown(time)).collect()))
 }
 
 impl Judge for CommandJudge {
@@ -191,17 +191,17 @@ impl Judge for CommandJudge {
 
     /// The marks so far are already in a segment's identity.
     fn context(&self, segment: &Segment) -> Digest {
-        let Runner { is_device, bench, untested, .. } = &self.runner;
+        let Runner { is_device, sandboxes, untested, .. } = &self.runner;
         let paths = |paths: &mut dyn Iterator<Item = &std::path::PathBuf>| {
             Vec::from_iter(paths.map(|it| it.as_os_str().to_owned()))
         };
-        let outside = [paths(&mut bench.sandbox().also().iter()), paths(&mut untested.lasting.iter())];
+        let outside = [paths(&mut sandboxes.paths().also().iter()), paths(&mut untested.lasting.iter())];
         let versions = (self.versions.identity(segment.marks), self.changes.get(segment.marks).copied().flatten());
         Digest::of(&(is_device, self.profile.unit, versions, outside))
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(CommandSegment::new(self, scene)))
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        Ok(Box::new(CommandSegment::new(self, prepared)))
     }
 
     fn parts(&self) -> VersionParts {
@@ -215,8 +215,8 @@ impl Judge for CommandJudge {
     fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<Note> {
         let (mut remarks, calls): (Vec<_>, Vec<_>) = evidence.doubts.iter().cloned().partition(Note::is_warning);
         remarks.extend(calls.into_iter().take(3));
-        let unread = self.atlas.written_files().filter(|file| !evidence.read.contains(file));
-        let mut unread: Vec<_> = unread.map(|file| self.atlas.path(file)).collect();
+        let unread = self.varying.written_files().filter(|file| !evidence.read.contains(file));
+        let mut unread: Vec<_> = unread.map(|file| self.varying.path(file)).collect();
         unread.sort();
         unread.dedup();
         if whole && !unread.is_empty() {

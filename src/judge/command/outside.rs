@@ -2,6 +2,7 @@
 //!
 //! A file is stamped after each execution, since only then is it known to be used.
 
+use parking_lot::{Mutex, MutexGuard};
 use super::{
     observer::{FileUse, ReadSet},
     settings::Commands,
@@ -15,7 +16,7 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{},
     time::{Duration, SystemTime},
 };
 
@@ -54,14 +55,14 @@ impl OutsideWatch {
         &self,
         commands: &Commands,
         sandbox: &SharedPaths,
-        sight: &ReadSet,
+        read_set: &ReadSet,
     ) -> Result<BTreeSet<OutsideFile>, PathBuf> {
         let stamp = |(path, used): (&PathBuf, &FileUse)| {
             (outside::stamped(path.clone(), *used == FileUse::Listed), *used, path.exists())
         };
-        let files: Vec<_> = sight.outside.iter().map(stamp).collect();
+        let files: Vec<_> = read_set.outside.iter().map(stamp).collect();
         if let Some(mut seen) = self.seen() {
-            seen.written.extend(sight.written.iter().filter(|path| sandbox.shares(path)).cloned());
+            seen.written.extend(read_set.written.iter().filter(|path| sandbox.shares(path)).cloned());
             for (file, used, exists) in &files {
                 let (path, (_, stamp)) = (file.path(), file.hashes());
                 let (first, existed) = *seen.first.entry(path.into()).or_insert((stamp, *exists));
@@ -80,19 +81,19 @@ impl OutsideWatch {
     }
 
     /// Whether someone else touched a file while an execution used it, so that its stamp may not be of what was seen.
-    pub fn was_touched(&self, sight: &ReadSet, began: SystemTime) -> bool {
+    pub fn was_touched(&self, read_set: &ReadSet, began: SystemTime) -> bool {
         let during = began..=SystemTime::now();
         let changed_during = |found: fs::Metadata| {
             let since_epoch = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
             during.contains(&(SystemTime::UNIX_EPOCH + since_epoch))
         };
         let is_touched = |(path, _): &(&PathBuf, _)| match [fs::metadata(path), fs::symlink_metadata(path)] {
-            [Err(_), Err(_)] => !sight.absent.contains(*path),
-            [Ok(_), _] if sight.absent.contains(*path) => true,
+            [Err(_), Err(_)] => !read_set.absent.contains(*path),
+            [Ok(_), _] if read_set.absent.contains(*path) => true,
             // A folder's times change with every file made in it.
             found => found.into_iter().flatten().any(|found| !found.is_dir() && changed_during(found)),
         };
-        sight.outside.iter().filter(is_touched).any(|(path, _)| self.seen().is_some_and(|seen| !seen.is_own(path)))
+        read_set.outside.iter().filter(is_touched).any(|(path, _)| self.seen().is_some_and(|seen| !seen.is_own(path)))
     }
 
     /// Takes files into the judge's version, and gives its parts for them.
@@ -107,6 +108,6 @@ impl OutsideWatch {
     }
 
     fn seen(&self) -> Option<MutexGuard<'_, SeenFiles>> {
-        self.seen.as_ref().map(|seen| seen.lock().unwrap_or_else(PoisonError::into_inner))
+        self.seen.as_ref().map(|seen| seen.lock())
     }
 }

@@ -108,7 +108,7 @@ impl CommandJudge {
         if late.get().is_none() {
             let marks = self.plan.stream.marks_file(mark);
             let shown =
-                self.trial(self.plan.crash_free(*flush), &marks, stop).unhurried(CommandKind::Recover)?.ending().shown;
+                self.runner(self.plan.crash_free(*flush), &marks, stop).run_alone_if_needed(CommandKind::Recover)?.ending().shown;
             late.get_or_init(|| shown);
         }
         Ok(late.get().copied().flatten().filter(|late| Some(*late) != own))

@@ -1,5 +1,6 @@
 //! Runs the commands on one image.
 
+use parking_lot::{RwLock};
 use super::{
     observer::{ObservedJob, ReadSet},
     outside::OutsideWatch,
@@ -15,14 +16,14 @@ use std::{
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
     path::PathBuf,
-    sync::{PoisonError, RwLock},
+    sync::{},
     time::{Duration, SystemTime},
 };
 
 pub(super) struct Runner {
     pub commands: Commands,
     pub environment: Environment,
-    pub bench: SandboxPool,
+    pub sandboxes: SandboxPool,
     /// Whether the image is of a block stream, whose one file `$TEARLINE_IMAGE` names.
     pub is_device: bool,
     pub untested: UntestedWrites,
@@ -45,7 +46,7 @@ pub(super) enum ExecutionError {
 /// The commands that ran in one copy of a state, in order, and what they saw of it.
 pub(super) struct Execution {
     pub steps: Vec<(CommandKind, CommandResult)>,
-    pub sight: ReadSet,
+    pub read_set: ReadSet,
     /// The outside files that they used, and that the judge's version does not cover.
     pub outside: BTreeSet<OutsideFile>,
 }
@@ -102,31 +103,31 @@ pub(super) struct StateRunner<'a> {
 
 impl StateRunner<'_> {
     /// An execution of the commands from `from` on, which owes neither a time-out nor a refusal to other executions.
-    pub fn unhurried(&mut self, from: CommandKind) -> Result<Execution, ExecutionError> {
+    pub fn run_alone_if_needed(&mut self, from: CommandKind) -> Result<Execution, ExecutionError> {
         let machine = &self.runner.machine;
-        let shared = machine.read().unwrap_or_else(PoisonError::into_inner);
-        match self.execute(from, &self.runner.bench.crowded()) {
+        let shared = machine.read();
+        match self.execute(from, &self.runner.sandboxes.crowded()) {
             Ok(execution) if execution.ending().timed_out() => drop(shared),
             Err(ExecutionError::Trace(TraceError::Refused(_))) => drop(shared),
             result => return result,
         }
-        let _alone = machine.write().unwrap_or_else(PoisonError::into_inner);
-        self.execute(from, &self.runner.bench)
+        let _alone = machine.write();
+        self.execute(from, &self.runner.sandboxes)
     }
 
     /// A file that was touched meanwhile has its stamp from then on, so a second execution settles the matter.
-    pub fn execute(&mut self, from: CommandKind, bench: &SandboxPool) -> Result<Execution, ExecutionError> {
+    pub fn execute(&mut self, from: CommandKind, sandboxes: &SandboxPool) -> Result<Execution, ExecutionError> {
         let began = SystemTime::now();
-        let execution = self.once(from, bench)?;
-        if self.runner.watch.was_touched(&execution.sight, began) { self.once(from, bench) } else { Ok(execution) }
+        let execution = self.once(from, sandboxes)?;
+        if self.runner.watch.was_touched(&execution.read_set, began) { self.once(from, sandboxes) } else { Ok(execution) }
     }
 
-    fn once(&mut self, from: CommandKind, bench: &SandboxPool) -> Result<Execution, ExecutionError> {
+    fn once(&mut self, from: CommandKind, sandboxes: &SandboxPool) -> Result<Execution, ExecutionError> {
         if self.stop.requested() {
             return Err(TraceError::Stopped.into());
         }
         let Runner { commands, is_device, untested, watch, .. } = self.runner;
-        let mut job = ObservedJob::start(bench, &self.image)?;
+        let mut job = ObservedJob::start(sandboxes, &self.image)?;
         let mut environment = self.runner.environment.clone();
         environment.insert("TEARLINE_MARKS".into(), job.provide_marks(self.marks)?.into());
         if *is_device && let Some(name) = self.image.entries(FileId::ROOT).keys().next() {
@@ -137,14 +138,15 @@ impl StateRunner<'_> {
         for (step, command) in commands.steps().filter(|(step, _)| *step >= from) {
             let ran = job.run(command, &environment, self.timeout, &|| self.stop.requested())?;
             let exit = ran.exit;
+            tracing::debug!("{step} {exit}");
             steps.push((step, ran));
             if exit == Exit::TimedOut {
                 break;
             }
         }
-        let sight = job.finish()?;
-        untested.refusal(&sight).map_or(Ok(()), |refusal| Err(ExecutionError::Untested(refusal)))?;
-        let outside = watch.see(commands, bench.sandbox(), &sight).map_err(ExecutionError::Changed)?;
-        Ok(Execution { steps, sight, outside })
+        let read_set = job.finish()?;
+        untested.refusal(&read_set).map_or(Ok(()), |refusal| Err(ExecutionError::Untested(refusal)))?;
+        let outside = watch.see(commands, sandboxes.paths(), &read_set).map_err(ExecutionError::Changed)?;
+        Ok(Execution { steps, read_set, outside })
     }
 }

@@ -12,7 +12,7 @@ use std::sync::{Arc, atomic::Ordering};
 
 pub(super) struct CommandSegment {
     judge: Arc<CommandJudge>,
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     resolver: Resolver,
     marks: Vec<u8>,
 }
@@ -43,29 +43,29 @@ fn passes(leaf: &Leaf) -> bool {
 }
 
 impl CommandSegment {
-    pub fn new(judge: Arc<CommandJudge>, scene: Arc<PreparedSegment>) -> Self {
-        let marks = scene.plan.stream.marks_file(scene.segment().marks);
-        Self { resolver: Resolver::new(scene.clone()), marks, judge, scene }
+    pub fn new(judge: Arc<CommandJudge>, prepared: Arc<PreparedSegment>) -> Self {
+        let marks = prepared.plan.stream.marks_file(prepared.segment().marks);
+        Self { resolver: Resolver::new(prepared.clone()), marks, judge, prepared }
     }
 
-    fn rule(&self, mask: &[u32], trial: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
-        let (judge, marks) = (&self.judge, self.scene.segment().marks);
-        let (known, queries) = judge.recall_or_run(trial, marks)?;
-        let leaf = judge.confirmed(&known, marks, trial)?;
-        let mut ruling = match judge.profile.unit {
+    fn rule(&self, mask: &[u32], runner: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
+        let (judge, marks) = (&self.judge, self.prepared.segment().marks);
+        let (cached, queries) = judge.recall_or_run(runner, marks)?;
+        let leaf = judge.confirmed(&cached, marks, runner)?;
+        let mut judged = match judge.profile.unit {
             WorkUnit::Class => self.class_of(mask, &queries, leaf),
             _ => self.only(mask, leaf),
         };
-        ruling.evidence = known.evidence.clone();
-        ruling.evidence.doubts.extend(known.lapses.iter().filter(|_| passes(ruling.verdicts.get(mask))).cloned());
-        ruling.output = ruling.verdicts.get(mask).is_red().then(|| known.output.clone());
+        judged.evidence = cached.evidence.clone();
+        judged.evidence.doubts.extend(cached.suspicions.iter().filter(|_| passes(judged.verdicts.get(mask))).cloned());
+        judged.output = judged.verdicts.get(mask).is_red().then(|| cached.output.clone());
         let first = vec![0; mask.len()];
-        let latest = ruling.verdicts.get(&first);
-        if let Some(earlier) = judge.earlier(&self.scene, latest, &queries, trial, &mut ruling.evidence)? {
-            let class = std::mem::replace(&mut ruling.verdicts, self.only(&first, earlier.leaf).verdicts);
-            ruling.verdicts.fill(&class);
+        let latest = judged.verdicts.get(&first);
+        if let Some(earlier) = judge.earlier(&self.prepared, latest, &queries, runner, &mut judged.evidence)? {
+            let class = std::mem::replace(&mut judged.verdicts, self.only(&first, earlier.leaf).verdicts);
+            judged.verdicts.fill(&class);
         }
-        Ok(ruling)
+        Ok(judged)
     }
 
     fn class_of(&self, mask: &[u32], queries: &[NamedQuery], leaf: Leaf) -> JudgeOutput {
@@ -73,15 +73,15 @@ impl CommandSegment {
         for (query, call) in queries {
             observations.extend(self.resolver.observe(mask, query));
             if causes.len() < observations.len() {
-                causes.resize(observations.len(), format!("{call} of {}", self.judge.atlas.subject(query)).into());
+                causes.resize(observations.len(), format!("{call} of {}", self.judge.varying.subject(query)).into());
             }
         }
-        let verdicts = Diagram::of_cube(&self.scene.radices, &Cube::of(&observations), leaf);
+        let verdicts = Diagram::of_cube(&self.prepared.radices, &Cube::of(&observations), leaf);
         JudgeOutput { observations, causes, ..JudgeOutput::new(verdicts, 0) }
     }
 
     fn only(&self, mask: &[u32], leaf: Leaf) -> JudgeOutput {
-        let radices = &self.scene.radices;
+        let radices = &self.prepared.radices;
         JudgeOutput {
             observations: Observation::exactly(radices, mask),
             ..JudgeOutput::new(Diagram::of_state(radices, mask, leaf), 0)
@@ -91,8 +91,8 @@ impl CommandSegment {
 
 impl SegmentJudge for CommandSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let mut trial = self.judge.trial(self.scene.image(&block.first), &self.marks, stop);
-        let ruling = self.rule(&block.first, &mut trial).or_else(|error| match error {
+        let mut runner = self.judge.runner(self.prepared.image(&block.first), &self.marks, stop);
+        let judged = self.rule(&block.first, &mut runner).or_else(|error| match error {
             ExecutionError::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
             ExecutionError::Untested(_) | ExecutionError::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
                 Err(JudgeError::Fatal(error.to_string()))
@@ -101,28 +101,28 @@ impl SegmentJudge for CommandSegment {
             // Any other state would be judged by the changed file too.
             ExecutionError::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
         })?;
-        Ok(JudgeOutput { executions: trial.executions, ..ruling })
+        Ok(JudgeOutput { executions: runner.executions, ..judged })
     }
 }
 
 impl CommandJudge {
     /// Runs that very state, and also without `--recover`.
-    pub fn examine(&self, scene: Arc<PreparedSegment>, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
+    pub fn examine(&self, prepared: Arc<PreparedSegment>, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
         let unjudged = |error: ExecutionError| JudgeError::Unjudged(error.to_string());
-        let marks = scene.segment().marks;
+        let marks = prepared.segment().marks;
         let file = self.plan.stream.marks_file(marks);
-        let mut trial = self.trial(scene.image(mask), &file, stop);
-        let execution = trial.unhurried(CommandKind::Recover).map_err(unjudged)?;
-        let (known, queries) = self.learn(&execution, &trial.image, marks);
+        let mut runner = self.runner(prepared.image(mask), &file, stop);
+        let execution = runner.run_alone_if_needed(CommandKind::Recover).map_err(unjudged)?;
+        let (cached, queries) = self.learn(&execution, &runner.image, marks);
         let (mut leaf, mut output) =
-            (self.confirmed(&known, marks, &mut trial).map_err(unjudged)?, execution.transcript());
-        let resolver = Resolver::new(scene.clone());
+            (self.confirmed(&cached, marks, &mut runner).map_err(unjudged)?, execution.transcript());
+        let resolver = Resolver::new(prepared.clone());
         let mut observations: Vec<_> = queries.iter().flat_map(|(query, _)| resolver.observe(mask, query)).collect();
         if mask.iter().all(|value| *value == 0)
             && let Some(earlier) =
-                self.earlier(&scene, &leaf, &queries, &mut trial, &mut Evidence::default()).map_err(unjudged)?
+                self.earlier(&prepared, &leaf, &queries, &mut runner, &mut Evidence::default()).map_err(unjudged)?
         {
-            (leaf, output, observations) = (earlier.leaf, earlier.output, Observation::exactly(&scene.radices, mask));
+            (leaf, output, observations) = (earlier.leaf, earlier.output, Observation::exactly(&prepared.radices, mask));
         }
         let verdict = match leaf {
             Leaf::Judged(verdict) => verdict,
@@ -130,7 +130,7 @@ impl CommandJudge {
             _ => unreachable!("an execution gives a verdict or a reason"),
         };
         let bare = match self.runner.commands.recover {
-            Some(_) => trial.unhurried(CommandKind::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop)),
+            Some(_) => runner.run_alone_if_needed(CommandKind::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop)),
             None => Ok(verdict),
         };
         let (without_recover, class) = (bare.map_err(unjudged)?.recoveries[0], Cube::of(&observations));
@@ -139,12 +139,12 @@ impl CommandJudge {
 
     fn recall_or_run(
         &self,
-        trial: &mut StateRunner,
+        runner: &mut StateRunner,
         marks: usize,
     ) -> Result<(Arc<CachedExecution>, Vec<NamedQuery>), ExecutionError> {
-        match self.memory.recall(&trial.image, marks) {
+        match self.cache.recall(&runner.image, marks) {
             Some(recalled) => Ok(recalled),
-            None => Ok(self.learn(&trial.unhurried(CommandKind::Recover)?, &trial.image, marks)),
+            None => Ok(self.learn(&runner.run_alone_if_needed(CommandKind::Recover)?, &runner.image, marks)),
         }
     }
 
@@ -152,25 +152,25 @@ impl CommandJudge {
     /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that fails.
     fn earlier(
         &self,
-        scene: &PreparedSegment,
+        prepared: &PreparedSegment,
         latest: &Leaf,
         queries: &[NamedQuery],
         own: &mut StateRunner,
         evidence: &mut Evidence,
     ) -> Result<Option<Earlier>, ExecutionError> {
         let asked = queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
-        let Some(since) = scene.segment().settled_since.filter(|_| asked && passes(latest)) else { return Ok(None) };
-        let image = scene.image(&vec![0; scene.radices.len()]);
-        for marks in since..scene.segment().marks {
+        let Some(since) = prepared.segment().settled_since.filter(|_| asked && passes(latest)) else { return Ok(None) };
+        let image = prepared.image(&vec![0; prepared.radices.len()]);
+        for marks in since..prepared.segment().marks {
             let file = self.plan.stream.marks_file(marks);
-            let mut trial = self.trial(image.clone(), &file, own.stop);
-            let (known, _) = self.recall_or_run(&mut trial, marks)?;
-            let leaf = self.confirmed(&known, marks, &mut trial)?;
-            own.executions += trial.executions;
-            evidence.add(&known.evidence);
+            let mut runner = self.runner(image.clone(), &file, own.stop);
+            let (cached, _) = self.recall_or_run(&mut runner, marks)?;
+            let leaf = self.confirmed(&cached, marks, &mut runner)?;
+            own.executions += runner.executions;
+            evidence.add(&cached.evidence);
             if leaf.verdict().is_none_or(Verdict::is_red) {
                 let output =
-                    format!("This image was on disk before mark {} too, and then:\n{}", marks + 1, known.output);
+                    format!("This image was on disk before mark {} too, and then:\n{}", marks + 1, cached.output);
                 return Ok(Some(Earlier { leaf, output }));
             }
         }
@@ -180,28 +180,28 @@ impl CommandJudge {
     /// The leaf of an execution. If it is red, or one of a sample of the green, a second execution agreed. A time-out has already had one.
     fn confirmed(
         &self,
-        known: &CachedExecution,
+        cached: &CachedExecution,
         marks: usize,
-        trial: &mut StateRunner,
+        runner: &mut StateRunner,
     ) -> Result<Leaf, ExecutionError> {
-        let verdict = self.verdict(known.ending, marks, trial.stop)?;
+        let verdict = self.verdict(cached.ending, marks, runner.stop)?;
         let is_sampled = || {
             let place = self.greens.fetch_add(1, Ordering::Relaxed);
             place < FIRST_REPEATED || Digest::of(&(self.plan.identity, place)).0[0].is_multiple_of(ONE_REPEATED_IN)
         };
-        if let Some(reason) = known.flaky.get() {
+        if let Some(reason) = cached.flaky.get() {
             return Ok(Leaf::Unjudged(reason.clone()));
         }
-        let is_due = !known.ending.timed_out() && !known.confirmed.load(Ordering::Relaxed);
+        let is_due = !cached.ending.timed_out() && !cached.confirmed.load(Ordering::Relaxed);
         if is_due && (verdict.is_red() || is_sampled()) {
-            let again = self.verdict(trial.unhurried(CommandKind::Recover)?.ending(), marks, trial.stop)?;
+            let again = self.verdict(runner.run_alone_if_needed(CommandKind::Recover)?.ending(), marks, runner.stop)?;
             if again != verdict {
                 let [first, second] = [verdict, again].map(|verdict| verdict.recoveries[0]);
                 let reason = format!("{FLAKY}: on one state, first {first}, and then {second}");
-                return Ok(Leaf::Unjudged(known.flaky.get_or_init(|| reason).clone()));
+                return Ok(Leaf::Unjudged(cached.flaky.get_or_init(|| reason).clone()));
             }
         }
-        known.confirmed.store(true, Ordering::Relaxed);
-        self.leaf(verdict, known.ending, marks, trial.stop)
+        cached.confirmed.store(true, Ordering::Relaxed);
+        self.leaf(verdict, cached.ending, marks, runner.stop)
     }
 }

@@ -18,7 +18,7 @@ pub(super) struct UntestedWrites {
 }
 
 /// A folder that is read is one that was moved, with all that it holds.
-fn first_reached<'a>(written: &'a BTreeSet<PathBuf>, sight: &ReadSet) -> Option<&'a Path> {
+fn first_reached<'a>(written: &'a BTreeSet<PathBuf>, read_set: &ReadSet) -> Option<&'a Path> {
     let inode = |path: &Path| {
         fs::metadata(path).ok().filter(|it| it.is_file() && it.nlink() > 1).map(|it| (it.dev(), it.ino()))
     };
@@ -35,7 +35,7 @@ fn first_reached<'a>(written: &'a BTreeSet<PathBuf>, sight: &ReadSet) -> Option<
             .or_else(|| written.iter().find(is_within))
             .or_else(by_another_name)
     };
-    sight.reached.iter().filter(|_| !written.is_empty()).find_map(reached).map(PathBuf::as_path)
+    read_set.reached.iter().filter(|_| !written.is_empty()).find_map(reached).map(PathBuf::as_path)
 }
 
 fn advice(path: &Path) -> String {
@@ -54,8 +54,8 @@ impl UntestedWrites {
     }
 
     /// Why an execution counts for nothing.
-    pub fn refusal(&self, sight: &ReadSet) -> Option<String> {
-        let path = first_reached(&self.lasting, sight)?;
+    pub fn refusal(&self, read_set: &ReadSet) -> Option<String> {
+        let path = first_reached(&self.lasting, read_set)?;
         Some(format!(
             "the judge reads {path:?}, which the program wrote outside its working folder, so that data was not tested. \
              {}, and --ignore leaves out a file that has no say in the verdict",
@@ -64,13 +64,13 @@ impl UntestedWrites {
     }
 
     /// What may explain a failure with no crash, as a last line.
-    pub fn hint(&self, sight: &ReadSet) -> String {
+    pub fn hint(&self, read_set: &ReadSet) -> String {
         let hint = |path| {
             let advice = advice(path);
             format!(
                 "\nIt looks for {path:?}, which the program wrote where a power cut leaves nothing. If not, {advice}."
             )
         };
-        first_reached(&self.gone, sight).map(hint).unwrap_or_default()
+        first_reached(&self.gone, read_set).map(hint).unwrap_or_default()
     }
 }

@@ -47,23 +47,23 @@ impl CommandJudge {
             let outside = std::mem::take(&mut execution.outside);
             self.versions.learn(index, &execution);
             self.learn(&execution, &self.plan.crash_free(self.versions.events[index]), index);
-            Ok((self.observes_an_operation(&execution), outside, hidden_failures::course(&execution)))
+            Ok((self.observes_an_operation(&execution), outside, hidden_failures::fingerprint(&execution)))
         };
         let lanes = rayon::ThreadPoolBuilder::new().num_threads(self.profile.lanes).build();
         let lanes = lanes.map_err(|error| JudgeError::Fatal(error.to_string()))?;
         let indices = if dumps { 0..last } else { 0..1 };
-        let sights = lanes.install(|| indices.into_par_iter().map(earlier).collect::<Result<Vec<_>, JudgeError>>())?;
-        self.habits = CrashFreeBehaviour::new(&end, sights.iter().map(|(.., course)| *course).collect());
-        for (sees, outside, _) in sights {
+        let seen = lanes.install(|| indices.into_par_iter().map(earlier).collect::<Result<Vec<_>, JudgeError>>())?;
+        self.crash_free = CrashFreeBehaviour::new(&end, seen.iter().map(|(.., fingerprint)| *fingerprint).collect());
+        for (sees, outside, _) in seen {
             observed |= sees;
             files.extend(outside);
         }
         if observed && self.runner.commands.recover.is_some() {
             // A check that waits for a server which --recover starts would otherwise take its whole time-out.
             let marks = self.plan.stream.marks_file(last);
-            let trial = self.trial(self.plan.crash_free(self.versions.events[last]), &marks, stop);
-            let bare = StateRunner { timeout: took * 2, ..trial }
-                .execute(CommandKind::Check, &self.runner.bench)
+            let runner = self.runner(self.plan.crash_free(self.versions.events[last]), &marks, stop);
+            let bare = StateRunner { timeout: took * 2, ..runner }
+                .execute(CommandKind::Check, &self.runner.sandboxes)
                 .map_err(failure)?;
             let (with, without) = (end.ending(), bare.ending());
             if (&with.exits[1..], with.shown) == (&without.exits[1..], without.shown)
@@ -79,11 +79,11 @@ impl CommandJudge {
             }
         }
         if !observed {
-            let written: Vec<_> = self.atlas.written_files().take(5).map(|file| self.atlas.path(file)).collect();
+            let written: Vec<_> = self.varying.written_files().take(5).map(|file| self.varying.path(file)).collect();
             return Err(JudgeError::Fatal(format!(
                 "the judge reads nothing that the stream changes ({}), so every state would pass; check its file names{}",
                 if written.is_empty() { "only names and attributes change".into() } else { written.join(", ") },
-                self.runner.untested.hint(&end.sight)
+                self.runner.untested.hint(&end.read_set)
             )));
         }
         if dumps {
@@ -98,7 +98,7 @@ impl CommandJudge {
     }
 
     fn observes_an_operation(&self, execution: &Execution) -> bool {
-        self.atlas.narrow(&execution.sight.queries).iter().any(|(query, _)| self.atlas.is_telling(query))
+        self.varying.narrow(&execution.read_set.queries).iter().any(|(query, _)| self.varying.is_telling(query))
     }
 
     /// One that never changes is right for a compaction, but tests no promise.
@@ -152,7 +152,7 @@ impl CommandJudge {
             return Err(JudgeError::Rejects(format!(
                 "{step} {problem}:\n{}{}",
                 execution.transcript(),
-                self.runner.untested.hint(&execution.sight)
+                self.runner.untested.hint(&execution.read_set)
             )));
         }
         Ok(())

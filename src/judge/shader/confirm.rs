@@ -1,12 +1,13 @@
 //! Holds a shader to a real tool, which settles the same states by classes. They must agree on red or green.
 
-use crate::gpu::lock;
+use parking_lot::{Mutex};
+use crate::gpu::;
 use crate::model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, PreparedSegment, Segment, Verdict, decimal};
 use crate::search::{Evidence, Judge, JudgeError, JudgeOutput, Note, Profile, SegmentJudge, Stop, keep_cross_checked};
 use rayon::prelude::*;
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, },
 };
 
 pub struct ConfirmedJudge {
@@ -18,7 +19,7 @@ pub struct ConfirmedJudge {
 
 struct ConfirmedSegment {
     judge: Arc<ConfirmedJudge>,
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     shader: Box<dyn SegmentJudge>,
     tool: Box<dyn SegmentJudge>,
     /// The tool's verdicts so far. A class reaches beyond the block that found it.
@@ -44,10 +45,10 @@ impl Judge for ConfirmedJudge {
         Digest::of(&(self.shader.context(segment), self.tool.context(segment)))
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        let (shader, tool) = (self.shader.clone().open(scene.clone())?, self.tool.clone().open(scene.clone())?);
-        let opinion = Mutex::new(scene.plan.blank_diagram(scene.segment()));
-        Ok(Box::new(ConfirmedSegment { judge: self, scene, shader, tool, opinion }))
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        let (shader, tool) = (self.shader.clone().open(prepared.clone())?, self.tool.clone().open(prepared.clone())?);
+        let opinion = Mutex::new(prepared.plan.blank_diagram(prepared.segment()));
+        Ok(Box::new(ConfirmedSegment { judge: self, prepared, shader, tool, opinion }))
     }
 
     fn parts(&self) -> BTreeMap<String, Digest> {
@@ -69,10 +70,10 @@ impl ConfirmedSegment {
         &self,
         opinion: &mut Diagram,
         block: &Block,
-        ruling: &mut JudgeOutput,
+        judged: &mut JudgeOutput,
         stop: &Stop,
     ) -> Result<(), JudgeError> {
-        let (radices, lanes) = (&self.scene.radices, self.judge.tool.profile().lanes as u64);
+        let (radices, lanes) = (&self.prepared.radices, self.judge.tool.profile().lanes as u64);
         let first = radices.offset(&block.first);
         let start = |lane| radices.mask(&(&first + Count::from(u64::from(block.states) * lane / lanes)));
         let starts: Vec<_> = (0..lanes).map(start).collect();
@@ -87,8 +88,8 @@ impl ConfirmedSegment {
             let classes = open.into_par_iter().map(|mask| self.tool.judge(&radices.block_around(mask, 1), stop));
             for class in self.judge.tool_lanes.install(|| classes.collect::<Result<Vec<_>, _>>())? {
                 opinion.fill(&class.verdicts);
-                ruling.executions += class.executions;
-                ruling.evidence.add(&class.evidence);
+                judged.executions += class.executions;
+                judged.evidence.add(&class.evidence);
             }
             *opinion = opinion.mapped(Leaf::clone);
         }
@@ -98,18 +99,18 @@ impl ConfirmedSegment {
 
 impl SegmentJudge for ConfirmedSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let (mut ruling, mut opinion) = (self.shader.judge(block, stop)?, lock(&self.opinion));
-        self.settle(&mut opinion, block, &mut ruling, stop)?;
-        if let Some(mask) = first_dispute(&ruling.verdicts, &opinion) {
-            let state = decimal::grouped(&(self.scene.radices.offset(&mask) + &self.scene.segment().first));
-            let shader = describe(ruling.verdicts.get(&mask), self.judge.shader.profile());
+        let (mut judged, mut opinion) = (self.shader.judge(block, stop)?, self.opinion.lock());
+        self.settle(&mut opinion, block, &mut judged, stop)?;
+        if let Some(mask) = first_dispute(&judged.verdicts, &opinion) {
+            let state = decimal::grouped(&(self.prepared.radices.offset(&mask) + &self.prepared.segment().first));
+            let shader = describe(judged.verdicts.get(&mask), self.judge.shader.profile());
             let tool = describe(opinion.get(&mask), self.judge.tool.profile());
             return Err(JudgeError::Fatal(format!(
                 "the cross-check fails at state {state}: the shader gives {shader}, and the commands {tool}"
             )));
         }
-        keep_cross_checked(&mut ruling.verdicts, &opinion);
-        Ok(ruling)
+        keep_cross_checked(&mut judged.verdicts, &opinion);
+        Ok(judged)
     }
 }
 

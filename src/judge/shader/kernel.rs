@@ -22,7 +22,7 @@ const BATCH_STEPS: u64 = 1 << 40;
 pub struct Kernel {
     pub gpu: Arc<Gpu>,
     pub program: Arc<ShaderProgram>,
-    pub subject: Arc<JudgedFile>,
+    pub judged_file: Arc<JudgedFile>,
     setting_layout: BindGroupLayout,
     tables_layout: BindGroupLayout,
     pipeline: ComputePipeline,
@@ -37,7 +37,7 @@ struct Uploaded {
 
 struct ShaderSegment {
     kernel: Arc<Kernel>,
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     uploaded: Uploaded,
 }
 
@@ -50,8 +50,8 @@ struct Pass<'a> {
     observed: Cell<bool>,
 }
 
-pub fn version(program: &ShaderProgram, subject: &JudgedFile, hardware: bool) -> Digest {
-    Digest::of(&(program.version, &subject.path, hardware))
+pub fn version(program: &ShaderProgram, judged_file: &JudgedFile, hardware: bool) -> Digest {
+    Digest::of(&(program.version, &judged_file.path, hardware))
 }
 
 /// The marks so far are already in a segment's identity.
@@ -60,7 +60,7 @@ pub fn context(_: &Segment) -> Digest {
 }
 
 impl Kernel {
-    pub fn new(gpu: Arc<Gpu>, program: Arc<ShaderProgram>, subject: Arc<JudgedFile>) -> Result<Self, JudgeError> {
+    pub fn new(gpu: Arc<Gpu>, program: Arc<ShaderProgram>, judged_file: Arc<JudgedFile>) -> Result<Self, JudgeError> {
         let device = &gpu.device;
         if !device.has_wide_integers() {
             return Err(JudgeError::Fatal(format!("{} has no 64-bit integers, which --shader needs", gpu.adapter)));
@@ -75,12 +75,12 @@ impl Kernel {
         let profile = Profile {
             backend: "shader".into(),
             adapter: gpu.adapter.clone(),
-            version: version(&program, &subject, gpu.hardware),
+            version: version(&program, &judged_file, gpu.hardware),
             bits: program.declared.bits.clone(),
             unit: WorkUnit::Block(batch_states),
             lanes: LANES,
         };
-        Ok(Self { gpu, program, subject, setting_layout, tables_layout, pipeline, batch_states, profile })
+        Ok(Self { gpu, program, judged_file, setting_layout, tables_layout, pipeline, batch_states, profile })
     }
 
     /// The leaf of one image, and whether the shader read anything that the stream changes.
@@ -102,18 +102,18 @@ impl Kernel {
     }
 
     fn upload(&self, start: &Image, effects: (&[Effect], &[SizeDigit]), watch: bool) -> Result<Uploaded, JudgeError> {
-        let (device, subject) = (&self.gpu.device, &self.subject);
+        let (device, judged_file) = (&self.gpu.device, &self.judged_file);
         let most_bytes = device.binding_bytes().min(MOST_BYTES) - 8 * u64::from(SHIFT_WORDS);
-        let tables = FileTables::new(start, effects, subject, watch, most_bytes)?;
+        let tables = FileTables::new(start, effects, judged_file, watch, most_bytes)?;
         let setting = Setting {
             marks: 0,
             canary: CANARY,
             spans: tables.spans.len() as u32,
             links: tables.links.len() as u32,
             sizings: tables.sizings.len() as u32,
-            depth: subject.path.len() as u32,
-            resized: (watch && subject.resized).into(),
-            renamed: (watch && subject.renamed).into(),
+            depth: judged_file.path.len() as u32,
+            resized: (watch && judged_file.resized).into(),
+            renamed: (watch && judged_file.renamed).into(),
         };
         let sums = |at: usize| {
             let table = self.program.sums[at].then(|| sums::table(POLYNOMIALS[at].1, &tables.words));
@@ -141,7 +141,7 @@ impl Kernel {
             FAULT_INDEX => "the shader indexed one of its arrays out of bounds".into(),
             FAULT_STEPS => format!("the shader's loops passed their limit of {} steps", declared.steps),
             FAULT_CUT => "the adapter cut the shader's loops short, as lavapipe does after 65,535 steps".into(),
-            FAULT_MISSING => format!("{} is missing, and the shader did not ask exists()", self.subject),
+            FAULT_MISSING => format!("{} is missing, and the shader did not ask exists()", self.judged_file),
             FAULT_OUTCOME => "the shader gave an outcome above 255".into(),
             FAULT_DIVISOR => "the shader divided an integer by zero".into(),
             FAULT_SHIFT => "the shader shifted an integer by its width or more".into(),
@@ -198,18 +198,18 @@ impl Judge for Kernel {
         context(segment)
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
         Ok(Box::new(ShaderSegment {
-            uploaded: self.upload(&scene.start, (&scene.effects, &scene.sizes), false)?,
+            uploaded: self.upload(&prepared.start, (&prepared.effects, &prepared.sizes), false)?,
             kernel: self,
-            scene,
+            prepared,
         }))
     }
 }
 
 impl SegmentJudge for ShaderSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let (segment, radices) = (self.scene.segment(), &self.scene.radices);
+        let (segment, radices) = (self.prepared.segment(), &self.prepared.radices);
         let judge = |block: &Block, marks| self.kernel.pass(&self.uploaded, marks).verdicts(radices, block, stop);
         let verdicts = judge(block, segment.marks)?;
         // State 0 may have been on disk, with nothing pending, while marks were given. It must pass with those too.

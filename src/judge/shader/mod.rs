@@ -36,11 +36,11 @@ impl ShaderJudge {
     /// A judge that can examine states. To judge a stream it must first be [vetted](Self::vet).
     pub fn new(shader: &Shader, plan: &Plan) -> Result<Self, JudgeError> {
         let program = Arc::new(ShaderProgram::new(shader).map_err(JudgeError::Fatal)?);
-        let subject = Arc::new(JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?);
+        let judged_file = Arc::new(JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?);
         let (cards, first, mut notes) =
-            (Gpus::shared(), OnceLock::new(), Vec::from_iter(subject.note().map(Note::from)));
+            (Gpus::shared(), OnceLock::new(), Vec::from_iter(judged_file.note().map(Note::from)));
         let fleet = MultiGpuJudge::of(&cards.open(&mut notes)?, |gpu| {
-            let kernel = Arc::new(Kernel::new(gpu, program.clone(), subject.clone())?);
+            let kernel = Arc::new(Kernel::new(gpu, program.clone(), judged_file.clone())?);
             first.get_or_init(|| kernel.clone());
             Ok(kernel)
         })?;
@@ -51,9 +51,9 @@ impl ShaderJudge {
     /// The same judge on other machines' adapters, where it is vetted too, with its notes.
     pub fn remote(shader: &Shader, plan: &Plan, hardware: bool) -> Result<(RemoteJudge, Vec<Note>), JudgeError> {
         let program = ShaderProgram::new(shader).map_err(JudgeError::Fatal)?;
-        let subject = JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?;
-        let (version, bits) = (kernel::version(&program, &subject, hardware), program.declared.bits.clone());
-        Ok((RemoteJudge::new("shader", version, bits, kernel::context), Vec::from_iter(subject.note().map(Note::from))))
+        let judged_file = JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?;
+        let (version, bits) = (kernel::version(&program, &judged_file, hardware), program.declared.bits.clone());
+        Ok((RemoteJudge::new("shader", version, bits, kernel::context), Vec::from_iter(judged_file.note().map(Note::from))))
     }
 
     /// Tries the shader on the first and last crash-free images, where red is the user's mistake and no verdict.
@@ -74,7 +74,7 @@ impl ShaderJudge {
             _ => observed = observed || self.kernel.try_image(&plan.crash_free(0), 0)?.1,
         }
         if !observed {
-            let file = &self.kernel.subject;
+            let file = &self.kernel.judged_file;
             return Err(JudgeError::Fatal(format!(
                 "{name} reads nothing that the stream changes in {file}, so every state would pass"
             )));
@@ -83,10 +83,10 @@ impl ShaderJudge {
     }
 
     /// Judges that very state.
-    pub fn examine(&self, scene: Arc<PreparedSegment>, mask: &[u32], stop: &Stop) -> Result<Leaf, JudgeError> {
-        let block = scene.radices.block_around(mask.to_vec(), 1);
-        match self.fleet.clone().open(scene).and_then(|open| open.judge(&block, stop)) {
-            Ok(ruling) => Ok(ruling.verdicts.get(mask).clone()),
+    pub fn examine(&self, prepared: Arc<PreparedSegment>, mask: &[u32], stop: &Stop) -> Result<Leaf, JudgeError> {
+        let block = prepared.radices.block_around(mask.to_vec(), 1);
+        match self.fleet.clone().open(prepared).and_then(|open| open.judge(&block, stop)) {
+            Ok(judged) => Ok(judged.verdicts.get(mask).clone()),
             Err(JudgeError::Unjudged(reason)) => Ok(Leaf::Unjudged(reason)),
             Err(fatal) => Err(fatal),
         }
@@ -107,7 +107,7 @@ impl Judge for ShaderJudge {
         self.fleet.context(segment)
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        self.fleet.clone().open(scene)
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        self.fleet.clone().open(prepared)
     }
 }

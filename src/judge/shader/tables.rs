@@ -125,18 +125,18 @@ impl FileTables {
     pub fn new(
         start: &Image,
         (effects, sizes): (&[Effect], &[SizeDigit]),
-        subject: &JudgedFile,
+        judged_file: &JudgedFile,
         watch: bool,
         most_bytes: u64,
     ) -> Result<Self, JudgeError> {
         let mut tables = Self { most_bytes, ..Self::default() };
-        let files = tables.add_links(start, effects, subject);
+        let files = tables.add_links(start, effects, judged_file);
         if files.len() > MOST_FILES {
-            return Err(unjudged(format!("{subject} may be any of more than {MOST_FILES} files")));
+            return Err(unjudged(format!("{judged_file} may be any of more than {MOST_FILES} files")));
         }
         for (index, (file, contents)) in (0..).zip(files) {
             let effects: Vec<_> = effects.iter().filter(|effect| effect.file == file).collect();
-            let watched = subject.changed.get(&file).filter(|_| watch).map_or(&[][..], Vec::as_slice);
+            let watched = judged_file.changed.get(&file).filter(|_| watch).map_or(&[][..], Vec::as_slice);
             tables.add_sizings(index, contents, &effects, sizes.iter().find(|it| it.file == file))?;
             tables.add_spans(index, contents, &effects, watched)?;
         }
@@ -151,10 +151,10 @@ impl FileTables {
         &mut self,
         start: &'a Image,
         effects: &[Effect],
-        subject: &JudgedFile,
+        judged_file: &JudgedFile,
     ) -> Vec<(FileId, &'a Contents)> {
         let (mut directories, mut files) = (BTreeSet::from([FileId::ROOT]), Vec::new());
-        for (depth, name) in (0..).zip(&subject.path) {
+        for (depth, name) in (0..).zip(&judged_file.path) {
             for directory in std::mem::take(&mut directories) {
                 let pending = effects.iter().rev().filter_map(|effect| match &effect.action {
                     Action::Bind { name: bound, target } if effect.file == directory && bound == name => {
@@ -163,7 +163,7 @@ impl FileTables {
                     _ => None,
                 });
                 for (when, target) in pending.chain([(&When::Always, start.entries(directory).get(name).copied())]) {
-                    let leads_to = if depth as usize + 1 < subject.path.len() {
+                    let leads_to = if depth as usize + 1 < judged_file.path.len() {
                         directories.extend(target);
                         target.map(|directory| directory.0)
                     } else {

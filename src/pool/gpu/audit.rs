@@ -1,6 +1,6 @@
 //! The host's side of shaders/pool/audit.wgsl, which rechecks every state's verdict from raw bytes.
 //!
-//! Its input comes straight from the scene. It takes nothing from the judge but the verdicts.
+//! Its input comes straight from the prepared segment. It takes nothing from the judge but the verdicts.
 
 use super::structures::{OUTCOME_NO_ROOT, OUTCOME_WALKED};
 use crate::gpu::{BufferAccess, Device, GROUP_THREADS, dispatch, unjudged};
@@ -78,7 +78,7 @@ fn source() -> String {
 
 /// The audit of one segment.
 pub struct Audit {
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     input: BindGroup,
 }
 
@@ -88,10 +88,10 @@ impl Audit {
         auditor: &Auditor,
         device: &Device,
         encoder: &mut CommandEncoder,
-        scene: Arc<PreparedSegment>,
+        prepared: Arc<PreparedSegment>,
         geometry: Geometry,
     ) -> Result<Self, JudgeError> {
-        let AuditInput { raw, forks, known } = AuditInput::new(&scene, geometry)?;
+        let AuditInput { raw, forks, known } = AuditInput::new(&prepared, geometry)?;
         let (Geometry { pool, devices, roots, journal, slots }, contents) = (geometry, known.len() as u32);
         let buffers = [
             device.uniform([pool, devices, roots, journal, slots, contents, 3]),
@@ -101,7 +101,7 @@ impl Audit {
             device.zeroed::<u32>(1),
         ];
         dispatch(encoder, &auditor.seal, &[&device.bind(&auditor.sealing, &buffers.each_ref())], contents);
-        Ok(Self { scene, input: device.bind(&auditor.segment, &buffers.each_ref()) })
+        Ok(Self { prepared, input: device.bind(&auditor.segment, &buffers.each_ref()) })
     }
 
     /// Adds the pass that audits a block's verdicts, and fills the zeroed `findings`.
@@ -115,7 +115,7 @@ impl Audit {
     ) {
         let (mut dials, mut weight) = (Vec::new(), 1);
         for (digit, &least) in block.first.iter().enumerate() {
-            let values = if digit < block.free_digits { self.scene.radices[digit] } else { 1 };
+            let values = if digit < block.free_digits { self.prepared.radices[digit] } else { 1 };
             dials.push([least, weight, values]);
             weight *= values;
         }
@@ -128,7 +128,7 @@ impl Audit {
         let (audited, dispute) = (findings[0], findings[1]);
         if dispute != 0 {
             let (offset, code) = (!dispute / OBJECTION_CODES, !dispute % OBJECTION_CODES);
-            let state = &self.scene.segment().first + self.scene.radices.offset(&block.first) + offset;
+            let state = &self.prepared.segment().first + self.prepared.radices.offset(&block.first) + offset;
             let why = (1..).zip(OBJECTIONS).find(|(number, _)| *number == code).map_or("", |(_, (_, why))| why);
             return Err(JudgeError::Fatal(format!("the audit disputes the GPU's verdict on state {state}: {why}")));
         }
@@ -149,26 +149,26 @@ struct AuditInput {
 
 impl AuditInput {
     /// Its size is the product of a location's digits, which the judge's own limit has bounded by now.
-    fn new(scene: &PreparedSegment, geometry: Geometry) -> Result<Self, JudgeError> {
+    fn new(prepared: &PreparedSegment, geometry: Geometry) -> Result<Self, JudgeError> {
         let mut input = Self { forks: vec![0; geometry.locations().count()], ..Self::default() };
-        let mut mask = vec![0; scene.radices.len()];
+        let mut mask = vec![0; prepared.radices.len()];
         for location in geometry.locations() {
             let (device, range) = geometry.bytes_at(location);
             let file = FileId::device(device);
-            let start = scene.start.contents(file).ok_or_else(|| unjudged(format!("device {device} is missing")))?;
-            let effects: Vec<_> = scene.effects.iter().filter(|it| it.file == file && touches(it, &range)).collect();
+            let start = prepared.start.contents(file).ok_or_else(|| unjudged(format!("device {device} is missing")))?;
+            let effects: Vec<_> = prepared.effects.iter().filter(|it| it.file == file && touches(it, &range)).collect();
             let mut digits: Vec<_> = effects.iter().filter_map(|effect| effect.when.digit()).collect();
             digits.sort_unstable();
             digits.dedup();
             let bytes = |mask: &[u32]| after(start, effects.iter().copied().filter(|it| it.when.holds(mask)), &range);
-            input.forks[location.0 as usize] = input.entry(scene, &digits, &mut mask, &bytes);
+            input.forks[location.0 as usize] = input.entry(prepared, &digits, &mut mask, &bytes);
         }
         Ok(input)
     }
 
     fn entry(
         &mut self,
-        scene: &PreparedSegment,
+        prepared: &PreparedSegment,
         digits: &[usize],
         mask: &mut [u32],
         bytes: &impl Fn(&[u32]) -> Vec<u8>,
@@ -182,9 +182,9 @@ impl AuditInput {
             });
         };
         let mut fork = vec![digit as u32];
-        for value in 0..scene.radices[digit] {
+        for value in 0..prepared.radices[digit] {
             mask[digit] = value;
-            fork.push(self.entry(scene, rest, mask, bytes));
+            fork.push(self.entry(prepared, rest, mask, bytes));
         }
         let at = self.forks.len() as u32;
         self.forks.extend(fork);

@@ -1,13 +1,14 @@
 //! The pool's compiled shaders on one adapter.
 
+use parking_lot::{Mutex};
 use super::{
     audit::Auditor,
     source::{Sets, judge_source},
 };
-use crate::gpu::{BufferAccess, Gpu, lock};
+use crate::gpu::{BufferAccess, Gpu, };
 use crate::search::JudgeError;
 use rustc_hash::FxHashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, };
 use wgpu::{BindGroupLayout, ComputePipeline};
 
 pub(super) struct Kernels {
@@ -42,7 +43,7 @@ impl Kernels {
     }
 
     pub fn pipelines(&self, gpu: &Gpu, sets: Sets) -> Result<Arc<Pipelines>, JudgeError> {
-        let mut built = lock(&self.pipelines);
+        let mut built = self.pipelines.lock();
         if let Some(pipelines) = built.get(&sets) {
             return Ok(pipelines.clone());
         }

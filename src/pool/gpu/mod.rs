@@ -37,7 +37,7 @@ pub struct PoolGpuJudge {
     /// The most threads that may walk in one dispatch.
     batch_states: u32,
     profile: Profile,
-    slip: Option<InjectedFault>,
+    fault: Option<InjectedFault>,
 }
 
 /// A deliberate error, which shows that the audit can fail.
@@ -106,12 +106,12 @@ impl PoolGpuJudge {
             ids: tables.ids,
             batch_states,
             profile,
-            slip: None,
+            fault: None,
         })
     }
 
-    pub fn with_slip(self, slip: InjectedFault) -> Self {
-        Self { slip: Some(slip), ..self }
+    pub fn with_fault(self, fault: InjectedFault) -> Self {
+        Self { fault: Some(fault), ..self }
     }
 }
 
@@ -124,7 +124,7 @@ impl Judge for PoolGpuJudge {
         self.promises.standing(segment).identity()
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(UploadedSegment::new(self, scene)?))
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        Ok(Box::new(UploadedSegment::new(self, prepared)?))
     }
 }

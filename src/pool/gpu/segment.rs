@@ -14,19 +14,19 @@ use wgpu::{BindGroup, CommandEncoder};
 
 pub struct UploadedSegment {
     judge: Arc<PoolGpuJudge>,
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     tables: BindGroup,
     audit: Audit,
 }
 
 impl UploadedSegment {
     /// Uploads the tables and starts the prepare kernels. The queue runs them before any batch.
-    pub fn new(judge: Arc<PoolGpuJudge>, scene: Arc<PreparedSegment>) -> Result<Self, JudgeError> {
+    pub fn new(judge: Arc<PoolGpuJudge>, prepared: Arc<PreparedSegment>) -> Result<Self, JudgeError> {
         let (gpu, geometry) = (judge.gpu.clone(), judge.promises.geometry);
-        let (device, standing) = (&gpu.device, judge.promises.standing(scene.segment()));
+        let (device, standing) = (&gpu.device, judge.promises.standing(prepared.segment()));
         let started = Instant::now();
-        let mut tables = SegmentTables::new(&scene, &geometry, &judge.ids)?;
-        if let Some(InjectedFault::TrustPayloads) = judge.slip {
+        let mut tables = SegmentTables::new(&prepared, &geometry, &judge.ids)?;
+        if let Some(InjectedFault::TrustPayloads) = judge.fault {
             tables.units.iter_mut().for_each(|unit| unit.payload_verifies = 1);
         }
         let (subjects, roots) = (tables.subjects.len() as u32, tables.roots.len() as u32);
@@ -63,11 +63,11 @@ impl UploadedSegment {
                 device.zeroed::<Memo>(1),
             ];
             let mut encoder = device.encoder();
-            let audit = Audit::new(&judge.kernels.auditor, device, &mut encoder, scene.clone(), geometry)?;
+            let audit = Audit::new(&judge.kernels.auditor, device, &mut encoder, prepared.clone(), geometry)?;
             let open =
-                Self { tables: device.bind(&judge.kernels.segment_layout, &buffers.each_ref()), audit, judge, scene };
-            let any_state = Block { first: vec![0; open.scene.radices.len()], free_digits: 0, states: 1 };
-            let (batch, kernels) = (gpu.bind_batch(&open.scene.radices, &any_state, lane), &open.judge.pipelines);
+                Self { tables: device.bind(&judge.kernels.segment_layout, &buffers.each_ref()), audit, judge, prepared };
+            let any_state = Block { first: vec![0; open.prepared.radices.len()], free_digits: 0, states: 1 };
+            let (batch, kernels) = (gpu.bind_batch(&open.prepared.radices, &any_state, lane), &open.judge.pipelines);
             let groups = [&open.judge.promised, &open.tables, &batch];
             dispatch(&mut encoder, &kernels.prepare_walks, &groups, segment.subjects);
             dispatch(&mut encoder, &kernels.prepare_scan, &groups, roots.max(geometry.journal).max(geometry.slots));
@@ -84,7 +84,7 @@ impl Stages for UploadedSegment {
 
     fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, lane: &BatchMemory) {
         dispatch(encoder, &self.judge.pipelines.judge, &[&self.judge.promised, &self.tables, batch], block.states);
-        if let Some(InjectedFault::Word { offset, word, value }) = self.judge.slip
+        if let Some(InjectedFault::Word { offset, word, value }) = self.judge.fault
             && offset < block.states
         {
             let at = u64::from(word * block.states + offset) * 4;
@@ -94,7 +94,7 @@ impl Stages for UploadedSegment {
 
     fn audit(&self, encoder: &mut CommandEncoder, block: &Block, lane: &BatchMemory) {
         let gpu = &self.judge.gpu;
-        if !matches!(self.judge.slip, Some(InjectedFault::LostAudit)) {
+        if !matches!(self.judge.fault, Some(InjectedFault::LostAudit)) {
             self.audit.encode(&self.judge.kernels.auditor, &gpu.device, encoder, block, [&lane.words, &lane.findings]);
         }
     }
@@ -111,7 +111,7 @@ impl Stages for UploadedSegment {
 impl SegmentJudge for UploadedSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let (gpu, most_states) = (&*self.judge.gpu, self.judge.batch_states);
-        let batches = Batches { gpu, stages: self, radices: &self.scene.radices, most_states };
+        let batches = Batches { gpu, stages: self, radices: &self.prepared.radices, most_states };
         Ok(JudgeOutput::new(batches.verdicts(block, stop)?, 0))
     }
 }

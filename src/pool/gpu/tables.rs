@@ -46,7 +46,7 @@ fn any_set(bytes: &[u8]) -> bool {
 }
 
 impl SegmentTables {
-    pub fn new(scene: &PreparedSegment, geometry: &Geometry, ids: &Ids) -> Result<Self, JudgeError> {
+    pub fn new(prepared: &PreparedSegment, geometry: &Geometry, ids: &Ids) -> Result<Self, JudgeError> {
         let mut tables = Self {
             configs: vec![Zeroable::zeroed(); UNSOUND as usize + 1],
             roots: vec![Zeroable::zeroed(); UNSOUND as usize + 1],
@@ -58,7 +58,7 @@ impl SegmentTables {
         let mut known = FxHashMap::default();
         for location in geometry.locations() {
             let kind = kinds.partition_point(|first| *first <= location);
-            let versions = versions::list(scene, geometry, location)?;
+            let versions = versions::list(prepared, geometry, location)?;
             let item = |bytes: Vec<u8>| {
                 *known.entry((kind, bytes)).or_insert_with_key(|(_, bytes)| {
                     let item = match kind {

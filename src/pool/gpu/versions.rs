@@ -14,22 +14,22 @@ pub struct LocationVersions {
     pub bytes: Vec<Vec<u8>>,
 }
 
-pub fn list(scene: &PreparedSegment, geometry: &Geometry, location: Location) -> Result<LocationVersions, JudgeError> {
+pub fn list(prepared: &PreparedSegment, geometry: &Geometry, location: Location) -> Result<LocationVersions, JudgeError> {
     let (device, range) = geometry.bytes_at(location);
     let file = FileId::device(device);
-    let start = scene.start.contents(file).ok_or_else(|| unjudged(format!("device {device} is not a file")))?;
+    let start = prepared.start.contents(file).ok_or_else(|| unjudged(format!("device {device} is not a file")))?;
     let overlap = |effect: &Effect| {
         let changed = effect.action.bytes();
         changed.start.max(range.start)..changed.end.min(range.end)
     };
     let effects: Vec<_> =
-        scene.effects.iter().filter(|effect| effect.file == file && !overlap(effect).is_empty()).collect();
+        prepared.effects.iter().filter(|effect| effect.file == file && !overlap(effect).is_empty()).collect();
 
     let (mut strides, mut choices) = (Vec::new(), 1);
     for digit in effects.iter().filter_map(|effect| effect.when.digit()) {
         if strides.iter().all(|&(known, _)| known != digit) {
             strides.push((digit, choices));
-            choices = scene.radices[digit].saturating_mul(choices);
+            choices = prepared.radices[digit].saturating_mul(choices);
         }
     }
     if choices > MAX_CHOICES {
@@ -40,7 +40,7 @@ pub fn list(scene: &PreparedSegment, geometry: &Geometry, location: Location) ->
     let mut mask = vec![0; strides.iter().map(|(digit, _)| digit + 1).max().unwrap_or(0)];
     let version = |choice: u32| {
         for &(digit, stride) in &strides {
-            mask[digit] = choice / stride % scene.radices[digit];
+            mask[digit] = choice / stride % prepared.radices[digit];
         }
         let mut bytes = start.read(range.clone());
         for effect in effects.iter().filter(|effect| effect.when.holds(&mask)) {

@@ -65,15 +65,15 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub fn new(geometry: Geometry, scene: &PreparedSegment) -> Self {
-        let start = Assembled::new(geometry, &scene.start);
+    pub fn new(geometry: Geometry, prepared: &PreparedSegment) -> Self {
+        let start = Assembled::new(geometry, &prepared.start);
         let end = |location| {
             let (device, range) = geometry.bytes_at(location);
             ((FileId::device(device), range.end), location)
         };
         let by_end: BTreeMap<_, _> = geometry.locations().map(end).collect();
         let (mut varying, mut places) = (Vec::new(), vec![None; start.locations.len()]);
-        for effect in &scene.effects {
+        for effect in &prepared.effects {
             // A device's size never changes, and what lies past it reads as zeros in any case.
             let (range, data) = match &effect.action {
                 Action::Put { offset, data } => (*offset..offset + data.len() as u64, Some(data)),

@@ -22,8 +22,8 @@ use std::sync::Arc;
 const BLOCK_SLOTS: u32 = 1 << 17;
 
 /// Judges one state from its assembled image.
-pub fn judge_state(scene: &PreparedSegment, promises: &Promises, mask: &[u32]) -> Verdict {
-    check::judge(&Assembled::new(promises.geometry, &scene.image(mask)), promises.standing(scene.segment()))
+pub fn judge_state(prepared: &PreparedSegment, promises: &Promises, mask: &[u32]) -> Verdict {
+    check::judge(&Assembled::new(promises.geometry, &prepared.image(mask)), promises.standing(prepared.segment()))
 }
 
 pub struct ReferenceJudge {
@@ -56,20 +56,20 @@ impl Judge for ReferenceJudge {
         self.promises.standing(segment).identity()
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(ReferenceSegment { disk: Disk::new(self.promises.geometry, &scene), scene, reference: self }))
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        Ok(Box::new(ReferenceSegment { disk: Disk::new(self.promises.geometry, &prepared), prepared, reference: self }))
     }
 }
 
 struct ReferenceSegment {
     reference: Arc<ReferenceJudge>,
-    scene: Arc<PreparedSegment>,
+    prepared: Arc<PreparedSegment>,
     disk: Disk,
 }
 
 impl SegmentJudge for ReferenceSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let (radices, standing) = (&self.scene.radices, self.reference.promises.standing(self.scene.segment()));
+        let (radices, standing) = (&self.prepared.radices, self.reference.promises.standing(self.prepared.segment()));
         if self.reference.profile.unit == WorkUnit::Segment {
             return classes::settle(&self.disk, radices, standing, stop);
         }

@@ -1,5 +1,6 @@
 //! A program or library, held open from its first appearance, since it may be deleted or replaced.
 
+use crate::log::OrLog;
 use super::unwind::{Rule, UnwindTables};
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use rustc_hash::FxHashMap;
@@ -25,7 +26,7 @@ impl Module {
     pub fn open(path: &str, reached_by: &Path) -> Option<Self> {
         let file = File::open(reached_by.is_file().then_some(reached_by)?).ok()?;
         let cache = ReadCache::new(file.try_clone().ok()?);
-        let elf = object::File::parse(&cache).ok()?;
+        let elf = object::File::parse(&cache).or_log("read a mapped program")?;
         let section = |name| elf.section_by_name(name).and_then(|it| Some((it.address(), it.data().ok()?.to_vec())));
         let segments = elf.segments().map(|segment| {
             let (offset, length) = segment.file_range();

@@ -1,5 +1,6 @@
 //! Finds source text and debug files, here or by build id.
 
+use crate::log::OrLog;
 use std::{
     env,
     ffi::OsStr,
@@ -43,6 +44,6 @@ pub(super) fn fetch(kind: &str, build_id: &str, source: Option<&str>) -> Option<
         return None;
     }
     let mut command = Command::new("debuginfod-find");
-    let found = command.args([kind, build_id]).args(source).stdin(Stdio::null()).output().ok()?;
+    let found = command.args([kind, build_id]).args(source).stdin(Stdio::null()).output().or_log("run debuginfod-find")?;
     found.status.success().then(|| OsStr::from_bytes(found.stdout.trim_ascii_end()).into())
 }

@@ -1,5 +1,6 @@
 //! Names addresses from DWARF, wherever it is kept, or else from symbol tables.
 
+use crate::log::OrLog;
 use super::{Scratch, module::Module, sources::fetch};
 use crate::model::Frame;
 use addr2line::{Loader, demangle_auto};
@@ -35,7 +36,7 @@ impl Symbols {
         let separate = if has_dwarf { None } else { separate_file(module, scratch) };
         let functions = separate.iter().chain([&own]).filter_map(|path| with_elf(path, functions)).flatten().collect();
         let dwarf = separate.or(has_dwarf.then_some(own));
-        let dwarf = dwarf.and_then(|path| Loader::new_with_sup(&path, shared_file(&path)).ok());
+        let dwarf = dwarf.and_then(|path| Loader::new_with_sup(&path, shared_file(&path)).or_log("load debug information"));
         Self { module: module.path.clone(), dwarf, functions }
     }
 

@@ -150,7 +150,7 @@ pub(super) fn recording(recorder: &Recorder, recorded: Recorded, run: Option<&Ru
     notes.extend(killed.map(|killed| format!("The program exits 0, but among its processes {killed}.")));
     let names = |paths: &BTreeSet<PathBuf>| paths.iter().map(OsString::from).collect();
     let crossings = recorded.crossings.iter().map(|(to, from)| (to.display().to_string(), from.display().to_string()));
-    let circumstances = ProgramFacts {
+    let program_facts = ProgramFacts {
         also: recorder.sandbox.also().iter().map(OsString::from).collect(),
         untested: names(&recorded.untested),
         gone: names(&recorded.gone),
@@ -161,7 +161,7 @@ pub(super) fn recording(recorder: &Recorder, recorded: Recorded, run: Option<&Ru
     };
     Recording {
         stream: recorded.stream,
-        origin: Origin::Enclosed(circumstances.into()),
+        origin: Origin::Enclosed(program_facts.into()),
         notes: notes.into_iter().map(Note::Other).collect(),
     }
 }
@@ -242,7 +242,6 @@ impl Program {
             return runnable(&path).map(|()| path.clone()).map_err(|error| ProgramError::NotRunnable { path, error });
         }
         let folders = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        let mut candidates = env::split_paths(&folders).map(|folder| self.root.join(folder).join(name));
-        candidates.find(|path| runnable(path).is_ok()).ok_or_else(|| ProgramError::NotOnPath(name.into()))
+        which::which_in(name, Some(folders), &self.root).map_err(|_| ProgramError::NotOnPath(name.into()))
     }
 }

@@ -59,7 +59,7 @@ impl PreparedProgram {
     pub fn of(run: &Run, Recording { stream, origin, .. }: &Recording) -> Self {
         let base = Image::new(stream.base.clone());
         let sandbox =
-            SharedPaths::new(Vec::new(), origin.circumstances().map(ProgramFacts::also_folders).unwrap_or_default());
+            SharedPaths::new(Vec::new(), origin.program_facts().map(ProgramFacts::also_folders).unwrap_or_default());
         Self { command: run.command.clone(), dates: dates_of(&base), base, sandbox, usual_loose_ends: OnceLock::new() }
     }
 

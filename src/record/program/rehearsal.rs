@@ -2,6 +2,7 @@
 //!
 //! On the machine's own files a false date could do harm, as when a tool clears what looks old.
 
+use crate::log::OrLog;
 use crate::model::Exit;
 use crate::ptrace::{
     Call, CallAction, Calls, DATE_CALLS, Handler, NewNames, RewrittenDeadline, StatLayout, Task, Timeline, TraceError,
@@ -85,7 +86,7 @@ impl Handler for Rehearsal {
     }
 
     fn executed(&mut self, task: Task) {
-        let _ = task.hide_vdso();
+        task.hide_vdso().or_log("hide the real clock");
     }
 
     fn abandoned(&mut self, _: Task, _: &Call, _: PendingRewrite) {}

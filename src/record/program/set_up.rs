@@ -57,7 +57,7 @@ impl Program {
             let timeline = if is_rehearsal { Timeline::for_set_up() } else { Timeline::real() };
             let job = self.job(isolation, also, &timeline)?;
             let (environment, undated) = (self.environment(&job), cannot("keep the times of the folder's files"));
-            let mut dating = MtimeRebase::begin(job.state_from_outside(), &timeline).map_err(&undated)?;
+            let mut rebase = MtimeRebase::begin(job.state_from_outside(), &timeline).map_err(&undated)?;
             let (job, timeline) = match &self.setup {
                 Some(setup) if is_rehearsal => match job.rehearse(setup, &environment, timeline, stopped)? {
                     Some(timeline) => (job, timeline),
@@ -73,11 +73,11 @@ impl Program {
                 let (image, place) =
                     (self.copy_of(Some(folder).filter(|it| it.exists()), &timeline, true)?, place_of_also(folder));
                 put(&image, &job.state_from_outside().join(&place))?;
-                dating.add_copies(&place, &timeline).map_err(&undated)?;
+                rebase.add_copies(&place, &timeline).map_err(&undated)?;
             }
             let (times, dates) = match self.runs_freely(isolation) {
-                true => dating.end_in_real_time(),
-                false => dating.end(self.setup.as_deref(), &timeline),
+                true => rebase.end_in_real_time(),
+                false => rebase.end(self.setup.as_deref(), &timeline),
             }
             .map_err(undated)?;
             return Ok(SetUp { job, environment, times, dates });

@@ -2,10 +2,11 @@
 //!
 //! Answers are hashes of values and not of digits, so a run in one segment also serves the others.
 
+use parking_lot::{RwLock};
 use super::NamedQuery;
 use crate::model::{Attributes, Digest, Image, Query};
 use rustc_hash::FxHashMap;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{};
 
 /// Past this, runs are no longer remembered, which costs executions and nothing else.
 const MAX_NODES: usize = 1 << 20;
@@ -36,7 +37,7 @@ impl<T> Default for ExecutionCache<T> {
 impl<T: Clone> ExecutionCache<T> {
     /// The result and the queries of an earlier run, if this image and these many marks answer them all alike.
     pub fn recall(&self, image: &Image, marks: usize) -> Option<(T, Vec<NamedQuery>)> {
-        let tree = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let tree = self.0.read();
         let (mut path, mut waiting) = (Vec::new(), vec![(0, 0, None)]);
         while let Some((node, depth, via)) = waiting.pop() {
             path.truncate(depth);
@@ -56,7 +57,7 @@ impl<T: Clone> ExecutionCache<T> {
     pub fn remember(&self, image: &Image, marks: usize, queries: &[NamedQuery], result: T) {
         let answers = queries.iter().map(|(query, _)| answer(query, image, marks));
         let Some(answers) = answers.collect::<Option<Vec<_>>>() else { return };
-        let QueryTree { nodes, edges } = &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let QueryTree { nodes, edges } = &mut *self.0.write();
         if nodes.len() + queries.len() > MAX_NODES {
             return;
         }

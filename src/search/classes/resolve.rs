@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};
 
 pub struct Resolver {
-    scene: Arc<PreparedSegment>,
-    /// Each inode's effects, as indices into the scene's, the newest first.
+    prepared: Arc<PreparedSegment>,
+    /// Each inode's effects, as indices into the segment's, the newest first.
     effects: FxHashMap<FileId, Vec<usize>>,
     /// The same for the size digits.
     sizes: FxHashMap<FileId, usize>,
@@ -30,22 +30,22 @@ enum Layer<'a> {
 }
 
 impl Resolver {
-    pub fn new(scene: Arc<PreparedSegment>) -> Self {
+    pub fn new(prepared: Arc<PreparedSegment>) -> Self {
         let mut effects = FxHashMap::<_, Vec<_>>::default();
-        scene.effects.iter().enumerate().rev().for_each(|(at, it)| effects.entry(it.file).or_default().push(at));
-        let sizes = scene.sizes.iter().enumerate().map(|(at, it)| (it.file, at)).collect();
-        Self { scene, effects, sizes }
+        prepared.effects.iter().enumerate().rev().for_each(|(at, it)| effects.entry(it.file).or_default().push(at));
+        let sizes = prepared.sizes.iter().enumerate().map(|(at, it)| (it.file, at)).collect();
+        Self { prepared, effects, sizes }
     }
 
-    /// Takes a query that [`Atlas::narrow`](super::Atlas::narrow) gave. Any other rests on every digit.
+    /// Takes a query that [`super::VaryingRanges::narrow`] gave. Any other rests on every digit.
     pub fn observe(&self, mask: &[u32], query: &Query) -> Vec<Observation> {
-        let (radices, mut needs) = (&self.scene.radices, Needs { mask, effects: Vec::new() });
+        let (radices, mut needs) = (&self.prepared.radices, Needs { mask, effects: Vec::new() });
         let mut observations = Vec::new();
         match query {
             Query::Bytes { file, range } | Query::Size { file, within: range }
                 if let Some(at) = self.sizes.get(file) =>
             {
-                let SizeDigit { digit, sizes, .. } = &self.scene.sizes[*at];
+                let SizeDigit { digit, sizes, .. } = &self.prepared.sizes[*at];
                 let end = |value: u32| sizes[value as usize].min(range.end).max(range.start);
                 observations.push(Observation::new(radices, *digit, |value| end(value) == end(mask[*digit])));
                 if let Query::Bytes { .. } = query {
@@ -61,7 +61,7 @@ impl Resolver {
                     Action::Bind { name: bound, target } if bound == name => Some((&effect.when, *target)),
                     _ => None,
                 });
-                let start = (&When::Always, self.scene.start.entries(*directory).get(name).copied());
+                let start = (&When::Always, self.prepared.start.entries(*directory).get(name).copied());
                 needs.top_of(&bound.chain([start]).collect::<Vec<_>>(), |a, b| a == b);
             }
             // They are the same throughout a segment.
@@ -87,19 +87,19 @@ impl Resolver {
         for mut stack in stacks {
             stack.push((&When::Always, None));
             needs.top_of(&stack, |one, other| match (one, other) {
-                (Some(value), None) | (None, Some(value)) => self.scene.start.inode(file).has(value),
+                (Some(value), None) | (None, Some(value)) => self.prepared.start.inode(file).has(value),
                 _ => one == other,
             });
         }
     }
 
     fn effects(&self, file: FileId) -> impl Iterator<Item = &Effect> {
-        self.effects.get(&file).into_iter().flatten().map(|at| &self.scene.effects[*at])
+        self.effects.get(&file).into_iter().flatten().map(|at| &self.prepared.effects[*at])
     }
 
     /// Cuts the range wherever an effect starts or ends, so that each covers a piece whole or not at all.
     fn bytes<'a>(&'a self, file: FileId, range: &Range<u64>, needs: &mut Needs<'a>) {
-        let Some(start) = self.scene.start.contents(file) else { return };
+        let Some(start) = self.prepared.start.contents(file) else { return };
         let covering = self.effects(file).filter_map(|effect| {
             let covers = effect.action.bytes();
             Some((effect, covers.start.max(range.start)..covers.end.min(range.end))).filter(|(_, it)| !it.is_empty())
@@ -128,7 +128,7 @@ impl Resolver {
 
     /// A size is that of the last truncation that landed, or of a later write that went further.
     fn size<'a>(&'a self, file: FileId, within: &Range<u64>, needs: &mut Needs<'a>) {
-        let Some(start) = self.scene.start.contents(file) else { return };
+        let Some(start) = self.prepared.start.contents(file) else { return };
         // Each is when it happens, the size that it gives, and whether it also lowers to that.
         let steps = self.effects(file).filter_map(|effect| match effect.action {
             Action::Grow(size) => Some((&effect.when, size, false)),

@@ -28,44 +28,44 @@ pub struct VaryingRanges {
 
 impl VaryingRanges {
     pub fn new(stream: &Stream) -> Self {
-        let mut atlas = Self::default();
+        let mut varying = Self::default();
         for (directory, inode) in (0..).map(FileId).zip(stream.base.iter()) {
             if let Body::Directory(entries) = &inode.body {
-                entries.iter().for_each(|(name, file)| atlas.add_name(stream, directory, name, *file));
+                entries.iter().for_each(|(name, file)| varying.add_name(stream, directory, name, *file));
             }
         }
         for event in &stream.events {
             let Event::Operation(operation) = event else { continue };
-            atlas.attributes.extend(operation.effects().into_iter().filter_map(|effect| match effect.action {
+            varying.attributes.extend(operation.effects().into_iter().filter_map(|effect| match effect.action {
                 Action::Set(Attribute::Modified(_)) => Some(Query::Time(effect.file)),
                 Action::Set(_) => Some(Query::Access(effect.file)),
                 _ => None,
             }));
             match &operation.change {
                 Change::Attributes { file, set } => {
-                    atlas
+                    varying
                         .dated_by_hand
                         .extend(set.iter().any(|it| matches!(it, Attribute::Modified(_))).then_some(*file));
                 }
                 Change::Write { file, offset, data, .. } => {
                     let end = offset + data.length();
                     let within = matches!(&stream.base[file.0 as usize].body, Body::File(base) if end <= base.size());
-                    atlas.add_write(*file, *offset..end, !within);
+                    varying.add_write(*file, *offset..end, !within);
                 }
-                Change::Resize { file, size } => atlas.add_write(*file, *size..u64::MAX, true),
-                Change::Extend { file, .. } => atlas.add_write(*file, 0..0, true),
+                Change::Resize { file, size } => varying.add_write(*file, *size..u64::MAX, true),
+                Change::Extend { file, .. } => varying.add_write(*file, 0..0, true),
                 Change::Names { bindings, .. } => {
                     for binding in bindings {
-                        atlas.bound.entry(binding.directory).or_default().insert(binding.name.clone());
+                        varying.bound.entry(binding.directory).or_default().insert(binding.name.clone());
                         binding
                             .target
                             .iter()
-                            .for_each(|file| atlas.add_name(stream, binding.directory, &binding.name, *file));
+                            .for_each(|file| varying.add_name(stream, binding.directory, &binding.name, *file));
                     }
                 }
             }
         }
-        atlas
+        varying
     }
 
     /// A run's queries, cut down to what can vary, with listings and link counts asked name by name.

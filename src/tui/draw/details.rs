@@ -23,7 +23,7 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
     let theme = &explorer.preferences.theme;
     let mut page = TextPage::new(theme, area);
     page.scroll_key = Some(explorer.preferences.keymap.way("details-down"));
-    let view = explorer.segment_sight().map(|sight| &sight.view);
+    let view = explorer.segment_window().map(|window| &window.view);
     let title = match (explorer.status(), explorer.level) {
         (None, _) => {
             page.add("", &nothing(explorer), theme.plain);
@@ -61,7 +61,7 @@ fn conclusion(page: &mut TextPage, conclusion: Conclusion) {
 }
 
 fn consent(page: &mut TextPage, explorer: &Explorer) {
-    if explorer.stream_sight().is_some_and(|sight| !sight.may_run) {
+    if explorer.stream_window().is_some_and(|window| !window.may_run) {
         let way = explorer.preferences.keymap.way("consent");
         page.add("", &format!("Its commands wait for your consent: {way}"), page.theme.notice);
     }
@@ -144,8 +144,8 @@ fn operations(page: &mut TextPage, view: &StateView, filter: &str) {
 }
 
 fn verdict(page: &mut TextPage, view: &VerdictView, red_bits: &[String], allowed_bits: &[String]) {
-    let (theme, word) = (page.theme, words::standing(view.verdict).1);
-    let sign = theme.standing(view.verdict);
+    let (theme, word) = (page.theme, words::colour(view.verdict).1);
+    let sign = theme.colour(view.verdict);
     page.lines.push(Line::styled(format!("{sign} {word}"), sign.style));
     view.reason.iter().for_each(|reason| page.add("", reason, theme.plain));
     if view.verdict != Colour::Unjudged {

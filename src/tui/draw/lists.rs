@@ -54,7 +54,7 @@ pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
 }
 
 pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
-    let (theme, rows) = (&explorer.preferences.theme, explorer.segment_sight().map_or(&[][..], |sight| &sight.rows));
+    let (theme, rows) = (&explorer.preferences.theme, explorer.segment_window().map_or(&[][..], |window| &window.rows));
     let selected = rows.partition_point(|row| row.state < explorer.state);
     let width = rows.last().map_or(0, |row| theme.number(&row.state, 14).width());
     ListPanel::of(explorer, Level::States, selected, rows.len()).draw(frame, area, |at| {
@@ -64,7 +64,7 @@ pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
         let mask: String = row.fates.iter().take(TEXT_WIDTH).map(|fate| words::fate(*fate).0).collect();
         let mask = theme.clip(&theme.ours(&mask), TEXT_WIDTH - 1 - width);
         let text = format!("{:>width$} {mask}", theme.number(&row.state, 14));
-        let spans = vec![theme.standing(row.verdict), star, text.into()];
+        let spans = vec![theme.colour(row.verdict), star, text.into()];
         (spans, ClickTarget::Row(Level::States, row.state.clone()))
     })
 }

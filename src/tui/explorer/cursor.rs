@@ -62,13 +62,13 @@ impl Explorer {
     }
 
     /// What has been loaded of the selected stream.
-    pub fn stream_sight(&self) -> Option<&StateWindow> {
+    pub fn stream_window(&self) -> Option<&StateWindow> {
         let id = self.status()?.entry.id;
-        self.sight.as_ref().filter(|sight| sight.stream == id)
+        self.window.as_ref().filter(|window| window.stream == id)
     }
 
-    pub fn segment_sight(&self) -> Option<&StateWindow> {
-        self.stream_sight().filter(|sight| sight.view.segment == self.segment())
+    pub fn segment_window(&self) -> Option<&StateWindow> {
+        self.stream_window().filter(|window| window.view.segment == self.segment())
     }
 
     pub(super) fn enter(&mut self, level: Level) {
@@ -165,17 +165,17 @@ impl Explorer {
         self.ask(
             WorkerRole::Cursor,
             |opened, _| StateWindow::of(opened, &find(opened)?),
-            |this, sight| {
+            |this, window| {
                 this.jumping = false;
-                match &sight {
-                    Ok(sight) => {
+                match &window {
+                    Ok(window) => {
                         this.level = Level::States;
-                        this.place(sight.view.state.clone());
+                        this.place(window.view.state.clone());
                     }
                     // The search took the place of any look that was under way.
                     Err(_) => this.look(),
                 }
-                this.see(sight);
+                this.see(window);
             },
         );
     }
@@ -209,29 +209,29 @@ impl Explorer {
         self.load_screen();
     }
 
-    fn see(&mut self, sight: Result<StateWindow>) {
-        let Ok(mut sight) = sight.inspect_err(|error| self.complain(error)) else { return };
+    fn see(&mut self, window: Result<StateWindow>) {
+        let Ok(mut window) = window.inspect_err(|error| self.complain(error)) else { return };
         // A verdict can be withdrawn but never changes, so while it is there, what a judge has added to it stands.
-        if let Some(old) = self.sight.take()
-            && (old.stream, &old.view.state, old.may_run) == (sight.stream, &sight.view.state, sight.may_run)
-            && ![old.view.verdict.verdict, sight.view.verdict.verdict].contains(&Colour::Unjudged)
+        if let Some(old) = self.window.take()
+            && (old.stream, &old.view.state, old.may_run) == (window.stream, &window.view.state, window.may_run)
+            && ![old.view.verdict.verdict, window.view.verdict.verdict].contains(&Colour::Unjudged)
         {
-            (sight.view, sight.partial) = (old.view, old.partial);
+            (window.view, window.partial) = (old.view, old.partial);
         }
-        self.sight = Some(sight);
+        self.window = Some(window);
         self.complete();
     }
 
     pub(super) fn complete(&mut self) {
         let idle = self.level >= Level::States && self.screens.is_empty() && !self.is_busy(WorkerRole::Judge);
-        let partial = self.segment_sight().filter(|sight| idle && sight.partial && sight.view.state == self.state);
-        let Some(mut view) = partial.map(|sight| sight.view.clone()) else { return };
+        let partial = self.segment_window().filter(|window| idle && window.partial && window.view.state == self.state);
+        let Some(mut view) = partial.map(|window| window.view.clone()) else { return };
         self.ask(
             WorkerRole::Judge,
             |opened, stop| opened.complete(&mut view, stop).map(|()| view),
-            |this, view| match (view, &mut this.sight) {
-                (Ok(view), Some(sight)) if sight.view.state == view.state => {
-                    (sight.view, sight.partial) = (view, false)
+            |this, view| match (view, &mut this.window) {
+                (Ok(view), Some(window)) if window.view.state == view.state => {
+                    (window.view, window.partial) = (view, false)
                 }
                 (Ok(_), _) => {}
                 (Err(error), _) => this.complain(&error),

@@ -72,7 +72,7 @@ pub struct Explorer {
     pub(super) filters: [String; 3],
     /// The first line of the details that is shown.
     pub(super) scroll: usize,
-    pub(super) sight: Option<StateWindow>,
+    pub(super) window: Option<StateWindow>,
     pub(super) rejudged: Option<Rejudged>,
     /// The cursor is on its way to a state that has first to be found.
     jumping: bool,
@@ -121,7 +121,7 @@ impl Explorer {
             level: Level::Streams,
             filters: Default::default(),
             scroll: 0,
-            sight: None,
+            window: None,
             rejudged: None,
             jumping: false,
             ahead: VecDeque::new(),

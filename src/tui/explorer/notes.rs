@@ -12,7 +12,7 @@ use std::{path::PathBuf, sync::Arc};
 
 impl Explorer {
     pub fn bookmarks(&self) -> &[Bookmark] {
-        self.stream_sight().map_or(&[], |sight| &sight.bookmarks)
+        self.stream_window().map_or(&[], |window| &window.bookmarks)
     }
 
     pub fn note_at(&self, place: &BookmarkPlace) -> Option<&str> {

@@ -38,7 +38,7 @@ impl Map {
                 if let Ok(map) = &map {
                     this.depth = map.depth;
                     let cells = map.cell_of(&this.focus).into_iter().chain(0..map.cells.len());
-                    let mut worst = cells.filter(|at| map.cells[*at].split.standing() == map.whole.standing());
+                    let mut worst = cells.filter(|at| map.cells[*at].split.colour() == map.whole.colour());
                     if let Some(cell) = worst.next().filter(|_| to_worst).map(|at| &map.cells[at].states)
                         && !cell.contains(&this.focus)
                     {
@@ -98,10 +98,10 @@ impl Screen for Map {
             let mut spans =
                 vec![Span::raw(if here { format!("{} ", theme.sign(Sign::Selected)) } else { "  ".into() })];
             for (at, cell) in (row * map.columns..).zip(cells) {
-                let style = theme.conclusion(cell.split.standing().conclusion());
+                let style = theme.conclusion(cell.split.colour().conclusion());
                 // Reversed, a full cell would look empty, so the selected one shows its verdict's sign.
                 let (sign, style) = match at == selected {
-                    true => (theme.standing(cell.split.standing()).content.into(), style.patch(theme.selected)),
+                    true => (theme.colour(cell.split.colour()).content.into(), style.patch(theme.selected)),
                     false => (theme.sign(shade(&cell.split)).to_string(), style),
                 };
                 let gap = usize::from(wide > 2);
@@ -123,7 +123,7 @@ impl Screen for Map {
     fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let Some(map) = ready(&self.map) else { return parts::swallows(action) };
         let (at, cells) = (map.cell_of(&self.focus).unwrap_or(0), map.cells.len());
-        let is_red = |at: usize| map.cells[at].split.standing() == Colour::Red;
+        let is_red = |at: usize| map.cells[at].split.colour() == Colour::Red;
         match action {
             UserAction::Left => self.select(at.saturating_sub(1)),
             UserAction::Right => self.select(at + 1),
@@ -162,7 +162,7 @@ impl Screen for Map {
 }
 
 fn shade(split: &ColourCounts) -> Sign {
-    match (split.standing(), decimal::share(&split.red, &split.states())) {
+    match (split.colour(), decimal::share(&split.red, &split.states())) {
         (Colour::Green, _) => Sign::Absent,
         (Colour::Unjudged, _) => Sign::Unjudged,
         _ if split.red == split.states() => Sign::Persisted,

@@ -69,7 +69,7 @@ impl Screen for OutputScreen {
             return;
         };
         let mut page = TextPage::new(theme, area);
-        page.lines.push(Line::from_iter(parts::standing(theme, view.verdict.verdict)));
+        page.lines.push(Line::from_iter(parts::colour(theme, view.verdict.verdict)));
         parts::grounds(&view.verdict).iter().for_each(|ground| page.add("", ground, theme.plain));
         view.verdict.meanings.iter().for_each(|meaning| page.add("", meaning, theme.red));
         page.blank();

@@ -147,15 +147,15 @@ pub fn amount(count: &Count, room: usize) -> String {
     Some(decimal::grouped(count)).filter(|exact| exact.len() <= room).unwrap_or_else(|| decimal::short(count))
 }
 
-pub fn standing(theme: &Theme, standing: Colour) -> [Span<'static>; 2] {
-    let sign = theme.standing(standing);
-    let word = Span::styled(format!(" {}", words::standing(standing).1), sign.style);
+pub fn colour(theme: &Theme, colour: Colour) -> [Span<'static>; 2] {
+    let sign = theme.colour(colour);
+    let word = Span::styled(format!(" {}", words::colour(colour).1), sign.style);
     [sign, word]
 }
 
 /// The sign and the word, in twelve columns.
 pub fn fate(theme: &Theme, fate: Fate) -> [Span<'static>; 2] {
-    [theme.landing(fate), Span::styled(format!(" {:<10}", words::fate(fate).1), theme.fate(fate))]
+    [theme.fate_sign(fate), Span::styled(format!(" {:<10}", words::fate(fate).1), theme.fate(fate))]
 }
 
 /// What a verdict rests on, a sentence each.
@@ -170,11 +170,11 @@ pub fn leave_for(state: Count, context: &mut Context) {
     context.go_to(state);
 }
 
-/// A line for each standing: seventeen columns of words, and the count in at most `room`.
+/// A line for each colour: seventeen columns of words, and the count in at most `room`.
 pub fn counts(split: &ColourCounts, room: usize, theme: &Theme) -> [Line<'static>; 3] {
     let parts = [(Colour::Red, &split.red), (Colour::Green, &split.green), (Colour::Unjudged, &split.unjudged)];
-    parts.map(|(standing, count)| {
-        let (word, share) = (words::standing(standing).1, text::percent(count, &split.states()));
-        Line::from(vec![theme.standing(standing), format!(" {word:<9}{share:>4}  {}", amount(count, room)).into()])
+    parts.map(|(colour, count)| {
+        let (word, share) = (words::colour(colour).1, text::percent(count, &split.states()));
+        Line::from(vec![theme.colour(colour), format!(" {word:<9}{share:>4}  {}", amount(count, room)).into()])
     })
 }

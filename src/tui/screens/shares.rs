@@ -96,7 +96,7 @@ fn column(split: &ColourCounts, theme: &Theme) -> Vec<Span<'static>> {
     if states == Count::ZERO {
         return vec![Span::styled(format!("{:COLUMN$}", "-"), theme.quiet)];
     }
-    let sign = theme.standing(split.standing());
+    let sign = theme.colour(split.colour());
     let bar = if split.red == Count::ZERO { ' ' } else { theme.bar(decimal::share(&split.red, &states)) };
     let doubt = if split.unjudged == Count::ZERO { "  ".into() } else { format!("+{}", theme.sign(Sign::Unjudged)) };
     let share = Span::styled(format!("{:>5}{doubt}{bar}  ", text::percent(&split.red, &states)), sign.style);

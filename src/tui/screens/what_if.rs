@@ -76,7 +76,7 @@ impl Screen for WhatIf {
             _ => "",
         };
         let mut head = vec![Span::styled(format!("state {}{place}: ", theme.number(&trial.state, 21)), theme.heading)];
-        head.extend(parts::standing(theme, trial.verdict.verdict));
+        head.extend(parts::colour(theme, trial.verdict.verdict));
         head.push(format!("  {}", printable(&trial.verdict.oracle_bits.join(", "))).into());
         sheet.top([Line::from(head)]);
         let grounds = parts::grounds(&trial.verdict);
@@ -142,7 +142,7 @@ fn row(flip: &Flip, mask: &[u32], most_choices: usize, width: usize, theme: &The
     let mut spans = vec![Span::raw(format!("{number:<NUMBER_WIDTH$}"))];
     for choice in &flip.choices {
         let [open, close] = if choice.is_in(mask) { ["[", "]"] } else { [" "; 2] };
-        spans.extend([open.into(), theme.landing(choice.fate), theme.standing(choice.standing), close.into()]);
+        spans.extend([open.into(), theme.fate_sign(choice.fate), theme.colour(choice.colour), close.into()]);
     }
     spans.push(" ".repeat((most_choices - flip.choices.len()) * CHOICE_WIDTH + 1).into());
     spans.extend(parts::fate(theme, flip.fate).into_iter().skip(1));
@@ -154,7 +154,7 @@ fn row(flip: &Flip, mask: &[u32], most_choices: usize, width: usize, theme: &The
 fn legend(flip: &Flip, width: usize, theme: &Theme) -> Vec<Line<'static>> {
     let choices = flip.choices.iter().map(|choice| {
         let fate = choice.tear.as_deref().unwrap_or(words::fate(choice.fate).1);
-        format!("{fate}: {}", words::standing(choice.standing).1)
+        format!("{fate}: {}", words::colour(choice.colour).1)
     });
     let chain = if flip.shared { ". It lands in order with others, which may change too" } else { "" };
     let text = format!("#{} {}{chain}.", flip.operation, choices.collect::<Vec<_>>().join(", "));

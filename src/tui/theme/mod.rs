@@ -94,14 +94,14 @@ impl Theme {
         self.verdict(if run.failed { Conclusion::Red } else { Conclusion::Green })
     }
 
-    pub fn standing(&self, standing: Colour) -> Span<'static> {
-        match standing {
+    pub fn colour(&self, colour: Colour) -> Span<'static> {
+        match colour {
             Colour::Unjudged => Span::styled(self.sign(Sign::Unjudged).to_string(), self.incomplete),
             judged => self.verdict(judged.conclusion()),
         }
     }
 
-    pub fn landing(&self, fate: Fate) -> Span<'static> {
+    pub fn fate_sign(&self, fate: Fate) -> Span<'static> {
         Span::styled(self.ours(words::fate(fate).0), self.fate(fate))
     }
 

@@ -156,10 +156,10 @@ fn plans(seeds: u64) -> impl Iterator<Item = (u64, Dice, Arc<Plan>)> {
 
 fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = (Arc<PreparedSegment>, Vec<(Mask, Image)>)> {
     plan.segments.iter().map(|segment| {
-        let scene = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
-        let masks = (0..u32::try_from(scene.radices.product()).expect("few")).map(|at| scene.radices.mask(&at.into()));
-        let states = masks.map(|mask| (mask.clone(), scene.image(&mask))).collect();
-        (scene, states)
+        let prepared = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
+        let masks = (0..u32::try_from(prepared.radices.product()).expect("few")).map(|at| prepared.radices.mask(&at.into()));
+        let states = masks.map(|mask| (mask.clone(), prepared.image(&mask))).collect();
+        (prepared, states)
     })
 }
 
@@ -167,12 +167,12 @@ fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = (Arc<PreparedSegment>, Vec<(
 fn every_state_of_a_class_answers_its_query_alike() {
     let (mut alike, mut in_class, mut differing) = (0, 0, 0);
     for (seed, mut dice, plan) in plans(3000) {
-        let atlas = VaryingRanges::new(&plan.stream);
-        for (scene, states) in scenes(&plan) {
-            let (resolver, marks) = (Resolver::new(scene.clone()), scene.segment().marks);
+        let varying = VaryingRanges::new(&plan.stream);
+        for (prepared, states) in scenes(&plan) {
+            let (resolver, marks) = (Resolver::new(prepared.clone()), prepared.segment().marks);
             for query in (0..8).map(|_| random_query(&mut dice)).collect::<Vec<_>>() {
                 let truth: Vec<_> = states.iter().map(|(_, image)| answer(&query, image, marks)).collect();
-                let narrowed = atlas.narrow(&[(query.clone(), "test")]);
+                let narrowed = varying.narrow(&[(query.clone(), "test")]);
                 for own in (0..6).map(|_| dice.below(states.len() as u64) as usize) {
                     let mask = &states[own].0;
                     let seen: Vec<_> = narrowed.iter().flat_map(|(part, _)| resolver.observe(mask, part)).collect();
@@ -209,16 +209,16 @@ fn run(seed: u64, image: &Image, marks: usize) -> (Vec<NamedQuery>, Vec<String>)
 fn a_run_is_recalled_only_for_a_state_that_would_repeat_it() {
     let (mut hits, mut misses) = (0, 0);
     for (seed, dice, plan) in plans(3000) {
-        let (atlas, memory) = (VaryingRanges::new(&plan.stream), ExecutionCache::default());
-        for (scene, states) in scenes(&plan) {
+        let (varying, memory) = (VaryingRanges::new(&plan.stream), ExecutionCache::default());
+        for (prepared, states) in scenes(&plan) {
             for (mask, image) in states {
-                let marks = scene.segment().marks;
+                let marks = prepared.segment().marks;
                 let (queries, truth) = run(dice.0, &image, marks);
                 if let Some((recalled, asked)) = memory.recall(&image, marks) {
-                    assert_eq!((&recalled, asked), (&truth, atlas.narrow(&queries)), "seed {seed}, mask {mask:?}");
+                    assert_eq!((&recalled, asked), (&truth, varying.narrow(&queries)), "seed {seed}, mask {mask:?}");
                     hits += 1;
                 } else {
-                    memory.remember(&image, marks, &atlas.narrow(&queries), truth);
+                    memory.remember(&image, marks, &varying.narrow(&queries), truth);
                     misses += 1;
                 }
             }
@@ -234,11 +234,11 @@ fn the_ordered_states_of_a_posix_plan_are_those_of_an_ordered_plan() {
         let marks = plan.stream.events.iter().enumerate().filter(|(_, event)| matches!(event, Event::Mark(_)));
         let at_mark = |(marks, (at, _))| answer(&Query::Everything, &plan.crash_free(at), marks);
         let mut images: BTreeSet<_> = marks.enumerate().map(at_mark).collect();
-        for (scene, states) in scenes(plan) {
-            let cubes = plan.ordered_cubes(scene.segment()).filter(|_| only_ordered);
+        for (prepared, states) in scenes(plan) {
+            let cubes = plan.ordered_cubes(prepared.segment()).filter(|_| only_ordered);
             let cubes = cubes.map_or(vec![Cube::default()], Vec::from_iter);
             let kept = states.iter().filter(|(mask, _)| cubes.iter().any(|cube| cube.holds(mask)));
-            images.extend(kept.map(|(_, image)| answer(&Query::Everything, image, scene.segment().marks)));
+            images.extend(kept.map(|(_, image)| answer(&Query::Everything, image, prepared.segment().marks)));
         }
         images
     };

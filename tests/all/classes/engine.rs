@@ -52,10 +52,10 @@ fn name(directory: FileId, name: &'static str) -> Query {
 #[test]
 fn a_query_is_cut_down_to_what_some_operation_changes() {
     let changes = [write(A, 1, b"x"), write(A, 4, b"x"), write(A, 5, b"x"), write(A, 3, b""), link(D, "e", B)];
-    let atlas = VaryingRanges::new(&stream(&changes));
+    let varying = VaryingRanges::new(&stream(&changes));
     let narrowed = |queries: &[Query]| {
         let asked: Vec<_> = queries.iter().map(|query| (query.clone(), "test")).collect();
-        atlas.narrow(&asked).into_iter().map(|(query, _)| query).collect::<Vec<_>>()
+        varying.narrow(&asked).into_iter().map(|(query, _)| query).collect::<Vec<_>>()
     };
     assert_eq!(narrowed(&[bytes(0..9)]), [bytes(1..2), bytes(4..6)]);
     assert_eq!(narrowed(&[bytes(2..4), size(A), size(B), name(D, "b"), name(FileId::ROOT, "e")]), []);
@@ -64,9 +64,9 @@ fn a_query_is_cut_down_to_what_some_operation_changes() {
 
 #[test]
 fn files_are_called_by_their_last_path() {
-    let atlas = VaryingRanges::new(&stream(&[write(A, 0, b"x"), write(UNNAMED, 0, b"x"), link(D, "e", A)]));
-    assert_eq!(Vec::from_iter(atlas.written_files()), [A]);
-    let subjects = [size(A), size(B), name(FileId::ROOT, "z"), name(D, "z")].map(|query| atlas.subject(&query));
+    let varying = VaryingRanges::new(&stream(&[write(A, 0, b"x"), write(UNNAMED, 0, b"x"), link(D, "e", A)]));
+    assert_eq!(Vec::from_iter(varying.written_files()), [A]);
+    let subjects = [size(A), size(B), name(FileId::ROOT, "z"), name(D, "z")].map(|query| varying.subject(&query));
     assert_eq!(subjects, ["d/e", "d/b", "z", "d/z"]);
 }
 

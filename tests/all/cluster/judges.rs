@@ -41,9 +41,9 @@ impl Judge for Twisted {
         self.0.context(segment)
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        let twist = if scene.segment().index == 2 { self.1 } else { Ok };
-        Ok(Box::new(TwistedSegment(self.0.clone().open(scene)?, twist)))
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        let twist = if prepared.segment().index == 2 { self.1 } else { Ok };
+        Ok(Box::new(TwistedSegment(self.0.clone().open(prepared)?, twist)))
     }
 }
 
@@ -110,7 +110,7 @@ fn a_piece_that_keeps_failing_ends_unjudged_with_the_reason() {
 
 #[test]
 fn a_malformed_result_refuses_its_worker_and_is_not_kept() {
-    let unnamed = |ruling: JudgeOutput| Ok(JudgeOutput::new(ruling.verdicts.mapped(|_| red(127)), 0));
+    let unnamed = |judged: JudgeOutput| Ok(JudgeOutput::new(judged.verdicts.mapped(|_| red(127)), 0));
     let folder = Project::new();
     let report = with_worker(unnamed, 0, |server, log| {
         assert!(crate::harness::eventually(|| log.lock().unwrap().contains("refused")));

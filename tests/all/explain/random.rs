@@ -71,15 +71,15 @@ fn look(image: &Image, marks: usize) -> Digest {
     Digest::of(&(bytes, image.entries(FileId::ROOT), marks))
 }
 
-fn look_at(scene: &PreparedSegment, offset: u32) -> Digest {
-    look(&scene.image(&scene.radices.mask(&offset.into())), scene.segment().marks)
+fn look_at(prepared: &PreparedSegment, offset: u32) -> Digest {
+    look(&prepared.image(&prepared.radices.mask(&offset.into())), prepared.segment().marks)
 }
 
 fn looks(plan: &Arc<Plan>) -> Vec<Digest> {
     let of_segment = |index| {
-        let scene = PreparedSegment::new(plan.clone(), index);
-        let states = u32::try_from(&scene.segment().states).expect("few states");
-        (0..states).map(move |offset| look_at(&scene, offset))
+        let prepared = PreparedSegment::new(plan.clone(), index);
+        let states = u32::try_from(&prepared.segment().states).expect("few states");
+        (0..states).map(move |offset| look_at(&prepared, offset))
     };
     (0..plan.segments.len()).flat_map(of_segment).collect()
 }
@@ -97,17 +97,17 @@ impl Judge for Dislikes {
         self.0.version
     }
 
-    fn open(self: Arc<Self>, scene: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(InScene(self, scene)))
+    fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        Ok(Box::new(InScene(self, prepared)))
     }
 }
 
 impl SegmentJudge for InScene {
     fn judge(&self, block: &Block, _: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let Self(judge, scene) = self;
-        let verdicts = Diagram::of_block(&scene.radices, block, |diagram| {
+        let Self(judge, prepared) = self;
+        let verdicts = Diagram::of_block(&prepared.radices, block, |diagram| {
             let leaf = |offset: u32| {
-                let is_red = judge.1.contains(&look_at(scene, offset));
+                let is_red = judge.1.contains(&look_at(prepared, offset));
                 diagram.leaf(Leaf::Judged(Verdict::of_bits(Bits(is_red.into()))))
             };
             let leaves = (0..block.states).map(leaf).collect();

@@ -145,8 +145,8 @@ fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = PreparedSegment> {
 
 /// By cut, with the state that a segment leaves out.
 fn disks(plan: &Arc<Plan>) -> BTreeMap<usize, BTreeSet<Disk>> {
-    let of = |scene: &PreparedSegment| masks(&scene.radices).iter().map(|mask| disk(&scene.image(mask))).collect();
-    scenes(plan).map(|scene| (scene.segment().cut, of(&scene))).collect()
+    let of = |prepared: &PreparedSegment| masks(&prepared.radices).iter().map(|mask| disk(&prepared.image(mask))).collect();
+    scenes(plan).map(|prepared| (prepared.segment().cut, of(&prepared))).collect()
 }
 
 fn names() -> impl Strategy<Value = NameModel> {
@@ -209,15 +209,15 @@ proptest! {
     ) {
         let tear = if by_sector { Tear::Sectors } else { Tear::Pages };
         let plan = plan(fitting(&calls, tear, NameModel::Posix), tear, NameModel::Posix);
-        let atlas = VaryingRanges::new(&plan.stream);
-        for scene in scenes(&plan).map(Arc::new) {
-            let (all, resolver) = (masks(&scene.radices), Resolver::new(scene.clone()));
+        let varying = VaryingRanges::new(&plan.stream);
+        for prepared in scenes(&plan).map(Arc::new) {
+            let (all, resolver) = (masks(&prepared.radices), Resolver::new(prepared.clone()));
             let own: &Vec<u32> = own.get(&all);
             for query in &queries {
-                let seen = atlas.narrow(&[(query.clone(), "test")]).into_iter().flat_map(|(it, _)| resolver.observe(own, &it));
-                let (class, expected) = (Cube::of(&seen.collect::<Vec<_>>()), answer(query, &scene.image(own)));
+                let seen = varying.narrow(&[(query.clone(), "test")]).into_iter().flat_map(|(it, _)| resolver.observe(own, &it));
+                let (class, expected) = (Cube::of(&seen.collect::<Vec<_>>()), answer(query, &prepared.image(own)));
                 prop_assert!(class.holds(own));
-                let odd = all.iter().find(|mask| class.holds(mask) && answer(query, &scene.image(mask)) != expected);
+                let odd = all.iter().find(|mask| class.holds(mask) && answer(query, &prepared.image(mask)) != expected);
                 prop_assert_eq!(odd, None, "{:?} on {:?}", query, own);
             }
         }
@@ -233,7 +233,7 @@ proptest! {
             diagram.fill(&Diagram::of_state(&digits.radices, &mask, Leaf::LeftOut));
             prop_assert!(found.insert(mask));
         }
-        let short = |mask: &[u32]| digits.landings.iter().filter(|it| it.fate(mask) != Fate::Persisted).count();
+        let short = |mask: &[u32]| digits.operations.iter().filter(|it| it.fate(mask) != Fate::Persisted).count();
         let is_settled = |mask: &[u32]| segment.settled_since.is_some() && mask.iter().all(|value| *value == 0);
         let within = masks(&digits.radices).into_iter().filter(|mask| short(mask) <= most as usize || is_settled(mask));
         prop_assert_eq!(found, within.collect::<BTreeSet<_>>());
@@ -276,8 +276,8 @@ fn a_truncation_drops_whole_pages_with_its_size_and_never_brings_old_bytes_back(
 fn a_tear_is_told_by_the_pages_of_the_write() {
     let told = |calls: &[Call], mask: &[u32]| {
         let plan = plan(calls, Tear::Pages, NameModel::Posix);
-        let landing = &plan.digits(&plan.segments[0]).landings[0];
-        format!("{:?} {}", landing.fate(mask), landing.tear(mask).unwrap_or_default())
+        let pending = &plan.digits(&plan.segments[0]).operations[0];
+        format!("{:?} {}", pending.fate(mask), pending.tear(mask).unwrap_or_default())
     };
     let append = [write(2, 0, &[1; CELLS])];
     assert_eq!(told(&append, &[3, 0, 3, 3]), "Torn landed but for its second page");

@@ -24,13 +24,13 @@ pub fn plan(calls: &[Call], tear: Tear) -> Plan {
 
 /// The fates of a segment's pending operations, state by state.
 fn fates(calls: &[Call], tear: Tear) -> Vec<String> {
-    let scene = PreparedSegment::new(Arc::new(plan(calls, tear)), 0);
-    let landings = &scene.plan.digits(scene.segment()).landings;
+    let prepared = PreparedSegment::new(Arc::new(plan(calls, tear)), 0);
+    let operations = &prepared.plan.digits(prepared.segment()).operations;
     let words = |it: &OperationDigits, mask: &[u32]| {
         format!("{:?} {}", it.fate(mask), it.tear(mask).unwrap_or_default()).trim().to_owned()
     };
-    let fates = |mask: Vec<u32>| landings.iter().map(|it| words(it, &mask)).collect::<Vec<_>>().join(", ");
-    (0..u32::try_from(&scene.plan.states).expect("few")).map(|at| fates(scene.radices.mask(&at.into()))).collect()
+    let fates = |mask: Vec<u32>| operations.iter().map(|it| words(it, &mask)).collect::<Vec<_>>().join(", ");
+    (0..u32::try_from(&prepared.plan.states).expect("few")).map(|at| fates(prepared.radices.mask(&at.into()))).collect()
 }
 
 #[test]
@@ -60,9 +60,9 @@ fn one_write(length: u64, kind: WriteKind) -> Stream {
 fn only_half_takes_a_sources_word_that_a_tear_is_absence() {
     let states = |tear| Plan::new(one_write(4, WriteKind::Checksummed), model(tear)).unwrap().states;
     assert_eq!([Tear::Half, Tear::Sectors].map(states), [2u8, 4].map(Count::from));
-    let scene =
+    let prepared =
         PreparedSegment::new(Arc::new(Plan::new(one_write(4, WriteKind::Checksummed), model(Tear::Half)).unwrap()), 0);
-    assert_eq!(scene.image(&[1]).contents(FileId(2)).unwrap().read(0..5), b"\0\0\0\0!");
+    assert_eq!(prepared.image(&[1]).contents(FileId(2)).unwrap().read(0..5), b"\0\0\0\0!");
 }
 
 #[test]

@@ -175,8 +175,8 @@ fn damage(bit: Bit, pool: &mut Editor) {
 
 fn last_verdict(recording: Recording) -> Verdict {
     let planned = Planned::new(recording, Tear::Half);
-    let scene = planned.scenes().last().unwrap();
-    judge_state(&scene, &planned.promises, &scene.radices.all_persisted())
+    let prepared = planned.scenes().last().unwrap();
+    judge_state(&prepared, &planned.promises, &prepared.radices.all_persisted())
 }
 
 #[test]

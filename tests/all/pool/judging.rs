@@ -73,12 +73,12 @@ fn classes_match_assembled_images_under_every_tear() {
     for tear in [Tear::None, Tear::Half, Tear::Sectors] {
         for fault in [None, Some(Fault::MissingBarrier), Some(Fault::MissingFinalBarrier), Some(Fault::EarlyReuse)] {
             let planned = Planned::new(recorded(script, fault), tear);
-            for (scene, diagram) in planned.scenes().zip(planned.diagrams(true)) {
-                let mut mask = vec![0; scene.radices.len()];
+            for (prepared, diagram) in planned.scenes().zip(planned.diagrams(true)) {
+                let mut mask = vec![0; prepared.radices.len()];
                 loop {
-                    let expected = Leaf::Judged(judge_state(&scene, &planned.promises, &mask));
+                    let expected = Leaf::Judged(judge_state(&prepared, &planned.promises, &mask));
                     assert!([&expected, &Leaf::LeftOut].contains(&diagram.get(&mask)), "{tear:?} {fault:?} {mask:?}");
-                    if !scene.radices.step(&mut mask, 0) {
+                    if !prepared.radices.step(&mut mask, 0) {
                         break;
                     }
                 }
@@ -94,14 +94,14 @@ fn a_torn_write_to_unreferenced_space_is_judged_as_an_absent_one() {
         "pool devices=1 slots=32\n create a\n floor\n commit\n write a 900\n floor\n commit\n delete a\n commit";
     let planned = Planned::new(recorded(script, None), Tear::Sectors);
     let mut torn_states = 0;
-    for (scene, diagram) in planned.scenes().zip(planned.diagrams(false)) {
+    for (prepared, diagram) in planned.scenes().zip(planned.diagrams(false)) {
         let is_unit = |event| planned.plan.stream.operation(event).purpose.contains(" unit ");
-        let (mut mask, digits) = (vec![0; scene.radices.len()], planned.plan.digits(scene.segment()));
-        while scene.radices.step(&mut mask, 0) {
+        let (mut mask, digits) = (vec![0; prepared.radices.len()], planned.plan.digits(prepared.segment()));
+        while prepared.radices.step(&mut mask, 0) {
             let mut reduced = mask.clone();
-            for landing in digits.landings.iter().filter(|landing| is_unit(landing.event)) {
-                if landing.digits().any(|digit| mask[digit] == 0) {
-                    landing.digits().for_each(|digit| reduced[digit] = 0);
+            for pending in digits.operations.iter().filter(|pending| is_unit(pending.event)) {
+                if pending.digits().any(|digit| mask[digit] == 0) {
+                    pending.digits().for_each(|digit| reduced[digit] = 0);
                 }
             }
             torn_states += usize::from(reduced != mask);
@@ -133,12 +133,12 @@ fn the_journal_recovers_a_commit_whose_root_has_not_landed() {
 #[test]
 fn a_stopped_judge_leaves_its_states_open() {
     let (planned, stop) = (Planned::script(built_in("tiny"), None), Stop::default());
-    let scene = planned.scenes().next().unwrap();
+    let prepared = planned.scenes().next().unwrap();
     stop.request();
     for by_classes in [false, true] {
-        let judge = Arc::new(ReferenceJudge::new(planned.promises.clone(), by_classes, 1)).open(scene.clone()).unwrap();
-        let ruling = judge.judge(&scene.radices.block_around(scene.radices.all_persisted(), 64), &stop).unwrap();
-        assert!(ruling.verdicts == Diagram::new(&scene.radices));
+        let judge = Arc::new(ReferenceJudge::new(planned.promises.clone(), by_classes, 1)).open(prepared.clone()).unwrap();
+        let judged = judge.judge(&prepared.radices.block_around(prepared.radices.all_persisted(), 64), &stop).unwrap();
+        assert!(judged.verdicts == Diagram::new(&prepared.radices));
     }
 }
 
@@ -153,14 +153,14 @@ fn the_manual_lists_every_bit_and_fault() {
 #[test]
 fn classes_that_do_not_fit_are_unjudged_and_never_green() {
     let planned = Planned::script("create a\nwrite a 24k\ncommit", Some(Fault::MissingBarrier));
-    let scene = planned.scenes().next().unwrap();
+    let prepared = planned.scenes().next().unwrap();
     let diagram = planned.diagrams(true).remove(0);
     let totals = Totals::of(&diagram);
     assert!(totals.red > Count::ZERO && totals.unjudged() > Count::ZERO);
-    let mut mask = scene.radices.all_persisted();
+    let mut mask = prepared.radices.all_persisted();
     for digit in 0..mask.len() {
         mask[digit] = 0;
-        let expected = judge_state(&scene, &planned.promises, &mask);
+        let expected = judge_state(&prepared, &planned.promises, &mask);
         assert!(diagram.get(&mask).verdict().is_none_or(|verdict| *verdict == expected), "{mask:?}");
         mask[digit] = u32::from(digit % 4 != 0);
     }

@@ -138,15 +138,15 @@ proptest! {
         });
         let judge = judge(&plans[0]);
         for (plan, segment) in plans.iter().flat_map(|plan| plan.segments.iter().map(move |segment| (plan, segment))) {
-            let scene = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
-            let somewhere = scene.radices.iter().zip(0..).map(|(radix, at)| (seed.rotate_right(at * 5) % u64::from(*radix)) as u32);
-            let block = scene.radices.block_around(somewhere.collect(), MOST_STATES);
-            let verdicts = judge.clone().open(scene.clone()).unwrap().judge(&block, &Stop::default()).unwrap().verdicts;
+            let prepared = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
+            let somewhere = prepared.radices.iter().zip(0..).map(|(radix, at)| (seed.rotate_right(at * 5) % u64::from(*radix)) as u32);
+            let block = prepared.radices.block_around(somewhere.collect(), MOST_STATES);
+            let verdicts = judge.clone().open(prepared.clone()).unwrap().judge(&block, &Stop::default()).unwrap().verdicts;
             let mut mask = block.first.clone();
             for _ in 0..block.states {
-                let (leaf, expected) = (verdicts.get(&mask), read_all(&scene.image(&mask), segment.marks));
+                let (leaf, expected) = (verdicts.get(&mask), read_all(&prepared.image(&mask), segment.marks));
                 prop_assert_eq!(leaf.verdict().map(|it| it.bits.0), Some(expected.into()), "{:?} at {:?}", leaf, mask);
-                scene.radices.step(&mut mask, 0);
+                prepared.radices.step(&mut mask, 0);
             }
         }
     }

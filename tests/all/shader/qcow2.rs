@@ -32,9 +32,9 @@ fn leaves(image: &[u8], damage: &[(usize, u8)]) -> Vec<Leaf> {
     }
     let plan = untorn(stream);
     let shader = Shader { file: Some("i".into()), ..Shader::read("qcow2".as_ref(), ".".as_ref()).unwrap() };
-    let (judge, scene) = (ShaderJudge::new(&shader, &plan).unwrap(), Arc::new(PreparedSegment::new(plan, 0)));
+    let (judge, prepared) = (ShaderJudge::new(&shader, &plan).unwrap(), Arc::new(PreparedSegment::new(plan, 0)));
     let mask = |only| Vec::from_iter((1..=damage.len()).map(|at| u32::from(at == only)));
-    (0..=damage.len()).map(|only| judge.examine(scene.clone(), &mask(only), &Stop::default()).unwrap()).collect()
+    (0..=damage.len()).map(|only| judge.examine(prepared.clone(), &mask(only), &Stop::default()).unwrap()).collect()
 }
 
 #[test]

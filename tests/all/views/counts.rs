@@ -123,14 +123,14 @@ proptest! {
         recipe in recipe(),
     ) {
         let plan = plan(&operations, tear, names);
-        let Digits { radices, landings, .. } = &*plan.digits(&plan.segments[0]);
+        let Digits { radices, operations, .. } = &*plan.digits(&plan.segments[0]);
         let (diagram, plain) = recipe.make(radices);
-        let expected = landings.iter().map(|landing| {
-            let with = |fates: &[Fate]| split(plain.iter().filter(|(mask, _)| fates.contains(&landing.fate(mask))));
+        let expected = operations.iter().map(|pending| {
+            let with = |fates: &[Fate]| split(plain.iter().filter(|(mask, _)| fates.contains(&pending.fate(mask))));
             let (absent, persisted) = (with(&[Fate::Absent]), with(&[Fate::Persisted]));
-            Shares { event: landing.event, absent, torn: with(&[Fate::Torn, Fate::Zeros]), persisted }
+            Shares { event: pending.event, absent, torn: with(&[Fate::Torn, Fate::Zeros]), persisted }
         });
-        prop_assert_eq!(Shares::of(&diagram, landings), expected.collect::<Vec<_>>());
+        prop_assert_eq!(Shares::of(&diagram, operations), expected.collect::<Vec<_>>());
     }
 }
 

@@ -38,33 +38,33 @@ pub struct Transfer {
 }
 
 impl Observer {
-    pub(super) fn ask_bytes(&mut self, subject: StateFile, range: Range<u64>, size: u64) {
-        match subject {
-            StateFile::File(file) => self.ledger.read(file, range, size),
-            StateFile::Marks => self.ledger.ask(Query::Marks),
+    pub(super) fn ask_bytes(&mut self, state_file: StateFile, range: Range<u64>, size: u64) {
+        match state_file {
+            StateFile::File(file) => self.log.read(file, range, size),
+            StateFile::Marks => self.log.ask(Query::Marks),
             StateFile::Directory(_) | StateFile::Symlink(_) => {}
         }
     }
 
-    pub(super) fn ask_size(&mut self, subject: StateFile, within: Range<u64>) {
-        match subject {
-            StateFile::File(file) => self.ledger.ask_size(file, within),
-            StateFile::Marks => self.ledger.ask(Query::Marks),
+    pub(super) fn ask_size(&mut self, state_file: StateFile, within: Range<u64>) {
+        match state_file {
+            StateFile::File(file) => self.log.ask_size(file, within),
+            StateFile::Marks => self.log.ask(Query::Marks),
             StateFile::Directory(_) | StateFile::Symlink(_) => {}
         }
     }
 
-    fn locate(&mut self, task: Task, descriptor: i32, subject: StateFile, offset: Offset) -> io::Result<u64> {
+    fn locate(&mut self, task: Task, descriptor: i32, state_file: StateFile, offset: Offset) -> io::Result<u64> {
         if let Offset::At(offset) = offset {
             return Ok(offset);
         }
-        self.rely_on_offset(subject);
+        self.rely_on_offset(state_file);
         Ok(task.position(descriptor)?.offset)
     }
 
-    fn rely_on_offset(&mut self, subject: StateFile) {
-        if matches!(subject, StateFile::File(file) if self.moving.contains(&file)) {
-            self.ledger.doubt(format!("{} while another call moved the file's offset", self.ledger.call));
+    fn rely_on_offset(&mut self, state_file: StateFile) {
+        if matches!(state_file, StateFile::File(file) if self.moving.contains(&file)) {
+            self.log.doubt(format!("{} while another call moved the file's offset", self.log.call));
         }
     }
 
@@ -75,9 +75,9 @@ impl Observer {
         offset: Offset,
         length: &dyn Fn() -> io::Result<u64>,
     ) -> CallDecision {
-        let Some((subject, size)) = self.opened(task, descriptor)? else { return Ok(CallAction::Run) };
-        let start = self.locate(task, descriptor, subject, offset)?;
-        self.ask_bytes(subject, start..start.saturating_add(length()?), size);
+        let Some((state_file, size)) = self.opened(task, descriptor)? else { return Ok(CallAction::Run) };
+        let start = self.locate(task, descriptor, state_file, offset)?;
+        self.ask_bytes(state_file, start..start.saturating_add(length()?), size);
         Ok(if offset == Offset::Shared { CallAction::Alone(AfterCall::None) } else { CallAction::Run })
     }
 
@@ -90,24 +90,24 @@ impl Observer {
 
     /// Where in the state a write will land. `flags` are those of `pwritev2`.
     fn target(&mut self, task: Task, descriptor: i32, offset: Offset, flags: i32) -> io::Result<Option<(FileId, u64)>> {
-        let Some((subject, size)) = self.opened(task, descriptor)? else { return Ok(None) };
+        let Some((state_file, size)) = self.opened(task, descriptor)? else { return Ok(None) };
         let open_flags = task.position(descriptor)?.flags;
         let appends =
             flags & libc::RWF_APPEND != 0 || open_flags & libc::O_APPEND != 0 && flags & libc::RWF_NOAPPEND == 0;
         if appends {
-            self.ask_size(subject, 0..u64::MAX);
+            self.ask_size(state_file, 0..u64::MAX);
         }
-        let start = if appends { size } else { self.locate(task, descriptor, subject, offset)? };
-        Ok(if let StateFile::File(file) = subject { Some((file, start)) } else { None })
+        let start = if appends { size } else { self.locate(task, descriptor, state_file, offset)? };
+        Ok(if let StateFile::File(file) = state_file { Some((file, start)) } else { None })
     }
 
     /// Each end is a descriptor and the address of its offset. The copy's bytes count as read.
     pub(super) fn copy(&mut self, task: Task, from: (i32, u64), to: (i32, u64), length: u64) -> CallDecision {
         let (source, mut moving) = (self.opened(task, from.0)?, Vec::new());
-        if let Some((subject, size)) = source {
-            let start = self.locate(task, from.0, subject, Offset::pointed_at(task, from.1)?)?;
-            self.ask_bytes(subject, start..start.saturating_add(length), size);
-            if let (StateFile::File(file), 0) = (subject, from.1) {
+        if let Some((state_file, size)) = source {
+            let start = self.locate(task, from.0, state_file, Offset::pointed_at(task, from.1)?)?;
+            self.ask_bytes(state_file, start..start.saturating_add(length), size);
+            if let (StateFile::File(file), 0) = (state_file, from.1) {
                 moving.push(file);
             }
         }
@@ -130,28 +130,28 @@ impl Observer {
             self.moving.iter().position(|moving| *moving == file).map(|index| self.moving.swap_remove(index));
         }
         if let Some((file, start)) = transfer.target.filter(|_| length > 0) {
-            self.ledger.overwrote(file, start..start.saturating_add(length));
-            self.ledger.grew(file, start.saturating_add(length));
+            self.log.overwrote(file, start..start.saturating_add(length));
+            self.log.grew(file, start.saturating_add(length));
         }
     }
 
     /// Holes are outside the model, so a file of the state answers as if it had none.
     pub(super) fn seek(&mut self, task: Task, descriptor: i32, offset: u64, whence: i32) -> CallDecision {
-        let Some((subject, size)) = self.opened(task, descriptor)? else { return Ok(CallAction::Run) };
-        self.rely_on_offset(subject);
-        let answer = match (subject, whence) {
+        let Some((state_file, size)) = self.opened(task, descriptor)? else { return Ok(CallAction::Run) };
+        self.rely_on_offset(state_file);
+        let answer = match (state_file, whence) {
             (_, libc::SEEK_SET | libc::SEEK_CUR) => return Ok(CallAction::Alone(AfterCall::None)),
             (StateFile::Directory(_), _) => return Ok(CallAction::Refuse(Errno::EINVAL)),
             (_, libc::SEEK_DATA) => {
-                self.ask_size(subject, offset..offset.saturating_add(1));
+                self.ask_size(state_file, offset..offset.saturating_add(1));
                 offset
             }
             (_, libc::SEEK_HOLE) => {
-                self.ask_size(subject, offset..u64::MAX);
+                self.ask_size(state_file, offset..u64::MAX);
                 size
             }
             _ => {
-                self.ask_size(subject, 0..u64::MAX);
+                self.ask_size(state_file, 0..u64::MAX);
                 return Ok(CallAction::Alone(AfterCall::None));
             }
         };
@@ -160,10 +160,10 @@ impl Observer {
 
     pub(super) fn map(&mut self, task: Task, call: &Call) -> CallDecision {
         if call.int(3) & libc::MAP_ANONYMOUS == 0
-            && let Some((subject, size)) = self.opened(task, call.int(4))?
+            && let Some((state_file, size)) = self.opened(task, call.int(4))?
         {
             self.has_mapped = true;
-            self.ask_bytes(subject, pages(call.arguments[5], call.arguments[1]), size);
+            self.ask_bytes(state_file, pages(call.arguments[5], call.arguments[1]), size);
         }
         Ok(CallAction::Run)
     }
@@ -176,7 +176,7 @@ impl Observer {
             && let Some((_, file)) = self.job.keys.iter().find(|(key, _)| key.inode == mapping.key.inode)
         {
             // With no descriptor the size is not at hand, and bytes past the end are zeros in any state.
-            self.ledger.read(*file, pages(mapping.offset_of(address), new_length), u64::MAX);
+            self.log.read(*file, pages(mapping.offset_of(address), new_length), u64::MAX);
         }
         Ok(CallAction::Run)
     }
@@ -213,7 +213,7 @@ impl Observer {
         if [libc::FICLONE as u32, libc::FICLONERANGE as u32, FIDEDUPERANGE].contains(&request) {
             return Ok(CallAction::Refuse(Errno::EOPNOTSUPP));
         }
-        let Some((subject, _)) = self.opened(task, descriptor)? else {
+        let Some((state_file, _)) = self.opened(task, descriptor)? else {
             let is_loop = request >> 8 == LOOP_REQUESTS;
             return Ok(if is_loop {
                 CallAction::Await(AfterCall::Doubt("a loop device".into(), &[Errno::ENOTTY]))
@@ -223,7 +223,7 @@ impl Observer {
         };
         Ok(match libc::Ioctl::from(request) {
             libc::FIONREAD => {
-                self.ask_size(subject, 0..u64::MAX);
+                self.ask_size(state_file, 0..u64::MAX);
                 CallAction::Run
             }
             libc::FIOCLEX | libc::FIONCLEX | libc::FIONBIO | libc::FS_IOC_GETFLAGS => CallAction::Run,

@@ -1,5 +1,6 @@
 //! A job whose commands are observed, if ptrace is allowed here.
 
+use crate::log::OrLog;
 use super::{Observer, ObserverSetting, read_set::ReadSet};
 use crate::files::InodeKey;
 use crate::model::Image;
@@ -20,8 +21,8 @@ pub struct ObservedJob {
 }
 
 impl ObservedJob {
-    pub fn start(bench: &SandboxPool, image: &Image) -> Result<Self, TraceError> {
-        let job = Job::from_pool(bench, image)?;
+    pub fn start(sandboxes: &SandboxPool, image: &Image) -> Result<Self, TraceError> {
+        let job = Job::from_pool(sandboxes, image)?;
         if let Err(reason) = ptrace_available() {
             return Ok(Self::untraced(job, reason));
         }
@@ -33,7 +34,7 @@ impl ObservedJob {
             scratch: job.scratch().into(),
             device: stat(&job.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev,
             private_network: job.isolation() != Isolation::Folder,
-            timeline: bench.now.clone().map(Timeline::starting_at),
+            timeline: sandboxes.now.clone().map(Timeline::starting_at),
         });
         Ok(Self { tracer: Ok(Tracer::new(observer, job.guard())?), marks, job })
     }
@@ -68,17 +69,17 @@ impl ObservedJob {
             Err(reason) => return Ok(ReadSet::blind(reason)),
         };
         observer.unlayered.take().map_or(Ok(()), |path| Err(TraceError::Unlayered(path)))?;
-        let sight = observer.sight();
-        if sight.doubt.is_none() {
+        let read_set = observer.read_set();
+        if read_set.doubt.is_none() {
             self.job.allow_reuse();
         }
-        Ok(sight)
+        Ok(read_set)
     }
 }
 
 impl Drop for ObservedJob {
     fn drop(&mut self) {
         // A failure only keeps the tree from being used again.
-        let _ = self.finish();
+        self.finish().or_log("finish a job");
     }
 }

@@ -17,6 +17,7 @@ mod status;
 pub use job::ObservedJob;
 pub use read_set::{FileUse, ReadSet};
 
+use crate::log::OrLog;
 use crate::files::{InodeKey, InodeKeys};
 use crate::model::{Exit, FileId, Time};
 use crate::ptrace::{
@@ -57,7 +58,7 @@ pub struct ObserverSetting {
 
 pub(super) struct Observer {
     job: ObserverSetting,
-    ledger: QueryLog,
+    log: QueryLog,
     outside: OutsideUses,
     peers: Peers,
     /// Inode numbers of the state that the file system has given to a new file.
@@ -126,7 +127,7 @@ impl Observer {
         Self {
             outside: OutsideUses::new(job.scratch.clone(), job.folders.clone()),
             job,
-            ledger: QueryLog::default(),
+            log: QueryLog::default(),
             peers: Peers::default(),
             reused: FxHashSet::default(),
             moving: Vec::new(),
@@ -140,13 +141,13 @@ impl Observer {
         }
     }
 
-    pub fn sight(self) -> ReadSet {
-        let QueryLog { queries, doubt, .. } = self.ledger;
+    pub fn read_set(self) -> ReadSet {
+        let QueryLog { queries, doubt, .. } = self.log;
         let OutsideUses { used, absent, written, reached, .. } = self.outside;
         ReadSet { queries, doubt, outside: used, absent, written, reached, ended: self.ended, calls: self.calls }
     }
 
-    fn subject(&self, status: &FileStat) -> Option<StateFile> {
+    fn state_file(&self, status: &FileStat) -> Option<StateFile> {
         let key = InodeKey::from(status);
         if self.job.marks.get() == Some(&key) {
             return Some(StateFile::Marks);
@@ -163,18 +164,18 @@ impl Observer {
     /// What a descriptor is open on, and its size now.
     fn opened(&self, task: Task, descriptor: i32) -> io::Result<Option<(StateFile, u64)>> {
         let status = task.status(descriptor)?;
-        Ok(self.subject(&status).map(|subject| (subject, status.st_size as u64)))
+        Ok(self.state_file(&status).map(|state_file| (state_file, status.st_size as u64)))
     }
 
     fn doubt(&mut self, reason: impl Into<String>) -> CallDecision {
-        self.ledger.doubt(reason);
+        self.log.doubt(reason);
         Ok(CallAction::Run)
     }
 
     /// A descriptor that is not open fails the call too, and a task that was killed never makes it.
     fn failed(&mut self, error: &io::Error) {
         if !matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) {
-            self.ledger.doubt(format!("{}, which could not be inspected: {error}", self.ledger.call));
+            self.log.doubt(format!("{}, which could not be inspected: {error}", self.log.call));
         }
     }
 
@@ -192,11 +193,11 @@ impl Observer {
             ($($($number:ident)|+ => $outcome:expr,)*) => {
                 match call.number {
                     $($(libc::$number => {
-                        self.ledger.call = &stringify!($number)["SYS_".len()..];
+                        self.log.call = &stringify!($number)["SYS_".len()..];
                         $outcome
                     })+)*
                     number => {
-                        self.ledger.call = "an unknown call";
+                        self.log.call = "an unknown call";
                         self.doubt(format!("system call {number}"))
                     }
                 }
@@ -281,7 +282,7 @@ impl Observer {
 
             SYS_mount | SYS_umount2 | SYS_fsopen | SYS_open_tree | SYS_move_mount | SYS_chroot | SYS_pivot_root
                 | SYS_unshare | SYS_setns | SYS_getdents | SYS_remap_file_pages | SYS_name_to_handle_at
-                | SYS_open_by_handle_at | SYS_seccomp | SYS_ptrace => self.doubt(self.ledger.call),
+                | SYS_open_by_handle_at | SYS_seccomp | SYS_ptrace => self.doubt(self.log.call),
         }
     }
 
@@ -290,12 +291,12 @@ impl Observer {
             (AfterCall::Transfer(transfer), _) => self.transferred(transfer, result.unwrap_or(0)),
             (AfterCall::Deadline(lent), _) => lent.restore(task)?,
             (AfterCall::Doubt(_, excuses), Err(errno)) if excuses.contains(&errno) => {}
-            (AfterCall::Doubt(reason, _), _) => self.ledger.doubt(reason),
+            (AfterCall::Doubt(reason, _), _) => self.log.doubt(reason),
             (AfterCall::None, _) | (_, Err(_)) => {}
-            (AfterCall::Truncate(file, size), _) => self.ledger.truncated(file, size),
+            (AfterCall::Truncate(file, size), _) => self.log.truncated(file, size),
             (AfterCall::Allocate { file, zeroed, size }, _) => {
-                self.ledger.overwrote(file, zeroed);
-                self.ledger.grew(file, size);
+                self.log.overwrote(file, zeroed);
+                self.log.grew(file, size);
             }
             (AfterCall::Create(directory, name), _) => {
                 self.reused.insert(InodeKey::from(&directory.child(&name)?.status));
@@ -321,7 +322,7 @@ impl Handler for Observer {
             self.failed(&error);
             CallAction::Run
         });
-        entry.map(|effect| (effect, self.ledger.call))
+        entry.map(|effect| (effect, self.log.call))
     }
 
     fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
@@ -332,7 +333,7 @@ impl Handler for Observer {
     fn executed(&mut self, task: Task) {
         self.running.extend(task.name().map(|name| (task, (self.commands, name))));
         // A program of another ABI is a doubt at its first call.
-        let _ = self.job.timeline.as_ref().map(|_| task.hide_vdso());
+        self.job.timeline.as_ref().and_then(|_| task.hide_vdso().or_log("hide the real clock"));
     }
 
     fn ended(&mut self, task: Task, exit: Exit, first: bool) {
@@ -343,7 +344,7 @@ impl Handler for Observer {
     }
 
     fn exit(&mut self, task: Task, call: &Call, (effect, name): Self::Pending, result: Result<u64, Errno>) {
-        self.ledger.call = name;
+        self.log.call = name;
         let zeroed = if result.is_ok() { ptrace::finish(task, call) } else { Ok(()) };
         if let Err(error) = zeroed.and_then(|()| self.conclude(task, effect, result)) {
             self.failed(&error);
@@ -357,7 +358,7 @@ impl Handler for Observer {
 
     fn foreign(&mut self, _: Task) {
         self.calls += 1;
-        self.ledger.call = "a 32-bit call";
-        self.ledger.doubt("a 32-bit system call");
+        self.log.call = "a 32-bit call";
+        self.log.doubt("a 32-bit system call");
     }
 }

@@ -25,7 +25,7 @@ pub(super) enum LastLink {
 /// Where a path led.
 pub(super) struct Destination {
     pub found: Option<OpenedPath>,
-    pub subject: Option<StateFile>,
+    pub state_file: Option<StateFile>,
     entry: Option<(OpenedPath, Vec<u8>)>,
     /// Whether it passed through the state.
     in_state: bool,
@@ -74,12 +74,12 @@ impl Observer {
         let (mut in_state, mut missing, mut links) = (false, None, Vec::new());
         let resolved =
             task.resolve_within(root, from, text, last == LastLink::Follow, &mut |directory, name, found| {
-                if let Some(StateFile::Directory(directory)) = self.subject(&directory.status) {
+                if let Some(StateFile::Directory(directory)) = self.state_file(&directory.status) {
                     in_state = true;
-                    self.ledger.ask(Query::Access(directory));
+                    self.log.ask(Query::Access(directory));
                     // The names that led to a directory also say what its parent is.
                     if !matches!(name, b"." | b"..") {
-                        self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name) });
+                        self.log.ask(Query::Name { directory, name: Name::copy_from_slice(name) });
                     }
                 } else if found.is_none() {
                     missing = Some(directory.path().map(|path| path.join(OsStr::from_bytes(name))));
@@ -96,20 +96,20 @@ impl Observer {
             }
             other => other?,
         };
-        let subject = found.as_ref().and_then(|node| self.subject(&node.status));
-        if let Some(file) = subject.and_then(StateFile::inode) {
-            self.ledger.ask(Query::Access(file));
+        let state_file = found.as_ref().and_then(|node| self.state_file(&node.status));
+        if let Some(file) = state_file.and_then(StateFile::inode) {
+            self.log.ask(Query::Access(file));
         }
         let given = std::path::Path::new(OsStr::from_bytes(text));
         let real = match &found {
-            _ if subject.is_some() || text.is_empty() => None,
+            _ if state_file.is_some() || text.is_empty() => None,
             Some(node) => Some(node.path()?),
             None => missing.transpose()?.or_else(|| (!in_state).then(|| given.into())),
         };
         let outside = real.filter(|real| self.outside.covers(real)).map(|real| {
             (if !in_state && root.is_none() && self.outside.covers(given) { given.into() } else { real.clone() }, real)
         });
-        Ok(Destination { found, subject, entry, in_state, outside })
+        Ok(Destination { found, state_file, entry, in_state, outside })
     }
 
     /// Finds a path for a call that learns whether it exists.
@@ -151,7 +151,7 @@ impl Observer {
             Some(libc::S_IFIFO | libc::S_IFCHR) => return Ok(CallAction::Run),
             _ => self.outside.note(&place, FileUse::Looked),
         }
-        Ok(match place.subject {
+        Ok(match place.state_file {
             Some(StateFile::File(file)) if has(libc::O_TRUNC) => CallAction::Alone(AfterCall::Truncate(file, 0)),
             _ if flags & libc::O_ACCMODE != libc::O_RDONLY => place.change(),
             _ => place.entry(),
@@ -167,7 +167,7 @@ impl Observer {
     pub(super) fn truncate_at(&mut self, task: Task, path: PathArgument, size: u64) -> CallDecision {
         let place = self.find_existing(task, path, LastLink::Follow)?;
         self.outside.writes(&place);
-        Ok(match place.subject {
+        Ok(match place.state_file {
             Some(StateFile::File(file)) => CallAction::Alone(AfterCall::Truncate(file, size)),
             _ => place.entry(),
         })
@@ -220,8 +220,8 @@ impl Observer {
     }
 
     fn ask_if_empty(&mut self, place: &Destination) {
-        if let Some(StateFile::Directory(directory)) = place.subject {
-            self.ledger.ask(Query::Listing(directory));
+        if let Some(StateFile::Directory(directory)) = place.state_file {
+            self.log.ask(Query::Listing(directory));
         }
     }
 }

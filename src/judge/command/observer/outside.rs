@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// [`Sight`](crate::trace::Sight) says what the public fields hold.
+/// [`super::ReadSet`] says what the public fields hold.
 pub(super) struct OutsideUses {
     pub used: BTreeMap<PathBuf, FileUse>,
     pub absent: BTreeSet<PathBuf>,
@@ -69,13 +69,13 @@ impl OutsideUses {
 
     fn record(&mut self, given: &Path, real: &Path, how: FileUse) {
         if !self.is_own(real) {
-            self.used.entry(given.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
+            self.used.entry(given.into()).and_modify(|cached| *cached = how.max(*cached)).or_insert(how);
         }
         self.reach(real, how);
     }
 
     pub fn reach(&mut self, real: &Path, how: FileUse) {
-        self.reached.entry(real.into()).and_modify(|known| *known = how.max(*known)).or_insert(how);
+        self.reached.entry(real.into()).and_modify(|cached| *cached = how.max(*cached)).or_insert(how);
     }
 
     /// A call may change it, or take it away.

@@ -7,6 +7,8 @@ use super::{
 };
 use crate::ptrace::{CallAction, Task};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
+use object::elf::{ELFMAG, FileHeader64, PT_INTERP, ProgramHeader64};
+use object::{LittleEndian, ReadCache, ReadRef};
 use std::{
     fs::File,
     io::{self, Read},
@@ -27,9 +29,9 @@ impl Observer {
             self.outside.note(&place, FileUse::Read);
             let runnable = place.found.filter(|node| node.kind() == libc::S_IFREG && node.status.st_mode & 0o111 != 0);
             let Some(node) = runnable else { break };
-            if let Some(subject) = place.subject {
+            if let Some(state_file) = place.state_file {
                 self.has_mapped = true;
-                self.ask_bytes(subject, 0..u64::MAX, node.status.st_size as u64);
+                self.ask_bytes(state_file, 0..u64::MAX, node.status.st_size as u64);
             }
             let Some(interpreter) = interpreter(&File::open(node.handle())?)? else { break };
             place = self.walk(task, libc::AT_FDCWD, &interpreter, LastLink::Follow)?;
@@ -56,22 +58,16 @@ fn interpreter(file: &File) -> io::Result<Option<Vec<u8>>> {
         return Ok(Some(line.take_while(|byte| !b" \t\n\0".contains(byte)).copied().collect()));
     }
     // A file that is too short for what its header says is not run. A 32-bit one is a doubt at its first call.
-    Ok(if head.starts_with(b"\x7fELF\x02") { loader(file) } else { None })
+    Ok(if head.starts_with(&ELFMAG) { loader(&ReadCache::new(file)) } else { None })
 }
 
-fn loader(file: &File) -> Option<Vec<u8>> {
-    let read = |offset: u64, length: usize| {
-        let mut bytes = vec![0; length];
-        file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
-    };
-    let field = |bytes: &[u8], offset: usize, length: usize| {
-        bytes[offset..][..length].iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte))
-    };
-    let header = read(0, size_of::<Elf64_Ehdr>())?;
-    let count = field(&header, offset_of!(Elf64_Ehdr, e_phnum), 2) as usize;
-    let table = read(field(&header, offset_of!(Elf64_Ehdr, e_phoff), 8), count * size_of::<Elf64_Phdr>())?;
-    let entry = table.chunks(size_of::<Elf64_Phdr>()).find(|entry| field(entry, 0, 4) == u64::from(libc::PT_INTERP))?;
-    let length = field(entry, offset_of!(Elf64_Phdr, p_filesz), 8).min(libc::PATH_MAX as u64);
-    let path = read(field(entry, offset_of!(Elf64_Phdr, p_offset), 8), length as usize)?;
-    Some(path.into_iter().take_while(|byte| *byte != 0).collect())
+/// The header is not validated, since the kernel runs files whose class or version is wrong.
+fn loader<'a>(file: impl ReadRef<'a>) -> Option<Vec<u8>> {
+    let header: &FileHeader64<LittleEndian> = file.read_at(0).ok()?;
+    let (table, count) = (header.e_phoff.get(LittleEndian), header.e_phnum.get(LittleEndian));
+    let entries: &[ProgramHeader64<LittleEndian>] = file.read_slice_at(table, count.into()).ok()?;
+    let entry = entries.iter().find(|entry| entry.p_type.get(LittleEndian) == PT_INTERP)?;
+    let start = entry.p_offset.get(LittleEndian);
+    let length = entry.p_filesz.get(LittleEndian).min(libc::PATH_MAX as u64);
+    Some(file.read_bytes_at(start, length).ok()?.iter().copied().take_while(|byte| *byte != 0).collect())
 }

@@ -110,7 +110,7 @@ impl Observer {
             Address::Abstract(_) => "an abstract socket".into(),
             Address::Remote => "another machine".into(),
         };
-        let reason = format!("{} to {peer}, outside the job", self.ledger.call);
+        let reason = format!("{} to {peer}, outside the job", self.log.call);
         Ok(CallAction::Await(AfterCall::Doubt(reason, &[Errno::ECONNREFUSED, Errno::ENOENT])))
     }
 
@@ -123,7 +123,7 @@ impl Observer {
             let word = |offset: usize| bytemuck::pod_read_unaligned::<u64>(&header[offset..][..8]);
             let length = word(offset_of!(libc::msghdr, msg_controllen)).min(MOST_CONTROL_BYTES);
             if passes_descriptors(&task.read(word(offset_of!(libc::msghdr, msg_control)), length as usize)?) {
-                return self.doubt(format!("{} with a descriptor", self.ledger.call));
+                return self.doubt(format!("{} with a descriptor", self.log.call));
             }
             let (name, length) = (offset_of!(libc::msghdr, msg_name), offset_of!(libc::msghdr, msg_namelen));
             match self.connect(task, word(name), word(length) as u32)? {

@@ -30,16 +30,16 @@ impl Observer {
     pub(super) fn status(&mut self, status: &FileStat, address: u64, layout: StatLayout) -> CallAction<AfterCall> {
         let real = files::modified(status);
         let time = self.job.timeline.as_ref().map_or(real, |timeline| timeline.file_time(real));
-        let Some(subject) = self.subject(status) else {
+        let Some(state_file) = self.state_file(status) else {
             let is_stored = status.st_mode & libc::S_IFMT == libc::S_IFREG || status.st_dev == self.job.device;
             let effect = AfterCall::Status { address, layout, size: None, time };
             return if time != real && is_stored { CallAction::Alone(effect) } else { CallAction::Run };
         };
-        self.ask_size(subject, 0..u64::MAX);
-        if let Some(file) = subject.inode() {
-            [Query::Links(file), Query::Access(file), Query::Time(file)].into_iter().for_each(|it| self.ledger.ask(it));
+        self.ask_size(state_file, 0..u64::MAX);
+        if let Some(file) = state_file.inode() {
+            [Query::Links(file), Query::Access(file), Query::Time(file)].into_iter().for_each(|it| self.log.ask(it));
         }
-        let size = if matches!(subject, StateFile::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
+        let size = if matches!(state_file, StateFile::Directory(_)) { PAGE_BYTES } else { status.st_size as u64 };
         CallAction::Alone(AfterCall::Status { address, layout, size: Some(size), time })
     }
 
@@ -74,7 +74,7 @@ impl Observer {
             self.outside.listed(&task.path(descriptor)?);
             return Ok(CallAction::Run);
         };
-        self.ledger.ask(Query::Listing(directory));
+        self.log.ask(Query::Listing(directory));
         let position = task.position(descriptor)?;
         if position.flags & libc::O_PATH != 0 {
             return Ok(CallAction::Refuse(Errno::EBADF));
@@ -96,7 +96,7 @@ impl Observer {
             bytes.extend(entry);
             if !is_dots(&name) {
                 // An entry also gives the kind of its inode.
-                self.ledger.ask(Query::Name { directory, name: Name::copy_from_slice(name.as_bytes()) });
+                self.log.ask(Query::Name { directory, name: Name::copy_from_slice(name.as_bytes()) });
             }
             self.cursors.push(name);
         }

@@ -13,8 +13,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) fn check(ledger: &StreamBuilder, folder: &Path) -> Result<(), RecordError> {
-    let ignore = &ledger.ignore;
+pub(super) fn check(builder: &StreamBuilder, folder: &Path) -> Result<(), RecordError> {
+    let ignore = &builder.ignore;
     let real =
         ScannedTree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Skip } else { Treatment::Read })?;
     let mut waiting = vec![(PathBuf::new(), Some(FileId::ROOT), Some(FileId::ROOT))];
@@ -26,7 +26,7 @@ pub(super) fn check(ledger: &StreamBuilder, folder: &Path) -> Result<(), RecordE
         let Some(recorded) = recorded else {
             return differs("exists, though nothing recorded creates it".into());
         };
-        match (ledger.body(recorded), &found.body) {
+        match (builder.body(recorded), &found.body) {
             (Body::File(ours), Body::File(theirs)) => {
                 if ours.size() != theirs.size() {
                     return differs(format!("has {} bytes, and the recording gives {}", theirs.size(), ours.size()));
@@ -44,7 +44,7 @@ pub(super) fn check(ledger: &StreamBuilder, folder: &Path) -> Result<(), RecordE
             (Body::Symlink(ours), Body::Symlink(theirs)) if ours == theirs => {}
             _ => return differs("is not the file that the recording gives".into()),
         }
-        if let Some(attribute) = ledger.inode(recorded).access_changes(found).first() {
+        if let Some(attribute) = builder.inode(recorded).access_changes(found).first() {
             return differs(format!("has {attribute}, which nothing recorded gives it"));
         }
     }

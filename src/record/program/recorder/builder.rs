@@ -60,7 +60,7 @@ impl StreamBuilder {
         let mut tree =
             ScannedTree::read(folder, &|path, _| if ignore.covers(path) { Treatment::Copy } else { Treatment::Read })?;
         tree.inodes.iter_mut().zip(&tree.origins).for_each(|(inode, (_, path))| calendar.date(inode, path, dates));
-        let mut ledger = Self {
+        let mut builder = Self {
             ignore,
             ignored: BTreeSet::new(),
             data_bytes: 0,
@@ -73,12 +73,12 @@ impl StreamBuilder {
             sites: BTreeMap::new(),
         };
         for (file, (key, path)) in (0..).map(FileId).zip(tree.origins) {
-            if let Some(slot) = ledger.slot(&path) {
-                ledger.labels.insert(file, (slot.directory, slot.name));
-                ledger.identify(key, file);
+            if let Some(slot) = builder.slot(&path) {
+                builder.labels.insert(file, (slot.directory, slot.name));
+                builder.identify(key, file);
             }
         }
-        Ok(ledger)
+        Ok(builder)
     }
 
     /// Of the base without its times, before any inode is created.
@@ -169,7 +169,7 @@ impl StreamBuilder {
     }
 
     /// Gives an inode a name for purposes, before any operation binds it.
-    pub fn christen(&mut self, file: FileId, slot: &DirectorySlot) {
+    pub fn name_early(&mut self, file: FileId, slot: &DirectorySlot) {
         self.labels.insert(file, (slot.directory, slot.name.clone()));
     }
 

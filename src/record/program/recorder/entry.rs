@@ -63,7 +63,7 @@ impl RecordingHandler {
             }
             FileCall::Unmap { address, length } if !self.mappings.is_empty() => {
                 let mapped = self.mapped(task, address, length)?;
-                mapped.iter().try_for_each(|(file, _)| self.mappings.compare(&mut self.ledger, *file))?;
+                mapped.iter().try_for_each(|(file, _)| self.mappings.compare(&mut self.builder, *file))?;
                 Ok(if mapped.is_empty() { CallAction::Run } else { CallAction::Await(PendingCall::Unmap) })
             }
             FileCall::MakeWritable { .. } | FileCall::Unmap { .. } | FileCall::Nothing => Ok(CallAction::Run),
@@ -88,9 +88,9 @@ impl RecordingHandler {
         };
         let kind = if position.flags & libc::O_DIRECT != 0 { WriteKind::Direct } else { WriteKind::Cached };
         if through != WriteThrough::Nothing {
-            self.mappings.compare_all(&mut self.ledger)?;
+            self.mappings.compare_all(&mut self.builder)?;
         }
-        let offset = if appends { Some(self.ledger.size(target.file)) } else { write.offset };
+        let offset = if appends { Some(self.builder.size(target.file)) } else { write.offset };
         // A copy from a pipe may wait for another task, which may move the offset meanwhile.
         if matches!(write.source, WriteSource::Descriptor(from) if self::node(task, from)?.kind() != libc::S_IFREG) {
             return Ok(CallAction::Await(PendingCall::Write {
@@ -113,7 +113,7 @@ impl RecordingHandler {
         let pending = match edit {
             Edit::Resize(size) => PendingCall::Resize(target, size),
             Edit::Allocate { range, zeros, keep_size } => {
-                let end = if keep_size { range.end.min(self.ledger.size(file)) } else { range.end };
+                let end = if keep_size { range.end.min(self.builder.size(file)) } else { range.end };
                 PendingCall::Allocate { target, range: range.start..end, zeros }
             }
             Edit::Write(_) | Edit::Unsupported => return Ok(CallAction::Refuse(Errno::EOPNOTSUPP)),
@@ -155,7 +155,7 @@ impl RecordingHandler {
             let is_stored = matches!(node.kind(), libc::S_IFREG | libc::S_IFDIR | libc::S_IFLNK);
             return Ok(if is_stored { CallAction::Await(PendingCall::Stray(node.path()?)) } else { CallAction::Run });
         };
-        self.mappings.compare(&mut self.ledger, file)?;
+        self.mappings.compare(&mut self.builder, file)?;
         Ok(CallAction::Alone(PendingCall::Attributes(ModelFile { file, node }, time)))
     }
 
@@ -169,14 +169,14 @@ impl RecordingHandler {
 
     fn prepare_barriers(&mut self, scopes: Vec<Scope>, outside: Option<Synced>) -> Decision {
         if !scopes.is_empty() {
-            self.mappings.compare_all(&mut self.ledger)?;
+            self.mappings.compare_all(&mut self.builder)?;
         }
-        Ok(CallAction::Await(PendingCall::Barriers { scopes, called_after: self.ledger.position(), outside }))
+        Ok(CallAction::Await(PendingCall::Barriers { scopes, called_after: self.builder.position(), outside }))
     }
 
     fn prepare_mapping(&mut self, task: Task, descriptor: i32, writable: bool) -> Decision {
         let node = node(task, descriptor)?;
-        match self.ledger.file(InodeKey::from(&node.status)) {
+        match self.builder.file(InodeKey::from(&node.status)) {
             Some(file) if task.position(descriptor)?.flags & libc::O_ACCMODE == libc::O_RDWR => {
                 self.mappings.hold(file, File::open(node.handle())?);
                 if writable {
@@ -198,8 +198,8 @@ impl RecordingHandler {
 
     /// The file of the model that is about to change, with what was stored in it so far recorded.
     fn target(&mut self, node: OpenedPath) -> Result<Option<ModelFile>, RecordError> {
-        match self.ledger.file(InodeKey::from(&node.status)).filter(|_| node.kind() == libc::S_IFREG) {
-            Some(file) => self.mappings.compare(&mut self.ledger, file).map(|()| Some(ModelFile { file, node })),
+        match self.builder.file(InodeKey::from(&node.status)).filter(|_| node.kind() == libc::S_IFREG) {
+            Some(file) => self.mappings.compare(&mut self.builder, file).map(|()| Some(ModelFile { file, node })),
             None => Ok(self.note_outsider(&node).map(|()| None)?),
         }
     }
@@ -216,11 +216,11 @@ impl RecordingHandler {
 
     fn mapped(&self, task: Task, address: u64, length: u64) -> io::Result<Vec<(FileId, MappedRange)>> {
         let windows = windows(task, address, length)?.into_iter();
-        Ok(windows.filter_map(|window| Some((self.ledger.file(window.mapping.key)?, window))).collect())
+        Ok(windows.filter_map(|window| Some((self.builder.file(window.mapping.key)?, window))).collect())
     }
 
     fn directory(&self, node: &OpenedPath) -> io::Result<Option<FileId>> {
-        Ok(self.folders.within(&node.path()?).and_then(|path| self.ledger.directory(&path)))
+        Ok(self.folders.within(&node.path()?).and_then(|path| self.builder.directory(&path)))
     }
 
     /// The inode of the model that a node is, if any.
@@ -228,10 +228,10 @@ impl RecordingHandler {
         Ok(match node.kind() {
             libc::S_IFDIR => self.directory(node)?,
             libc::S_IFLNK => {
-                let slot = self.folders.within(&node.path()?).and_then(|path| self.ledger.slot(&path));
-                slot.and_then(|slot| self.ledger.occupant(&slot))
+                let slot = self.folders.within(&node.path()?).and_then(|path| self.builder.slot(&path));
+                slot.and_then(|slot| self.builder.occupant(&slot))
             }
-            _ => self.ledger.file(InodeKey::from(&node.status)),
+            _ => self.builder.file(InodeKey::from(&node.status)),
         })
     }
 
@@ -245,9 +245,9 @@ impl RecordingHandler {
         let (directory, name) = resolved.entry.ok_or(Errno::ENOENT)?;
         let name = OsStr::from_bytes(&name);
         let (whole, real) = (directory.path()?.join(name), directory.handle().join(name));
-        let (slot, path) = self.folders.within(&whole).map_or((None, whole), |path| (self.ledger.slot(&path), path));
-        if let Some(file) = slot.as_ref().and_then(|slot| self.ledger.occupant(slot)) {
-            self.mappings.compare(&mut self.ledger, file)?;
+        let (slot, path) = self.folders.within(&whole).map_or((None, whole), |path| (self.builder.slot(&path), path));
+        if let Some(file) = slot.as_ref().and_then(|slot| self.builder.occupant(slot)) {
+            self.mappings.compare(&mut self.builder, file)?;
         }
         Ok(NamedPath { real, path, slot, was_vacant: resolved.found.is_none(), _directory: Some(directory) })
     }

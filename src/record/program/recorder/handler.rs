@@ -32,7 +32,7 @@ pub(super) struct RecordingHandler {
     /// The recorded folders, and their file system.
     pub folders: Folders,
     pub device: u64,
-    pub ledger: StreamBuilder,
+    pub builder: StreamBuilder,
     /// Standard output, and then standard error if it can have marks.
     pub outputs: Vec<Lines>,
     pub mappings: Mappings,
@@ -120,7 +120,7 @@ impl Handler for RecordingHandler {
         if self.failure.is_some() {
             return None;
         }
-        let compared = self.mappings.before_call(&mut self.ledger, task, is_alone);
+        let compared = self.mappings.before_call(&mut self.builder, task, is_alone);
         let call = compared.as_ref().ok().copied().flatten();
         self.attempt(compared.map(drop));
         call
@@ -170,17 +170,17 @@ impl Handler for RecordingHandler {
     fn exit(&mut self, task: Task, call: &Call, pending: PendingCall, result: Result<u64, Errno>) {
         self.release(&pending);
         let Ok(value) = result else { return };
-        let first = self.ledger.position();
-        self.ledger.calendar.read_stamp(|| pending.stamped());
+        let first = self.builder.position();
+        self.builder.calendar.read_stamp(|| pending.stamped());
         let recorded = match ptrace::finish(task, call)
             .map_err(RecordError::from)
             .and_then(|()| self.record(task, &pending, value))
         {
             // It was killed as we read its memory.
-            Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.salvage(task, &pending),
+            Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.recover_killed_call(task, &pending),
             recorded => recorded,
         };
-        self.ledger.calendar.read_stamp(|| None);
+        self.builder.calendar.read_stamp(|| None);
         // What these two find in mappings was stored at some other place.
         if !matches!(pending, PendingCall::Print(..) | PendingCall::Unmap) {
             self.attribute(task, first);
@@ -190,7 +190,7 @@ impl Handler for RecordingHandler {
 
     fn abandoned(&mut self, task: Task, _: &Call, pending: PendingCall) {
         self.release(&pending);
-        let salvaged = self.salvage(task, &pending);
+        let salvaged = self.recover_killed_call(task, &pending);
         self.attempt(salvaged);
     }
 
@@ -210,7 +210,7 @@ impl Handler for RecordingHandler {
     }
 
     fn exiting(&mut self, _: Task) {
-        let compared = self.mappings.compare_all(&mut self.ledger);
+        let compared = self.mappings.compare_all(&mut self.builder);
         self.attempt(compared);
     }
 
@@ -220,28 +220,28 @@ impl Handler for RecordingHandler {
         self.mappings.ended(task, exit);
         self.compare_mappings();
         if first {
-            self.ledger.mark("exit".into());
+            self.builder.mark("exit".into());
         }
     }
 }
 
 impl RecordingHandler {
     fn attempt(&mut self, result: Result<(), RecordError>) {
-        let data_bytes = self.ledger.data_bytes + self.outputs.iter().map(Lines::unfinished_bytes).sum::<u64>();
-        let result = result.and_then(|()| self.excess.weigh(self.ledger.position(), data_bytes));
+        let data_bytes = self.builder.data_bytes + self.outputs.iter().map(Lines::unfinished_bytes).sum::<u64>();
+        let result = result.and_then(|()| self.excess.weigh(self.builder.position(), data_bytes));
         self.failure = self.failure.take().or(result.err());
     }
 
     /// The events from `first` on come from the call in which the task is stopped.
     fn attribute(&mut self, task: Task, first: usize) {
-        if self.attributes && first < self.ledger.position() {
-            self.ledger.attribute(first, self.stacks.take(task, self.threads.number(task), true));
+        if self.attributes && first < self.builder.position() {
+            self.builder.attribute(first, self.stacks.take(task, self.threads.number(task), true));
         }
     }
 
     fn compare_mappings(&mut self) {
-        let compared = self.mappings.compare_all(&mut self.ledger);
-        let retired = self.mappings.retire_unmapped(&mut self.ledger);
+        let compared = self.mappings.compare_all(&mut self.builder);
+        let retired = self.mappings.retire_unmapped(&mut self.builder);
         self.attempt(compared.and(retired));
     }
 
@@ -250,7 +250,7 @@ impl RecordingHandler {
     }
 
     fn names(&mut self) -> Names<'_> {
-        Names { ledger: &mut self.ledger, outsiders: &mut self.outsiders }
+        Names { builder: &mut self.builder, outsiders: &mut self.outsiders }
     }
 
     /// `value` is what the call returned.
@@ -272,47 +272,47 @@ impl RecordingHandler {
                     }
                 };
                 self.drop_privileges(target)?;
-                let event = self.ledger.write(*kind, target.file, offset, Data::Bytes(bytes.into()));
+                let event = self.builder.write(*kind, target.file, offset, Data::Bytes(bytes.into()));
                 match through {
                     WriteThrough::Nothing => {}
-                    WriteThrough::Data => self.ledger.barrier(Scope::Operation(event), event + 1),
+                    WriteThrough::Data => self.builder.barrier(Scope::Operation(event), event + 1),
                     WriteThrough::DataAndAttributes => {
-                        self.ledger.barrier(Scope::OperationAndAttributes(event), event + 1)
+                        self.builder.barrier(Scope::OperationAndAttributes(event), event + 1)
                     }
                 }
             }
             PendingCall::Resize(target, size) => {
                 self.drop_privileges(target)?;
-                self.ledger.resize(target.file, *size);
+                self.builder.resize(target.file, *size);
             }
             PendingCall::Allocate { target, range, zeros } => {
                 self.drop_privileges(target)?;
-                let zeroed = range.start..range.end.min(self.ledger.size(target.file));
+                let zeroed = range.start..range.end.min(self.builder.size(target.file));
                 if *zeros && !zeroed.is_empty() {
-                    self.ledger.write(
+                    self.builder.write(
                         WriteKind::Cached,
                         target.file,
                         zeroed.start,
                         Data::Zeros(zeroed.end - zeroed.start),
                     );
                 }
-                self.ledger.extend(target.file, range.end);
+                self.builder.extend(target.file, range.end);
             }
             PendingCall::Attributes(target, time) => {
                 let real = target.node.attributes()?;
                 let time = match time {
                     NewTime::Kept => None,
-                    NewTime::Now => Some(self.ledger.calendar.now()),
-                    NewTime::Given => real.attributes.modified.map(|given| self.ledger.calendar.given(given)),
+                    NewTime::Now => Some(self.builder.calendar.now()),
+                    NewTime::Given => real.attributes.modified.map(|given| self.builder.calendar.given(given)),
                 };
-                self.ledger.set_attributes(target.file, &real, time);
+                self.builder.set_attributes(target.file, &real, time);
             }
             PendingCall::Unnamed { modelled } => {
                 let (handle, empty) = (task.handle(value as i32), Body::File(Contents::default()));
                 let metadata = fs::metadata(&handle)?;
-                self.ledger.forget(InodeKey::from(&metadata));
+                self.builder.forget(InodeKey::from(&metadata));
                 if *modelled {
-                    self.ledger.create(InodeKey::from(&metadata), files::read(&handle, &metadata, empty)?);
+                    self.builder.create(InodeKey::from(&metadata), files::read(&handle, &metadata, empty)?);
                 }
             }
             PendingCall::Make(place) => self.names().made(place)?,
@@ -321,7 +321,7 @@ impl RecordingHandler {
             PendingCall::Rename { places, exchange, .. } => self.names().renamed(&places[0], &places[1], *exchange)?,
             PendingCall::Barriers { scopes, called_after, outside } => {
                 outside.iter().for_each(|sync| self.outsiders.succeeded(sync));
-                scopes.iter().for_each(|scope| self.ledger.barrier(scope.clone(), *called_after));
+                scopes.iter().for_each(|scope| self.builder.barrier(scope.clone(), *called_after));
             }
             PendingCall::Stray(path) => self.strays.changed(path, false),
             PendingCall::Print(output, buffers) => {
@@ -331,17 +331,17 @@ impl RecordingHandler {
                 }
                 let marks = self.outputs[*output].push(&bytes);
                 if !marks.is_empty() {
-                    self.mappings.compare_all(&mut self.ledger)?;
-                    let first = self.ledger.position();
-                    marks.into_iter().for_each(|text| self.ledger.mark(text));
+                    self.mappings.compare_all(&mut self.builder)?;
+                    let first = self.builder.position();
+                    marks.into_iter().for_each(|text| self.builder.mark(text));
                     self.attribute(task, first);
                 }
                 if value > 0 && self.outputs[*output].unfinished_bytes() > 0 {
                     let site = self.attributes.then(|| self.stacks.take(task, self.threads.number(task), true));
-                    self.outputs[*output].unfinished_at = (self.ledger.position(), site.flatten());
+                    self.outputs[*output].unfinished_at = (self.builder.position(), site.flatten());
                 }
             }
-            PendingCall::Unmap => self.mappings.retire_unmapped(&mut self.ledger)?,
+            PendingCall::Unmap => self.mappings.retire_unmapped(&mut self.builder)?,
             PendingCall::Write { .. } | PendingCall::Map(_) | PendingCall::Obscure(_) | PendingCall::Nothing => {}
         }
         Ok(())
@@ -349,17 +349,17 @@ impl RecordingHandler {
 
     /// A change of data clears a set-uid bit and a capability.
     fn drop_privileges(&mut self, target: &ModelFile) -> io::Result<()> {
-        let Inode { permissions, attributes, .. } = self.ledger.inode(target.file);
+        let Inode { permissions, attributes, .. } = self.builder.inode(target.file);
         if permissions & (libc::S_ISUID | libc::S_ISGID) != 0
             || attributes.extended.contains_key(&b"security.capability"[..])
         {
-            self.ledger.set_attributes(target.file, &target.node.attributes()?, None);
+            self.builder.set_attributes(target.file, &target.node.attributes()?, None);
         }
         Ok(())
     }
 
     /// Finds out from the files what a call did before its task was killed. It was no barrier and no mark.
-    fn salvage(&mut self, task: Task, pending: &PendingCall) -> Result<(), RecordError> {
+    fn recover_killed_call(&mut self, task: Task, pending: &PendingCall) -> Result<(), RecordError> {
         let happened = match pending {
             PendingCall::Write { target, .. } => return self.salvage_write(target),
             PendingCall::Resize(target, size) => fs::metadata(target.node.handle())?.len() == *size,
@@ -372,7 +372,7 @@ impl RecordingHandler {
             PendingCall::Attributes(target, _) => {
                 let real = target.node.attributes()?;
                 real.attributes.modified != Some(target.node.modified())
-                    || !self.ledger.inode(target.file).access_changes(&real).is_empty()
+                    || !self.builder.inode(target.file).access_changes(&real).is_empty()
             }
             PendingCall::Make(place) | PendingCall::Link(place) => place.key().is_some(),
             PendingCall::Remove(place) => place.key().is_none(),
@@ -384,11 +384,11 @@ impl RecordingHandler {
 
     fn salvage_write(&mut self, target: &ModelFile) -> Result<(), RecordError> {
         let file = File::open(target.node.handle())?;
-        let mut changes = mappings::changes(&self.ledger, target.file, &file, data_ranges(&file, u64::MAX)?)?;
-        let growth = self.ledger.size(target.file)..file.metadata()?.len();
+        let mut changes = mappings::changes(&self.builder, target.file, &file, data_ranges(&file, u64::MAX)?)?;
+        let growth = self.builder.size(target.file)..file.metadata()?.len();
         changes.extend(read_contents(&file)?.extents(growth));
         for (offset, bytes) in changes {
-            self.ledger.write(WriteKind::Cached, target.file, offset, Data::Bytes(bytes));
+            self.builder.write(WriteKind::Cached, target.file, offset, Data::Bytes(bytes));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Finds writes through shared mappings, which make no system call, by comparing files with the ledger.
+//! Finds writes through shared mappings, which make no system call, by comparing files with the stream so far.
 
 use super::{
     builder::StreamBuilder,
@@ -84,35 +84,35 @@ impl Mappings {
     /// Records what a task has stored since its last call. Gives a call that it is to make first.
     pub fn before_call(
         &mut self,
-        ledger: &mut StreamBuilder,
+        builder: &mut StreamBuilder,
         task: Task,
         is_alone: bool,
     ) -> Result<Option<Call>, RecordError> {
         if self.watches_any() && !self.resident.is_dropping(task) {
             self.refresh([task])?;
-            self.idle().into_iter().try_for_each(|file| self.compare_resident(ledger, file))?;
+            self.idle().into_iter().try_for_each(|file| self.compare_resident(builder, file))?;
             unless_gone(self.resident.trim(task, is_alone))?;
         }
         Ok(self.resident.next_drop(task))
     }
 
-    pub fn compare_all(&mut self, ledger: &mut StreamBuilder) -> Result<(), RecordError> {
+    pub fn compare_all(&mut self, builder: &mut StreamBuilder) -> Result<(), RecordError> {
         if self.watches_any() {
             self.refresh(self.tasks.clone())?;
         }
-        self.idle().into_iter().try_for_each(|file| self.compare_resident(ledger, file))
+        self.idle().into_iter().try_for_each(|file| self.compare_resident(builder, file))
     }
 
-    pub fn compare(&mut self, ledger: &mut StreamBuilder, file: FileId) -> Result<(), RecordError> {
+    pub fn compare(&mut self, builder: &mut StreamBuilder, file: FileId) -> Result<(), RecordError> {
         if self.watched.contains(&file) {
             self.refresh(self.tasks.clone())?;
-            self.compare_resident(ledger, file)?;
+            self.compare_resident(builder, file)?;
         }
         Ok(())
     }
 
     /// Compares for the last time the files that no task maps any longer.
-    pub fn retire_unmapped(&mut self, ledger: &mut StreamBuilder) -> Result<(), RecordError> {
+    pub fn retire_unmapped(&mut self, builder: &mut StreamBuilder) -> Result<(), RecordError> {
         if self.is_empty() {
             return Ok(());
         }
@@ -129,7 +129,7 @@ impl Mappings {
         let unmapped = self.held.iter().filter(|(file, handle)| Some(**file) != self.busy && is_unmapped(handle));
         for file in unmapped.map(|(file, _)| *file).collect::<Vec<_>>() {
             self.suspect.insert(file);
-            self.compare(ledger, file)?;
+            self.compare(builder, file)?;
             self.held.remove(&file);
             self.watched.remove(&file);
         }
@@ -146,12 +146,12 @@ impl Mappings {
     }
 
     /// Records a write for each page that has changed, from its first changed byte to its last.
-    fn compare_resident(&mut self, ledger: &mut StreamBuilder, file: FileId) -> Result<(), RecordError> {
+    fn compare_resident(&mut self, builder: &mut StreamBuilder, file: FileId) -> Result<(), RecordError> {
         let (handle, resident) = (&self.held[&file], self.resident.take(file));
         let ranges = if self.suspect.remove(&file) { data_ranges(handle, u64::MAX) } else { Ok(resident) };
-        let changes = ranges.and_then(|ranges| changes(ledger, file, handle, ranges));
-        for (offset, bytes) in changes.map_err(|error| unreadable(Path::new(&ledger.label(file)))(error))? {
-            ledger.write(WriteKind::Mapped, file, offset, Data::Bytes(bytes));
+        let changes = ranges.and_then(|ranges| changes(builder, file, handle, ranges));
+        for (offset, bytes) in changes.map_err(|error| unreadable(Path::new(&builder.label(file)))(error))? {
+            builder.write(WriteKind::Mapped, file, offset, Data::Bytes(bytes));
             self.written.insert(file);
         }
         Ok(())
@@ -167,13 +167,13 @@ fn unless_gone(result: io::Result<()>) -> io::Result<()> {
 
 /// The changed pages in some ranges of a file, up to the smaller of its two sizes.
 pub(super) fn changes(
-    ledger: &StreamBuilder,
+    builder: &StreamBuilder,
     file: FileId,
     handle: &File,
     ranges: Vec<Range<u64>>,
 ) -> io::Result<Vec<(u64, Bytes)>> {
     let mut changes = Vec::new();
-    let Some(contents) = ledger.contents(file) else { return Ok(changes) };
+    let Some(contents) = builder.contents(file) else { return Ok(changes) };
     let size = contents.size().min(handle.metadata()?.len());
     for range in ranges.into_iter().filter(|range| range.start < size) {
         let range = range.start / PAGE_BYTES * PAGE_BYTES..range.end.min(size);

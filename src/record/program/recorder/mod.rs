@@ -101,13 +101,13 @@ impl Recorder {
     pub fn record(self, job: &mut Job, stopped: &dyn Fn() -> bool) -> Result<Recorded, RecordError> {
         job.confine(&self.sandbox)?;
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
-        let scribe = self.scribe(job, &console, None)?;
-        let (excess, mut tracer) = (scribe.excess.clone(), Tracer::new(scribe, job.guard())?);
+        let handler = self.handler(job, &console, None)?;
+        let (excess, mut tracer) = (handler.excess.clone(), Tracer::new(handler, job.guard())?);
         self.start(job, &mut tracer, &console, &|| Ok(()))?;
 
         excess.guard(|exceeded| wait(&tracer, &mut console, Duration::MAX, &|| exceeded() || stopped()))?;
         let exit = tracer.answer()?.ok_or_else(|| cannot("wait for the program")(Errno::ECHILD))?;
-        job.vouch()?;
+        job.check_sandbox()?;
         if exit != Exit::SUCCESS {
             let crossing = tracer.finish()?.strays.crossings.into_values().next_back();
             return Err(RecordError::Failed { exit, errors: console.printed_errors.output.to_string(), crossing });
@@ -115,13 +115,13 @@ impl Recorder {
         tracer.linger();
         wait(&tracer, &mut console, GRACE, stopped)?;
         let ended = tracer.survivors().into_iter().filter_map(|task| task.name().ok()).collect();
-        let scribe = tracer.finish()?;
-        job.vouch()?;
-        scribe.conclude(job, &self.sandbox, ended)
+        let handler = tracer.finish()?;
+        job.check_sandbox()?;
+        handler.conclude(job, &self.sandbox, ended)
     }
 
     /// `options` are the scheduler's, if there is one.
-    fn scribe(
+    fn handler(
         &self,
         job: &Job,
         console: &Console,
@@ -135,7 +135,7 @@ impl Recorder {
         Ok(RecordingHandler {
             folders: job.folders(),
             device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
-            ledger: StreamBuilder::open(&outside, self.ignore.clone(), calendar, &self.dates)?,
+            builder: StreamBuilder::open(&outside, self.ignore.clone(), calendar, &self.dates)?,
             outputs: outputs.map(|key| Lines::new(key, self.mark.clone())).collect(),
             mappings: Default::default(),
             outsiders: Default::default(),
@@ -168,18 +168,18 @@ impl Recorder {
 impl RecordingHandler {
     /// Checks the stream against the job's folder, once every task has ended.
     fn conclude(self, job: &Job, sandbox: &SharedPaths, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
-        let Self { mut ledger, mut outputs, mappings, outsiders, strays, stacks, failure, .. } = self;
+        let Self { mut builder, mut outputs, mappings, outsiders, strays, stacks, failure, .. } = self;
         let outside = job.state_from_outside();
         failure.map_or(Ok(()), Err)?;
-        audit::check(&ledger, &outside)?;
+        audit::check(&builder, &outside)?;
         let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
         let mut late: Vec<_> = outputs.iter_mut().filter_map(|it| Some((it.unfinished_at, it.finish()?))).collect();
         late.sort_by_key(|((at, _), _)| Reverse(*at));
-        late.iter().for_each(|((at, site), text)| ledger.insert_mark(*at, text.clone(), *site));
-        let [gone, untested] = strays.split(sandbox, &ledger.ignore);
+        late.iter().for_each(|((at, site), text)| builder.insert_mark(*at, text.clone(), *site));
+        let [gone, untested] = strays.split(sandbox, &builder.ignore);
         Ok(Recorded {
-            mapped: mappings.written.iter().map(|&file| ledger.label(file).into()).collect(),
-            ignored: std::mem::take(&mut ledger.ignored),
+            mapped: mappings.written.iter().map(|&file| builder.label(file).into()).collect(),
+            ignored: std::mem::take(&mut builder.ignored),
             arrived: outsiders.arrived,
             gone,
             untested,
@@ -188,7 +188,7 @@ impl RecordingHandler {
             late_marks: late.iter().map(|((at, _), _)| *at).collect(),
             ended,
             date_readers: BTreeSet::new(),
-            stream: ledger.into_stream(sites),
+            stream: builder.into_stream(sites),
         })
     }
 }

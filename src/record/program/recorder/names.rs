@@ -36,7 +36,7 @@ impl NamedPath {
 }
 
 pub(super) struct Names<'a> {
-    pub ledger: &'a mut StreamBuilder,
+    pub builder: &'a mut StreamBuilder,
     pub outsiders: &'a mut OutsideInodes,
 }
 
@@ -45,7 +45,7 @@ impl Names<'_> {
     pub fn made(&mut self, place: &NamedPath) -> Result<(), RecordError> {
         let Some(slot) = &place.slot else {
             if let Some(key) = place.key() {
-                self.ledger.forget(key);
+                self.builder.forget(key);
                 self.outsiders.created(key);
             }
             return Ok(());
@@ -58,27 +58,27 @@ impl Names<'_> {
             (if metadata.is_dir() { "mkdir" } else { "symlink" }, body)
         };
         if let Some(body) = body {
-            let file = self.ledger.create(InodeKey::from(&metadata), inode(place, &metadata, body)?);
-            self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("{verb} {}", place.path.display()));
+            let file = self.builder.create(InodeKey::from(&metadata), inode(place, &metadata, body)?);
+            self.builder.bind(vec![slot.bound_to(Some(file))], false, format!("{verb} {}", place.path.display()));
         }
         Ok(())
     }
 
     pub fn removed(&mut self, place: &NamedPath) {
         if let Some(slot) = &place.slot
-            && let Some(file) = self.ledger.occupant(slot)
+            && let Some(file) = self.builder.occupant(slot)
         {
-            let verb = if self.ledger.is_directory(file) { "rmdir" } else { "unlink" };
-            self.ledger.bind(vec![slot.bound_to(None)], false, format!("{verb} {}", place.path.display()));
+            let verb = if self.builder.is_directory(file) { "rmdir" } else { "unlink" };
+            self.builder.bind(vec![slot.bound_to(None)], false, format!("{verb} {}", place.path.display()));
         }
     }
 
     pub fn linked(&mut self, to: &NamedPath) -> Result<(), RecordError> {
         let Some(slot) = &to.slot else { return Ok(()) };
-        let known = self.ledger.file(InodeKey::from(&metadata(to)?));
-        let source = known.map(|file| format!("{} -> ", self.ledger.label(file))).unwrap_or_default();
+        let known = self.builder.file(InodeKey::from(&metadata(to)?));
+        let source = known.map(|file| format!("{} -> ", self.builder.label(file))).unwrap_or_default();
         if let Some(file) = self.adopt(to)? {
-            self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("link {source}{}", to.path.display()));
+            self.builder.bind(vec![slot.bound_to(Some(file))], false, format!("link {source}{}", to.path.display()));
         }
         Ok(())
     }
@@ -92,20 +92,20 @@ impl Names<'_> {
         let at_destination = self.moved(from, to)?;
         let sides = [(from, at_source), (to, at_destination)].into_iter();
         let sides: Vec<_> = sides.filter_map(|(place, target)| Some((place.slot.as_ref()?, target))).collect();
-        if sides.iter().all(|(slot, target)| self.ledger.occupant(slot) == *target) {
+        if sides.iter().all(|(slot, target)| self.builder.occupant(slot) == *target) {
             return Ok(());
         }
-        let involved = sides.iter().flat_map(|(slot, target)| [self.ledger.occupant(slot), *target]);
-        let moves_directory = involved.flatten().any(|file| self.ledger.is_directory(file));
+        let involved = sides.iter().flat_map(|(slot, target)| [self.builder.occupant(slot), *target]);
+        let moves_directory = involved.flatten().any(|file| self.builder.is_directory(file));
         let (verb, arrow) = if exchange { ("exchange", "<->") } else { ("rename", "->") };
         let purpose = format!("{verb} {} {arrow} {}", from.path.display(), to.path.display());
-        self.ledger.bind(sides.iter().map(|(slot, target)| slot.bound_to(*target)).collect(), moves_directory, purpose);
+        self.builder.bind(sides.iter().map(|(slot, target)| slot.bound_to(*target)).collect(), moves_directory, purpose);
         Ok(())
     }
 
     /// The inode that went from one place to the other, if the model is to have it there.
     fn moved(&mut self, from: &NamedPath, to: &NamedPath) -> Result<Option<FileId>, RecordError> {
-        from.slot.as_ref().map(|slot| self.ledger.occupant(slot)).map_or_else(|| self.adopt(to), Ok)
+        from.slot.as_ref().map(|slot| self.builder.occupant(slot)).map_or_else(|| self.adopt(to), Ok)
     }
 
     /// The inode that a place now names. If it is new to the model, it comes with all that it holds.
@@ -114,7 +114,7 @@ impl Names<'_> {
         let Some(slot) = &place.slot else { return Ok(None) };
         let metadata = metadata(place)?;
         let key = InodeKey::from(&metadata);
-        if let Some(file) = self.ledger.file(key).filter(|_| metadata.is_file()) {
+        if let Some(file) = self.builder.file(key).filter(|_| metadata.is_file()) {
             return Ok(Some(file));
         }
         let (is_unsynced, durable) = self.outsiders.take(key);
@@ -125,16 +125,16 @@ impl Names<'_> {
         };
         let now = inode(place, &metadata, body)?;
         let file =
-            self.ledger.add(key, Inode { body: now.body.clone(), ..durable.clone().unwrap_or_else(|| now.clone()) });
-        self.ledger.christen(file, slot);
+            self.builder.add(key, Inode { body: now.body.clone(), ..durable.clone().unwrap_or_else(|| now.clone()) });
+        self.builder.name_early(file, slot);
         for (offset, bytes) in pending.extents(0..pending.size()) {
-            self.ledger.write(WriteKind::Cached, file, offset, Data::Bytes(bytes));
+            self.builder.write(WriteKind::Cached, file, offset, Data::Bytes(bytes));
         }
-        self.ledger.extend(file, pending.size());
+        self.builder.extend(file, pending.size());
         if let Some(durable) = durable {
             let time = now.attributes.modified.filter(|time| Some(*time) != durable.attributes.modified);
-            let time = time.map(|time| self.ledger.calendar.translate(time));
-            self.ledger.set_attributes(file, &now, time);
+            let time = time.map(|time| self.builder.calendar.translate(time));
+            self.builder.set_attributes(file, &now, time);
         }
         if metadata.is_dir() {
             self.adopt_entries(file, place)?;
@@ -147,11 +147,11 @@ impl Names<'_> {
     fn adopt_entries(&mut self, directory: FileId, place: &NamedPath) -> Result<(), RecordError> {
         for name in scan::names(&place.real).map_err(unreadable(&place.path))? {
             let (path, slot) = (place.path.join(&name), DirectorySlot { directory, name: to_name(&name) });
-            let kept = (!self.ledger.ignore.covers(&path)).then(|| slot.clone());
+            let kept = (!self.builder.ignore.covers(&path)).then(|| slot.clone());
             let child =
                 NamedPath { real: place.real.join(&name), path, slot: kept, was_vacant: true, _directory: None };
             if let Some(file) = self.adopt(&child)? {
-                self.ledger.bind(vec![slot.bound_to(Some(file))], false, format!("create {}", child.path.display()));
+                self.builder.bind(vec![slot.bound_to(Some(file))], false, format!("create {}", child.path.display()));
             }
         }
         Ok(())

@@ -14,11 +14,11 @@ use std::time::Duration;
 
 impl StreamHandler for RecordingHandler {
     fn events(&self) -> usize {
-        self.ledger.position()
+        self.builder.position()
     }
 
     fn set_time(&mut self, now: Duration) {
-        self.ledger.calendar.set(now);
+        self.builder.calendar.set(now);
     }
 
     fn watches_memory(&self) -> bool {
@@ -40,13 +40,13 @@ impl Recorder {
     ) -> Result<(Recorded, Run), RecordError> {
         job.confine(&self.sandbox)?;
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
-        let scribe = self.scribe(job, &console, Some(&options))?;
-        let (base, excess) = (scribe.ledger.identity(), scribe.excess.clone());
+        let handler = self.handler(job, &console, Some(&options))?;
+        let (base, excess) = (handler.builder.identity(), handler.excess.clone());
         let surroundings = SchedulerSetting {
             scratch: job.scratch().into(),
             folders: job.folders(),
             start: scheduler::start_of(&self.command.times),
-            device: scribe.device,
+            device: handler.device,
             times: self.command.times.clone(),
             console: [InodeKey::from(&fstat(&console.terminal)?), InodeKey::from(&fstat(&console.errors)?)],
             has_outsider: job.has_processes(),
@@ -54,8 +54,8 @@ impl Recorder {
         scheduler::arrange(job, options.stand_ins.as_deref())?;
         let watchdog = Watchdog::new(options.patience);
         let watched = watchdog.clone();
-        let mut tracer = Tracer::driven(Filter::new(CALLS), move |roster| {
-            Scheduler::new(scribe, (roster, watched), (schedule, options, debugger), surroundings)
+        let mut tracer = Tracer::driven(Filter::new(CALLS), move |live| {
+            Scheduler::new(handler, (live, watched), (schedule, options, debugger), surroundings)
         })?;
         self.start(job, &mut tracer, &console, &scheduler::prepare_child)?;
         excess.guard(|exceeded| {
@@ -65,34 +65,34 @@ impl Recorder {
             })
         })?;
         tracer.answer()?;
-        job.vouch()?;
+        job.check_sandbox()?;
 
-        let (mut scribe, course) = tracer.finish()?;
-        scribe.failure.take().map_or(Ok(()), Err)?;
-        let ending = course.ending.map_err(|failure| match failure {
+        let (mut handler, fingerprint) = tracer.finish()?;
+        handler.failure.take().map_or(Ok(()), Err)?;
+        let ending = fingerprint.ending.map_err(|failure| match failure {
             SchedulerError::Unschedulable(why) => RecordError::Unschedulable(why),
             SchedulerError::Stopped => TraceError::Stopped.into(),
             SchedulerError::System(errno) => cannot("schedule the program")(errno).into(),
         })?;
         let mut run = Run {
-            id: Digest::of(&(&self.command, base, &course.inputs, &course.preemptions)),
+            id: Digest::of(&(&self.command, base, &fingerprint.inputs, &fingerprint.preemptions)),
             command: self.command,
-            inputs: course.inputs,
-            preemptions: course.preemptions,
+            inputs: fingerprint.inputs,
+            preemptions: fingerprint.preemptions,
             ending,
-            halted: course.halted,
-            threads: course.threads,
-            steps: course.steps,
-            step_count: course.step_count,
-            trace: course.trace,
-            stdout: scribe.printed.printed(),
+            halted: fingerprint.halted,
+            threads: fingerprint.threads,
+            steps: fingerprint.steps,
+            step_count: fingerprint.step_count,
+            trace: fingerprint.trace,
+            stdout: handler.printed.printed(),
             stderr: console.printed_errors.printed(),
-            met_outsider: course.met_outsider,
+            met_outsider: fingerprint.met_outsider,
         };
-        let recorded = scribe.conclude(job, &self.sandbox, course.ended)?;
+        let recorded = handler.conclude(job, &self.sandbox, fingerprint.ended)?;
         for at in &recorded.late_marks {
             run.steps.iter_mut().for_each(|step| step.events += usize::from(step.events >= *at));
         }
-        Ok((Recorded { date_readers: course.date_readers, ..recorded }, run))
+        Ok((Recorded { date_readers: fingerprint.date_readers, ..recorded }, run))
     }
 }

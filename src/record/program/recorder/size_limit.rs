@@ -1,10 +1,11 @@
 //! Ends a program that passes a limit, since one that does may never end by itself.
 
+use parking_lot::{Mutex};
 use super::error::RecordError;
 use crate::model::{MAX_EVENTS, TooLarge};
 use crate::ptrace::TraceError;
 use crate::record::memory_limit::MemoryLimit;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, };
 
 /// The tracer weighs the stream, and the thread that waits for it holds a clone.
 #[derive(Clone)]
@@ -19,7 +20,7 @@ impl SizeLimit {
     }
 
     pub fn weigh(&self, events: usize, data_bytes: u64) -> Result<(), RecordError> {
-        let largest = &mut *self.largest.lock().unwrap_or_else(PoisonError::into_inner);
+        let largest = &mut *self.largest.lock();
         *largest = (largest.0.max(events), largest.1.max(data_bytes));
         if largest.0 > MAX_EVENTS {
             return Err(TooLarge::Events.into());
