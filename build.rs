@@ -1,7 +1,8 @@
 //! Links to a prebuilt RocksDB where one is named, and hashes the sources that verdicts rest on.
 
 use sha2::{Digest, Sha256};
-use std::{env, fs, io, path::Path};
+use std::path::Path;
+use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=ROCKSDB_LIB_DIR");

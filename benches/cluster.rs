@@ -2,23 +2,16 @@
 //! what a piece costs the coordinator.
 
 use anyhow::{Context, Result, ensure};
-use nix::{
-    sys::{
-        resource::{UsageWho, getrusage},
-        signal::{Signal, kill},
-        time::TimeValLike,
-    },
-    unistd::Pid,
-};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
 use serde_json::Value;
-use std::{
-    env, fs,
-    io::{BufRead, BufReader},
-    path::Path,
-    process::{Child, Command, Stdio},
-    thread,
-    time::Duration,
-};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use std::{env, fs, thread};
 use tearline::internals::SLICE;
 
 const TARGET: f64 = 1.7;

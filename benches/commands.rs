@@ -10,17 +10,13 @@ mod store;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
-use std::{
-    env, fs,
-    path::Path,
-    process::{Command, Stdio},
-    sync::Arc,
-    time::{Duration, Instant},
-};
-use tearline::{
-    internals::{Isolation, ObservedJob, Program, SandboxPool, record_program, write_tree},
-    model::{CrashModel, Exit, Plan, PreparedSegment, Tear},
-};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{env, fs};
+use tearline::internals::{Isolation, ObservedJob, Program, SandboxPool, record_program, write_tree};
+use tearline::model::{CrashModel, Exit, Plan, PreparedSegment, Tear};
 
 const PARTS: [&str; 6] = ["commits", "executions", "store", "explorer", "cluster", "scale"];
 

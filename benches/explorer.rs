@@ -4,18 +4,17 @@
 #[path = "../tests/all/explorer/pty.rs"]
 mod pty;
 
-use super::{median, milliseconds, store::multiply};
+use super::store::multiply;
+use super::{median, milliseconds};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{SysconfVar, sysconf};
 use pty::Pty;
-use std::{
-    fs,
-    path::Path,
-    process::Command,
-    thread,
-    time::{Duration, Instant},
-};
-use tearline::{internals::Store, model::decimal::grouped};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+use tearline::internals::Store;
+use tearline::model::decimal::grouped;
 
 const SIZE: (u16, u16) = (160, 50);
 const KEYS: u32 = 1000;

@@ -4,12 +4,10 @@
 //! which reads the whole recording back.
 
 use anyhow::{Context, Result, ensure};
-use std::{
-    fs::{self, File},
-    io::{BufWriter, Write},
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 const BLOCKLOG: [&str; 6] = ["blocklog", "log", "--base", "base", "--marks", "marks"];
 const READ_IMAGE: &str = "head -c 4096 $TEARLINE_IMAGE";

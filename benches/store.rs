@@ -3,11 +3,11 @@
 //! Each stream is a copy of one judged pool script under keys of its own, so that none shares a tally.
 
 use anyhow::{Result, ensure};
-use std::{path::Path, process::Command, time::Instant};
-use tearline::{
-    internals::{SegmentOutline, Store, find},
-    model::{Conclusion, Digest},
-};
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+use tearline::internals::{SegmentOutline, Store, find};
+use tearline::model::{Conclusion, Digest};
 
 const STREAMS: usize = 1000;
 

@@ -4,7 +4,8 @@
 
 mod targets;
 
-use std::{env, sync::LazyLock};
+use std::env;
+use std::sync::LazyLock;
 
 static TARGET: LazyLock<targets::Target> = LazyLock::new(|| {
     let name = env::var("TEARLINE_FUZZ").expect("TEARLINE_FUZZ names a target");

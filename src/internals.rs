@@ -9,23 +9,18 @@ pub use crate::inspect::{
     ByteRow, ColourCounts, Direction, EventKind, FileDifference, FileShape, Moment, Shares, SiteView, StateMap,
     StateView,
 };
-pub use crate::judge::{
-    command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet},
-    shader::{Shader, ShaderJudge},
-};
+pub use crate::judge::command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet};
+pub use crate::judge::shader::{Shader, ShaderJudge};
 pub use crate::pipeline::{Executor, PendingJob, Piece, PieceError, PieceResult, Pipeline, SLICE, StreamJob};
+pub use crate::pool::gpu::{InjectedFault, PoolGpuJudge, Sets, judge_source, layouts};
+pub use crate::pool::reference::{ReferenceJudge, judge_state};
 pub use crate::pool::{
     BITS, BUILT_IN, Backend, Bit, BuiltIn, CrossCheck, Fault, MAX_SLOTS, Promises, Script, ScriptStep, format,
-    gpu::{InjectedFault, PoolGpuJudge, Sets, judge_source, layouts},
-    reference::{ReferenceJudge, judge_state},
 };
 pub use crate::ptrace::{TraceError, ptrace_available};
-pub use crate::record::{
-    Origin, Recording,
-    blocklog::{LogOptions, read_block_log},
-    program::{PreparedProgram, Program, RecordedRun, record_program, stacks},
-    record_script,
-};
+pub use crate::record::blocklog::{LogOptions, read_block_log};
+pub use crate::record::program::{PreparedProgram, Program, RecordedRun, record_program, stacks};
+pub use crate::record::{Origin, Recording, record_script};
 pub use crate::report::{Report, summary};
 pub use crate::request::{Request, read_suite};
 pub use crate::sandbox::{CommandResult, Environment, Isolation, Job, SandboxPool, SharedPaths, namespaces_available};

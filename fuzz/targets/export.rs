@@ -1,19 +1,15 @@
 //! Exports. The input is their sections, so that the checksum, the compression and the id can be made to fit.
 
 use regex::bytes::Regex;
-use std::{
-    fs,
-    path::Path,
-    sync::{Arc, LazyLock},
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use tearline::internals::{
+    Direction, ImportOptions, ImportSummary, Recording, Report, Sections, Store, StoredStream, StreamEntry, import,
+    summary,
 };
-use tearline::{
-    internals::{
-        Direction, ImportOptions, ImportSummary, Recording, Report, Sections, Store, StoredStream, StreamEntry, import,
-        summary,
-    },
-    model::{Digest, Plan},
-    search::Stop,
-};
+use tearline::model::{Digest, Plan};
+use tearline::search::Stop;
 
 /// Parts alternate between a name and its section. With no lengths to keep right, bytes can be added and removed.
 static BETWEEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("\n--8<--\n").expect("a pattern"));

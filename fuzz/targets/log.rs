@@ -1,10 +1,9 @@
 //! Block logs and marks files.
 
-use std::{fs, sync::Arc};
-use tearline::{
-    internals::{LogOptions, Recording, read_block_log},
-    model::{Count, CrashModel, Digest, Plan, PreparedSegment, Tear},
-};
+use std::fs;
+use std::sync::Arc;
+use tearline::internals::{LogOptions, Recording, read_block_log};
+use tearline::model::{Count, CrashModel, Digest, Plan, PreparedSegment, Tear};
 
 /// An image's cost grows with its digits, which a short log can make many.
 const MOST_DIGITS: usize = 256;

@@ -1,18 +1,13 @@
 //! The pool's recovery and oracles, on a healthy pool whose words are edited and then sealed again.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, LazyLock},
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+use tearline::internals::format::{Header, Location, Sealed, Unit, read};
+use tearline::internals::{Origin, Promises, ReferenceJudge, Script, judge_state, record_script};
+use tearline::model::{
+    Change, Contents, CrashModel, Data, FileId, Inode, Leaf, Plan, PreparedSegment, Stream, Tear, WriteKind,
 };
-use tearline::{
-    internals::{
-        Origin, Promises, ReferenceJudge, Script,
-        format::{Header, Location, Sealed, Unit, read},
-        judge_state, record_script,
-    },
-    model::{Change, Contents, CrashModel, Data, FileId, Inode, Leaf, Plan, PreparedSegment, Stream, Tear, WriteKind},
-    search::{Judge, Stop},
-};
+use tearline::search::{Judge, Stop};
 
 /// Two mounts, a raised floor, a commit of several records, and trees with branches.
 const SCRIPT: &str = "pool slots=64 fanout=4 record=8 roots=4 journal=8

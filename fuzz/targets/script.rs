@@ -2,10 +2,8 @@
 
 use clap::ValueEnum;
 use std::sync::Arc;
-use tearline::{
-    internals::{Fault, Origin, Script, ScriptStep, judge_state, record_script},
-    model::{CrashModel, Plan, PreparedSegment, Tear},
-};
+use tearline::internals::{Fault, Origin, Script, ScriptStep, judge_state, record_script};
+use tearline::model::{CrashModel, Plan, PreparedSegment, Tear};
 
 /// A larger script is parsed, and not run.
 const MOST_BYTES: u32 = 20_000;
@@ -28,7 +26,8 @@ pub fn script(input: &[u8]) -> bool {
     let Ok(recording) = record_script(&script, fault) else { return false };
     let Origin::Pool(promises) = &recording.origin else { panic!("a script's recording has promises") };
     let plan = Arc::new(Plan::new(recording.stream, CrashModel::new(Tear::Half)).expect("a small script has a plan"));
-    let prepared = PreparedSegment::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
+    let prepared =
+        PreparedSegment::new(plan.clone(), plan.segments.len() - 1 - usize::from(choice) % plan.segments.len());
     let mask = prepared.radices.mask(&(&prepared.segment().states * (choice % 7) / 7u32));
     let verdict = judge_state(&prepared, promises, &mask);
     assert!(fault.is_some() || !verdict.is_red(), "a healthy pool is red: {verdict:?}");

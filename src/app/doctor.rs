@@ -1,12 +1,11 @@
 //! What this machine offers tearline, and what to do about what it lacks.
 
-use crate::gpu;
-use crate::ptrace;
-use crate::sandbox;
 use crate::store::{self, Attempt, StoreError};
 use crate::text::words;
+use crate::{gpu, ptrace, sandbox};
 use serde::Serialize;
-use std::{env, fs, path::Path};
+use std::path::Path;
+use std::{env, fs};
 
 /// Each tells the Vulkan loader which drivers to use.
 const DRIVER_VARIABLES: [&str; 4] =

@@ -8,10 +8,8 @@ use crate::request::{self, Request};
 use crate::search::{JudgeOptions, Note, Stop, WorkUnit};
 use crate::store::{Attempt, Store, StoredStream};
 use anyhow::{Result, ensure};
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct Session {
     path: PathBuf,

@@ -1,28 +1,29 @@
 //! The command line's grammar.
 
-use super::{
-    bench::BenchArgs, common::Look, explain::ExplainCommand, manual::ManualCommand, runs::RunCommand,
-    sharing::SharingCommand, worker::WorkerArgs,
-};
+use super::bench::BenchArgs;
+use super::common::Look;
+use super::explain::ExplainCommand;
+use super::manual::ManualCommand;
+use super::runs::RunCommand;
+use super::sharing::SharingCommand;
+use super::worker::WorkerArgs;
 use crate::cluster::ClusterOptions;
-use crate::judge::{JudgeKind, command::Commands};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
 use crate::model::{Bound, NameModel, Tear};
 use crate::pool::{Backend, Fault};
-use crate::record::{
-    PoolScript, Source,
-    blocklog::{BlockLog, Entries, LogOptions},
-    program::Program,
-};
+use crate::record::blocklog::{BlockLog, Entries, LogOptions};
+use crate::record::program::Program;
+use crate::record::{PoolScript, Source};
 use crate::request::{Request, read_suite};
 use crate::text::words::parse_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource, value_parser};
-use std::{
-    env,
-    ffi::OsString,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use clap::parser::ValueSource;
+use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// Judges every state that a power cut could leave on disk, and shows the write that broke it.
 ///

@@ -1,23 +1,24 @@
 //! `tearline bench`, for the pool and for a block log.
 
-use super::{common::Common, print};
-use crate::app::{
-    self,
-    bench::{self, LogBench},
-};
-use crate::judge::{JudgeKind, command::Commands};
-use crate::model::{Count, Tear, decimal::grouped};
+use super::common::Common;
+use super::print;
+use crate::app::bench::{self, LogBench};
+use crate::app::{self};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
+use crate::model::decimal::grouped;
+use crate::model::{Count, Tear};
 use crate::pool::Fault;
-use crate::record::{
-    Source,
-    blocklog::{BlockLog, LogOptions},
-};
+use crate::record::Source;
+use crate::record::blocklog::{BlockLog, LogOptions};
 use crate::report;
 use crate::request::Request;
 use crate::text::words::parse_duration;
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
-use std::{env, path::PathBuf, time::Duration};
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
 
 #[derive(Args)]
 pub struct BenchArgs {

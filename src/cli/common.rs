@@ -3,10 +3,8 @@
 use crate::model::Conclusion;
 use crate::text::words;
 use clap::Args;
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 pub(super) const ERROR: u8 = 2;
 

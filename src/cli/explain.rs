@@ -6,11 +6,9 @@ use crate::explain::explanation::{self, Line, PROOF_BUDGET};
 use crate::store::Store;
 use crate::text::words::parse_duration;
 use anyhow::Result;
-use std::{
-    io::{self, IsTerminal, Write},
-    sync::Arc,
-    time::Duration,
-};
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::time::Duration;
 
 #[derive(clap::Subcommand)]
 pub enum ExplainCommand {

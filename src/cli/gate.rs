@@ -1,9 +1,7 @@
 //! `ls`, `gate` and `forget`: what stands under each name.
 
-use super::{
-    common::{Common, exit_status},
-    print, runs,
-};
+use super::common::{Common, exit_status};
+use super::{print, runs};
 use crate::model::{Conclusion, Digest};
 use crate::report::{self, NoResult, Report, StreamRow};
 use crate::store::{self, Attempt, Displaced, Gate, Listed};

@@ -1,10 +1,7 @@
 //! Runs the pipeline for a command, under the explorer or a progress line.
 
-use super::{
-    args,
-    common::{Common, ERROR, complain, exit_status},
-    print,
-};
+use super::common::{Common, ERROR, complain, exit_status};
+use super::{args, print};
 use crate::app::{self, Session};
 use crate::cluster::ClusterOptions;
 use crate::model::{Conclusion, Digest, decimal};
@@ -18,15 +15,11 @@ use crate::text::words;
 use crate::tui::{self, CommandParser, Explorer, Preferences};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use std::{
-    fs,
-    io::{self, Write},
-    path::Path,
-    slice,
-    sync::Arc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, slice, thread};
 
 /// How often a line of progress goes to a log, where it cannot be redrawn.
 pub const LOG_EVERY: Duration = Duration::from_secs(5);

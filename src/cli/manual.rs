@@ -1,15 +1,14 @@
 //! Shell completions and the manual page, both made from the command line's grammar.
 
-use super::{args::Cli, common::Common};
+use super::args::Cli;
+use super::common::Common;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 use clap_mangen::Man;
-use std::{
-    fs,
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 #[derive(Subcommand)]
 pub enum ManualCommand {

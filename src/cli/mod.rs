@@ -13,30 +13,26 @@ mod runs;
 mod sharing;
 mod worker;
 
-use crate::app::{
-    self,
-    doctor::{self, Severity},
-};
+use crate::app::doctor::{self, Severity};
+use crate::app::{self};
+use crate::log;
 use crate::model::Digest;
 use crate::pool::{BUILT_IN, Fault};
 use crate::report::{self, Report};
 use crate::store::{self, Store, StoredRun, StoredStream, StreamAndRun, StreamOrRun};
 use crate::text::words;
-use crate::log;
 use anyhow::{Result, anyhow};
-use std::env;
-use tracing::level_filters::LevelFilter;
 use args::{Cli, Command};
 use clap::{Parser, ValueEnum};
 use common::{Common, ERROR, complain, exit_status};
 use serde::Serialize;
 use serde_json::json;
-use std::{
-    io::{self, IsTerminal, Write},
-    path::Path,
-    process::ExitCode,
-    sync::Arc,
-};
+use std::env;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use tracing::level_filters::LevelFilter;
 
 pub fn main() -> ExitCode {
     let Cli { command, store, json, no_tui, verbose, look } = Cli::parse();

@@ -1,12 +1,11 @@
 //! Reports as lines of plain text.
 
 use super::common::Common;
-use crate::app::{
-    bench::PoolBench,
-    doctor::{MachineCheck, Severity},
-};
+use crate::app::bench::PoolBench;
+use crate::app::doctor::{MachineCheck, Severity};
 use crate::inspect::{Rejudged, StateView, VerdictView};
-use crate::model::{Count, decimal::grouped};
+use crate::model::Count;
+use crate::model::decimal::grouped;
 use crate::pool::{BUILT_IN, Fault};
 use crate::report::{self, columns};
 use crate::search::Note;

@@ -1,6 +1,7 @@
 //! `export`, `import`, consent and bookmarks.
 
-use super::{common::Common, print, runs};
+use super::common::Common;
+use super::{print, runs};
 use crate::app;
 use crate::export::{self, ExportSummary, ImportOptions, ImportSummary, Imported};
 use crate::report::Report;
@@ -8,7 +9,8 @@ use crate::search::Stop;
 use crate::store::{self, StoredRun, StreamAndRun};
 use crate::text::words;
 use anyhow::Result;
-use clap::{builder::NonEmptyStringValueParser, value_parser};
+use clap::builder::NonEmptyStringValueParser;
+use clap::value_parser;
 use serde::Serialize;
 use serde_json::json;
 use std::path::{Path, PathBuf};

@@ -2,10 +2,8 @@
 
 use super::error::{ClusterError, Result, cannot};
 use async_nats::ConnectOptions;
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 /// Where a server is, and how to be let in. It holds no secret, only the names of files.
 #[derive(Clone, Debug, Default, clap::Args)]

@@ -1,33 +1,24 @@
 //! The pipeline's executor: publishes a stream and its pieces, and takes the workers' results.
 
+use super::error::{Result, cannot};
+use super::pieces_out::{PieceOutcome, PiecesOut};
+use super::server::{QUEUE, Server};
+use super::wire::{self, JudgedPlan, NOTICE_EVERY, NOTICES, PieceAnswer, PieceOrder, RunNotice, WorkerHello};
 use crate::log::OrLog;
-use parking_lot::{Mutex};
-use super::{
-    error::{Result, cannot},
-    pieces_out::{PieceOutcome, PiecesOut},
-    server::{QUEUE, Server},
-    wire::{self, JudgedPlan, NOTICE_EVERY, NOTICES, PieceAnswer, PieceOrder, RunNotice, WorkerHello},
-};
 use crate::model::{Diagram, Digest};
 use crate::pipeline::{Executor, Piece, PieceError};
 use crate::store::WorkerStats;
 use async_nats::Subscriber;
 use bytes::Bytes;
-use futures_util::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, join_all},
-};
-use std::{
-    sync::{
-        Arc, atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
-use tokio::{
-    sync::mpsc,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use futures_util::future::{BoxFuture, join_all};
+use futures_util::{FutureExt, StreamExt};
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 /// How often the coordinator sees that the server still has what it published.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -165,7 +156,8 @@ impl PublishedRun {
     /// The reply is empty, or says why the worker is refused. An answer that cannot be read gets none.
     async fn take_answers(self: Arc<Self>, answers: Subscriber) {
         let take = async |message: async_nats::Message| {
-            let answer = wire::decode(&self.server.unwrap(&message.payload).await.or_log("fetch a result")?).or_log("read a result")?;
+            let answer = wire::decode(&self.server.unwrap(&message.payload).await.or_log("fetch a result")?)
+                .or_log("read a result")?;
             let refusal = self.enter(answer).err().unwrap_or_default();
             self.server.client.publish(message.reply?, refusal.into()).await.ok()
         };

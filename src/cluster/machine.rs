@@ -1,20 +1,21 @@
 //! This machine as a worker. A published stream is someone else's, and is checked as an import is.
 
-use super::{
-    access::ServerAccess,
-    publish::{self, JUDGE, PublishedJudge, RECORDING},
-    server::Server,
-    wire::JudgedPlan,
-    worker::{self, Host},
-};
+use super::access::ServerAccess;
+use super::publish::{self, JUDGE, PublishedJudge, RECORDING};
+use super::server::Server;
+use super::wire::JudgedPlan;
+use super::worker::{self, Host};
 use crate::export::{Sections, read_plan};
 use crate::gpu::Gpus;
-use crate::judge::{JudgeKind, command::Commands};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
 use crate::pipeline::{Limits, StreamJob};
 use crate::pool::Backend;
 use crate::search::{self, Adapters, JudgeOptions, Stop};
 use anyhow::{Context, Result, bail, ensure};
-use std::{env, fs, path::PathBuf, process, sync::Arc};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{env, fs, process};
 
 /// A refusal names at most this many of the parts that differ.
 const PARTS_SHOWN: usize = 5;

@@ -4,11 +4,9 @@ use super::wire::WorkerHello;
 use crate::model::{Count, Diagram, Digest, Totals};
 use crate::pipeline::{Piece, PieceError, PieceResult};
 use crate::store::WorkerStats;
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 
 /// A worker that is not heard from for this long is shown as silent.

@@ -1,14 +1,18 @@
 //! What a coordinator publishes of a stream: its recording, and how to make its judge.
 
-use super::{coordinator::ClusterExecutor, server::Server, wire::JudgedPlan};
+use super::coordinator::ClusterExecutor;
+use super::server::Server;
+use super::wire::JudgedPlan;
 use crate::export::{Sections, read_diagram};
-use crate::judge::{JudgeKind, command::Commands};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
 use crate::model::{Bound, CrashModel, Digest};
 use crate::pipeline::{Executor, StreamJob};
 use crate::search::{Adapters, JudgeOptions, WorkUnit};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub(super) const JUDGE: &str = "judge";
 pub(super) const RECORDING: &str = "recording";

@@ -1,26 +1,19 @@
 //! The connection to a NATS server, and what tearline keeps there.
 
-use super::{
-    access::ServerAccess,
-    error::{ClusterError, Result, cannot},
-    wire,
-};
+use super::access::ServerAccess;
+use super::error::{ClusterError, Result, cannot};
+use super::wire;
 use crate::model::Digest;
-use async_nats::{
-    Client, ConnectErrorKind, Event, ServerAddr, ServerError,
-    jetstream::{
-        self,
-        consumer::{PullConsumer, pull},
-        object_store::{self, ObjectMetadata, ObjectStore},
-        stream::{self, RetentionPolicy},
-    },
-};
+use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::object_store::{self, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::stream::{self, RetentionPolicy};
+use async_nats::jetstream::{self};
+use async_nats::{Client, ConnectErrorKind, Event, ServerAddr, ServerError};
 use bytes::Bytes;
-use std::{
-    sync::{Arc, LazyLock, OnceLock, mpsc},
-    time::Duration,
-};
-use tokio::{io::AsyncReadExt, runtime::Runtime};
+use std::sync::{Arc, LazyLock, OnceLock, mpsc};
+use std::time::Duration;
+use tokio::io::AsyncReadExt;
+use tokio::runtime::Runtime;
 
 pub(super) const QUEUE: &str = "TEARLINE_PIECES";
 const BUCKET: &str = "tearline";

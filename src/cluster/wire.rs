@@ -6,8 +6,13 @@ use crate::judge::changed_file;
 use crate::model::{Bound, Cube, Diagram, Digest, Observation, Plan, Radices};
 use crate::pipeline::{Piece, PieceError, PieceResult};
 use crate::search::{self, Evidence, Judge};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::{collections::BTreeMap, fmt::Display, path::PathBuf, sync::Arc, time::Duration};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 pub(super) const NOTICES: &str = "tearline.runs";
 

@@ -2,30 +2,25 @@
 //!
 //! A worker that is refused never pulls, so it neither holds a piece up nor spoils one.
 
+use super::error::{Result, cannot};
+use super::server::{ACK_WAIT, QUEUE, Server};
+use super::wire::{self, JudgedPlan, NOTICE_EVERY, NOTICES, PieceOrder, RunNotice, WorkerHello};
 use crate::log::OrLog;
-use parking_lot::{Mutex};
-use super::{
-    error::{Result, cannot},
-    server::{ACK_WAIT, QUEUE, Server},
-    wire::{self, JudgedPlan, NOTICE_EVERY, NOTICES, PieceOrder, RunNotice, WorkerHello},
-};
 use crate::model::{Digest, PreparedSegment};
 use crate::pipeline::{PieceError, PieceResult};
 use crate::search::{JudgeError, SegmentJudge, Stop};
-use async_nats::jetstream::{AckKind, Message, consumer::PullConsumer};
-use futures_util::{StreamExt, future::join_all};
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::{
-        Arc, OnceLock, atomic::{AtomicU64, Ordering},
-    },
-    time::{Duration, Instant},
-};
-use tokio::{
-    sync::Semaphore,
-    task::{JoinSet, spawn_blocking},
-    time::{sleep, timeout},
-};
+use async_nats::jetstream::consumer::PullConsumer;
+use async_nats::jetstream::{AckKind, Message};
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
 
 /// A run is left when its coordinator has been silent for this long.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -118,7 +113,12 @@ impl JoinedRun {
     async fn show_card(&self) {
         let card = self.card.lock().clone();
         if let Some(card) = card.and_then(|card| serde_json::to_vec(&card).ok()) {
-            self.worker.server.client.publish(wire::subject("workers", self.notice.run), card.into()).await.or_log("greet a run");
+            self.worker
+                .server
+                .client
+                .publish(wire::subject("workers", self.notice.run), card.into())
+                .await
+                .or_log("greet a run");
         }
     }
 
@@ -181,7 +181,17 @@ impl JoinedRun {
 
     async fn pull(self: &Arc<Self>, consumer: &PullConsumer, case: &Arc<JudgedPlan>, card: &WorkerHello) {
         while !self.stop.requested() {
-            let next = async { consumer.batch().max_messages(1).expires(PULL_FOR).messages().await.or_log("ask for a piece")?.next().await };
+            let next = async {
+                consumer
+                    .batch()
+                    .max_messages(1)
+                    .expires(PULL_FOR)
+                    .messages()
+                    .await
+                    .or_log("ask for a piece")?
+                    .next()
+                    .await
+            };
             let Ok(Some(Ok(message))) = timeout(PULL_FOR * 2, next).await else {
                 sleep(Duration::from_millis(10)).await;
                 continue;
@@ -196,7 +206,10 @@ impl JoinedRun {
                 went_well = self.take(&message, case, card) => went_well,
                 () = keep => None,
             };
-            message.ack_with(if went_well.is_some() { AckKind::Ack } else { AckKind::Nak(None) }).await.or_log("acknowledge a piece");
+            message
+                .ack_with(if went_well.is_some() { AckKind::Ack } else { AckKind::Nak(None) })
+                .await
+                .or_log("acknowledge a piece");
             // A worker that fails at once would otherwise be first to every piece.
             if went_well != Some(true) && !self.stop.requested() {
                 sleep(NOTICE_EVERY).await;
@@ -207,7 +220,9 @@ impl JoinedRun {
     /// Whether the piece was judged, or None if the coordinator has not taken an answer.
     async fn take(self: &Arc<Self>, message: &Message, case: &Arc<JudgedPlan>, card: &WorkerHello) -> Option<bool> {
         let (server, run) = (&self.worker.server, self.notice.run);
-        let order: Arc<PieceOrder> = Arc::new(wire::decode(&server.unwrap(&message.payload).await.or_log("fetch a piece")?).or_log("read a piece")?);
+        let order: Arc<PieceOrder> = Arc::new(
+            wire::decode(&server.unwrap(&message.payload).await.or_log("fetch a piece")?).or_log("read a piece")?,
+        );
         let result = if message.info().ok()?.delivered > MOST_DELIVERIES {
             Err(PieceError::Lost(format!("{MOST_DELIVERIES} workers in turn took its piece, and none answered")))
         } else {

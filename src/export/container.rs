@@ -2,12 +2,12 @@
 
 use super::limits::ImportLimits;
 use anyhow::{Context, Result, bail, ensure};
-use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
+use flate2::Compression;
+use flate2::bufread::GzDecoder;
+use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
-use std::{
-    collections::BTreeMap,
-    io::{Read, Write},
-};
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
 
 pub(super) const MAGIC: &str = "tearline export ";
 /// Format 2 only adds to format 1, so one reader serves both.

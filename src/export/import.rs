@@ -3,26 +3,23 @@
 //! Verdicts that were judged here are read and never written. The merge goes under keys of its own,
 //! and the stream's entry points there until the stream is next judged here.
 
-use super::{
-    container::{STREAM, Sections},
-    limits::ImportLimits,
-    runs::ExportedRuns,
-    stream::ExportedStream,
-    verdicts,
-};
-use crate::judge::{changed_file, command::Commands};
+use super::container::{STREAM, Sections};
+use super::limits::ImportLimits;
+use super::runs::ExportedRuns;
+use super::stream::ExportedStream;
+use super::verdicts;
+use crate::judge::changed_file;
+use crate::judge::command::Commands;
 use crate::model::{Diagram, Digest, Totals};
 use crate::search::Outputs;
 use crate::store::{
     Arrival, Effort, SegmentOutline, Status, Store, StoredRun, StreamEntry, add_bookmarks, needs_consent, terms,
 };
 use anyhow::{Context, Result, ensure};
-use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
-    fs::File,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct ImportOptions {
     /// The name to take, even from another stream.

@@ -6,7 +6,8 @@
 
 use super::limits::ImportLimits;
 use crate::model::{Attribute, Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Scope, Stream};
-use crate::pool::{MAX_SLOTS, Promises, format::Geometry};
+use crate::pool::format::Geometry;
+use crate::pool::{MAX_SLOTS, Promises};
 use crate::record::{Origin, Recording};
 use crate::sandbox::SharedPaths;
 use anyhow::{Context, Result, bail, ensure};

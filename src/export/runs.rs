@@ -3,7 +3,10 @@
 //! A copy is kept under the hash of its contents. The paths in a run are only ever looked at, or made inside a
 //! replay's own scratch space.
 
-use super::{container::Sections, limits::ImportLimits, recordings, stream::ExportedStream};
+use super::container::Sections;
+use super::limits::ImportLimits;
+use super::recordings;
+use super::stream::ExportedStream;
 use crate::model::Digest;
 use crate::record::Recording;
 use crate::scheduler::{self, Run};
@@ -12,11 +15,9 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::sync::Arc;
 
 const RUNS: &str = "runs";
 const INPUTS: &str = "inputs";
@@ -93,8 +94,7 @@ impl ExportedRuns {
         let Some(runs) = sections.0.remove(RUNS) else { return Ok(Self::default()) };
         let runs: Vec<ExportedRun> = limits.decode(RUNS, &runs)?;
         runs.iter().flat_map(|packed| &packed.recording).try_for_each(|it| recordings::check(it, limits))?;
-        let copies: Vec<Bytes> =
-            sections.0.remove(INPUTS).map_or(Ok(Vec::new()), |it| limits.decode(INPUTS, &it))?;
+        let copies: Vec<Bytes> = sections.0.remove(INPUTS).map_or(Ok(Vec::new()), |it| limits.decode(INPUTS, &it))?;
         Ok(Self { runs, copies: copies.into_iter().map(|bytes| (hash(&bytes), bytes)).collect() })
     }
 

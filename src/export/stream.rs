@@ -1,10 +1,8 @@
 //! What an export's sections hold, and one export read and checked whole.
 
-use super::{
-    container::{BOOKMARKS, OUTPUTS, RECORDING, STREAM, Sections, VERDICTS},
-    limits::ImportLimits,
-    recordings, verdicts,
-};
+use super::container::{BOOKMARKS, OUTPUTS, RECORDING, STREAM, Sections, VERDICTS};
+use super::limits::ImportLimits;
+use super::{recordings, verdicts};
 use crate::judge::command::Commands;
 use crate::model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Stream, Totals};
 use crate::record::{Demands, Origin, Recording};

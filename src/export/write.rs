@@ -1,19 +1,15 @@
 //! Writes a stream with its verdicts, a run with its peer, or both, to one file. Bookmarks go with them.
 
-use super::{
-    container::{BOOKMARKS, MAGIC, OUTPUTS, RECORDING, STREAM, Sections, VERDICTS},
-    limits::ImportLimits,
-    recordings,
-    runs::{self, ExportSummary, Settle},
-    stream::Heading,
-};
+use super::container::{BOOKMARKS, MAGIC, OUTPUTS, RECORDING, STREAM, Sections, VERDICTS};
+use super::limits::ImportLimits;
+use super::recordings;
+use super::runs::{self, ExportSummary, Settle};
+use super::stream::Heading;
 use crate::store::{Bookmark, BookmarkPlace, StoredRun, StoredStream, replace_file};
 use anyhow::{Context, Result, ensure};
-use std::{
-    fs::{self, File},
-    io::{ErrorKind, Read},
-    path::Path,
-};
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::path::Path;
 
 /// The only file that it replaces is an export, or an empty one. `inputs` is given where copies of them are wanted.
 pub fn export(

@@ -2,25 +2,17 @@
 
 use super::dates::DateShift;
 use crate::model::{Attributes, Body, Inode, Time};
-use nix::{
-    fcntl::AT_FDCWD,
-    sys::{
-        stat::{FileStat, UtimensatFlags, utimensat},
-        time::TimeSpec,
-    },
-    unistd::{getegid, geteuid},
-};
-use std::{
-    collections::BTreeMap,
-    ffi::OsStr,
-    fs::{self, Metadata, Permissions},
-    io,
-    os::unix::{
-        ffi::{OsStrExt, OsStringExt},
-        fs::{MetadataExt, PermissionsExt, lchown},
-    },
-    path::Path,
-};
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{FileStat, UtimensatFlags, utimensat};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{getegid, geteuid};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, Metadata, Permissions};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::path::Path;
 
 /// The time of an inode whose stream has none, such as a device.
 const UNDATED: Time = Time { seconds: 1_000_000_000, nanoseconds: 0 };

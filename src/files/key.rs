@@ -3,7 +3,8 @@
 use crate::model::FileId;
 use nix::sys::stat::FileStat;
 use rustc_hash::FxHashMap;
-use std::{fs::Metadata, os::unix::fs::MetadataExt};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 
 /// What the kernel knows an inode by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,9 +1,7 @@
 //! Which of the machine's paths are temporary, and which are caches.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 /// What a power cut empties.
 const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/run", "/dev/shm"];

@@ -1,24 +1,19 @@
 //! Writes an image out as real files, and remembers which inode is where.
 
-use super::{
-    attributes,
-    dates::DateShift,
-    key::{InodeKey, InodeKeys},
-};
+use super::attributes;
+use super::dates::DateShift;
+use super::key::{InodeKey, InodeKeys};
 use crate::model::{Action, Attribute, Body, Contents, FileId, Image};
-use nix::{sys::stat::lstat, unistd::geteuid};
+use nix::sys::stat::lstat;
+use nix::unistd::geteuid;
 use rustc_hash::FxHashMap;
-use std::{
-    ffi::OsStr,
-    fs::{self, File},
-    io,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{FileExt, symlink},
-    },
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The inodes of an image that exist as real files.
 #[derive(Default)]

@@ -4,12 +4,11 @@
 //! so a file that was open for writing counts as changed.
 
 use crate::model::FileId;
-use nix::{
-    errno::Errno,
-    sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor},
-};
+use nix::errno::Errno;
+use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{ffi::OsString, path::Path};
+use std::ffi::OsString;
+use std::path::Path;
 
 const OF_NAMES: Flags = Flags::IN_CREATE.union(Flags::IN_DELETE).union(Flags::IN_MOVE);
 const OF_ITSELF: Flags = Flags::IN_ATTRIB.union(Flags::IN_MOVE_SELF).union(Flags::IN_DELETE_SELF);

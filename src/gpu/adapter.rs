@@ -1,8 +1,11 @@
 //! The Vulkan adapters that the judge can run on.
 
-use parking_lot::{Mutex};
 use nix::unistd::dup2_stderr;
-use std::{collections::HashSet, fmt, fs::File, io, os::fd::AsFd, };
+use parking_lot::Mutex;
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::{fmt, io};
 
 #[derive(Clone, Debug)]
 pub struct Adapter {

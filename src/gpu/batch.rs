@@ -1,12 +1,10 @@
 //! Takes a block through any judge's kernel in batches, and gives its diagram.
 
-use super::{
-    card::Gpu,
-    device::unjudged,
-    layout::{Batch, Digit, Tally},
-    reduce::{self, BatchMemory, FINDINGS_BYTES, REPORT_BYTES, ReducePass},
-    times::GpuTimes,
-};
+use super::card::Gpu;
+use super::device::unjudged;
+use super::layout::{Batch, Digit, Tally};
+use super::reduce::{self, BatchMemory, FINDINGS_BYTES, REPORT_BYTES, ReducePass};
+use super::times::GpuTimes;
 use crate::model::{Block, Diagram, Leaf, NodeId, Radices};
 use crate::search::{JudgeError, Stop};
 use std::time::Instant;

@@ -1,19 +1,15 @@
 //! What every stream judged on one adapter shares: the device, compiled kernels and batch memory.
 
-use parking_lot::{Mutex};
-use super::{
-    adapter::Adapter,
-    device::{BufferAccess, Device},
-    reduce::{BatchMemory, Reducer, STATE_BYTES},
-    times::GpuTimes,
-};
+use super::adapter::Adapter;
+use super::device::{BufferAccess, Device};
+use super::reduce::{BatchMemory, Reducer, STATE_BYTES};
+use super::times::GpuTimes;
 use crate::search::JudgeError;
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::{
-    any::{Any, TypeId},
-    sync::{Arc, },
-    time::Instant,
-};
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::time::Instant;
 use wgpu::BindGroupLayout;
 
 /// A batch's digits must pack into 32 bits, and its workgroups fit one dimension of a dispatch.

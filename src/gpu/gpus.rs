@@ -1,11 +1,9 @@
 //! The machine's adapters, each opened once and on first use.
 
-use parking_lot::{Mutex};
-use super::{
-    adapter::{Adapter, adapters},
-    card::{Gpu, },
-};
+use super::adapter::{Adapter, adapters};
+use super::card::Gpu;
 use crate::search::{JudgeError, Note};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use std::sync::{Arc, OnceLock, Weak};
 

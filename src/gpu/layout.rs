@@ -37,7 +37,8 @@ macro_rules! shared {
     };
 }
 
-pub(crate) use {describe, shared};
+pub(crate) use describe;
+pub(crate) use shared;
 
 /// An atomic on the card.
 pub type Counter = u32;

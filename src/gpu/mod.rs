@@ -14,7 +14,7 @@ mod times;
 
 pub use adapter::{Adapter, adapters};
 pub use batch::{Batches, LANES, Stages};
-pub use card::{Gpu, Tuning, };
+pub use card::{Gpu, Tuning};
 pub use device::{BufferAccess, Device, GROUP_THREADS, dispatch, unjudged};
 pub use gpus::Gpus;
 pub use multi::MultiGpuJudge;

@@ -1,12 +1,10 @@
 //! One judge over several adapters. A block goes to the least busy, and to another if that one is lost.
 
-use parking_lot::{Mutex};
-use super::{
-    card::{Gpu, },
-    device::unjudged,
-};
+use super::card::Gpu;
+use super::device::unjudged;
 use crate::model::{Block, Digest, PreparedSegment, Segment};
 use crate::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
+use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 
 pub struct MultiGpuJudge {

@@ -1,11 +1,9 @@
 //! Turns a batch's rows into diagram nodes, reading back only what is distinct.
 
-use super::{
-    device::{BufferAccess, Device, dispatch, unjudged},
-    layout::{Level, Tally},
-    source::{self, CANARY, LOG_WORDS},
-    times::Stopwatch,
-};
+use super::device::{BufferAccess, Device, dispatch, unjudged};
+use super::layout::{Level, Tally};
+use super::source::{self, CANARY, LOG_WORDS};
+use super::times::Stopwatch;
 use crate::model::{Block, Diagram, Leaf, NodeId, Radices};
 use crate::search::JudgeError;
 use rustc_hash::FxHashMap;

@@ -1,9 +1,7 @@
 //! The text of the shaders in shaders/shared/, after a generated prelude.
 
-use super::{
-    device::GROUP_THREADS,
-    layout::{Layout, shared_layouts},
-};
+use super::device::GROUP_THREADS;
+use super::layout::{Layout, shared_layouts};
 
 /// Any number with three bits set.
 pub const CANARY: u32 = 0b111;

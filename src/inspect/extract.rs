@@ -4,7 +4,11 @@ use crate::files::write_tree;
 use crate::model::{Count, FileId, Image};
 use crate::store::StoredStream;
 use anyhow::{Context, Result, ensure};
-use std::{env, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path, process::Command};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
 
 impl StoredStream {
     /// `folder` must be new or empty.

@@ -1,6 +1,7 @@
 //! Where one event came from.
 
-use super::{site::SiteView, timeline::Describer};
+use super::site::SiteView;
+use super::timeline::Describer;
 use crate::model::{Count, Fate};
 use crate::store::StoredStream;
 use anyhow::{Result, ensure};

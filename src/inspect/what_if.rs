@@ -1,6 +1,7 @@
 //! A mask that the user changes at will, and the verdict of every state one change away.
 
-use super::{state_view::VerdictView, window::Window};
+use super::state_view::VerdictView;
+use super::window::Window;
 use crate::model::{Colour, Count, Fate, Leaf, Mask};
 use crate::store::StoredStream;
 use anyhow::Result;

@@ -1,11 +1,10 @@
 //! The description of a judge, and the one place where a judge is made from it.
 
-use super::{
-    command::{CommandJudge, Commands},
-    shader::{ConfirmedJudge, Shader, ShaderJudge},
-};
+use super::command::{CommandJudge, Commands};
+use super::shader::{ConfirmedJudge, Shader, ShaderJudge};
 use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment};
-use crate::pool::{Backend, bit_names, reference::judge_state};
+use crate::pool::reference::judge_state;
+use crate::pool::{Backend, bit_names};
 use crate::record::Origin;
 use crate::search::{Adapters, Judge, JudgeError, JudgeOptions, ReadyJudge, Stop};
 use std::sync::Arc;

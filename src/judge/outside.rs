@@ -1,18 +1,15 @@
 //! Stamps the files outside the state on which verdicts rest, and tells when one has changed.
 
 use crate::log::OrLog;
-use parking_lot::{Mutex};
 use crate::model::Digest;
 use crate::search::{Evidence, OutsideFile};
+use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::{},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 const MOST_HASHED_BYTES: u64 = 256 << 20;
 

@@ -1,8 +1,12 @@
 //! What `-v` prints: the steps of a run, and the errors that tearline passes over.
 
-use std::{fmt::Display, io, panic::Location};
+use std::fmt::Display;
+use std::io;
+use std::panic::Location;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 /// Logs to standard error from now on. Libraries stay silent, since theirs may hold a server's credentials.
 pub fn start(level: LevelFilter) {

@@ -3,7 +3,9 @@
 use super::digest::Digest;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
 
 const NANOSECONDS: i128 = 1_000_000_000;
 

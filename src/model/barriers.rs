@@ -4,11 +4,9 @@
 //! of a file commits only the last one that changed its inode, and for `fdatasync` the last that changed its size or
 //! its blocks. That one may have closed just after the change, so no later name is sure to be in it.
 
-use super::{
-    crash_model::{CrashModel, NameModel, Rules},
-    image::{Body, FileId},
-    stream::{Barrier, Change, Scope, Stream},
-};
+use super::crash_model::{CrashModel, NameModel, Rules};
+use super::image::{Body, FileId};
+use super::stream::{Barrier, Change, Scope, Stream};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 

@@ -1,16 +1,15 @@
 //! A stated smaller space, for a stream that is too large to search whole.
 
-use super::{
-    cube::Cube,
-    diagram::{Diagram, Leaf, Shortfall},
-    digits::Digits,
-    mask::Mask,
-    operation_digits::Fate,
-    plan::{Plan, Segment},
-    special_states::MissingCounts,
-};
+use super::cube::Cube;
+use super::diagram::{Diagram, Leaf, Shortfall};
+use super::digits::Digits;
+use super::mask::Mask;
+use super::operation_digits::Fate;
+use super::plan::{Plan, Segment};
+use super::special_states::MissingCounts;
 use serde::{Deserialize, Serialize};
-use std::{fmt, sync::Arc};
+use std::fmt;
+use std::sync::Arc;
 
 /// The default is no bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,8 @@ use super::digest::Digest;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Contents {

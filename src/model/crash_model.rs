@@ -1,11 +1,10 @@
 //! The settings that decide which states a stream has.
 
-use super::{
-    digest::Digest,
-    stream::{Change, Stream},
-};
+use super::digest::Digest;
+use super::stream::{Change, Stream};
 use serde::{Deserialize, Serialize};
-use std::{fmt, ops::Range};
+use std::fmt;
+use std::ops::Range;
 
 const PAGE_BYTES: u64 = 4096;
 

@@ -1,9 +1,13 @@
 //! Sets of states that are described digit by digit, and how a run's observations split them.
 
-use super::{Count, effect::When, mask::Radices};
+use super::Count;
+use super::effect::When;
+use super::mask::Radices;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 /// Something that a run saw, as the values of one digit under which it would have seen the same.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! Counts as decimal text: in JSON, on the screen and as people type them.
 
 use super::Count;
-use serde::{Deserialize, Deserializer, Serializer, de::Error};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serializer};
 
 pub fn serialize<S: Serializer>(count: &Count, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(count)

@@ -1,18 +1,17 @@
 //! Gives a segment its digits, and each pending operation the conditions under which its pieces land.
 
-use super::{
-    crash_model::{CrashModel, Tear},
-    effect::{SizeDigit, When},
-    history::History,
-    image::FileId,
-    mask::Radices,
-    operation_digits::{Fragment, FragmentKind, OperationDigits},
-    page::Page,
-    parts::{Form, Role, WritePart},
-    stream::{Change, Operation, Stream, WriteKind},
-};
+use super::crash_model::{CrashModel, Tear};
+use super::effect::{SizeDigit, When};
+use super::history::History;
+use super::image::FileId;
+use super::mask::Radices;
+use super::operation_digits::{Fragment, FragmentKind, OperationDigits};
+use super::page::Page;
+use super::parts::{Form, Role, WritePart};
+use super::stream::{Change, Operation, Stream, WriteKind};
 use rustc_hash::FxHashMap;
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Debug)]
 pub struct Digits {
@@ -188,10 +187,10 @@ impl<'a> Cut<'a> {
                 writes.into_iter().for_each(|write| operations[write].dated = at_least(1));
             }
             DigitMeaning::Page(parts) => self.add_page(digit, &parts, operations),
-            DigitMeaning::Size(file, operations) => {
-                let first = self.history.sizes.of(self.pending[operations[0]]);
+            DigitMeaning::Size(file, resizes) => {
+                let first = self.history.sizes.of(self.pending[resizes[0]]);
                 let mut all = Vec::from_iter(first.map(|it| it.durable(self.at).unwrap_or(it.from)));
-                for operation in operations {
+                for operation in resizes {
                     for size in self.sizes(operation) {
                         operations[operation].add(at_least(all.len() as u32), FragmentKind::Size(size));
                         all.push(size);

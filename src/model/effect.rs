@@ -2,13 +2,12 @@
 //!
 //! Images, judges and shaders see only effects, and know nothing of how a write can tear.
 
-use super::{
-    attributes::Attribute,
-    image::{FileId, Name},
-    stream::{Change, Data, Operation},
-};
+use super::attributes::Attribute;
+use super::image::{FileId, Name};
+use super::stream::{Change, Data, Operation};
 use bytes::Bytes;
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
+use std::sync::Arc;
 
 /// The smallest change to an inode.
 #[derive(Clone, Debug)]

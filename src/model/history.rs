@@ -1,15 +1,13 @@
 //! One pass over a stream, which learns what each operation changes and when it becomes durable.
 
-use super::{
-    barriers::{ChangeTimes, Coverage},
-    contents::Contents,
-    crash_model::{CrashModel, Tear},
-    image::{FileId, Image},
-    limits::{MAX_CARRIED, MAX_DIGITS, MAX_EVENTS, TooLarge},
-    parts::{Splitter, WriteParts},
-    sizes::Sizes,
-    stream::{Barrier, Change, Data, Event, NEVER, Operation, Scope, Stream, WriteKind},
-};
+use super::barriers::{ChangeTimes, Coverage};
+use super::contents::Contents;
+use super::crash_model::{CrashModel, Tear};
+use super::image::{FileId, Image};
+use super::limits::{MAX_CARRIED, MAX_DIGITS, MAX_EVENTS, TooLarge};
+use super::parts::{Splitter, WriteParts};
+use super::sizes::Sizes;
+use super::stream::{Barrier, Change, Data, Event, NEVER, Operation, Scope, Stream, WriteKind};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 

@@ -3,15 +3,14 @@
 //! A block device is a file in the root directory. An inode that a stream creates is in the base
 //! from the start, empty and unnamed, so that every mask gives a well-defined tree.
 
-use super::{
-    attributes::{Attribute, Attributes},
-    contents::Contents,
-    effect::Action,
-    stored::StoredInode,
-};
+use super::attributes::{Attribute, Attributes};
+use super::contents::Contents;
+use super::effect::Action;
+use super::stored::StoredInode;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// One component of a path. It need not be UTF-8.
 pub type Name = Bytes;

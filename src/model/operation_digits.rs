@@ -1,11 +1,9 @@
 //! One pending operation, as pieces that each land under a condition: what it does, and what became of it.
 
-use super::{
-    crash_model::{CrashModel, Tear},
-    effect::{Action, Effect, When},
-    mask::Radices,
-    stream::{Change, Operation},
-};
+use super::crash_model::{CrashModel, Tear};
+use super::effect::{Action, Effect, When};
+use super::mask::Radices;
+use super::stream::{Change, Operation};
 use serde::Serialize;
 use std::ops::Range;
 

@@ -2,10 +2,8 @@
 //!
 //! A sector lands whole, so a value is just how far each sector has come through the page's versions.
 
-use super::{
-    digest::Digest,
-    parts::{Form, Role, SectorChange, WritePart},
-};
+use super::digest::Digest;
+use super::parts::{Form, Role, SectorChange, WritePart};
 use rustc_hash::FxHashSet;
 
 /// For each sector that changes, the last of the page's parts that it holds, counting from 1.

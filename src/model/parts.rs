@@ -2,16 +2,15 @@
 //!
 //! A part lies in one page. Under `pages`, one that would change no byte of any state is left out.
 
-use super::{
-    barriers::Coverage,
-    contents::Contents,
-    crash_model::{CrashModel, Tear},
-    digest::Digest,
-    image::FileId,
-    stream::{Data, NEVER, WriteKind},
-};
+use super::barriers::Coverage;
+use super::contents::Contents;
+use super::crash_model::{CrashModel, Tear};
+use super::digest::Digest;
+use super::image::FileId;
+use super::stream::{Data, NEVER, WriteKind};
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 #[derive(Debug)]
 pub(super) struct WritePart {

@@ -1,18 +1,16 @@
 //! Cuts a stream into segments, and numbers their states.
 
-use parking_lot::{Mutex};
-use super::{
-    Count,
-    barriers::Coverage,
-    crash_model::CrashModel,
-    digest::Digest,
-    digits::{Cut, Digits},
-    history::History,
-    image::{FileId, Image},
-    limits::TooLarge,
-    stream::{Barrier, Event, Scope, Stream},
-};
-use std::sync::{Arc, };
+use super::Count;
+use super::barriers::Coverage;
+use super::crash_model::CrashModel;
+use super::digest::Digest;
+use super::digits::{Cut, Digits};
+use super::history::History;
+use super::image::{FileId, Image};
+use super::limits::TooLarge;
+use super::stream::{Barrier, Event, Scope, Stream};
+use parking_lot::Mutex;
+use std::sync::Arc;
 
 /// The operations pending just before a cut. A cut that leaves no state of its own has no segment.
 #[derive(Clone, Debug)]

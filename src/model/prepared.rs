@@ -1,14 +1,12 @@
 //! A segment made ready for judging: its digits, and the image under any mask.
 
-use super::{
-    diagram::{Diagram, Leaf},
-    effect::{Action, Effect, SizeDigit, When},
-    history::Growth,
-    image::Image,
-    mask::Radices,
-    plan::{Plan, Segment},
-    stream::Event,
-};
+use super::diagram::{Diagram, Leaf};
+use super::effect::{Action, Effect, SizeDigit, When};
+use super::history::Growth;
+use super::image::Image;
+use super::mask::Radices;
+use super::plan::{Plan, Segment};
+use super::stream::Event;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 

@@ -1,6 +1,8 @@
 //! The sizes that each file passes through, and when each becomes durable.
 
-use super::{barriers::Coverage, image::FileId, stream::NEVER};
+use super::barriers::Coverage;
+use super::image::FileId;
+use super::stream::NEVER;
 use rustc_hash::FxHashMap;
 
 /// What one operation does to its file's size.

@@ -1,16 +1,14 @@
 //! Which of a segment's states are of a special kind: few writes missing, no crash at all, or
 //! possible on a file system that orders its names.
 
-use super::{
-    crash_model::NameModel,
-    cube::{Cube, Observation},
-    digits::Digits,
-    effect::When,
-    mask::Mask,
-    operation_digits::{Fate, OperationDigits},
-    plan::{Plan, Segment},
-    stream::Event,
-};
+use super::crash_model::NameModel;
+use super::cube::{Cube, Observation};
+use super::digits::Digits;
+use super::effect::When;
+use super::mask::Mask;
+use super::operation_digits::{Fate, OperationDigits};
+use super::plan::{Plan, Segment};
+use super::stream::Event;
 
 /// How many operations each value of each digit leaves short of persisted. One with several digits counts at each.
 #[derive(Clone, Debug)]

@@ -3,12 +3,10 @@
 //! postcard encodes by position, so a struct cannot gain a field. What format 2 adds goes in a variant of its own, and
 //! a value with nothing new has the bytes, and so the identity, that it had in format 1.
 
-use super::{
-    attributes::{Attributes, Time},
-    contents::Contents,
-    image::{Body, FileId, Inode, Name},
-    stream::{Barrier, Change, Event, Operation},
-};
+use super::attributes::{Attributes, Time};
+use super::contents::Contents;
+use super::image::{Body, FileId, Inode, Name};
+use super::stream::{Barrier, Change, Event, Operation};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

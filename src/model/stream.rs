@@ -3,16 +3,15 @@
 //! These types are stored with postcard, which encodes by position: add enum variants at the end,
 //! and change nothing else without a new store format.
 
-use super::{
-    attributes::{Attribute, Time},
-    digest::Digest,
-    image::{FileId, Inode, Name},
-    sites::Sites,
-    stored::StoredEvent,
-};
+use super::attributes::{Attribute, Time};
+use super::digest::Digest;
+use super::image::{FileId, Inode, Name};
+use super::sites::Sites;
+use super::stored::StoredEvent;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stream {

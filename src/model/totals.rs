@@ -2,11 +2,9 @@
 //!
 //! The unjudged count is never kept: it is whatever is neither green nor red.
 
-use super::{
-    Count, decimal,
-    diagram::{Diagram, Leaf},
-    verdict::Recovery,
-};
+use super::diagram::{Diagram, Leaf};
+use super::verdict::Recovery;
+use super::{Count, decimal};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

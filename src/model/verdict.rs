@@ -1,10 +1,8 @@
 //! What a judge says of one state. Stored by position, like the types of a stream.
 
 use serde::{Deserialize, Serialize};
-use std::{
-    fmt,
-    ops::{BitOr, BitOrAssign},
-};
+use std::fmt;
+use std::ops::{BitOr, BitOrAssign};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Verdict {

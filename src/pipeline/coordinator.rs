@@ -1,20 +1,16 @@
 //! Judges one stream: hands work to the judge's lanes or to an executor, folds the results in, and stores them.
 
-use super::{
-    PipelineContext, PipelineError,
-    job::StreamJob,
-    piece::{PieceError, PieceResult},
-    pieces::{self, PieceOut, RangeSize},
-    shard::{self, ShardStates},
-};
+use super::job::StreamJob;
+use super::piece::{PieceError, PieceResult};
+use super::pieces::{self, PieceOut, RangeSize};
+use super::shard::{self, ShardStates};
+use super::{PipelineContext, PipelineError};
 use crate::model::{Bound, Count, Digest, Leaf, Segment, Totals};
 use crate::search::{Evidence, FinishedWork, SegmentSearch, Stop, Turns, WorkUnit, key_of};
 use crate::store::{Effort, RunEntry, SegmentOutline, ShardEffort, Status, Store, StoreError, StreamEntry, Tally};
-use std::{
-    collections::{BTreeMap, BTreeSet, btree_map},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
 /// How often results are stored and shown. A stop that gives no warning loses this much work.

@@ -1,7 +1,8 @@
 //! A recorded stream with its judge, as the pipeline takes it.
 
 use super::piece::Executor;
-use crate::judge::{JudgeKind, command::Commands};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
 use crate::model::{Bound, Plan, Tear};
 use crate::record::{Demands, Origin, Recording};
 use crate::scheduler::Run;
@@ -9,7 +10,8 @@ use crate::search::{Judge, JudgeOptions, Note, ReadyJudge, Stop};
 use crate::store::{Attempt, RunEntry, Shard};
 use crate::text::words;
 use anyhow::ensure;
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 /// A recorded stream with its judge.
 pub struct StreamJob {

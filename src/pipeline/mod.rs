@@ -15,7 +15,9 @@ pub use piece::{Executor, Piece, PieceError, PieceResult, SLICE};
 use crate::search::{JudgeError, Stop};
 use crate::store::{Status, Store, StoreError};
 use anyhow::Context;
-use std::{sync::Arc, thread, time::Duration};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 
 #[derive(Debug, thiserror::Error)]

@@ -7,10 +7,8 @@ use crate::search::{Evidence, Frontier, JudgeError, Outputs, SegmentJudge, Stop,
 use crate::store::WorkerStats;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// A worker starts nothing new in a piece after this long.
 pub const SLICE: Duration = Duration::from_millis(400);

@@ -1,6 +1,9 @@
 //! Chooses the judge of a pool stream.
 
-use super::{cross_check::CrossCheck, gpu::PoolGpuJudge, promise::Promises, reference::ReferenceJudge};
+use super::cross_check::CrossCheck;
+use super::gpu::PoolGpuJudge;
+use super::promise::Promises;
+use super::reference::ReferenceJudge;
 use crate::gpu::Gpus;
 use crate::model::{Count, Plan};
 use crate::search::{Adapters, Judge, JudgeError, JudgeOptions, ReadyJudge};

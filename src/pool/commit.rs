@@ -1,11 +1,9 @@
 //! A commit: units, barrier, journal, barrier, root with FUA, configuration, barrier, mark.
 
-use super::{
-    fault::Fault,
-    format::*,
-    tree::{BTree, Draft, Home},
-    writer::{Devices, Pool, PoolError, WriteMode},
-};
+use super::fault::Fault;
+use super::format::*;
+use super::tree::{BTree, Draft, Home};
+use super::writer::{Devices, Pool, PoolError, WriteMode};
 use bytemuck::{Zeroable, bytes_of};
 use std::collections::BTreeSet;
 

@@ -51,10 +51,11 @@ impl Judge for CrossCheck {
 impl SegmentJudge for CrossCheckedSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let opinion = self.opinion.get_or_init(|| Ok(self.second.judge(block, stop)?.verdicts));
-        let (opinion, mut judged) = (opinion.as_ref().map_err(Clone::clone)?, self.first.judge(block, stop)?);
-        let judged =
+        let opinion = opinion.as_ref().map_err(Clone::clone)?;
+        let mut judged = self.first.judge(block, stop)?;
+        let verdicts_alone =
             |diagram: &Diagram| diagram.mapped(|leaf| leaf.verdict().map_or(Leaf::Open, |it| Leaf::Judged(*it)));
-        if let Some(mask) = judged(&judged.verdicts).first_difference(&judged(opinion)) {
+        if let Some(mask) = verdicts_alone(&judged.verdicts).first_difference(&verdicts_alone(opinion)) {
             let state = decimal::grouped(&(self.prepared.radices.offset(&mask) + &self.prepared.segment().first));
             let [first, second] = [&judged.verdicts, opinion].map(|diagram| self.judge.describe(diagram.get(&mask)));
             let problem =

@@ -3,14 +3,12 @@
 //! The promised files come from a plain map that follows the script, so that a bug in the writer
 //! cannot reach them.
 
-use super::{
-    fault::Fault,
-    format::{Geometry, Location, PAYLOAD_BYTES, UNIT_BYTES, Version},
-    promise::{Promise, PromisedFile, Promises},
-    recover::Medium,
-    script::{MAX_FILE_BYTES, MAX_SLOTS, Script, ScriptError, ScriptStep},
-    writer::{Devices, Pool, PoolError, WriteMode},
-};
+use super::fault::Fault;
+use super::format::{Geometry, Location, PAYLOAD_BYTES, UNIT_BYTES, Version};
+use super::promise::{Promise, PromisedFile, Promises};
+use super::recover::Medium;
+use super::script::{MAX_FILE_BYTES, MAX_SLOTS, Script, ScriptError, ScriptStep};
+use super::writer::{Devices, Pool, PoolError, WriteMode};
 use crate::model::{Change, Contents, Data, Digest, FileId, Frame, Inode, Scope, Site, Stream, WriteKind};
 use crate::search::Note;
 use crate::spelling::suggestion;

@@ -3,10 +3,8 @@
 //! A node keeps its home on disk until it changes, and a change takes the homes of the whole path.
 //! A branch's key is its child's first key. No node is empty but the root of an empty tree.
 
-use super::{
-    format::{Key, PAYLOAD_BYTES, Pointer, entry_bytes, read},
-    recover::{Medium, fetch},
-};
+use super::format::{Key, PAYLOAD_BYTES, Pointer, entry_bytes, read};
+use super::recover::{Medium, fetch};
 use bytemuck::{Pod, Zeroable, bytes_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,12 +1,10 @@
 //! A mounted pool: files, mounting and rollback. Nothing reaches a device before a commit.
 
-use super::{
-    fault::Fault,
-    format::*,
-    recover::{self, Medium},
-    script::PoolOptions,
-    tree::BTree,
-};
+use super::fault::Fault;
+use super::format::*;
+use super::recover::{self, Medium};
+use super::script::PoolOptions;
+use super::tree::BTree;
 use bytemuck::Zeroable;
 use std::collections::BTreeMap;
 

@@ -1,13 +1,16 @@
 //! Reads a system call's arguments, and says what it would do if it succeeded.
 
-use super::{
-    handler::Call,
-    path::{OpenedPath, Resolved},
-    task::Task,
-};
+use super::handler::Call;
+use super::path::{OpenedPath, Resolved};
+use super::task::Task;
 use libc::{AT_FDCWD, c_long};
 use nix::errno::Errno;
-use std::{ffi::OsStr, mem::offset_of, ops::Range, os::unix::ffi::OsStrExt, path::PathBuf, sync::LazyLock};
+use std::ffi::OsStr;
+use std::mem::offset_of;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
 /// The calls that can change a file, a name or an attribute, make one durable, or print a mark.
 pub static TRACED: LazyLock<Vec<c_long>> = LazyLock::new(|| [DATA_CALLS, ATTRIBUTE_CALLS].concat());

@@ -1,7 +1,8 @@
 //! Failures of tearline's own while it runs a command.
 
 use super::guard::Refusal;
-use std::{io, path::PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 /// A failure of tearline's own, which says nothing about a command or a state.
 #[derive(Debug, thiserror::Error)]

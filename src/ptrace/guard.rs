@@ -2,22 +2,18 @@
 //!
 //! They may make new names, which are theirs until the job ends and are then removed. Any other change is refused.
 
-use parking_lot::{Mutex};
-use super::{
-    calls::{self, FileCall, PathAt, ends},
-    handler::Call,
-    path::{OpenedPath, Resolved},
-    task::Task,
-};
+use super::calls::{self, FileCall, PathAt, ends};
+use super::handler::Call;
+use super::path::{OpenedPath, Resolved};
+use super::task::Task;
 use crate::files::{is_bytecode, is_cache, is_temporary};
-use std::{
-    collections::BTreeSet,
-    ffi::OsStr,
-    fs,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    sync::{OnceLock, },
-};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum NewNames {

@@ -1,6 +1,7 @@
 //! What the tracer tells its user, and what the user may answer.
 
-use super::{filter::Calls, task::Task};
+use super::filter::Calls;
+use super::task::Task;
 use crate::model::Exit;
 use nix::errno::Errno;
 

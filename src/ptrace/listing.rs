@@ -1,15 +1,11 @@
 //! What the observer and the scheduler need to answer `getdents64` themselves, in an order of their own.
 
-use std::{
-    ffi::{OsStr, OsString},
-    fs, io,
-    mem::offset_of,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirEntryExt, FileTypeExt, MetadataExt},
-    },
-    path::Path,
-};
+use std::ffi::{OsStr, OsString};
+use std::mem::offset_of;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
+use std::path::Path;
+use std::{fs, io};
 
 /// Each name with its `DT_*` type and its inode, sorted.
 pub fn list(directory: &Path) -> io::Result<Vec<(OsString, u8, u64)>> {

@@ -2,7 +2,9 @@
 
 use super::task::Task;
 use crate::files::InodeKey;
-use std::{fs, io, ops::Range, os::unix::fs::MetadataExt};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
 
 pub struct Mapping {
     pub addresses: Range<u64>,

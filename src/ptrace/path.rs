@@ -5,23 +5,15 @@
 use super::task::Task;
 use crate::files::{self, InodeKey};
 use crate::model::{Body, Contents, Inode, Time};
-use nix::{
-    errno::Errno,
-    fcntl::{AT_FDCWD, OFlag, openat, readlinkat},
-    sys::{
-        stat::{FileStat, Mode, fstat},
-        statfs::{PROC_SUPER_MAGIC, fstatfs},
-    },
-};
-use std::{
-    fs, io,
-    mem::offset_of,
-    os::{
-        fd::{AsFd, AsRawFd, OwnedFd},
-        unix::ffi::OsStrExt,
-    },
-    path::PathBuf,
-};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, openat, readlinkat};
+use nix::sys::stat::{FileStat, Mode, fstat};
+use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
+use std::mem::offset_of;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::{fs, io};
 
 /// What lies under these is the kernel's own, and no stored file.
 pub const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];

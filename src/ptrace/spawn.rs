@@ -6,18 +6,14 @@
 use super::error::{TraceError, cannot};
 use crate::model::Exit;
 use libc::{c_char, c_int, c_void};
-use nix::{
-    errno::Errno,
-    sys::signal::{SigSet, SigmaskHow, Signal, kill},
-    unistd::{self, Pid},
-};
-use std::{
-    cell::Cell,
-    ffi::{CStr, CString},
-    mem::MaybeUninit,
-    os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd},
-    ptr,
-};
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
+use nix::unistd::{self, Pid};
+use std::cell::Cell;
+use std::ffi::{CStr, CString};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr;
 
 const STACK_BYTES: usize = 64 << 10;
 

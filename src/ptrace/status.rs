@@ -1,9 +1,7 @@
 //! Rewrites what `stat` and `statx` have told a task.
 
-use super::{
-    task::{PAGE_BYTES, Task},
-    timeline::Timeline,
-};
+use super::task::{PAGE_BYTES, Task};
+use super::timeline::Timeline;
 use crate::model::Time;
 use std::mem::offset_of;
 

@@ -1,27 +1,19 @@
 //! The tracer's thread: waits for a task to stop, tells the handler, and lets the task go on.
 
-use parking_lot::{Mutex, MutexGuard};
-use super::{
-    filter::{NATIVE_ARCHITECTURE, X32_BIT},
-    guard::WriteGuard,
-    handler::{Call, CallAction, Handler, TaskDriver},
-    task::Task,
-};
+use super::filter::{NATIVE_ARCHITECTURE, X32_BIT};
+use super::guard::WriteGuard;
+use super::handler::{Call, CallAction, Handler, TaskDriver};
+use super::task::Task;
 use crate::model::Exit;
 use libc::{c_int, c_uint};
-use nix::{
-    errno::Errno,
-    sys::{
-        ptrace::{self, Options},
-        signal::{Signal, kill},
-    },
-    unistd::Pid,
-};
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{
-    collections::VecDeque,
-    sync::{Arc, },
-};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
 /// The highest error that a call returns, negated.
 const MAX_ERRNO: i64 = 4095;

@@ -1,22 +1,16 @@
 //! A stopped thread's memory and descriptors.
 
-use nix::{
-    errno::Errno,
-    sys::{
-        stat::{FileStat, stat},
-        uio::{RemoteIoVec, process_vm_readv, process_vm_writev},
-    },
-    unistd::Pid,
-};
-use std::{
-    fmt::Display,
-    fs::{self, File},
-    io::{self, IoSlice, IoSliceMut, Read},
-    ops::Range,
-    os::fd::{AsRawFd, FromRawFd, OwnedFd},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use nix::errno::Errno;
+use nix::sys::stat::{FileStat, stat};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub const PAGE_BYTES: u64 = 4096;
 

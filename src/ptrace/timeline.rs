@@ -2,14 +2,16 @@
 //!
 //! Moments are nanoseconds since 1970.
 
-use super::{
-    handler::{Call, CallAction},
-    task::Task,
-};
+use super::handler::{Call, CallAction};
+use super::task::Task;
 use crate::files::{EPOCH, SECOND};
 use crate::model::Time;
-use nix::{errno::Errno, sys::ptrace, time::ClockId};
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::time::ClockId;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 /// A set-up computes this many times faster than its clock goes, so a slow one ends at the same second as a quick one.
 const SLOWDOWN: i128 = 1000;

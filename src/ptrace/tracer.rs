@@ -4,35 +4,25 @@
 //! the clock, and ends a wait by killing what is waited for. Tasks are served only while the owner has
 //! asked for something: between two programs, what the first left running pauses at its next stop.
 
+use super::error::{TraceError, cannot};
+use super::filter::{Calls, Filter};
+use super::guard::WriteGuard;
+use super::handler::{Call, CallAction, Handler, TaskDriver};
+use super::spawn::{self, ChildFailure, Launch, Placement, step};
+use super::stops::{LiveTasks, Stops};
+use super::task::Task;
 use crate::log::OrLog;
-use super::{
-    error::{TraceError, cannot},
-    filter::{Calls, Filter},
-    guard::WriteGuard,
-    handler::{Call, CallAction, Handler, TaskDriver},
-    spawn::{self, ChildFailure, Launch, Placement, step},
-    stops::{LiveTasks, Stops},
-    task::Task,
-};
 use crate::model::Exit;
-use nix::{
-    errno::Errno,
-    unistd::{self, Pid},
-};
-use std::{
-    fs::File,
-    io::{self, Read, Write},
-    os::{
-        fd::{AsFd, BorrowedFd},
-        unix::net::UnixStream,
-    },
-    sync::{
-        Arc, LazyLock,
-        mpsc::{self, Receiver, Sender},
-    },
-    thread::{self, JoinHandle},
-    time::Duration,
-};
+use nix::errno::Errno;
+use nix::unistd::{self, Pid};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, LazyLock};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 /// A child waits this long to be seized, so that it cannot outlive a tearline that is killed just then.
 const SEIZE_TIMEOUT: Duration = Duration::from_secs(60);

@@ -1,6 +1,7 @@
 //! `FALLOC_FL_ZERO_RANGE`, which the scratch space lacks. The task allocates the range, and we then punch it out.
 
-use super::{handler::Call, task::Task};
+use super::handler::Call;
+use super::task::Task;
 use nix::fcntl::{FallocateFlags, fallocate};
 use std::io;
 

@@ -1,7 +1,7 @@
 //! Puts each distinct stream of a race through the pipeline, once.
 
-use parking_lot::{Mutex};
-use super::{divergence::files_digest, search::ScheduleOutcome};
+use super::divergence::files_digest;
+use super::search::ScheduleOutcome;
 use crate::model::{Conclusion, Digest, Event};
 use crate::pipeline::{Limits, Pipeline};
 use crate::record::Recording;
@@ -10,12 +10,11 @@ use crate::search::{JudgeError, Stop};
 use crate::store::{RaceEntry, Status, Store};
 use crate::text::words;
 use anyhow::{Result, ensure};
-use std::{
-    collections::BTreeMap,
-    path::Path,
-    sync::{Arc, },
-    time::Instant,
-};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
 
 pub(super) struct CrashTests<'a> {
     /// Its name is the race's.

@@ -2,10 +2,8 @@
 //!
 //! They are plain threads: a try waits for its program and for a judge, which would starve a work-stealing pool.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering},
-    thread,
-};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
 
 /// Tries numbers in order until one gives something, and returns what the lowest such number gave.
 pub(super) fn first<T: Send>(count: u64, jobs: usize, attempt: impl Fn(u64) -> Option<T> + Sync) -> Option<T> {

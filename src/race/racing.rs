@@ -1,27 +1,20 @@
 //! `race` and `fork`: search, shrink, replay both runs, and keep them.
 
-use super::{
-    crash_tests::CrashTests,
-    notation,
-    replay::ReplaySetting,
-    report::{Blame, RaceReport},
-    search::{OutcomeCounts, Progress, Race, ScheduleOutcome, Shrunk, TriedSchedule},
-    variables,
-};
+use super::crash_tests::CrashTests;
+use super::replay::ReplaySetting;
+use super::report::{Blame, RaceReport};
+use super::search::{OutcomeCounts, Progress, Race, ScheduleOutcome, Shrunk, TriedSchedule};
+use super::{notation, variables};
 use crate::model::{Conclusion, Digest};
-use crate::record::{
-    Source,
-    program::{PreparedProgram, RecordedRun},
-};
+use crate::record::Source;
+use crate::record::program::{PreparedProgram, RecordedRun};
 use crate::request::{OpenAttempt, Request, command};
 use crate::scheduler::{self, Ending, Preemption, Run, RunOptions, Schedule};
 use crate::search::{Stop, all_cores};
 use crate::store::{RaceEntry, RunEntry, SUFFIX, Store, StoredRun, Strictness, run_terms};
 use anyhow::{Result, bail, ensure};
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 /// What a fork says in the place of "passes", of a program that has a judge.
 const UNTESTED: &str = "exits 0, not crash-tested";

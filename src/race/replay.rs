@@ -1,10 +1,8 @@
 //! Plays a stored run again: to verify it, under gdb, or to vary its end.
 
-use super::{
-    divergence::{self, Divergence},
-    steps::StepView,
-    variables,
-};
+use super::divergence::{self, Divergence};
+use super::steps::StepView;
+use super::variables;
 use crate::model::Digest;
 use crate::record::program::PreparedProgram;
 use crate::scheduler::{self, Ending, Input, RunOptions, Schedule, StandIns};
@@ -12,7 +10,9 @@ use crate::search::Stop;
 use crate::store::StoredRun;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use std::{ffi::OsString, process::Command, sync::Arc};
+use std::ffi::OsString;
+use std::process::Command;
+use std::sync::Arc;
 
 /// A report names this many inputs or variables, and counts the rest.
 const NAMED: usize = 12;

@@ -1,11 +1,9 @@
 //! A race's result and a run's description, with the keys that `--json` promises.
 
-use super::{
-    divergence::files_digest,
-    notation::write_schedule,
-    search::{OutcomeCounts, ScheduleOutcome, Shrunk},
-    steps::{StepView, preemptions_in_words},
-};
+use super::divergence::files_digest;
+use super::notation::write_schedule;
+use super::search::{OutcomeCounts, ScheduleOutcome, Shrunk};
+use super::steps::{StepView, preemptions_in_words};
 use crate::model::{Bound, Conclusion, Digest};
 use crate::record::program::{RecordedRun, stacks};
 use crate::scheduler::{Input, Preemption};

@@ -1,19 +1,17 @@
 //! Plays many schedules, counts their outcomes, and shrinks a failure.
 
+use super::divergence::is_stop;
+use super::lanes;
+use super::shrink::fewest;
 use crate::log::OrLog;
-use parking_lot::{Mutex};
-use super::{divergence::is_stop, lanes, shrink::fewest};
 use crate::record::program::{PreparedProgram, ProgramError, RecordedRun};
 use crate::scheduler::{Ending, Preemption, PreemptionKind, RunOptions, Schedule};
 use crate::search::Stop;
+use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
-use std::{
-    fmt,
-    sync::{
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Instant,
-};
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 /// Shrinking can stick at two preemptions where another failure gives one, so it starts from several.
 const FAILURES_SHRUNK: usize = 6;

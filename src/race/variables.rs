@@ -2,8 +2,9 @@
 //!
 //! Reading a variable takes no system call, so only a replay without its value shows that a run does not need it.
 
+use super::divergence::divergence;
+use super::shrink::fewest;
 use crate::log::OrLog;
-use super::{divergence::divergence, shrink::fewest};
 use crate::model::Stream;
 use crate::record::program::PreparedProgram;
 use crate::scheduler::{Run, RunOptions, Schedule, withhold};

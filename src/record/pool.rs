@@ -1,15 +1,15 @@
 //! A script on the built-in pool as a source.
 
-use super::{
-    recording::{Origin, Recording},
-    source::{Recordable, name_of},
-};
+use super::recording::{Origin, Recording};
+use super::source::{Recordable, name_of};
 use crate::model::{CrashModel, Tear};
-use crate::pool::{BUILT_IN, BuiltIn, Fault, Script, ScriptError, format::SECTOR_BYTES, run_script};
+use crate::pool::format::SECTOR_BYTES;
+use crate::pool::{BUILT_IN, BuiltIn, Fault, Script, ScriptError, run_script};
 use crate::scheduler::Run;
 use crate::search::Stop;
 use anyhow::{Context, Result, bail, ensure};
-use std::{fs, path::PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
 #[derive(Clone, Debug)]
 pub struct PoolScript {

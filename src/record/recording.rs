@@ -4,12 +4,10 @@ use crate::model::Stream;
 use crate::pool::Promises;
 use crate::search::Note;
 use serde::{Deserialize, Serialize};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
-    path::PathBuf,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
 
 /// What a source gives. Stored by position, like the types of a stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]

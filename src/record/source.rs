@@ -6,7 +6,8 @@ use crate::scheduler::Run;
 use crate::search::Stop;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 pub trait Recordable {
     /// The stream's name, if the user gives none. Two sources must not share one, or a result would hide another.

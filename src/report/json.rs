@@ -1,6 +1,7 @@
 //! A stream's result, with the keys that `--json` promises. Counts are decimal strings.
 
-use super::{progress, workers::WorkerReport};
+use super::progress;
+use super::workers::WorkerReport;
 use crate::model::{Bound, Conclusion, Count, NameModel, Tear};
 use crate::pipeline::Snapshot;
 use crate::search::Note;

@@ -1,6 +1,7 @@
 //! Results as JUnit XML, for CI. Only a stream that passed is a passing case.
 
-use super::{json::NOT_REACHED, summary};
+use super::json::NOT_REACHED;
+use super::summary;
 use crate::model::Conclusion;
 use crate::pipeline::Snapshot;
 use crate::text::words;

@@ -1,13 +1,9 @@
 //! A stream's result as labelled lines, for the command line and the explorer.
 
-use super::{
-    progress::{branches_most, rate},
-    workers,
-};
-use crate::model::{
-    Count,
-    decimal::{self, amount},
-};
+use super::progress::{branches_most, rate};
+use super::workers;
+use crate::model::Count;
+use crate::model::decimal::{self, amount};
 use crate::search::Note;
 use crate::store::{self, Status};
 use crate::text::words::count;

@@ -3,16 +3,14 @@
 //! A new name that the user did not choose is noted only once its run has been recorded. A mistake in a script's or a
 //! program's name gives a name of its own, which the corrected command would never clear.
 
-use crate::log::OrLog;
 use super::Request;
+use crate::log::OrLog;
 use crate::pipeline::{PendingJob, StreamJob};
 use crate::search::Stop;
 use crate::store::{Attempt, read_if_any};
 use anyhow::{Result, anyhow};
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 /// The names that a store has results under, each with whether it is a race's. None if it is empty.
 type StoredNames = Option<BTreeSet<(String, bool)>>;
@@ -102,7 +100,8 @@ pub fn pending_jobs(requests: Vec<Request>, store: &Path) -> Vec<PendingJob> {
     let source = |request: Request| {
         let name = request.name();
         let held = held.as_ref().map_err(|error| anyhow!("{error:#}"));
-        let open_attempt = held.and_then(|held| OpenAttempt::new(name.clone(), false, request.name.is_some(), held, store));
+        let open_attempt =
+            held.and_then(|held| OpenAttempt::new(name.clone(), false, request.name.is_some(), held, store));
         let record = move |stop: &_| open_attempt?.during(|open_attempt| open_attempt.job(&request, stop));
         PendingJob { name, record: Box::new(|stop| record(stop).map_err(|error| format!("{error:#}"))) }
     };

@@ -4,7 +4,8 @@ use super::Request;
 use crate::judge::command::Commands;
 use crate::record::Source;
 use crate::text::words::quote;
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 /// `start` is the subcommand with any options of its own. Only what decides the run and its verdicts is given.
 pub fn command(start: &[String], request: &Request) -> String {

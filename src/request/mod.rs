@@ -9,15 +9,18 @@ pub use command_line::command;
 pub use suite::read_suite;
 
 use crate::cluster::{self, ClusterOptions, Server};
-use crate::judge::{JudgeKind, command::Commands};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
 use crate::model::{CrashModel, Plan};
 use crate::pipeline::{Limits, StreamJob};
-use crate::record::{Demands, Recording, Source, program::Program};
+use crate::record::program::Program;
+use crate::record::{Demands, Recording, Source};
 use crate::scheduler::{self, Run};
 use crate::search::{JudgeOptions, Stop};
 use crate::store::{RunEntry, Strictness};
 use anyhow::{Result, ensure};
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 const COMMAND_BUDGET: Duration = Duration::from_secs(600);
 

@@ -1,14 +1,12 @@
 //! A suite file: many streams, each perhaps over a matrix of settings. docs/suites.md gives the keys.
 
 use super::Request;
-use crate::judge::{JudgeKind, command::Commands};
-use crate::model::{Bound, NameModel, Tear};
-use crate::pool::{Backend, BuiltIn, Fault};
-use crate::record::{
-    PoolScript, Source,
-    blocklog::{BlockLog, Entries, LogOptions},
-    program::Program,
-};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
+use crate::pool::BuiltIn;
+use crate::record::blocklog::{BlockLog, LogOptions};
+use crate::record::program::Program;
+use crate::record::{PoolScript, Source};
 use crate::spelling::{plain, suggestion};
 use crate::text::toml_file::{self, Setting};
 use crate::text::words::parse_duration;
@@ -16,12 +14,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    num::{NonZeroU16, NonZeroU32},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 use toml::Value;
 
 /// More streams than this from one matrix is a mistake.
@@ -102,7 +98,10 @@ impl Settings {
             ensure!(!values.is_empty(), "matrix: {key} has no value");
             let count = combinations.len() * values.len();
             ensure!(count <= MAX_COMBINATIONS, "matrix: more than {MAX_COMBINATIONS} streams");
-            ensure!(self.0.values().any(|it| it.name != "name" && uses_it(it)), "matrix: no setting uses {placeholder}");
+            ensure!(
+                self.0.values().any(|it| it.name != "name" && uses_it(it)),
+                "matrix: no setting uses {placeholder}"
+            );
             if let Some(Setting { value: Value::String(name), .. }) = self.0.get_mut("name").filter(|it| !uses_it(it)) {
                 *name += &format!("-{placeholder}");
             }
@@ -201,7 +200,8 @@ impl Settings {
         };
         let shader = self.take::<PathBuf>("shader")?;
         let file = self.take("shader-file")?;
-        let commands = commands.with_shader(shader.as_deref(), file, self.flag("cross-check")?, &self.list("allow")?)?;
+        let commands =
+            commands.with_shader(shader.as_deref(), file, self.flag("cross-check")?, &self.list("allow")?)?;
         commands.validate()?;
         Ok(commands)
     }

@@ -3,16 +3,12 @@
 use super::output::Output;
 use crate::model::{Digest, Exit};
 use crate::ptrace::{TraceError, cannot};
-use nix::{
-    errno::Errno,
-    fcntl::{FcntlArg, OFlag, fcntl},
-    poll::{PollFd, PollFlags, poll},
-};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
 use sha2::{Digest as _, Sha256};
-use std::{
-    io::{self, PipeReader, PipeWriter, Read},
-    os::fd::{AsFd, BorrowedFd},
-};
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::{AsFd, BorrowedFd};
 
 /// How often a waiting job looks at its clock and asks whether to stop.
 const TICK_MILLISECONDS: u8 = 10;

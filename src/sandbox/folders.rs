@@ -2,11 +2,10 @@
 //!
 //! With any of those, the state holds `work`, and `also` with each of them at its whole path.
 
-use crate::ptrace::{Call, Task, calls::crossing};
-use nix::{
-    fcntl::{AT_FDCWD, AtFlags, RenameFlags, renameat2},
-    unistd::linkat,
-};
+use crate::ptrace::calls::crossing;
+use crate::ptrace::{Call, Task};
+use nix::fcntl::{AT_FDCWD, AtFlags, RenameFlags, renameat2};
+use nix::unistd::linkat;
 use std::path::{Path, PathBuf};
 
 pub const WORK: &str = "work";

@@ -5,22 +5,17 @@
 
 use super::namespaces::{self, Identity, MOUNT_POINT, PRIVATE};
 use crate::ptrace::{Launch, Placement, Process, TraceError, cannot};
-use nix::{
-    errno::Errno,
-    poll::{PollFd, PollFlags, PollTimeout, poll},
-};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
-use std::{
-    env,
-    ffi::CString,
-    fs::{self, File, Permissions},
-    io::{self, PipeWriter, Write},
-    os::{
-        fd::AsFd,
-        unix::{ffi::OsStrExt, fs::PermissionsExt},
-    },
-    path::{Path, PathBuf},
-};
+use std::env;
+use std::ffi::CString;
+use std::fs::{self, File, Permissions};
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 /// The folder of the scratch space that holds the state.
 pub(super) const STATE: &str = "state";

@@ -1,36 +1,29 @@
 //! One private copy of an image, and the commands that run in it one after another.
 
-use super::{
-    capture::{Capture, CommandResult},
-    environment::Environment,
-    folders::Folders,
-    init::{Isolation, NamespaceInit, STATE, c_path},
-    lockdown::Lockdown,
-    overlay::{LAYER, MountStep, SharedPaths},
-    pool::{Sandbox, SandboxPool},
-};
+use super::capture::{Capture, CommandResult};
+use super::environment::Environment;
+use super::folders::Folders;
+use super::init::{Isolation, NamespaceInit, STATE, c_path};
+use super::lockdown::Lockdown;
+use super::overlay::{LAYER, MountStep, SharedPaths};
+use super::pool::{Sandbox, SandboxPool};
 use crate::files::{InodeKey, InodeKeys};
 use crate::model::{Exit, Image};
 use crate::ptrace::{
     Activity, ChildFailure, Launch, NewNames, Process, Task, TraceError, Tracer, WriteGuard, cannot, ptrace_available,
     step,
 };
-use nix::{
-    errno::Errno,
-    sys::statvfs::{Statvfs, statvfs},
-    unistd::chdir,
-};
-use std::{
-    ffi::{CStr, CString},
-    fs::{self, File, Permissions},
-    os::{
-        fd::{AsFd, BorrowedFd},
-        unix::{ffi::OsStrExt, fs::PermissionsExt},
-    },
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use nix::errno::Errno;
+use nix::sys::statvfs::{Statvfs, statvfs};
+use nix::unistd::chdir;
+use std::ffi::{CStr, CString};
+use std::fs::{self, File, Permissions};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// With no namespaces, the folder of the scratch space that `$TMPDIR` names.
 const TEMPORARY: &str = "tmp";

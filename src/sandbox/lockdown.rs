@@ -1,13 +1,12 @@
 //! Keeps commands from changing the machine's files where they have neither a layer nor a tracer.
 
-use crate::ptrace::{ChildFailure, Filter, TraceError, calls::ATTRIBUTE_CALLS, cannot, step};
+use crate::ptrace::calls::ATTRIBUTE_CALLS;
+use crate::ptrace::{ChildFailure, Filter, TraceError, cannot, step};
 use landlock::{ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
 use nix::errno::Errno;
-use std::{
-    io,
-    os::fd::{AsRawFd, OwnedFd},
-    path::PathBuf,
-};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 
 /// The first that covers truncation, from Linux 6.2.
 const LANDLOCK: ABI = ABI::V3;

@@ -1,17 +1,15 @@
 //! Furnishes new namespaces: an identity, a scratch file system, `/proc` and a loopback network.
 
 use crate::ptrace::{ChildFailure, TraceError, cannot, step};
-use nix::{
-    errno::Errno,
-    fcntl::{OFlag, open},
-    mount::{MsFlags, mount},
-    sys::{
-        socket::{AddressFamily, SockFlag, SockType, socket},
-        stat::Mode,
-    },
-    unistd,
-};
-use std::{ffi::CStr, fs, io, os::fd::AsRawFd};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::mount::{MsFlags, mount};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use nix::sys::stat::Mode;
+use nix::unistd;
+use std::ffi::CStr;
+use std::os::fd::AsRawFd;
+use std::{fs, io};
 
 /// Where every job's scratch space is mounted. Outside a job it is an empty folder, so it hides nothing.
 pub(super) const MOUNT_POINT: &str = "/tmp/.tearline-job";

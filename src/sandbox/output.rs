@@ -3,7 +3,8 @@
 use crate::model::Digest;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use std::{collections::VecDeque, fmt};
+use std::collections::VecDeque;
+use std::fmt;
 
 /// This much is kept of the start, and as much of the end, where the cause of a failure tends to be.
 const KEPT_BYTES: usize = 8 << 10;

@@ -3,33 +3,24 @@
 //! The new root is made of overlay mounts. Only root may lay one over a folder that has mounts below it. For anyone else
 //! such a folder is rebuilt in the layer, name by name. What cannot have an overlay is read-only.
 
-use super::{
-    folders::place_of_also,
-    init::{Isolation, STATE},
-    namespaces::MOUNT_POINT,
-};
+use super::folders::place_of_also;
+use super::init::{Isolation, STATE};
+use super::namespaces::MOUNT_POINT;
 use crate::files::{is_cache, without_links};
-use crate::ptrace::{
-    Call, ChildFailure, Resolved, Task, TraceError,
-    calls::{FileCall, decode},
-    cannot, is_kernels, step,
-};
-use nix::{
-    errno::Errno,
-    fcntl::{AT_FDCWD, OFlag, open},
-    mount::{MsFlags, mount},
-    sys::stat::{FchmodatFlags, Mode, fchmodat},
-    unistd::{self, AccessFlags, Gid, Uid, access},
-};
-use std::{
-    collections::BTreeSet,
-    env,
-    ffi::{CStr, CString, OsStr},
-    fs, io,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    path::{Component, Path, PathBuf},
-    sync::{Arc, OnceLock},
-};
+use crate::ptrace::calls::{FileCall, decode};
+use crate::ptrace::{Call, ChildFailure, Resolved, Task, TraceError, cannot, is_kernels, step};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, open};
+use nix::mount::{MsFlags, mount};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat};
+use nix::unistd::{self, AccessFlags, Gid, Uid, access};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::{env, fs, io};
 
 /// The folder of the scratch space on which the layer is mounted.
 pub(super) const LAYER: &str = "layer";

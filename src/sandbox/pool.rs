@@ -1,19 +1,15 @@
 //! What jobs share, so that each need not write its whole state.
 
-use crate::log::OrLog;
-use parking_lot::{Mutex};
-use super::{
-    init::{Isolation, NamespaceInit},
-    overlay::SharedPaths,
-    scratch_tree::ScratchTree,
-};
+use super::init::{Isolation, NamespaceInit};
+use super::overlay::SharedPaths;
+use super::scratch_tree::ScratchTree;
 use crate::files::{DateShift, InodeKeys};
+use crate::log::OrLog;
 use crate::model::{Image, Time};
 use crate::ptrace::TraceError;
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, },
-};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// Any number of threads can start jobs from one pool. It keeps as many trees as jobs have run at once.
 #[derive(Clone)]
@@ -60,9 +56,15 @@ impl SandboxPool {
     /// A sandbox that holds `image`, and nothing of any earlier job.
     pub(super) fn take(&self, image: &Image) -> Result<Sandbox, TraceError> {
         let idle = self.idle.lock().pop();
-        let patched = idle.and_then(|mut scratch| scratch.patch(image).or_log("reuse a scratch tree").map(|()| scratch));
+        let patched =
+            idle.and_then(|mut scratch| scratch.patch(image).or_log("reuse a scratch tree").map(|()| scratch));
         let scratch = patched.map_or_else(|| ScratchTree::lasting(self.isolation, image, self.shift), Ok)?;
-        Ok(Sandbox { nested: scratch.init.nested()?, scratch: Some(scratch), pool: Some(self.clone()), reusable: false })
+        Ok(Sandbox {
+            nested: scratch.init.nested()?,
+            scratch: Some(scratch),
+            pool: Some(self.clone()),
+            reusable: false,
+        })
     }
 }
 
@@ -79,7 +81,12 @@ pub(super) struct Sandbox {
 
 impl Sandbox {
     pub fn alone(isolation: Isolation, image: &Image) -> Result<Self, TraceError> {
-        Ok(Self { nested: None, scratch: Some(ScratchTree::for_one_job(isolation, image)?), pool: None, reusable: false })
+        Ok(Self {
+            nested: None,
+            scratch: Some(ScratchTree::for_one_job(isolation, image)?),
+            pool: None,
+            reusable: false,
+        })
     }
 
     fn scratch(&self) -> &ScratchTree {

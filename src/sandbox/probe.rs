@@ -1,13 +1,12 @@
 //! Finds out which kind of namespaces works on this machine.
 
-use super::{
-    environment::Environment,
-    init::Isolation,
-    job::{Job, UNTRACED},
-    overlay::SharedPaths,
-};
+use super::environment::Environment;
+use super::init::Isolation;
+use super::job::{Job, UNTRACED};
+use super::overlay::SharedPaths;
 use crate::model::{Exit, Image, Inode};
-use std::{sync::LazyLock, time::Duration};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 /// Whether commands get namespaces of their own here, and if not, why.
 pub fn namespaces_available() -> Result<(), String> {

@@ -3,24 +3,21 @@
 //! What a job changed is learnt from inotify and never from the observer, so a call that the observer
 //! misreads cannot spoil a later state. Every name and file that the job may have changed is written anew.
 
-use crate::log::OrLog;
 use super::init::{Isolation, NamespaceInit, STATE};
 use crate::files::{self, DateShift, TreeWatch, WrittenTree};
+use crate::log::OrLog;
 use crate::model::{Body, Contents, FileId, Image};
 use crate::ptrace::{TraceError, cannot};
-use nix::{
-    errno::Errno,
-    fcntl::{FallocateFlags, fallocate},
-};
-use std::{
-    collections::BTreeSet,
-    ffi::OsStr,
-    fs::{self, File},
-    io,
-    ops::Range,
-    os::unix::{ffi::OsStrExt, fs::FileExt},
-    path::{Path, PathBuf},
-};
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, fallocate};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
 pub(super) struct ScratchTree {
     pub tree: WrittenTree,

@@ -1,13 +1,12 @@
 //! The run's own clock, which moves a little at each step, and jumps when every thread waits.
 
-use super::{
-    Scheduler, StreamHandler, retries,
-    step::{Emulated, EmulatedResult, value},
-    thread::{On, Wait},
-};
+use super::step::{Emulated, EmulatedResult, value};
+use super::thread::{On, Wait};
+use super::{Scheduler, StreamHandler, retries};
 use crate::files::EPOCH;
 use crate::ptrace::{Call, Task};
-use nix::{errno::Errno, sys::ptrace};
+use nix::errno::Errno;
+use nix::sys::ptrace;
 use std::time::Duration;
 
 /// Since the run began.

@@ -1,13 +1,13 @@
 //! Starts and stops single tasks. Every other task is stopped meanwhile, or dying.
 
-use super::{
-    Halt,
-    watchdog::{Alarm, Watchdog},
-};
+use super::Halt;
+use super::watchdog::{Alarm, Watchdog};
 use crate::model::Exit;
 use crate::ptrace::{Call, LiveTasks, Task, exit_of, next_report, request, set_call};
 use libc::{c_int, c_uint};
-use nix::{errno::Errno, sys::ptrace, unistd::Pid};
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
 /// What the kernel makes of these at the end of a call: it is made again, unless a handler runs that does not ask

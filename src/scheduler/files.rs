@@ -1,15 +1,16 @@
 //! What a program learns of files besides their contents: inode numbers, times and the order of names.
 
-use super::{
-    Halt, Scheduler, StreamHandler, control,
-    run::Input,
-    step::{Emulated, failure},
-};
+use super::run::Input;
+use super::step::{Emulated, failure};
+use super::{Halt, Scheduler, StreamHandler, control};
 use crate::files::InodeKey;
 use crate::ptrace::{self, Call, Task};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
-use std::{ffi::OsString, io, mem::offset_of, time::Duration};
+use std::ffi::OsString;
+use std::io;
+use std::mem::offset_of;
+use std::time::Duration;
 
 /// The major numbers of pseudo-terminals.
 const TERMINALS: std::ops::Range<u32> = 136..144;

@@ -1,11 +1,9 @@
 //! Futexes, kept by the scheduler so that it knows who waits, and decides who wakes: the longest waiter first.
 
-use super::{
-    Halt, Scheduler, StreamHandler,
-    clock::TimeUnit,
-    step::{Emulated, EmulatedResult, value},
-    thread::{On, State, Wait},
-};
+use super::clock::TimeUnit;
+use super::step::{Emulated, EmulatedResult, value};
+use super::thread::{On, State, Wait};
+use super::{Halt, Scheduler, StreamHandler};
 use crate::ptrace::{Call, Task};
 use nix::errno::Errno;
 

@@ -1,24 +1,21 @@
 //! Notes what a run finds outside its folder.
 
-use parking_lot::{Mutex};
-use super::{
-    SchedulerSetting,
-    run::{Input, Inputs},
-};
+use super::SchedulerSetting;
+use super::run::{Input, Inputs};
 use crate::files::InodeKey;
 use crate::model::Digest;
 use crate::ptrace::{self, Call, KERNEL_FOLDERS, OpenedPath, Task};
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sha2::{Digest as _, Sha256};
-use std::{
-    ffi::OsString,
-    fs::{self, File, Metadata},
-    io::{self, BufRead, BufReader},
-    os::unix::{ffi::OsStringExt, fs::MetadataExt},
-    path::{Path, PathBuf},
-    sync::{LazyLock, },
-    time::Duration,
-};
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 /// The path by which programs name the C library's loader. The kernel follows it with no call.
 const LOADER: &[u8] = b"/lib64/ld-linux-x86-64.so.2";

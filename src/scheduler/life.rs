@@ -1,15 +1,14 @@
 //! Threads' births, new programs and deaths. Each is seen through to its end within one step.
 
-use super::{
-    Halt, Scheduler, StreamHandler,
-    control::{self, TaskStop},
-    run::Halted,
-    step::FAULTS,
-    thread::{On, State, Thread, Wait},
-};
+use super::control::{self, TaskStop};
+use super::run::Halted;
+use super::step::FAULTS;
+use super::thread::{On, State, Thread, Wait};
+use super::{Halt, Scheduler, StreamHandler};
 use crate::model::Exit;
 use crate::ptrace::{Call, Task, exit_of, native_call, next_report, request};
-use nix::{errno::Errno, sys::ptrace};
+use nix::errno::Errno;
+use nix::sys::ptrace;
 
 /// The code segment of a 64-bit program.
 const NATIVE_SEGMENT: u64 = 0x33;

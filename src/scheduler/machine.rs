@@ -1,14 +1,10 @@
 //! The machine that a scheduled program sees: its processors, its random numbers and its addresses.
 
-use super::{
-    Scheduler, StreamHandler,
-    step::{Emulated, value},
-};
+use super::step::{Emulated, value};
+use super::{Scheduler, StreamHandler};
 use crate::ptrace::{Call, ChildFailure, step};
-use nix::{
-    errno::Errno,
-    sys::resource::{Resource, setrlimit},
-};
+use nix::errno::Errno;
+use nix::sys::resource::{Resource, setrlimit};
 use std::mem::offset_of;
 
 /// With one, thread pools would shrink to a single worker.

@@ -1,25 +1,19 @@
 //! Calls that the kernel may block: each is made with an interruption pending, and again until it succeeds.
 
-use super::{
-    Halt, Scheduler, StreamHandler,
-    clock::{self, TimeUnit},
-    control::{self, RESTART, RESTART_BY_BLOCK, RESTART_UNLESS_HANDLED},
-    step::failure,
-    thread::{On, State, Wait},
-};
+use super::clock::{self, TimeUnit};
+use super::control::{self, RESTART, RESTART_BY_BLOCK, RESTART_UNLESS_HANDLED};
+use super::step::failure;
+use super::thread::{On, State, Wait};
+use super::{Halt, Scheduler, StreamHandler};
 use crate::files::InodeKey;
 use crate::ptrace::{Call, Task};
-use nix::{
-    errno::Errno,
-    fcntl::{FcntlArg, OFlag, fcntl},
-    poll::{PollFd, PollFlags, poll},
-};
-use std::{
-    io::IsTerminal,
-    ops::Range,
-    os::fd::{AsFd, OwnedFd},
-    time::Duration,
-};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use std::io::IsTerminal;
+use std::ops::Range;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 /// `/dev/null`, `/dev/zero` and `/dev/urandom`, which never wait but would cut a read short.
 const MEMORY_DEVICES: u32 = 1;

@@ -1,17 +1,16 @@
 //! What a scheduled run was given, what it did and how it ended. Stored by position, like a stream.
 
-use super::{schedule::Preemption, times::Times};
+use super::schedule::Preemption;
+use super::times::Times;
 use crate::model::{Digest, Exit, SiteId};
 use crate::sandbox::{Environment, Printed};
 use serde::{Deserialize, Serialize};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
-    fmt,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 /// What to keep of a run, and when to give up on it. Only the limits can change its course.
 #[derive(Clone, Debug)]

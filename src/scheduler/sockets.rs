@@ -1,21 +1,15 @@
 //! Keeps the kernel's dice and timers out of sockets: ports are given in order, and nothing is held back.
 
-use super::{
-    Scheduler, StreamHandler,
-    step::{Emulated, value},
-};
+use super::step::{Emulated, value};
+use super::{Scheduler, StreamHandler};
 use crate::ptrace::Call;
-use nix::{
-    errno::Errno,
-    sys::socket::{SockaddrIn, SockaddrIn6, SockaddrStorage, bind, getsockname, getsockopt, setsockopt, sockopt},
-};
-use std::{
-    collections::BTreeSet,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6},
-    ops::Range,
-    os::fd::{AsRawFd, OwnedFd},
-    time::Duration,
-};
+use nix::errno::Errno;
+use nix::sys::socket::{SockaddrIn, SockaddrIn6, SockaddrStorage, bind, getsockname, getsockopt, setsockopt, sockopt};
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddrV4, SocketAddrV6};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::Duration;
 
 const PORTS: Range<u16> = 40_000..60_000;
 

@@ -3,28 +3,22 @@
 //! A stand-in may need a path that does not exist, in a folder that we cannot write. So the folders that lead to it are
 //! mirrored in the scratch space, everything else in them is bound into the mirror, and that becomes the root.
 
-use super::{
-    machine::FIXED_FILES,
-    run::{Input, StandIns},
-};
+use super::machine::FIXED_FILES;
+use super::run::{Input, StandIns};
 use crate::ptrace::{KERNEL_FOLDERS, TraceError, cannot, step};
 use crate::sandbox::{Job, c_path};
-use nix::{
-    errno::Errno,
-    fcntl::{OFlag, open},
-    mount::{MsFlags, mount},
-    sys::stat::Mode,
-    unistd,
-};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::{CStr, OsString},
-    fs::{self, File, Permissions},
-    io,
-    os::unix::fs::{PermissionsExt, symlink},
-    path::{Component, Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::mount::{MsFlags, mount};
+use nix::sys::stat::Mode;
+use nix::unistd;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, OsString};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 /// The program's id is the next, however many processes the set-up made.
 const LAST_PROCESS_ID: &[u8] = b"999";

@@ -1,14 +1,13 @@
 //! One step: a thread's call is emulated or made, and the thread runs on to its next.
 
-use super::{
-    Halt, Scheduler, StreamHandler,
-    control::{self, TaskStop},
-    run::Phase,
-    thread::{State, Wait},
-};
+use super::control::{self, TaskStop};
+use super::run::Phase;
+use super::thread::{State, Wait};
+use super::{Halt, Scheduler, StreamHandler};
 use crate::files::EPOCH;
 use crate::ptrace::{Call, CallAction, interject, is_entering, native_call, outcome};
-use nix::{errno::Errno, sys::ptrace};
+use nix::errno::Errno;
+use nix::sys::ptrace;
 
 pub(super) const FAULTS: [i32; 5] = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 

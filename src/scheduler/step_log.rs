@@ -1,12 +1,9 @@
 //! The trace: a hash of every step, and if they are kept, the steps in words.
 
-use super::{
-    Scheduler, StreamHandler,
-    control::RESTART,
-    run::{Phase, RunStep},
-    signatures,
-    thread::State,
-};
+use super::control::RESTART;
+use super::run::{Phase, RunStep};
+use super::thread::State;
+use super::{Scheduler, StreamHandler, signatures};
 use crate::model::Digest;
 use crate::ptrace::{Call, Task, outcome};
 use sha2::{Digest as _, Sha256};

@@ -1,6 +1,8 @@
 //! What the scheduler knows of one thread.
 
-use super::{clock::RunTime, futex::Waiter, random::SeededRandom};
+use super::clock::RunTime;
+use super::futex::Waiter;
+use super::random::SeededRandom;
 use crate::model::{Digest, SiteId};
 use crate::ptrace::{Call, Task};
 

@@ -1,18 +1,14 @@
 //! Alarms, POSIX timers and timer descriptors. The kernel's own are never armed: they fire by the run's clock.
 
-use super::{
-    Halt, Scheduler, StreamHandler,
-    clock::{self, RunTime, TimeUnit, read_span, write_span},
-    step::{Emulated, value},
-};
+use super::clock::{self, RunTime, TimeUnit, read_span, write_span};
+use super::step::{Emulated, value};
+use super::{Halt, Scheduler, StreamHandler};
 use crate::ptrace::Call;
 use nix::errno::Errno;
-use std::{
-    fs::File,
-    io::Read,
-    os::fd::{AsFd, AsRawFd},
-    time::Duration,
-};
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
 
 /// `_IOW('T', 0, u64)`.
 const TFD_IOC_SET_TICKS: u64 = 0x4008_5400;

@@ -5,16 +5,15 @@
 use crate::files::{DateShift, EPOCH, SECOND};
 use crate::model::{Digest, FileId, Image, Time};
 use crate::ptrace::Timeline;
-use std::{
-    cmp::Reverse,
-    collections::BTreeMap,
-    ffi::{OsStr, OsString},
-    fs::{self, Metadata},
-    io,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// When a program is shown that each path in its folder was modified, since 1970. Any other has the run's start,
 /// which is the time of the empty path, or else the usual one.

@@ -1,11 +1,9 @@
 //! Keeps secrets out of a stored run's environment. A value's length moves the stack, and so is always kept.
 
 use crate::sandbox::Environment;
-use std::{
-    env,
-    ffi::{OsStr, OsString},
-    os::unix::ffi::OsStrExt,
-};
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 
 /// Most programs read some of these, and they say where things are and not how to get in. `LC_*` is kept too.
 const PLAIN: &str = "PATH HOME PWD USER LOGNAME SHELL TMPDIR TERM TZ LANG LANGUAGE PAGER GIT_PAGER TEARLINE_ROOT \

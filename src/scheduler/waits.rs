@@ -1,16 +1,14 @@
 //! Who waits for what, and what ends a wait: another thread's call, a signal or the clock.
 
-use super::{
-    Halt, Scheduler, StreamHandler,
-    clock::RunTime,
-    control::{self, RESTART, RESTART_UNLESS_HANDLED},
-    retries,
-    step::failure,
-    thread::{On, State, Wait},
-};
+use super::clock::RunTime;
+use super::control::{self, RESTART, RESTART_UNLESS_HANDLED};
+use super::step::failure;
+use super::thread::{On, State, Wait};
+use super::{Halt, Scheduler, StreamHandler, retries};
 use crate::ptrace::{Call, request};
 use nix::errno::Errno;
-use std::{thread, time::Duration};
+use std::thread;
+use std::time::Duration;
 
 /// While a process outside the trace may answer, the run's clock goes no faster than the real one, in such steps.
 const REAL_TICK: Duration = Duration::from_millis(1);

@@ -1,11 +1,9 @@
 //! Stops a thread that keeps its turn too long. The tracer is blocked then, so its owner does the watching.
 
-use parking_lot::{Mutex, MutexGuard};
 use crate::ptrace::Task;
-use std::{
-    sync::{Arc, },
-    time::{Duration, Instant},
-};
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// A thread that holds no other up may just have much to compute.
 const ALONE_FACTOR: u32 = 6;

@@ -1,20 +1,16 @@
 //! Judges a plan on this machine's threads, and keeps the verdicts in memory.
 
-use super::{
-    evidence::Evidence,
-    judge::{Judge, JudgeError, key_of},
-    segment::{SegmentSearch, Work},
-    stop::Stop,
-    turns::Turns,
-};
+use super::evidence::Evidence;
+use super::judge::{Judge, JudgeError, key_of};
+use super::segment::{SegmentSearch, Work};
+use super::stop::Stop;
+use super::turns::Turns;
 use crate::model::{Bound, Count, Diagram, Digest, Leaf, Plan, Totals};
 use parking_lot::Mutex;
-use std::{
-    collections::BTreeMap,
-    panic::{self, AssertUnwindSafe},
-    sync::{Arc, mpsc},
-    thread,
-};
+use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 /// A segment that an earlier plan also had is not judged again.
 #[derive(Default)]

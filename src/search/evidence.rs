@@ -3,7 +3,9 @@
 use super::note::Note;
 use crate::model::{Digest, FileId};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeSet, ffi::OsString, path::Path};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::Path;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Evidence {

@@ -4,7 +4,8 @@
 //! start again from the whole segment at any time.
 
 use crate::model::{BoundedStates, Cube, Diagram, Leaf, Mask, Observation};
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub struct Frontier {
     portion: BoundedStates,

@@ -1,9 +1,12 @@
 //! What a judge must offer. It takes work and returns results, and knows nothing of the store or the schedule.
 
-use super::{evidence::Evidence, note::Note, stop::Stop};
+use super::evidence::Evidence;
+use super::note::Note;
+use super::stop::Stop;
 use crate::model::{BitName, Bits, Block, Diagram, Digest, Observation, PreparedSegment, Segment};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// A judge of one plan.
 pub trait Judge: Send + Sync {

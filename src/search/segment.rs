@@ -2,19 +2,15 @@
 //!
 //! A state that has a verdict keeps it. Work can only fill states that are open.
 
-use super::{
-    dispute::is_flaky,
-    evidence::Evidence,
-    frontier::{Frontier, Region},
-    judge::{Judge, JudgeError, JudgeOutput, SegmentJudge, WorkUnit},
-    span::Span,
-    stop::Stop,
-};
+use super::dispute::is_flaky;
+use super::evidence::Evidence;
+use super::frontier::{Frontier, Region};
+use super::judge::{Judge, JudgeError, JudgeOutput, SegmentJudge, WorkUnit};
+use super::span::Span;
+use super::stop::Stop;
 use crate::model::{Block, Bound, Cube, Diagram, Leaf, Observation, Plan, PreparedSegment, Totals};
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, OnceLock},
-};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 /// How much of its red classes' output a segment keeps.
 const OUTPUT_BYTES: usize = 32 << 10;

@@ -3,20 +3,16 @@
 //! Each is a file, outside RocksDB's lock, since a run holds no lock while it records and may never get one.
 //! It is durable before the run starts, and goes only after the write that gives its name a new result.
 
-use super::{
-    Store, database,
-    error::{Problem, Result, StoreError},
-    folder::replace_file,
-};
+use super::error::{Problem, Result, StoreError};
+use super::folder::replace_file;
+use super::{Store, database};
 use crate::model::Digest;
 use serde::{Deserialize, Serialize};
-use std::{
-    fs::{self, File},
-    io::{self, ErrorKind},
-    path::{Path, PathBuf},
-    process,
-    time::SystemTime,
-};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process;
+use std::time::SystemTime;
 
 const FOLDER: &str = "attempts";
 

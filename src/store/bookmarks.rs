@@ -1,10 +1,8 @@
 //! A user's notes on the places of a stream or a run. A place has at most one bookmark.
 
-use super::{
-    folder::{Bookmark, BookmarkPlace},
-    run_names::StreamAndRun,
-    stream::StoredStream,
-};
+use super::folder::{Bookmark, BookmarkPlace};
+use super::run_names::StreamAndRun;
+use super::stream::StoredStream;
 use anyhow::{Result, bail, ensure};
 use std::collections::BTreeMap;
 

@@ -1,10 +1,8 @@
 //! Values too large to be one.
 
-use super::{
-    Store,
-    database::failure,
-    error::{Problem, Result},
-};
+use super::Store;
+use super::database::failure;
+use super::error::{Problem, Result};
 use crate::model::Digest;
 use crate::record::Recording;
 use rocksdb::WriteBatch;

@@ -1,7 +1,9 @@
 //! An imported stream's commands are someone else's, and run only once the user has agreed to them.
 
-use super::{entries::StreamEntry, stream::StoredStream};
-use crate::judge::{JudgeKind, command::Commands};
+use super::entries::StreamEntry;
+use super::stream::StoredStream;
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
 use crate::model::Digest;
 use crate::pool::Backend;
 use anyhow::{Context, Result, ensure};

@@ -4,26 +4,21 @@
 //! may be green where the latest was red, so a file beside it, the seal, says how far it had come. The
 //! seal is written after the write that it vouches for, and so is never ahead of a sound database.
 
+use super::error::{FORMAT, FORMATS, Problem};
+use super::folder::replace_file;
+use super::repair::ManifestRepair;
 use crate::log::OrLog;
-use parking_lot::{Mutex};
-use super::{
-    error::{FORMAT, FORMATS, Problem},
-    folder::replace_file,
-    repair::ManifestRepair,
-};
 use nix::fcntl::{FcntlArg, fcntl};
+use parking_lot::Mutex;
 use rocksdb::{
     BottommostLevelCompaction, CompactOptions, DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions,
 };
-use std::{
-    collections::BTreeMap,
-    ffi::OsString,
-    fs::{self, File},
-    io,
-    os::unix::fs::{FileExt, MetadataExt},
-    path::Path,
-    sync::{},
-};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 
 const SEAL: &str = "SEAL";
 

@@ -9,11 +9,9 @@ use crate::model::{
 use crate::record::Demands;
 use crate::search::{Evidence, Note, Profile, SearchCounts};
 use serde::{Deserialize, Serialize};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
 
 /// A recording, with its crash model, its judge and its totals.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,18 +1,14 @@
 //! Small files in the store's folder. They are outside RocksDB's lock, so a reader may change them.
 
-use super::{
-    Store,
-    error::{Problem, Result},
-};
+use super::Store;
+use super::error::{Problem, Result};
 use crate::model::{Count, Digest, decimal};
 use serde::{Deserialize, Serialize};
-use std::{
-    fmt,
-    fs::{self, File, Permissions},
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::fmt;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {

@@ -1,17 +1,16 @@
 //! The gate: the latest result under each name, and the reds that none has cleared.
 
-use super::{
-    Store,
-    attempts::Attempt,
-    entries::Status,
-    error::{Problem, StoreError},
-    names::{is_short_for, named, read_if_any},
-    reds::{Displaced, Latest},
-    runs::{RaceEntry, SUFFIX},
-};
+use super::Store;
+use super::attempts::Attempt;
+use super::entries::Status;
+use super::error::{Problem, StoreError};
+use super::names::{is_short_for, named, read_if_any};
+use super::reds::{Displaced, Latest};
+use super::runs::{RaceEntry, SUFFIX};
 use crate::model::Conclusion;
 use anyhow::{Result, bail, ensure};
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 /// The latest result under each name, and the worst of them.
 pub struct Gate {

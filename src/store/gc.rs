@@ -1,14 +1,13 @@
 //! Decides what a store can do without. docs/store.md gives the rules.
 
-use super::{
-    Store, consent, gate, run, run_names,
-    runs::{self, RunEntry},
-    sweep::{Kept, bytes_in},
-};
+use super::runs::{self, RunEntry};
+use super::sweep::{Kept, bytes_in};
+use super::{Store, consent, gate, run, run_names};
 use crate::model::Digest;
 use anyhow::Result;
 use serde::Serialize;
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 #[derive(Serialize)]
 pub struct Collected {

@@ -48,12 +48,11 @@ use rayon::prelude::*;
 use reds::Latest;
 use rocksdb::{ReadOptions, WriteBatch};
 use rustc_hash::FxHashMap;
-use serde::{Serialize, de::DeserializeOwned};
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct Store {
     database: Database,

@@ -1,13 +1,12 @@
 //! The streams of a store: listing them, and finding one by its name or id.
 
-use super::{
-    Store,
-    entries::Status,
-    error::{Problem, StoreError},
-};
+use super::Store;
+use super::entries::Status;
+use super::error::{Problem, StoreError};
 use crate::model::Digest;
 use anyhow::{Context, Result, bail};
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
+use std::path::Path;
 
 pub struct Listed {
     pub status: Status,

@@ -1,6 +1,9 @@
 //! Red results that have lost their name to a later run, and what a run must ask to clear them.
 
-use super::{Store, entries::StreamEntry, error::Result, runs::RaceEntry};
+use super::Store;
+use super::entries::StreamEntry;
+use super::error::Result;
+use super::runs::RaceEntry;
 use crate::judge::command::Commands;
 use crate::model::{Bound, Conclusion, CrashModel, Digest, NameModel, Tear};
 use crate::record::Demands;

@@ -5,7 +5,9 @@
 //! safe only because the seal refuses a database that has lost a write.
 
 use super::folder::replace_file;
-use std::{fs, io, os::unix::fs::symlink, path::Path};
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::{fs, io};
 
 /// A manifest is cut into blocks. A record has a checksum, a length and a type, and stays within a block.
 const BLOCK_BYTES: usize = 32 << 10;

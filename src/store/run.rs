@@ -1,11 +1,9 @@
 //! One stored run: its steps by name, its bookmarks, and consent to its program.
 
-use super::{
-    Store,
-    folder::{Bookmark, BookmarkPlace},
-    run_names::require_run,
-    runs::RunEntry,
-};
+use super::Store;
+use super::folder::{Bookmark, BookmarkPlace};
+use super::run_names::require_run;
+use super::runs::RunEntry;
 use crate::model::{Digest, decimal};
 use crate::record::Recording;
 use crate::scheduler::{Run, RunStep, shown_variables};

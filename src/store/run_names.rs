@@ -1,15 +1,14 @@
 //! The runs of a store: listing them, and finding one.
 
-use super::{
-    Store,
-    entries::{Status, StreamEntry},
-    names::{is_short_for, lookup},
-    run::StoredRun,
-    runs::{RunEntry, SUFFIX},
-    stream::StoredStream,
-};
+use super::Store;
+use super::entries::{Status, StreamEntry};
+use super::names::{is_short_for, lookup};
+use super::run::StoredRun;
+use super::runs::{RunEntry, SUFFIX};
+use super::stream::StoredStream;
 use anyhow::{Context, Result, bail};
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub enum StreamOrRun {
     Stream(Box<Status>),

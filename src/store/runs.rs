@@ -1,22 +1,18 @@
 //! Scheduled runs, and the results of races.
 
-use super::{
-    Store,
-    chunks::CHUNK_BYTES,
-    database::WriteImportance,
-    entries::StreamEntry,
-    error::Result,
-    reds::{Latest, Strictness},
-};
+use super::Store;
+use super::chunks::CHUNK_BYTES;
+use super::database::WriteImportance;
+use super::entries::StreamEntry;
+use super::error::Result;
+use super::reds::{Latest, Strictness};
 use crate::model::{Conclusion, Digest};
 use crate::record::Recording;
 use crate::scheduler::{Input, Run, RunOptions};
 use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
-use std::{
-    ffi::{OsStr, OsString},
-    time::Duration,
-};
+use std::ffi::{OsStr, OsString};
+use std::time::Duration;
 
 /// What a listing needs of a run, and what a replay needs besides the run itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! One stored stream, with its plan and its verdicts.
 
-use super::{Store, entries::Status};
+use super::Store;
+use super::entries::Status;
 use crate::model::{Count, Diagram, Image, Mask, Plan, PreparedSegment, Segment, decimal};
 use crate::record::{Origin, Recording};
 use anyhow::{Context, Result};

@@ -2,10 +2,15 @@
 //!
 //! Keys go in one atomic write, and files only after it, so a stop leaves nothing that names what is gone.
 
-use super::{Store, database::WriteImportance, error::Result, runs::RunEntry};
+use super::Store;
+use super::database::WriteImportance;
+use super::error::Result;
+use super::runs::RunEntry;
 use crate::model::Digest;
 use rocksdb::WriteBatch;
-use std::{collections::BTreeSet, fs, io, path::Path};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::{fs, io};
 
 /// What is to stay. The verdicts and recordings of these stay with them.
 #[derive(Default)]

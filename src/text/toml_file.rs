@@ -3,7 +3,8 @@
 use crate::spelling::{self, plain};
 use anyhow::{Context, Error, Result, anyhow};
 use serde::de::{Deserialize, DeserializeOwned, IntoDeserializer};
-use std::{fs, path::Path};
+use std::fs;
+use std::path::Path;
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Value};
 
@@ -60,7 +61,9 @@ impl Document<'_> {
             let name = plain(key.get_ref());
             let place = self.place(key.span().start);
             match value.get_ref().as_table().filter(|_| !sections.is_empty()) {
-                Some(inner) if sections.contains(&name.as_str()) => settings.extend(self.settings(&name, inner, &[])?),
+                Some(inner) if sections.contains(&name.as_str()) => {
+                    settings.extend(self.settings(&name, inner, &[])?)
+                }
                 Some(_) => return Err(unknown("section", &name, sections.iter().copied()).context(place)),
                 None => {
                     let tables = self.tables(value)?;

@@ -1,7 +1,10 @@
 //! The words and signs that both front ends use. No verdict rests on colour alone.
 
-use crate::model::{Colour, Conclusion, Count, Fate, decimal::amount};
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, time::Duration};
+use crate::model::decimal::amount;
+use crate::model::{Colour, Conclusion, Count, Fate};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
 /// A control, one of Unicode's for the direction of text, or a character that XML cannot hold.
 fn is_unsafe_to_print(c: char) -> bool {
@@ -11,7 +14,8 @@ fn is_unsafe_to_print(c: char) -> bool {
 
 /// JSON with the same meaning, in which nothing can steer a terminal. Only its strings can hold such a character.
 pub fn printable_json(json: &str) -> String {
-    let escaped = |c: char| if c != '\n' && is_unsafe_to_print(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    let escaped =
+        |c: char| if c != '\n' && is_unsafe_to_print(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     json.chars().map(escaped).collect()
 }
 

@@ -1,9 +1,7 @@
 //! The one table behind the keys, the hints, the help, the palette and docs/explorer.md.
 
-use super::{
-    screen::{Context, Screen},
-    screens::BINDINGS,
-};
+use super::screen::{Context, Screen};
+use super::screens::BINDINGS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UserAction {

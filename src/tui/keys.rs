@@ -3,10 +3,8 @@
 use super::action::{KeyBinding, UserAction, bindings};
 use crate::text::toml_file::{Setting, unknown};
 use anyhow::{Result, anyhow};
-use crossterm::event::{
-    KeyCode::{self, *},
-    KeyEvent, KeyModifiers,
-};
+use crossterm::event::KeyCode::{self, *};
+use crossterm::event::{KeyEvent, KeyModifiers};
 use std::fmt;
 
 const NAMED: [(&str, KeyCode); 15] = [
@@ -91,7 +89,7 @@ impl Keymap {
             let binding = setting.choose("action", bindings(), |binding| binding.name)?;
             changed.push(binding.name);
             for text in setting.texts()? {
-                let key = Key::parse(text).map_err(|error| setting.fail(error))?;
+                let key = Key::parse(&text).map_err(|error| setting.fail(error))?;
                 let other = map.bound(key, binding.screen).map(|other| other.name);
                 if let Some(other) = other.or((key == Key::INTERRUPT).then_some("quit")) {
                     return Err(setting.fail(anyhow!("{key} is already the key of {other}")));

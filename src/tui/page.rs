@@ -1,7 +1,12 @@
 //! Wrapped text in a panel that scrolls.
 
-use super::{text, theme::Theme};
-use ratatui::{Frame, layout::Rect, style::Style, text::Line, widgets::Paragraph};
+use super::text;
+use super::theme::Theme;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Line;
+use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
 
 pub struct TextPage<'a> {

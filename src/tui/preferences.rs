@@ -1,15 +1,11 @@
 //! The user's theme, keys and use of the mouse.
 
-use super::{
-    keys::Keymap,
-    theme::{Theme, Themes},
-};
+use super::keys::Keymap;
+use super::theme::{Theme, Themes};
 use crate::text::toml_file;
 use anyhow::Result;
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::env;
+use std::path::{Path, PathBuf};
 
 pub struct Preferences {
     pub theme: Theme,

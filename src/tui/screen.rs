@@ -3,16 +3,16 @@
 //! A screen holds only what it has been given: it reads the store and runs judges through
 //! [`Context::ask`], and draws what it has so far.
 
-use super::{action::UserAction, theme::Theme};
+use super::action::UserAction;
+use super::theme::Theme;
 use crate::model::Count;
 use crate::search::Stop;
 use crate::store::{Status, Store, StoredStream};
 use anyhow::Result;
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-};
-use std::{any::Any, sync::Arc};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use std::any::Any;
+use std::sync::Arc;
 
 pub trait Screen: Any {
     /// The name under which its own keys are in the action table.

@@ -1,31 +1,31 @@
 //! Borrows the terminal for the explorer, and gives it back after an error, a panic or a signal.
 
+use super::explorer::Explorer;
+use super::worker::Message;
 use crate::log::OrLog;
-use parking_lot::{Mutex};
-use super::{explorer::Explorer, worker::Message};
 use crate::search::Stop;
 use anyhow::Result;
-use crossterm::{
-    clipboard::CopyToClipboard,
-    cursor::Show,
-    event::{
-        self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event,
-        KeyEventKind, MouseEventKind,
-    },
-    execute,
-    style::{ResetColor, force_color_output},
-    terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode},
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::cursor::Show;
+use crossterm::event::{
+    self, DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event, KeyEventKind,
+    MouseEventKind,
 };
-use ratatui::{Terminal, backend::CrosstermBackend};
-use signal_hook::{consts::SIGQUIT, iterator::Signals, low_level::emulate_default_handler};
-use std::{
-    io::{self, BufWriter, Write},
-    mem::ManuallyDrop,
-    panic,
-    sync::{mpsc::SyncSender},
-    thread::{self, ThreadId},
-    time::Duration,
-};
+use crossterm::execute;
+use crossterm::style::{ResetColor, force_color_output};
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use parking_lot::Mutex;
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
+use signal_hook::consts::SIGQUIT;
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+use std::io::{self, BufWriter, Write};
+use std::mem::ManuallyDrop;
+use std::panic;
+use std::sync::mpsc::SyncSender;
+use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 /// How often it looks for a new snapshot or a signal.
 const TICK: Duration = Duration::from_millis(100);

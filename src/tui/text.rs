@@ -1,12 +1,11 @@
 //! Fits text and lists to the room that there is. All text comes out printable.
 
-use super::{
-    action::UserAction,
-    theme::{Sign, Theme},
-};
+use super::action::UserAction;
+use super::theme::{Sign, Theme};
 use crate::model::{Count, decimal};
 use crate::text::words::printable;
-use ratatui::{style::Style, text::Span};
+use ratatui::style::Style;
+use ratatui::text::Span;
 use std::ops::Range;
 use unicode_width::UnicodeWidthStr;
 

@@ -1,23 +1,18 @@
 //! The threads that read the store and run judges for the explorer.
 
-use parking_lot::{Mutex};
-use super::{
-    explorer::Explorer,
-    screen::{Answer, StreamQuestion},
-};
+use super::explorer::Explorer;
+use super::screen::{Answer, StreamQuestion};
 use crate::app::Session;
 use crate::search::Stop;
 use crate::store::{Status, Store, StoredStream};
 use anyhow::{Result, anyhow};
 use crossterm::event::Event;
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::{
-        Arc, mpsc::{self, RecvTimeoutError, SyncSender},
-    },
-    thread,
-    time::Duration,
-};
+use parking_lot::Mutex;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::thread;
+use std::time::Duration;
 
 pub enum Message {
     Input(Event),

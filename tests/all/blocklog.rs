@@ -3,17 +3,13 @@
 mod kernel;
 
 use flate2::read::GzDecoder;
-use std::{
-    fs::{self, File},
-    io,
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
-use tearline::{
-    internals::{LogOptions, Recording, read_block_log},
-    model::{Contents, CrashModel, Digest, FileId, Plan, PreparedSegment, Stream, Tear},
-};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tearline::internals::{LogOptions, Recording, read_block_log};
+use tearline::model::{Contents, CrashModel, Digest, FileId, Plan, PreparedSegment, Stream, Tear};
 use tempfile::{TempDir, tempdir};
 
 const FLUSH: u64 = 1;

@@ -3,14 +3,15 @@
 mod jobs;
 
 use crate::blocklog::{real, untorn};
-use std::{collections::BTreeMap, fs, sync::Arc, thread, time::Duration};
-use tearline::{
-    internals::{CommandJudge, Commands, Origin},
-    model::{
-        Change, Contents, Data, Exit, FileId, Inode, Leaf, Plan, PreparedSegment, Recovery, Scope, Stream, WriteKind,
-    },
-    search::{Judge, JudgeError, Stop},
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, thread};
+use tearline::internals::{CommandJudge, Commands, Origin};
+use tearline::model::{
+    Change, Contents, Data, Exit, FileId, Inode, Leaf, Plan, PreparedSegment, Recovery, Scope, Stream, WriteKind,
 };
+use tearline::search::{Judge, JudgeError, Stop};
 use tempfile::{TempDir, tempdir};
 
 const FSCK: &str = "e2fsck -fn $TEARLINE_IMAGE";
@@ -59,7 +60,8 @@ impl Bench {
         let prepared = Arc::new(PreparedSegment::new(self.plan.clone(), segment.index));
         let mask = prepared.radices.mask(&(number - &segment.first));
         let block = prepared.radices.block_around(mask.clone(), 1);
-        let judged = Arc::new(self.judge()).open(prepared).and_then(|judge| judge.judge(&block, stop)).expect("a ruling");
+        let judged =
+            Arc::new(self.judge()).open(prepared).and_then(|judge| judge.judge(&block, stop)).expect("a ruling");
         (judged.verdicts.get(&mask).clone(), judged.executions)
     }
 

@@ -2,11 +2,9 @@
 
 use crate::harness::Project;
 use std::sync::Arc;
-use tearline::{
-    internals::{BuiltIn, CrossCheck, Origin, ReferenceJudge, Script, record_script},
-    model::{CrashModel, Leaf, Plan, PreparedSegment, Tear},
-    search::{Judge, JudgeError, JudgeOutput, Stop},
-};
+use tearline::internals::{BuiltIn, CrossCheck, Origin, ReferenceJudge, Script, record_script};
+use tearline::model::{CrashModel, Leaf, Plan, PreparedSegment, Tear};
+use tearline::search::{Judge, JudgeError, JudgeOutput, Stop};
 
 #[test]
 fn both_methods_agree_and_reuse_nothing_that_only_one_judged() {

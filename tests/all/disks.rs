@@ -7,10 +7,13 @@ mod barriers;
 mod mappings;
 mod times;
 
-use crate::{harness::Project, recorder::compile};
+use crate::harness::Project;
+use crate::recorder::compile;
 use serde_json::Value;
-use std::{collections::BTreeSet, fs};
-use tearline::{internals::Store, model::Diagram};
+use std::collections::BTreeSet;
+use std::fs;
+use tearline::internals::Store;
+use tearline::model::Diagram;
 
 const GREEN: i32 = 0;
 const RED: i32 = 1;

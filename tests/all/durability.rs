@@ -2,13 +2,10 @@
 
 use crate::harness::{BINARY, Ended, Project};
 use serde_json::Value;
-use std::{
-    env, fs,
-    path::Path,
-    process::{Command, Stdio},
-    thread,
-    time::Instant,
-};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, fs, thread};
 use tearline::model::Digest;
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/itself");

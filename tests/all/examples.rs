@@ -2,7 +2,8 @@
 
 use crate::harness::{Ended, Project, count};
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, fs};
+use std::collections::BTreeMap;
+use std::fs;
 use tearline::model::Count;
 
 type Reports = BTreeMap<String, Value>;

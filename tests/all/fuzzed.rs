@@ -4,7 +4,8 @@
 mod targets;
 
 use crate::harness::{BINARY, Project};
-use std::{fs, process::Command};
+use std::fs;
+use std::process::Command;
 
 fn accepts(target: &str, input: &[u8]) -> bool {
     targets::named(target).expect("a target")(input)

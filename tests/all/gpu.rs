@@ -5,21 +5,17 @@ mod audit;
 mod bench;
 mod fleet;
 
-use crate::pool::{
-    damage::damaged_cases,
-    editor::{Editor, NEWEST},
-};
+use crate::pool::damage::damaged_cases;
+use crate::pool::editor::{Editor, NEWEST};
 use bytemuck::bytes_of_mut;
 use clap::ValueEnum;
 use std::sync::{Arc, LazyLock};
-use tearline::{
-    internals::{
-        Adapter, BuiltIn, Fault, Gpu, MAX_SLOTS, Origin, PoolGpuJudge, Promises, Recording, ReferenceJudge, Script,
-        Sets, Tuning, adapters, judge_source, judge_state, layouts, record_script,
-    },
-    model::{CrashModel, Diagram, Leaf, Plan, PreparedSegment, Tear},
-    search::{Judge, JudgeError, Stop, WorkUnit},
+use tearline::internals::{
+    Adapter, BuiltIn, Fault, Gpu, MAX_SLOTS, Origin, PoolGpuJudge, Promises, Recording, ReferenceJudge, Script, Sets,
+    Tuning, adapters, judge_source, judge_state, layouts, record_script,
 };
+use tearline::model::{CrashModel, Diagram, Leaf, Plan, PreparedSegment, Tear};
+use tearline::search::{Judge, JudgeError, Stop, WorkUnit};
 use wgpu::naga;
 
 fn adapter() -> Adapter {

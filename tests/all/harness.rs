@@ -1,14 +1,11 @@
 //! Runs the built binary as a user does, in a folder of its own.
 
 use serde_json::Value;
-use std::{
-    fs::{self, File},
-    io,
-    path::PathBuf,
-    process::{Command, Stdio},
-    thread,
-    time::{Duration, Instant},
-};
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 use tearline::model::Count;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tearline");

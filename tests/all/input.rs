@@ -3,10 +3,8 @@
 mod paths;
 
 use crate::harness::Project;
-use tearline::{
-    internals::{LogOptions, Script, read_block_log, read_suite, record_script},
-    model::Digest,
-};
+use tearline::internals::{LogOptions, Script, read_block_log, read_suite, record_script};
+use tearline::model::Digest;
 
 /// The same text from several editors. The first is the clean file.
 fn saved(text: &str) -> Vec<Vec<u8>> {

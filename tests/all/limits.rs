@@ -1,7 +1,8 @@
 //! Each limit of docs/limits.md is refused by name.
 
 use crate::harness::{Ended, Project};
-use std::{fs::File, os::unix::fs::FileExt};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use tearline::model::{Change, Contents, CrashModel, Data, FileId, Inode, Plan, Stream, Tear, WriteKind};
 
 const ONE_MEBIBYTE: (&str, &str) = ("TEARLINE_DATA_MIB", "1");

@@ -2,11 +2,9 @@
 
 use crate::harness::{BINARY, Ended, Project};
 use regex::Regex;
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -13,9 +13,12 @@ mod simulator;
 mod totals;
 mod words;
 
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use simulator::{Call, Disk, Simulator};
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use tearline::model::{
     Barrier, Binding, Body, Change, Contents, Count, CrashModel, Data, Event, FileId, Image, Inode, NameModel, Plan,
     PreparedSegment, Radices, Rules, Scope, Stream, Tear, WriteKind,
@@ -54,8 +57,11 @@ fn a_state_past_2_to_the_128_names_its_own_image() {
     let number = power(199) + power(130) + 3u8;
     let segment = plan.locate(&number).unwrap();
     let prepared = PreparedSegment::new(plan.clone(), segment.index);
-    let bytes =
-        prepared.image(&prepared.radices.mask(&(number - &segment.first))).contents(FileId::device(0)).unwrap().read(0..200);
+    let bytes = prepared
+        .image(&prepared.radices.mask(&(number - &segment.first)))
+        .contents(FileId::device(0))
+        .unwrap()
+        .read(0..200);
     assert_eq!((0..200).filter(|at| bytes[*at] == b'x').collect::<Vec<_>>(), [0, 1, 130, 199]);
 }
 

@@ -7,11 +7,11 @@ mod reuse;
 mod tasks;
 
 use bytes::Bytes;
-use std::{env, fs, process::Command, time::Duration};
-use tearline::{
-    internals::{CommandResult, Environment, Isolation, ObservedJob, ReadSet, SandboxPool},
-    model::{Body, Contents, Exit, FileId, Image, Inode, Query},
-};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+use tearline::internals::{CommandResult, Environment, Isolation, ObservedJob, ReadSet, SandboxPool};
+use tearline::model::{Body, Contents, Exit, FileId, Image, Inode, Query};
 use tempfile::{TempDir, tempdir};
 
 /// What the queries call each inode of [`sample`].

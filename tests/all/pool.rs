@@ -8,11 +8,9 @@ mod judging;
 mod scripts;
 
 use std::sync::Arc;
-use tearline::{
-    internals::{BuiltIn, Fault, Origin, Promises, Recording, ReferenceJudge, Script, record_script},
-    model::{CrashModel, Diagram, Leaf, Plan, PreparedSegment, Tear, Totals},
-    search::{Judge, Stop, WorkUnit},
-};
+use tearline::internals::{BuiltIn, Fault, Origin, Promises, Recording, ReferenceJudge, Script, record_script};
+use tearline::model::{CrashModel, Diagram, Leaf, Plan, PreparedSegment, Tear, Totals};
+use tearline::search::{Judge, Stop, WorkUnit};
 
 fn built_in(name: &str) -> &'static str {
     BuiltIn::named(name).unwrap().text
@@ -54,8 +52,9 @@ impl Planned {
             let judge = reference.clone().open(prepared.clone()).unwrap();
             let mut diagram = self.plan.blank_diagram(prepared.segment());
             while let Some(mask) = diagram.next(&vec![0; prepared.radices.len()], |leaf| *leaf == Leaf::Open) {
-                diagram
-                    .fill(&judge.judge(&prepared.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts);
+                diagram.fill(
+                    &judge.judge(&prepared.radices.block_around(mask, limit), &Stop::default()).unwrap().verdicts,
+                );
             }
             diagram
         };

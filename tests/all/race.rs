@@ -10,7 +10,8 @@ mod travel;
 
 use crate::harness::Project;
 use serde_json::Value;
-use std::{fs, process::Command};
+use std::fs;
+use std::process::Command;
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/race");
 

@@ -6,11 +6,11 @@ mod calls;
 mod running;
 mod tools;
 
-use std::{ffi::OsString, fs, process::Command};
-use tearline::{
-    internals::{Program, Recording, record_program},
-    model::{Change, CrashModel, Event, FileId, Image, Plan, Scope, Stream, Tear},
-};
+use std::ffi::OsString;
+use std::fs;
+use std::process::Command;
+use tearline::internals::{Program, Recording, record_program};
+use tearline::model::{Change, CrashModel, Event, FileId, Image, Plan, Scope, Stream, Tear};
 
 pub fn program(setup: &str, arguments: &[&str]) -> Program {
     Program {

@@ -8,10 +8,8 @@ mod qcow2;
 use crate::harness::{Ended, NO_ADAPTER, Project};
 use serde_json::{Value, json};
 use std::fs;
-use tearline::{
-    internals::{Session, Store, StoredStream, find},
-    model::{Count, Exit, Leaf, Recovery},
-};
+use tearline::internals::{Session, Store, StoredStream, find};
+use tearline::model::{Count, Exit, Leaf, Recovery};
 
 const TEMPLATE: &str = include_str!("../../shaders/formats/template.wgsl");
 const WRITEBACK: &str = "qcow2-writeback.log --base qcow2-writeback.base.img --tear none";

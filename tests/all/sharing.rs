@@ -3,14 +3,14 @@
 mod files;
 
 use crate::harness::{Project, count};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::{fs, sync::Arc, thread};
-use tearline::{
-    internals::{BookmarkPlace, Sections, Store, StoredStream, find},
-    model::{Bits, Count, Diagram, Leaf, Verdict},
-    search::FLAKY,
-};
+use std::sync::Arc;
+use std::{fs, thread};
+use tearline::internals::{BookmarkPlace, Sections, Store, StoredStream, find};
+use tearline::model::{Bits, Count, Diagram, Leaf, Verdict};
+use tearline::search::FLAKY;
 
 const RED_POOL: &str = "pool tiny --fault missing-barrier --backend reference --name p";
 const GREEN_POOL: &str = "pool tiny --backend reference --name p";

@@ -4,18 +4,13 @@
 
 use crate::harness::{Ended, Project};
 use serde_json::Value;
-use std::{
-    env, fs,
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-    path::{Path, PathBuf},
-    process::Command,
-    thread,
-};
-use tearline::{
-    internals::{Program, SiteView, record_program},
-    model::{Frame, Site, SiteId, Sites, Stream},
-};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, thread};
+use tearline::internals::{Program, SiteView, record_program};
+use tearline::model::{Frame, Site, SiteId, Sites, Stream};
 
 const SAVE: &str = r#"#include <fcntl.h>
 #include <pthread.h>

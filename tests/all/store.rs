@@ -4,10 +4,8 @@ mod attempts;
 mod damage;
 
 use crate::harness::{Project, count, eventually};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use std::process::Stdio;
 use tearline::model::Count;

@@ -1,7 +1,9 @@
 //! A shader beside a real tool on one block log: the tool state by state on a sample, and by classes.
 
 use super::{judge_range, run};
-use crate::judge::{JudgeKind, command::Commands, shader::first_dispute};
+use crate::judge::JudgeKind;
+use crate::judge::command::Commands;
+use crate::judge::shader::first_dispute;
 use crate::model::{Count, Diagram, PreparedSegment, Totals, decimal};
 use crate::pipeline::StreamJob;
 use crate::request::Request;

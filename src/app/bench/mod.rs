@@ -8,7 +8,9 @@ use crate::gpu::{Gpu, GpuTimes, Gpus};
 use crate::judge::JudgeKind;
 use crate::model::{Block, Count, Diagram, PreparedSegment, decimal};
 use crate::pipeline::{Pipeline, StreamJob};
-use crate::pool::{Backend, Fault, gpu::PoolGpuJudge, reference::ReferenceJudge};
+use crate::pool::gpu::PoolGpuJudge;
+use crate::pool::reference::ReferenceJudge;
+use crate::pool::{Backend, Fault};
 use crate::record::{Origin, PoolScript, Recording, Source};
 use crate::request::Request;
 use crate::search::{Judge, JudgeError, Note, Stop, WorkUnit};
@@ -17,7 +19,9 @@ use anyhow::{Context, Result, bail, ensure};
 use num_traits::ToPrimitive;
 use rayon::prelude::*;
 use serde::Serialize;
-use std::{path::PathBuf, sync::Arc, time::Instant};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
 
 /// The range is at most this many of the reference's blocks, which one thread judges in a few seconds.
 const RANGE_BLOCKS: u32 = 64;

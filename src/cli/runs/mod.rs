@@ -4,27 +4,23 @@ mod lines;
 
 pub use lines::{describe, origin, races, row, table};
 
-use crate::app;
-use crate::cli::{
-    args::RunArgs,
-    common::{Common, exit_status},
-    judging::{self, LOG_EVERY},
-};
+use crate::cli::args::RunArgs;
+use crate::cli::common::{Common, exit_status};
+use crate::cli::judging::{self, LOG_EVERY};
 use crate::race::{self, Progress, RaceReport, RaceRequest, SearchOptions, parse_schedule};
-use crate::request;
 use crate::scheduler::Preemption;
 use crate::store::StoredRun;
 use crate::text::words::{self, parse_duration};
+use crate::{app, request};
 use anyhow::Result;
 use clap::{Args, value_parser};
 use indicatif::ProgressBar;
-use std::{
-    ffi::OsString,
-    io::{self, Write},
-    sync::{atomic::Ordering, mpsc},
-    thread,
-    time::{Duration, Instant},
-};
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
 
 /// The lines of source that `where` shows on each side.
 const CONTEXT: u32 = 4;

@@ -1,10 +1,8 @@
 //! One reason for red, and the states that it accounts for.
 
-use super::{
-    fix::Fix,
-    pending::{PendingOperations, WantedFate},
-    states::States,
-};
+use super::fix::Fix;
+use super::pending::{PendingOperations, WantedFate};
+use super::states::States;
 use crate::model::{Count, Diagram, Fate, Mask, OperationDigits, Verdict};
 use std::collections::BTreeMap;
 
@@ -88,23 +86,22 @@ impl Cause {
 impl Example {
     /// None unless the state is judged.
     pub(super) fn new(pending: &PendingOperations, verdicts: &Diagram, mask: Mask, point: usize) -> Option<Self> {
-        let issued = pending.operations().iter().take_while(|pending| pending.event < point);
-        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|pending| pending.fate(&mask) == Fate::Persisted);
-        let matters = |pending| verdicts.get(&pending.without(&mask, pending)).verdict().is_some_and(|it| !it.is_red());
+        let issued = pending.operations().iter().take_while(|it| it.event < point);
+        let (landed, missing): (Vec<_>, Vec<_>) = issued.partition(|it| it.fate(&mask) == Fate::Persisted);
+        let matters = |it| verdicts.get(&pending.without(&mask, it)).verdict().is_some_and(|it| !it.is_red());
         // The links of a chain share a digit, and only those at the break matter: the rest follow from them.
-        let is_first =
-            |seen: &mut bool, pending: &OperationDigits| !pending.is_chained || !std::mem::replace(seen, true);
+        let is_first = |seen: &mut bool, it: &OperationDigits| !it.is_chained || !std::mem::replace(seen, true);
         let (mut broken, mut reached) = (false, false);
-        let missing = missing.iter().filter(|pending| is_first(&mut broken, pending));
-        let landed = landed.iter().rev().filter(|pending| matters(**pending) && is_first(&mut reached, pending));
-        let mut landed: Vec<_> = landed.map(|pending| pending.event).collect();
+        let missing = missing.iter().filter(|it| is_first(&mut broken, it));
+        let landed = landed.iter().rev().filter(|it| matters(**it) && is_first(&mut reached, it));
+        let mut landed: Vec<_> = landed.map(|it| it.event).collect();
         landed.reverse();
         Some(Self {
             segment: pending.segment.index,
             state: pending.radices.offset(&mask) + &pending.segment.first,
             verdict: *verdicts.get(&mask).verdict()?,
             crash_after: point.checked_sub(1),
-            missing: missing.map(|pending| pending.event).collect(),
+            missing: missing.map(|it| it.event).collect(),
             landed,
             mask,
         })

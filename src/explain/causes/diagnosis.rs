@@ -4,16 +4,15 @@
 //! barrier after every operation name the causes that no barrier can help. Any other state misses an operation before
 //! its crash point, so a barrier just before the last event removes it, and no later barrier does.
 
-use super::{
-    cause::{Cause, CauseKind, Example},
-    error::ExplainError,
-    fix::{self, Fix, Reds},
-    pending::{PendingOperations, WantedFate},
-    states::States,
-};
+use super::cause::{Cause, CauseKind, Example};
+use super::error::ExplainError;
+use super::fix::{self, Fix, Reds};
+use super::pending::{PendingOperations, WantedFate};
+use super::states::States;
 use crate::model::{Count, Diagram, Leaf, Plan};
 use crate::search::{Searched, Stop};
-use std::{cmp::Ordering, collections::BTreeMap};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {

@@ -1,10 +1,8 @@
 //! A barrier that a stream lacks: which states it would remove, and the stream with it added.
 
-use super::{
-    error::ExplainError,
-    pending::{PendingOperations, WantedFate},
-    states::States,
-};
+use super::error::ExplainError;
+use super::pending::{PendingOperations, WantedFate};
+use super::states::States;
 use crate::model::{Barrier, Event, FileId, Scope, Stream};
 use crate::search::Stop;
 

@@ -1,10 +1,8 @@
 //! Judges a stream with barriers added.
 
-use super::{
-    diagnosis::diagnose,
-    error::ExplainError,
-    fix::{Fix, FixedStream},
-};
+use super::diagnosis::diagnose;
+use super::error::ExplainError;
+use super::fix::{Fix, FixedStream};
 use crate::model::{Count, Digest, Plan, Totals};
 use crate::search::{Driver, Judge, JudgeError, Stop};
 use std::sync::Arc;

@@ -4,15 +4,14 @@ use super::json::{Advice, CauseName, Explanation, Proof, ProofTotals, Repeat, Sy
 use crate::explain::causes::{FixedStream, ProofAttempt, Proved};
 use crate::judge::changed_file;
 use crate::model::{Conclusion, Count, Event, Plan, Rules};
-use crate::record::{Origin, program::recorder::MAPPED_WRITE};
+use crate::record::Origin;
+use crate::record::program::recorder::MAPPED_WRITE;
 use crate::search::{JudgeOptions, Stop};
 use crate::store::StoredStream;
 use anyhow::Result;
-use std::{
-    collections::BTreeSet,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 impl StoredStream {
     /// Judges the stream with the advised barriers added, and changes nothing in the store. Where states were

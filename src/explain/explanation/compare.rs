@@ -3,7 +3,8 @@
 use super::lines::{Line, Tone};
 use crate::explain::causes::{Difference, same_event};
 use crate::inspect::StateView;
-use crate::model::{Count, Event, Fate, decimal::grouped};
+use crate::model::decimal::grouped;
+use crate::model::{Count, Event, Fate};
 use crate::store::{Store, StoredStream, find};
 use crate::text::words;
 use anyhow::{Result, bail};

@@ -1,14 +1,11 @@
 //! Joins the causes that the same code repeats into findings, and puts each in a sentence.
 
-use super::{
-    json::{AskedState, CauseName, Explanation, Finding, Proof, Rerun},
-    steps::EventView,
-};
+use super::json::{AskedState, CauseName, Explanation, Finding, Proof, Rerun};
+use super::steps::EventView;
 use crate::explain::causes::{self, Cause, CauseKind, Diagnosis, Example, ExplainError, Verdicts};
 use crate::inspect::VerdictView;
-use crate::model::{
-    Colour, Count, Diagram, Digest, Event, Exit, Fate, Leaf, Recovery, Tear, Verdict, decimal::grouped,
-};
+use crate::model::decimal::grouped;
+use crate::model::{Colour, Count, Diagram, Digest, Event, Exit, Fate, Leaf, Recovery, Tear, Verdict};
 use crate::search::{FLAKY, Stop};
 use crate::store::StoredStream;
 use crate::text::words;

@@ -1,10 +1,9 @@
 //! An explanation as lines of text, for both front ends.
 
-use super::{
-    json::{Advice, CauseName, Explanation, Finding, Proof, ProofTotals, Rerun},
-    steps::EventView,
-};
-use crate::model::{Colour, Count, decimal::grouped};
+use super::json::{Advice, CauseName, Explanation, Finding, Proof, ProofTotals, Rerun};
+use super::steps::EventView;
+use crate::model::decimal::grouped;
+use crate::model::{Colour, Count};
 use crate::text::words;
 
 /// How many operations of a list are shown, and how many lines of the commands' output.

@@ -1,6 +1,7 @@
 //! Finds a check that passes over the failure of one of its own programs, as `gzip -t f | cat` does.
 
-use super::{runner::Execution, settings::CommandKind};
+use super::runner::Execution;
+use super::settings::CommandKind;
 use crate::model::Digest;
 use crate::search::Note;
 use std::collections::BTreeSet;

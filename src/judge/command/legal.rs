@@ -3,16 +3,15 @@
 //! Version 0 is the dump of the base, version N that of the crash-free image at mark N, and the
 //! last that of the final image.
 
-use super::{
-    CORRUPT, CommandJudge, LOST,
-    promises::{MarkKind, promises},
-    runner::{Execution, ExecutionError, ExecutionResult},
-    settings::CommandKind,
-};
+use super::promises::{MarkKind, promises};
+use super::runner::{Execution, ExecutionError, ExecutionResult};
+use super::settings::CommandKind;
+use super::{CORRUPT, CommandJudge, LOST};
 use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 /// How much of a version's last line the report quotes, in characters.
 const PREVIEW: usize = 60;

@@ -15,7 +15,6 @@ mod vet;
 pub use observer::{FileUse, ObservedJob, ReadSet};
 pub use settings::Commands;
 
-use parking_lot::{RwLock};
 use crate::files::DateShift;
 use crate::judge::changed_file;
 use crate::model::{
@@ -28,14 +27,12 @@ use crate::search::{
 };
 use hidden_failures::CrashFreeBehaviour;
 use legal::LegalVersions;
+use parking_lot::RwLock;
 use runner::{Execution, ExecutionResult, Runner, StateRunner};
 use segment::CommandSegment;
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc, OnceLock, atomic::{AtomicBool, AtomicU64},
-    },
-};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use untested::UntestedWrites;
 use version::VersionParts;
 

@@ -2,23 +2,18 @@
 //!
 //! A file is stamped after each execution, since only then is it known to be used.
 
-use parking_lot::{Mutex, MutexGuard};
-use super::{
-    observer::{FileUse, ReadSet},
-    settings::Commands,
-};
+use super::observer::{FileUse, ReadSet};
+use super::settings::Commands;
 use crate::judge::outside;
 use crate::model::Digest;
 use crate::sandbox::SharedPaths;
 use crate::search::OutsideFile;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::{},
-    time::{Duration, SystemTime},
-};
+use parking_lot::{Mutex, MutexGuard};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 #[derive(Default)]
 pub(super) struct OutsideWatch {

@@ -2,15 +2,14 @@
 //!
 //! A mark is empty if the dump there is as it was at the mark before, while a change follows.
 
-use super::{
-    CommandJudge, LOST,
-    runner::{ExecutionError, ExecutionResult},
-    settings::CommandKind,
-};
+use super::runner::{ExecutionError, ExecutionResult};
+use super::settings::CommandKind;
+use super::{CommandJudge, LOST};
 use crate::model::{Bits, Digest, Event, Exit, Leaf, Scope, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 /// What is known of whether a mark is a promise.
 pub(super) enum MarkKind {
@@ -107,8 +106,11 @@ impl CommandJudge {
         };
         if late.get().is_none() {
             let marks = self.plan.stream.marks_file(mark);
-            let shown =
-                self.runner(self.plan.crash_free(*flush), &marks, stop).run_alone_if_needed(CommandKind::Recover)?.ending().shown;
+            let shown = self
+                .runner(self.plan.crash_free(*flush), &marks, stop)
+                .run_alone_if_needed(CommandKind::Recover)?
+                .ending()
+                .shown;
             late.get_or_init(|| shown);
         }
         Ok(late.get().copied().flatten().filter(|late| Some(*late) != own))

@@ -1,24 +1,19 @@
 //! Runs the commands on one image.
 
-use parking_lot::{RwLock};
-use super::{
-    observer::{ObservedJob, ReadSet},
-    outside::OutsideWatch,
-    settings::{CommandKind, Commands},
-    untested::UntestedWrites,
-};
+use super::observer::{ObservedJob, ReadSet};
+use super::outside::OutsideWatch;
+use super::settings::{CommandKind, Commands};
+use super::untested::UntestedWrites;
 use crate::model::{Digest, Exit, FileId, Image};
 use crate::ptrace::TraceError;
 use crate::sandbox::{CommandResult, Environment, SandboxPool};
 use crate::search::{OutsideFile, Stop};
-use std::{
-    collections::BTreeSet,
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::PathBuf,
-    sync::{},
-    time::{Duration, SystemTime},
-};
+use parking_lot::RwLock;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 pub(super) struct Runner {
     pub commands: Commands,
@@ -119,7 +114,11 @@ impl StateRunner<'_> {
     pub fn execute(&mut self, from: CommandKind, sandboxes: &SandboxPool) -> Result<Execution, ExecutionError> {
         let began = SystemTime::now();
         let execution = self.once(from, sandboxes)?;
-        if self.runner.watch.was_touched(&execution.read_set, began) { self.once(from, sandboxes) } else { Ok(execution) }
+        if self.runner.watch.was_touched(&execution.read_set, began) {
+            self.once(from, sandboxes)
+        } else {
+            Ok(execution)
+        }
     }
 
     fn once(&mut self, from: CommandKind, sandboxes: &SandboxPool) -> Result<Execution, ExecutionError> {

@@ -1,14 +1,13 @@
 //! Judges one state of a segment, and with it the state's class.
 
-use super::{
-    CachedExecution, CommandJudge,
-    runner::{ExecutionError, StateRunner},
-    settings::CommandKind,
-};
+use super::runner::{ExecutionError, StateRunner};
+use super::settings::CommandKind;
+use super::{CachedExecution, CommandJudge};
 use crate::model::{Block, Cube, Diagram, Digest, Leaf, Observation, PreparedSegment, Query, Recovery, Verdict};
 use crate::ptrace::TraceError;
 use crate::search::{Evidence, FLAKY, JudgeError, JudgeOutput, NamedQuery, Resolver, SegmentJudge, Stop, WorkUnit};
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 pub(super) struct CommandSegment {
     judge: Arc<CommandJudge>,
@@ -107,7 +106,12 @@ impl SegmentJudge for CommandSegment {
 
 impl CommandJudge {
     /// Runs that very state, and also without `--recover`.
-    pub fn examine(&self, prepared: Arc<PreparedSegment>, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
+    pub fn examine(
+        &self,
+        prepared: Arc<PreparedSegment>,
+        mask: &[u32],
+        stop: &Stop,
+    ) -> Result<Examination, JudgeError> {
         let unjudged = |error: ExecutionError| JudgeError::Unjudged(error.to_string());
         let marks = prepared.segment().marks;
         let file = self.plan.stream.marks_file(marks);
@@ -122,7 +126,8 @@ impl CommandJudge {
             && let Some(earlier) =
                 self.earlier(&prepared, &leaf, &queries, &mut runner, &mut Evidence::default()).map_err(unjudged)?
         {
-            (leaf, output, observations) = (earlier.leaf, earlier.output, Observation::exactly(&prepared.radices, mask));
+            (leaf, output, observations) =
+                (earlier.leaf, earlier.output, Observation::exactly(&prepared.radices, mask));
         }
         let verdict = match leaf {
             Leaf::Judged(verdict) => verdict,
@@ -130,7 +135,9 @@ impl CommandJudge {
             _ => unreachable!("an execution gives a verdict or a reason"),
         };
         let bare = match self.runner.commands.recover {
-            Some(_) => runner.run_alone_if_needed(CommandKind::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop)),
+            Some(_) => {
+                runner.run_alone_if_needed(CommandKind::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop))
+            }
             None => Ok(verdict),
         };
         let (without_recover, class) = (bare.map_err(unjudged)?.recoveries[0], Cube::of(&observations));

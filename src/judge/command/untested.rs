@@ -2,13 +2,11 @@
 
 use super::observer::{FileUse, ReadSet};
 use crate::record::ProgramFacts;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub(super) struct UntestedWrites {

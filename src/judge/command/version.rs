@@ -4,7 +4,10 @@ use super::settings::Commands;
 use crate::model::Digest;
 use crate::ptrace::ptrace_available;
 use crate::sandbox::{Environment, Isolation, inherited_environment};
-use std::{collections::BTreeMap, ffi::OsStr, fs, time::SystemTime};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::time::SystemTime;
 
 /// These are set for each job, and never inherited.
 const JOB_VARIABLES: [&str; 3] = ["TEARLINE_IMAGE", "TEARLINE_MARKS", "TEARLINE_JOB"];

@@ -1,12 +1,10 @@
 //! Tries the commands on crash-free images, where a failure is the user's mistake and no verdict.
 
-use super::{
-    CommandJudge,
-    hidden_failures::{self, CrashFreeBehaviour},
-    promises::MarkKind,
-    runner::{Execution, ExecutionError, StateRunner},
-    settings::CommandKind,
-};
+use super::CommandJudge;
+use super::hidden_failures::{self, CrashFreeBehaviour};
+use super::promises::MarkKind;
+use super::runner::{Execution, ExecutionError, StateRunner};
+use super::settings::CommandKind;
 use crate::model::{Digest, Exit};
 use crate::ptrace::TraceError;
 use crate::search::{JudgeError, Stop};

@@ -1,14 +1,11 @@
 //! Holds a shader to a real tool, which settles the same states by classes. They must agree on red or green.
 
-use parking_lot::{Mutex};
-use crate::gpu::;
 use crate::model::{Bits, Block, Count, Diagram, Digest, Leaf, Mask, PreparedSegment, Segment, Verdict, decimal};
 use crate::search::{Evidence, Judge, JudgeError, JudgeOutput, Note, Profile, SegmentJudge, Stop, keep_cross_checked};
+use parking_lot::Mutex;
 use rayon::prelude::*;
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, },
-};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub struct ConfirmedJudge {
     shader: Arc<dyn Judge>,

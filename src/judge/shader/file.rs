@@ -1,11 +1,9 @@
 //! Which file a shader judges, and what the stream changes in it.
 
 use crate::model::{Change, Event, FileId, Image, Name, Plan};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::Range;
 
 pub struct JudgedFile {
     /// From the top of the state. The inode that it names may differ between states.

@@ -2,12 +2,11 @@
 //!
 //! WGSL would let a loop run on, and quietly put a harmless value in place of a bad one. Either could pass for green.
 
-use super::{
-    operands::OperandGuard,
-    program::{PREFIX, pattern},
-};
+use super::operands::OperandGuard;
+use super::program::{PREFIX, pattern};
 use std::collections::{BTreeMap, BTreeSet};
-use wgpu::naga::{AddressSpace, ArraySize, Expression, Handle, Module, Span, TypeInner, valid::ModuleInfo};
+use wgpu::naga::valid::ModuleInfo;
+use wgpu::naga::{AddressSpace, ArraySize, Expression, Handle, Module, Span, TypeInner};
 
 pub fn line(text: &str, at: usize) -> usize {
     text[..at].matches('\n').count() + 1

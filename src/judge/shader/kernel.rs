@@ -1,17 +1,16 @@
 //! A user's shader on one adapter.
 
-use super::{
-    file::JudgedFile,
-    program::*,
-    sums::{self, POLYNOMIALS, SHIFT_WORDS},
-    tables::{FileTables, Setting},
-};
+use super::file::JudgedFile;
+use super::program::*;
+use super::sums::{self, POLYNOMIALS, SHIFT_WORDS};
+use super::tables::{FileTables, Setting};
 use crate::gpu::{BatchMemory, Batches, BufferAccess, CANARY, Gpu, LANES, Stages, dispatch};
 use crate::model::{
     Bits, Block, Diagram, Digest, Effect, Image, Leaf, PreparedSegment, Radices, Recovery, Segment, SizeDigit, Verdict,
 };
 use crate::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
-use std::{cell::Cell, sync::Arc};
+use std::cell::Cell;
+use std::sync::Arc;
 use wgpu::{BindGroup, BindGroupLayout, CommandEncoder, ComputePipeline};
 
 /// Offsets into the uploaded bytes are 32 bits wide.

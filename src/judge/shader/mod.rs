@@ -53,7 +53,10 @@ impl ShaderJudge {
         let program = ShaderProgram::new(shader).map_err(JudgeError::Fatal)?;
         let judged_file = JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?;
         let (version, bits) = (kernel::version(&program, &judged_file, hardware), program.declared.bits.clone());
-        Ok((RemoteJudge::new("shader", version, bits, kernel::context), Vec::from_iter(judged_file.note().map(Note::from))))
+        Ok((
+            RemoteJudge::new("shader", version, bits, kernel::context),
+            Vec::from_iter(judged_file.note().map(Note::from)),
+        ))
     }
 
     /// Tries the shader on the first and last crash-free images, where red is the user's mistake and no verdict.

@@ -2,22 +2,17 @@
 //!
 //! The user's text comes first and keeps its lines, so that naga's messages point into it.
 
-use super::{
-    declarations::Declarations,
-    guards,
-    settings::Shader,
-    sums::{self, POLYNOMIALS},
-    tables,
-};
+use super::declarations::Declarations;
+use super::settings::Shader;
+use super::sums::{self, POLYNOMIALS};
+use super::{guards, tables};
 use crate::gpu;
 use crate::model::Digest;
 use regex::{Captures, Regex};
 use std::collections::BTreeSet;
-use wgpu::naga::{
-    Module,
-    front::wgsl,
-    valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
-};
+use wgpu::naga::Module;
+use wgpu::naga::front::wgsl;
+use wgpu::naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 
 /// The prelude's own names get this, so that they neither clash with a user's nor can be reached.
 pub const PREFIX: &str = "tearline_";
@@ -130,7 +125,8 @@ fn check(name: &str, text: &str, prelude: &str) -> Result<(Module, ModuleInfo), 
 }
 
 fn prelude(declared: &Declarations) -> String {
-    use {super::tables::*, sums::SHIFT_WORDS};
+    use super::tables::*;
+    use sums::SHIFT_WORDS;
     macro_rules! named {
         ($($name:ident)*) => { [$(format!("const {} = {}u;\n", stringify!($name), $name)),*].concat() };
     }

@@ -2,7 +2,8 @@
 
 use crate::search::JudgeError;
 use serde::{Deserialize, Serialize};
-use std::{fs, path::Path};
+use std::fs;
+use std::path::Path;
 
 const BUILT_IN: [(&str, &str); 1] = [("qcow2", include_str!("../../../shaders/formats/qcow2.wgsl"))];
 

@@ -5,15 +5,14 @@
 //! its own part of one address space.
 
 use super::file::JudgedFile;
-use crate::gpu::{
-    layout::{Layout, shared},
-    unjudged,
-};
+use crate::gpu::layout::{Layout, shared};
+use crate::gpu::unjudged;
 use crate::model::{Action, Contents, Effect, FileId, Image, SizeDigit, When};
 use crate::search::JudgeError;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeSet, ops::Range};
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// In place of an offset into the bytes.
 pub const ZEROS: u32 = u32::MAX;

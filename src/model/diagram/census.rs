@@ -5,7 +5,8 @@
 
 use super::{Diagram, Leaf, Node, NodeId};
 use crate::model::{Count, Cube};
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 /// How many masks have come to each node, in the order of the digits that those test.
 type Flow = BTreeMap<(Option<usize>, NodeId), Count>;

@@ -5,13 +5,12 @@
 use super::structures::{OUTCOME_NO_ROOT, OUTCOME_WALKED};
 use crate::gpu::{BufferAccess, Device, GROUP_THREADS, dispatch, unjudged};
 use crate::model::{Action, Block, Contents, Effect, FileId, PreparedSegment};
-use crate::pool::{
-    Bit,
-    format::{Geometry, UNIT_BYTES},
-};
+use crate::pool::Bit;
+use crate::pool::format::{Geometry, UNIT_BYTES};
 use crate::search::JudgeError;
 use rustc_hash::FxHashMap;
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
+use std::sync::Arc;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, CommandEncoder, ComputePipeline};
 
 /// An entry below this is a content. Any other, less this, is where a digit's number stands, and after

@@ -1,14 +1,12 @@
 //! The pool's compiled shaders on one adapter.
 
-use parking_lot::{Mutex};
-use super::{
-    audit::Auditor,
-    source::{Sets, judge_source},
-};
-use crate::gpu::{BufferAccess, Gpu, };
+use super::audit::Auditor;
+use super::source::{Sets, judge_source};
+use crate::gpu::{BufferAccess, Gpu};
 use crate::search::JudgeError;
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::sync::{Arc, };
+use std::sync::Arc;
 use wgpu::{BindGroupLayout, ComputePipeline};
 
 pub(super) struct Kernels {

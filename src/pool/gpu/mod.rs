@@ -16,7 +16,8 @@ pub use structures::layouts;
 
 use crate::gpu::{Gpu, LANES, MultiGpuJudge, RemoteJudge, unjudged};
 use crate::model::{Digest, PreparedSegment, Segment};
-use crate::pool::{MAX_SLOTS, Promises, bit_names, format::Geometry};
+use crate::pool::format::Geometry;
+use crate::pool::{MAX_SLOTS, Promises, bit_names};
 use crate::search::{Judge, JudgeError, Profile, SegmentJudge, WorkUnit};
 use kernels::{Kernels, Pipelines};
 use promised::{Ids, Promised};

@@ -1,11 +1,9 @@
 //! The promises as tables, with an id for each name and each block's bytes.
 
 use super::structures::{PromiseFacts, PromisedBlock, PromisedInode, UNKNOWN};
-use crate::pool::{
-    Promises,
-    format::{NAME_BYTES, key},
-    writer::padded_name,
-};
+use crate::pool::Promises;
+use crate::pool::format::{NAME_BYTES, key};
+use crate::pool::writer::padded_name;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 

@@ -1,15 +1,14 @@
 //! One segment on the card: its tables and memos, and the judging of its blocks.
 
-use super::{
-    InjectedFault, PoolGpuJudge,
-    audit::Audit,
-    structures::{Anchor, Gathered, JournalSlot, Memo, Row, Segment, Walk},
-    tables::SegmentTables,
-};
+use super::audit::Audit;
+use super::structures::{Anchor, Gathered, JournalSlot, Memo, Row, Segment, Walk};
+use super::tables::SegmentTables;
+use super::{InjectedFault, PoolGpuJudge};
 use crate::gpu::{BatchMemory, Batches, CANARY, GpuTimes, MOST_ROW_WORDS, Stages, dispatch};
 use crate::model::{Block, Leaf, PreparedSegment};
 use crate::search::{JudgeError, JudgeOutput, SegmentJudge, Stop};
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
+use std::time::Instant;
 use wgpu::{BindGroup, CommandEncoder};
 
 pub struct UploadedSegment {
@@ -64,8 +63,12 @@ impl UploadedSegment {
             ];
             let mut encoder = device.encoder();
             let audit = Audit::new(&judge.kernels.auditor, device, &mut encoder, prepared.clone(), geometry)?;
-            let open =
-                Self { tables: device.bind(&judge.kernels.segment_layout, &buffers.each_ref()), audit, judge, prepared };
+            let open = Self {
+                tables: device.bind(&judge.kernels.segment_layout, &buffers.each_ref()),
+                audit,
+                judge,
+                prepared,
+            };
             let any_state = Block { first: vec![0; open.prepared.radices.len()], free_digits: 0, states: 1 };
             let (batch, kernels) = (gpu.bind_batch(&open.prepared.radices, &any_state, lane), &open.judge.pipelines);
             let groups = [&open.judge.promised, &open.tables, &batch];

@@ -1,12 +1,11 @@
 //! The shaders' text: a generated prelude of constants and structures, then the files in shaders/pool/.
 
 use super::structures::{ALIASES, *};
-use crate::gpu::{batch_source, layout::Layout};
-use crate::pool::{
-    BITS,
-    bits::ORACLES,
-    format::{self, *},
-};
+use crate::gpu::batch_source;
+use crate::gpu::layout::Layout;
+use crate::pool::BITS;
+use crate::pool::bits::ORACLES;
+use crate::pool::format::{self, *};
 
 /// How many sets of slots a walk keeps.
 pub const SETS: u32 = 3;

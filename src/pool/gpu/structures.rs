@@ -3,10 +3,8 @@
 //! A flag is a `u32` that is 0 or 1. A structure that holds a [`BitSet`] is aligned to 16 bytes on
 //! the card, which is what the `spare` fields are for.
 
-use crate::gpu::{
-    MOST_ROW_WORDS,
-    layout::{Counter, Layout, describe, shared},
-};
+use crate::gpu::MOST_ROW_WORDS;
+use crate::gpu::layout::{Counter, Layout, describe, shared};
 use crate::model::{Bits, Recovery, Verdict};
 use crate::pool::format::{Geometry, Header, Key, Named, Pointer, RECORD_UNITS, Version};
 

@@ -3,14 +3,11 @@
 //! An item states facts about one run of bytes, such as its fields and whether its checksum is
 //! right. Nothing here relates two locations or looks at a state.
 
-use super::{
-    promised::Ids,
-    structures::{
-        BAD_HEADER, ConfigFacts, InodeEntry, LinkEntry, Place, RecordFacts, RootFacts, RowEntry, Term, UNSOUND,
-        UnitFacts,
-    },
-    versions,
+use super::promised::Ids;
+use super::structures::{
+    BAD_HEADER, ConfigFacts, InodeEntry, LinkEntry, Place, RecordFacts, RootFacts, RowEntry, Term, UNSOUND, UnitFacts,
 };
+use super::versions;
 use crate::model::PreparedSegment;
 use crate::pool::format::*;
 use crate::search::JudgeError;

@@ -14,7 +14,11 @@ pub struct LocationVersions {
     pub bytes: Vec<Vec<u8>>,
 }
 
-pub fn list(prepared: &PreparedSegment, geometry: &Geometry, location: Location) -> Result<LocationVersions, JudgeError> {
+pub fn list(
+    prepared: &PreparedSegment,
+    geometry: &Geometry,
+    location: Location,
+) -> Result<LocationVersions, JudgeError> {
     let (device, range) = geometry.bytes_at(location);
     let file = FileId::device(device);
     let start = prepared.start.contents(file).ok_or_else(|| unjudged(format!("device {device} is not a file")))?;

@@ -3,20 +3,15 @@
 //! A check is a function of its own fields, the promises and the bytes that it reads. It gives a
 //! verdict and names further checks. Joining only adds, so their order and repeats do not matter.
 
-use super::{
-    journal::{self, Anchor},
-    mount::{self, Mounted},
-    units,
-    version::{self, CheckedVersion},
-    walk,
-};
+use super::journal::{self, Anchor};
+use super::mount::{self, Mounted};
+use super::version::{self, CheckedVersion};
+use super::{units, walk};
 use crate::model::{Bits, Verdict};
-use crate::pool::{
-    Bit,
-    format::{Named, Pointer, Version},
-    promise::StandingPromises,
-    recover::{JournalCursor, Medium},
-};
+use crate::pool::Bit;
+use crate::pool::format::{Named, Pointer, Version};
+use crate::pool::promise::StandingPromises;
+use crate::pool::recover::{JournalCursor, Medium};
 use rustc_hash::FxHashSet;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

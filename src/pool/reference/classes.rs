@@ -4,10 +4,8 @@
 //! their classes and do not multiply them. Their diagrams are then joined. Nothing here recurses,
 //! since a replay is a chain of as many checks as a commit has records.
 
-use super::{
-    check::Check,
-    disk::{Disk, MaskedDisk, Tracked},
-};
+use super::check::Check;
+use super::disk::{Disk, MaskedDisk, Tracked};
 use crate::model::{Bits, Cube, Diagram, Leaf, Observation, Radices, Verdict};
 use crate::pool::promise::StandingPromises;
 use crate::search::{JudgeError, JudgeOutput, Stop};

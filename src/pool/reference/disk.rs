@@ -1,12 +1,11 @@
 //! A state's bytes, location by location: from a whole image, or from a segment's start and a mask.
 
 use crate::model::{Action, FileId, Image, Observation, PreparedSegment, Radices, When};
-use crate::pool::{
-    format::{Geometry, Location, UNIT_BYTES},
-    recover::Medium,
-};
+use crate::pool::format::{Geometry, Location, UNIT_BYTES};
+use crate::pool::recover::Medium;
 use bytes::Bytes;
-use std::{cell::RefCell, collections::BTreeMap};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 static ZEROS: [u8; UNIT_BYTES] = [0; UNIT_BYTES];
 

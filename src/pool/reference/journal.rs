@@ -2,11 +2,9 @@
 
 use super::check::{Check, Generations, any_set};
 use crate::model::Bits;
-use crate::pool::{
-    Bit,
-    format::{RECORD_UNITS, Record, Version},
-    recover::{Medium, records_at},
-};
+use crate::pool::Bit;
+use crate::pool::format::{RECORD_UNITS, Record, Version};
+use crate::pool::recover::{Medium, records_at};
 
 /// What a root says of its commit's records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,17 +1,13 @@
 //! Both recoveries' choice of a version, and the invariants of configurations and roots.
 
-use super::{
-    check::{Check, Generations, any_set},
-    journal::Anchor,
-    version::CheckedVersion,
-};
+use super::check::{Check, Generations, any_set};
+use super::journal::Anchor;
+use super::version::CheckedVersion;
 use crate::model::{Bits, Recovery, Verdict};
-use crate::pool::{
-    Bit,
-    format::{Config, Root, Sealed, Version},
-    promise::StandingPromises,
-    recover::{self, JournalCursor, Medium},
-};
+use crate::pool::Bit;
+use crate::pool::format::{Config, Root, Sealed, Version};
+use crate::pool::promise::StandingPromises;
+use crate::pool::recover::{self, JournalCursor, Medium};
 
 /// What a mount knows before it consults the journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,11 +1,9 @@
 //! The checks that look at the copies of one unit.
 
 use crate::model::Bits;
-use crate::pool::{
-    Bit,
-    format::{Header, Named, Pointer, Sealed, Unit, read},
-    recover::{Medium, verified},
-};
+use crate::pool::Bit;
+use crate::pool::format::{Header, Named, Pointer, Sealed, Unit, read};
+use crate::pool::recover::{Medium, verified};
 
 /// Says what is wrong with each copy that a pointer leads to.
 pub fn copies(medium: &impl Medium, pointer: &Pointer) -> Bits {

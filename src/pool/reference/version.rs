@@ -1,18 +1,14 @@
 //! Judges one version: its walk, its files against the promise, and its accounts.
 
-use super::{
-    check::Check,
-    walk::{WalkFailure, Walked, walk},
-};
+use super::check::Check;
+use super::walk::{WalkFailure, Walked, walk};
 use crate::model::{Bits, Recovery, Verdict};
-use crate::pool::{
-    Bit,
-    bits::ORACLES,
-    format::*,
-    promise::{Promise, StandingPromises},
-    recover::Medium,
-    writer::padded_name,
-};
+use crate::pool::Bit;
+use crate::pool::bits::ORACLES;
+use crate::pool::format::*;
+use crate::pool::promise::{Promise, StandingPromises};
+use crate::pool::recover::Medium;
+use crate::pool::writer::padded_name;
 use bytemuck::bytes_of;
 use bytes::Bytes;
 use rustc_hash::FxHashSet;

@@ -6,11 +6,9 @@
 
 use super::check::any_set;
 use crate::model::Bits;
-use crate::pool::{
-    Bit,
-    format::*,
-    recover::{Medium, fetch},
-};
+use crate::pool::Bit;
+use crate::pool::format::*;
+use crate::pool::recover::{Medium, fetch};
 use rustc_hash::FxHashSet;
 
 /// All that a version holds, in the order met.

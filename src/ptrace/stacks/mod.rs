@@ -10,11 +10,9 @@ use crate::ptrace::{Mapping, Task};
 use module::Module;
 use nix::sys::ptrace;
 use rustc_hash::FxHashMap;
-use std::{
-    collections::BTreeSet,
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use symbols::Symbols;
 use unwind::Cursor;
 

@@ -1,15 +1,13 @@
 //! A program or library, held open from its first appearance, since it may be deleted or replaced.
 
-use crate::log::OrLog;
 use super::unwind::{Rule, UnwindTables};
+use crate::log::OrLog;
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use rustc_hash::FxHashMap;
-use std::{
-    fs::File,
-    ops::Range,
-    os::fd::AsRawFd,
-    path::{Path, PathBuf},
-};
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 
 pub(super) struct Module {
     /// As the program knows it.

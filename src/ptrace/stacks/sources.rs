@@ -1,15 +1,13 @@
 //! Finds source text and debug files, here or by build id.
 
 use crate::log::OrLog;
-use std::{
-    env,
-    ffi::OsStr,
-    fs::{self, File},
-    io::{self, Read},
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-};
+use std::env;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 /// SQLite's amalgamation is about half of this.
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
@@ -44,6 +42,7 @@ pub(super) fn fetch(kind: &str, build_id: &str, source: Option<&str>) -> Option<
         return None;
     }
     let mut command = Command::new("debuginfod-find");
-    let found = command.args([kind, build_id]).args(source).stdin(Stdio::null()).output().or_log("run debuginfod-find")?;
+    let found =
+        command.args([kind, build_id]).args(source).stdin(Stdio::null()).output().or_log("run debuginfod-find")?;
     found.status.success().then(|| OsStr::from_bytes(found.stdout.trim_ascii_end()).into())
 }

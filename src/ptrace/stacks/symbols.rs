@@ -1,17 +1,17 @@
 //! Names addresses from DWARF, wherever it is kept, or else from symbol tables.
 
+use super::Scratch;
+use super::module::Module;
+use super::sources::fetch;
 use crate::log::OrLog;
-use super::{Scratch, module::Module, sources::fetch};
 use crate::model::Frame;
 use addr2line::{Loader, demangle_auto};
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
-use std::{
-    ffi::OsStr,
-    fs::{self, File},
-    ops::Range,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -36,7 +36,8 @@ impl Symbols {
         let separate = if has_dwarf { None } else { separate_file(module, scratch) };
         let functions = separate.iter().chain([&own]).filter_map(|path| with_elf(path, functions)).flatten().collect();
         let dwarf = separate.or(has_dwarf.then_some(own));
-        let dwarf = dwarf.and_then(|path| Loader::new_with_sup(&path, shared_file(&path)).or_log("load debug information"));
+        let dwarf =
+            dwarf.and_then(|path| Loader::new_with_sup(&path, shared_file(&path)).or_log("load debug information"));
         Self { module: module.path.clone(), dwarf, functions }
     }
 

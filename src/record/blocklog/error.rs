@@ -3,7 +3,8 @@
 use super::{HEADER_BYTES, MAGIC, MAX_SECTOR_BYTES};
 use crate::model::TooLarge;
 use crate::record::memory_limit::OverMemoryLimit;
-use std::{io, path::PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{role} {}: {cause}", path.display())]

@@ -11,23 +11,20 @@ pub use source::BlockLog;
 use crate::model::{
     Change, Contents, Data, Event, FileId, Inode, MAX_EVENTS, Scope, Stream, TooLarge, WriteKind, decimal,
 };
-use crate::record::{Origin, Recording, memory_limit::MemoryLimit};
+use crate::record::memory_limit::MemoryLimit;
+use crate::record::{Origin, Recording};
 use crate::search::Note;
 use bytes::{Buf, Bytes};
 use error::{BlockLogError, LogProblem};
-use nix::{
-    errno::Errno,
-    unistd::{Whence, lseek},
-};
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    io::{self, BufReader, Read, Seek, SeekFrom},
-    ops::Range,
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use nix::errno::Errno;
+use nix::unistd::{Whence, lseek};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 /// The device's name in the image. It is fixed, so that no identity depends on what the base is called.
 const DEVICE: &str = "disk.img";

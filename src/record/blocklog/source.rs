@@ -2,7 +2,8 @@
 
 use super::{Entries, LogOptions, read_block_log};
 use crate::model::CrashModel;
-use crate::record::{Demands, Recordable, Recording, source::name_of};
+use crate::record::source::name_of;
+use crate::record::{Demands, Recordable, Recording};
 use crate::scheduler::Run;
 use crate::search::Stop;
 use anyhow::Result;

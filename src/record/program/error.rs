@@ -5,7 +5,8 @@ use crate::model::Exit;
 use crate::ptrace::TraceError;
 use crate::sandbox::Output;
 use crate::scheduler::Ending;
-use std::{io, path::PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProgramError {

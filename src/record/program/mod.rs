@@ -23,15 +23,12 @@ use nix::unistd::{AccessFlags, access};
 use recorder::{Ignore, RecordError, Recorded, Recorder};
 use regex::bytes::Regex;
 use set_up::SetUp;
-use std::{
-    collections::BTreeSet,
-    env,
-    ffi::{OsStr, OsString},
-    io, iter,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{env, io, iter};
 
 /// A note names this many things, and counts the rest.
 const NAMED_IN_A_NOTE: usize = 8;

@@ -1,29 +1,21 @@
 //! A program that is set up once, and then run under any number of schedules.
 
-use super::{
-    error::ProgramError,
-    new_recorder,
-    recorder::{Recorder, read_tree},
-    recording,
-    settings::Program,
-};
+use super::error::ProgramError;
+use super::recorder::{Recorder, read_tree};
+use super::settings::Program;
+use super::{new_recorder, recording};
 use crate::model::Image;
 use crate::ptrace::{TraceError, ptrace_available};
 use crate::record::{ProgramFacts, Recording};
 use crate::sandbox::{Isolation, Job, SharedPaths};
 use crate::scheduler::{Dates, Debugger, ProgramCommand, Run, RunOptions, Schedule, dates_of};
-use std::{
-    collections::BTreeSet,
-    ffi::OsString,
-    os::unix::net::{UnixListener, UnixStream},
-    path::Path,
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, Ordering},
-        mpsc,
-    },
-    thread,
-};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{OnceLock, mpsc};
+use std::thread;
 
 /// Any number of threads can run it at once.
 #[derive(Clone)]

@@ -4,22 +4,19 @@
 
 use crate::log::OrLog;
 use crate::model::Exit;
+use crate::ptrace::calls::TRACED;
 use crate::ptrace::{
     Call, CallAction, Calls, DATE_CALLS, Handler, NewNames, RewrittenDeadline, StatLayout, Task, Timeline, TraceError,
-    Tracer, WriteGuard, calls::TRACED, cannot, real_now,
+    Tracer, WriteGuard, cannot, real_now,
 };
 use crate::sandbox::{Environment, Invocation, Job};
 use libc::*;
-use nix::{
-    errno::Errno,
-    poll::{PollFd, PollFlags, poll},
-};
-use std::{
-    ffi::CString,
-    fs::File,
-    os::fd::AsFd,
-    sync::{Arc, LazyLock},
-};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+use std::ffi::CString;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::{Arc, LazyLock};
 
 /// They give 0 when their time is up.
 const WAITS: [c_long; 9] = [

@@ -1,16 +1,16 @@
 //! Makes the folders in which a program starts: copies them, runs `--setup`, and dates their files.
 
-use super::{error::ProgramError, recorder::read_tree, settings::Program};
+use super::error::ProgramError;
+use super::recorder::read_tree;
+use super::settings::Program;
 use crate::files::{without_links, write_tree};
 use crate::model::{Exit, Image, Inode};
 use crate::ptrace::{Timeline, TraceError};
 use crate::sandbox::{Environment, Isolation, Job, SharedPaths, UNTRACED, inherited_environment, place_of_also};
 use crate::scheduler::{Dates, MtimeRebase, Times};
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
 
 /// A job whose folders are ready.
 pub(super) struct SetUp {

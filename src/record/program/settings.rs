@@ -1,6 +1,7 @@
 //! A program to record, with the options that say how.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default)]
 pub struct Program {

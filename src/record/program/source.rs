@@ -1,8 +1,10 @@
 //! A program as a source.
 
-use super::{record_run, settings::Program};
+use super::record_run;
+use super::settings::Program;
 use crate::model::{CrashModel, Digest};
-use crate::record::{Demands, Recording, source::Recordable};
+use crate::record::source::Recordable;
+use crate::record::{Demands, Recording};
 use crate::scheduler::{Run, RunOptions};
 use crate::search::Stop;
 use anyhow::Result;

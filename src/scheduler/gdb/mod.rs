@@ -7,9 +7,13 @@ mod registers;
 mod traps;
 
 use crate::model::Exit;
-use crate::scheduler::{Halt, Scheduler, StreamHandler, control::TaskStop, thread::State};
+use crate::scheduler::control::TaskStop;
+use crate::scheduler::thread::State;
+use crate::scheduler::{Halt, Scheduler, StreamHandler};
 use packets::{Connection, number};
-use std::{fs::File, os::unix::net::UnixListener, sync::mpsc::Sender};
+use std::fs::File;
+use std::os::unix::net::UnixListener;
+use std::sync::mpsc::Sender;
 use traps::Traps;
 
 /// gdb's numbers for signals.

@@ -2,10 +2,9 @@
 
 use crate::scheduler::Halt;
 use nix::poll::{PollFd, PollFlags, poll};
-use std::{
-    io::{BufRead, BufReader, Read, Write},
-    os::{fd::AsFd, unix::net::UnixStream},
-};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 
 /// What gdb sends, outside any packet, for Ctrl-C.
 const INTERRUPT: u8 = 3;

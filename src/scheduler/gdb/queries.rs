@@ -3,10 +3,9 @@
 use super::packets::numbers;
 use crate::ptrace::Task;
 use quick_xml::escape::escape;
-use std::{
-    fs::{self, File},
-    os::unix::{ffi::OsStringExt, fs::FileExt},
-};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
 
 const FEATURES: &str = "PacketSize=20000;QStartNoAckMode+;swbreak+;exec-events+;vContSupported+;qXfer:auxv:read+;\
                         qXfer:exec-file:read+;qXfer:threads:read+;qXfer:features:read+";

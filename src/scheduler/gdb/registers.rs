@@ -1,7 +1,8 @@
 //! A thread's registers, laid out as gdb expects of x86-64 Linux.
 
 use crate::ptrace::Task;
-use nix::sys::ptrace::{self, regset::NT_PRFPREG};
+use nix::sys::ptrace::regset::NT_PRFPREG;
+use nix::sys::ptrace::{self};
 
 /// Where the vector registers start: after 17 wide registers, 7 narrow ones, and those of the x87.
 const VECTORS: usize = 17 * 8 + 7 * 4 + 8 * 10 + 8 * 4;

@@ -3,7 +3,11 @@
 use super::packets::numbers;
 use crate::ptrace::Task;
 use nix::sys::ptrace;
-use std::{collections::BTreeSet, fs::File, io, mem::offset_of, os::unix::fs::FileExt};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
 
 const INT3: u8 = 0xcc;
 

@@ -2,11 +2,10 @@
 //!
 //! Answers are hashes of values and not of digits, so a run in one segment also serves the others.
 
-use parking_lot::{RwLock};
 use super::NamedQuery;
 use crate::model::{Attributes, Digest, Image, Query};
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
-use std::sync::{};
 
 /// Past this, runs are no longer remembered, which costs executions and nothing else.
 const MAX_NODES: usize = 1 << 20;

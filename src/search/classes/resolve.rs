@@ -5,7 +5,8 @@
 
 use crate::model::{Action, Attribute, Contents, Effect, FileId, Observation, PreparedSegment, Query, SizeDigit, When};
 use rustc_hash::FxHashMap;
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
+use std::sync::Arc;
 
 pub struct Resolver {
     prepared: Arc<PreparedSegment>,

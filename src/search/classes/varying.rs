@@ -3,10 +3,8 @@
 use super::NamedQuery;
 use crate::model::{Action, Attribute, Body, Change, Event, FileId, Name, Query, Stream};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 #[derive(Default)]
 pub struct VaryingRanges {

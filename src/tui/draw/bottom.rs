@@ -1,19 +1,14 @@
 //! The last line: hints or a typed line, and a notice over it.
 
 use crate::text::words::printable;
-use crate::tui::{
-    action, bindings,
-    explorer::{ClickTarget, Explorer, Mode},
-    text,
-    theme::Theme,
-    typing::Typing,
-};
-use ratatui::{
-    Frame,
-    layout::Rect,
-    text::{Line, Span},
-    widgets::{Clear, Paragraph},
-};
+use crate::tui::explorer::{ClickTarget, Explorer, Mode};
+use crate::tui::theme::Theme;
+use crate::tui::typing::Typing;
+use crate::tui::{action, bindings, text};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Clear, Paragraph};
 use unicode_width::UnicodeWidthStr;
 
 pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {

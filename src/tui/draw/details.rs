@@ -1,20 +1,17 @@
 //! All that is known of the selected stream, segment or state.
 
 use crate::inspect::{Rejudged, StateView, VerdictView};
-use crate::model::{Colour, Conclusion, decimal::grouped};
+use crate::model::decimal::grouped;
+use crate::model::{Colour, Conclusion};
 use crate::report::{self, prefix_tree};
 use crate::store::{BookmarkPlace, Status, StreamEntry};
 use crate::text::words;
-use crate::tui::{
-    explorer::{ClickTarget, Explorer, Level},
-    page::TextPage,
-    text,
-};
-use ratatui::{
-    Frame,
-    layout::Rect,
-    text::{Line, Span},
-};
+use crate::tui::explorer::{ClickTarget, Explorer, Level};
+use crate::tui::page::TextPage;
+use crate::tui::text;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
 
 /// The prefix tree has room for this many streams besides the selected one.
 const RELATIVES: usize = 24;

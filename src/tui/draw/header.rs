@@ -4,17 +4,13 @@ use crate::model::decimal;
 use crate::report;
 use crate::store::StreamEntry;
 use crate::text::words::{self, printable};
-use crate::tui::{
-    explorer::{Explorer, Level},
-    screens::runs::RunsScreen,
-    theme::Theme,
-};
-use ratatui::{
-    Frame,
-    layout::{Constraint, Layout, Rect},
-    text::{Line, Span},
-    widgets::{LineGauge, Paragraph},
-};
+use crate::tui::explorer::{Explorer, Level};
+use crate::tui::screens::runs::RunsScreen;
+use crate::tui::theme::Theme;
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{LineGauge, Paragraph};
 use unicode_width::UnicodeWidthStr;
 
 const TITLE: &str = "tearline  ";

@@ -4,17 +4,13 @@ use crate::model::{Conclusion, decimal};
 use crate::report;
 use crate::store::BookmarkPlace;
 use crate::text::words;
-use crate::tui::{
-    explorer::{ClickTarget, Explorer, Level},
-    text,
-    theme::Theme,
-};
-use ratatui::{
-    Frame,
-    layout::{Margin, Rect},
-    text::Span,
-    widgets::Paragraph,
-};
+use crate::tui::explorer::{ClickTarget, Explorer, Level};
+use crate::tui::text;
+use crate::tui::theme::Theme;
+use ratatui::Frame;
+use ratatui::layout::{Margin, Rect};
+use ratatui::text::Span;
+use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
 
 /// The columns of a row after the signs of its selection and its verdict.

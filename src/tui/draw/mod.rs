@@ -7,10 +7,8 @@ mod lists;
 mod overlays;
 
 use crate::tui::explorer::{ClickTarget, Explorer, Level};
-use ratatui::{
-    Frame,
-    layout::{Constraint, Layout, Rect},
-};
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
 
 const LIST_WIDTH: u16 = 32;
 

@@ -2,19 +2,15 @@
 
 use super::lists::ListPanel;
 use crate::store::{BookmarkPlace, command_lines};
-use crate::tui::{
-    action::KeyBinding,
-    bindings,
-    explorer::{ClickTarget, Explorer, Mode, Prompt},
-    keys::Keymap,
-    page::TextPage,
-};
-use ratatui::{
-    Frame,
-    layout::{Constraint, Margin, Rect},
-    text::Span,
-    widgets::Clear,
-};
+use crate::tui::action::KeyBinding;
+use crate::tui::bindings;
+use crate::tui::explorer::{ClickTarget, Explorer, Mode, Prompt};
+use crate::tui::keys::Keymap;
+use crate::tui::page::TextPage;
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Margin, Rect};
+use ratatui::text::Span;
+use ratatui::widgets::Clear;
 
 /// An overlay is as wide as the smallest complete terminal, so that none is cut there.
 const WIDTH: u16 = 80;

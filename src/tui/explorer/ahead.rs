@@ -2,8 +2,10 @@
 //!
 //! Nothing waits for a judge. Keys that move through the lists need nothing read, and wait only behind others.
 
-use super::{Explorer, WorkerRole, mode::Mode};
-use crate::tui::{Key, UserAction, screens::runs::RunsView};
+use super::mode::Mode;
+use super::{Explorer, WorkerRole};
+use crate::tui::screens::runs::RunsView;
+use crate::tui::{Key, UserAction};
 use crossterm::event::Event;
 
 impl Explorer {

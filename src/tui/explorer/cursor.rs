@@ -1,6 +1,7 @@
 //! Moves the cursor through streams, segments and states, and loads what is under it.
 
-use super::{Explorer, WorkerRole, input::ClickTarget};
+use super::input::ClickTarget;
+use super::{Explorer, WorkerRole};
 use crate::inspect::{Direction, StateRow, StateView};
 use crate::model::{Colour, Count, Digest};
 use crate::store::{Bookmark, Status, StoredStream};

@@ -1,10 +1,8 @@
 //! Turns keys and clicks into actions, and does them.
 
-use super::{
-    Explorer,
-    cursor::Level,
-    mode::{Mode, Prompt},
-};
+use super::Explorer;
+use super::cursor::Level;
+use super::mode::{Mode, Prompt};
 use crate::inspect::Direction;
 use crate::model::Count;
 use crate::store::BookmarkPlace;

@@ -21,23 +21,20 @@ use crate::pipeline::{Pipeline, Snapshot};
 use crate::request::Request;
 use crate::search::Stop;
 use crate::store::{Status, Store, StoredStream};
-use crate::tui::{
-    Preferences, Screen, draw,
-    meter::Meter,
-    screen::{self, StreamQuestion},
-    screens::runs::RunsScreen,
-    worker::{Continuation, Message, Question, QuestionThread, QuestionWork, StoreThread},
-};
+use crate::tui::meter::Meter;
+use crate::tui::screen::{self, StreamQuestion};
+use crate::tui::screens::runs::RunsScreen;
+use crate::tui::worker::{Continuation, Message, Question, QuestionThread, QuestionWork, StoreThread};
+use crate::tui::{Preferences, Screen, draw};
 use anyhow::{Error, Result};
 use crossterm::event::Event;
 use cursor::StateWindow;
-use ratatui::{Frame, layout::Rect};
-use std::{
-    collections::VecDeque,
-    path::PathBuf,
-    sync::{Arc, mpsc},
-    time::Duration,
-};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use streams::Streams;
 
 /// Input waits in the terminal while this many messages wait here.

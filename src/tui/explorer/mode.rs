@@ -1,10 +1,15 @@
 //! What has the keyboard when the lists and screens do not: the help, a typed line, the palette.
 
-use super::{Explorer, cursor::Level, schedules::Typed};
+use super::Explorer;
+use super::cursor::Level;
+use super::schedules::Typed;
 use crate::store::{BookmarkPlace, Status};
-use crate::tui::{UserAction, action::KeyBinding, bindings, text, typing::Typing};
+use crate::tui::action::KeyBinding;
+use crate::tui::typing::Typing;
+use crate::tui::{UserAction, bindings, text};
 use crossterm::event::{KeyCode, KeyEvent};
-use std::{path::Path, sync::Arc};
+use std::path::Path;
+use std::sync::Arc;
 
 pub enum Mode {
     Browsing,

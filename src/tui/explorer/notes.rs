@@ -1,14 +1,13 @@
 //! What goes with sharing a stream: bookmarks, consent to its commands, and exporting it.
 
-use super::{
-    Explorer,
-    mode::{Mode, PageSeen, Prompt},
-};
+use super::Explorer;
+use super::mode::{Mode, PageSeen, Prompt};
 use crate::export;
 use crate::store::{Bookmark, BookmarkPlace, Status, StoredStream};
 use crate::tui::typing::Typing;
 use anyhow::{Result, ensure};
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 impl Explorer {
     pub fn bookmarks(&self) -> &[Bookmark] {

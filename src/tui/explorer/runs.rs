@@ -1,9 +1,7 @@
 //! Starts runs and follows them, one at a time.
 
-use super::{
-    Explorer,
-    mode::{Mode, Prompt},
-};
+use super::Explorer;
+use super::mode::{Mode, Prompt};
 use crate::app::Session;
 use crate::pipeline::{PendingJob, Pipeline, Snapshot};
 use crate::store::{self, Store, StoredStream};

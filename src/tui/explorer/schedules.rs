@@ -1,20 +1,18 @@
 //! Drives the screens of scheduled runs, which cover all else while they are open.
 
-use super::{Explorer, WorkerRole, mode::Prompt};
+use super::mode::Prompt;
+use super::{Explorer, WorkerRole};
 use crate::export;
 use crate::model::Digest;
 use crate::race::{Progress, SearchOptions};
 use crate::search::Stop;
 use crate::store::{self, BookmarkPlace, Store, StoredRun, StreamAndRun};
-use crate::tui::{
-    UserAction,
-    screens::{
-        self,
-        runs::{OpenRun, RunCheck, RunsScreen, RunsView},
-    },
-};
+use crate::tui::UserAction;
+use crate::tui::screens::runs::{OpenRun, RunCheck, RunsScreen, RunsView};
+use crate::tui::screens::{self};
 use anyhow::{Context, Result, ensure};
-use std::{path::Path, sync::Arc};
+use std::path::Path;
+use std::sync::Arc;
 
 /// The lines of source that are read on each side.
 const CONTEXT: u32 = 40;

@@ -1,8 +1,10 @@
 //! The screens that are open over the lists. Only the top one draws, acts and asks.
 
-use super::{Explorer, WorkerRole, cursor::Level};
+use super::cursor::Level;
+use super::{Explorer, WorkerRole};
 use crate::text::words::quote;
-use crate::tui::{Context, Queue, Screen, action, screen::ScreenRequest};
+use crate::tui::screen::ScreenRequest;
+use crate::tui::{Context, Queue, Screen, action};
 
 /// The store that a command uses when it names none.
 const USUAL_STORE: &str = ".tearline";

@@ -4,16 +4,12 @@ use super::parts::{self, Loaded, Sheet, ready};
 use crate::inspect::{Agreement, ByteRow, ROW_BYTES, WriteBytes};
 use crate::model::Fate;
 use crate::text::words;
-use crate::tui::{
-    Context, Queue, Screen, UserAction, text,
-    theme::{Sign, Theme},
-};
+use crate::tui::theme::{Sign, Theme};
+use crate::tui::{Context, Queue, Screen, UserAction, text};
 use anyhow::Result;
-use ratatui::{
-    Frame,
-    layout::Rect,
-    text::{Line, Span},
-};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
 use std::ops::Range;
 
 pub struct Bytes {

@@ -3,15 +3,11 @@
 use super::parts::{self, List, Loaded, Sheet};
 use crate::explain::explanation::{self, Comparison};
 use crate::store::StoredStream;
-use crate::tui::{
-    Context, Queue, Screen, UserAction, text,
-    theme::{Sign, Theme},
-};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    text::{Line, Span},
-};
+use crate::tui::theme::{Sign, Theme};
+use crate::tui::{Context, Queue, Screen, UserAction, text};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
 
 #[derive(Default)]
 pub struct Compare {

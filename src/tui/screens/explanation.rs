@@ -3,13 +3,12 @@
 use super::parts::{self, List, Loaded, Sheet, ready};
 use crate::explain::explanation::{Explanation, PROOF_BUDGET, Proof, Tone};
 use crate::model::Count;
-use crate::tui::{Context, Queue, Screen, UserAction, text, theme::Theme};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    style::Style,
-    text::{Line, Span},
-};
+use crate::tui::theme::Theme;
+use crate::tui::{Context, Queue, Screen, UserAction, text};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
 
 #[derive(Default)]
 pub struct Explaining {

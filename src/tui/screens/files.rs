@@ -4,12 +4,11 @@ use super::parts::{self, List, Loaded, Sheet, ready};
 use crate::inspect::{FileDifference, FileRow, FileShape};
 use crate::model::decimal::grouped;
 use crate::text::words;
-use crate::tui::{Context, Queue, Screen, UserAction, theme::Theme};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    text::{Line, Span},
-};
+use crate::tui::theme::Theme;
+use crate::tui::{Context, Queue, Screen, UserAction};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
 
 const SIZE_WIDTH: usize = 14;
 

@@ -3,15 +3,11 @@
 use super::parts::{self, Loaded, Sheet, ready};
 use crate::inspect::{ColourCounts, StateMap};
 use crate::model::{Colour, Count, decimal};
-use crate::tui::{
-    Context, Queue, Screen, UserAction, text,
-    theme::{Sign, Theme},
-};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    text::{Line, Span},
-};
+use crate::tui::theme::{Sign, Theme};
+use crate::tui::{Context, Queue, Screen, UserAction, text};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
 
 /// The columns before the grid, and those kept after it for each row's share of red.
 const MARGINS: [usize; 2] = [2, 10];

@@ -3,8 +3,12 @@
 use super::parts::{self, Loaded, Sheet, ready};
 use crate::inspect::StateView;
 use crate::model::Colour;
-use crate::tui::{Context, Queue, Screen, UserAction, page::TextPage, text, theme::Theme};
-use ratatui::{Frame, layout::Rect, text::Line};
+use crate::tui::page::TextPage;
+use crate::tui::theme::Theme;
+use crate::tui::{Context, Queue, Screen, UserAction, text};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
 
 #[derive(Default)]
 pub struct OutputScreen {

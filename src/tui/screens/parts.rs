@@ -3,15 +3,14 @@
 use crate::inspect::{ColourCounts, VerdictView};
 use crate::model::{Colour, Count, Fate, decimal};
 use crate::text::words;
-use crate::tui::{Context, UserAction, text, theme::Theme};
+use crate::tui::theme::Theme;
+use crate::tui::{Context, UserAction, text};
 use anyhow::Result;
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    style::Style,
-    text::{Line, Span},
-    widgets::Paragraph,
-};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
 
 /// Nothing yet, or the answer to a screen's question.
 pub type Loaded<T> = Option<Result<T>>;

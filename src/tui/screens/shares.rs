@@ -3,15 +3,11 @@
 use super::parts::{self, List, Loaded, Sheet, ready};
 use crate::inspect::{ColourCounts, Shares};
 use crate::model::{Count, decimal};
-use crate::tui::{
-    Context, Queue, Screen, UserAction, text,
-    theme::{Sign, Theme},
-};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    text::{Line, Span},
-};
+use crate::tui::theme::{Sign, Theme};
+use crate::tui::{Context, Queue, Screen, UserAction, text};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
 
 /// A sign, a percentage, a bar, and the sign of unjudged states.
 const COLUMN: usize = 11;

@@ -2,15 +2,11 @@
 
 use super::parts::{self, List, Loaded, Sheet, ready};
 use crate::inspect::{EventOrigin, SiteView};
-use crate::tui::{
-    Context, Queue, Screen, UserAction,
-    theme::{Sign, Theme},
-};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    text::{Line, Span},
-};
+use crate::tui::theme::{Sign, Theme};
+use crate::tui::{Context, Queue, Screen, UserAction};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
 
 pub struct SourceScreen {
     event: Option<usize>,

@@ -5,15 +5,11 @@ use crate::inspect::{EventKind, EventList, Moment};
 use crate::model::{Conclusion, Count, decimal};
 use crate::store::Status;
 use crate::text::words;
-use crate::tui::{
-    Context, Queue, Screen, UserAction, text,
-    theme::{Sign, Theme},
-};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    text::{Line, Span},
-};
+use crate::tui::theme::{Sign, Theme};
+use crate::tui::{Context, Queue, Screen, UserAction, text};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
 use std::sync::Arc;
 
 pub struct Events {

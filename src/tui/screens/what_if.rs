@@ -4,12 +4,11 @@ use super::parts::{self, List, Loaded, Sheet, ready};
 use crate::inspect::{Flip, WhatIfView};
 use crate::model::{Count, Mask};
 use crate::text::words::{self, printable};
-use crate::tui::{Context, Queue, Screen, UserAction, theme::Theme};
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-    text::{Line, Span},
-};
+use crate::tui::theme::Theme;
+use crate::tui::{Context, Queue, Screen, UserAction};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
+use ratatui::text::{Line, Span};
 
 /// A sign for the fate and one for the verdict, with room for brackets.
 const CHOICE_WIDTH: usize = 4;

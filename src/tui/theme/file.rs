@@ -1,14 +1,13 @@
 //! Finds and reads theme files. docs/themes.md gives the format.
 
-use super::{Theme, sign::SIGNS};
+use super::Theme;
+use super::sign::SIGNS;
 use crate::spelling::plain;
 use crate::text::toml_file::{self, Setting, unknown};
 use anyhow::{Context, Result, anyhow, bail};
 use ratatui::style::{Color, Modifier, Style};
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::fs;
+use std::path::{Path, PathBuf};
 use unicode_width::UnicodeWidthChar;
 
 const BUILT_IN: [(&str, &str); 6] = [

@@ -9,13 +9,11 @@ pub use sign::Sign;
 use crate::model::{Colour, Conclusion, Fate};
 use crate::store::RunEntry;
 use crate::text::words::{self, printable};
-use ratatui::{
-    buffer::Buffer,
-    style::{Color, Modifier, Style},
-    symbols::border,
-    text::{Line, Span},
-    widgets::Block,
-};
+use ratatui::buffer::Buffer;
+use ratatui::style::{Color, Modifier, Style};
+use ratatui::symbols::border;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Block;
 use sign::{BARS, SIGNS};
 
 #[derive(Clone, Debug, Default)]

@@ -2,17 +2,13 @@
 
 use super::Dice;
 use bytes::Bytes;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use tearline::model::{
+    Binding, Body, Change, Contents, CrashModel, Cube, Data, Event, FileId, Image, Inode, Mask, NameModel, Plan,
+    PreparedSegment, Query, Scope, Stream, Tear, WriteKind,
 };
-use tearline::{
-    model::{
-        Binding, Body, Change, Contents, CrashModel, Cube, Data, Event, FileId, Image, Inode, Mask, NameModel, Plan,
-        PreparedSegment, Query, Scope, Stream, Tear, WriteKind,
-    },
-    search::{ExecutionCache, NamedQuery, Resolver, VaryingRanges},
-};
+use tearline::search::{ExecutionCache, NamedQuery, Resolver, VaryingRanges};
 
 const DIRECTORIES: [FileId; 3] = [FileId::ROOT, FileId(1), FileId(2)];
 const FILES: [FileId; 3] = [FileId(3), FileId(4), FileId(5)];
@@ -157,7 +153,8 @@ fn plans(seeds: u64) -> impl Iterator<Item = (u64, Dice, Arc<Plan>)> {
 fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = (Arc<PreparedSegment>, Vec<(Mask, Image)>)> {
     plan.segments.iter().map(|segment| {
         let prepared = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
-        let masks = (0..u32::try_from(prepared.radices.product()).expect("few")).map(|at| prepared.radices.mask(&at.into()));
+        let masks =
+            (0..u32::try_from(prepared.radices.product()).expect("few")).map(|at| prepared.radices.mask(&at.into()));
         let states = masks.map(|mask| (mask.clone(), prepared.image(&mask))).collect();
         (prepared, states)
     })

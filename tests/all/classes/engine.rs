@@ -2,14 +2,13 @@
 
 use super::answers::base;
 use bytes::Bytes;
-use std::{ops::Range, sync::Arc};
-use tearline::{
-    model::{
-        Action, Binding, Change, CrashModel, Cube, Data, FileId, Image, Plan, PreparedSegment, Query, Stream, Tear,
-        WriteKind,
-    },
-    search::{ExecutionCache, Resolver, VaryingRanges},
+use std::ops::Range;
+use std::sync::Arc;
+use tearline::model::{
+    Action, Binding, Change, CrashModel, Cube, Data, FileId, Image, Plan, PreparedSegment, Query, Stream, Tear,
+    WriteKind,
 };
+use tearline::search::{ExecutionCache, Resolver, VaryingRanges};
 
 /// `a`, which starts as 1 2 0 0 1 1.
 const A: FileId = FileId(3);

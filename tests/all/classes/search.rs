@@ -1,13 +1,11 @@
 //! The search over one segment's classes, with made-up checks that read digits and run no process.
 
 use super::Dice;
-use tearline::{
-    model::{
-        Bits, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, FileId, Inode, Leaf, Mask, Observation, Plan,
-        Radices, Stream, Tear, Verdict, WriteKind,
-    },
-    search::Frontier,
+use tearline::model::{
+    Bits, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, FileId, Inode, Leaf, Mask, Observation, Plan,
+    Radices, Stream, Tear, Verdict, WriteKind,
 };
+use tearline::search::Frontier;
 
 /// One segment of writes in place, each with four fates, of which the last is persisted.
 fn start(writes: usize, max_missing: Option<u32>) -> (Frontier, Diagram) {

@@ -4,7 +4,8 @@
 
 use super::{Dice, stored_states};
 use crate::harness::Project;
-use std::{collections::BTreeSet, process::Command};
+use std::collections::BTreeSet;
+use std::process::Command;
 
 const SETUP: &str = "mkdir d; printf 012345 > a; printf 6789 > b; printf xyz > d/c; : > unread";
 

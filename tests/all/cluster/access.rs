@@ -1,9 +1,7 @@
 //! Credentials and TLS.
 
-use super::{
-    WRITES, project,
-    rig::{Process, Server, holds},
-};
+use super::rig::{Process, Server, holds};
+use super::{WRITES, project};
 use crate::harness::{Ended, Project};
 use std::process::Command;
 use tearline::internals::Sections;

@@ -1,10 +1,7 @@
 //! Something dies while a worker is known to have a piece in hand.
 
-use super::{
-    PROGRAM, WRITES, project,
-    rig::{Process, Server, verdicts},
-    workers,
-};
+use super::rig::{Process, Server, verdicts};
+use super::{PROGRAM, WRITES, project, workers};
 use crate::harness::{Project, count, eventually};
 use nix::sys::signal::Signal;
 use serde_json::Value;

@@ -1,25 +1,23 @@
 //! Workers whose judges misbehave, in this process, since the binary has no such judge.
 
-use super::{
-    rig::{Process, Server},
-    workers,
-};
+use super::rig::{Process, Server};
+use super::workers;
 use crate::harness::Project;
 use clap::Parser;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
-use std::{
-    sync::{Arc, Mutex},
-    thread,
+use std::sync::{Arc, Mutex};
+use std::thread;
+use tearline::internals::wire::JudgedPlan;
+use tearline::internals::{
+    Backend, Executor, Host, PendingJob, Piece, PieceError, PieceResult, Pipeline, Request, ServerAccess, Store,
+    StreamJob, WorkerStats, serve,
 };
-use tearline::{
-    internals::{
-        Backend, Executor, Host, PendingJob, Piece, PieceError, PieceResult, Pipeline, Request, ServerAccess, Store,
-        StreamJob, WorkerStats, serve, wire::JudgedPlan,
-    },
-    model::{Bits, Block, Bound, Conclusion, Diagram, Digest, Leaf, Plan, PreparedSegment, Radices, Segment, Verdict},
-    search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop},
+use tearline::model::{
+    Bits, Block, Bound, Conclusion, Diagram, Digest, Leaf, Plan, PreparedSegment, Radices, Segment, Verdict,
 };
+use tearline::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop};
 
 fn tiny() -> StreamJob {
     let source = Source::Pool(PoolScript::new("tiny".into(), None));

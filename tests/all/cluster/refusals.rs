@@ -1,10 +1,7 @@
 //! Workers that are not the coordinator's judge.
 
-use super::{
-    CHECK, PROGRAM, WRITES, project,
-    rig::{Process, Server},
-    workers,
-};
+use super::rig::{Process, Server};
+use super::{CHECK, PROGRAM, WRITES, project, workers};
 use crate::harness::{PAUSE, eventually};
 use nix::sys::signal::Signal;
 use serde_json::Value;

@@ -1,20 +1,14 @@
 //! A server and workers that end with their test.
 
 use crate::harness::{Project, eventually};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
-use std::{
-    fs::{self, File},
-    path::Path,
-    process::{Child, Command},
-};
-use tearline::{
-    internals::Store,
-    model::{Diagram, Digest},
-};
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command};
+use tearline::internals::Store;
+use tearline::model::{Diagram, Digest};
 
 /// Red where the second byte has landed and the first has not.
 pub const SHADER: &str = "//! red early: The second byte is there before the first

@@ -2,20 +2,15 @@
 
 use super::eventually;
 use bytes::Bytes;
-use std::{
-    env,
-    fs::{self, File},
-    path::Path,
-    process::{Command, Stdio},
-    time::Duration,
+use std::env;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use tearline::internals::{
+    CommandResult, Environment, Isolation, Job, ObservedJob, SandboxPool, SharedPaths, TraceError, namespaces_available,
 };
-use tearline::{
-    internals::{
-        CommandResult, Environment, Isolation, Job, ObservedJob, SandboxPool, SharedPaths, TraceError,
-        namespaces_available,
-    },
-    model::{Body, Contents, Exit, FileId, Image, Inode},
-};
+use tearline::model::{Body, Contents, Exit, FileId, Image, Inode};
 use tempfile::tempdir;
 
 /// Starts a daemon that leaves its session and holds a lock on `$SHARED/lock`, and waits until it does.

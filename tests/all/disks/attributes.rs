@@ -75,10 +75,8 @@ fn a_mode_that_an_ignored_file_was_given_is_pending_when_it_moves_in() {
 
 #[test]
 fn a_mode_that_shuts_an_ordinary_user_out_splits_classes() {
-    use crate::{
-        earned::{ORDINARY_USER, behind},
-        harness::Project,
-    };
+    use crate::earned::{ORDINARY_USER, behind};
+    use crate::harness::Project;
     let program = "chmod 600 d; sync; chmod 700 d; echo y 1<> d/f; echo x 1<> d/f; sync";
     let hidden = Case { options: "", setup: "mkdir d; echo x > d/f", check: "! cat d/f || grep -q x d/f", program };
     let program = r#"python3 -S -c 'import os; os.setxattr("f", "user.a", b"1")'; chmod 200 f; chmod 644 f; echo >> f"#;

@@ -2,10 +2,8 @@
 
 use super::{Case, GREEN, RED};
 use crate::harness::Project;
-use std::{
-    fs::File,
-    time::{Duration, SystemTime},
-};
+use std::fs::File;
+use std::time::{Duration, SystemTime};
 
 const EDIT_AND_BUILD: Case = Case {
     options: "",

@@ -2,7 +2,8 @@
 
 use super::{GREEN, NO_NAMESPACES, ORDINARY_USER, RED, SAFE_SAVE, behind};
 use crate::harness::{Ended, Project};
-use std::{fs, process::Command};
+use std::fs;
+use std::process::Command;
 
 /// Each changes the folder `mine` in its own way.
 const HARMS: [&str; 10] = [

@@ -1,7 +1,8 @@
 //! The set-up, the program and the judges agree on the time.
 
 use super::{GREEN, RED, SAFE_SAVE};
-use crate::{harness::Project, recorder::compile};
+use crate::harness::Project;
+use crate::recorder::compile;
 use std::fs;
 
 /// The lease ends in an hour.

@@ -2,10 +2,8 @@
 
 use super::{OLD_FILE, each, explain, sed};
 use crate::harness::{Project, eventually};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 use std::process::Stdio;
 use tearline::internals::Store;

@@ -1,16 +1,18 @@
 //! Random streams under a judge that dislikes images at random, checked by listing every state.
 
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
-use tearline::{
-    explain::causes::{CauseKind, Diagnosis, Fix, diagnose},
-    internals::{Origin, PendingJob, Pipeline, Store, StreamJob},
-    model::{
-        Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
-        NameModel, Plan, PreparedSegment, Scope, Segment, Stream, Tear, Verdict, WriteKind,
-    },
-    search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit},
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use tearline::explain::causes::{CauseKind, Diagnosis, Fix, diagnose};
+use tearline::internals::{Origin, PendingJob, Pipeline, Store, StreamJob};
+use tearline::model::{
+    Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
+    NameModel, Plan, PreparedSegment, Scope, Segment, Stream, Tear, Verdict, WriteKind,
 };
+use tearline::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
 
 /// Every offset counts from here, just before the end of a page.
 const START: u64 = 4092;

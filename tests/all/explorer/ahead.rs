@@ -1,6 +1,7 @@
 //! Keys that are typed before what they act on has been read.
 
-use super::{Driver, drive, harness::key, two_pools};
+use super::harness::key;
+use super::{Driver, drive, two_pools};
 use crate::harness::Project;
 
 #[test]

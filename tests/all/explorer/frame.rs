@@ -3,10 +3,8 @@
 use super::{Driver, drive, two_pools};
 use crate::harness::Project;
 use crossterm::event::MouseEventKind;
-use tearline::{
-    internals::{Store, bindings, find},
-    model::Leaf,
-};
+use tearline::internals::{Store, bindings, find};
+use tearline::model::Leaf;
 use unicode_width::UnicodeWidthStr;
 
 #[test]

@@ -2,9 +2,13 @@
 
 use crate::harness::eventually;
 use crossterm::event::{Event, KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use ratatui::{Terminal, backend::TestBackend, buffer::Buffer};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::buffer::Buffer;
 use regex::{Captures, Regex};
-use std::{path::Path, sync::Arc, time::Duration};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 use tearline::internals::{Explorer, Key, Preferences, Session, Theme};
 use unicode_width::UnicodeWidthStr;
 

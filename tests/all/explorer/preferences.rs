@@ -3,7 +3,8 @@
 use super::{drive, open, two_pools};
 use crate::harness::Project;
 use ratatui::style::{Color, Style};
-use std::{collections::HashSet, path::Path};
+use std::collections::HashSet;
+use std::path::Path;
 use tearline::internals::{Preferences, Sign, Theme, bindings};
 
 fn read(project: &Project, theme: Option<&Path>) -> anyhow::Result<Preferences> {

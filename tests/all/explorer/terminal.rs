@@ -1,15 +1,17 @@
 //! What only a real terminal shows: sizes, colour, the mouse, the clipboard, and its state at the end.
 
-use super::{drive, open, pty::Pty, two_pools};
+use super::pty::Pty;
+use super::{drive, open, two_pools};
 use crate::harness::{NO_ADAPTER, Project};
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
-use ratatui::{Frame, layout::Rect};
+use ratatui::Frame;
+use ratatui::layout::Rect;
 use regex::bytes::Regex;
-use std::{env, path::Path, process::Command};
-use tearline::{
-    internals::{Context, Queue, Screen, Theme, UserAction, explore},
-    search::Stop,
-};
+use std::env;
+use std::path::Path;
+use std::process::Command;
+use tearline::internals::{Context, Queue, Screen, Theme, UserAction, explore};
+use tearline::search::Stop;
 use vt100::MouseProtocolMode;
 
 #[test]

@@ -1,10 +1,8 @@
 //! The audit against deliberate errors. That it raises no false alarm, every other GPU test shows.
 
 use super::*;
-use tearline::{
-    internals::{Bit, InjectedFault},
-    model::Count,
-};
+use tearline::internals::{Bit, InjectedFault};
+use tearline::model::Count;
 
 /// The first error in judging a segment with an injected fault, if there is one.
 fn error_under(fault: InjectedFault, prepared: &Arc<PreparedSegment>, promises: &Arc<Promises>) -> Option<JudgeError> {

@@ -1,8 +1,10 @@
 //! Several devices as one judge, and their loss in the middle of a segment.
 
 use super::*;
-use std::{sync::Mutex, thread};
-use tearline::{internals::MultiGpuJudge, model::Block};
+use std::sync::Mutex;
+use std::thread;
+use tearline::internals::MultiGpuJudge;
+use tearline::model::Block;
 
 const BLOCK_STATES: u32 = 64;
 

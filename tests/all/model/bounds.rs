@@ -1,10 +1,8 @@
 //! Which states a bound takes in, and when they are covered.
 
-use super::{
-    Call,
-    diagrams::masks,
-    plans::{SYNC, plan, write},
-};
+use super::Call;
+use super::diagrams::masks;
+use super::plans::{SYNC, plan, write};
 use tearline::model::{Bits, Bound, Cube, Diagram, Leaf, Observation, Plan, Tear, Verdict};
 
 /// The states that keep a bound from being covered when they alone have no verdict.

@@ -1,10 +1,10 @@
 //! Counts over parts of a segment, against a walk over every mask.
 
-use super::{
-    diagrams::{agrees, filled, masks, observations, patch, radices, seen},
-    seeded,
-};
-use proptest::{collection::vec, prelude::*, sample::Index};
+use super::diagrams::{agrees, filled, masks, observations, patch, radices, seen};
+use super::seeded;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
 use tearline::model::{Count, Cube, Leaf, Mask, Observation};
 
 proptest! {

@@ -1,7 +1,9 @@
 //! Diagrams and cubes against plain vectors with an entry for every state.
 
 use super::seeded;
-use proptest::{collection::vec, prelude::*, sample::Index};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
 use std::collections::HashMap;
 use tearline::model::{Bits, Count, Cube, Diagram, Leaf, Mask, MissingCounts, Observation, Radices, Verdict};
 

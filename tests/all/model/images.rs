@@ -1,7 +1,8 @@
 //! Sparse contents against a plain vector of bytes, and which inodes two images share.
 
 use super::seeded;
-use proptest::{collection::vec, prelude::*};
+use proptest::collection::vec;
+use proptest::prelude::*;
 use tearline::model::{Action, Contents, FileId, Image, Inode};
 
 proptest! {

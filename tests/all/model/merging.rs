@@ -1,10 +1,9 @@
 //! Two diagrams joined and compared, against plain vectors with an entry for every state.
 
-use super::{
-    diagrams::{filled, masks, patch, radices},
-    seeded,
-};
-use proptest::{collection::vec, prelude::*};
+use super::diagrams::{filled, masks, patch, radices};
+use super::seeded;
+use proptest::collection::vec;
+use proptest::prelude::*;
 use std::collections::HashSet;
 use tearline::model::{Bits, Diagram, Leaf, Radices, Verdict};
 

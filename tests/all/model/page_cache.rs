@@ -3,10 +3,8 @@
 //!
 //! A file is a row of cells. A sector has two, and a page eight.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 pub const CELL_BYTES: usize = 512;
 pub const SECTOR: usize = 2;

@@ -1,22 +1,17 @@
 //! The page model, against a simulator of the page cache and against answers worked out by hand.
 
-use super::{
-    diagrams::masks,
-    page_cache::{CACHED, CELL_BYTES, Call, DEVICE, Disk, Machine, PAGE, PAGES, SECTOR, Through},
-    seeded,
+use super::diagrams::masks;
+use super::page_cache::{CACHED, CELL_BYTES, Call, DEVICE, Disk, Machine, PAGE, PAGES, SECTOR, Through};
+use super::seeded;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use tearline::model::{
+    Attribute, Binding, Body, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, Event, Fate, FileId, Image,
+    Inode, Leaf, NameModel, Operation, Plan, PreparedSegment, Query, Scope, Stream, Tear, Time, WriteKind,
 };
-use proptest::{collection::vec, prelude::*};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
-use tearline::{
-    model::{
-        Attribute, Binding, Body, Bound, Change, Contents, CrashModel, Cube, Data, Diagram, Event, Fate, FileId, Image,
-        Inode, Leaf, NameModel, Operation, Plan, PreparedSegment, Query, Scope, Stream, Tear, Time, WriteKind,
-    },
-    search::{Resolver, VaryingRanges},
-};
+use tearline::search::{Resolver, VaryingRanges};
 
 const CELLS: usize = PAGE * PAGES;
 
@@ -145,7 +140,8 @@ fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = PreparedSegment> {
 
 /// By cut, with the state that a segment leaves out.
 fn disks(plan: &Arc<Plan>) -> BTreeMap<usize, BTreeSet<Disk>> {
-    let of = |prepared: &PreparedSegment| masks(&prepared.radices).iter().map(|mask| disk(&prepared.image(mask))).collect();
+    let of =
+        |prepared: &PreparedSegment| masks(&prepared.radices).iter().map(|mask| disk(&prepared.image(mask))).collect();
     scenes(plan).map(|prepared| (prepared.segment().cut, of(&prepared))).collect()
 }
 

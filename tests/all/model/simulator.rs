@@ -1,7 +1,8 @@
 //! The crash model done the slow, plain way: at every cut, try each fate of each pending call, and
 //! replay the program from the start. It uses no digits, masks or images of the library.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use tearline::model::{CrashModel, NameModel, Tear};
 
 /// A directory's inode, and a one-letter name in it.

@@ -3,11 +3,12 @@
 use super::{assert_asks, bench, compile, sights};
 use crate::harness::Ended;
 use nix::unistd::{Gid, Uid, geteuid, setgid, setuid};
-use std::{env, net::TcpListener, os::unix::net::UnixListener, process::Command, thread};
-use tearline::{
-    internals::{Isolation, SandboxPool, SharedPaths},
-    model::Query,
-};
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+use std::process::Command;
+use std::{env, thread};
+use tearline::internals::{Isolation, SandboxPool, SharedPaths};
+use tearline::model::Query;
 use tempfile::tempdir;
 
 /// Each case is some C statements, and words of the doubt that they raise.

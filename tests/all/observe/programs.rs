@@ -1,7 +1,8 @@
 //! Real checkers are followed with no doubt.
 
 use super::{bench, directory, file, observe, sample};
-use std::{fs, process::Command};
+use std::fs;
+use std::process::Command;
 use tearline::model::{FileId, Image, Query};
 use tempfile::tempdir;
 

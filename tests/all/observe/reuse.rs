@@ -1,10 +1,8 @@
 //! A tree that is patched from job to job is the tree that would be written afresh.
 
 use super::{bench, benches, compile, observe, run, sample};
-use tearline::{
-    internals::{Isolation, Job, ObservedJob},
-    model::{Action, FileId, Image},
-};
+use tearline::internals::{Isolation, Job, ObservedJob};
+use tearline::model::{Action, FileId, Image};
 
 const SHOW: &str = "echo ../*; exec find . -printf '%p %y %m %l\\n' -type f -printf '%p %n\\n' -exec cksum {} +";
 

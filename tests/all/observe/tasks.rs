@@ -3,11 +3,12 @@
 use super::{assert_asks, bench, benches, describe, observe, run, sample};
 use crate::harness::Project;
 use sha2::{Digest as _, Sha256};
-use std::{fs, os::unix::fs::symlink, path::Path, time::Duration};
-use tearline::{
-    internals::{Environment, FileUse, Isolation, Job, ObservedJob, TraceError, ptrace_available},
-    model::Exit,
-};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::time::Duration;
+use tearline::internals::{Environment, FileUse, Isolation, Job, ObservedJob, TraceError, ptrace_available};
+use tearline::model::Exit;
 use tempfile::tempdir;
 
 #[test]

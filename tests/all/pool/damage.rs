@@ -1,13 +1,10 @@
 //! A damaged pool for every oracle bit.
 
-use super::{
-    Planned,
-    editor::{Editor, NEWEST},
-};
-use tearline::{
-    internals::{BITS, Bit, Recording, format::*, judge_state},
-    model::{Bits, Recovery, Tear, Verdict},
-};
+use super::Planned;
+use super::editor::{Editor, NEWEST};
+use tearline::internals::format::*;
+use tearline::internals::{BITS, Bit, Recording, judge_state};
+use tearline::model::{Bits, Recovery, Tear, Verdict};
 
 const TABLE: &[usize] = &[];
 const INODES: &[usize] = &[0];

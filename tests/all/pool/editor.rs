@@ -3,10 +3,9 @@
 use super::{Planned, recorded};
 use bytemuck::{Pod, bytes_of};
 use std::collections::{BTreeMap, HashMap};
-use tearline::{
-    internals::{Origin, Promises, Recording, format::*},
-    model::{Change, Contents, Data, FileId, Inode, Stream, Tear, WriteKind},
-};
+use tearline::internals::format::*;
+use tearline::internals::{Origin, Promises, Recording};
+use tearline::model::{Change, Contents, Data, FileId, Inode, Stream, Tear, WriteKind};
 
 /// Ends at generation 3 with the floor at 2, in its second mount. The last commit takes several
 /// records, and writes all of the two files, ten blocks under one extent branch.

@@ -2,12 +2,11 @@
 
 use super::{Planned, built_in, recorded};
 use clap::ValueEnum;
-use std::{collections::HashSet, sync::Arc};
-use tearline::{
-    internals::{BITS, BUILT_IN, Bit, Fault, ReferenceJudge, judge_state},
-    model::{Conclusion, Count, Diagram, Leaf, Recovery, Tear, Totals},
-    search::{Judge, Stop},
-};
+use std::collections::HashSet;
+use std::sync::Arc;
+use tearline::internals::{BITS, BUILT_IN, Bit, Fault, ReferenceJudge, judge_state};
+use tearline::model::{Conclusion, Count, Diagram, Leaf, Recovery, Tear, Totals};
+use tearline::search::{Judge, Stop};
 
 fn healthy_and_faulty() -> impl Iterator<Item = Option<Fault>> {
     [None].into_iter().chain(Fault::value_variants().iter().copied().map(Some))
@@ -136,7 +135,8 @@ fn a_stopped_judge_leaves_its_states_open() {
     let prepared = planned.scenes().next().unwrap();
     stop.request();
     for by_classes in [false, true] {
-        let judge = Arc::new(ReferenceJudge::new(planned.promises.clone(), by_classes, 1)).open(prepared.clone()).unwrap();
+        let judge =
+            Arc::new(ReferenceJudge::new(planned.promises.clone(), by_classes, 1)).open(prepared.clone()).unwrap();
         let judged = judge.judge(&prepared.radices.block_around(prepared.radices.all_persisted(), 64), &stop).unwrap();
         assert!(judged.verdicts == Diagram::new(&prepared.radices));
     }

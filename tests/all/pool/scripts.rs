@@ -2,11 +2,9 @@
 
 use super::{Planned, built_in, recorded};
 use std::sync::Arc;
-use tearline::{
-    internals::{Fault, ReferenceJudge, Script, record_script},
-    model::{Conclusion, Event},
-    search::Judge,
-};
+use tearline::internals::{Fault, ReferenceJudge, Script, record_script};
+use tearline::model::{Conclusion, Event};
+use tearline::search::Judge;
 
 /// The purposes of each commit's writes.
 fn commits(name: &str) -> Vec<Vec<String>> {

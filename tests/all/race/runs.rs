@@ -3,7 +3,9 @@
 use super::{example, place, raced_tellers, text};
 use crate::harness::{BINARY, Ended, Project};
 use serde_json::Value;
-use std::{fs, path::Path, process::Command};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 /// The last step whose call has some text.
 fn step_of(project: &Project, run: &str, wanted: &str) -> u64 {

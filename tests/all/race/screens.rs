@@ -1,7 +1,8 @@
 //! The explorer's screens of runs.
 
 use super::build;
-use crate::{explorer::harness::Driver, harness::Project};
+use crate::explorer::harness::Driver;
+use crate::harness::Project;
 
 /// The tellers with no C library, so that their steps are the same on every machine.
 const BARE: &str = r#"static long balance, done;

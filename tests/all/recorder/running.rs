@@ -1,14 +1,10 @@
 //! The working folder, marks, ignored paths and errors.
 
 use super::*;
-use std::{
-    cell::Cell,
-    ffi::OsStr,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{FileExt, PermissionsExt, symlink},
-    },
-};
+use std::cell::Cell;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use tearline::model::{Body, Digest};
 
 fn ignoring(globs: &[&str], program: Program) -> Program {

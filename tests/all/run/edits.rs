@@ -2,7 +2,8 @@
 
 use crate::harness::{PAUSE, Project, eventually};
 use serde_json::Value;
-use std::{fs, process::Stdio};
+use std::fs;
+use std::process::Stdio;
 
 /// Red where the file is empty, which no crash-free image has.
 const STRICT: &str = "test -s f";

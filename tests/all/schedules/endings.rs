@@ -2,10 +2,8 @@
 
 use super::*;
 use std::time::Duration;
-use tearline::{
-    internals::{Ending, record_program, stacks},
-    model::Exit,
-};
+use tearline::internals::{Ending, record_program, stacks};
+use tearline::model::Exit;
 
 fn functions(RecordedRun { recording, run }: &RecordedRun) -> Vec<(u32, String)> {
     let function = |site| recording.stream.sites.get(site)?.frame()?.function.clone();

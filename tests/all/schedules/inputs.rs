@@ -2,11 +2,12 @@
 
 use super::*;
 use sha2::{Digest as _, Sha256};
-use std::{fs, os::unix::fs::symlink, path::Path, sync::Arc};
-use tearline::{
-    internals::{Input, StandIns},
-    model::Digest,
-};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::sync::Arc;
+use tearline::internals::{Input, StandIns};
+use tearline::model::Digest;
 
 fn contents(input: &Input) -> Option<Digest> {
     if let Input::File { contents, .. } = input { *contents } else { None }

@@ -2,7 +2,9 @@
 
 use super::*;
 use crate::harness::Project;
-use std::{env, fs, sync::Arc, thread, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs, thread};
 use tearline::model::Digest;
 
 const REPLAYS: usize = 100;

@@ -2,11 +2,9 @@
 
 use super::*;
 use crate::harness::Project;
-use std::{
-    fs::{self, File},
-    path::Path,
-    time::{Duration, SystemTime},
-};
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 fn age(path: &Path, days: u32) {
     let time = SystemTime::now() - Duration::from_secs(86_400) * days;

@@ -1,15 +1,15 @@
 //! The prelude against the model's own images. A shader hashes all that it can read into its 32 bits.
 
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use std::sync::{Arc, LazyLock};
-use tearline::{
-    internals::{Gpus, Shader, ShaderJudge},
-    model::{
-        Binding, Body, Change, Contents, CrashModel, Data, FileId, Image, Inode, Plan, PreparedSegment, Scope, Stream,
-        Tear, WriteKind,
-    },
-    search::{Judge, JudgeError, Stop},
+use tearline::internals::{Gpus, Shader, ShaderJudge};
+use tearline::model::{
+    Binding, Body, Change, Contents, CrashModel, Data, FileId, Image, Inode, Plan, PreparedSegment, Scope, Stream,
+    Tear, WriteKind,
 };
+use tearline::search::{Judge, JudgeError, Stop};
 
 /// All data lies after a hole this long, and so on both sides of 4 GiB.
 const HOLE: u64 = (1 << 32) - 64;

@@ -1,13 +1,14 @@
 //! The qcow2 shader against qemu-img on images that the logs do not reach: other layouts, damage and features.
 
-use crate::{blocklog::untorn, harness::Project};
+use crate::blocklog::untorn;
+use crate::harness::Project;
 use bytes::Bytes;
-use std::{fs, process::Command, sync::Arc};
-use tearline::{
-    internals::{Shader, ShaderJudge},
-    model::{Change, Data, FileId, Inode, Leaf, PreparedSegment, Recovery, Stream, WriteKind},
-    search::Stop,
-};
+use std::fs;
+use std::process::Command;
+use std::sync::Arc;
+use tearline::internals::{Shader, ShaderJudge};
+use tearline::model::{Change, Data, FileId, Inode, Leaf, PreparedSegment, Recovery, Stream, WriteKind};
+use tearline::search::Stop;
 
 fn sh(project: &Project, line: &str) -> i32 {
     Command::new("sh").args(["-c", line]).current_dir(project.0.path()).output().unwrap().status.code().unwrap()

@@ -4,16 +4,14 @@ use super::{GREEN_POOL, RED_POOL, RED_RUN, altered, edited, exported, reheaded, 
 use crate::harness::Project;
 use bytes::Bytes;
 use serde_json::json;
-use std::{fs, sync::Arc};
-use tearline::{
-    internals::{
-        Direction, ImportOptions, Origin, Promises, Recording, Report, Sections, Store, StoredStream, import, list,
-        summary,
-    },
-    model::{
-        Barrier, Binding, Bits, Body, Change, Colour, Contents, Count, Data, Diagram, Event, FileId, Inode, Leaf,
-        Scope, Stream, Verdict, WriteKind,
-    },
+use std::fs;
+use std::sync::Arc;
+use tearline::internals::{
+    Direction, ImportOptions, Origin, Promises, Recording, Report, Sections, Store, StoredStream, import, list, summary,
+};
+use tearline::model::{
+    Barrier, Binding, Bits, Body, Change, Colour, Contents, Count, Data, Diagram, Event, FileId, Inode, Leaf, Scope,
+    Stream, Verdict, WriteKind,
 };
 
 #[track_caller]

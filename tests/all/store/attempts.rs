@@ -1,16 +1,12 @@
 //! A run that gives no result, and what the gate then says of its name.
 
 use crate::harness::{Ended, Project, eventually};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
-use std::{
-    fs,
-    process::{Child, Stdio},
-    sync::Arc,
-};
+use std::fs;
+use std::process::{Child, Stdio};
+use std::sync::Arc;
 use tearline::internals::{Session, Store, StoredStream, find};
 
 /// Its name is not given, and stays the same whatever its two scripts hold.

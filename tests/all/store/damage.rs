@@ -1,17 +1,12 @@
 //! A store that is damaged, or that changes while it is read.
 
 use crate::harness::Project;
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::Path,
-    sync::atomic::{AtomicUsize, Ordering},
-    thread,
-};
-use tearline::{
-    internals::{Store, find, list},
-    model::Conclusion,
-};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, thread};
+use tearline::internals::{Store, find, list};
+use tearline::model::Conclusion;
 
 type Files = BTreeMap<String, Vec<u8>>;
 

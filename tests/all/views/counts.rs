@@ -1,12 +1,13 @@
 //! The map and the shares, against a plain vector with an entry for every state.
 
-use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
-use tearline::{
-    internals::{ColourCounts, Shares, StateMap},
-    model::{
-        Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf,
-        NameModel, Plan, Radices, Stream, Tear, Verdict, WriteKind,
-    },
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use tearline::internals::{ColourCounts, Shares, StateMap};
+use tearline::model::{
+    Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf, NameModel,
+    Plan, Radices, Stream, Tear, Verdict, WriteKind,
 };
 
 fn judged(bits: u128) -> Leaf {

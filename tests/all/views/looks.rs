@@ -3,10 +3,8 @@
 use super::{REPLACE, TWO_WRITES, judged};
 use crate::harness::Project;
 use std::fs;
-use tearline::{
-    internals::{ByteRow, EventKind, FileDifference, FileShape, Moment, StoredStream},
-    model::{Conclusion, Count, Fate},
-};
+use tearline::internals::{ByteRow, EventKind, FileDifference, FileShape, Moment, StoredStream};
+use tearline::model::{Conclusion, Count, Fate};
 
 fn states(opened: &StoredStream) -> impl Iterator<Item = Count> {
     (0..u32::try_from(&opened.status.entry.totals.states).expect("a small stream")).map(Count::from)

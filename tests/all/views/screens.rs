@@ -1,7 +1,8 @@
 //! The screens, driven by keys.
 
 use super::{REPLACE, TWO_WRITES};
-use crate::{explorer::harness::Driver, harness::Project};
+use crate::explorer::harness::Driver;
+use crate::harness::Project;
 use std::process::Command;
 
 /// Explores the stream of a judging command that finds red.

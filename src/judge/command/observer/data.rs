@@ -4,7 +4,8 @@ use super::{AfterCall, CallDecision, Observer, StateFile};
 use crate::model::{FileId, Query};
 use crate::ptrace::{self, Call, CallAction, PAGE_BYTES, Task};
 use nix::errno::Errno;
-use std::{io, ops::Range};
+use std::io;
+use std::ops::Range;
 
 const FIBMAP: u32 = 1;
 const FIEMAP: u32 = 0xc020_660b;

@@ -1,17 +1,16 @@
 //! A job whose commands are observed, if ptrace is allowed here.
 
-use crate::log::OrLog;
-use super::{Observer, ObserverSetting, read_set::ReadSet};
+use super::read_set::ReadSet;
+use super::{Observer, ObserverSetting};
 use crate::files::InodeKey;
+use crate::log::OrLog;
 use crate::model::Image;
 use crate::ptrace::{Timeline, TraceError, Tracer, cannot, ptrace_available};
 use crate::sandbox::{CommandResult, Environment, Isolation, Job, SandboxPool};
 use nix::sys::stat::stat;
-use std::{
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 pub struct ObservedJob {
     /// The tracer, or why there is none.

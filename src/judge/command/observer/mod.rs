@@ -17,8 +17,8 @@ mod status;
 pub use job::ObservedJob;
 pub use read_set::{FileUse, ReadSet};
 
-use crate::log::OrLog;
 use crate::files::{InodeKey, InodeKeys};
+use crate::log::OrLog;
 use crate::model::{Exit, FileId, Time};
 use crate::ptrace::{
     self, Call, CallAction, Calls, Handler, OpenedPath, RewrittenDeadline, StatLayout, Task, Timeline,
@@ -27,20 +27,19 @@ use crate::sandbox::{Folders, unlayered};
 use data::{Offset, Transfer};
 use harmless::HARMLESS;
 use names::PathArgument;
-use nix::{errno::Errno, sys::stat::FileStat};
+use nix::errno::Errno;
+use nix::sys::stat::FileStat;
 use outside::OutsideUses;
 use query_log::QueryLog;
 use read_set::EndedProgram;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sockets::{Address, Peers};
-use std::{
-    collections::BTreeSet,
-    ffi::OsString,
-    io,
-    ops::Range,
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 /// Where a job runs.
 pub struct ObserverSetting {

@@ -1,10 +1,14 @@
 //! Calls that take a path. Every name on the way is a query.
 
-use super::{AfterCall, CallDecision, Observer, StateFile, read_set::FileUse};
+use super::read_set::FileUse;
+use super::{AfterCall, CallDecision, Observer, StateFile};
 use crate::model::{Name, Query};
 use crate::ptrace::{CallAction, OpenedPath, Resolved, Task};
 use nix::errno::Errno;
-use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 /// A path in a task's memory, and the descriptor from which it starts.
 #[derive(Clone, Copy)]

@@ -1,13 +1,12 @@
 //! The files outside the state on which a run depends.
 
-use super::{names::Destination, read_set::FileUse};
+use super::names::Destination;
+use super::read_set::FileUse;
 use crate::ptrace::is_kernels;
 use crate::sandbox::Folders;
 use rustc_hash::FxHashSet;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 /// [`super::ReadSet`] says what the public fields hold.
 pub(super) struct OutsideUses {

@@ -1,20 +1,13 @@
 //! Starting programs and processes. The kernel reads an executable and its interpreters with no call of theirs.
 
-use super::{
-    CallDecision, Observer,
-    names::{LastLink, PathArgument},
-    read_set::FileUse,
-};
+use super::names::{LastLink, PathArgument};
+use super::read_set::FileUse;
+use super::{CallDecision, Observer};
 use crate::ptrace::{CallAction, Task};
-use libc::{Elf64_Ehdr, Elf64_Phdr};
 use object::elf::{ELFMAG, FileHeader64, PT_INTERP, ProgramHeader64};
 use object::{LittleEndian, ReadCache, ReadRef};
-use std::{
-    fs::File,
-    io::{self, Read},
-    mem::offset_of,
-    os::unix::fs::FileExt,
-};
+use std::fs::File;
+use std::io::{self, Read};
 
 /// The kernel's `BINPRM_BUF_SIZE`, which bounds a `#!` line.
 const HEAD_BYTES: u64 = 256;

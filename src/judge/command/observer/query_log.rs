@@ -4,7 +4,8 @@
 
 use crate::model::{FileId, Query};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 #[derive(Default)]
 pub(super) struct QueryLog {

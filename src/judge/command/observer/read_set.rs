@@ -1,10 +1,8 @@
 //! What a job's commands saw.
 
 use crate::model::Query;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadSet {

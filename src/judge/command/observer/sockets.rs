@@ -1,15 +1,15 @@
 //! A process outside the trace could read the state on the check's behalf, so reaching one is a doubt.
 
-use super::{AfterCall, CallDecision, Observer, names::LastLink, read_set::FileUse};
+use super::names::LastLink;
+use super::read_set::FileUse;
+use super::{AfterCall, CallDecision, Observer};
 use crate::files::InodeKey;
 use crate::ptrace::{CallAction, Task};
 use nix::errno::Errno;
 use rustc_hash::FxHashSet;
-use std::{
-    io,
-    mem::offset_of,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
-};
+use std::io;
+use std::mem::offset_of;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// The C library tries these for every user and host name, and reads `/etc` when they are missing.
 const NAME_SERVICES: [&[u8]; 5] =

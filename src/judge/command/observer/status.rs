@@ -1,16 +1,17 @@
 //! Status and listings. What they would tell of how the state was written out is replaced: blocks in use,
 //! a directory's size, free space, the order of names, and every time but that of the last change.
 
-use super::{
-    AfterCall, CallDecision, Observer, StateFile,
-    data::seek_instead,
-    names::{LastLink, PathArgument},
-};
+use super::data::seek_instead;
+use super::names::{LastLink, PathArgument};
+use super::{AfterCall, CallDecision, Observer, StateFile};
 use crate::files;
 use crate::model::{Name, Query};
 use crate::ptrace::{self, CallAction, PAGE_BYTES, StatLayout, Task};
-use nix::{errno::Errno, sys::stat::FileStat};
-use std::{ffi::OsStr, mem::offset_of, os::unix::ffi::OsStrExt};
+use nix::errno::Errno;
+use nix::sys::stat::FileStat;
+use std::ffi::OsStr;
+use std::mem::offset_of;
+use std::os::unix::ffi::OsStrExt;
 
 /// Makes a `struct statfs` say that everything is free.
 pub(super) fn settle_space(task: Task, address: u64) -> nix::Result<()> {

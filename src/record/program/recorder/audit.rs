@@ -1,17 +1,13 @@
 //! The self-check: the recorded operations must give the tree that the program really left.
 
-use super::{
-    builder::StreamBuilder,
-    error::RecordError,
-    scan::{ScannedTree, Treatment},
-};
+use super::builder::StreamBuilder;
+use super::error::RecordError;
+use super::scan::{ScannedTree, Treatment};
 use crate::model::{Body, Contents, FileId};
-use std::{
-    collections::BTreeSet,
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 pub(super) fn check(builder: &StreamBuilder, folder: &Path) -> Result<(), RecordError> {
     let ignore = &builder.ignore;

@@ -2,13 +2,11 @@
 //!
 //! `base` and `now` number their inodes alike. Paths here start from the working folder.
 
-use super::{
-    dates::StreamDates,
-    error::RecordError,
-    ignore::Ignore,
-    mappings::MAPPED_WRITE,
-    scan::{ScannedTree, Treatment, to_name},
-};
+use super::dates::StreamDates;
+use super::error::RecordError;
+use super::ignore::Ignore;
+use super::mappings::MAPPED_WRITE;
+use super::scan::{ScannedTree, Treatment, to_name};
 use crate::files::InodeKey;
 use crate::model::{
     Attribute, Barrier, Binding, Body, Change, Contents, Data, Digest, Event, FileId, Inode, Name, Operation, Scope,
@@ -17,12 +15,10 @@ use crate::model::{
 use crate::scheduler::Dates;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 pub(super) struct StreamBuilder {
     pub ignore: Ignore,

@@ -3,20 +3,14 @@
 use crate::files::InodeKey;
 use crate::ptrace::{TraceError, cannot};
 use crate::sandbox::Hashed;
-use nix::{
-    errno::Errno,
-    fcntl::{FcntlArg, OFlag, fcntl, open},
-    poll::{PollFd, PollFlags, poll},
-    pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt},
-    sys::{
-        stat::{Mode, fstat},
-        termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr},
-    },
-};
-use std::{
-    io::{self, PipeReader, PipeWriter, Read},
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
-};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
+use nix::sys::stat::{Mode, fstat};
+use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 /// How often a waiting recorder looks at its clock and asks whether to stop.
 const TICK_MILLISECONDS: u8 = 10;

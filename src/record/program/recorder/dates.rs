@@ -5,11 +5,9 @@ use crate::model::{Digest, Inode, Time};
 use crate::ptrace::real_now;
 use crate::scheduler::{Dates, LAG, Times, start_of};
 use nix::sys::stat::stat;
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub(super) struct StreamDates {
     /// The scheduler's clock. With none, the program sees the times that the kernel gives.

@@ -2,21 +2,20 @@
 //!
 //! Changes run alone, so the offsets and names that are read here still hold when they happen.
 
-use super::{
-    error::RecordError,
-    handler::{ModelFile, PendingCall, RecordingHandler, WriteThrough},
-    mappings::{MappedRange, windows},
-    names::NamedPath,
-    outside_inodes::Synced,
-};
+use super::error::RecordError;
+use super::handler::{ModelFile, PendingCall, RecordingHandler, WriteThrough};
+use super::mappings::{MappedRange, windows};
+use super::names::NamedPath;
+use super::outside_inodes::Synced;
 use crate::files::InodeKey;
 use crate::model::{FileId, Scope, WriteKind};
-use crate::ptrace::{
-    CallAction, OpenedPath, Resolved, Task,
-    calls::{Edit, FileCall, NewTime, PathAt, WriteCall, WriteSource},
-};
+use crate::ptrace::calls::{Edit, FileCall, NewTime, PathAt, WriteCall, WriteSource};
+use crate::ptrace::{CallAction, OpenedPath, Resolved, Task};
 use nix::errno::Errno;
-use std::{ffi::OsStr, fs::File, io, os::unix::ffi::OsStrExt};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 
 type Decision = Result<CallAction<PendingCall>, RecordError>;
 

@@ -4,10 +4,8 @@ use crate::model::{Exit, TooLarge};
 use crate::ptrace::TraceError;
 use crate::record::memory_limit::OverMemoryLimit;
 use nix::errno::Errno;
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::io;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecordError {

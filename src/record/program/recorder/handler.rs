@@ -1,32 +1,26 @@
 //! The tracer's handler: adds each call to the stream once it has returned.
 
-use super::{
-    builder::StreamBuilder,
-    error::RecordError,
-    mappings::{self, Mappings},
-    marks::Lines,
-    names::{NamedPath, Names},
-    outside_inodes::{OutsideInodes, Synced},
-    outside_writes::OutsideWrites,
-    scan::{data_ranges, read_contents},
-    size_limit::SizeLimit,
-};
+use super::builder::StreamBuilder;
+use super::error::RecordError;
+use super::mappings::{self, Mappings};
+use super::marks::Lines;
+use super::names::{NamedPath, Names};
+use super::outside_inodes::{OutsideInodes, Synced};
+use super::outside_writes::OutsideWrites;
+use super::scan::{data_ranges, read_contents};
+use super::size_limit::SizeLimit;
 use crate::files::{self, InodeKey};
 use crate::model::{Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind};
-use crate::ptrace::{
-    self, Call, CallAction, Calls, Handler, OpenedPath, Task, Threads, TraceError,
-    calls::{self, NewTime, WriteSource, crossing},
-    stacks::Stacks,
-};
+use crate::ptrace::calls::{self, NewTime, WriteSource, crossing};
+use crate::ptrace::stacks::Stacks;
+use crate::ptrace::{self, Call, CallAction, Calls, Handler, OpenedPath, Task, Threads, TraceError};
 use crate::sandbox::{Folders, Hashed, unlayered};
 use nix::errno::Errno;
-use std::{
-    fs::{self, File},
-    io,
-    ops::Range,
-    os::unix::fs::FileExt,
-    path::PathBuf,
-};
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 pub(super) struct RecordingHandler {
     /// The recorded folders, and their file system.
@@ -177,7 +171,9 @@ impl Handler for RecordingHandler {
             .and_then(|()| self.record(task, &pending, value))
         {
             // It was killed as we read its memory.
-            Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => self.recover_killed_call(task, &pending),
+            Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => {
+                self.recover_killed_call(task, &pending)
+            }
             recorded => recorded,
         };
         self.builder.calendar.read_stamp(|| None);

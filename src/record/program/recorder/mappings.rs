@@ -1,22 +1,18 @@
 //! Finds writes through shared mappings, which make no system call, by comparing files with the stream so far.
 
-use super::{
-    builder::StreamBuilder,
-    error::RecordError,
-    resident::ResidentPages,
-    scan::{data_ranges, unreadable},
-};
+use super::builder::StreamBuilder;
+use super::error::RecordError;
+use super::resident::ResidentPages;
+use super::scan::{data_ranges, unreadable};
 use crate::model::{Data, Exit, FileId, WriteKind};
 use crate::ptrace::{Call, Mapping, PAGE_BYTES, Task};
 use bytes::Bytes;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs::File,
-    io,
-    ops::Range,
-    os::unix::fs::{FileExt, MetadataExt},
-    path::Path,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 
 /// How the purpose of such a write starts. The order of those that are found before one call is unknown.
 pub const MAPPED_WRITE: &str = "mapped write";

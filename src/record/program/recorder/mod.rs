@@ -24,10 +24,8 @@ pub use mappings::MAPPED_WRITE;
 
 use crate::files::InodeKey;
 use crate::model::{Exit, Inode, Stream};
-use crate::ptrace::{
-    ChildFailure, GRACE, TraceError, Tracer, cannot,
-    stacks::{Scratch, Stacks},
-};
+use crate::ptrace::stacks::{Scratch, Stacks};
+use crate::ptrace::{ChildFailure, GRACE, TraceError, Tracer, cannot};
 use crate::record::memory_limit::MemoryLimit;
 use crate::sandbox::{Invocation, Job, SharedPaths};
 use crate::scheduler::{Dates, ProgramCommand, RunOptions};
@@ -36,23 +34,21 @@ use console::Console;
 use dates::StreamDates;
 use handler::RecordingHandler;
 use marks::Lines;
-use nix::{errno::Errno, sys::stat::fstat};
+use nix::errno::Errno;
+use nix::sys::stat::fstat;
 use outside_writes::OutsideWrites;
 use regex::bytes::Regex;
 use scan::{ScannedTree, Treatment, unreadable};
 use size_limit::SizeLimit;
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    ffi::CString,
-    fs,
-    os::{
-        fd::AsFd,
-        unix::{ffi::OsStrExt, fs::MetadataExt},
-    },
-    path::{Path, PathBuf},
-    time::{Duration, Instant},
-};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CString;
+use std::fs;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 #[derive(Clone)]
 pub struct Recorder {

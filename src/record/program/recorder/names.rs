@@ -2,19 +2,15 @@
 //!
 //! Each function runs after its call has succeeded, and before any other change begins.
 
-use super::{
-    builder::{DirectorySlot, StreamBuilder},
-    error::RecordError,
-    outside_inodes::OutsideInodes,
-    scan::{self, to_name, unreadable},
-};
+use super::builder::{DirectorySlot, StreamBuilder};
+use super::error::RecordError;
+use super::outside_inodes::OutsideInodes;
+use super::scan::{self, to_name, unreadable};
 use crate::files::{self, InodeKey};
 use crate::model::{Body, Contents, Data, FileId, Inode, WriteKind};
 use crate::ptrace::OpenedPath;
-use std::{
-    fs::{self, Metadata},
-    path::PathBuf,
-};
+use std::fs::{self, Metadata};
+use std::path::PathBuf;
 
 /// A name that a call was given, with its directory resolved.
 pub(super) struct NamedPath {
@@ -99,7 +95,11 @@ impl Names<'_> {
         let moves_directory = involved.flatten().any(|file| self.builder.is_directory(file));
         let (verb, arrow) = if exchange { ("exchange", "<->") } else { ("rename", "->") };
         let purpose = format!("{verb} {} {arrow} {}", from.path.display(), to.path.display());
-        self.builder.bind(sides.iter().map(|(slot, target)| slot.bound_to(*target)).collect(), moves_directory, purpose);
+        self.builder.bind(
+            sides.iter().map(|(slot, target)| slot.bound_to(*target)).collect(),
+            moves_directory,
+            purpose,
+        );
         Ok(())
     }
 

@@ -4,7 +4,9 @@ use crate::files::InodeKey;
 use crate::model::Inode;
 use crate::ptrace::OpenedPath;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{collections::BTreeSet, io, path::PathBuf};
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
 
 #[derive(Default)]
 pub(super) struct OutsideInodes {

@@ -4,10 +4,8 @@ use super::ignore::Ignore;
 use crate::files::{is_cache, is_temporary};
 use crate::ptrace::is_kernels;
 use crate::sandbox::{Folders, SharedPaths};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 pub(super) struct OutsideWrites {
     scratch: PathBuf,

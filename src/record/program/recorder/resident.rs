@@ -6,17 +6,13 @@
 use super::mappings::windows;
 use crate::model::FileId;
 use crate::ptrace::{Call, PAGE_BYTES, Task};
-use nix::{
-    errno::Errno,
-    unistd::{Whence, lseek},
-};
+use nix::errno::Errno;
+use nix::unistd::{Whence, lseek};
 use rustc_hash::FxHashMap;
-use std::{
-    fs::File,
-    io,
-    ops::Range,
-    os::unix::fs::{FileExt, MetadataExt},
-};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 /// A process keeps this many bytes of pages, which are compared at each of its calls.
 const KEPT_BYTES: u64 = 128 * PAGE_BYTES;

@@ -4,20 +4,17 @@ use super::error::RecordError;
 use crate::files::{self, InodeKey};
 use crate::model::{Body, Contents, FileId, Inode, Name};
 use crate::record::memory_limit::MemoryLimit;
-use nix::{
-    errno::Errno,
-    unistd::{Whence, lseek},
-};
+use nix::errno::Errno;
+use nix::unistd::{Whence, lseek};
 use rustc_hash::FxHashMap;
-use std::{
-    collections::BTreeMap,
-    ffi::{OsStr, OsString},
-    fs::{self, File, Metadata},
-    io,
-    ops::Range,
-    os::unix::{ffi::OsStringExt, fs::FileExt},
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
 /// No extent is longer, so that a file needs no single allocation of its own size.
 const EXTENT_BYTES: u64 = 1 << 20;

@@ -1,6 +1,9 @@
 //! Records a program under the scheduler.
 
-use super::{Recorded, Recorder, console::Console, error::RecordError, handler::RecordingHandler, wait};
+use super::console::Console;
+use super::error::RecordError;
+use super::handler::RecordingHandler;
+use super::{Recorded, Recorder, wait};
 use crate::files::InodeKey;
 use crate::model::{Digest, SiteId};
 use crate::ptrace::{Filter, Task, TraceError, Tracer, cannot};

@@ -1,11 +1,11 @@
 //! Ends a program that passes a limit, since one that does may never end by itself.
 
-use parking_lot::{Mutex};
 use super::error::RecordError;
 use crate::model::{MAX_EVENTS, TooLarge};
 use crate::ptrace::TraceError;
 use crate::record::memory_limit::MemoryLimit;
-use std::sync::{Arc, };
+use parking_lot::Mutex;
+use std::sync::Arc;
 
 /// The tracer weighs the stream, and the thread that waits for it holds a clone.
 #[derive(Clone)]

@@ -4,19 +4,13 @@ use super::OpenRun;
 use crate::race::StepView;
 use crate::scheduler::Phase;
 use crate::store::StoredRun;
-use crate::tui::{
-    screens::{
-        parts::{self, Sheet},
-        source,
-    },
-    text,
-    theme::{Sign, Theme},
-};
-use ratatui::{
-    Frame,
-    layout::{Constraint, Layout, Rect},
-    text::{Line, Span},
-};
+use crate::tui::screens::parts::{self, Sheet};
+use crate::tui::screens::source;
+use crate::tui::text;
+use crate::tui::theme::{Sign, Theme};
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Span};
 
 const LABEL_WIDTH: usize = 16;
 const PLACE_WIDTH: usize = 18;

@@ -3,15 +3,11 @@
 use super::{OpenRun, RunCheck};
 use crate::store::RunEntry;
 use crate::text::words::count;
-use crate::tui::{
-    screens::parts::{self, List, Loaded, Sheet},
-    theme::Theme,
-};
-use ratatui::{
-    Frame,
-    layout::Rect,
-    text::{Line, Span},
-};
+use crate::tui::screens::parts::{self, List, Loaded, Sheet};
+use crate::tui::theme::Theme;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
 use std::sync::atomic::Ordering;
 
 pub fn runs(frame: &mut Frame, area: Rect, theme: &Theme, all: &Loaded<Vec<(RunEntry, bool)>>, rows: &mut List) {

@@ -8,16 +8,12 @@ mod sides;
 use crate::inspect::SiteView;
 use crate::race::{Progress, RaceReport};
 use crate::store::{Bookmark, BookmarkPlace, RunEntry, StoredRun};
-use crate::tui::{
-    UserAction,
-    screens::parts::{List, Loaded, Sheet, ready},
-    theme::Theme,
-};
+use crate::tui::UserAction;
+use crate::tui::screens::parts::{List, Loaded, Sheet, ready};
+use crate::tui::theme::Theme;
 use anyhow::Result;
-use ratatui::{
-    Frame,
-    layout::{Position, Rect},
-};
+use ratatui::Frame;
+use ratatui::layout::{Position, Rect};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

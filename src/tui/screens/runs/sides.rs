@@ -3,15 +3,11 @@
 use super::{OpenRun, lanes};
 use crate::store::StoredRun;
 use crate::text::words;
-use crate::tui::{
-    screens::parts::Sheet,
-    theme::{Sign, Theme},
-};
-use ratatui::{
-    Frame,
-    layout::Rect,
-    text::{Line, Span},
-};
+use crate::tui::screens::parts::Sheet;
+use crate::tui::theme::{Sign, Theme};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
 
 const NUMBER_WIDTH: usize = 8;
 
