@@ -1,4 +1,4 @@
-//! libFuzzer's entry. `$TEARLINE_FUZZ` names the target. docs/fuzzing.md gives the method.
+//! libFuzzer's entry. `$TEARLINE_FUZZ` names the target. docs/design/fuzzing.md gives the method.
 
 #![no_main]
 

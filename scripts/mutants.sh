@@ -3,7 +3,7 @@
 # Arguments go to cargo-mutants: `--file plan.rs` takes one file, and `--iterate` only what the last run left.
 #
 # Rebuilding all of tearline for each mutant would take days, so this lays out a small crate that has only that
-# code and the tests that need nothing else. docs/testing.md has the method and the counts.
+# code and the tests that need nothing else. docs/design/testing.md has the method and the counts.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)

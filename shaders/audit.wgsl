@@ -1,7 +1,7 @@
 // The audit: recovers each state again from raw bytes, and disputes a verdict that says otherwise.
 //
 // It shares no function, table or memo with the judge. Fields are read at the places that
-// docs/pool-format.md gives, counted in words. src/judge/gpu/audit.rs builds the input.
+// docs/design/pool-format.md gives, counted in words. src/judge/gpu/audit.rs builds the input.
 
 struct Pool { id: u32, devices: u32, roots: u32, journal: u32, slots: u32, contents: u32, three: u32 }
 // `magic` is 0 unless every checksum in the bytes verifies. `sum` is a unit's share of a verdict's sum.

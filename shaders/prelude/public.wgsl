@@ -1,4 +1,4 @@
-// All that a user's shader can name. docs/shaders.md describes each.
+// All that a user's shader can name. docs/reference/shaders.md describes each.
 
 struct OracleBit {
     number: u32,

@@ -1,4 +1,4 @@
-//! Decides what a store can do without. docs/store.md gives the rules.
+//! Decides what a store can do without. docs/design/store.md gives the rules.
 
 use super::{runs, sharing};
 use crate::{

@@ -1,4 +1,4 @@
-//! Judges on many machines, through NATS JetStream. docs/cluster.md lists the subjects.
+//! Judges on many machines, through NATS JetStream. docs/design/cluster.md lists the subjects.
 //!
 //! The server holds nothing that cannot be published again, and no verdict depends on who is heard
 //! from: the coordinator's diagrams alone say what is open.

@@ -1,4 +1,4 @@
-//! The pool's bytes. Every field is a little-endian `u32`; docs/pool-format.md gives the meanings.
+//! The pool's bytes. Every field is a little-endian `u32`; docs/design/pool-format.md gives the meanings.
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};

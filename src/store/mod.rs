@@ -1,4 +1,4 @@
-//! The store, and the only module that knows RocksDB. docs/store.md lists the keys.
+//! The store, and the only module that knows RocksDB. docs/design/store.md lists the keys.
 //!
 //! Verdicts and the totals that count them change in one atomic write, and a stream is entered
 //! with its states unjudged before any is judged, so no stop can leave a false green.

@@ -1,4 +1,4 @@
-//! The one table behind the keys, the hints, the help, the palette and docs/explorer.md.
+//! The one table behind the keys, the hints, the help, the palette and docs/reference/explorer.md.
 
 use super::{Context, Screen, screens};
 

@@ -1,4 +1,4 @@
-//! Each limit of docs/limits.md is refused by name.
+//! Each limit of docs/reference/limits.md is refused by name.
 
 use crate::harness::{Ended, Project};
 use std::{fs::File, os::unix::fs::FileExt};

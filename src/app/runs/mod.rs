@@ -1,4 +1,5 @@
-//! Scheduled runs: racing a program, and looking into, replaying and forking a run. docs/race.md describes them.
+//! Scheduled runs: racing a program, and looking into, replaying and forking a run.
+//! docs/reference/race.md describes them.
 
 mod catalog;
 mod crash_tests;

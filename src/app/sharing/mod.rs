@@ -1,4 +1,4 @@
-//! Bookmarks, exports and imports. docs/sharing.md gives the file's layout.
+//! Bookmarks, exports and imports. docs/design/exports.md gives the file's layout.
 //!
 //! An export is someone else's file. `container` unpacks it, `recordings` and `verdicts` check all
 //! that other code takes for granted of a stream, and only then does `import` open the store.

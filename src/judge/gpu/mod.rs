@@ -1,4 +1,4 @@
-//! The WGSL judge for the pool. docs/gpu.md says how it works.
+//! The WGSL judge for the pool. docs/design/gpu.md says how it works.
 //!
 //! It gives the reference's verdicts, bit for bit, and shares none of its checks.
 

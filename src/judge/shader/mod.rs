@@ -1,4 +1,4 @@
-//! Judges the states of one file with a user's own WGSL function. docs/shaders.md is its manual.
+//! Judges the states of one file with a user's own WGSL function. docs/reference/shaders.md is its manual.
 
 mod confirm;
 mod declarations;

@@ -1,4 +1,4 @@
-//! Finds and reads theme files. docs/themes.md gives the format.
+//! Finds and reads theme files. docs/reference/themes.md gives the format.
 
 use super::{SIGNS, Theme};
 use crate::{

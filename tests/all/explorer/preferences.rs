@@ -12,7 +12,8 @@ fn read(project: &Project, theme: Option<&Path>) -> anyhow::Result<Preferences> 
 
 #[test]
 fn the_manual_lists_every_action_with_its_keys() {
-    let (manual, keymap) = (include_str!("../../../docs/explorer.md"), read(&Project::new(), None).unwrap().keymap);
+    let manual = include_str!("../../../docs/reference/explorer.md");
+    let keymap = read(&Project::new(), None).unwrap().keymap;
     let rows =
         bindings().map(|it| format!("| `{}` | {} | {} |", keymap.keys(it.name).join("` `"), it.name, it.meaning));
     let missing: Vec<_> = rows.filter(|row| !manual.contains(row)).collect();

@@ -147,7 +147,7 @@ fn a_stopped_judge_leaves_its_states_open() {
 
 #[test]
 fn the_manual_lists_every_bit_and_fault() {
-    let manual = include_str!("../../../docs/pool.md");
+    let manual = include_str!("../../../docs/design/pool.md");
     let bits = BITS.iter().map(|(_, _, name, meaning)| format!("| `{name}` | {meaning} |"));
     let faults = Fault::value_variants().iter().map(|fault| format!("| `{}` | {} |", fault.name(), fault.meaning()));
     assert_eq!(bits.chain(faults).filter(|row| !manual.contains(row)).collect::<Vec<_>>(), [""; 0]);
