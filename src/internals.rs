@@ -9,6 +9,7 @@ pub use crate::inspect::{
     ByteRow, ColourCounts, Direction, EventKind, FileDifference, FileShape, Moment, Shares, SiteView, StateMap,
     StateView,
 };
+pub use crate::judge::JudgeKind;
 pub use crate::judge::command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet};
 pub use crate::judge::shader::{Shader, ShaderJudge};
 pub use crate::pipeline::{Executor, PendingJob, Piece, PieceError, PieceResult, Pipeline, SLICE, StreamJob};
@@ -20,7 +21,7 @@ pub use crate::pool::{
 pub use crate::ptrace::{TraceError, ptrace_available};
 pub use crate::record::blocklog::{LogOptions, read_block_log};
 pub use crate::record::program::{PreparedProgram, Program, RecordedRun, record_program, stacks};
-pub use crate::record::{Origin, Recording, record_script};
+pub use crate::record::{Origin, PoolScript, Recording, Source, record_script};
 pub use crate::report::{Report, summary};
 pub use crate::request::{Request, read_suite};
 pub use crate::sandbox::{CommandResult, Environment, Isolation, Job, SandboxPool, SharedPaths, namespaces_available};

@@ -1,4 +1,4 @@
-//! What a user can ask for. The command line and the explorer only parse and draw.
+//! What the command line and the explorer share: a session over a store, the demo, `doctor` and `bench`.
 
 pub mod bench;
 mod demo;

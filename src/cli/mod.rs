@@ -1,4 +1,4 @@
-//! The command line: it parses, calls `app`, prints, and gives the exit status.
+//! The command line: it parses, starts the work, prints, and gives the exit status.
 
 mod args;
 mod bench;

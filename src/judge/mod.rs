@@ -1,4 +1,4 @@
-//! Judges. Each takes work and returns results, and knows nothing of the store or the schedule.
+//! The user's judges, commands and shaders, and the choice between them and the pool's own.
 
 pub mod command;
 mod kind;

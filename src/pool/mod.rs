@@ -1,4 +1,4 @@
-//! The built-in copy-on-write pool: its format, writer, recovery, scripts and promises.
+//! The built-in copy-on-write pool: its format, writer, recovery, scripts and promises, and its two judges.
 
 mod backend;
 mod bits;

@@ -1,4 +1,4 @@
-//! A suite file: many streams, each perhaps over a matrix of settings. docs/suites.md gives the keys.
+//! A suite file: many streams, each perhaps over a matrix of settings. docs/reference/suites.md gives the keys.
 
 use super::Request;
 use crate::judge::JudgeKind;

@@ -223,7 +223,7 @@ fn writes_logged_after_a_fua_write_or_a_mark_are_noted_as_uncertain() {
     let log = Log::new(512).write(0, b'a', 0).write(0, b'b', FUA).write(0, b'?', 0).flush();
     let log = log.write(0, b'c', 0).mark("m").write(0, b'?', 0).write(0, b'?', 0).write(0, b'd', FLUSH);
     let notes = read(&log.bytes(), &[], None).unwrap().notes;
-    assert!(notes[0].starts_with("3 writes are logged after"), "{notes:?}");
+    assert!(notes[0].to_string().starts_with("3 writes are logged after"), "{notes:?}");
 }
 
 #[test]

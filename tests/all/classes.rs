@@ -1,14 +1,9 @@
 //! Classes are exact: a state gets from its class the verdict that it would have got alone.
 
-mod answers;
 mod bounds;
-mod dice;
-mod engine;
-mod search;
 mod workloads;
 
 use crate::harness::Project;
-use dice::Dice;
 use std::sync::Arc;
 use tearline::internals::{StateView, Store, StoredStream};
 

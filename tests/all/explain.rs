@@ -3,7 +3,6 @@
 mod advice;
 mod compare;
 mod honesty;
-mod random;
 
 use crate::harness::{Project, count};
 use serde_json::{Value, json};

@@ -52,7 +52,7 @@ fn a_suite_gives_the_same_requests_however_it_was_saved() {
         let requests = read_suite(&project.path("s.toml"), &project.path("store")).unwrap();
         let [request] = &requests[..] else { panic!("{requests:?}") };
         assert!(request.name() == "cafe\u{301}" && request.limits.fail_fast);
-        assert!(format!("{:?}", request.subject).contains(r#""tiny", fault: Some(MissingBarrier)"#), "{request:?}");
+        assert!(format!("{:?}", request.source).contains(r#""tiny", fault: Some(MissingBarrier)"#), "{request:?}");
     }
 }
 

@@ -131,5 +131,5 @@ fn assert_story(recording: &Recording, expected: &str) {
 #[track_caller]
 fn assert_note(recording: &Recording, words: &[&str]) {
     let notes = &recording.notes;
-    assert!(notes.iter().any(|note| words.iter().all(|word| note.contains(word))), "{notes:?}");
+    assert!(notes.iter().any(|note| words.iter().all(|word| note.to_string().contains(word))), "{notes:?}");
 }

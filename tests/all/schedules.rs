@@ -10,6 +10,7 @@ mod repeating;
 mod times;
 
 use crate::recorder::{compile, program};
+use tearline::internals::Recording;
 use tearline::internals::{PreparedProgram, Program, RecordedRun, Run, RunOptions, Schedule, record_program};
 
 /// Two threads each read a balance, write a line and store the balance. `LOCK` and `UNLOCK` are the caller's to define.
@@ -73,6 +74,10 @@ fn losing_run(stage: &PreparedProgram) -> Run {
     (0..300).map(|seed| play(stage, &Schedule::searching(seed))).find(|run| !run.passed()).expect("a lost deposit")
 }
 
+fn all_notes(recording: &Recording) -> String {
+    recording.notes.iter().map(ToString::to_string).collect()
+}
+
 #[test]
 fn a_search_finds_the_lost_deposit_and_its_preemptions_give_it_again() {
     let (_folder, stage) = tellers(false);
@@ -110,7 +115,7 @@ fn a_search_hands_a_lock_over_between_two_holds_of_it() {
 #[test]
 fn a_recording_of_threads_says_that_it_is_one_order_of_them() {
     let (_folder, threaded) = compile("", &[], &TELLERS.replace("UNLOCK", "").replace("LOCK", ""), BANK);
-    let notes = |program| record_program(&program, &|| false).unwrap().notes.concat();
+    let notes = |program| all_notes(&record_program(&program, &|| false).unwrap());
     assert!(notes(threaded).contains("one order"));
     assert_eq!(notes(program("", &["sh", "-c", "mkdir a; mkdir b"])), "");
 }

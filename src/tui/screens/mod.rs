@@ -1,4 +1,4 @@
-//! The closer looks, a file each. They draw and take keys; `app::views` and `app::explain` do the rest.
+//! The closer looks, a file each. They draw and take keys; `inspect` and `explain` do the rest.
 
 mod bytes;
 mod compare;

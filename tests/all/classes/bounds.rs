@@ -2,6 +2,7 @@
 
 use super::stored_states;
 use crate::harness::{Project, count};
+use tearline::model::Colour;
 use tearline::internals::StateView;
 use tearline::model::Fate;
 

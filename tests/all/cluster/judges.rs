@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use std::sync::{Arc, Mutex};
 use std::thread;
+use tearline::internals::{JudgeKind, PoolScript, Source};
 use tearline::internals::wire::JudgedPlan;
 use tearline::internals::{
     Backend, Executor, Host, PendingJob, Piece, PieceError, PieceResult, Pipeline, Request, ServerAccess, Store,

@@ -3,6 +3,7 @@
 use super::{Driver, drive, open, two_pools};
 use crate::harness::{Project, count, eventually};
 use nix::sys::signal::Signal;
+use tearline::internals::{JudgeKind, PoolScript, Source};
 use tearline::internals::{Backend, Fault, Request, Session, Store};
 
 #[test]

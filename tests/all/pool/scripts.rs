@@ -117,7 +117,7 @@ fn a_writer_that_cannot_read_its_own_damage_stops_with_a_note() {
     let script = "create a\nwrite a 1500\ncommit\noverwrite a 0 1\ncommit";
     let recording = recorded(script, Some(Fault::DoubledAllocation));
     assert_eq!(recording.stream.marks().count(), 1);
-    assert!(recording.notes[0].contains("line 4"), "{:?}", recording.notes);
+    assert!(recording.notes[0].to_string().contains("line 4"), "{:?}", recording.notes);
 }
 
 /// The promises come from a plain map, so green means that the writer and the map agree.

@@ -2,6 +2,7 @@
 
 use super::*;
 use std::time::Duration;
+use super::all_notes;
 use tearline::internals::{Ending, record_program, stacks};
 use tearline::model::Exit;
 
@@ -100,7 +101,7 @@ fn a_deadlock_among_the_survivors_is_one_and_an_idle_server_is_none() {
     };
     let (locked, idle) = (left("pthread_mutex_lock(&m); pthread_mutex_lock(&m)"), left("pause()"));
     assert_eq!((locked.run.ending, locked.run.halted[0].thread), (Ending::Deadlock, 2));
-    assert!(idle.run.passed() && idle.recording.notes.concat().contains("Still running"));
+    assert!(idle.run.passed() && all_notes(&idle.recording).contains("Still running"));
 }
 
 #[test]
@@ -110,7 +111,7 @@ fn a_child_that_falls_or_is_left_only_under_some_schedules_puts_those_in_doubt()
         let (_folder, stage) = c("", &body);
         assert!(play(&stage, &Schedule::default()).loose_ends().is_empty());
         let mut searched = (0..300).map(|seed| play_with(&stage, &Schedule::searching(seed), &bare()));
-        let RecordedRun { run, .. } = searched.find(|played| played.recording.notes.concat().contains(said)).unwrap();
+        let RecordedRun { run, .. } = searched.find(|played| all_notes(&played.recording).contains(said)).unwrap();
         assert!(stage.doubt(&run, &bare(), &|| false).unwrap().contains("its process a.out"));
     }
     let (_folder, server) = c("", "if (!fork()) pause(); getppid();");

@@ -4,6 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use tearline::model::Colour;
 use tearline::internals::{ColourCounts, Shares, StateMap};
 use tearline::model::{
     Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf, NameModel,
@@ -138,16 +139,16 @@ proptest! {
 #[test]
 fn one_state_that_is_not_green_among_ten_to_the_thirty_shows_at_every_zoom() {
     let (radices, odd) = (Radices(vec![4; 50]), Count::from(3u32).pow(60));
-    for (leaf, standing) in [(judged(1), Colour::Red), (Leaf::Unjudged("why".into()), Colour::Unjudged)] {
+    for (leaf, colour) in [(judged(1), Colour::Red), (Leaf::Unjudged("why".into()), Colour::Unjudged)] {
         let mut diagram = Diagram::of_state(&radices, &radices.mask(&odd), leaf);
         diagram.fill(&Diagram::of_cube(&radices, &Default::default(), judged(0)));
         let zoomed = |depth| StateMap::of(&diagram, Count::ZERO..Count::from(4u32).pow(50), &odd, depth);
         let finest = zoomed(usize::MAX);
         assert!(finest.is_finest() && finest.depth == 12, "four digits a zoom, and two left: {}", finest.depth);
         for map in (0..=finest.depth).map(zoomed) {
-            let odd_cells: Vec<_> = map.cells.iter().filter(|cell| cell.split.standing() != Colour::Green).collect();
+            let odd_cells: Vec<_> = map.cells.iter().filter(|cell| cell.split.colour() != Colour::Green).collect();
             let [cell] = odd_cells[..] else { panic!("{odd_cells:?}") };
-            assert!(cell.states.contains(&odd) && cell.split.standing() == standing);
+            assert!(cell.states.contains(&odd) && cell.split.colour() == colour);
             assert_eq!(&cell.split.green + 1u32, &cell.states.end - &cell.states.start);
         }
     }

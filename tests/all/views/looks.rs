@@ -35,7 +35,7 @@ fn every_choice_foretells_the_verdict_of_the_state_that_it_leads_to() {
                     choice.apply(&mut mask);
                     let next = opened.what_if(&origin, Some(mask), 0).unwrap();
                     let shown = opened.state(&next.state).unwrap();
-                    assert_eq!([choice.standing, next.verdict.verdict], [shown.verdict.verdict; 2]);
+                    assert_eq!([choice.colour, next.verdict.verdict], [shown.verdict.verdict; 2]);
                     assert!(
                         next.in_next_segment || flip.part.is_some() || shown.mask[flip.operation].fate == choice.fate
                     );

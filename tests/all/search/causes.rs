@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tearline::explain::causes::{CauseKind, Diagnosis, Fix, diagnose};
-use tearline::internals::{Origin, PendingJob, Pipeline, Store, StreamJob};
+use tearline::search::Driver;
 use tearline::model::{
     Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
     NameModel, Plan, PreparedSegment, Scope, Segment, Stream, Tear, Verdict, WriteKind,

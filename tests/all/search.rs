@@ -1,0 +1,9 @@
+//! The search over classes and the causes of red, with judges that run in this process.
+
+mod answers;
+mod causes;
+mod dice;
+mod engine;
+mod frontier;
+
+use dice::Dice;
