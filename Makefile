@@ -33,3 +33,4 @@ lint:
 	scripts/setup.sh lint flake8 --max-line-length 120 --extend-ignore E203 examples/*/*.py fuzz/*.py
 	scripts/setup.sh lint mypy --strict --cache-dir /dev/null examples/*/*.py fuzz/*.py
 	scripts/setup.sh lint cargo clippy --release --locked --all-targets -- -D warnings
+	cargo clippy --release --locked --no-default-features --all-targets -- -D warnings

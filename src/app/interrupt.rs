@@ -9,7 +9,8 @@ pub fn interrupts() -> io::Result<Stop> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let stop = Stop::default();
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signals, stop) = (runtime.block_on(async { signal(kind) })?, stop.clone());
+        let mut signals = runtime.block_on(async { signal(kind) })?;
+        let stop = stop.clone();
         runtime.spawn(async move {
             signals.recv().await;
             stop.request();

@@ -60,7 +60,8 @@ struct LogArgs {
 
 impl Common {
     pub(super) fn bench(&self, BenchArgs { source, fault, log }: BenchArgs) -> Result<u8> {
-        let (LogArgs { base, shader, check, allow, tear, sample, budget }, stop) = (log, app::interrupts()?);
+        let LogArgs { base, shader, check, allow, tear, sample, budget } = log;
+        let stop = app::interrupts()?;
         let Some(base) = base else {
             let bench = bench::bench(source, fault, &stop)?;
             return self.print(&bench, || print::bench(&bench)).map(|()| 0);

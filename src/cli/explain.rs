@@ -34,7 +34,8 @@ pub enum ExplainCommand {
 pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
     match command {
         ExplainCommand::Explain { stream, state, budget } => {
-            let (opened, stop) = (common.open(&stream)?, app::interrupts()?);
+            let opened = common.open(&stream)?;
+            let stop = app::interrupts()?;
             let state = state.map(|state| opened.parse_state(&state)).transpose()?;
             let mut explanation = opened.explain(state.as_ref(), &stop)?;
             // The findings are worth reading while the proof runs.

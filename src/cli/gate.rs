@@ -54,7 +54,8 @@ impl Common {
 
     pub(super) fn gate(&self) -> Result<u8> {
         let Gate { verdict, streams, races, displaced, attempts } = store::gate(&self.store)?;
-        let (reports, open) = (Vec::from_iter(streams.iter().map(Report::of)), Vec::from_iter(no_results(&attempts)));
+        let reports = Vec::from_iter(streams.iter().map(Report::of));
+        let open = Vec::from_iter(no_results(&attempts));
         let status = exit_status(verdict);
         let reds = Vec::from_iter(displaced.iter().map(|(red, _)| red));
         let passed = status == 0;
@@ -70,7 +71,8 @@ impl Common {
                 lines.extend(warnings.map(|warning| format!("warning for {}: {warning}", entry.name)));
             }
             lines.extend(displaced.iter().map(|(Displaced { name, stream, .. }, why)| {
-                let (sign, id) = (words::conclusion(Conclusion::Red).0, stream.map(|id| format!(" as {}", id.short())));
+                let sign = words::conclusion(Conclusion::Red).0;
+                let id = stream.map(|id| format!(" as {}", id.short()));
                 format!("{sign} {name} was red{}, and its latest run {why}", id.unwrap_or_default())
             }));
             let option = print::store_option(&self.store);
@@ -97,7 +99,8 @@ impl Common {
     }
 
     fn attempt_lines(&self, attempts: &[Attempt]) -> Vec<String> {
-        let (sign, option) = (words::conclusion(Conclusion::Incomplete).0, print::store_option(&self.store));
+        let sign = words::conclusion(Conclusion::Incomplete).0;
+        let option = print::store_option(&self.store);
         let lines = no_results(attempts).map(|NoResult { name, error, .. }| {
             let cause = error.lines().next().unwrap_or_default().trim_end_matches(':');
             format!("{sign} {name}: its latest run gave no result: {cause}")

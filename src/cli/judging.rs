@@ -26,7 +26,8 @@ pub const LOG_EVERY: Duration = Duration::from_secs(5);
 
 pub fn judge(common: &Common, name: Option<String>, request: Result<Request>) -> Result<u8> {
     let request = request::or_refused(request, name.as_deref(), false, &common.store)?;
-    let (interrupted, preferences) = (app::interrupts()?, preferences(common)?);
+    let interrupted = app::interrupts()?;
+    let preferences = preferences(common)?;
     let mut session = Session::new(common.store.clone());
     let started = request.start(&common.store, &interrupted, |job| session.start(vec![job.into()]))?;
     let snapshot = follow(common, preferences, session, started, &interrupted)?;
@@ -53,7 +54,8 @@ pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, cluster: &Clust
     let written = match &requests {
         Ok(_) => write_junit(&names, &Snapshot::default()),
         Err(error) => {
-            let (name, message) = (file.display().to_string(), format!("{error:#}"));
+            let name = file.display().to_string();
+            let message = format!("{error:#}");
             write_junit(
                 slice::from_ref(&name),
                 &Snapshot { errors: vec![(name.clone(), message)], ..Snapshot::default() },
@@ -166,7 +168,8 @@ fn finish(snapshot: &Snapshot) -> u8 {
 }
 
 fn watch(run: &Pipeline, interrupted: &Stop) {
-    let (bar, mut logged, mut refusals) = (ProgressBar::new_spinner(), Instant::now(), 0);
+    let (bar, mut logged) = (ProgressBar::new_spinner(), Instant::now());
+    let mut refusals = 0;
     loop {
         let snapshot = run.snapshot();
         if snapshot.finished || interrupted.requested() {

@@ -163,7 +163,8 @@ impl Common {
         let opened = self.open(stream)?;
         let state = opened.parse_state(state)?;
         opened.extract(&state, folder)?;
-        let (id, folder) = (opened.status.entry.id, folder.to_string_lossy());
+        let id = opened.status.entry.id;
+        let folder = folder.to_string_lossy();
         let done = json!({"stream": id, "state": state.to_string(), "dir": folder});
         self.print(&done, || vec![format!("wrote state {state} to {folder}")])?;
         Ok(0)
@@ -171,7 +172,9 @@ impl Common {
 
     /// Signals are the shell's to handle, and the copy is removed after it.
     fn shell(&self, wanted: &str, place: Option<String>, at: Option<String>) -> Result<u8> {
-        let (is_step, place, _) = (at.is_some(), at.or(place).unwrap_or_default(), app::interrupts()?);
+        let is_step = at.is_some();
+        let place = at.or(place).unwrap_or_default();
+        let _ = app::interrupts()?;
         if is_step || matches!(store::find_either(&Store::read(&self.store)?, wanted)?, StreamOrRun::Run(_)) {
             let run = self.open_run(wanted)?;
             let step = run.parse_step(&place)?;

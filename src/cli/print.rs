@@ -50,7 +50,8 @@ pub fn state(entry: &StreamEntry, view: &StateView) -> Vec<String> {
     lines.extend(view.class_states.iter().map(|states| format!("states in its class: {states}")));
     lines.push(format!("{} (* decides the verdict)", words::count(view.mask.len(), "pending operation")));
     lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {
-        let ((sign, fate), star) = (words::fate(landed.fate), if landed.decides { '*' } else { ' ' });
+        let (sign, fate) = words::fate(landed.fate);
+        let star = if landed.decides { '*' } else { ' ' };
         let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
         let place = landed.place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
         format!("{star} #{at:<3} {sign} {fate:<9}  {}{tear}{place}", landed.purpose)
@@ -95,10 +96,12 @@ pub fn bench(bench: &PoolBench) -> Vec<String> {
     lines.extend(columns(&["judge", "on", "seconds", "states/s"], 2, rows));
     lines.extend((bench.judges.len() > 1).then(|| "They agree on every verdict.".into()));
     if let Some(stream) = &bench.stream {
-        let (timed, states, red) = (&stream.timed, grouped(&stream.states), grouped(&stream.red));
+        let timed = &stream.timed;
+        let (states, red) = (grouped(&stream.states), grouped(&stream.red));
         lines.push(String::new());
         lines.push(format!("The whole stream on {}: {states} states, {red} red", timed.adapter));
-        let (rate, look_ups) = (whole(timed.states_per_second), stream.look_ups_a_state);
+        let rate = whole(timed.states_per_second);
+        let look_ups = stream.look_ups_a_state;
         lines.push(format!("{:.3} s, {rate} states/s, {look_ups:.0} look-ups a state", timed.seconds));
         let seconds = |seconds: Option<f64>| seconds.map_or("no timestamps".into(), |it| format!("{it:.4}"));
         let rows = stream.stages.iter().map(|stage| vec![stage.name.into(), seconds(stage.seconds)]);

@@ -102,7 +102,8 @@ fn export(common: &Common, wanted: &str, file: &Path, with_inputs: bool) -> Resu
     common.print(&done, || {
         let mut lines = vec![format!("wrote {name} to {}, {}", file.display(), words::count(bytes, "byte"))];
         if !runs.is_empty() {
-            let (runs, names) = (words::count(runs.len(), "run"), Vec::from_iter(variables.iter().cloned()).join(" "));
+            let runs = words::count(runs.len(), "run");
+            let names = Vec::from_iter(variables.iter().cloned()).join(" ");
             lines.push(format!("It carries {runs}: the command, its folder, its output and the paths that it used."));
             lines
                 .push(format!("Of the environment it has each variable's name and length, and the values of {names}."));
@@ -136,7 +137,8 @@ fn import(common: &Common, files: &[PathBuf], options: &ImportOptions) -> Result
     common.print(&rows.map(serde_json::to_value).chain(alone).collect::<Result<Vec<_>, _>>()?, || {
         let mut lines = Vec::new();
         for Imported { status, bookmarks, may_run, warnings } in &streams {
-            let (id, option) = (status.entry.id.short(), print::store_option(&common.store));
+            let id = status.entry.id.short();
+            let option = print::store_option(&common.store);
             lines.extend(print::stream(status));
             lines.extend(warnings.iter().cloned());
             lines.extend((*bookmarks > 0).then(|| format!("It has {}.", words::count(*bookmarks, "bookmark"))));
@@ -150,7 +152,8 @@ fn import(common: &Common, files: &[PathBuf], options: &ImportOptions) -> Result
 }
 
 fn allow(common: &Common, wanted: &str, allowed: bool) -> Result<()> {
-    let (StreamAndRun { stream, run, .. }, mut commands) = (common.open_both(wanted)?, Vec::new());
+    let StreamAndRun { stream, run, .. } = common.open_both(wanted)?;
+    let mut commands = Vec::new();
     let run = run.filter(|run| run.entry.imported || stream.is_none());
     let stream = stream.filter(|stream| stream.status.entry.imported || run.is_none());
     if let Some(stream) = &stream {

@@ -44,7 +44,8 @@ struct PublishedRun {
 impl ClusterExecutor {
     /// `object` is all that a worker needs to make the same case.
     pub fn start(server: Server, name: String, case: JudgedPlan, object: Vec<u8>) -> Result<Self> {
-        let (id, runtime) = (Digest::of(&server.client.new_inbox()), server.runtime);
+        let id = Digest::of(&server.client.new_inbox());
+        let runtime = server.runtime;
         let notice = RunNotice { run: id, protocol: wire::protocol(), name, object: Digest::of(&object), ended: false };
         let run = Arc::new(PublishedRun { server, case, notice, object, pieces: Mutex::default() });
         let tasks = runtime.block_on(async {
@@ -69,7 +70,8 @@ impl Executor for ClusterExecutor {
     }
 
     fn judge(&self, piece: Arc<Piece>) -> BoxFuture<'static, PieceOutcome> {
-        let (run, number) = (self.run.clone(), self.numbers.fetch_add(1, Ordering::Relaxed));
+        let run = self.run.clone();
+        let number = self.numbers.fetch_add(1, Ordering::Relaxed);
         // A set ends its task when it is dropped.
         let mut task = JoinSet::new();
         let judged = async move {
@@ -122,7 +124,8 @@ impl PublishedRun {
 
     /// What cannot be removed now expires.
     async fn clear(&self) {
-        let (jetstream, id) = (&self.server.jetstream, self.notice.run);
+        let jetstream = &self.server.jetstream;
+        let id = self.notice.run;
         self.announce(true).await;
         jetstream.delete_consumer_from_stream(id.to_string(), QUEUE).await.or_log("remove a run's consumer");
         if let Ok(queue) = jetstream.get_stream_no_info(QUEUE).await {
@@ -165,7 +168,8 @@ impl PublishedRun {
     }
 
     fn enter(&self, answer: PieceAnswer) -> std::result::Result<(), String> {
-        let (card, number, segment) = (answer.worker.clone(), answer.number, answer.segment);
+        let card = answer.worker.clone();
+        let (number, segment) = (answer.number, answer.segment);
         let checked = self.case.check(answer);
         let mut pieces = self.pieces.lock();
         pieces.hear(card.clone());
@@ -176,8 +180,8 @@ impl PublishedRun {
 
     /// Publishes a piece whenever it has no result and the queue does not have it.
     async fn see_through(self: Arc<Self>, number: u64, piece: Arc<Piece>) -> PieceOutcome {
-        let (order, (sender, mut outcomes)) =
-            (wire::encode(&PieceOrder::of(number, &piece)), mpsc::unbounded_channel());
+        let order = wire::encode(&PieceOrder::of(number, &piece));
+        let (sender, mut outcomes) = mpsc::unbounded_channel();
         self.pieces.lock().out.insert(number, (piece, sender));
         let mut tries = 0;
         loop {

@@ -40,8 +40,8 @@ struct Machine {
 
 /// Serves every coordinator of a server until it is stopped.
 pub fn work(options: WorkerOptions, log: impl Fn(&str) + Send + Sync + 'static, stop: &Stop) -> Result<()> {
-    let (server, root) =
-        (Server::connect(&options.access)?, env::current_dir().context("cannot find the current folder")?);
+    let server = Server::connect(&options.access)?;
+    let root = env::current_dir().context("cannot find the current folder")?;
     let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let name = options.name.clone().unwrap_or_else(|| format!("{}:{}", host.trim(), process::id()));
     let machine = Machine { options, name, root, gpus: Gpus::shared(), log: Box::new(log) };
@@ -68,7 +68,8 @@ impl Host for Machine {
 
 impl Machine {
     fn case(&self, object: &[u8], stop: &Stop) -> Result<JudgedPlan> {
-        let (limit, unsound) = (self.options.limit_mebibytes, "it cannot take the published stream");
+        let limit = self.options.limit_mebibytes;
+        let unsound = "it cannot take the published stream";
         let mut sections = Sections::unpack(object, limit).context(unsound)?;
         let terms: PublishedJudge = serde_json::from_slice(&sections.take(JUDGE)?).context(unsound)?;
         let (plan, origin) = read_plan(&sections.take(RECORDING)?, terms.model, limit).context(unsound)?;

@@ -33,7 +33,8 @@ struct KnownWorker {
 impl PiecesOut {
     /// A refusal stays.
     pub fn hear(&mut self, card: WorkerHello) {
-        let (now, WorkerHello { id, name, adapter, lanes, refused }) = (Instant::now(), card);
+        let now = Instant::now();
+        let WorkerHello { id, name, adapter, lanes, refused } = card;
         let shown = WorkerStats { name, adapter, ..WorkerStats::default() };
         let heard = self.workers.entry(id).or_insert(KnownWorker { shown, lanes: lanes.into(), first: now, last: now });
         heard.last = now;

@@ -40,7 +40,8 @@ pub(super) fn case(job: &StreamJob) -> JudgedPlan {
 
 /// The executor that has a job judged by a server's workers.
 pub fn publish(server: Server, kind: &JudgeKind, options: JudgeOptions, job: &StreamJob) -> Result<Arc<dyn Executor>> {
-    let (case, profile) = (case(job), job.judge.profile());
+    let case = case(job);
+    let profile = job.judge.profile();
     let terms = PublishedJudge {
         model: job.plan.model,
         bound: job.limits.bound,

@@ -59,7 +59,8 @@ impl Server {
         if place.host().is_empty() {
             return Err(ClusterError("the --nats URL names no host".into()));
         }
-        let (address, options) = (format!("{}:{}", place.host(), place.port()), access.options()?);
+        let address = format!("{}:{}", place.host(), place.port());
+        let options = access.options()?;
         let denial = Arc::new(OnceLock::new());
         let heard = denial.clone();
         let options = options.event_callback(move |event| {
@@ -142,8 +143,10 @@ impl Server {
     }
 
     pub(super) async fn get(&self, name: &str) -> Result<Vec<u8>> {
-        let (object, mut bytes) = (self.bucket().await?.get(name).await.map_err(cannot("find an object"))?, Vec::new());
-        let (mut object, patience) = (object.take(MOST_OBJECT_BYTES), Duration::from_secs(30));
+        let object = self.bucket().await?.get(name).await.map_err(cannot("find an object"))?;
+        let mut bytes = Vec::new();
+        let mut object = object.take(MOST_OBJECT_BYTES);
+        let patience = Duration::from_secs(30);
         // A server that restarts in the middle sends no more.
         while tokio::time::timeout(patience, object.read_buf(&mut bytes))
             .await

@@ -151,7 +151,8 @@ impl JudgedPlan {
 
     /// An answer's result, or why its worker is not to be believed.
     pub(super) fn check(&self, answer: PieceAnswer) -> Result<Result<PieceResult, PieceError>, String> {
-        let (radices, profile) = (self.radices(answer.segment)?, self.judge.profile());
+        let radices = self.radices(answer.segment)?;
+        let profile = self.judge.profile();
         if (answer.version, answer.key) != (profile.version, self.key(answer.segment)) {
             return Err("its result is from another judge version, or of another segment".into());
         }

@@ -67,20 +67,28 @@ struct JoinedRun {
 
 /// Works until it is stopped. Pieces in hand then go back to the queue.
 pub fn serve(server: Server, host: impl Host, stop: &Stop) -> Result<()> {
-    let (id, cores) = (Digest::of(&server.client.new_inbox()), Semaphore::new(host.jobs()));
+    let id = Digest::of(&server.client.new_inbox());
+    let cores = Semaphore::new(host.jobs());
     let worker = Arc::new(Worker { server, host: Box::new(host), id, cores });
     worker.server.runtime.block_on(async {
         let mut notices = worker.server.client.subscribe(NOTICES).await.map_err(cannot("listen for runs"))?;
         worker.host.log(&format!("{} is waiting for work from {}", worker.host.name(), worker.server.address));
-        let (mut parts, mut tasks) = (BTreeMap::<Digest, (Arc<JoinedRun>, Instant)>::new(), JoinSet::new());
+        let mut parts = BTreeMap::<Digest, (Arc<JoinedRun>, Instant)>::new();
+        let mut tasks = JoinSet::new();
         while !stop.requested() && worker.server.ensure_permitted().is_ok() {
             let message = timeout(Duration::from_millis(100), notices.next()).await.ok().flatten();
             match message.and_then(|message| serde_json::from_slice::<RunNotice>(&message.payload).ok()) {
                 Some(notice) if notice.ended => parts.remove(&notice.run).iter().for_each(|(part, _)| part.leave()),
                 Some(notice) => {
                     let (part, heard) = parts.entry(notice.run).or_insert_with(|| {
-                        let (stop, card, pieces, opened) = Default::default();
-                        let part = Arc::new(JoinedRun { worker: worker.clone(), notice, stop, card, pieces, opened });
+                        let part = Arc::new(JoinedRun {
+                            worker: worker.clone(),
+                            notice,
+                            stop: Default::default(),
+                            card: Default::default(),
+                            pieces: Default::default(),
+                            opened: Default::default(),
+                        });
                         tasks.spawn(part.clone().work());
                         (part, Instant::now())
                     });
@@ -123,7 +131,9 @@ impl JoinedRun {
     }
 
     async fn set_card(&self, adapter: &str, lanes: usize, refused: Option<String>) -> WorkerHello {
-        let (id, name, lanes) = (self.worker.id, self.worker.host.name(), lanes.try_into().unwrap_or(u16::MAX));
+        let id = self.worker.id;
+        let name = self.worker.host.name();
+        let lanes = lanes.try_into().unwrap_or(u16::MAX);
         let card = WorkerHello { id, name, adapter: adapter.into(), lanes, refused };
         *self.card.lock() = Some(card.clone());
         self.show_card().await;
@@ -153,9 +163,11 @@ impl JoinedRun {
     }
 
     async fn work(self: Arc<Self>) -> Option<()> {
-        let (server, name) = (&self.worker.server, self.notice.run.to_string());
+        let server = &self.worker.server;
+        let name = self.notice.run.to_string();
         let case = if self.notice.protocol == wire::protocol() {
-            let (object, part) = (self.persist(|| server.get(&name)).await?, self.clone());
+            let object = self.persist(|| server.get(&name)).await?;
+            let part = self.clone();
             let admit = move || match Digest::of(&object) == part.notice.object {
                 true => part.worker.host.admit(&object, &part.stop),
                 false => Err("the published stream does not have its hash".into()),
@@ -219,7 +231,8 @@ impl JoinedRun {
 
     /// Whether the piece was judged, or None if the coordinator has not taken an answer.
     async fn take(self: &Arc<Self>, message: &Message, case: &Arc<JudgedPlan>, card: &WorkerHello) -> Option<bool> {
-        let (server, run) = (&self.worker.server, self.notice.run);
+        let server = &self.worker.server;
+        let run = self.notice.run;
         let order: Arc<PieceOrder> = Arc::new(
             wire::decode(&server.unwrap(&message.payload).await.or_log("fetch a piece")?).or_log("read a piece")?,
         );
@@ -251,7 +264,8 @@ impl JoinedRun {
     }
 
     fn judge(&self, case: &JudgedPlan, order: &PieceOrder) -> std::result::Result<PieceResult, PieceError> {
-        let (piece, profile) = (case.piece(order).map_err(PieceError::Piece)?, case.judge.profile());
+        let piece = case.piece(order).map_err(PieceError::Piece)?;
+        let profile = case.judge.profile();
         let mut recent = self.opened.lock();
         let known = recent.iter().position(|(segment, _)| *segment == piece.segment).and_then(|at| recent.remove(at));
         let opened = known.map(|(_, opened)| opened).filter(|it| !matches!(it.get(), Some(Err(_)))).unwrap_or_default();

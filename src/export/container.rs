@@ -59,7 +59,8 @@ impl Sections {
             let mut bytes = Vec::new();
             body.by_ref().take(count).read_to_end(&mut bytes).context(DAMAGED).map(|_| bytes)
         };
-        let (mut sections, mut left) = (Self::default(), limits.bytes());
+        let mut sections = Self::default();
+        let mut left = limits.bytes();
         while let [name_bytes] = take(1)?[..] {
             let name = String::from_utf8(take(name_bytes.into())?).context(DAMAGED)?;
             let length = u64::from_le_bytes(take(8)?.try_into().ok().context(DAMAGED)?);

@@ -96,8 +96,8 @@ pub fn import(store: &Path, files: &[PathBuf], options: &ImportOptions) -> Resul
 }
 
 fn read(file: &Path, limit_mebibytes: u32) -> Result<(Option<ExportedStream>, ExportedRuns)> {
-    let (mut sections, limits) =
-        (Sections::unpack(File::open(file)?, limit_mebibytes)?, ImportLimits::new(limit_mebibytes));
+    let mut sections = Sections::unpack(File::open(file)?, limit_mebibytes)?;
+    let limits = ImportLimits::new(limit_mebibytes);
     let unchecked = ExportedRuns::take(&mut sections, &limits)?;
     let has_stream = sections.0.contains_key(STREAM) || unchecked.is_empty();
     let export = has_stream.then(|| ExportedStream::read(sections, limits)).transpose()?;
@@ -155,7 +155,9 @@ fn merge(store: &Store, mut export: ExportedStream) -> Result<Merged> {
         let outside = join_outside(store.status(known.id)?.outside(), entry)?;
         *entry = StreamEntry { name: entry.name.clone(), outside, imported: true, effort: Effort::default(), ..known };
     }
-    let (mut outlines, mut tallies, mut adds, judge) = (Vec::new(), Vec::new(), false, judge_of(entry));
+    let (mut outlines, mut tallies) = (Vec::new(), Vec::new());
+    let mut adds = false;
+    let judge = judge_of(entry);
     (entry.totals, entry.bound_covered) = (Totals::default(), true);
     for ((segment, key), theirs) in plan.segments.iter().zip(keys.iter()).zip(verdicts) {
         let local = SegmentOutline::of(segment, *key);
@@ -196,7 +198,8 @@ fn merge(store: &Store, mut export: ExportedStream) -> Result<Merged> {
 /// The gate goes by names, so a file never takes one from another stream, nor one that would hide an id.
 fn take_name(merged: &mut Merged, names: &mut BTreeMap<String, Digest>, options: &ImportOptions) -> Result<()> {
     let (entry, warnings) = (&mut merged.status.entry, &mut merged.export.warnings);
-    let (id, wanted) = (entry.id, &merged.export.entry.name);
+    let id = entry.id;
+    let wanted = &merged.export.entry.name;
     let is_like_id = wanted.len() >= 8 && wanted.bytes().all(|byte| byte.is_ascii_hexdigit());
     let held = names.get_key_value(wanted).into_iter().chain(names.iter()).find(|(_, holder)| **holder == id);
     entry.name = match (&options.name, held) {

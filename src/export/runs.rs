@@ -52,7 +52,9 @@ pub(super) fn pack(
     sections: &mut Sections,
     carried: &mut ExportSummary,
 ) -> Result<()> {
-    let (peer, stream, mut packed) = (run.peer()?, stream.map(|it| &it.status.entry), ExportedRuns::default());
+    let peer = run.peer()?;
+    let stream = stream.map(|it| &it.status.entry);
+    let mut packed = ExportedRuns::default();
     for mut opened in [run].into_iter().chain(peer) {
         if let Some(settle) = inputs {
             settle(&mut opened)?;
@@ -68,7 +70,8 @@ pub(super) fn pack(
             BookmarkPlace::Step(step) => Some((step, note)),
             BookmarkPlace::State(_) => None,
         });
-        let (bookmarks, StoredRun { entry, run, recording, .. }) = (bookmarks.collect(), opened);
+        let bookmarks = bookmarks.collect();
+        let StoredRun { entry, run, recording, .. } = opened;
         recordings::check(&recording, &ImportLimits::new(u32::MAX)).context("an import would refuse its stream")?;
         let variables = scheduler::shown_variables(&run.command.environment);
         carried.variables.extend(variables.map(|(name, _)| name.to_string_lossy().into()));
@@ -137,7 +140,8 @@ impl ExportedRuns {
         self.copies.iter().try_for_each(|(contents, bytes)| store.keep_input(*contents, bytes))?;
         let mut admitted = Vec::new();
         for ExportedRun { entry, run, recording, bookmarks } in self.runs {
-            let (recording, known) = (recording.context("a run has no recording")?, store.run_entry(entry.id)?);
+            let recording = recording.context("a run has no recording")?;
+            let known = store.run_entry(entry.id)?;
             let keeps = |known: &RunEntry| !known.imported || known.packed && !entry.packed;
             let mut opened = match known.filter(keeps) {
                 Some(known) => StoredRun::new(store.clone(), known)?,

@@ -19,7 +19,8 @@ pub fn export(
     path: &Path,
 ) -> Result<ExportSummary> {
     let fail = || format!("cannot export to {}", path.display());
-    let (mut sections, mut carried) = (stream.map(sections).transpose()?.unwrap_or_default(), ExportSummary::default());
+    let mut sections = stream.map(sections).transpose()?.unwrap_or_default();
+    let mut carried = ExportSummary::default();
     match run {
         Some(run) => runs::pack(run, stream, inputs, &mut sections, &mut carried).with_context(fail)?,
         None => ensure!(inputs.is_none(), "{}: only a program that was scheduled has inputs to pack", fail()),

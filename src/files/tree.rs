@@ -52,7 +52,8 @@ impl WrittenTree {
         path: PathBuf,
         made: &mut dyn FnMut(FileId, &Path),
     ) -> io::Result<()> {
-        let (mut waiting, mut made_here) = (vec![(file, path)], Vec::new());
+        let mut waiting = vec![(file, path)];
+        let mut made_here = Vec::new();
         while let Some((file, path)) = waiting.pop() {
             if let Some((_, paths)) = self.placed.get_mut(&file) {
                 fs::hard_link(&paths[0], &path)?;

@@ -88,7 +88,8 @@ impl<S: Stages> Batches<'_, S> {
     fn batch(&self, block: &Block, diagram: &mut Diagram) -> Result<Option<NodeId>, JudgeError> {
         let gpu = self.gpu;
         gpu.with_lane(block.states, |lane| {
-            let (device, mut encoder) = (&gpu.device, gpu.device.encoder());
+            let device = &gpu.device;
+            let mut encoder = gpu.device.encoder();
             let batch = gpu.bind_batch(self.radices, block, lane);
             lane.stopwatch.mark(&mut encoder, 0);
             self.stages.judge(&mut encoder, block, &batch, lane);
@@ -114,7 +115,8 @@ impl<S: Stages> Batches<'_, S> {
         words: &[u32],
         diagram: &mut Diagram,
     ) -> Result<Option<NodeId>, JudgeError> {
-        let (gpu, started) = (self.gpu, Instant::now());
+        let gpu = self.gpu;
+        let started = Instant::now();
         let (report, rest) = words.split_at(REPORT_BYTES as usize / 4);
         let (findings, readings) = rest.split_at(FINDINGS_BYTES as usize / 4);
         let (tally, log) = report.split_at(size_of::<Tally>() / 4);

@@ -159,7 +159,8 @@ impl Device {
     }
 
     pub fn compile(&self, source: &str, entry: &str, groups: &[&BindGroupLayout]) -> ComputePipeline {
-        let (label, source) = (Some(entry), wgpu::ShaderSource::Wgsl(source.into()));
+        let label = Some(entry);
+        let source = wgpu::ShaderSource::Wgsl(source.into());
         let module = self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
         let groups: Vec<_> = groups.iter().copied().map(Some).collect();
         let layout = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &groups, immediate_size: 0 };

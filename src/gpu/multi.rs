@@ -26,7 +26,8 @@ impl MultiGpuJudge {
         gpus: &[Arc<Gpu>],
         judge_on: impl Fn(Arc<Gpu>) -> Result<Arc<dyn Judge>, JudgeError>,
     ) -> Result<Self, JudgeError> {
-        let (mut members, mut loss) = (Vec::new(), unjudged("there is no adapter"));
+        let mut members = Vec::new();
+        let mut loss = unjudged("there is no adapter");
         for gpu in gpus {
             match judge_on(gpu.clone()) {
                 Ok(judge) => members.push(Member { gpu: gpu.clone(), judge }),

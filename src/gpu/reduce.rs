@@ -101,9 +101,11 @@ impl Reducer {
             ids: self.ids,
             canary: CANARY,
         };
-        let (mut steps, mut next) = (vec![ReducePass { level, digit: 0 }], 0);
+        let mut steps = vec![ReducePass { level, digit: 0 }];
+        let mut next = 0;
         while level.groups > 1 {
-            let (digit, mut width) = (next, 1);
+            let digit = next;
+            let mut width = 1;
             while next < block.free_digits && (width == 1 || width * radices[next] <= MAX_WIDTH) {
                 (width, next) = (width * radices[next], next + 1);
             }

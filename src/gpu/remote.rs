@@ -16,7 +16,8 @@ impl RemoteJudge {
         bits: Vec<BitName>,
         context: impl Fn(&Segment) -> Digest + Send + Sync + 'static,
     ) -> Self {
-        let (backend, adapter, unit) = (backend.into(), "workers".into(), WorkUnit::Block(u32::MAX));
+        let (backend, adapter) = (backend.into(), "workers".into());
+        let unit = WorkUnit::Block(u32::MAX);
         Self { profile: Profile { backend, adapter, version, bits, unit, lanes: 1 }, context: Box::new(context) }
     }
 }

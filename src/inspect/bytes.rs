@@ -80,10 +80,13 @@ impl StoredStream {
     /// The rows of the write at `event` that lie around `row`, or else around its first difference.
     pub fn write_bytes(&self, state: &Count, event: usize, row: Option<usize>) -> Result<WriteBytes> {
         let (prepared, mask, versions) = self.versions(state, event)?;
-        let (range, digits) = (versions.range.clone(), self.plan.digits(prepared.segment()));
-        let (pending, issued) = (digits.operations.iter().find(|it| it.event == event), event < prepared.segment().cut);
+        let range = versions.range.clone();
+        let digits = self.plan.digits(prepared.segment());
+        let pending = digits.operations.iter().find(|it| it.event == event);
+        let issued = event < prepared.segment().cut;
         let fate = pending.map_or(Fate::Persisted, |pending| pending.fate(&mask));
-        let (mut landed, mut start) = (Vec::new(), range.start);
+        let mut landed = Vec::new();
+        let mut start = range.start;
         if issued && matches!(fate, Fate::Torn | Fate::Persisted) {
             let size = versions.images[2].contents(versions.file).filter(|_| fate == Fate::Torn).map(Contents::size);
             let end = size.map_or(range.end, |size| size.min(range.end));

@@ -42,7 +42,8 @@ pub enum FileDifference {
 impl StoredStream {
     /// Every name of either image, each directory before its entries.
     pub fn files(&self, state: &Count) -> Result<Vec<FileRow>> {
-        let (crashed, crash_free) = (self.image(state)?.0, self.plan.crash_free(self.locate(state)?.cut));
+        let crashed = self.image(state)?.0;
+        let crash_free = self.plan.crash_free(self.locate(state)?.cut);
         let images = [&crashed, &crash_free];
         let (mut rows, mut listed) = (Vec::new(), HashSet::new());
         let mut stack = entries(images, [Some(FileId::ROOT); 2], 0);

@@ -41,7 +41,8 @@ impl StateMap {
     /// `states` are the numbers of the diagram's states, and hold `towards`.
     pub fn of(diagram: &Diagram, states: Range<Count>, towards: &Count, most_depth: usize) -> Self {
         let places = places(diagram.radices());
-        let (mut shown, mut depth) = (Count::ZERO..&states.end - &states.start, 0);
+        let mut shown = Count::ZERO..&states.end - &states.start;
+        let mut depth = 0;
         let (size, columns) = loop {
             let (size, columns) = grid(&places, &(&shown.end - &shown.start));
             if depth == most_depth || size == Count::ONE {

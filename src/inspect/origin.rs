@@ -24,7 +24,8 @@ impl StoredStream {
     /// With no `event`, that of the state's first missing operation that decides its verdict, or else
     /// the last before the crash. With no `frame`, the innermost of the user's own.
     pub fn origin(&self, state: &Count, event: Option<usize>, frame: Option<usize>) -> Result<EventOrigin> {
-        let (mask, stream) = (self.state(state)?.mask, &self.plan.stream);
+        let mask = self.state(state)?.mask;
+        let stream = &self.plan.stream;
         let missing = mask.iter().filter(|it| it.fate != Fate::Persisted).min_by_key(|it| !it.decides);
         let event = event.or(missing.map(|it| it.event)).unwrap_or(self.locate(state)?.cut.saturating_sub(1));
         ensure!(event < stream.events.len(), "this stream has no event {event}");

@@ -35,8 +35,8 @@ impl Shares {
         let splits = ColourCounts::each(|wanted| diagram.counts_within(&cubes, wanted));
         let shares = |(pending, own): (&OperationDigits, &[ColourCounts])| {
             let can_be_absent = pending.digits().next().is_some() && !pending.is_partly_durable();
-            let (absent, persisted) =
-                (if can_be_absent { own[0].clone() } else { ColourCounts::default() }, own[1].clone());
+            let absent = if can_be_absent { own[0].clone() } else { ColourCounts::default() };
+            let persisted = own[1].clone();
             let torn = splits[splits.len() - 1].without(&absent).without(&persisted);
             Self { event: pending.event, absent, torn, persisted }
         };

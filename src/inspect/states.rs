@@ -29,7 +29,8 @@ impl StoredStream {
         let entry = &self.status.entry;
         let (leaf, deciding) = (diagram.get(&mask), BTreeSet::from_iter(diagram.deciding_digits(&mask)));
         let landed = |pending: &OperationDigits| {
-            let (fate, tear, event) = (pending.fate(&mask), pending.tear(&mask), pending.event);
+            let (fate, tear) = (pending.fate(&mask), pending.tear(&mask));
+            let event = pending.event;
             let decides = leaf.verdict().is_some() && pending.digits().any(|digit| deciding.contains(&digit));
             let site = self.plan.stream.sites.of(event);
             let frame = site.and_then(Site::frame);
@@ -84,7 +85,8 @@ impl StoredStream {
     /// Up to `count` states from `from`, within its segment.
     pub fn rows(&self, from: &Count, count: usize) -> Result<Vec<StateRow>> {
         let (segment, diagram, mut mask) = self.look_up(from)?;
-        let (digits, end) = (self.plan.digits(segment), &segment.first + &segment.states);
+        let digits = self.plan.digits(segment);
+        let end = &segment.first + &segment.states;
         let states = (0..count).map(|step| from + step).take_while(|state| *state < end);
         let row = |state| {
             let fates = digits.operations.iter().map(|pending| pending.fate(&mask)).collect();
@@ -97,7 +99,8 @@ impl StoredStream {
 
     /// The nearest red state, `from` included. It wraps around the stream's ends.
     pub fn nearest_red(&self, from: &Count, direction: Direction) -> Result<Option<Count>> {
-        let (own, count) = (self.locate(from)?.index, self.plan.segments.len());
+        let own = self.locate(from)?.index;
+        let count = self.plan.segments.len();
         for step in 0..=count {
             let index = if direction == Direction::Forward { own + step } else { own + count - step } % count;
             if self.status.tallies[index].first_red.is_none() {
@@ -124,7 +127,8 @@ impl StoredStream {
         let prepared = PreparedSegment::new(self.plan.clone(), segment.index);
         let FreshVerdict { leaf, whole, bits, output, class } =
             self.judge_kind()?.examine(prepared, &self.origin, &mask, stop)?;
-        let (stored, entry) = (self.state(state)?, &self.status.entry);
+        let stored = self.state(state)?;
+        let entry = &self.status.entry;
         let mut fresh = StateView { verdict: VerdictView::new(&whole, entry, &bits), output, ..stored.clone() };
         if let Some(class) = class {
             let Digits { radices, operations, .. } = &*self.plan.digits(segment);
@@ -134,8 +138,8 @@ impl StoredStream {
                 landed.decides = pending.digits().any(|digit| class.narrows(digit));
             }
         }
-        let (judge, was) =
-            (entry.commands.as_ref().map(|it| (it.can_judge(), it.shader.is_some())), diagram.get(&mask));
+        let judge = entry.commands.as_ref().map(|it| (it.can_judge(), it.shader.is_some()));
+        let was = diagram.get(&mask);
         let alike = match judge {
             // A shader and a real tool share only red and green.
             Some((true, true)) => Colour::of(&leaf) == Colour::of(was),

@@ -40,7 +40,8 @@ impl EventList {
 impl StoredStream {
     /// The rows around `row`, or else around the state's crash point.
     pub fn timeline(&self, state: &Count, row: Option<usize>) -> Result<EventList> {
-        let (own, segments, events) = (self.locate(state)?, &self.plan.segments, &self.plan.stream.events);
+        let own = self.locate(state)?;
+        let (segments, events) = (&self.plan.segments, &self.plan.stream.events);
         let digits = self.plan.digits(own);
         let mask = digits.radices.mask(&(state - &own.first));
         let row_of = |segment: &Segment| segment.cut + segment.index;
@@ -54,7 +55,8 @@ impl StoredStream {
                 Moment::Event { event, kind, text, fate }
             }
         };
-        let (crash, length) = (row_of(own), events.len() + segments.len());
+        let crash = row_of(own);
+        let length = events.len() + segments.len();
         let conclusions = self.status.tallies.iter().map(|tally| tally.totals.conclusion());
         Ok(EventList {
             rows: Window::around(row.unwrap_or(crash), length, |rows| rows.map(moment).collect()),

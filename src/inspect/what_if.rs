@@ -54,7 +54,8 @@ impl StoredStream {
     /// Tries a mask of `origin`'s segment, or else `origin`'s own. The flips are loaded around `row`.
     pub fn what_if(&self, origin: &Count, mask: Option<Mask>, row: usize) -> Result<WhatIfView> {
         let (segment, diagram, own) = self.look_up(origin)?;
-        let (mask, radices) = (mask.unwrap_or(own), diagram.radices());
+        let mask = mask.unwrap_or(own);
+        let radices = diagram.radices();
         let following = match segment.leaves_out_last {
             true => self.look_up(&(&segment.first + &segment.states)).map(|(_, next, mask)| next.get(&mask).clone())?,
             false => Leaf::Open,
@@ -62,7 +63,8 @@ impl StoredStream {
         let leaf = |mask: &[u32]| Some(diagram.get(mask)).filter(|leaf| **leaf != Leaf::LeftOut).unwrap_or(&following);
 
         let digits = self.plan.digits(segment);
-        let (mut users, mut parts) = (vec![0usize; radices.len()], Vec::new());
+        let mut users = vec![0usize; radices.len()];
+        let mut parts = Vec::new();
         for (operation, pending) in digits.operations.iter().enumerate() {
             pending.digits().for_each(|digit| users[digit] += 1);
             let shares = Some(pending.digits().count()).filter(|count| *count > 1).unwrap_or(0);
@@ -91,7 +93,8 @@ impl StoredStream {
             let choice = |values: Vec<(usize, u32)>| {
                 let mut changed = mask.clone();
                 values.iter().for_each(|(digit, value)| changed[*digit] = *value);
-                let ((fate, tear), colour) = (fate(&changed), Colour::of(leaf(&changed)));
+                let (fate, tear) = fate(&changed);
+                let colour = Colour::of(leaf(&changed));
                 FateChoice { fate, tear, colour, values }
             };
             Flip {

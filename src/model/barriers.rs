@@ -59,7 +59,8 @@ impl ChangeTimes {
 
 impl Coverage {
     pub fn new(stream: &Stream, model: CrashModel, journal: &ChangeTimes, barrier: &Barrier) -> Self {
-        let (before, is_format_1) = (barrier.called_after, model.rules == Rules::Format1);
+        let before = barrier.called_after;
+        let is_format_1 = model.rules == Rules::Format1;
         let pages = |bytes: &Range<u64>| {
             let Range { start, end } = model.pages(bytes);
             start * model.page_bytes()..end.saturating_mul(model.page_bytes())

@@ -28,7 +28,8 @@ impl Contents {
     pub fn extents(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Bytes)> {
         let from = self.extents.range(..=range.start).next_back().map_or(range.start, |(at, _)| *at);
         self.extents.range(from..range.end.max(from)).filter_map(move |(&at, data)| {
-            let (start, end) = (at.max(range.start), (at + data.len() as u64).min(range.end));
+            let start = at.max(range.start);
+            let end = (at + data.len() as u64).min(range.end);
             (start < end).then(|| (start, data.slice((start - at) as usize..(end - at) as usize)))
         })
     }
@@ -45,7 +46,8 @@ impl Contents {
     /// Equal where two files read alike in `range`. A hole costs nothing, and equals written zeros.
     pub fn digest(&self, range: Range<u64>) -> Digest {
         const CHUNK_BYTES: u64 = 4096;
-        let (mut sha, mut next_chunk) = (Sha256::new(), 0);
+        let mut sha = Sha256::new();
+        let mut next_chunk = 0;
         for (offset, bytes) in self.extents(range.clone()) {
             let chunks = next_chunk.max(offset / CHUNK_BYTES)..(offset + bytes.len() as u64).div_ceil(CHUNK_BYTES);
             next_chunk = chunks.end;

@@ -26,7 +26,8 @@ impl Observation {
     pub fn of_conditions<'a>(radices: &Radices, conditions: impl IntoIterator<Item = (&'a When, bool)>) -> Vec<Self> {
         // Conditions that compare the same ranks leave a range of them, so thousands cost no more than one.
         type Allowed<'a> = Vec<(Option<&'a Arc<[u32]>>, Range<u32>)>;
-        let (mut digits, mut places) = (Vec::<(usize, Allowed)>::new(), FxHashMap::default());
+        let mut digits = Vec::<(usize, Allowed)>::new();
+        let mut places = FxHashMap::default();
         for (when, holds) in conditions {
             let (digit, ranks, least) = match when {
                 When::Always => continue,
@@ -37,7 +38,8 @@ impl Observation {
                 digits.push((digit, Vec::new()));
                 digits.len() - 1
             });
-            let (allowed, range) = (&mut digits[place].1, if holds { least..u32::MAX } else { 0..least });
+            let allowed = &mut digits[place].1;
+            let range = if holds { least..u32::MAX } else { 0..least };
             match allowed.iter_mut().find(|(known, _)| known.map(Arc::as_ptr) == ranks.map(Arc::as_ptr)) {
                 Some((_, known)) => *known = known.start.max(range.start)..known.end.min(range.end),
                 None => allowed.push((ranks, range)),

@@ -74,7 +74,8 @@ impl<'a> Cut<'a> {
     /// In the order of their first operations. A size goes with its last, since a diagram tests later digits first and
     /// a size hides the pages past it.
     fn units(&self) -> Vec<DigitMeaning<'a>> {
-        let (mut units, mut chain) = (Vec::new(), None);
+        let mut units = Vec::new();
+        let mut chain = None;
         let (mut pages, mut sizes) = (FxHashMap::default(), FxHashMap::default());
         for (operation, &event) in self.pending.iter().enumerate() {
             let change = &self.stream.operation(event).change;
@@ -110,7 +111,8 @@ impl<'a> Cut<'a> {
                     }
                 }
                 Change::Write { offset, data, kind, .. } if self.model.tear != Tear::None => {
-                    let (bytes, zeros) = (*offset..offset + data.length(), self.history.grows(event));
+                    let bytes = *offset..offset + data.length();
+                    let zeros = self.history.grows(event);
                     units.extend(self.unsplit(operation, bytes, *kind, zeros).into_iter().map(Some));
                 }
                 _ => _ = add(DigitMeaning::Chain(vec![operation])),
@@ -131,7 +133,8 @@ impl<'a> Cut<'a> {
     /// The digits of a write under `half`, and under the `sectors` of format 1, where the last has the zeros.
     fn unsplit(&self, operation: usize, bytes: Range<u64>, kind: WriteKind, zeros: bool) -> Vec<DigitMeaning<'a>> {
         let size = u64::from(self.model.sector_bytes);
-        let (first, count) = (bytes.start / size, bytes.end.div_ceil(size) - bytes.start / size);
+        let first = bytes.start / size;
+        let count = bytes.end.div_ceil(size) - bytes.start / size;
         if self.model.tear == Tear::Sectors && count > 1 {
             let unit = |own: Range<u64>| DigitMeaning::Bytes {
                 operation,
@@ -161,7 +164,8 @@ impl<'a> Cut<'a> {
     }
 
     fn add(&self, unit: DigitMeaning, Digits { radices, operations, sizes }: &mut Digits) {
-        let (digit, radix) = (radices.len(), self.radix(&unit));
+        let digit = radices.len();
+        let radix = self.radix(&unit);
         radices.0.push(radix);
         let at_least = |value| When::AtLeast { digit, value };
         match unit {

@@ -53,10 +53,12 @@ impl History {
         }
         let image = Image::new(stream.base.clone());
         let existing = image.files().flat_map(|it| image.entries(it).values().copied()).collect();
-        let (durable_at, waypoints) = (vec![NEVER; stream.events.len()], vec![(0, image.clone())]);
+        let durable_at = vec![NEVER; stream.events.len()];
+        let waypoints = vec![(0, image.clone())];
         let history = Self { durable_at, waypoints, ..Self::default() };
         let mut replay = HistoryBuilder { stream, model, history, image, pending: Vec::new(), existing };
-        let (stride, mut carried) = (stream.events.len().div_ceil(WAYPOINTS).max(256), 0);
+        let stride = stream.events.len().div_ceil(WAYPOINTS).max(256);
+        let mut carried = 0;
         for (at, event) in stream.events.iter().map(Some).chain([None]).enumerate() {
             if let Some(Event::Operation(operation)) = event {
                 replay.operate(at, operation)?;
@@ -83,7 +85,8 @@ impl History {
 impl HistoryBuilder<'_> {
     /// What a cut before this event carries.
     fn weigh(&self, at: usize) -> Result<u64, TooLarge> {
-        let (History { parts, sizes, .. }, operations) = (&self.history, self.pending.len() as u64);
+        let History { parts, sizes, .. } = &self.history;
+        let operations = self.pending.len() as u64;
         let sectors = |&event: &usize| match &self.stream.operation(event).change {
             Change::Write { data, .. } => data.length().div_ceil(self.model.sector_bytes.into()),
             _ => 1,
@@ -106,7 +109,8 @@ impl HistoryBuilder<'_> {
         let from = size(&self.image);
         let allocates = self.note(at, &operation.change)?;
         operation.effects().iter().for_each(|effect| self.image.apply(effect.file, &effect.action));
-        let (to, History { sizes, journal, .. }) = (size(&self.image), &mut self.history);
+        let to = size(&self.image);
+        let History { sizes, journal, .. } = &mut self.history;
         let is_write = matches!(operation.change, Change::Write { .. });
         if from != to {
             sizes.change(file, at, [from, to], !is_write);
@@ -118,7 +122,8 @@ impl HistoryBuilder<'_> {
             && self.model.splits()
             && sizes.pending_stops > 0
         {
-            let (page_bytes, end) = (self.model.page_bytes(), offset + bytes.len() as u64);
+            let page_bytes = self.model.page_bytes();
+            let end = offset + bytes.len() as u64;
             // Growth dirties the page in which the file ended, too.
             let ends = self.model.pages(&(*offset..end)).map(|page| (page + 1) * page_bytes);
             for stop in (to > from).then(|| from.next_multiple_of(page_bytes)).into_iter().chain(ends) {
@@ -130,7 +135,9 @@ impl HistoryBuilder<'_> {
 
     /// Looks at the image before a change. Returns whether the change gives its file new blocks.
     fn note(&mut self, at: usize, change: &Change) -> Result<bool, TooLarge> {
-        let (History { parts, journal, .. }, model, file) = (&mut self.history, self.model, change.inode());
+        let History { parts, journal, .. } = &mut self.history;
+        let model = self.model;
+        let file = change.inode();
         match (change, self.image.contents(file)) {
             (Change::Names { bindings, .. }, _) => {
                 for binding in bindings {

@@ -57,7 +57,8 @@ impl Radices {
 
     /// The largest block of at most `limit` states that holds `mask`.
     pub fn block_around(&self, mut mask: Mask, limit: u32) -> Block {
-        let (mut free_digits, mut states) = (0, 1u32);
+        let mut free_digits = 0;
+        let mut states = 1u32;
         while let Some(more) = self.get(free_digits).and_then(|radix| states.checked_mul(*radix))
             && more <= limit
         {

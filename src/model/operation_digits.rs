@@ -68,7 +68,8 @@ impl OperationDigits {
     }
 
     pub(super) fn effects(&self, operation: &Operation) -> Vec<Effect> {
-        let (change, mut effects) = (&operation.change, Vec::new());
+        let change = &operation.change;
+        let mut effects = Vec::new();
         for Fragment { when, what } in &self.pieces {
             let action = match (what, change) {
                 (FragmentKind::Whole, _) => {
@@ -233,7 +234,8 @@ impl DigitShare<'_> {
 
     /// Such as `page 2`, `sector 0` or `size`.
     pub fn name(&self) -> String {
-        let (pending, last) = (self.pending, &self.pieces[self.pieces.len() - 1]);
+        let pending = self.pending;
+        let last = &self.pieces[self.pieces.len() - 1];
         let sector = |byte: u64| byte / u64::from(pending.model.sector_bytes);
         match (&last.what, pending.model.tear) {
             (FragmentKind::Zeros(_), _) => "zeros".into(),

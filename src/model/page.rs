@@ -40,8 +40,10 @@ impl Page {
         let place = |change: &SectorChange| sectors.partition_point(|sector| *sector < number(change));
 
         let durable = PageValue { reach: vec![0; sectors.len()], contents };
-        let (mut values, mut latest, mut fresh) = (vec![durable.reach.clone()], durable.clone(), None);
-        let (mut writers, mut undone) = (vec![0; sectors.len()], Vec::new());
+        let (mut values, mut latest) = (vec![durable.reach.clone()], durable.clone());
+        let mut fresh = None;
+        let mut writers = vec![0; sectors.len()];
+        let mut undone = Vec::new();
         for (rank, part) in (1..).zip(parts) {
             let previous = latest.clone();
             for change in part.changes() {

@@ -168,8 +168,8 @@ impl Splitter<'_> {
     pub fn write(&mut self, page: u64, written: &Range<u64>, kind: WriteKind, new: &Contents) {
         let whole = self.page(page);
         let bytes = whole.start.max(written.start)..whole.end.min(written.end);
-        let (role, is_by_sector) =
-            (if kind == WriteKind::Discard { Role::Discard } else { Role::Write }, self.is_by_sector());
+        let role = if kind == WriteKind::Discard { Role::Discard } else { Role::Write };
+        let is_by_sector = self.is_by_sector();
         let changes =
             if is_by_sector && role == Role::Write { Vec::new() } else { self.changes(&bytes, self.old, new) };
         let is_dirty = self.parts.files.get(&self.file).is_some_and(|dirty| dirty.pages.contains_key(&page));

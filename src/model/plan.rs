@@ -60,10 +60,19 @@ impl Plan {
         model: CrashModel,
         mut charge: impl FnMut(usize, &Count) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let (history, identity) = (History::new(&stream, model)?, model.identity(&stream));
-        let (segments, states, digits) = Default::default();
-        let mut plan = Self { stream, model, segments, states, identity, history, digits };
-        let (mut pending, mut marks, mut at) = (Vec::new(), 0, 0);
+        let history = History::new(&stream, model)?;
+        let identity = model.identity(&stream);
+        let mut plan = Self {
+            stream,
+            model,
+            segments: Default::default(),
+            states: Default::default(),
+            identity,
+            history,
+            digits: Default::default(),
+        };
+        let mut pending = Vec::new();
+        let (mut marks, mut at) = (0, 0);
         let mut settled = None;
         while let Some(event) = plan.stream.events.get(at) {
             if pending.is_empty() {
@@ -167,7 +176,8 @@ impl Plan {
         if states != Count::ZERO {
             let first = self.states.clone();
             self.states += &states;
-            let (index, identity) = (self.segments.len(), Digest::of(&(self.identity, leaves_out_last)));
+            let index = self.segments.len();
+            let identity = Digest::of(&(self.identity, leaves_out_last));
             let settled_since = settled.take();
             self.segments.push(Segment {
                 index,

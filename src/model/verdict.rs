@@ -6,7 +6,7 @@ use std::ops::{BitOr, BitOrAssign};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Verdict {
-    /// With and without the journal for the pool; with and without `--recover` for commands.
+    /// A judge may recover a state in two ways, such as with and without `--recover`.
     pub recoveries: [Recovery; 2],
     /// The oracle bits that are set. Any makes the state red.
     pub bits: Bits,

@@ -234,7 +234,8 @@ impl Coordinator<'_> {
 
     /// Stores what has changed, and only then shows it.
     fn checkpoint(&mut self, last: bool) -> Result<(), PipelineError> {
-        let (before, plan) = (self.status.entry.totals.judged(), &self.job.plan);
+        let before = self.status.entry.totals.judged();
+        let plan = &self.job.plan;
         for (index, segment) in self.open.iter_mut().filter(|(index, _)| self.dirty.contains(index)) {
             segment.diagram = segment.diagram.mapped(Leaf::clone);
             let tally = Tally::of(&segment.diagram, plan, &plan.segments[*index], segment.evidence.clone());
@@ -272,7 +273,8 @@ impl Coordinator<'_> {
     }
 
     fn count_effort(&mut self, settled: Count) {
-        let (seconds, unit) = (self.elapsed().as_secs_f64(), self.job.judge.profile().unit);
+        let seconds = self.elapsed().as_secs_f64();
+        let unit = self.job.judge.profile().unit;
         let effort = &mut self.status.entry.effort;
         effort.seconds = seconds;
         effort.workers = self.job.executor.as_ref().map(|executor| executor.workers());
@@ -281,8 +283,8 @@ impl Coordinator<'_> {
             WorkUnit::Class | WorkUnit::Segment => effort.by_class += settled,
         }
         if unit == WorkUnit::Class && effort.classes > 0 {
-            let (done, left) =
-                (effort.classes as f64, self.open.values().map(SegmentSearch::classes_left).sum::<f64>());
+            let done = effort.classes as f64;
+            let left = self.open.values().map(SegmentSearch::classes_left).sum::<f64>();
             let left = left + self.turns.untouched() as f64 * (done + left) / self.opened as f64;
             effort.executions_left = Some((left * effort.executions.max(1) as f64 / done).ceil().min(f64::MAX));
         }

@@ -82,13 +82,25 @@ impl Piece {
         portion: BoundedStates,
         stop: &Stop,
     ) -> Result<PieceResult, PieceError> {
-        let (started, radices) = (Instant::now(), self.wanted.radices());
-        let (observations, causes, evidence, outputs) = Default::default();
-        let (verdicts, executions, classes, seconds) = (self.wanted.clone(), 0, 0, 0.0);
-        let mut found = PieceResult { verdicts, executions, classes, observations, causes, evidence, outputs, seconds };
+        let started = Instant::now();
+        let radices = self.wanted.radices();
+        let verdicts = self.wanted.clone();
+        let (executions, classes) = (0, 0);
+        let seconds = 0.0;
+        let mut found = PieceResult {
+            verdicts,
+            executions,
+            classes,
+            observations: Default::default(),
+            causes: Default::default(),
+            evidence: Default::default(),
+            outputs: Default::default(),
+            seconds,
+        };
         let mut frontier = matches!(unit, WorkUnit::Class | WorkUnit::Block(1)).then(|| Frontier::new(portion));
         let limit = if let WorkUnit::Block(limit) = unit { limit.min(self.block_states) } else { 1 };
-        let (mut cursor, mut is_first) = (vec![0; radices.len()], true);
+        let mut cursor = vec![0; radices.len()];
+        let mut is_first = true;
         while is_first || started.elapsed() < SLICE {
             let next = match &mut frontier {
                 Some(frontier) => frontier.next(&found.verdicts).map(|(mask, part)| (mask, Some(part))),

@@ -32,7 +32,8 @@ impl ShardStates {
 
     /// Open for this shard's states of a segment, and unjudged for the others.
     pub fn fence(&self, plan: &Plan, index: usize, radices: &Radices) -> Diagram {
-        let (states, count) = (&plan.segments[index].states, self.shard.count as usize);
+        let states = &plan.segments[index].states;
+        let count = self.shard.count as usize;
         let turn = (self.ranks[index] + self.shard.index as usize) % count;
         let (from, to) = if self.most_whole.as_ref().is_some_and(|most| states > most) {
             (states * turn / count, states * (turn + 1) / count)

@@ -29,7 +29,9 @@ impl Batch {
     }
 
     fn add_node(&mut self, Draft { tree, level, slot, entries }: Draft) -> Pointer {
-        let (first, last, count) = (entries[0].0, entries[entries.len() - 1].0, entries.len() as u32);
+        let first = entries[0].0;
+        let last = entries[entries.len() - 1].0;
+        let count = entries.len() as u32;
         let entry_bytes = entry_bytes(tree, level) as u32;
         let header =
             Header { slot, kind: CLASS_NODE, tree, level, entry_bytes, count, first, last, ..Header::zeroed() };
@@ -70,7 +72,9 @@ impl<D: Devices> Pool<D> {
             }
         }
         self.flush_unless(Fault::MissingBarrier);
-        let (instance, floor, next_serial) = (self.config.instance, self.floor, batch.next_serial);
+        let instance = self.config.instance;
+        let floor = self.floor;
+        let next_serial = batch.next_serial;
         self.publish(Version { generation, instance, floor, next_serial, table }, &batch)
     }
 
@@ -102,7 +106,9 @@ impl<D: Devices> Pool<D> {
                 (Some(Fault::DoubledAllocation), _, [(first, _)]) => first.header.slot,
                 _ => allocate()?,
             };
-            let (kind, tree, count) = (CLASS_DATA, TREE_EXTENTS, bytes.len() as u32);
+            let kind = CLASS_DATA;
+            let tree = TREE_EXTENTS;
+            let count = bytes.len() as u32;
             let header = Header { slot, kind, tree, entry_bytes: 1, count, first: key, last: key, ..Header::zeroed() };
             let mut pointer = batch.add(header, &bytes, format!("data, inode {} block {}", key.major, key.minor));
             if let (Some(Fault::StaleChecksum), Some(old)) = (self.fault, old) {
@@ -154,7 +160,8 @@ impl<D: Devices> Pool<D> {
     }
 
     fn publish(&mut self, version: Version, batch: &Batch) -> Result<(), PoolError> {
-        let (geometry, generation) = (self.geometry, version.generation);
+        let geometry = self.geometry;
+        let generation = version.generation;
         if self.has(Fault::EarlyMark) {
             self.devices.committed(generation);
         }
@@ -179,7 +186,8 @@ impl<D: Devices> Pool<D> {
 
     fn write_records(&mut self, version: Version, batch: &Batch) -> Result<(), PoolError> {
         let groups = batch.units.chunks(self.options.record as usize);
-        let (geometry, total) = (self.geometry, groups.len() as u32);
+        let geometry = self.geometry;
+        let total = groups.len() as u32;
         // The last root's records must outlive this commit's.
         if total + self.root.records > geometry.journal {
             return Err(PoolError::JournalFull);
@@ -188,7 +196,8 @@ impl<D: Devices> Pool<D> {
             let sequence = self.root.sequence + 1;
             let previous = if self.has(Fault::BrokenChain) { 0 } else { self.root.record };
             let commit = u32::from(ordinal + 1 == total && !self.has(Fault::MissingCommitMarker));
-            let (pool, count) = (geometry.pool, group.len() as u32);
+            let pool = geometry.pool;
+            let count = group.len() as u32;
             let mut record =
                 Record { pool, version, sequence, previous, ordinal, total, commit, count, ..Record::zeroed() };
             for (named, (unit, _)) in record.units.iter_mut().zip(group) {

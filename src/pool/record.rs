@@ -205,7 +205,8 @@ impl ScriptRun {
     }
 
     fn write(&mut self, name: &str, offset: u32, bytes: &[u8]) -> Result<(), PoolError> {
-        let (file, end) = (self.file(name)?, offset as usize + bytes.len());
+        let file = self.file(name)?;
+        let end = offset as usize + bytes.len();
         if end > MAX_FILE_BYTES as usize {
             return Err(refused(format!("{name:?} would pass the largest file, 16M")));
         }
@@ -321,7 +322,8 @@ impl Medium for RecordingDevices {
 
 impl Devices for RecordingDevices {
     fn write(&mut self, location: Location, bytes: &[u8], how: WriteMode, purpose: String) {
-        let ((device, range), bytes) = (self.geometry.bytes_at(location), Bytes::copy_from_slice(bytes));
+        let (device, range) = self.geometry.bytes_at(location);
+        let bytes = Bytes::copy_from_slice(bytes);
         self.written.insert(location, bytes.clone());
         let kind = if how == WriteMode::Unreferenced { WriteKind::Checksummed } else { WriteKind::Direct };
         let change =

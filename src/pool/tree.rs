@@ -153,7 +153,8 @@ impl BTreeNode {
             }
             return;
         }
-        let (mut at, limit) = (self.route(key), capacity(self.level - 1));
+        let mut at = self.route(key);
+        let limit = capacity(self.level - 1);
         self.children[at].change(key, value, capacity);
         if value.is_none() && self.children[at].entries.len() < limit.div_ceil(2) {
             at = at.saturating_sub(1);
@@ -216,7 +217,8 @@ mod tests {
         for fanout in [4, 5, 9] {
             let (mut tree, mut map) = (BTree::new(TREE_ALLOCATION, fanout), BTreeMap::new());
             for step in 0..300u32 {
-                let (key, row) = (key(step * 7919 % 211, 0), Row { value: step, closed: 0 });
+                let key = key(step * 7919 % 211, 0);
+                let row = Row { value: step, closed: 0 };
                 tree.put(key, row);
                 map.insert(key, row);
             }

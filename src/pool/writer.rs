@@ -104,13 +104,15 @@ impl<D: Devices> Pool<D> {
 
     pub fn write(&mut self, name: &str, offset: u32, bytes: &[u8]) -> Result<(), PoolError> {
         let (inode, value) = self.find(name)?;
-        let (start, end) = (offset as usize, offset as usize + bytes.len());
+        let start = offset as usize;
+        let end = offset as usize + bytes.len();
         if end > value.size as usize {
             self.resize(name, end as u32)?;
         }
         for block in start / PAYLOAD_BYTES..end.div_ceil(PAYLOAD_BYTES) {
             let base = block * PAYLOAD_BYTES;
-            let (from, to) = (start.max(base), end.min(base + PAYLOAD_BYTES));
+            let from = start.max(base);
+            let to = end.min(base + PAYLOAD_BYTES);
             self.block(key(inode, block as u32))?[from - base..to - base]
                 .copy_from_slice(&bytes[from - start..to - start]);
         }

@@ -57,7 +57,8 @@ impl Filter {
         let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
         let jump = |test, value, if_so, if_not| instruction(libc::BPF_JMP | test, value, if_so, if_not);
         let give = |action| instruction(libc::BPF_RET, action, 0, 0);
-        let (stop, allow) = (give(stop), give(libc::SECCOMP_RET_ALLOW));
+        let stop = give(stop);
+        let allow = give(libc::SECCOMP_RET_ALLOW);
         let refuse = give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
         let on = |number: c_long, action| [jump(libc::BPF_JEQ, number as u32, 0, 1), action];
 

@@ -86,7 +86,8 @@ impl WriteGuard {
         match calls::decode(task, call).ok()? {
             FileCall::Open(_, flags) if flags & libc::O_PATH != 0 => None,
             FileCall::Open(path, flags) => {
-                let (has, writes) = (|flag| flags & flag == flag, flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0);
+                let has = |flag| flags & flag == flag;
+                let writes = flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0;
                 let is_new = has(libc::O_CREAT | libc::O_EXCL);
                 let resolved =
                     (writes || has(libc::O_CREAT)).then(|| find(path, !is_new && !has(libc::O_NOFOLLOW)))??;

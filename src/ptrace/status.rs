@@ -37,7 +37,8 @@ impl StatLayout {
 
     /// Gives a file of the scratch space the device that a scheduled program sees, and puts its times on a timeline.
     pub fn steady(self, task: Task, address: u64, timeline: &Timeline, scratch: u64) -> nix::Result<()> {
-        let (device, spelt) = (address + self.device.0 as u64, self.device.1);
+        let device = address + self.device.0 as u64;
+        let spelt = self.device.1;
         if task.read_word(device)? == spelt(scratch) {
             task.write(device, &spelt(SHOWN_DEVICE).to_ne_bytes())?;
         }

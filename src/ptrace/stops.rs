@@ -299,7 +299,8 @@ pub fn is_entering(task: Task) -> nix::Result<bool> {
 
 /// Changes the call that a task is at, and gives its registers from before.
 pub fn set_call(task: Task, call: &Call) -> nix::Result<libc::user_regs_struct> {
-    let (own, [rdi, rsi, rdx, r10, r8, r9]) = (ptrace::getregs(task.0)?, call.arguments);
+    let own = ptrace::getregs(task.0)?;
+    let [rdi, rsi, rdx, r10, r8, r9] = call.arguments;
     let registers = libc::user_regs_struct { orig_rax: call.number as u64, rdi, rsi, rdx, r10, r8, r9, ..own };
     ptrace::setregs(task.0, registers).map(|()| own)
 }

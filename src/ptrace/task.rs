@@ -47,7 +47,8 @@ impl Activity {
             fields.get(field - 3).and_then(|it| it.parse::<u64>().ok()).ok_or(io::ErrorKind::InvalidData)
         };
         let state = fields.first().and_then(|state| state.bytes().next()).ok_or(io::ErrorKind::InvalidData)?;
-        let (user_time, faults) = (Duration::from_millis(10 * number(14)?), number(10)? + number(12)?);
+        let user_time = Duration::from_millis(10 * number(14)?);
+        let faults = number(10)? + number(12)?;
         Ok(Self { state, user_time, faults, threads: number(20)? })
     }
 }

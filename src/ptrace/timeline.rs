@@ -156,7 +156,9 @@ impl Timeline {
     fn lend(&self, task: Task, address: u64) -> nix::Result<Option<RewrittenDeadline>> {
         let before = task.read(address, 16)?;
         let [seconds, nanoseconds]: [i64; 2] = bytemuck::pod_read_unaligned(&before);
-        let (moment, now, real) = (i128::from(seconds) * SECOND + i128::from(nanoseconds), self.now(), real_now());
+        let moment = i128::from(seconds) * SECOND + i128::from(nanoseconds);
+        let now = self.now();
+        let real = real_now();
         let is_lent = (now - real).abs() > 86_400 * SECOND && (moment - real).abs() < (moment - now).abs();
         if is_lent || seconds < EPOCH.as_secs() as i64 / 2 || !(0..SECOND).contains(&nanoseconds.into()) {
             return Ok(None);

@@ -56,14 +56,16 @@ impl<'a> CrashTests<'a> {
 
     /// For the first schedule, where a judge that cannot work is the user's mistake.
     pub fn first(&self, recording: &Recording) -> Result<()> {
-        let (mut seen, digest) = (self.seen.lock(), files_digest(&recording.stream));
+        let mut seen = self.seen.lock();
+        let digest = files_digest(&recording.stream);
         let outcome = self.until_red(&mut seen, recording)?;
         seen.streams.insert(digest, outcome);
         Ok(())
     }
 
     pub fn test(&self, recording: &Recording) -> ScheduleOutcome {
-        let (digest, mut seen) = (files_digest(&recording.stream), self.seen.lock());
+        let digest = files_digest(&recording.stream);
+        let mut seen = self.seen.lock();
         if let Some(outcome) = seen.streams.get(&digest) {
             return outcome.clone();
         }
@@ -85,7 +87,9 @@ impl<'a> CrashTests<'a> {
         if let Some(store) = &seen.store {
             return Ok(store.clone());
         }
-        let (store, name, verdict) = (Store::open(self.path)?, self.request.name(), Conclusion::Incomplete);
+        let store = Store::open(self.path)?;
+        let name = self.request.name();
+        let verdict = Conclusion::Incomplete;
         store.keep_race(&RaceEntry {
             name,
             verdict,

@@ -107,10 +107,12 @@ fn search(
     progress: &Progress,
     stop: &Stop,
 ) -> Result<RaceReport> {
-    let (started, name, path) = (Instant::now(), request.name(), &open_attempt.store.clone());
+    let started = Instant::now();
+    let name = request.name();
+    let path = &open_attempt.store.clone();
     let Source::Program(program) = &request.source else { bail!("only a program can be raced") };
-    let (stage, tests) =
-        (PreparedProgram::prepare(program, &|| stop.requested())?, CrashTests::new(request, path, stop));
+    let stage = PreparedProgram::prepare(program, &|| stop.requested())?;
+    let tests = CrashTests::new(request, path, stop);
     let mut race = Race {
         stage: &stage,
         options: RunOptions {
@@ -125,17 +127,21 @@ fn search(
         progress,
         stop,
     };
-    let (deadline, first) = (tests.start_budget(), race.play(&Schedule::of(race.kept.clone()))?);
+    let deadline = tests.start_budget();
+    let first = race.play(&Schedule::of(race.kept.clone()))?;
     if judged && first.run.passed() {
         program.ensure_marked(&first.recording)?;
         tests.first(&first.recording)?;
     }
-    let (attempt, outcome) = (open_attempt.noted()?, race.outcome(&first));
-    let (store, notes, threads) = (tests.store()?, first.recording.notes.clone(), first.run.threads.len());
+    let attempt = open_attempt.noted()?;
+    let outcome = race.outcome(&first);
+    let store = tests.store()?;
+    let (notes, threads) = (first.recording.notes.clone(), first.run.threads.len());
     attempt.ensure_stands(&store)?;
     let unused = race.kept.len().saturating_sub(first.run.preemptions.len());
     race.options.max_steps = asked.max_steps.or(Some(step_limit(&first.run)));
-    let (mut census, schedules) = (OutcomeCounts::default(), asked.schedules());
+    let mut census = OutcomeCounts::default();
+    let schedules = asked.schedules();
     census.add(0, Some(first), outcome);
     let mut census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
     // A search that misses a known failure must not replace it with a pass.
@@ -194,7 +200,8 @@ impl StoredRun {
         progress: &Progress,
         stop: &Stop,
     ) -> Result<RaceReport> {
-        let (started, ReplaySetting { stage, options, .. }) = (Instant::now(), self.verified(stop)?);
+        let started = Instant::now();
+        let ReplaySetting { stage, options, .. } = self.verified(stop)?;
         let race = Race {
             stage: &stage,
             options: RunOptions { max_steps: options.max_steps.or(Some(step_limit(&self.run))), ..options },
@@ -205,7 +212,8 @@ impl StoredRun {
             progress,
             stop,
         };
-        let (mut census, first) = (OutcomeCounts::default(), race.play(&Schedule::of(race.kept.clone()))?);
+        let mut census = OutcomeCounts::default();
+        let first = race.play(&Schedule::of(race.kept.clone()))?;
         let outcome = race.outcome(&first);
         census.add(0, Some(first), outcome);
         let census = race.search(census, search.schedules, search.seed, (None, false));
@@ -222,9 +230,11 @@ impl StoredRun {
                 .push("A fork counts how the program ends, and crash-tests nothing; `race` with a judge does.".into());
         }
         if let Some(path) = keep {
-            let (mut witnesses, store) = (conclude(&race, &census, &mut report)?, Store::open(path)?);
+            let mut witnesses = conclude(&race, &census, &mut report)?;
+            let store = Store::open(path)?;
             for KeptRun { entry, played, .. } in &mut witnesses {
-                let (id, SearchOptions { schedules, seed, .. }) = (self.entry.id.short(), search);
+                let id = self.entry.id.short();
+                let SearchOptions { schedules, seed, .. } = search;
                 entry.command = format!("tearline fork {id} --at {step} --schedules {schedules} --seed {seed}");
                 (entry.imported, entry.packed) = (self.entry.imported, self.entry.packed);
                 if has_judge && entry.outcome == ScheduleOutcome::Passed.to_string() {
@@ -251,7 +261,8 @@ fn conclude(race: &Race, census: &OutcomeCounts, report: &mut RaceReport) -> Res
     let shrunk = race.failing(census);
     shrunk.iter().for_each(|shrunk| report.set_failure(shrunk));
     let failing = shrunk.map(|shrunk| shrunk.tried);
-    let (tries, mut witnesses) = ([race.passing(census, failing.as_ref()), failing], Vec::new());
+    let tries = [race.passing(census, failing.as_ref()), failing];
+    let mut witnesses = Vec::new();
     for tried in tries.into_iter().flatten() {
         match witness(race, tried, &report.name) {
             Err(_) if race.stop.requested() => {

@@ -150,7 +150,8 @@ impl StoredRun {
 
     /// The only way to a stored run's program for running it.
     fn setting(&self) -> Result<ReplaySetting> {
-        let (entry, id) = (&self.entry, self.entry.id.short());
+        let entry = &self.entry;
+        let id = self.entry.id.short();
         ensure!(
             self.may_run(),
             "{} is imported, and its program runs only with your consent: \

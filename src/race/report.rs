@@ -74,7 +74,8 @@ impl Blame {
 
 impl RaceReport {
     pub(super) fn new(name: String, census: &OutcomeCounts, asked: u64, seed: u32) -> Self {
-        let (schedules, failing) = (census.count(|_| true), census.count(ScheduleOutcome::is_failure));
+        let schedules = census.count(|_| true);
+        let failing = census.count(ScheduleOutcome::is_failure);
         let ending = |(outcome, schedules): &(ScheduleOutcome, u64)| {
             let verdict = match outcome {
                 ScheduleOutcome::Passed => Conclusion::Green,

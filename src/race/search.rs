@@ -161,7 +161,8 @@ impl Race<'_> {
         seed: u32,
         until: (Option<Instant>, bool),
     ) -> OutcomeCounts {
-        let ((deadline, fail_fast), census) = (until, Mutex::new(census));
+        let (deadline, fail_fast) = until;
+        let census = Mutex::new(census);
         let lock = || census.lock();
         lanes::first(schedules.saturating_sub(1), self.jobs, |at| {
             let enough = lock().count(|outcome| outcome.is_slow() || fail_fast && outcome.is_failure()) > 0;

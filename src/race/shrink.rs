@@ -13,7 +13,8 @@ pub(super) fn fewest<T: Clone + Send + Sync>(
     jobs: usize,
     holds: impl Fn(Vec<T>) -> Option<Vec<T>> + Sync,
 ) -> (Vec<T>, bool) {
-    let (mut pieces, mut tries) = (2, 0);
+    let mut pieces = 2;
+    let mut tries = 0;
     while items.len() > 1 && tries < MOST_TRIES {
         pieces = items.len().min(pieces);
         let piece = |at: usize| -> Range<usize> { at * items.len() / pieces..(at + 1) * items.len() / pieces };

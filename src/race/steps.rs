@@ -89,7 +89,8 @@ pub(super) fn preemptions_in_words(run: &Run, sites: &Sites) -> Vec<String> {
 impl StoredRun {
     /// Runs `$SHELL` in a temporary copy of the working folder as it was just before a step.
     pub fn shell(&self, step: usize) -> Result<u8> {
-        let (stream, events) = (&self.recording.stream, self.step(step)?.events);
+        let stream = &self.recording.stream;
+        let events = self.step(step)?.events;
         let marks = stream.events[..events].iter().filter(|event| matches!(event, Event::Mark(_))).count();
         let image = Plan::new(stream.clone(), CrashModel::new(Tear::None))?.crash_free(events);
         shell_in(&image, &stream.marks_file(marks), false)

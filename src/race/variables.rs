@@ -19,7 +19,8 @@ pub fn needed(
     options: &RunOptions,
     stop: &Stop,
 ) -> Option<Vec<OsString>> {
-    let (schedule, options) = (Schedule::of(run.preemptions.clone()), RunOptions { stacks: false, ..options.clone() });
+    let schedule = Schedule::of(run.preemptions.clone());
+    let options = RunOptions { stacks: false, ..options.clone() };
     let repeats = |names: Vec<OsString>| {
         let mut stage = stage.clone();
         withhold(&mut stage.command.environment, &names);

@@ -8,7 +8,8 @@ use crate::text::words;
 
 /// `names` are all the streams that were asked for.
 pub fn junit(names: &[String], snapshot: &Snapshot) -> String {
-    let (mut cases, mut failures, mut errors) = (String::new(), 0, 0);
+    let mut cases = String::new();
+    let (mut failures, mut errors) = (0, 0);
     for name in names {
         let (status, error) = snapshot.of(name);
         let problem = match (error, status.map(|status| status.entry.conclusion())) {

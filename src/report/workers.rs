@@ -36,7 +36,8 @@ pub fn worker_lines(entry: &StreamEntry) -> Vec<(&'static str, String)> {
     let worker = |worker: &WorkerStats| match &worker.refused {
         Some(why) => format!("{} is refused: {why}", worker.name),
         None => {
-            let (pieces, silent) = (count(worker.pieces, "piece"), if worker.silent { ", silent" } else { "" });
+            let pieces = count(worker.pieces, "piece");
+            let silent = if worker.silent { ", silent" } else { "" };
             format!("{} on {}: {}, {pieces}{silent}", worker.name, worker.adapter, live_rate(entry, &rate(worker)))
         }
     };

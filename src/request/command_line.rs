@@ -19,7 +19,9 @@ pub fn command(start: &[String], request: &Request) -> String {
         value => words.extend(value.map(|value| format!("--{name} {}", quote(value)))),
     };
     option("dir", program.dir.as_deref().map(OsStr::new));
-    let (model, usual, bound) = (request.model, request.source.usual_model(), request.limits.bound);
+    let model = request.model;
+    let usual = request.source.usual_model();
+    let bound = request.limits.bound;
     let lower = |name: String| name.to_lowercase();
     let ignored = program.ignore.iter().map(|glob| ("ignore", Some(glob.clone())));
     let timeout = Some(commands.timeout).filter(|timeout| *timeout != Commands::USUAL_TIMEOUT);

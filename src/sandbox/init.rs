@@ -96,8 +96,8 @@ impl NamespaceInit {
             for path in [folder.path(), &inner] {
                 fs::set_permissions(path, Permissions::from_mode(0o711)).map_err(cannot("make a temporary folder"))?;
             }
-            let (path, job) =
-                (c_path(folder.path())?, c_path(&Path::new("JOB=/").join(inner.strip_prefix("/").unwrap_or(&inner)))?);
+            let path = c_path(folder.path())?;
+            let job = c_path(&Path::new("JOB=/").join(inner.strip_prefix("/").unwrap_or(&inner)))?;
             let arguments = &[c"/bin/sh", c"-c", SWEEP, c"tearline-keeper", &path];
             let process = Launch { arguments, environment: &[job], placement: Placement::Here, ..launch }.start()?;
             drop(folder.keep());

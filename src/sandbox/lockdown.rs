@@ -22,7 +22,8 @@ pub(super) struct Lockdown {
 impl Lockdown {
     /// All below `open` may be written.
     pub fn new(open: &[PathBuf]) -> Result<Self, TraceError> {
-        let (writes, paths) = (AccessFs::from_write(LANDLOCK), open.iter().cloned().chain(DEVICES.map(Into::into)));
+        let writes = AccessFs::from_write(LANDLOCK);
+        let paths = open.iter().cloned().chain(DEVICES.map(Into::into));
         let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(writes);
         let rules = rules.and_then(|rules| rules.create()?.add_rules(path_beneath_rules(paths, writes)));
         let rules = rules.map_err(io::Error::other).and_then(|it| Option::from(it).ok_or(Errno::ENOSYS.into()));

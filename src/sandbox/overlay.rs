@@ -161,7 +161,8 @@ fn bind_read_only(from: &CStr, to: &CStr) -> nix::Result<()> {
         bound => bound?,
     }
     let wanted = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (path, size) = (to.as_ptr(), size_of_val(&wanted));
+    let path = to.as_ptr();
+    let size = size_of_val(&wanted);
     // SAFETY: the kernel only reads the path and the attributes, which outlive the call.
     Errno::result(unsafe {
         libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path, libc::AT_RECURSIVE, &wanted, size)

@@ -62,7 +62,8 @@ impl ScratchTree {
     pub fn patch(&mut self, image: &Image) -> io::Result<()> {
         let watch = self.watch.as_mut().ok_or(Errno::ENOSPC)?;
         let differing = image.may_differ_from(&self.image).ok_or(Errno::EXDEV)?;
-        let (old, tree) = (std::mem::replace(&mut self.image, image.clone()), &mut self.tree);
+        let old = std::mem::replace(&mut self.image, image.clone());
+        let tree = &mut self.tree;
         let changes = watch.changes()?;
 
         // The paths to write anew. All else is as the old image has it.
@@ -76,7 +77,8 @@ impl ScratchTree {
             let added = after.iter().filter(|(name, _)| !before.contains_key(*name));
             stale.extend(rebound.chain(added).filter_map(|(name, _)| below(file, OsStr::from_bytes(name))));
             // A write to a file may clear its set-uid bit or its capability.
-            let (inode, special) = (image.inode(file), libc::S_IWUSR | libc::S_ISUID | libc::S_ISGID);
+            let inode = image.inode(file);
+            let special = libc::S_IWUSR | libc::S_ISUID | libc::S_ISGID;
             let is_plain = inode.permissions & special == libc::S_IWUSR && inode.attributes.extended.is_empty();
             if !is_plain || !old.inode(file).access_changes(inode).is_empty() {
                 stale.extend(tree.paths(file).iter().cloned());

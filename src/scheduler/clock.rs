@@ -82,7 +82,8 @@ impl<H: StreamHandler> Scheduler<H> {
     }
 
     pub(super) fn clock_call(&mut self, index: usize, call: &Call) -> Emulated {
-        let (task, [first, second, third, _, _, _]) = (self.threads[index].task, call.arguments);
+        let task = self.threads[index].task;
+        let [first, second, third, _, _, _] = call.arguments;
         let sleep = |deadline| Ok(Some(EmulatedResult::Wait(Wait { call: *call, on: On::Time, deadline })));
         match call.number {
             libc::SYS_clock_gettime => {

@@ -65,7 +65,8 @@ impl<H: StreamHandler> Scheduler<H> {
 
     #[rustfmt::skip]
     pub(super) fn amend_files(&mut self, index: usize, call: &Call, value: i64) -> nix::Result<()> {
-        let (task, now) = (self.threads[index].task, self.surroundings.start + self.now);
+let task = self.threads[index].task;
+let now = self.surroundings.start + self.now;
         let changed = match call.number {
             libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat => return self.amend_status(task, call.arguments[1]),
             libc::SYS_newfstatat => return self.amend_status(task, call.arguments[2]),
@@ -159,12 +160,15 @@ impl<H: StreamHandler> Scheduler<H> {
 
     /// Answers `getdents64` in the order of names, and moves the descriptor's offset to match.
     pub(super) fn list_call(&mut self, index: usize, call: &Call) -> Result<i64, Halt> {
-        let (task, descriptor) = (self.threads[index].task, call.int(0));
+        let task = self.threads[index].task;
+        let descriptor = call.int(0);
         let (Ok(entries), Ok(position)) = (self.entries(task, descriptor), task.position(descriptor)) else {
             return self.control.perform(task, call, call, false);
         };
         let after = position.offset.checked_sub(1).and_then(|at| self.files.bookmarks.get(at as usize)).cloned();
-        let (mut bytes, mut offset, mut full) = (Vec::new(), position.offset, false);
+        let mut bytes = Vec::new();
+        let mut offset = position.offset;
+        let mut full = false;
         for (name, kind, key) in entries.into_iter().filter(|(name, ..)| Some(name) > after.as_ref()) {
             let next = self.files.bookmarks.len() as u64 + 1;
             let entry = ptrace::entry(&name, kind, self.files.number(key), next);

@@ -187,7 +187,8 @@ fn contents(path: &Path, metadata: &Metadata) -> io::Result<Digest> {
     if let Some(digest) = KNOWN.lock().get(&version) {
         return Ok(*digest);
     }
-    let (mut reader, mut sha) = (BufReader::with_capacity(1 << 16, File::open(path)?), Sha256::new());
+    let mut reader = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let mut sha = Sha256::new();
     while let part @ [_, ..] = reader.fill_buf()? {
         sha.update(part);
         let length = part.len();

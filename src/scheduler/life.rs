@@ -44,7 +44,8 @@ impl<H: StreamHandler> Scheduler<H> {
             libc::SYS_clone3 => task.read_word(call.arguments[0])?,
             _ => 0,
         };
-        let (born, parent) = (self.threads.len(), &mut self.threads[index]);
+        let born = self.threads.len();
+        let parent = &mut self.threads[index];
         parent.children += 1;
         let process = if flags & libc::CLONE_THREAD as u64 != 0 { parent.process } else { born };
         let thread = Thread::new(child, process, format!("{}.{}", parent.lineage, parent.children));
@@ -128,7 +129,8 @@ impl<H: StreamHandler> Scheduler<H> {
                     Err(errno) => return Err(errno.into()),
                 }
             };
-            let (exit, is_first) = (exit.unwrap_or(Exit::SUCCESS), process == 0 && task == self.threads[0].task);
+            let exit = exit.unwrap_or(Exit::SUCCESS);
+            let is_first = process == 0 && task == self.threads[0].task;
             self.retire(index);
             self.handler.ended(task, exit, is_first);
             if is_first {

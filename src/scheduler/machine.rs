@@ -40,7 +40,8 @@ pub fn prepare_child() -> Result<(), ChildFailure> {
 
 impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn machine_call(&mut self, index: usize, call: &Call) -> Emulated {
-        let (thread, [first, second, third, ..]) = (&mut self.threads[index], call.arguments);
+        let thread = &mut self.threads[index];
+        let [first, second, third, ..] = call.arguments;
         match call.number {
             libc::SYS_getrandom => {
                 let bytes = thread.dice.bytes(second.min(MOST_RANDOM_BYTES) as usize);
@@ -63,8 +64,10 @@ impl<H: StreamHandler> Scheduler<H> {
     }
 
     pub(super) fn amend_machine(&mut self, index: usize, call: &Call, value: i64) -> nix::Result<()> {
-        let (uptime, thread) = (self.uptime().as_secs(), &mut self.threads[index]);
-        let (task, [first, second, third, fourth, fifth, _]) = (thread.task, call.arguments);
+        let uptime = self.uptime().as_secs();
+        let thread = &mut self.threads[index];
+        let task = thread.task;
+        let [first, second, third, fourth, fifth, _] = call.arguments;
         let no_usage = |at| if at == 0 { Ok(()) } else { task.write(at, &[0; size_of::<libc::rusage>()]) };
         let is_random = || {
             let devices = [libc::makedev(1, 8), libc::makedev(1, 9)];

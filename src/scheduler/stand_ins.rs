@@ -92,7 +92,8 @@ impl Mirror<'_> {
     /// `is_real` says that the folder above is a folder on this machine too.
     fn place(&mut self, path: &Path, is_real: bool) -> io::Result<()> {
         let rest = path.strip_prefix("/").map_err(io::Error::other)?;
-        let (copy, real) = (self.outside.join(rest), fs::symlink_metadata(path).ok().filter(|_| is_real));
+        let copy = self.outside.join(rest);
+        let real = fs::symlink_metadata(path).ok().filter(|_| is_real);
         match (self.differing.get(path), real) {
             (input, real) if self.above.contains(path) || matches!(input, Some(Input::Directory(_))) => {
                 fs::create_dir(&copy)?;

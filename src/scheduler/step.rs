@@ -161,7 +161,8 @@ impl<H: StreamHandler> Scheduler<H> {
 
     /// Runs a thread's own code, and its signal handlers, up to its next call.
     pub(super) fn advance(&mut self, index: usize) -> Result<(), Halt> {
-        let (task, mut signal) = (self.threads[index].task, 0);
+        let task = self.threads[index].task;
+        let mut signal = 0;
         loop {
             match self.run_own_code(index, std::mem::take(&mut signal))? {
                 TaskStop::Entry => {

@@ -45,14 +45,16 @@ impl StepLog {
 
 impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn open_step(&mut self, index: usize, call: Option<&Call>, phase: Phase) {
-        let (task, number) = (self.threads[index].task, call.map_or(-1, |call| call.number));
+        let task = self.threads[index].task;
+        let number = call.map_or(-1, |call| call.number);
         self.journal.count += 1;
         self.journal.last_call = number;
         self.journal.hash = Sha256::new_with_prefix([phase as u8]);
         let mut words = Vec::new();
         for (at, letter) in signatures::letters(number).bytes().enumerate() {
             let Some(&Call { arguments, .. }) = call else { break };
-            let (argument, next) = (arguments[at], arguments.get(at + 1).copied().unwrap_or(0));
+            let argument = arguments[at];
+            let next = arguments.get(at + 1).copied().unwrap_or(0);
             let bytes = match letter {
                 b'p' => task.read_string(argument).unwrap_or_default(),
                 b'b' => task.read(argument, next.min(HASHED_BYTES) as usize).unwrap_or_default(),

@@ -53,8 +53,11 @@ impl MtimeRebase {
 
     /// The set-up has just ended, and the run starts at the next whole second of its clock.
     pub fn end(self, setup: Option<&str>, timeline: &Timeline) -> io::Result<(Times, Dates)> {
-        let (ended, lag, mut files) = (timeline.now(), LAG.as_nanos() as i128, walk(&self.folder)?);
-        let (start, modified) = (timeline.next_second(), |metadata: &Metadata| modified(metadata, timeline));
+        let ended = timeline.now();
+        let lag = LAG.as_nanos() as i128;
+        let mut files = walk(&self.folder)?;
+        let start = timeline.next_second();
+        let modified = |metadata: &Metadata| modified(metadata, timeline);
         let is_copied = |path: &Path, time| self.copied.get(path) == Some(&time);
         let is_fresh = |path: &Path, time| !is_copied(path, time) && (self.started - lag..=ended).contains(&time);
         // A directory changes within a tick of its files, so its place among them is chance.
@@ -62,7 +65,8 @@ impl MtimeRebase {
         // Whether two writes share a tick is chance too. The inode made later is taken to be written later.
         files.sort_by_key(|(_, metadata)| Reverse((modified(metadata), metadata.ino())));
 
-        let (mut times, mut newer) = (Times::new(), None::<(&Path, &Metadata, i128)>);
+        let mut times = Times::new();
+        let mut newer = None::<(&Path, &Metadata, i128)>;
         for (path, metadata) in &files {
             let time = modified(metadata);
             let age = match newer {
@@ -96,7 +100,8 @@ impl MtimeRebase {
         let (mut dates, mut order) = (Dates::new(), TimeOrder::default());
         files.sort_by_key(|(path, metadata)| (modified(metadata), path.clone()));
         for (path, metadata) in &files {
-            let (time, shown) = (modified(metadata), Time::from(times[path.as_os_str()]));
+            let time = modified(metadata);
+            let shown = Time::from(times[path.as_os_str()]);
             if is_fresh(path, time) || time > ended && !is_copied(path, time) && !timeline.is_real() {
                 let from_epoch = shown.in_nanoseconds() - start.as_nanos() as i128 + EPOCH.as_nanos() as i128;
                 dates.insert(path.clone(), (Time::from_nanoseconds(from_epoch), None));
@@ -113,7 +118,8 @@ impl MtimeRebase {
 
     /// For a program that runs freely, and so sees the real times. Only their order counts for reuse.
     pub fn end_in_real_time(self) -> io::Result<(Times, Dates)> {
-        let (timeline, mut files) = (Timeline::real(), walk(&self.folder)?);
+        let timeline = Timeline::real();
+        let mut files = walk(&self.folder)?;
         files.retain(|(_, metadata)| !metadata.is_dir());
         let chance = |path: &Path, metadata: &Metadata| (!self.copied.contains_key(path)).then(|| metadata.ino());
         files.sort_by_key(|(path, metadata)| (modified(metadata, &timeline), chance(path, metadata), path.clone()));
@@ -154,7 +160,8 @@ pub fn start_of(times: &Times) -> Duration {
 
 /// Those with which a stream's base was recorded.
 pub fn dates_of(base: &Image) -> Dates {
-    let (mut dates, mut waiting) = (Dates::new(), vec![(PathBuf::new(), FileId::ROOT)]);
+    let mut dates = Dates::new();
+    let mut waiting = vec![(PathBuf::new(), FileId::ROOT)];
     while let Some((path, file)) = waiting.pop() {
         waiting.extend(base.entries(file).iter().map(|(name, child)| (path.join(OsStr::from_bytes(name)), *child)));
         let attributes = &base.inode(file).attributes;

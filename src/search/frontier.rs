@@ -30,7 +30,8 @@ struct RegionSplit {
 
 impl Region {
     pub fn cube(&self) -> Cube {
-        let (mut observations, mut part) = (Vec::new(), self);
+        let mut observations = Vec::new();
+        let mut part = self;
         while let Some((split, at)) = &part.of {
             observations.extend_from_slice(&split.observations[..*at]);
             observations.push(split.observations[*at].opposite());
@@ -68,7 +69,8 @@ impl Frontier {
     /// Puts back what is left of a part without the class of a run. Returns the indices of the
     /// observations that branched.
     pub fn split(&mut self, part: Region, observations: &[Observation]) -> Vec<usize> {
-        let (mut share, rest) = (part.share, part.cube().without(observations));
+        let mut share = part.share;
+        let rest = part.cube().without(observations);
         let branched: Vec<_> = rest.iter().map(|(at, _)| *at).collect();
         let split =
             Arc::new(RegionSplit { part, observations: branched.iter().map(|at| observations[*at].clone()).collect() });

@@ -18,7 +18,8 @@ impl StoredStream {
             Some(commands) if !entry.imported => return Ok(JudgeKind::Commands(commands)),
             Some(commands) => commands,
         };
-        let (name, id) = (&entry.name, entry.id.short());
+        let name = &entry.name;
+        let id = entry.id.short();
         ensure!(
             self.may_run(),
             "{name} is imported, and its commands run only with your consent: \

@@ -46,7 +46,8 @@ pub fn gate(path: &Path) -> Result<Gate> {
 }
 
 pub(super) fn standing_reds(store: &Store) -> Result<Vec<(Displaced, String)>> {
-    let (reds, mut latest) = (store.displaced()?, Vec::from_iter(store.races()?.iter().map(Latest::of_race)));
+    let reds = store.displaced()?;
+    let mut latest = Vec::from_iter(store.races()?.iter().map(Latest::of_race));
     for (name, id) in store.names()?.into_iter().filter(|(name, _)| reds.iter().any(|red| red.name == *name)) {
         latest.push(Latest::of_stream(&name, &store.status(id)?.entry));
     }

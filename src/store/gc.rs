@@ -48,7 +48,9 @@ pub fn gc(path: &Path, dry_run: bool) -> Result<Collected> {
 }
 
 fn wanted(store: &Store) -> Result<Kept> {
-    let (entries, all_runs, mut kept) = (store.entries()?, run_names::list_runs(store)?, Kept::default());
+    let entries = store.entries()?;
+    let all_runs = run_names::list_runs(store)?;
+    let mut kept = Kept::default();
     let is_bookmarked = |id| store.bookmarks(id).map(|bookmarks| !bookmarks.is_empty());
     kept.streams.extend(store.names()?.into_iter().map(|(_, id)| id));
     for (red, _) in gate::standing_reds(store)? {

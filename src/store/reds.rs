@@ -93,7 +93,8 @@ pub struct Latest {
 
 impl Latest {
     pub fn of_stream(name: &str, entry: &StreamEntry) -> Self {
-        let (stream, strictness) = (Some(entry.id), Strictness::of(entry));
+        let stream = Some(entry.id);
+        let strictness = Strictness::of(entry);
         Self { verdict: entry.conclusion(), result: Displaced { name: name.into(), stream, race: false, strictness } }
     }
 

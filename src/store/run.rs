@@ -38,7 +38,8 @@ impl StoredRun {
 
     /// Reads a step number as people type it, or `last`, or `difference` for the first that is not the peer's.
     pub fn parse_step(&self, text: &str) -> Result<usize> {
-        let (name, steps) = (&self.entry.name, self.run.steps.len());
+        let name = &self.entry.name;
+        let steps = self.run.steps.len();
         let step = match text.trim().to_lowercase().as_str() {
             "last" => steps.saturating_sub(1),
             "difference" => {

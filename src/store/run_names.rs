@@ -68,7 +68,9 @@ pub fn list_runs(store: &Store) -> Result<Vec<(RunEntry, bool)>> {
 
 /// Takes a run's name, or a unique prefix of its id, or the short form of a name, or a stream that a run gave.
 fn find_run(store: &Store, wanted: &str) -> Result<Option<RunEntry>> {
-    let (names, entries, prefix) = (names(store)?, store.run_entries()?, wanted.to_lowercase());
+    let names = names(store)?;
+    let entries = store.run_entries()?;
+    let prefix = wanted.to_lowercase();
     let named = |is_it: &dyn Fn(&str) -> bool| -> Vec<RunEntry> {
         names.iter().filter(|(name, _)| is_it(name)).map(|(_, entry)| entry.clone()).collect()
     };

@@ -98,7 +98,8 @@ impl Store {
     }
 
     fn put_run(&self, entry: &RunEntry, run: &Run, recording: &Recording, takes_name: bool) -> Result<()> {
-        let (mut batch, id) = (WriteBatch::default(), entry.id);
+        let mut batch = WriteBatch::default();
+        let id = entry.id;
         // An id goes on standing for a failure until the race that found it says otherwise.
         let by_id = match self.run_entry(id)? {
             Some(known) if known.failed && !entry.failed && known.race_name() != entry.race_name() => {
@@ -148,7 +149,8 @@ impl Store {
 
     /// The run that gave a stream under the name that it has in `stream`. Many programs can give one stream.
     pub fn run_under(&self, stream: &StreamEntry) -> Result<Option<RunEntry>> {
-        let (name, latest) = (&stream.name, self.run_of(stream.id)?);
+        let name = &stream.name;
+        let latest = self.run_of(stream.id)?;
         let gave_it = |entry: &RunEntry| entry.stream == Some(stream.id);
         let raced = self.races()?.into_iter().find(|race| race.name == *name).map(|race| self.runs_of_race(&race));
         let raced = raced.transpose()?.into_iter().flatten().find(gave_it);

@@ -41,7 +41,8 @@ impl StoredStream {
 
     pub fn locate(&self, state: &Count) -> Result<&Segment> {
         self.plan.locate(state).with_context(|| {
-            let (state, last) = (decimal::grouped(state), decimal::grouped(&(&self.plan.states - 1u32)));
+            let state = decimal::grouped(state);
+            let last = decimal::grouped(&(&self.plan.states - 1u32));
             format!("state {state} is out of range: {} has states 0 to {last}", self.status.entry.name)
         })
     }

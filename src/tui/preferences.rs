@@ -28,7 +28,8 @@ impl Preferences {
         let settings = file.map(|file| toml_file::read(&file, &["keys"])).transpose()?.unwrap_or_default();
         let (keys, general): (Vec<_>, Vec<_>) = settings.iter().partition(|setting| setting.section == "keys");
         let themes = Themes::in_folder(folder.map(|folder| folder.join("themes")));
-        let (mut theme, mut mouse) = (asked.map(|name| themes.load(name, Path::new(""))).transpose()?, true);
+        let mut theme = asked.map(|name| themes.load(name, Path::new(""))).transpose()?;
+        let mut mouse = true;
         for setting in general {
             match setting.choose("setting", ["theme", "mouse"], |name| name)? {
                 "mouse" => mouse = setting.flag()?,

@@ -87,7 +87,8 @@ fn interact(explorer: &mut Explorer, interrupted: &Stop) -> Result<()> {
     event::poll(Duration::ZERO)?;
     let sender = explorer.sender();
     thread::spawn(move || read_input(&sender));
-    let (mut changed, mut captured) = (true, false);
+    let mut changed = true;
+    let mut captured = false;
     while !explorer.is_quitting() && !interrupted.requested() {
         match (std::mem::replace(&mut captured, explorer.preferences.mouse), captured) {
             (false, true) => execute!(io::stdout(), EnableMouseCapture)?,

@@ -65,7 +65,8 @@ impl Theme {
     fn shorten(&self, text: &str, width: usize, keep_end: bool) -> String {
         let mut text = printable(text);
         if text.width() > width {
-            let (span, ellipsis) = (Span::raw(text), self.sign(Sign::Ellipsis).to_string());
+            let span = Span::raw(text);
+            let ellipsis = self.sign(Sign::Ellipsis).to_string();
             let mut parts: Vec<_> = span.styled_graphemes(Style::new()).map(|part| part.symbol).collect();
             if keep_end {
                 parts.reverse();

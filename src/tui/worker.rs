@@ -55,7 +55,8 @@ struct Waiting {
 
 impl QuestionThread {
     pub fn new(replies: SyncSender<Message>) -> Self {
-        let (slot, (bell, rung)) = (Arc::<Mutex<Waiting>>::default(), mpsc::sync_channel(1));
+        let slot = Arc::<Mutex<Waiting>>::default();
+        let (bell, rung) = mpsc::sync_channel(1);
         let shared = slot.clone();
         let thread = thread::spawn(move || {
             let mut opened = None;

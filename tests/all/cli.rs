@@ -116,3 +116,18 @@ fn a_name_cannot_steer_the_terminal() {
         assert!(printed.contains("[2Jgone") && !printed.contains('\x1b'), "{printed:?}");
     }
 }
+
+#[test]
+fn the_log_goes_to_standard_error_and_changes_no_verdict() {
+    let project = Project::new();
+    let run = |flags: &str, level: &str| {
+        let line = format!("run --json {flags} --setup 'echo 1 > f' --dump 'cat f' -- sh -c 'echo 2 > f'");
+        Ended::of(project.command(&line).env("TEARLINE_LOG", level))
+    };
+    let runs = [run("", ""), run("-v", ""), run("", "info"), run("-vv", ""), run("", "debug")];
+    let reports = runs.each_ref().map(|it| serde_json::from_str::<serde_json::Value>(&it.stdout).unwrap());
+    assert!(reports.iter().all(|it| it["verdict"] == "red" && it["id"] == reports[0]["id"] && it["id"].is_string()));
+    assert_eq!(runs.each_ref().map(|it| it.stderr.contains("INFO")), [false, true, true, true, true]);
+    assert_eq!(runs.each_ref().map(|it| it.stderr.contains("DEBUG")), [false, false, false, true, true]);
+    run("", "loud").is_refusal("TEARLINE_LOG is off, info or debug");
+}

@@ -6,4 +6,4 @@ mod dice;
 mod engine;
 mod frontier;
 
-use dice::Dice;
+pub use dice::Dice;

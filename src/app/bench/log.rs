@@ -47,7 +47,8 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     let both = request.judge.commands().filter(|it| it.shader.is_some()).context("a log's benchmark needs --shader")?;
     let alone = JudgeKind::Commands(Commands { recover: None, check: None, dump: None, ..both.clone() });
     let job = Request { judge: alone, ..request.clone() }.prepare(stop)?;
-    let (plan, origin, limits) = (job.plan.clone(), job.origin.clone(), job.limits);
+    let (plan, origin) = (job.plan.clone(), job.origin.clone());
+    let limits = job.limits;
     let mut bench =
         LogBench { name: job.name.clone(), states: plan.states.clone(), judges: Vec::new(), notes: Vec::new() };
     let folder = tempfile::tempdir().context("cannot make a temporary store")?;
@@ -79,7 +80,8 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
     };
 
     let segment = plan.segments.iter().max_by_key(|it| &it.states).context("the log leaves no state")?;
-    let (prepared, judge) = (Arc::new(PreparedSegment::new(plan.clone(), segment.index)), tool(false)?.judge);
+    let prepared = Arc::new(PreparedSegment::new(plan.clone(), segment.index));
+    let judge = tool(false)?.judge;
     let range = prepared.radices.block_around(prepared.radices.mask(&(&segment.states / 2u32)), sample);
     let (verdicts, seconds) = judge_range(&judge, &prepared, &range, stop)?;
     ensure!(!stop.requested(), "interrupted");

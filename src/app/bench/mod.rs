@@ -80,7 +80,8 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<PoolB
     let adapters = Gpus::shared();
     let (job, record_seconds) = timed(|| request.prepare(stop))?;
     let Origin::Pool(promises) = &job.origin else { bail!("only the pool has a benchmark") };
-    let (promises, mut notes) = (Arc::new(promises.clone()), Vec::new());
+    let promises = Arc::new(promises.clone());
+    let mut notes = Vec::new();
     let reference = |threads| -> Arc<dyn Judge> { Arc::new(ReferenceJudge::new(promises.clone(), false, threads)) };
 
     let segment = job.plan.segments.iter().max_by_key(|it| &it.states).context("the script leaves no state")?;
@@ -90,7 +91,8 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<PoolB
 
     let mut contenders = vec![("reference", reference(1))];
     contenders.extend((request.options.jobs > 1).then(|| ("reference", reference(request.options.jobs))));
-    let (kind, mut gpus) = (if adapters.has_hardware() { "gpu" } else { "software" }, Vec::new());
+    let kind = if adapters.has_hardware() { "gpu" } else { "software" };
+    let mut gpus = Vec::new();
     if adapters.adapters().is_empty() {
         notes.push("No Vulkan adapter was found, so only the reference is timed.".into());
     } else {
@@ -98,7 +100,8 @@ pub fn bench(script: PathBuf, fault: Option<Fault>, stop: &Stop) -> Result<PoolB
         contenders.insert(0, (kind, Arc::new(PoolGpuJudge::on_all(&gpus, &promises)?)));
     }
 
-    let (mut rows, mut agreed) = (Vec::<Timed>::new(), None);
+    let mut rows = Vec::<Timed>::new();
+    let mut agreed = None;
     for (kind, judge) in &contenders {
         let (verdicts, seconds) = judge_range(judge, &prepared, &range, stop)?;
         ensure!(!stop.requested(), "interrupted");
@@ -150,7 +153,8 @@ fn judge_range(
     range: &Block,
     stop: &Stop,
 ) -> Result<(Diagram, f64)> {
-    let (radices, open) = (&prepared.radices, judge.clone().open(prepared.clone())?);
+    let radices = &prepared.radices;
+    let open = judge.clone().open(prepared.clone())?;
     open.judge(&radices.block_around(range.first.clone(), 1), stop)?;
     let mut block = radices.block_around(range.first.clone(), block_states(&**judge).min(range.states));
     let mut blocks = Vec::new();
@@ -185,12 +189,14 @@ fn whole_stream(
         gpus.iter().for_each(|gpu| spent.add(gpu.take_spent()));
         spent
     };
-    let (shader_build, judge) = (take_spent().shader_build, job.judge.clone());
+    let shader_build = take_spent().shader_build;
+    let judge = job.judge.clone();
     let recording = job.recording();
     let folder = tempfile::tempdir().context("cannot make a temporary store")?;
     let store = Arc::new(Store::open(&folder.path().join("judged"))?);
     let status = &run(&store, job, stop)?;
-    let (totals, spent) = (&status.entry.totals, take_spent());
+    let totals = &status.entry.totals;
+    let spent = take_spent();
     let reason = totals.by_reason.keys().next().map(|reason| format!(": {reason}")).unwrap_or_default();
     ensure!(totals.unjudged() == Count::ZERO, "{} states are unjudged{reason}", totals.unjudged());
 

@@ -105,7 +105,8 @@ pub fn origin(run: &RunEntry) -> Vec<String> {
 }
 
 pub fn replayed(name: &str, replayed: &Replayed) -> Vec<String> {
-    let (steps, trace) = (count(replayed.steps, "step"), replayed.trace.short());
+    let steps = count(replayed.steps, "step");
+    let trace = replayed.trace.short();
     let head = match replayed.same {
         true => format!(
             "{name} replays: the same {steps} (trace {trace}) and the same printed output and stream; the program {}",

@@ -103,14 +103,17 @@ pub fn run(common: &Common, command: RunCommand) -> Result<u8> {
     match command {
         RunCommand::Race(args) => race(common, *args),
         RunCommand::Replay { run } => {
-            let (run, stop) = (common.open_run(&run)?, app::interrupts()?);
+            let run = common.open_run(&run)?;
+            let stop = app::interrupts()?;
             let replayed = run.replay(&stop)?;
             common.print(&replayed, || lines::replayed(&run.entry.name, &replayed))?;
             Ok(u8::from(!replayed.same))
         }
         RunCommand::Fork { run, at, search: SearchArgs { schedules, seed } } => {
-            let (run, stop) = (common.open_run(&run)?, app::interrupts()?);
-            let (step, search) = (run.parse_step(&at)?, SearchOptions { schedules, seed, ..SearchOptions::usual() });
+            let run = common.open_run(&run)?;
+            let stop = app::interrupts()?;
+            let step = run.parse_step(&at)?;
+            let search = SearchOptions { schedules, seed, ..SearchOptions::usual() };
             report(common, &watched(|progress| run.fork(step, search, Some(&common.store), progress, &stop))?)
         }
         RunCommand::Where { run, step } => {
@@ -154,7 +157,8 @@ fn report(common: &Common, report: &RaceReport) -> Result<u8> {
 
 /// Shows the progress of a search on standard error.
 fn watched<T>(search: impl FnOnce(&Progress) -> T) -> T {
-    let (progress, (running, ended)) = (&Progress::default(), mpsc::channel::<()>());
+    let progress = &Progress::default();
+    let (running, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
         scope.spawn(move || {
             let (bar, mut logged) = (ProgressBar::new_spinner(), Instant::now());

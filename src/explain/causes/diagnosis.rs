@@ -91,7 +91,8 @@ fn left_out(
     PendingOperations { plan, segment, .. }: &PendingOperations,
 ) -> Result<Option<Example>, ExplainError> {
     let Some(next) = plan.segments.get(segment.index + 1).filter(|_| segment.leaves_out_last) else { return Ok(None) };
-    let (verdicts, next) = (all.diagram(next.index)?, PendingOperations::new(plan, next));
+    let verdicts = all.diagram(next.index)?;
+    let next = PendingOperations::new(plan, next);
     Ok(Example::new(&next, &verdicts, next.crash_free(next.floor), next.floor))
 }
 
@@ -140,18 +141,21 @@ impl Sorter<'_> {
     /// Each run of crash points at which the program's own state is red.
     fn find_crash_free(&mut self, left_out: Option<Example>) -> Result<(), ExplainError> {
         let (points, PendingOperations { plan, segment, .. }) = (self.pending.crash_points(), self.pending);
-        let (last, mask) = (points.len() - 1, |at: usize| self.pending.crash_free(points[at]));
+        let last = points.len() - 1;
+        let mask = |at: usize| self.pending.crash_free(points[at]);
         let ends_green = left_out.as_ref().is_some_and(|next| !next.verdict.is_red());
         // After a mark, more is asked of the same image, so its red says nothing of this segment.
         let left_out = left_out.filter(|next| !ends_green && plan.segments[next.segment].marks == segment.marks);
         let is_red = |at: &usize| self.left.has(&mask(*at)) || *at == last && left_out.is_some();
         let red: Vec<_> = (0..=last).filter(is_red).collect();
         for run in red.chunk_by(|at, next| at + 1 == *next) {
-            let (first, end) = (run[0], run[run.len() - 1] + 1);
+            let first = run[0];
+            let end = run[run.len() - 1] + 1;
             let operations = points[first.max(1)..=last.min(end)].iter().map(|point| point - 1).collect();
             let is_green =
                 |at| self.verdicts.get(&mask(at)).verdict().map_or(at == last && ends_green, |it| !it.is_red());
-            let (opens, closes) = (first > 0, end <= last);
+            let opens = first > 0;
+            let closes = end <= last;
             let until = (closes && is_green(end)).then(|| points[end] - 1);
             let kind = CauseKind::CrashFree { segment: segment.index, operations, opens, closes, until };
             let example = Example::new(self.pending, self.verdicts, mask(first), points[first]);

@@ -30,7 +30,8 @@ impl Difference {
 
     /// The first offset in their file at which two writes to one place differ.
     pub fn first_byte(a: &Event, b: &Event) -> Option<u64> {
-        let (((_, offset), a), (_, b)) = (written(a).filter(|_| like_event(a, b))?, written(b)?);
+        let ((_, offset), a) = written(a).filter(|_| like_event(a, b))?;
+        let (_, b) = written(b)?;
         let byte = |data: &Data, at: u64| if let Data::Bytes(bytes) = data { bytes[at as usize] } else { 0 };
         let length = if let (Data::Zeros(_), Data::Zeros(_)) = (a, b) { 0 } else { a.length() };
         (0..length).find(|at| byte(a, *at) != byte(b, *at)).map(|at| offset + at)
@@ -73,7 +74,8 @@ fn start(plan: &Plan) -> Digest {
 
 /// A path for each inode that an image's root leads to. The root's is `.`.
 pub fn paths(image: &Image) -> BTreeMap<FileId, String> {
-    let (mut paths, mut waiting) = (BTreeMap::from([(FileId::ROOT, ".".into())]), vec![(FileId::ROOT, String::new())]);
+    let mut paths = BTreeMap::from([(FileId::ROOT, ".".into())]);
+    let mut waiting = vec![(FileId::ROOT, String::new())];
     while let Some((directory, prefix)) = waiting.pop() {
         for (name, file) in image.entries(directory) {
             paths.entry(*file).or_insert_with(|| {

@@ -99,7 +99,8 @@ pub struct FixedStream {
 
 impl FixedStream {
     pub fn new(original: &Stream, fixes: &[Fix]) -> Self {
-        let (mut stream, mut moved) = (Stream::new(original.base.clone()), Vec::<usize>::new());
+        let mut stream = Stream::new(original.base.clone());
+        let mut moved = Vec::<usize>::new();
         let count = |moved: &[usize], events: usize| events.checked_sub(1).map_or(0, |last| moved[last] + 1);
         for (at, event) in original.events.iter().enumerate() {
             fixes.iter().filter(|fix| fix.before == at).for_each(|fix| stream.barrier(Scope::File(fix.file)));

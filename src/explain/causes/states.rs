@@ -53,7 +53,8 @@ impl States {
 
     /// How many members have each red bit.
     pub fn by_bit(&self, verdicts: &Diagram) -> BTreeMap<usize, Count> {
-        let (mut own, mut by_bit) = (self.complement().0, BTreeMap::<_, Count>::new());
+        let mut own = self.complement().0;
+        let mut by_bit = BTreeMap::<_, Count>::new();
         own.fill(verdicts);
         for (leaf, count) in own.counts() {
             for bit in (0..128).filter(|bit| leaf.verdict().is_some_and(|verdict| verdict.bits.has(*bit))) {

@@ -34,8 +34,8 @@ impl StoredStream {
                 return Ok(());
             }
         };
-        let (verdict, unjudged, reasons) =
-            (totals.conclusion(), totals.unjudged(), totals.by_reason.into_keys().collect());
+        let (verdict, unjudged) = (totals.conclusion(), totals.unjudged());
+        let reasons = totals.by_reason.into_keys().collect();
         let judged = ProofTotals { states: totals.states, red: totals.red, unjudged, reasons, settled, executions };
         let entry = &self.status.entry;
         let same_judge = version == Some(entry.profile.version)
@@ -95,7 +95,8 @@ impl StoredStream {
                 Origin::Pool(_) => (None, Some(fix.file), None),
                 Origin::BlockLog | Origin::MarkedLog(_) => (None, None, Some(fix.before)),
             };
-            let (key, path) = ((target, self.shape(fix.before), alike), self.path_at(fix.file, fix.before));
+            let key = (target, self.shape(fix.before), alike);
+            let path = self.path_at(fix.file, fix.before);
             let at = keys.iter().position(|known| *known == key).unwrap_or(keys.len());
             places.push((fix, at));
             if let Some(first) = advice.get_mut(at) {

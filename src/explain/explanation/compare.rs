@@ -126,7 +126,8 @@ fn states(sides: [(&StoredStream, &StateView); 2]) -> Comparison {
     );
     rows.push(row("segment", sides.map(|(_, view)| view.segment.to_string())));
     rows.push(row("last mark", sides.map(|(_, view)| or_none(view.last_mark.clone().unwrap_or_default()))));
-    let (parts, streams) = (rows.len(), sides.map(|(side, _)| side));
+    let parts = rows.len();
+    let streams = sides.map(|(side, _)| side);
     let end = sides.iter().map(|(side, view)| side.plan.segments[view.segment].cut).max().unwrap_or(0);
     for at in 0..end {
         let [a, b] = sides.map(|(side, view)| fate(side, view, at));
@@ -176,7 +177,8 @@ impl Comparison {
         let labels = rows().map(|row| row.label.len()).max().unwrap_or(0);
         let left = rows().map(|row| words::printable(&row.sides[0]).width()).max().unwrap_or(0);
         let table = rows().enumerate().map(|(at, ComparedRow { label, sides: [a, b], differs })| {
-            let (a, sign) = (words::printable(a), if *differs { '*' } else { ' ' });
+            let a = words::printable(a);
+            let sign = if *differs { '*' } else { ' ' };
             let tone = if at == 0 { Tone::Heading } else { [Tone::Dim, Tone::Plain][usize::from(*differs)] };
             tone.line(format!("{sign} {label:<labels$}  {a}{}  {b}", " ".repeat(left - a.width())))
         });

@@ -37,7 +37,8 @@ impl StoredStream {
     pub fn explain(&self, state: Option<&Count>, stop: &Stop) -> Result<Explanation> {
         let ask =
             |state: &Count| self.state(state).map(|it| AskedState { state: it.state, verdict: it.verdict.verdict });
-        let (asked, entry) = (state.map(ask).transpose()?, &self.status.entry);
+        let asked = state.map(ask).transpose()?;
+        let entry = &self.status.entry;
         let diagnosis = match &asked {
             Some(asked) if asked.verdict != Colour::Red => Diagnosis::default(),
             _ => causes::diagnose(self, &self.plan, state, stop)?,
@@ -92,7 +93,8 @@ impl StoredStream {
                 _ => None,
             };
             let last = example.crash_after.map(|event| self.shape(event));
-            let (mut key, mut is_new_place) = (Digest::of(&(cause(kind), last, overtaken, breakage)), true);
+            let mut key = Digest::of(&(cause(kind), last, overtaken, breakage));
+            let mut is_new_place = true;
             if let CauseKind::CrashFree { operations, opens, until, .. } = kind {
                 let goes_on = passing.filter(|(_, reach)| !opens && self.nothing_between(*reach, example.crash_after));
                 (key, is_new_place) = goes_on.map_or((key, true), |(key, _)| (key, false));
@@ -125,14 +127,16 @@ impl StoredStream {
         let causes = || group.iter().map(|at| &diagnosis.causes[*at]);
         let digits = self.plan.digits(&self.plan.segments[example.segment]);
         let step = |event: &usize| {
-            let (pending, mask) = (digits.operations.iter().find(|pending| pending.event == *event), &example.mask);
+            let pending = digits.operations.iter().find(|pending| pending.event == *event);
+            let mask = &example.mask;
             EventView {
                 fate: pending.map(|it| it.fate(mask)),
                 tear: pending.and_then(|it| it.tear(mask)),
                 ..self.step(*event)
             }
         };
-        let (entry, cause) = (&self.status.entry, cause(&diagnosis.causes[group[0]].kind));
+        let entry = &self.status.entry;
+        let cause = cause(&diagnosis.causes[group[0]].kind);
         let curable = causes().filter(|_| cause == CauseName::MissingBarrier);
         let fixes = curable.flat_map(|cause| diagnosis.fixes_for(&self.plan, &cause.example));
         let until = causes().find_map(|cause| match &cause.kind {

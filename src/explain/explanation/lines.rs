@@ -43,7 +43,8 @@ impl Explanation {
     /// All that a proof does not change.
     pub fn finding_lines(&self) -> Vec<Line> {
         let (sign, word) = words::conclusion(self.verdict);
-        let (red, states) = (grouped(&self.red), words::count(self.states.clone(), "state"));
+        let red = grouped(&self.red);
+        let states = words::count(self.states.clone(), "state");
         let mut lines = vec![
             Tone::Heading.line(format!("{sign} {}: {word}, {red} red of {states}", self.name)),
             Tone::Dim.line(format!("  {}", self.model)),
@@ -59,7 +60,8 @@ impl Explanation {
                     Colour::Green => ", so there is nothing to explain.",
                     Colour::Unjudged => ", so there is nothing to explain yet.",
                 };
-                let (state, word) = (grouped(&asked.state), words::colour(asked.verdict).1);
+                let state = grouped(&asked.state);
+                let word = words::colour(asked.verdict).1;
                 lines.push(Tone::Plain.line(format!("State {state} is {word}{ending}")));
             }
             None if self.findings.is_empty() => {
@@ -214,7 +216,8 @@ impl Proof {
             Self::Green(judged) => (judged, true),
             Self::Red(judged) | Self::Incomplete(judged) => (judged, false),
         };
-        let (states, red, left) = (words::count(states.clone(), "state"), grouped(red), grouped(unjudged));
+        let states = words::count(states.clone(), "state");
+        let (red, left) = (grouped(red), grouped(unjudged));
         let with = format!("with {barriers} added, the stream has {states}");
         let first = match (is_green, settled) {
             (true, _) => Tone::Green.line(format!("✓ Proved: {with}, and all are green.")),

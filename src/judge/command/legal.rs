@@ -65,7 +65,8 @@ impl CommandJudge {
     pub fn legal_versions(&self) -> Vec<String> {
         let marks = self.plan.stream.marks().map(|text| format!("at mark {:?}", String::from_utf8_lossy(text)));
         let places = ["at the start".into()].into_iter().chain(marks).chain(["at the end".into()]);
-        let (mut lines, mut last) = (Vec::new(), None);
+        let mut lines = Vec::new();
+        let mut last = None;
         for (index, (version, place)) in self.versions.dumps.iter().zip(places).enumerate() {
             if let Some(version) = version.get().filter(|version| version.shown != last) {
                 lines.push(format!("{index} {place}: {}", version.words));
@@ -77,7 +78,8 @@ impl CommandJudge {
 
     /// The commands on the crash-free image of a version.
     pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, ExecutionError> {
-        let (image, marks) = (self.plan.crash_free(self.versions.events[index]), self.plan.stream.marks_file(index));
+        let image = self.plan.crash_free(self.versions.events[index]);
+        let marks = self.plan.stream.marks_file(index);
         self.runner(image, &marks, stop).run_alone_if_needed(CommandKind::Recover)
     }
 

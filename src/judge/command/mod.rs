@@ -87,7 +87,8 @@ impl CommandJudge {
             );
             Isolation::Folder
         });
-        let (environment, lanes) = (version::environment(&commands), jobs.max(1));
+        let environment = version::environment(&commands);
+        let lanes = jobs.max(1);
         let parts = version::parts(&commands, &environment, isolation);
         let place = if isolation == Isolation::Folder { "temporary folders" } else { "namespaces" };
         let bits = [
@@ -102,13 +103,26 @@ impl CommandJudge {
             unit: WorkUnit::Class,
             lanes,
         };
-        let (is_device, sandboxes) = (origin.is_log(), sandboxes(&commands, &plan, origin.program_facts(), isolation)?);
-        let (untested, machine, watch) =
-            (origin.program_facts().map(UntestedWrites::of).unwrap_or_default(), RwLock::new(()), Default::default());
+        let is_device = origin.is_log();
+        let sandboxes = sandboxes(&commands, &plan, origin.program_facts(), isolation)?;
+        let untested = origin.program_facts().map(UntestedWrites::of).unwrap_or_default();
+        let machine = RwLock::new(());
+        let watch = Default::default();
         let runner = Runner { commands, environment, sandboxes, is_device, untested, machine, watch };
-        let (changes, crash_free, greens, cache) = Default::default();
         let (varying, versions) = (VaryingRanges::new(&plan.stream), LegalVersions::new(&plan.stream, origin));
-        Ok(Self { runner, plan, profile, parts, notes, varying, versions, changes, crash_free, greens, cache })
+        Ok(Self {
+            runner,
+            plan,
+            profile,
+            parts,
+            notes,
+            varying,
+            versions,
+            changes: Default::default(),
+            crash_free: Default::default(),
+            greens: Default::default(),
+            cache: Default::default(),
+        })
     }
 
     /// Runs every state, and shares no verdict with a judge that uses classes.
@@ -128,14 +142,15 @@ impl CommandJudge {
 
     /// Boils an execution down, and remembers it. A time-out might not be the same another time.
     fn learn(&self, execution: &Execution, image: &Image, marks: usize) -> (Arc<CachedExecution>, Vec<NamedQuery>) {
-        let (read_set, queries) = (&execution.read_set, self.varying.narrow(&execution.read_set.queries));
+        let read_set = &execution.read_set;
+        let queries = self.varying.narrow(&execution.read_set.queries);
         let read = queries.iter().flat_map(|(query, _)| match query {
             Query::Bytes { file, .. } | Query::Size { file, .. } => vec![*file],
             Query::Everything => self.varying.written_files().collect(),
             _ => Vec::new(),
         });
-        let (doubts, outside) =
-            (read_set.doubt.iter().cloned().map(Note::EverythingRead).collect(), execution.outside.clone());
+        let doubts = read_set.doubt.iter().cloned().map(Note::EverythingRead).collect();
+        let outside = execution.outside.clone();
         let cached = Arc::new(CachedExecution {
             ending: execution.ending(),
             output: execution.transcript().chars().take(KEPT_OUTPUT).collect(),

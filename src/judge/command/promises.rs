@@ -34,7 +34,10 @@ pub(super) fn promises(stream: &Stream, origin: &Origin) -> BTreeMap<usize, Mark
         Origin::MarkedLog(logged) => logged,
         _ => return BTreeMap::new(),
     };
-    let (mut promises, mut flush, mut has_write, mut mark) = (BTreeMap::new(), stream.events.len(), false, marks + 1);
+    let mut promises = BTreeMap::new();
+    let mut flush = stream.events.len();
+    let mut has_write = false;
+    let mut mark = marks + 1;
     for (at, event) in stream.events.iter().enumerate().rev() {
         match event {
             Event::Operation(_) => has_write = true,

@@ -38,6 +38,13 @@ pub(super) enum ExecutionError {
     Untested(String),
 }
 
+impl ExecutionError {
+    /// The commands do what no judge may, so no state can be judged with them.
+    pub fn is_usage(&self) -> bool {
+        matches!(self, Self::Untested(_) | Self::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)))
+    }
+}
+
 /// The commands that ran in one copy of a state, in order, and what they saw of it.
 pub(super) struct Execution {
     pub steps: Vec<(CommandKind, CommandResult)>,

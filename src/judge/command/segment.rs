@@ -47,8 +47,9 @@ impl CommandSegment {
         Self { resolver: Resolver::new(prepared.clone()), marks, judge, prepared }
     }
 
-    fn rule(&self, mask: &[u32], runner: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
-        let (judge, marks) = (&self.judge, self.prepared.segment().marks);
+    fn judge_class(&self, mask: &[u32], runner: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
+        let judge = &self.judge;
+        let marks = self.prepared.segment().marks;
         let (cached, queries) = judge.recall_or_run(runner, marks)?;
         let leaf = judge.confirmed(&cached, marks, runner)?;
         let mut judged = match judge.profile.unit {
@@ -76,6 +77,7 @@ impl CommandSegment {
             }
         }
         let verdicts = Diagram::of_cube(&self.prepared.radices, &Cube::of(&observations), leaf);
+        assert_ne!(*verdicts.get(mask), Leaf::Open, "a class holds the state that was run");
         JudgeOutput { observations, causes, ..JudgeOutput::new(verdicts, 0) }
     }
 
@@ -91,14 +93,12 @@ impl CommandSegment {
 impl SegmentJudge for CommandSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let mut runner = self.judge.runner(self.prepared.image(&block.first), &self.marks, stop);
-        let judged = self.rule(&block.first, &mut runner).or_else(|error| match error {
+        let judged = self.judge_class(&block.first, &mut runner).or_else(|error| match error {
             ExecutionError::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
-            ExecutionError::Untested(_) | ExecutionError::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
-                Err(JudgeError::Fatal(error.to_string()))
-            }
-            ExecutionError::Trace(_) => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
+            _ if error.is_usage() => Err(JudgeError::Fatal(error.to_string())),
             // Any other state would be judged by the changed file too.
             ExecutionError::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
+            _ => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
         })?;
         Ok(JudgeOutput { executions: runner.executions, ..judged })
     }
@@ -118,8 +118,8 @@ impl CommandJudge {
         let mut runner = self.runner(prepared.image(mask), &file, stop);
         let execution = runner.run_alone_if_needed(CommandKind::Recover).map_err(unjudged)?;
         let (cached, queries) = self.learn(&execution, &runner.image, marks);
-        let (mut leaf, mut output) =
-            (self.confirmed(&cached, marks, &mut runner).map_err(unjudged)?, execution.transcript());
+        let mut leaf = self.confirmed(&cached, marks, &mut runner).map_err(unjudged)?;
+        let mut output = execution.transcript();
         let resolver = Resolver::new(prepared.clone());
         let mut observations: Vec<_> = queries.iter().flat_map(|(query, _)| resolver.observe(mask, query)).collect();
         if mask.iter().all(|value| *value == 0)
@@ -140,7 +140,8 @@ impl CommandJudge {
             }
             None => Ok(verdict),
         };
-        let (without_recover, class) = (bare.map_err(unjudged)?.recoveries[0], Cube::of(&observations));
+        let without_recover = bare.map_err(unjudged)?.recoveries[0];
+        let class = Cube::of(&observations);
         Ok(Examination { verdict, without_recover, output, class })
     }
 

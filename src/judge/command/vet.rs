@@ -101,7 +101,8 @@ impl CommandJudge {
 
     /// One that never changes is right for a compaction, but tests no promise.
     fn refuse_constant_dump(&mut self) -> Result<(), JudgeError> {
-        let (commands, is_constant) = (&self.runner.commands, self.legal_versions().len() == 1);
+        let commands = &self.runner.commands;
+        let is_constant = self.legal_versions().len() == 1;
         let has_promise = self.versions.promises.values().any(|promise| matches!(promise, MarkKind::Declared));
         if is_constant && has_promise && !commands.allow_empty_marks && commands.check.is_none() {
             let problem = "--dump prints the same at every mark, so no promise would be tested; see that it shows what the \
@@ -162,9 +163,7 @@ fn failure(error: ExecutionError) -> JudgeError {
         ExecutionError::Trace(TraceError::Stopped) => {
             JudgeError::Unjudged("stopped before any state was judged".into())
         }
-        ExecutionError::Untested(_) | ExecutionError::Trace(TraceError::Refused(_) | TraceError::Unlayered(_)) => {
-            JudgeError::Fatal(error.to_string())
-        }
+        _ if error.is_usage() => JudgeError::Fatal(error.to_string()),
         _ => JudgeError::Fatal(format!("the commands cannot be tried on a crash-free image: {error}")),
     }
 }

@@ -70,7 +70,8 @@ impl ConfirmedSegment {
         judged: &mut JudgeOutput,
         stop: &Stop,
     ) -> Result<(), JudgeError> {
-        let (radices, lanes) = (&self.prepared.radices, self.judge.tool.profile().lanes as u64);
+        let radices = &self.prepared.radices;
+        let lanes = self.judge.tool.profile().lanes as u64;
         let first = radices.offset(&block.first);
         let start = |lane| radices.mask(&(&first + Count::from(u64::from(block.states) * lane / lanes)));
         let starts: Vec<_> = (0..lanes).map(start).collect();
@@ -96,7 +97,8 @@ impl ConfirmedSegment {
 
 impl SegmentJudge for ConfirmedSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let (mut judged, mut opinion) = (self.shader.judge(block, stop)?, self.opinion.lock());
+        let mut judged = self.shader.judge(block, stop)?;
+        let mut opinion = self.opinion.lock();
         self.settle(&mut opinion, block, &mut judged, stop)?;
         if let Some(mask) = first_dispute(&judged.verdicts, &opinion) {
             let state = decimal::grouped(&(self.prepared.radices.offset(&mask) + &self.prepared.segment().first));

@@ -21,8 +21,10 @@ type NamePath = Vec<Name>;
 
 impl JudgedFile {
     pub fn find(plan: &Plan, given: Option<&str>) -> Result<Self, String> {
-        let (first, last) = (plan.crash_free(0), plan.crash_free(plan.stream.events.len()));
-        let (mut changed, mut grown) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        let first = plan.crash_free(0);
+        let last = plan.crash_free(plan.stream.events.len());
+        let mut changed = BTreeMap::<_, Vec<_>>::new();
+        let mut grown = BTreeSet::new();
         let [at_first, at_last] = [&first, &last].map(paths);
         // Every inode that a name has stood for, and the names that change.
         let mut named: BTreeSet<_> = at_first.iter().chain(&at_last).cloned().collect();
@@ -65,7 +67,8 @@ impl JudgedFile {
         };
         let is_it = |file: FileId| named.contains(&(file, path.clone()));
         if !named.iter().any(|(file, known)| *known == path && first.contents(*file).is_some()) {
-            let (given, names) = (given.unwrap_or_default(), list(written().map(|(_, path)| path)));
+            let given = given.unwrap_or_default();
+            let names = list(written().map(|(_, path)| path));
             return Err(format!("--shader-file {given}: no state has such a file; the stream writes {names}"));
         }
         let others: BTreeSet<_> = written().filter(|(file, _)| !is_it(*file)).map(|(_, path)| shown(path)).collect();
@@ -91,7 +94,9 @@ fn child(path: &[Name], name: &Name) -> NamePath {
 
 /// Every name in an image, with its inode. A directory is entered once.
 fn paths(image: &Image) -> Vec<(FileId, NamePath)> {
-    let (mut found, mut entered, mut at) = (vec![(FileId::ROOT, NamePath::new())], BTreeSet::new(), 0);
+    let mut found = vec![(FileId::ROOT, NamePath::new())];
+    let mut entered = BTreeSet::new();
+    let mut at = 0;
     while let Some((directory, path)) = found.get(at).cloned() {
         if entered.insert(directory) {
             found.extend(image.entries(directory).iter().map(|(name, file)| (*file, child(&path, name))));

@@ -14,7 +14,9 @@ pub fn line(text: &str, at: usize) -> usize {
 
 /// The same bytes and lines, with spaces for comments. Block comments nest, and WGSL has no strings.
 pub fn without_comments(text: &str) -> String {
-    let (mut code, mut rest, mut depth) = (String::new(), text, 0);
+    let mut code = String::new();
+    let mut rest = text;
+    let mut depth = 0;
     while let Some(first) = rest.chars().next() {
         let (length, is_comment) = if rest.starts_with("/*") {
             depth += 1;
@@ -50,7 +52,8 @@ pub fn add(code: &str, module: &Module, info: &ModuleInfo) -> Result<String, Str
     }
 
     // An inner expression comes before the one around it, so their guards close in order where they end together.
-    let (mut insertions, mut functions) = (BTreeMap::<_, String>::new(), BTreeSet::new());
+    let mut insertions = BTreeMap::<_, String>::new();
+    let mut functions = BTreeSet::new();
     let mut insert = |at: usize, text: String| insertions.entry(at).or_default().push_str(&text);
     // No expression holds a brace, so the first after the keyword opens the body.
     for head in pattern(r"\b(loop|for|while)\b[^{]*\{").find_iter(code) {
@@ -89,7 +92,8 @@ pub fn add(code: &str, module: &Module, info: &ModuleInfo) -> Result<String, Str
 
 /// Where the brackets are of the index that ends at `end`.
 fn brackets(code: &str, end: usize) -> Option<(usize, usize)> {
-    let (inside, mut depth) = (code.get(..end)?.trim_end().strip_suffix(']')?, 1);
+    let inside = code.get(..end)?.trim_end().strip_suffix(']')?;
+    let mut depth = 1;
     let open = inside.rfind(|letter| {
         depth += i32::from(letter == ']') - i32::from(letter == '[');
         depth == 0

@@ -171,7 +171,8 @@ impl Stages for Pass<'_> {
 
     /// A row is the bits, then a byte each for the fault, the two outcomes and what was observed.
     fn leaf(&self, row: &[u32]) -> Option<Leaf> {
-        let (bits, [fault, first, second, observed]) = (row[0], row[1].to_le_bytes());
+        let bits = row[0];
+        let [fault, first, second, observed] = row[1].to_le_bytes();
         self.observed.set(self.observed.get() || observed != 0);
         if u32::from(fault) != NO_FAULT {
             return self.kernel.reason(fault.into()).map(Leaf::Unjudged);

@@ -37,8 +37,8 @@ impl ShaderJudge {
     pub fn new(shader: &Shader, plan: &Plan) -> Result<Self, JudgeError> {
         let program = Arc::new(ShaderProgram::new(shader).map_err(JudgeError::Fatal)?);
         let judged_file = Arc::new(JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?);
-        let (cards, first, mut notes) =
-            (Gpus::shared(), OnceLock::new(), Vec::from_iter(judged_file.note().map(Note::from)));
+        let (cards, first) = (Gpus::shared(), OnceLock::new());
+        let mut notes = Vec::from_iter(judged_file.note().map(Note::from));
         let fleet = MultiGpuJudge::of(&cards.open(&mut notes)?, |gpu| {
             let kernel = Arc::new(Kernel::new(gpu, program.clone(), judged_file.clone())?);
             first.get_or_init(|| kernel.clone());
@@ -52,7 +52,8 @@ impl ShaderJudge {
     pub fn remote(shader: &Shader, plan: &Plan, hardware: bool) -> Result<(RemoteJudge, Vec<Note>), JudgeError> {
         let program = ShaderProgram::new(shader).map_err(JudgeError::Fatal)?;
         let judged_file = JudgedFile::find(plan, shader.file.as_deref()).map_err(JudgeError::Fatal)?;
-        let (version, bits) = (kernel::version(&program, &judged_file, hardware), program.declared.bits.clone());
+        let version = kernel::version(&program, &judged_file, hardware);
+        let bits = program.declared.bits.clone();
         Ok((
             RemoteJudge::new("shader", version, bits, kernel::context),
             Vec::from_iter(judged_file.note().map(Note::from)),
@@ -61,7 +62,8 @@ impl ShaderJudge {
 
     /// Tries the shader on the first and last crash-free images, where red is the user's mistake and no verdict.
     pub fn vet(mut self, plan: &Plan) -> Result<Self, JudgeError> {
-        let (name, events, marks) = (&self.kernel.program.name, plan.stream.events.len(), plan.stream.marks().count());
+        let name = &self.kernel.program.name;
+        let (events, marks) = (plan.stream.events.len(), plan.stream.marks().count());
         let (last, mut observed) = self.kernel.try_image(&plan.crash_free(events), marks)?;
         match last {
             Leaf::Judged(verdict) if verdict.is_red() => {

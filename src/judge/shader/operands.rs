@@ -20,7 +20,8 @@ impl OperandGuard {
         [left_type, right_type]: [&TypeInner; 2],
         right: Handle<Expression>,
     ) -> Option<Self> {
-        let (scalar, width) = (right_type.scalar()?, 8 * u64::from(left_type.scalar_width()?));
+        let scalar = right_type.scalar()?;
+        let width = 8 * u64::from(left_type.scalar_width()?);
         let (sign, is_shift) = match operator {
             BinaryOperator::Divide => ("/", false),
             BinaryOperator::Modulo => ("%", false),
@@ -59,7 +60,8 @@ impl OperandGuard {
 
     /// Where the right operand is, in the operation or the compound assignment that `whole` spans.
     pub fn operand(&self, code: &str, whole: Range<usize>) -> Option<Range<usize>> {
-        let (text, mut depth) = (code.get(whole.clone())?.trim_end().trim_end_matches(';'), 0);
+        let text = code.get(whole.clone())?.trim_end().trim_end_matches(';');
+        let mut depth = 0;
         let last_outermost = || {
             let mut letters = text.char_indices().rev();
             letters.find_map(|(at, letter)| {

@@ -53,7 +53,8 @@ pub fn pattern(text: &str) -> Regex {
 impl ShaderProgram {
     pub fn new(shader: &Shader) -> Result<Self, String> {
         let Shader { name, text, .. } = shader;
-        let (declared, code) = (Declarations::of(shader)?, guards::without_comments(text));
+        let declared = Declarations::of(shader)?;
+        let code = guards::without_comments(text);
         if let Some(at) = code.find(PREFIX) {
             return Err(format!("{name}:{}: names with {PREFIX} are the prelude's own", guards::line(text, at)));
         }
@@ -84,7 +85,8 @@ impl ShaderProgram {
 /// An error starts with its line.
 fn own_names(code: &str, prelude: &str) -> Result<(), String> {
     for found in pattern(r"\b(fn|const|struct|alias|override|var)\b\s*(?:<[^>]*>\s*)?(\w+)").captures_iter(code) {
-        let (at, name) = (found.get_match().start(), &found[2]);
+        let at = found.get_match().start();
+        let name = &found[2];
         if code[..at].matches('{').count() > code[..at].matches('}').count() {
             continue;
         }

@@ -19,7 +19,8 @@ pub fn table(polynomial: u32, words: &[u32]) -> Vec<u32> {
         let doubled: Vec<_> = nibbles().map(|crc| shift(half, shift(half, crc))).collect();
         table.extend(doubled);
     }
-    let (four_bytes, mut crc) = (table[2 * POWER_WORDS..][..POWER_WORDS].to_vec(), 0);
+    let four_bytes = table[2 * POWER_WORDS..][..POWER_WORDS].to_vec();
+    let mut crc = 0;
     table.push(crc);
     table.extend(words.iter().map(|word| {
         crc = shift(&four_bytes, crc ^ word);

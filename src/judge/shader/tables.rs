@@ -152,7 +152,8 @@ impl FileTables {
         effects: &[Effect],
         judged_file: &JudgedFile,
     ) -> Vec<(FileId, &'a Contents)> {
-        let (mut directories, mut files) = (BTreeSet::from([FileId::ROOT]), Vec::new());
+        let mut directories = BTreeSet::from([FileId::ROOT]);
+        let mut files = Vec::new();
         for (depth, name) in (0..).zip(&judged_file.path) {
             for directory in std::mem::take(&mut directories) {
                 let pending = effects.iter().rev().filter_map(|effect| match &effect.action {
@@ -173,7 +174,8 @@ impl FileTables {
                             }) as u32
                         })
                     };
-                    let (directory, leads_to) = (directory.0, leads_to.unwrap_or(NOWHERE));
+                    let directory = directory.0;
+                    let leads_to = leads_to.unwrap_or(NOWHERE);
                     let link = |condition| Link { condition, depth, directory, leads_to };
                     self.links.extend(Condition::any_of(when).into_iter().map(link));
                 }
@@ -189,7 +191,8 @@ impl FileTables {
         effects: &[&Effect],
         digit: Option<&SizeDigit>,
     ) -> Result<(), JudgeError> {
-        let (mut sizes, mut least) = (vec![(When::Always, start.size(), true)], start.size());
+        let mut sizes = vec![(When::Always, start.size(), true)];
+        let mut least = start.size();
         for effect in effects {
             match effect.action {
                 Action::Grow(size) if size > least => sizes.push((effect.when.clone(), size, false)),
@@ -207,7 +210,8 @@ impl FileTables {
             if size >= FILE_END {
                 return Err(unjudged(format!("the file may be 2^{FILE_SHIFT} bytes long or more")));
             }
-            let (low, high) = (size as u32, (size >> 32) as u32);
+            let low = size as u32;
+            let high = (size >> 32) as u32;
             let sizing = |condition| Sizing { condition, file, low, high, exact: exact.into() };
             self.sizings.extend(Condition::any_of(&when).into_iter().map(sizing));
         }
@@ -234,7 +238,8 @@ impl FileTables {
         let edges = Vec::from_iter(edges.chain([0, FILE_END]).map(|at| at.min(FILE_END)).collect::<BTreeSet<_>>());
 
         // The effects on each span that has data in some version, oldest first.
-        let (mut over, mut count) = (vec![Vec::new(); edges.len()], edges.len());
+        let mut over = vec![Vec::new(); edges.len()];
+        let mut count = edges.len();
         for (effect, range) in effects.iter().zip(&ranges) {
             let [from, to] = [range.start, range.end].map(|at| edges.partition_point(|edge| *edge < at));
             let layers = Condition::any_of(&effect.when).len();

@@ -38,8 +38,8 @@ impl Diagram {
         let (weights, masks) = (self.weights(wanted), self.radices.product());
         let mut order: Vec<_> = (0..cubes.len()).collect();
         order.sort_by_key(|at| Reverse(cubes[*at].narrowed().last()));
-        let (mut shared, mut counts) =
-            (Flow::from([((self.tested(self.root), self.root), masks.clone())]), vec![Count::ZERO; cubes.len()]);
+        let mut shared = Flow::from([((self.tested(self.root), self.root), masks.clone())]);
+        let mut counts = vec![Count::ZERO; cubes.len()];
         for at in order {
             let digits: Vec<_> = cubes[at].narrowed().collect();
             self.descend(&mut shared, digits.last().copied());
@@ -73,7 +73,8 @@ impl Diagram {
     }
 
     fn weights(&self, wanted: impl Fn(&Leaf) -> bool) -> Vec<Count> {
-        let (masks, mut weights) = (self.radices.product(), Vec::<Count>::with_capacity(self.nodes.len()));
+        let masks = self.radices.product();
+        let mut weights = Vec::<Count>::with_capacity(self.nodes.len());
         for node in &self.nodes {
             weights.push(match node {
                 Node::Leaf(leaf) if wanted(leaf) => masks.clone(),

@@ -19,7 +19,8 @@ impl Diagram {
 
     /// Gives `pay` the radix of each branch that merging the two could make, since those can be the product of their sizes.
     pub fn price_merge<E>(&self, other: &Self, pay: impl Fn(u32) -> Result<(), E>) -> Result<(), E> {
-        let (mut waiting, mut seen) = (vec![(self.root, other.root)], FxHashSet::default());
+        let mut waiting = vec![(self.root, other.root)];
+        let mut seen = FxHashSet::default();
         while let Some((mine, theirs)) = waiting.pop() {
             let Some(digit) = self.tested(mine).max(other.tested(theirs)) else { continue };
             pay(self.radices[digit])?;

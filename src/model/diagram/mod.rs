@@ -156,6 +156,7 @@ impl Diagram {
     /// Replaces the leaves of states that are not open in `other`, and that here are open if
     /// `where_open`, or else are not.
     fn merge(&mut self, other: &Self, where_open: bool, leaf: impl Fn(&Leaf, &Leaf) -> Leaf) {
+        assert_eq!(self.radices, other.radices, "verdicts belong to one segment");
         let mut done: FxHashMap<(NodeId, NodeId), NodeId> = FxHashMap::default();
         let mut stack = vec![(self.root, other.root)];
         while let Some(&(mine, theirs)) = stack.last() {
@@ -183,7 +184,8 @@ impl Diagram {
 
     /// The digits on which a mask's leaf rests: with those as they are, the others may be anything.
     pub fn deciding_digits(&self, mask: &[u32]) -> Vec<usize> {
-        let (mut node, mut digits) = (self.root, Vec::new());
+        let mut node = self.root;
+        let mut digits = Vec::new();
         while let Some(digit) = self.tested(node) {
             digits.push(digit);
             node = self.child(node, digit, mask[digit]);

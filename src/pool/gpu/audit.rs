@@ -40,7 +40,8 @@ impl Auditor {
         use BufferAccess::{Read, Uniform, Write};
         let sealing = device.layout(&[Uniform, Read, Read, Write, Write]);
         let segment = device.layout(&[Uniform, Read, Read, Read, Read]);
-        let (batch, source) = (device.layout(&[Uniform, Read, Read, Write]), source());
+        let batch = device.layout(&[Uniform, Read, Read, Write]);
+        let source = source();
         let seal = device.compile(&source, "seal", &[&sealing]);
         let audit = device.compile(&source, "audit", &[&segment, &batch]);
         Self { sealing, segment, batch, seal, audit }
@@ -91,7 +92,8 @@ impl Audit {
         geometry: Geometry,
     ) -> Result<Self, JudgeError> {
         let AuditInput { raw, forks, known } = AuditInput::new(&prepared, geometry)?;
-        let (Geometry { pool, devices, roots, journal, slots }, contents) = (geometry, known.len() as u32);
+        let Geometry { pool, devices, roots, journal, slots } = geometry;
+        let contents = known.len() as u32;
         let buffers = [
             device.uniform([pool, devices, roots, journal, slots, contents, 3]),
             device.upload(&raw),
@@ -112,7 +114,8 @@ impl Audit {
         block: &Block,
         [verdicts, findings]: [&Buffer; 2],
     ) {
-        let (mut dials, mut weight) = (Vec::new(), 1);
+        let mut dials = Vec::new();
+        let mut weight = 1;
         for (digit, &least) in block.first.iter().enumerate() {
             let values = if digit < block.free_digits { self.prepared.radices[digit] } else { 1 };
             dials.push([least, weight, values]);

@@ -77,7 +77,9 @@ impl PoolGpuJudge {
                 return Err(unjudged(format!("the pool has {count} {what}, and the shader takes at most {limit}")));
             }
         }
-        let (device, tables, sets) = (&gpu.device, Promised::new(&promises), Sets::for_slots(slots));
+        let device = &gpu.device;
+        let tables = Promised::new(&promises);
+        let sets = Sets::for_slots(slots);
         let scratch_words = if sets == Sets::Wide { SETS * slots.div_ceil(u32::BITS) } else { 0 };
         let batch_states = gpu.batch_states.min(SCRATCH_BYTES / 4 / scratch_words.max(1));
         let kernels = Kernels::on(&gpu)?;

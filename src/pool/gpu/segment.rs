@@ -21,8 +21,10 @@ pub struct UploadedSegment {
 impl UploadedSegment {
     /// Uploads the tables and starts the prepare kernels. The queue runs them before any batch.
     pub fn new(judge: Arc<PoolGpuJudge>, prepared: Arc<PreparedSegment>) -> Result<Self, JudgeError> {
-        let (gpu, geometry) = (judge.gpu.clone(), judge.promises.geometry);
-        let (device, standing) = (&gpu.device, judge.promises.standing(prepared.segment()));
+        let gpu = judge.gpu.clone();
+        let geometry = judge.promises.geometry;
+        let device = &gpu.device;
+        let standing = judge.promises.standing(prepared.segment());
         let started = Instant::now();
         let mut tables = SegmentTables::new(&prepared, &geometry, &judge.ids)?;
         if let Some(InjectedFault::TrustPayloads) = judge.fault {
@@ -70,7 +72,8 @@ impl UploadedSegment {
                 prepared,
             };
             let any_state = Block { first: vec![0; open.prepared.radices.len()], free_digits: 0, states: 1 };
-            let (batch, kernels) = (gpu.bind_batch(&open.prepared.radices, &any_state, lane), &open.judge.pipelines);
+            let batch = gpu.bind_batch(&open.prepared.radices, &any_state, lane);
+            let kernels = &open.judge.pipelines;
             let groups = [&open.judge.promised, &open.tables, &batch];
             dispatch(&mut encoder, &kernels.prepare_walks, &groups, segment.subjects);
             dispatch(&mut encoder, &kernels.prepare_scan, &groups, roots.max(geometry.journal).max(geometry.slots));

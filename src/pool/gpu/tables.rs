@@ -99,7 +99,8 @@ impl SegmentTables {
 
     fn add_root(&mut self, bytes: &[u8]) -> Option<u32> {
         let Root { pool, version, sequence, record, records, padding, .. } = Root::open(bytes)?;
-        let (subject, dirty_padding) = (self.subject(version), any_set(bytemuck::cast_slice(&padding)).into());
+        let subject = self.subject(version);
+        let dirty_padding = any_set(bytemuck::cast_slice(&padding)).into();
         Some(push(&mut self.roots, RootFacts { pool, version, subject, sequence, record, records, dirty_padding }))
     }
 

@@ -29,7 +29,8 @@ pub fn list(
     let effects: Vec<_> =
         prepared.effects.iter().filter(|effect| effect.file == file && !overlap(effect).is_empty()).collect();
 
-    let (mut strides, mut choices) = (Vec::new(), 1);
+    let mut strides = Vec::new();
+    let mut choices = 1;
     for digit in effects.iter().filter_map(|effect| effect.when.digit()) {
         if strides.iter().all(|&(known, _)| known != digit) {
             strides.push((digit, choices));

@@ -84,7 +84,8 @@ impl Check {
 
 /// The whole verdict on one state.
 pub fn judge(medium: &impl Medium, standing: StandingPromises) -> Verdict {
-    let (mut verdict, mut waiting) = (Verdict::of_bits(Bits::NONE), vec![Check::Mount]);
+    let mut verdict = Verdict::of_bits(Bits::NONE);
+    let mut waiting = vec![Check::Mount];
     // Versions share most of their units.
     let mut copies_seen = FxHashSet::default();
     while let Some(check) = waiting.pop() {

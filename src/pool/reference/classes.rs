@@ -108,14 +108,17 @@ impl ClassSearch<'_> {
     /// Runs a check once in each of its classes.
     fn explore(&mut self, check: &Check) -> Result<Regions, Unfinished> {
         let (usual, observations) = self.run(check, &Cube::default())?;
-        let (mut others, mut waiting, mut nodes) = (FxHashMap::default(), Cube::default().without(&observations), 0);
+        let mut others = FxHashMap::default();
+        let mut waiting = Cube::default().without(&observations);
+        let mut nodes = 0;
         while nodes < MAX_NODES
             && let Some((_, cube)) = waiting.pop()
         {
             let (outcome, observations) = self.run(check, &cube)?;
             if outcome != usual {
                 let region = others.entry(outcome).or_insert_with(|| Diagram::new(self.radices));
-                let (before, leaf) = (region.size(), Leaf::Judged(Verdict::of_bits(Bits::NONE)));
+                let before = region.size();
+                let leaf = Leaf::Judged(Verdict::of_bits(Bits::NONE));
                 region.fill(&Diagram::of_cube(self.radices, &Cube::of(&observations), leaf));
                 nodes += region.size() - before;
             }

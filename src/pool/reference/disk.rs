@@ -71,7 +71,8 @@ impl Disk {
             ((FileId::device(device), range.end), location)
         };
         let by_end: BTreeMap<_, _> = geometry.locations().map(end).collect();
-        let (mut varying, mut places) = (Vec::new(), vec![None; start.locations.len()]);
+        let mut varying = Vec::new();
+        let mut places = vec![None; start.locations.len()];
         for effect in &prepared.effects {
             // A device's size never changes, and what lies past it reads as zeros in any case.
             let (range, data) = match &effect.action {
@@ -155,7 +156,9 @@ impl<'a> Tracked<'a> {
     /// What was read under the view's mask, in the order first read.
     pub fn observations(self, radices: &Radices) -> Vec<Observation> {
         let mask = self.view.mask.as_deref().unwrap_or_default();
-        let (mut observations, mut other, mut scratch) = (Vec::new(), mask.to_vec(), ZEROS);
+        let mut observations = Vec::new();
+        let mut other = mask.to_vec();
+        let mut scratch = ZEROS;
         for place in self.read.into_inner() {
             let (varying, seen) = (&self.view.disk.varying[place as usize], &self.view.varying[place as usize]);
             for &digit in &varying.digits {

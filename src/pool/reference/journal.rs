@@ -35,10 +35,12 @@ pub fn anchor(medium: &impl Medium, root: Anchor) -> Bits {
 /// Checks the sound records in one slot, each against the first sound copy of its predecessor.
 pub fn records(medium: &impl Medium, slot: u32, reach: Generations, next: &mut Vec<Check>) -> Bits {
     let geometry = medium.geometry();
-    let (mut bits, mut mirror) = (Bits::NONE, None);
+    let mut bits = Bits::NONE;
+    let mut mirror = None;
     for record in records_at(medium, slot) {
         let (named, unused) = record.units.split_at(RECORD_UNITS.min(record.count as usize));
-        let (generation, is_last) = (record.version.generation, record.ordinal.wrapping_add(1) == record.total);
+        let generation = record.version.generation;
+        let is_last = record.ordinal.wrapping_add(1) == record.total;
         let off_devices = named.iter().any(|unit| unit.slot >= geometry.slots);
         bits |= Bit::JournalMisplaced.when(record.sequence % geometry.journal != slot)
             | Bit::JournalForeign.when(record.pool != geometry.pool)

@@ -69,11 +69,14 @@ struct ReferenceSegment {
 
 impl SegmentJudge for ReferenceSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let (radices, standing) = (&self.prepared.radices, self.reference.promises.standing(self.prepared.segment()));
+        let radices = &self.prepared.radices;
+        let standing = self.reference.promises.standing(self.prepared.segment());
         if self.reference.profile.unit == WorkUnit::Segment {
             return classes::settle(&self.disk, radices, standing, stop);
         }
-        let (mut view, mut mask, mut executions) = (MaskedDisk::new(&self.disk), block.first.clone(), 0);
+        let mut view = MaskedDisk::new(&self.disk);
+        let mut mask = block.first.clone();
+        let mut executions = 0;
         let verdicts = Diagram::of_block(radices, block, |diagram| {
             let leaf = |_| {
                 if stop.requested() {

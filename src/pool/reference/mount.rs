@@ -70,9 +70,11 @@ pub fn replay(medium: &impl Medium, replay: JournalCursor, mounted: Mounted, nex
         next.push(Check::Replay(further, mounted));
         return Bits::NONE;
     }
-    let (Mounted { newest, floor, due }, replayed) = (mounted, replay.version);
+    let Mounted { newest, floor, due } = mounted;
+    let replayed = replay.version;
     let outcome = |version: Version| {
-        let (recovered, kept) = ([version == replayed, version == newest], version.generation >= floor);
+        let recovered = [version == replayed, version == newest];
+        let kept = version.generation >= floor;
         Check::Version(CheckedVersion { version, recovered, candidate: kept && version == newest, kept })
     };
     next.push(outcome(newest));
@@ -84,7 +86,8 @@ pub fn replay(medium: &impl Medium, replay: JournalCursor, mounted: Mounted, nex
 /// Checks every sound configuration. A torn one is no fault: that is what the other slot is for.
 fn config_slots(medium: &impl Medium) -> Bits {
     let geometry = medium.geometry();
-    let (mut bits, mut valid) = (Bits::NONE, Vec::with_capacity(4));
+    let mut bits = Bits::NONE;
+    let mut valid = Vec::with_capacity(4);
     for device in 0..geometry.devices {
         let before = valid.len();
         for config in (0..2).filter_map(|slot| Config::open(medium.read(geometry.config(device, slot)))) {
@@ -115,7 +118,8 @@ fn goes_back(older: &Config, newer: &Config) -> bool {
 /// Checks every sound root, and finds the newest published generation among them, in any slot.
 fn root_slots(medium: &impl Medium, standing: StandingPromises) -> (Bits, u32) {
     let geometry = medium.geometry();
-    let (mut bits, mut landed) = (Bits::NONE, 0);
+    let mut bits = Bits::NONE;
+    let mut landed = 0;
     for slot in 0..geometry.roots {
         let Some(root) = Root::open(medium.read(geometry.root(slot))) else { continue };
         let version = root.version;

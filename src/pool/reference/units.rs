@@ -36,7 +36,8 @@ pub fn named(medium: &impl Medium, Named { slot, checksum }: Named) -> Bits {
 
 /// Checks a slot whether or not anything refers to it. Only headers count: contents may be torn.
 pub fn stray(medium: &impl Medium, slot: u32, newest: u32) -> Bits {
-    let (mut bits, mut mirror) = (Bits::NONE, None);
+    let mut bits = Bits::NONE;
+    let mut mirror = None;
     for header in headers(medium, slot) {
         bits |= Bit::StrayForeign.when(header.pool != medium.geometry().pool)
             | Bit::StrayMisplaced.when(header.slot != slot)

@@ -32,9 +32,11 @@ pub fn judge(
     next: &mut Vec<Check>,
 ) -> Verdict {
     let CheckedVersion { version, recovered, kept, candidate } = subject;
-    let (root, is_outcome) = (version.generation, recovered != [false; 2]);
+    let root = version.generation;
+    let is_outcome = recovered != [false; 2];
     let promise = standing.promise(&version);
-    let (mut bits, mut oracles) = (Bits::NONE, Bit::UnpublishedRoot.when(promise.is_none()));
+    let mut bits = Bits::NONE;
+    let mut oracles = Bit::UnpublishedRoot.when(promise.is_none());
     let recovery = match walk(medium, &version) {
         Err(failure) => {
             oracles |= Bit::WalkFailed.when(true);
@@ -77,7 +79,8 @@ fn contents_sum(found: &Walked) -> u32 {
 
 /// The file oracles, as the first outcome's bits, and whether a file's birth is not the promised one.
 fn compare(found: &Walked, promise: &Promise, blocks: &[Bytes]) -> (Bits, bool) {
-    let (mut bits, mut birth_changed) = (Bits::NONE, false);
+    let mut bits = Bits::NONE;
+    let mut birth_changed = false;
     let mut promised = promise.files.iter().peekable();
     for (key, inode) in &found.inodes {
         while promised.next_if(|file| file.inode < key.major).is_some() {
@@ -100,7 +103,8 @@ fn compare(found: &Walked, promise: &Promise, blocks: &[Bytes]) -> (Bits, bool) 
 
 /// The invariants of inodes and extents, which need no promise.
 fn files(found: &Walked, version: &Version) -> Bits {
-    let (mut bits, mut unaccounted_bytes) = (Bits::NONE, 0u32);
+    let mut bits = Bits::NONE;
+    let mut unaccounted_bytes = 0u32;
     let next_inode = counter(found, ROW_NEXT_INODE);
     for (key, inode) in &found.inodes {
         let illegal = inode.name[0] == 0 || key.major == 0 || key.minor != 0 || inode.birth > version.generation;
@@ -121,7 +125,8 @@ fn files(found: &Walked, version: &Version) -> Bits {
 
 /// The invariants of allocation records and accounting rows.
 fn accounts(found: &Walked, version: &Version, geometry: &Geometry, next: &mut Vec<Check>) -> Bits {
-    let (mut bits, generation) = (Bits::NONE, version.generation);
+    let mut bits = Bits::NONE;
+    let generation = version.generation;
     let (mut live, mut held) = (FxHashSet::default(), FxHashSet::default());
     for &(Key { major: slot, minor: birth }, Row { value: released, .. }) in &found.allocation {
         if slot >= geometry.slots {
@@ -139,7 +144,8 @@ fn accounts(found: &Walked, version: &Version, geometry: &Geometry, next: &mut V
         }
     }
 
-    let (mut instance, mut began) = (0u32, 0);
+    let mut instance = 0u32;
+    let mut began = 0;
     for (key, row) in &found.accounting {
         if key.major == ROW_INSTANCE {
             let misordered = row.value < began || row.value > generation;

@@ -74,7 +74,8 @@ impl Stacks {
     /// `in_call` says that it stands just past the instruction of a system call.
     pub fn take(&mut self, task: Task, thread: u32, in_call: bool) -> Option<SiteId> {
         let mut cursor = Cursor::new(task, &ptrace::getregs(task.0).ok()?, in_call);
-        let (mut calls, mut fresh) = (Vec::new(), false);
+        let mut calls = Vec::new();
+        let mut fresh = false;
         while calls.len() < MAX_FRAMES {
             let mut found = self.locate(task, cursor.address());
             if found.is_none() && !std::mem::replace(&mut fresh, true) {
@@ -120,7 +121,8 @@ impl Stacks {
     pub fn name(self, scratch: &Scratch) -> Sites {
         let mut stacks: Vec<_> = self.distinct.into_iter().collect();
         stacks.sort_by_key(|(_, id)| id.0);
-        let (mut symbols, mut named) = (FxHashMap::default(), FxHashMap::<CodeAddress, Vec<Frame>>::default());
+        let mut symbols = FxHashMap::default();
+        let mut named = FxHashMap::<CodeAddress, Vec<Frame>>::default();
         let mut look_up = |CodeAddress { module, address }| match module {
             Some(index) => {
                 symbols.entry(index).or_insert_with(|| Symbols::find(&self.modules[index], scratch)).frames(address)

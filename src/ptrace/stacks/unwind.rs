@@ -131,7 +131,8 @@ impl Cursor {
         if !in_memory {
             return Some(address);
         }
-        let (start, within) = (address - address % PAGE_BYTES, (address % PAGE_BYTES) as usize);
+        let start = address - address % PAGE_BYTES;
+        let within = (address % PAGE_BYTES) as usize;
         if self.page.as_ref().is_none_or(|(held, _)| *held != start) {
             self.page = Some((start, self.task.read(start, PAGE_BYTES as usize).ok()?));
         }

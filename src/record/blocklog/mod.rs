@@ -91,7 +91,9 @@ pub fn read_block_log(log: &Path, base: &Path, reading: &LogOptions) -> Result<R
     // The file's place for a mark is exact, so it replaces the log's.
     let placed: BTreeSet<_> = marks.iter().map(|(_, text)| text.as_bytes()).chain([END_MARK]).collect();
     entries.iter_mut().for_each(|entry| _ = entry.mark.take_if(|text| reading.no_marks || placed.contains(&text[..])));
-    let (mut marks, mut logged, mut count) = (marks.into_iter().peekable(), BTreeSet::new(), 0);
+    let mut marks = marks.into_iter().peekable();
+    let mut logged = BTreeSet::new();
+    let mut count = 0;
 
     let mut stream = Stream::new(Inode::devices(vec![(DEVICE.into(), device)]));
     for (before, entry) in (0..).zip(&entries) {
@@ -149,7 +151,8 @@ impl LogEntry {
 
 /// The kernel logs FUA writes and marks at once, and holds other writes back until the next flush.
 fn uncertainty(entries: &[LogEntry]) -> Option<String> {
-    let (mut overtaken, mut writes) = (false, 0u64);
+    let mut overtaken = false;
+    let mut writes = 0u64;
     for entry in entries {
         overtaken &= !entry.has(FLUSH);
         if entry.mark.is_some() || entry.has(FUA) && entry.data.is_some() {
@@ -223,7 +226,8 @@ fn survey(log: &File, mut at: u64, (entries, sector_bytes): (u64, u64), room: Me
     if entries > MAX_EVENTS as u64 && log.read_exact_at(&mut [0], at + MAX_EVENTS as u64 * sector_bytes).is_ok() {
         return Err(TooLarge::Events.into());
     }
-    let (mut header, mut data_bytes) = ([0; HEADER_BYTES as usize], 0);
+    let mut header = [0; HEADER_BYTES as usize];
+    let mut data_bytes = 0;
     for entry in 1..=entries {
         if log.read_exact_at(&mut header, at).is_err() {
             break;
@@ -258,7 +262,8 @@ fn read_superblock(log: &mut impl Read) -> Result<(u64, u64), LogProblem> {
         return Err(LogProblem::NoSuperblock);
     }
     fields.advance(size_of_val(&MAGIC));
-    let (version, entries, sector_bytes) = (fields.get_u64_le(), fields.get_u64_le(), u64::from(fields.get_u32_le()));
+    let (version, entries) = (fields.get_u64_le(), fields.get_u64_le());
+    let sector_bytes = u64::from(fields.get_u32_le());
     if version != 1 {
         return Err(LogProblem::Version(version));
     }
@@ -311,8 +316,11 @@ fn read_base(path: &Path) -> Result<Contents, LogProblem> {
     }
     // A block device's metadata gives no size.
     let size = file.seek(SeekFrom::End(0))?;
-    let (mut contents, mut buffer, mut at) = (Contents::zeros(size), vec![0; CHUNK_BYTES], 0);
-    let (room, mut data_bytes) = (MemoryLimit::here()?, 0);
+    let mut contents = Contents::zeros(size);
+    let mut buffer = vec![0; CHUNK_BYTES];
+    let mut at = 0;
+    let room = MemoryLimit::here()?;
+    let mut data_bytes = 0;
     while at < size {
         let data = match lseek(&file, at as libc::off_t, Whence::SeekData) {
             Ok(data) => data as u64,

@@ -62,7 +62,8 @@ impl PreparedProgram {
         options: &RunOptions,
         stopped: &dyn Fn() -> bool,
     ) -> Result<RecordedRun, ProgramError> {
-        let (mut job, recorder) = (Job::new(isolation()?, &self.base)?, self.recorder()?);
+        let mut job = Job::new(isolation()?, &self.base)?;
+        let recorder = self.recorder()?;
         let (recorded, run) =
             recorder.clone().schedule(&mut job, (schedule.clone(), options.clone(), None), stopped)?;
         Ok(RecordedRun { recording: recording(&recorder, recorded, Some(&run)), run })
@@ -94,7 +95,8 @@ impl PreparedProgram {
         let mut job = Job::new(isolation()?, &self.base)?;
         let system = |error| TraceError::System { doing: "make a socket for gdb", error };
         let folder = tempfile::tempdir().map_err(system)?;
-        let (socket, (reached, arrival)) = (folder.path().join("gdb"), mpsc::channel());
+        let socket = folder.path().join("gdb");
+        let (reached, arrival) = mpsc::channel();
         let debugger = Debugger { step, listener: UnixListener::bind(&socket).map_err(system)?, reached };
         let commands = [
             format!("set substitute-path {} {}", job.state().display(), job.state_from_outside().display()),
@@ -103,7 +105,8 @@ impl PreparedProgram {
         let arguments: Vec<OsString> =
             commands.into_iter().flat_map(|command| ["-ex".into(), command.into()]).collect();
 
-        let (recorder, left) = (self.recorder()?, &AtomicBool::new(false));
+        let recorder = self.recorder()?;
+        let left = &AtomicBool::new(false);
         let direction =
             (schedule.clone(), RunOptions { steps: false, stacks: false, ..options.clone() }, Some(debugger));
         thread::scope(|scope| {

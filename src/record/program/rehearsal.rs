@@ -105,7 +105,8 @@ impl Job {
         let guard = Arc::new(WriteGuard::new(vec![self.scratch().into()], NewNames::Rehearsal));
         let command = CString::new(command).map_err(cannot("pass the command"))?;
         let null = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
-        let (arguments, output) = (&[c"/bin/sh", c"-c", &command], null.as_fd());
+        let arguments = &[c"/bin/sh", c"-c", &command];
+        let output = null.as_fd();
         let device = nix::sys::stat::stat(&self.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev;
         let mut tracer = Tracer::new(Rehearsal { timeline, device }, Some(guard.clone()))?;
         self.trace(&mut tracer, &Invocation { arguments, environment, output, errors: output, prepare: &|| Ok(()) })?;

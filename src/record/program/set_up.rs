@@ -56,7 +56,8 @@ impl Program {
         loop {
             let timeline = if is_rehearsal { Timeline::for_set_up() } else { Timeline::real() };
             let job = self.job(isolation, also, &timeline)?;
-            let (environment, undated) = (self.environment(&job), cannot("keep the times of the folder's files"));
+            let environment = self.environment(&job);
+            let undated = cannot("keep the times of the folder's files");
             let mut rebase = MtimeRebase::begin(job.state_from_outside(), &timeline).map_err(&undated)?;
             let (job, timeline) = match &self.setup {
                 Some(setup) if is_rehearsal => match job.rehearse(setup, &environment, timeline, stopped)? {
@@ -70,8 +71,8 @@ impl Program {
                 None => (job, timeline),
             };
             for folder in also {
-                let (image, place) =
-                    (self.copy_of(Some(folder).filter(|it| it.exists()), &timeline, true)?, place_of_also(folder));
+                let image = self.copy_of(Some(folder).filter(|it| it.exists()), &timeline, true)?;
+                let place = place_of_also(folder);
                 put(&image, &job.state_from_outside().join(&place))?;
                 rebase.add_copies(&place, &timeline).map_err(&undated)?;
             }

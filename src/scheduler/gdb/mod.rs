@@ -100,7 +100,8 @@ impl<H: StreamHandler> Scheduler<H> {
                 let how = if self.handler.watches_memory() { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
                 return self.control.run(task, how, signal);
             };
-            let (stepping, armed) = (session.stepping == Some(index), session.traps.arm(task)?);
+            let stepping = session.stepping == Some(index);
+            let armed = session.traps.arm(task)?;
             let how = if stepping { libc::PTRACE_SINGLESTEP } else { libc::PTRACE_CONT };
             let stop = self.control.run(task, how, std::mem::take(&mut signal));
             let hit = armed.disarm(task);
@@ -145,7 +146,8 @@ impl<H: StreamHandler> Scheduler<H> {
             Halt::Endless => "The program has reached the limit of steps.\n",
             _ => return,
         };
-        let (current, threads) = (self.current, self.debugged_threads());
+        let current = self.current;
+        let threads = self.debugged_threads();
         let Some(&index) = threads.iter().find(|index| **index == current).or(threads.first()) else { return };
         while let Some(session) = self.session()
             && session.connection.send(format!("O{}", hex::encode(words)).as_bytes()).is_ok()

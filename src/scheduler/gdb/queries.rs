@@ -72,7 +72,8 @@ fn file(task: Task, files: &mut Vec<File>, operation: &str, arguments: &str) -> 
             with_data(&data[..read])
         }
         "fstat" => {
-            let ([file], mut status) = (numbers(arguments)?, [0; STATUS_BYTES]);
+            let [file] = numbers(arguments)?;
+            let mut status = [0; STATUS_BYTES];
             let size = files.get(file as usize)?.metadata().ok()?.len();
             status[SIZE_OFFSET..][..8].copy_from_slice(&size.to_be_bytes());
             with_data(&status)

@@ -99,7 +99,9 @@ impl Traps {
     }
 
     pub fn arm(&self, task: Task) -> io::Result<Armed> {
-        let (memory, mut covered, mut control) = (memory(task)?, Vec::new(), 0);
+        let memory = memory(task)?;
+        let mut covered = Vec::new();
+        let mut control = 0;
         for &address in &self.breakpoints {
             let mut own = [0];
             // Its library may have been unloaded.
@@ -109,7 +111,8 @@ impl Traps {
         }
         for (slot, Watchpoint { kind, address, length }) in self.watches.iter().enumerate() {
             ptrace::write_user(task.0, debug_register(slot), *address as i64)?;
-            let (access, size) = (if *kind == WRITE { 1 } else { 3 }, [0, 1, 3, 2][length.ilog2() as usize]);
+            let access = if *kind == WRITE { 1 } else { 3 };
+            let size = [0, 1, 3, 2][length.ilog2() as usize];
             control |= 1 << (2 * slot) | (access | size << 2) << (16 + 4 * slot);
         }
         if control != 0 {

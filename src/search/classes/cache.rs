@@ -37,7 +37,8 @@ impl<T: Clone> ExecutionCache<T> {
     /// The result and the queries of an earlier run, if this image and these many marks answer them all alike.
     pub fn recall(&self, image: &Image, marks: usize) -> Option<(T, Vec<NamedQuery>)> {
         let tree = self.0.read();
-        let (mut path, mut waiting) = (Vec::new(), vec![(0, 0, None)]);
+        let mut path = Vec::new();
+        let mut waiting = vec![(0, 0, None)];
         while let Some((node, depth, via)) = waiting.pop() {
             path.truncate(depth);
             path.extend(via);

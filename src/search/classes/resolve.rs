@@ -40,7 +40,8 @@ impl Resolver {
 
     /// Takes a query that [`super::VaryingRanges::narrow`] gave. Any other rests on every digit.
     pub fn observe(&self, mask: &[u32], query: &Query) -> Vec<Observation> {
-        let (radices, mut needs) = (&self.prepared.radices, Needs { mask, effects: Vec::new() });
+        let radices = &self.prepared.radices;
+        let mut needs = Needs { mask, effects: Vec::new() };
         let mut observations = Vec::new();
         match query {
             Query::Bytes { file, range } | Query::Size { file, within: range }

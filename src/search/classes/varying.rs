@@ -138,7 +138,9 @@ impl VaryingRanges {
 
     /// Every name on every path to an inode. A name counts as a link only where the root reaches it.
     fn ways_to(&self, file: FileId) -> impl Iterator<Item = &(FileId, Name)> {
-        let (mut ways, mut waiting, mut seen) = (Vec::new(), vec![file], FxHashSet::default());
+        let mut ways = Vec::new();
+        let mut waiting = vec![file];
+        let mut seen = FxHashSet::default();
         while let Some(file) = waiting.pop() {
             for way in self.names.get(&file).into_iter().flatten() {
                 ways.push(way);

@@ -32,8 +32,8 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
 /// A line that is too long keeps its cursor in view.
 fn typed(theme: &Theme, label: &str, line: &Typing, width: usize) -> Line<'static> {
     let label = printable(label) + " ";
-    let (room, before, after) =
-        (width.saturating_sub(label.width() + 1), printable(&line.before), printable(&line.after));
+    let room = width.saturating_sub(label.width() + 1);
+    let (before, after) = (printable(&line.before), printable(&line.after));
     let left = before.width().min(room - after.width().min(room / 3));
     let [label, cursor] = [label, theme.ours("▏")].map(|text| Span::styled(text, theme.focus));
     Line::from(vec![label, theme.fit(&before, left).into(), cursor, theme.clip(&after, room - left).into()])

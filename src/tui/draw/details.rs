@@ -70,7 +70,8 @@ fn stream(page: &mut TextPage, status: &Status, explorer: &Explorer) {
     report::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
     let all = explorer.streams.all.iter().map(|row| &*row.status);
     let mut family: Vec<_> = all.filter(|other| other.outlines[0].key == status.outlines[0].key).collect();
-    let (count, own) = (family.len(), family.iter().position(|other| std::ptr::eq(*other, status)).unwrap_or(0));
+    let count = family.len();
+    let own = family.iter().position(|other| std::ptr::eq(*other, status)).unwrap_or(0);
     let tree = prefix_tree(status, family.drain(text::window(own, count, RELATIVES + 1)));
     if !tree.is_empty() {
         page.heading("streams that start alike, and share verdicts");
@@ -94,7 +95,8 @@ fn segment(page: &mut TextPage, status: &Status, index: usize, view: Option<&Sta
 }
 
 fn state(page: &mut TextPage, entry: &StreamEntry, view: &StateView, explorer: &Explorer) {
-    let (theme, rejudged) = (page.theme, explorer.rejudged.as_ref());
+    let theme = page.theme;
+    let rejudged = explorer.rejudged.as_ref();
     if let Some(note) = explorer.note_at(&BookmarkPlace::State(view.state.clone())) {
         page.add("★ ", if note.is_empty() { "bookmarked" } else { note }, theme.mark);
     }
@@ -130,10 +132,12 @@ fn operations(page: &mut TextPage, view: &StateView, filter: &str) {
     let filtered = if filter.is_empty() { String::new() } else { format!(", those with /{filter}") };
     page.heading(&(words::count(view.mask.len(), "pending operation") + &filtered));
     for (at, landed) in view.mask.iter().enumerate() {
-        let ((sign, fate), star) = (words::fate(landed.fate), if landed.decides { '*' } else { ' ' });
+        let (sign, fate) = words::fate(landed.fate);
+        let star = if landed.decides { '*' } else { ' ' };
         let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
         let place = landed.place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
-        let (head, what) = (format!("{star}#{at:<2} {sign} {fate:<9} "), format!("{}{tear}{place}", landed.purpose));
+        let head = format!("{star}#{at:<2} {sign} {fate:<9} ");
+        let what = format!("{}{tear}{place}", landed.purpose);
         if text::matches(filter, &format!("{head}{what}")) {
             page.add(&head, &what, page.theme.fate(landed.fate));
         }
@@ -141,7 +145,8 @@ fn operations(page: &mut TextPage, view: &StateView, filter: &str) {
 }
 
 fn verdict(page: &mut TextPage, view: &VerdictView, red_bits: &[String], allowed_bits: &[String]) {
-    let (theme, word) = (page.theme, words::colour(view.verdict).1);
+    let theme = page.theme;
+    let word = words::colour(view.verdict).1;
     let sign = theme.colour(view.verdict);
     page.lines.push(Line::styled(format!("{sign} {word}"), sign.style));
     view.reason.iter().for_each(|reason| page.add("", reason, theme.plain));
@@ -153,7 +158,8 @@ fn verdict(page: &mut TextPage, view: &VerdictView, red_bits: &[String], allowed
 }
 
 fn side_by_side(page: &mut TextPage, entry: &StreamEntry, rejudged: &Rejudged) {
-    let (theme, width) = (page.theme, page.width.saturating_sub(1) / 2);
+    let theme = page.theme;
+    let width = page.width.saturating_sub(1) / 2;
     let conclusion =
         if rejudged.agrees { Conclusion::Green } else { rejudged.conclusion().max(Conclusion::Incomplete) };
     page.add("", rejudged.agreement(), theme.conclusion(conclusion));

@@ -25,11 +25,13 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
             .render_widget(Paragraph::new(of_runs(runs, &explorer.preferences.theme, area.width.into())), area);
     }
     frame.render_widget(breadcrumbs(explorer, place.width.into()), place);
-    let (theme, running) = (&explorer.preferences.theme, explorer.run.is_some());
+    let theme = &explorer.preferences.theme;
+    let running = explorer.run.is_some();
     let Some(status) = (if running { explorer.snapshot.streams.last() } else { explorer.status() }) else {
         return frame.render_widget(Line::from(theme.ours(if running { "recording…" } else { "" })), speed);
     };
-    let (entry, totals, rate) = (&status.entry, &status.entry.totals, &explorer.meter.per_second());
+    let (entry, totals) = (&status.entry, &status.entry.totals);
+    let rate = &explorer.meter.per_second();
     let adapter = printable(&format!("{} on {}", entry.profile.backend, entry.profile.adapter));
     let figures = running.then(|| format!("  {} {}", report::live_rate(entry, rate), explorer.meter.sparkline(theme)));
     let figures = Line::from(figures.unwrap_or_default());
@@ -38,7 +40,8 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     frame.render_widget(Line::from(adapter), left);
     frame.render_widget(figures, right);
 
-    let (percent, states) = (report::percent_judged(totals), decimal::short(&totals.states));
+    let percent = report::percent_judged(totals);
+    let states = decimal::short(&totals.states);
     let label =
         format!("{} {percent}% of {states} states, {}", theme.fit(&entry.name, 26).trim_end(), phase(explorer, entry));
     let [filled, unfilled] = ["━", "─"].map(|sign| theme.ours(sign));
@@ -78,7 +81,8 @@ fn phase(explorer: &Explorer, entry: &StreamEntry) -> String {
 
 /// Where room is short, the stream's name gives way first, and then the start of the rest.
 fn breadcrumbs(explorer: &Explorer, width: usize) -> Line<'static> {
-    let (theme, mut crumbs) = (&explorer.preferences.theme, Vec::new());
+    let theme = &explorer.preferences.theme;
+    let mut crumbs = Vec::new();
     if explorer.level >= Level::Segments {
         crumbs.push(format!("segment {}", explorer.segment()));
     }

@@ -37,7 +37,8 @@ pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
     ListPanel::of(explorer, Level::Segments, selected, shown.len()).draw(frame, area, |row| {
         let at = shown[row];
         let (outline, totals) = (&status.outlines[at], &status.tallies[at].totals);
-        let (operations, states) = (outline.operations, decimal::short(&outline.states));
+        let operations = outline.operations;
+        let states = decimal::short(&outline.states);
         let tail = match totals.conclusion() {
             Conclusion::Red => format!("{} red", text::percent(&totals.red, &totals.states)),
             Conclusion::Incomplete => format!("{}%", report::percent_judged(totals)),
@@ -50,7 +51,8 @@ pub fn segments(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
 }
 
 pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
-    let (theme, rows) = (&explorer.preferences.theme, explorer.segment_window().map_or(&[][..], |window| &window.rows));
+    let theme = &explorer.preferences.theme;
+    let rows = explorer.segment_window().map_or(&[][..], |window| &window.rows);
     let selected = rows.partition_point(|row| row.state < explorer.state);
     let width = rows.last().map_or(0, |row| theme.number(&row.state, 14).width());
     ListPanel::of(explorer, Level::States, selected, rows.len()).draw(frame, area, |at| {
@@ -77,7 +79,8 @@ pub struct ListPanel<'a> {
 
 impl<'a> ListPanel<'a> {
     fn of(explorer: &'a Explorer, level: Level, selected: usize, length: usize) -> Self {
-        let (theme, name) = (&explorer.preferences.theme, ["streams", "segments", "states"][level as usize]);
+        let theme = &explorer.preferences.theme;
+        let name = ["streams", "segments", "states"][level as usize];
         let title = match &explorer.filters[level as usize] {
             filter if filter.is_empty() || level == Level::States => name.into(),
             filter => format!("{name} /{}", theme.clip(filter, 14).trim_end()),
@@ -91,8 +94,10 @@ impl<'a> ListPanel<'a> {
         area: Rect,
         row: impl Fn(usize) -> (Vec<Span<'static>>, ClickTarget),
     ) -> Targets {
-        let (theme, inside) = (self.theme, area.inner(Margin::new(1, 1)));
-        let (mut lines, mut targets) = (Vec::new(), vec![(area, self.behind)]);
+        let theme = self.theme;
+        let inside = area.inner(Margin::new(1, 1));
+        let mut lines = Vec::new();
+        let mut targets = vec![(area, self.behind)];
         for (at, place) in text::window(self.selected, self.length, inside.height.into()).zip(inside.rows()) {
             let (spans, target) = row(at);
             let mut line = theme.row(at == self.selected && self.focused, spans);

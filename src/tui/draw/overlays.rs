@@ -16,7 +16,8 @@ use ratatui::widgets::Clear;
 const WIDTH: u16 = 80;
 
 pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
-    let (area, screen) = (body.centered_horizontally(Constraint::Length(WIDTH)), explorer.screen_name());
+    let area = body.centered_horizontally(Constraint::Length(WIDTH));
+    let screen = explorer.screen_name();
     let (theme, keymap) = (&explorer.preferences.theme, &explorer.preferences.keymap);
     let width = usize::from(area.width.saturating_sub(3));
     let list = |title: &str, selected: usize, length: usize| {
@@ -32,7 +33,8 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
             let choices = explorer.choices(&line.text());
             let area = clear(frame, low(choices.len()));
             list("palette", *at, choices.len()).draw(frame, area, |at| {
-                let (choice, keys) = (&choices[at], keymap.keys(&choices[at].name));
+                let choice = &choices[at];
+                let keys = keymap.keys(&choices[at].name);
                 let name = Span::styled(theme.clip(&choice.name, 19), theme.heading);
                 let meaning = theme.clip(&choice.meaning, width.saturating_sub(28));
                 let rest = format!("{meaning} {}", theme.clip(keys.first().map_or("", String::as_str), 8));
@@ -47,7 +49,8 @@ pub fn draw(frame: &mut Frame, body: Rect, explorer: &mut Explorer) {
                     BookmarkPlace::State(state) => format!("state {:<16}", theme.number(state, 15)),
                     other => other.to_string(),
                 };
-                let (place, note) = (Span::styled(place, theme.mark), &bookmarks[at].note);
+                let place = Span::styled(place, theme.mark);
+                let note = &bookmarks[at].note;
                 (vec![place, theme.clip(note, width.saturating_sub(22)).into()], ClickTarget::Choice(at))
             })
         }

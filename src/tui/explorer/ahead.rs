@@ -30,7 +30,8 @@ impl Explorer {
     }
 
     fn must_wait(&self, event: &Event) -> bool {
-        let (action, amending) = (self.action_of(event), self.chores.open > 0);
+        let action = self.action_of(event);
+        let amending = self.chores.open > 0;
         match action {
             _ if self.jumping => true,
             Some(UserAction::Quit) => false,

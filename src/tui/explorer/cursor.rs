@@ -182,7 +182,8 @@ impl Explorer {
     }
 
     pub(super) fn rejudge(&mut self) {
-        let (state, waiting) = (self.state.clone(), self.preferences.theme.ours("re-judging…"));
+        let state = self.state.clone();
+        let waiting = self.preferences.theme.ours("re-judging…");
         self.close_screens(0);
         (self.level, self.scroll) = (self.level.max(Level::States), 0);
         self.say(&waiting);

@@ -112,7 +112,8 @@ impl Explorer {
         if self.act_on_runs(action) || self.with_screen(|screen, context| screen.act(action, context)) == Some(true) {
             return;
         }
-        let (covered, filter) = (!self.screens.is_empty(), self.level.min(Level::States) as usize);
+        let covered = !self.screens.is_empty();
+        let filter = self.level.min(Level::States) as usize;
         match (action, &self.run) {
             (UserAction::Quit, _) => self.quitting = true,
             (UserAction::Help, _) => self.mode = Mode::Help(0),

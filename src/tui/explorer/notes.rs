@@ -81,7 +81,8 @@ impl Explorer {
         done: &str,
         change: impl FnOnce(&StoredStream) -> Result<()> + Send + 'static,
     ) {
-        let (store, done) = (self.store.clone(), done.to_owned());
+        let store = self.store.clone();
+        let done = done.to_owned();
         self.chores.add(
             |_| change(&StoredStream::new(store, status)?),
             |this, result| {

@@ -82,7 +82,8 @@ impl Explorer {
 
     fn act_on_trail(&mut self, action: UserAction) {
         let Some(runs) = &mut self.runs else { return };
-        let (view, chosen) = (runs.view, runs.notes.selected);
+        let view = runs.view;
+        let chosen = runs.notes.selected;
         let Some(trail) = runs.open_trail() else { return };
         let (run, mut step) = (trail.run.clone(), trail.playhead());
         if let (RunsView::Bookmarks, Some(BookmarkPlace::Step(marked))) =
@@ -129,7 +130,8 @@ impl Explorer {
             }),
             (UserAction::CopyState, _) => self.copy(step.to_string()),
             (UserAction::CopyCommand, _) => {
-                let (id, step) = (run.entry.id.short(), step.to_string());
+                let id = run.entry.id.short();
+                let step = step.to_string();
                 let words = if view == RunsView::Check {
                     vec!["fork".into(), id, "--at".into(), step]
                 } else {

@@ -55,14 +55,16 @@ impl Streams {
         let mut all = std::mem::take(&mut self.all);
         all.sort_by_cached_key(|row| self.rank(&row.status).unwrap_or(usize::MAX));
         let passes = |StreamItem { status, latest }: &&StreamItem| {
-            let (entry, old) = (&status.entry, if *latest { "" } else { "old" });
+            let entry = &status.entry;
+            let old = if *latest { "" } else { "old" };
             let verdict = words::conclusion(entry.conclusion()).1;
             filter.is_empty() || text::matches(filter, &format!("{} {verdict} {old}", entry.name))
         };
         self.shown = all.iter().filter(passes).cloned().collect();
         self.all = all;
         let find = |by_name: bool| {
-            let (wanted, mut entries) = (&wanted?.entry, self.shown.iter().map(|row| &row.status.entry));
+            let wanted = &wanted?.entry;
+            let mut entries = self.shown.iter().map(|row| &row.status.entry);
             entries.position(|entry| entry.id == wanted.id && (!by_name || entry.name == wanted.name))
         };
         self.at = find(true).or(find(false)).unwrap_or(0);

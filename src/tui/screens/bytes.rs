@@ -33,7 +33,8 @@ impl Bytes {
     }
 
     fn ask(&self, context: &mut Context) {
-        let (state, event, row) = (context.state.clone(), self.event, self.row);
+        let state = context.state.clone();
+        let (event, row) = (self.event, self.row);
         context.ask(
             Queue::Read,
             move |opened, _| opened.write_bytes(&state, event.map_or_else(|| opened.notable_write(&state), Ok)?, row),

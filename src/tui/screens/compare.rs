@@ -71,7 +71,8 @@ impl Screen for Compare {
         let label = comparison.rows.iter().map(|row| row.label.len()).max().unwrap_or(0).min(width / 3);
         let side = width.saturating_sub(label + 8) / 2;
         let columns = |mark: char, name: &str, [left, right]: [&str; 2]| {
-            let (name, bar) = (theme.clip(name, label), theme.sign(Sign::Vertical));
+            let name = theme.clip(name, label);
+            let bar = theme.sign(Sign::Vertical);
             format!("{mark} {name} {} {bar} {}", theme.clip(left, side), theme.clip(right, side))
         };
         let titles = comparison.titles.each_ref().map(|title| theme.fit(title, side));

@@ -80,7 +80,8 @@ impl Screen for Explaining {
         };
         sheet.bottom(proof.map(|(words, style)| Line::styled(theme.ours(words), style)));
         sheet.bottom(self.failure.iter().flat_map(|failure| parts::wrapped(failure, width, theme.notice)));
-        let (mut rows, mut example) = (Vec::new(), None);
+        let mut rows = Vec::new();
+        let mut example = None;
         self.examples.clear();
         for line in explanation.lines() {
             let words = line.text.trim_start_matches(' ');
@@ -100,7 +101,8 @@ impl Screen for Explaining {
     }
 
     fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
-        let (row, examples) = (self.list.selected, &self.examples);
+        let row = self.list.selected;
+        let examples = &self.examples;
         match action {
             UserAction::Deeper => match self.nearest_example() {
                 Some(state) => parts::leave_for(state.clone(), context),

@@ -44,7 +44,8 @@ impl Screen for FilesScreen {
 
     fn draw(&mut self, frame: &mut Frame, area: Rect, theme: &Theme) {
         let Some((mut sheet, rows)) = Sheet::open(frame, area, theme, "crashed files", &self.rows) else { return };
-        let (names, width) = (words::count(rows.len(), "name"), sheet.width());
+        let names = words::count(rows.len(), "name");
+        let width = sheet.width();
         let head = format!("{names}, {} unlike what the program had at that moment", self.differing);
         sheet.top([Line::styled(head, theme.heading), Line::default()]);
         let detail = rows.get(self.list.selected).map_or(String::new(), detail);

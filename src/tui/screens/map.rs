@@ -26,7 +26,8 @@ pub struct Map {
 impl Map {
     /// With `to_worst`, the selection moves to a cell that is as bad as any, so zooming leads to red.
     fn ask(&self, to_worst: bool, context: &mut Context) {
-        let (focus, depth) = (self.focus.clone(), self.depth);
+        let focus = self.focus.clone();
+        let depth = self.depth;
         context.ask(
             Queue::Read,
             move |opened, _| opened.state_map(&focus, depth),
@@ -85,7 +86,8 @@ impl Screen for Map {
         let wide = (sheet.width().saturating_sub(MARGINS[0] + MARGINS[1]) / map.columns).clamp(1, 8);
         let tall = (sheet.height().saturating_sub(1) / rows).clamp(1, wide.div_ceil(2).max(2));
         let place = |at: usize| {
-            let (x, y) = (MARGINS[0] + at % map.columns * wide, at / map.columns * tall);
+            let x = MARGINS[0] + at % map.columns * wide;
+            let y = at / map.columns * tall;
             Rect::new(sheet.rest.x + x as u16, sheet.rest.y + y as u16, wide as u16, tall as u16)
         };
         self.places = (0..map.cells.len()).map(place).collect();
@@ -118,7 +120,8 @@ impl Screen for Map {
 
     fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let Some(map) = ready(&self.map) else { return parts::swallows(action) };
-        let (at, cells) = (map.cell_of(&self.focus).unwrap_or(0), map.cells.len());
+        let at = map.cell_of(&self.focus).unwrap_or(0);
+        let cells = map.cells.len();
         let is_red = |at: usize| map.cells[at].split.colour() == Colour::Red;
         match action {
             UserAction::Left => self.select(at.saturating_sub(1)),
@@ -177,7 +180,8 @@ fn summary(map: &StateMap) -> String {
 }
 
 fn details(map: &StateMap, selected: usize, width: usize, theme: &Theme) -> Vec<Line<'static>> {
-    let (cell, room) = (&map.cells[selected], width.saturating_sub(18));
+    let cell = &map.cells[selected];
+    let room = width.saturating_sub(18);
     let number = |label: &str, count: &Count| Line::from(format!("{label:<17}{}", theme.number(count, room)));
     let mut lines = vec![number("first state", &cell.states.start), number("last state", &(&cell.states.end - 1u32))];
     lines.extend(parts::counts(&cell.split, room, theme));

@@ -173,7 +173,8 @@ pub fn leave_for(state: Count, context: &mut Context) {
 pub fn counts(split: &ColourCounts, room: usize, theme: &Theme) -> [Line<'static>; 3] {
     let parts = [(Colour::Red, &split.red), (Colour::Green, &split.green), (Colour::Unjudged, &split.unjudged)];
     parts.map(|(colour, count)| {
-        let (word, share) = (words::colour(colour).1, text::percent(count, &split.states()));
+        let word = words::colour(colour).1;
+        let share = text::percent(count, &split.states());
         Line::from(vec![theme.colour(colour), format!(" {word:<9}{share:>4}  {}", amount(count, room)).into()])
     })
 }

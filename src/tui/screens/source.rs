@@ -21,7 +21,8 @@ impl SourceScreen {
 
     /// Sources may be on a slow disk or a server, so this takes the slow lane.
     fn ask(&self, frame: Option<usize>, context: &mut Context) {
-        let (state, event) = (context.state.clone(), self.event);
+        let state = context.state.clone();
+        let event = self.event;
         context.ask(
             Queue::Judge,
             move |opened, _| opened.origin(&state, event, frame),

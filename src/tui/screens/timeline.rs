@@ -25,7 +25,8 @@ impl Events {
     }
 
     fn ask(&self, context: &mut Context) {
-        let (state, row) = (self.cursor.clone(), self.timeline.as_ref().map(|_| self.list.selected));
+        let state = self.cursor.clone();
+        let row = self.timeline.as_ref().map(|_| self.list.selected);
         context.ask(
             Queue::Read,
             move |opened, _| Ok((opened.status.clone(), opened.timeline(&state, row)?)),
@@ -87,7 +88,8 @@ impl Screen for Events {
 
     fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
         let Some(timeline) = ready(&self.timeline) else { return parts::swallows(action) };
-        let (row, segments) = (self.list.selected, &timeline.segments);
+        let row = self.list.selected;
+        let segments = &timeline.segments;
         let (own, next) = (timeline.segment_at(row), timeline.segment_at(row + 1));
         let segment = match action {
             UserAction::Deeper => {
@@ -153,7 +155,8 @@ fn cut(status: &Status, index: usize, is_crash: bool, width: usize, theme: &Them
         }
     }
     text += if is_crash { "; the cursor's crash " } else { " " };
-    let (sign, rest) = (theme.verdict(totals.conclusion()), width.saturating_sub(text.len() + 8));
+    let sign = theme.verdict(totals.conclusion());
+    let rest = width.saturating_sub(text.len() + 8);
     let text = Span::styled(text, sign.style);
     vec![rule(6), " ".into(), sign, text, rule(rest)]
 }

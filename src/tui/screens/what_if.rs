@@ -25,7 +25,8 @@ pub struct WhatIf {
 
 impl WhatIf {
     fn ask(&self, context: &mut Context) {
-        let (origin, mask, row) = (self.origin.clone(), self.mask.clone(), self.list.selected);
+        let (origin, mask) = (self.origin.clone(), self.mask.clone());
+        let row = self.list.selected;
         context.ask(
             Queue::Read,
             move |opened, _| opened.what_if(&origin, mask, row),

@@ -134,7 +134,8 @@ impl Theme {
 
 /// Such as `bold #ff5555 on black`.
 fn parse_style(text: &str) -> Result<Style> {
-    let (text, mut style) = (text.to_lowercase(), Style::new());
+    let text = text.to_lowercase();
+    let mut style = Style::new();
     let colour = |word: &str| {
         let known = COLOURS.split(' ').chain(MODIFIERS.map(|(name, _)| name));
         word.parse::<Color>().map_err(|_| match word.starts_with(|c: char| c == '#' || c.is_ascii_digit()) {

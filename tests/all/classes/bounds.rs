@@ -2,8 +2,8 @@
 
 use super::stored_states;
 use crate::harness::{Project, count};
-use tearline::model::Colour;
 use tearline::internals::StateView;
+use tearline::model::Colour;
 use tearline::model::Fate;
 
 /// Six writes that are never synced, each of which turns a dot into an x and lands on its own.

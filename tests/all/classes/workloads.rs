@@ -2,8 +2,9 @@
 //!
 //! The exit status of `--recover` is kept in the verdict and may be anything, so the hash goes there.
 
-use super::{Dice, stored_states};
+use super::stored_states;
 use crate::harness::Project;
+use crate::search::Dice;
 use std::collections::BTreeSet;
 use std::process::Command;
 

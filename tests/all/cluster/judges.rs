@@ -9,12 +9,12 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use std::sync::{Arc, Mutex};
 use std::thread;
-use tearline::internals::{JudgeKind, PoolScript, Source};
 use tearline::internals::wire::JudgedPlan;
 use tearline::internals::{
     Backend, Executor, Host, PendingJob, Piece, PieceError, PieceResult, Pipeline, Request, ServerAccess, Store,
     StreamJob, WorkerStats, serve,
 };
+use tearline::internals::{JudgeKind, PoolScript, Source};
 use tearline::model::{
     Bits, Block, Bound, Conclusion, Diagram, Digest, Leaf, Plan, PreparedSegment, Radices, Segment, Verdict,
 };

@@ -1,8 +1,8 @@
 //! Runs that do not end well.
 
+use super::all_notes;
 use super::*;
 use std::time::Duration;
-use super::all_notes;
 use tearline::internals::{Ending, record_program, stacks};
 use tearline::model::Exit;
 

@@ -7,11 +7,11 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tearline::explain::causes::{CauseKind, Diagnosis, Fix, diagnose};
-use tearline::search::Driver;
 use tearline::model::{
     Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
     NameModel, Plan, PreparedSegment, Scope, Segment, Stream, Tear, Verdict, WriteKind,
 };
+use tearline::search::Driver;
 use tearline::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
 
 /// Every offset counts from here, just before the end of a page.

@@ -4,8 +4,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use tearline::model::Colour;
 use tearline::internals::{ColourCounts, Shares, StateMap};
+use tearline::model::Colour;
 use tearline::model::{
     Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf, NameModel,
     Plan, Radices, Stream, Tear, Verdict, WriteKind,

@@ -104,7 +104,8 @@ impl Observer {
 
     /// Each end is a descriptor and the address of its offset. The copy's bytes count as read.
     pub(super) fn copy(&mut self, task: Task, from: (i32, u64), to: (i32, u64), length: u64) -> CallDecision {
-        let (source, mut moving) = (self.opened(task, from.0)?, Vec::new());
+        let source = self.opened(task, from.0)?;
+        let mut moving = Vec::new();
         if let Some((state_file, size)) = source {
             let start = self.locate(task, from.0, state_file, Offset::pointed_at(task, from.1)?)?;
             self.ask_bytes(state_file, start..start.saturating_add(length), size);
@@ -190,7 +191,8 @@ impl Observer {
     }
 
     pub(super) fn allocate(&mut self, task: Task, call: &Call) -> CallDecision {
-        let (mode, range) = (call.int(1), call.arguments[2]..call.arguments[2].saturating_add(call.arguments[3]));
+        let mode = call.int(1);
+        let range = call.arguments[2]..call.arguments[2].saturating_add(call.arguments[3]);
         let size = if mode & libc::FALLOC_FL_KEEP_SIZE == 0 { range.end } else { 0 };
         let effect = match (self.opened(task, call.int(0))?, mode & !libc::FALLOC_FL_KEEP_SIZE) {
             (Some((StateFile::File(file), _)), 0) => AfterCall::Allocate { file, zeroed: 0..0, size },

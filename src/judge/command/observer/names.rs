@@ -75,7 +75,9 @@ impl Observer {
         text: &[u8],
         last: LastLink,
     ) -> io::Result<Destination> {
-        let (mut in_state, mut missing, mut links) = (false, None, Vec::new());
+        let mut in_state = false;
+        let mut missing = None;
+        let mut links = Vec::new();
         let resolved =
             task.resolve_within(root, from, text, last == LastLink::Follow, &mut |directory, name, found| {
                 if let Some(StateFile::Directory(directory)) = self.state_file(&directory.status) {

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// [`super::ReadSet`] says what the public fields hold.
+#[derive(Default)]
 pub(super) struct OutsideUses {
     pub used: BTreeMap<PathBuf, FileUse>,
     pub absent: BTreeSet<PathBuf>,
@@ -22,8 +23,7 @@ pub(super) struct OutsideUses {
 
 impl OutsideUses {
     pub fn new(scratch: PathBuf, folders: Folders) -> Self {
-        let (used, absent, written, reached, own) = Default::default();
-        Self { used, absent, written, reached, scratch, folders, own }
+        Self { scratch, folders, ..Self::default() }
     }
 
     pub fn covers(&self, path: &Path) -> bool {

@@ -48,7 +48,8 @@ impl QueryLog {
     pub fn read(&mut self, file: FileId, range: Range<u64>, size: u64) {
         self.ask_size(file, range.clone());
         // That answer says how much of the range exists.
-        let (mut start, end) = (range.start, range.end.min(size));
+        let mut start = range.start;
+        let end = range.end.min(size);
         let own = &self.own.entry(file).or_default().bytes;
         let first = own.range(..=start).next_back().map_or(start, |(first, _)| *first);
         let mut found = Vec::new();

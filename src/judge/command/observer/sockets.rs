@@ -44,7 +44,8 @@ impl Address {
             return Ok(Self::Harmless);
         }
         let bytes = task.read(address, length as usize)?;
-        let (family, rest) = (i32::from(u16::from_ne_bytes([bytes[0], bytes[1]])), &bytes[2..]);
+        let family = i32::from(u16::from_ne_bytes([bytes[0], bytes[1]]));
+        let rest = &bytes[2..];
         let internet = |host: IpAddr| match host.to_canonical().is_loopback() || host.is_unspecified() {
             true => Self::Local(u16::from_be_bytes([rest[0], rest[1]])),
             false => Self::Remote,

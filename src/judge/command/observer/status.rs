@@ -85,7 +85,8 @@ impl Observer {
         entries.retain(|(name, ..)| after.is_none_or(|after| rank(name) > rank(after)));
         entries.sort_by(|a, b| rank(&a.0).cmp(&rank(&b.0)));
 
-        let (mut bytes, mut offset) = (Vec::new(), position.offset);
+        let mut bytes = Vec::new();
+        let mut offset = position.offset;
         for (name, kind, inode) in entries {
             let next = self.cursors.len() as u64 + 1;
             let entry = ptrace::entry(&name, kind, inode, next);

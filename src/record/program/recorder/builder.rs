@@ -149,7 +149,8 @@ impl StreamBuilder {
 
     /// The same for any inode, with its real time if it has one.
     pub fn add(&mut self, key: InodeKey, mut inode: Inode) -> FileId {
-        let (file, attributes) = (FileId(self.base.len() as u32), &mut inode.attributes);
+        let file = FileId(self.base.len() as u32);
+        let attributes = &mut inode.attributes;
         let time = attributes.modified.map(|real| self.calendar.translate(real)).unwrap_or_else(|| self.calendar.now());
         (attributes.modified, attributes.steady_time) = (Some(time), Some(Digest::of(&time.seconds)));
         self.now.push(inode.clone());

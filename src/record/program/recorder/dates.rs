@@ -24,14 +24,17 @@ pub(super) struct StreamDates {
 
 impl StreamDates {
     pub fn new(times: &Times, is_scheduled: bool) -> Self {
-        let (start, began) = (start_of(times), Time::from_nanoseconds(real_now() - LAG.as_nanos() as i128));
-        let (scheduled, shift) = (is_scheduled.then_some(EPOCH), DateShift::of_start(start));
+        let start = start_of(times);
+        let began = Time::from_nanoseconds(real_now() - LAG.as_nanos() as i128);
+        let scheduled = is_scheduled.then_some(EPOCH);
+        let shift = DateShift::of_start(start);
         Self { scheduled, stamp: None, start, shift, began, of_base: BTreeMap::new() }
     }
 
     /// Gives an inode of the base its time, in place of its real one.
     pub fn date(&mut self, inode: &mut Inode, path: &Path, dates: &Dates) {
-        let (real, usual) = (inode.attributes.modified, (EPOCH.into(), None));
+        let real = inode.attributes.modified;
+        let usual = (EPOCH.into(), None);
         let usual = real.filter(|_| self.scheduled.is_none()).map_or(usual, |real| (real, Some(Digest::of(&()))));
         let (time, steady) = dates.get(path).copied().unwrap_or(usual);
         self.of_base.extend(real.map(|real| (real, time)));

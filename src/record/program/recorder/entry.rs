@@ -37,7 +37,8 @@ impl RecordingHandler {
             }
             FileCall::Rename { from, to, flags } => {
                 let (from, to) = (self.place(from.resolve(task, false)?)?, self.place(to.resolve(task, false)?)?);
-                let (moving, exchange) = (from.key(), flags & libc::RENAME_EXCHANGE != 0);
+                let moving = from.key();
+                let exchange = flags & libc::RENAME_EXCHANGE != 0;
                 alone(PendingCall::Rename { places: Box::new([from, to]), moving, exchange })
             }
             FileCall::Attributes { path, follow, time } => {

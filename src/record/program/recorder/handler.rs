@@ -304,7 +304,8 @@ impl RecordingHandler {
                 self.builder.set_attributes(target.file, &real, time);
             }
             PendingCall::Unnamed { modelled } => {
-                let (handle, empty) = (task.handle(value as i32), Body::File(Contents::default()));
+                let handle = task.handle(value as i32);
+                let empty = Body::File(Contents::default());
                 let metadata = fs::metadata(&handle)?;
                 self.builder.forget(InodeKey::from(&metadata));
                 if *modelled {

@@ -143,7 +143,8 @@ impl Mappings {
 
     /// Records a write for each page that has changed, from its first changed byte to its last.
     fn compare_resident(&mut self, builder: &mut StreamBuilder, file: FileId) -> Result<(), RecordError> {
-        let (handle, resident) = (&self.held[&file], self.resident.take(file));
+        let handle = &self.held[&file];
+        let resident = self.resident.take(file);
         let ranges = if self.suspect.remove(&file) { data_ranges(handle, u64::MAX) } else { Ok(resident) };
         let changes = ranges.and_then(|ranges| changes(builder, file, handle, ranges));
         for (offset, bytes) in changes.map_err(|error| unreadable(Path::new(&builder.label(file)))(error))? {

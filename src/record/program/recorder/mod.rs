@@ -98,7 +98,8 @@ impl Recorder {
         job.confine(&self.sandbox)?;
         let mut console = Console::open().map_err(cannot("open a pseudo-terminal"))?;
         let handler = self.handler(job, &console, None)?;
-        let (excess, mut tracer) = (handler.excess.clone(), Tracer::new(handler, job.guard())?);
+        let excess = handler.excess.clone();
+        let mut tracer = Tracer::new(handler, job.guard())?;
         self.start(job, &mut tracer, &console, &|| Ok(()))?;
 
         excess.guard(|exceeded| wait(&tracer, &mut console, Duration::MAX, &|| exceeded() || stopped()))?;
@@ -123,8 +124,8 @@ impl Recorder {
         console: &Console,
         options: Option<&RunOptions>,
     ) -> Result<RecordingHandler, RecordError> {
-        let (calendar, attributes) =
-            (StreamDates::new(&self.command.times, options.is_some()), options.is_none_or(|it| it.stacks));
+        let calendar = StreamDates::new(&self.command.times, options.is_some());
+        let attributes = options.is_none_or(|it| it.stacks);
         let outside = job.state_from_outside();
         let errors = InodeKey::from(&fstat(&console.errors)?);
         let outputs = [console.terminal_key].into_iter().chain(self.mark.as_ref().map(|_| errors));

@@ -146,7 +146,8 @@ impl Names<'_> {
 
     fn adopt_entries(&mut self, directory: FileId, place: &NamedPath) -> Result<(), RecordError> {
         for name in scan::names(&place.real).map_err(unreadable(&place.path))? {
-            let (path, slot) = (place.path.join(&name), DirectorySlot { directory, name: to_name(&name) });
+            let path = place.path.join(&name);
+            let slot = DirectorySlot { directory, name: to_name(&name) };
             let kept = (!self.builder.ignore.covers(&path)).then(|| slot.clone());
             let child =
                 NamedPath { real: place.real.join(&name), path, slot: kept, was_vacant: true, _directory: None };

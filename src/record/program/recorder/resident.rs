@@ -44,7 +44,8 @@ struct PageTable {
 impl ResidentPages {
     /// Reads a task's page table, if it may have changed.
     pub fn refresh(&mut self, task: Task, files: &[(FileId, &File)]) -> io::Result<()> {
-        let (faults, known) = (task.activity()?.faults, self.tasks.get(&task).copied());
+        let faults = task.activity()?.faults;
+        let known = self.tasks.get(&task).copied();
         if known.is_none_or(|(_, before)| before != faults) {
             let process = known.map_or_else(|| task.process(), |(process, _)| Ok(process))?;
             // A task that has let go of its memory, on its way out, tells nothing of its process.
@@ -105,7 +106,8 @@ impl ResidentPages {
 
 impl PageTable {
     fn read(task: Task, files: &[(FileId, &File)]) -> io::Result<Option<Self>> {
-        let (mut table, pagemap) = (Self::default(), File::open(task.proc("pagemap"))?);
+        let mut table = Self::default();
+        let pagemap = File::open(task.proc("pagemap"))?;
         if pagemap.read_at(&mut [0; size_of::<u64>()], 0)? == 0 {
             return Ok(None);
         }
@@ -113,7 +115,9 @@ impl PageTable {
         for window in windows(task, 0, u64::MAX)? {
             // The device may not be that of `stat`, so this goes by inode alone.
             let Some(at) = inodes.iter().position(|inode| *inode == window.mapping.key.inode) else { continue };
-            let ((file, handle), Range { start, end }, known) = (files[at], window.offsets, table.pages.len());
+            let (file, handle) = files[at];
+            let Range { start, end } = window.offsets;
+            let known = table.pages.len();
             let mut offset = start;
             while offset < end {
                 offset = match lseek(handle, offset as i64, Whence::SeekData) {

@@ -37,12 +37,15 @@ pub(super) enum Treatment {
 impl ScannedTree {
     pub fn read(root: &Path, treat: &dyn Fn(&Path, InodeKey) -> Treatment) -> Result<Self, RecordError> {
         let mut tree = Self { inodes: Vec::new(), origins: Vec::new() };
-        let (mut seen, room, mut data_bytes) = (FxHashMap::default(), MemoryLimit::here()?, 0);
+        let (mut seen, room) = (FxHashMap::default(), MemoryLimit::here()?);
+        let mut data_bytes = 0;
         let mut waiting = vec![(None, PathBuf::new())];
         while let Some((parent, path)) = waiting.pop() {
-            let (real, unreadable) = (root.join(&path), || unreadable(&path));
+            let real = root.join(&path);
+            let unreadable = || unreadable(&path);
             let metadata = fs::symlink_metadata(&real).map_err(unreadable())?;
-            let (key, next) = (InodeKey::from(&metadata), FileId(tree.inodes.len() as u32));
+            let key = InodeKey::from(&metadata);
+            let next = FileId(tree.inodes.len() as u32);
             let file = match parent.map_or(Treatment::Read, |_| treat(&path, key)) {
                 Treatment::Skip => continue,
                 Treatment::Read if metadata.is_file() || metadata.is_symlink() => *seen.entry(key).or_insert(next),
@@ -120,7 +123,8 @@ pub(super) fn read_contents(file: &File) -> io::Result<Contents> {
 
 /// The parts of a file's first `size` bytes that are not holes, in pieces of bounded length.
 pub(super) fn data_ranges(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
-    let (mut ranges, mut at) = (Vec::new(), 0);
+    let mut ranges = Vec::new();
+    let mut at = 0;
     while at < size {
         let start = match lseek(file, at as i64, Whence::SeekData) {
             Err(Errno::ENXIO) => break,

@@ -32,7 +32,8 @@ pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut OpenRun) {
 
 /// A column is a step. Where threads are many, the lanes are those around the playhead's.
 fn strip(mut sheet: Sheet, theme: &Theme, trail: &mut OpenRun, lanes: usize) {
-    let (run, playhead) = (&trail.run.run, trail.playhead());
+    let run = &trail.run.run;
+    let playhead = trail.playhead();
     let columns = text::window(playhead, run.steps.len(), sheet.width().saturating_sub(LABEL_WIDTH));
     let current = run.steps.get(playhead).map_or(0, |step| step.thread as usize - 1);
     let area = Rect { x: sheet.rest.x + LABEL_WIDTH as u16, width: columns.len() as u16, ..sheet.rest };

@@ -12,7 +12,8 @@ use std::sync::atomic::Ordering;
 
 pub fn runs(frame: &mut Frame, area: Rect, theme: &Theme, all: &Loaded<Vec<(RunEntry, bool)>>, rows: &mut List) {
     let Some((mut sheet, runs)) = Sheet::open(frame, area, theme, "runs", all) else { return };
-    let (width, half) = (sheet.width(), sheet.width().saturating_sub(18) / 2);
+    let width = sheet.width();
+    let half = sheet.width().saturating_sub(18) / 2;
     if runs.is_empty() {
         return sheet.top(parts::wrapped(
             "There is no run yet. `tearline run` and `tearline race` make them.",

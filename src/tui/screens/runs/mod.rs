@@ -62,12 +62,23 @@ pub struct RunCheck {
 impl OpenRun {
     /// With no step given, it opens where the run parts from its peer. It reads the store.
     pub fn open(run: StoredRun, step: Option<usize>) -> Result<Self> {
-        let (peer, mut steps) = (run.peer()?, List::default());
+        let peer = run.peer()?;
+        let mut steps = List::default();
         let difference = peer.as_ref().and_then(|peer| run.run.first_difference(&peer.run));
         steps.selected = step.or(difference).unwrap_or(if run.entry.failed { usize::MAX } else { 0 });
         steps.set_length(run.run.steps.len());
-        let (bookmarks, (site, frames, check, strip)) = (run.bookmarks()?, Default::default());
-        Ok(Self { run: run.into(), peer: peer.map(Arc::new), difference, bookmarks, steps, site, frames, check, strip })
+        let bookmarks = run.bookmarks()?;
+        Ok(Self {
+            run: run.into(),
+            peer: peer.map(Arc::new),
+            difference,
+            bookmarks,
+            steps,
+            site: Default::default(),
+            frames: Default::default(),
+            check: Default::default(),
+            strip: Default::default(),
+        })
     }
 
     pub fn playhead(&self) -> usize {
@@ -88,7 +99,8 @@ impl OpenRun {
 
     /// The nearest step before or after the playhead that another thread takes.
     fn switch(&self, action: UserAction) -> Option<usize> {
-        let (steps, at) = (&self.run.run.steps, self.playhead());
+        let steps = &self.run.run.steps;
+        let at = self.playhead();
         let differs = |other: &usize| steps[*other].thread != steps[at].thread;
         if action == UserAction::Left { (0..at).rfind(differs) } else { (at..steps.len()).find(differs) }
     }

@@ -18,7 +18,8 @@ pub fn draw(frame: &mut Frame, area: Rect, theme: &Theme, trail: &mut OpenRun) {
         .map_or("the runs have the same steps".into(), |at| format!("the runs first differ at step {at}"));
     let mut sheet = Sheet::new(frame, area, theme, &title, true);
     let sides: [&StoredRun; 2] = if trail.run.entry.failed { [peer, &trail.run] } else { [&trail.run, peer] };
-    let (width, half) = (sheet.width(), sheet.width().saturating_sub(NUMBER_WIDTH + 1) / 2);
+    let width = sheet.width();
+    let half = sheet.width().saturating_sub(NUMBER_WIDTH + 1) / 2;
     let heads = sides.map(|side| {
         let entry = &side.entry;
         let head =
