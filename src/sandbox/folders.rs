@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub const WORK: &str = "work";
 pub const ALSO: &str = "also";
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Folders {
     /// The top of the state, as the job sees it and as we reach it.
     pub(super) inside: PathBuf,
