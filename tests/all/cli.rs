@@ -126,7 +126,11 @@ fn the_log_goes_to_standard_error_and_changes_no_verdict() {
     };
     let runs = [run("", ""), run("-v", ""), run("", "info"), run("-vv", ""), run("", "debug")];
     let reports = runs.each_ref().map(|it| serde_json::from_str::<serde_json::Value>(&it.stdout).unwrap());
-    assert!(reports.iter().all(|it| it["verdict"] == "red" && it["stream"] == reports[0]["stream"] && it["stream"].is_string()));
+    assert!(
+        reports
+            .iter()
+            .all(|it| it["verdict"] == "red" && it["stream"] == reports[0]["stream"] && it["stream"].is_string())
+    );
     assert_eq!(runs.each_ref().map(|it| it.stderr.contains("INFO")), [false, true, true, true, true]);
     assert_eq!(runs.each_ref().map(|it| it.stderr.contains("DEBUG")), [false, false, false, true, true]);
     run("", "loud").is_refusal("TEARLINE_LOG is off, info or debug");

@@ -66,7 +66,7 @@ fn a_module_imports_only_from_those_above_it() {
     let lib = text("src/lib.rs");
     let declared: Vec<_> = Regex::new(r"mod (\w+);").unwrap().captures_iter(&lib).map(|it| it[1].to_owned()).collect();
     assert_eq!(order, declared);
-    let path = Regex::new(r"\bcrate::(\w*)|((?:super::)+)(\w*)").unwrap();
+    let path = Regex::new(r"\bcrate::(\{.*\}|\w*)|((?:super::)+)(\w*)").unwrap();
     let mut imports = 0;
     for (rank, module) in order.iter().enumerate() {
         let folder = Path::new(ROOT).join("src").join(module);
@@ -77,7 +77,9 @@ fn a_module_imports_only_from_those_above_it() {
                 for found in path.captures_iter(line) {
                     let is_from_root = found.get(2).is_none_or(|ups| ups.len() / "super::".len() >= depth);
                     let used = found.get(1).or(found.get(3)).unwrap().as_str();
-                    assert!(!is_from_root || order[..=rank].iter().any(|it| it == used), "{file:?}: {line}");
+                    let mut names = used.trim_matches(['{', '}']).split(", ");
+                    let is_above = names.all(|name| order[..=rank].iter().any(|it| it == name));
+                    assert!(!is_from_root || is_above, "{file:?}: {line}");
                     imports += 1;
                 }
             }
