@@ -13,19 +13,21 @@ use nix::sys::resource::{UsageWho, getrusage};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{env, fs};
-use tearline::internals::{Isolation, ObservedJob, Program, SandboxPool, record_program, write_tree};
-use tearline::model::{CrashModel, Exit, Plan, PreparedSegment, Tear};
+use tearline::internals::{CommandJudge, Commands, Program, Recording, record_program, write_tree};
+use tearline::model::{Count, CrashModel, Plan, PreparedSegment, Tear};
+use tearline::search::{Judge, Stop};
 
 const PARTS: [&str; 6] = ["commits", "executions", "store", "explorer", "cluster", "scale"];
 
-/// The figures of an execution are medians of this many.
-const ROUNDS: usize = 51;
+/// An execution is timed this many times, in turn with the bare command.
+const ROUNDS: usize = 400;
 
-/// An execution may cost this much over the bare command, and this much more for each traced call.
-const ALLOWED_MS: f64 = 10.0;
-const ALLOWED_MS_A_CALL: f64 = 0.1;
+const PYTHON_CHECK: &str = "import hashlib, json, sqlite3
+rows = sqlite3.connect('db').execute('select * from t').fetchall()
+print(hashlib.sha256(json.dumps(rows).encode()).hexdigest())
+";
 
 fn main() -> Result<()> {
     let parts: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
@@ -56,19 +58,24 @@ fn main() -> Result<()> {
 }
 
 fn executions(scratch: &Path) -> Result<()> {
-    let columns = ["bare ms", "judged ms", "calls", "over ms", "allowed ms"];
-    println!("\n{:<42}{}", "one execution", columns.map(|name| format!("{name:>12}")).concat());
-    for files in [0, 1000, 10_000] {
+    let columns = ["bare ms", "judged ms", "ratio", "with repeats"];
+    println!("\n{:<42}{}", "one execution", columns.map(|name| format!("{name:>14}")).concat());
+    fs::write(scratch.join("check.py"), PYTHON_CHECK)?;
+    for files in [0, 10_000] {
         let setup =
             format!("sqlite3 db 'create table t(v)'; mkdir other; for at in $(seq {files}); do echo > other/$at; done");
-        let prepared = prepared(&setup, "sqlite3 db 'insert into t values (1)'", scratch)?;
-        execute(&format!("sqlite3 db .dump, {files} untouched files"), "sqlite3 db .dump", &prepared)?;
+        let recording = recording(&setup, "sqlite3 db 'insert into t values (1)'", scratch)?;
+        execute(&format!("sqlite3 db .dump, {files} untouched files"), "sqlite3 db .dump", &recording, scratch)?;
+        if files == 0 {
+            execute("grep -q SQLite db", "grep -q SQLite db", &recording, scratch)?;
+            execute("a Python check of the database", "python3 $TEARLINE_ROOT/check.py", &recording, scratch)?;
+        }
     }
     for mebibytes in [1024, 10_240] {
         // The file system stays the same, so that only the image's size differs and e2fsck has the same work.
         let setup = format!("mke2fs -q -t ext4 disk 16M; truncate -s {mebibytes}M disk");
-        let prepared = prepared(&setup, "debugfs -w -R 'mkdir new' disk", scratch)?;
-        execute(&format!("e2fsck -fn, sparse image of {mebibytes} MiB"), "e2fsck -fn disk", &prepared)?;
+        let recording = recording(&setup, "debugfs -w -R 'mkdir new' disk", scratch)?;
+        execute(&format!("e2fsck -fn, sparse image of {mebibytes} MiB"), "e2fsck -fn disk", &recording, scratch)?;
     }
     Ok(())
 }
@@ -92,8 +99,7 @@ fn judge_commits(commits: usize, scratch: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The largest segment of a recording.
-fn prepared(setup: &str, run: &str, scratch: &Path) -> Result<PreparedSegment> {
+fn recording(setup: &str, run: &str, scratch: &Path) -> Result<Recording> {
     let program = Program {
         arguments: vec!["sh".into(), "-c".into(), run.into()],
         setup: Some(setup.into()),
@@ -101,17 +107,22 @@ fn prepared(setup: &str, run: &str, scratch: &Path) -> Result<PreparedSegment> {
         store: scratch.join("store"),
         ..Program::default()
     };
-    let plan = Arc::new(Plan::new(record_program(&program, &|| false)?.stream, CrashModel::new(Tear::Pages))?);
-    let largest = plan.segments.iter().max_by_key(|segment| &segment.states).context("no segment")?.index;
-    Ok(PreparedSegment::new(plan, largest))
+    Ok(record_program(&program, &|| false)?)
 }
 
-/// Rounds take turns between two states, so that each has to change the tree that the last one left.
-fn execute(label: &str, command: &str, prepared: &PreparedSegment) -> Result<()> {
+/// Rounds take turns between two states, so that each has to change the tree that the last one left. The judged time
+/// is all that the judge does for a state. Its median is one execution, and its mean has the cold repeats too.
+fn execute(label: &str, command: &str, Recording { stream, origin, .. }: &Recording, scratch: &Path) -> Result<()> {
+    let plan = Arc::new(Plan::new(stream.clone(), CrashModel::new(Tear::Pages))?);
+    let last = plan.segments.iter().rfind(|it| it.states > Count::from(2u32)).context("no segment")?;
+    let prepared = Arc::new(PreparedSegment::new(plan.clone(), last.index));
     let masks = [prepared.radices.all_persisted(), vec![0; prepared.radices.len()]];
-    let bench = SandboxPool::new(Isolation::in_namespaces().unwrap_or(Isolation::Folder));
-    let (environment, copies) = (env::vars_os().collect(), tempfile::tempdir()?);
-    let (mut bare, mut judged, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+    let commands = Commands { check: Some(command.into()), ..Commands::new(scratch.into()) };
+    let stop = Stop::default();
+    let (judge, _) = CommandJudge::new(commands, plan, origin, 1)?.state_by_state().vet(Default::default(), &stop)?;
+    let judge = Arc::new(judge).open(prepared.clone())?;
+    let copies = tempfile::tempdir_in("/dev/shm")?;
+    let (mut bare, mut judged) = (Vec::new(), Vec::new());
     for (at, mask) in masks.iter().enumerate() {
         write_tree(&prepared.image(mask), &copies.path().join(at.to_string()))?;
     }
@@ -121,25 +132,21 @@ fn execute(label: &str, command: &str, prepared: &PreparedSegment) -> Result<()>
         let kept = ["db", "db-journal"].map(|name| (copy.join(name), fs::read(copy.join(name)).ok()));
         let started = Instant::now();
         let mut shell = Command::new("sh");
-        let status =
-            shell.args(["-c", command]).current_dir(&copy).stdout(Stdio::null()).stderr(Stdio::null()).status()?;
+        shell.args(["-c", command]).env("TEARLINE_ROOT", scratch).current_dir(&copy);
+        let status = shell.stdout(Stdio::null()).stderr(Stdio::null()).status()?;
         bare.push(milliseconds(started));
         kept.iter().try_for_each(|(path, bytes)| bytes.iter().try_for_each(|bytes| fs::write(path, bytes)))?;
 
         let started = Instant::now();
-        let mut job = ObservedJob::start(&bench, &prepared.image(mask))?;
-        let ran = job.run(command, &environment, Duration::from_secs(60), &|| false)?;
-        let sight = job.finish()?;
-        drop(job);
+        let output = judge.judge(&prepared.radices.block_around(mask.clone(), 1), &stop)?;
         judged.push(milliseconds(started));
-        calls.push(sight.calls as f64);
-        ensure!(Some(ran.exit) == status.code().map(Exit::Code), "{command} {}, and bare has {status}", ran.exit);
-        ensure!(sight.doubt.is_none(), "{command} is not fully observed: {:?}", sight.doubt);
+        let leaf = output.verdicts.get(mask);
+        ensure!(leaf.verdict().map(|it| !it.is_red()) == Some(status.success()), "{command}: {leaf:?}, bare {status}");
+        ensure!(output.evidence.doubts.is_empty(), "{command} is not fully observed: {:?}", output.evidence.doubts);
     }
-    let [bare, judged, calls] = [bare, judged, calls].map(median);
-    let (over, allowed) = (judged - bare, ALLOWED_MS + ALLOWED_MS_A_CALL * calls);
-    let miss = if over > allowed { "  missed" } else { "" };
-    println!("{label:<42}{bare:>12.1}{judged:>12.1}{calls:>12}{over:>12.1}{allowed:>12.1}{miss}");
+    let with_repeats = judged.iter().sum::<f64>() / bare.iter().sum::<f64>();
+    let [bare, judged] = [bare, judged].map(median);
+    println!("{label:<42}{bare:>14.1}{judged:>14.1}{:>14.2}{with_repeats:>14.2}", judged / bare);
     Ok(())
 }
 

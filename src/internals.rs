@@ -24,7 +24,9 @@ pub use crate::record::program::{PreparedProgram, Program, RecordedRun, record_p
 pub use crate::record::{Origin, PoolScript, Recording, Source, record_script};
 pub use crate::report::{Report, summary};
 pub use crate::request::{Request, read_suite};
-pub use crate::sandbox::{CommandResult, Environment, Isolation, Job, SandboxPool, SharedPaths, namespaces_available};
+pub use crate::sandbox::{
+    CommandResult, Environment, Isolation, Job, SandboxPool, SharedPaths, in_place_of_shell, namespaces_available,
+};
 pub use crate::scheduler::{Ending, Input, Run, RunOptions, Schedule, StandIns};
 pub use crate::store::{
     BookmarkPlace, SegmentOutline, Store, StoredStream, StreamEntry, WorkerStats, bytes_in, find, gate, list,

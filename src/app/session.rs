@@ -33,6 +33,12 @@ impl Session {
         Ok(Arc::new(Store::read(&self.path)?))
     }
 
+    /// Waits until no other tearline is writing to the store, and locks it for [`Self::start`].
+    pub fn wait_for_turn(&mut self, stop: &Stop) -> Result<()> {
+        self.writer = Some(Arc::new(Store::open_in_turn(&self.path, stop)?));
+        Ok(())
+    }
+
     /// The store that it returns shows the run's results as they come.
     pub fn start(&mut self, sources: Vec<PendingJob>) -> Result<(Arc<Store>, Pipeline)> {
         let store = self.writer.take().map_or_else(|| Store::open(&self.path).map(Arc::new), Ok)?;
@@ -74,7 +80,9 @@ fn rest_of(opened: &StoredStream, stop: &Stop) -> Result<StreamJob> {
     let classes = has_shader || !matches!(entry.profile.unit, WorkUnit::Block(_));
     let options = JudgeOptions { classes, ..JudgeOptions::default() };
     let limits = Limits { bound: entry.bound, ..Limits::default() };
-    let job = StreamJob::new(opened.plan.clone(), opened.origin.clone(), &kind, options, limits, stop)?;
+    let earlier = opened.store.memory(&entry.name)?.map(|(memory, _)| memory).unwrap_or_default();
+    let job =
+        StreamJob::new(opened.plan.clone(), opened.origin.clone(), &kind, options, limits, &earlier.learned, stop)?;
     let changed = "its judge is not the same here and now (another build, environment or outside file, or a \
                    cross-check), so give its command again";
     ensure!(job.judge.profile().version == entry.profile.version, changed);
@@ -83,6 +91,7 @@ fn rest_of(opened: &StoredStream, stop: &Stop) -> Result<StreamJob> {
         // The judge makes the other kinds anew.
         notes: entry.notes.iter().filter(|note| matches!(note, Note::Other(_))).cloned().collect(),
         demands: entry.demands.clone(),
+        memory: None,
         is_demo: opened.store.is_demo(&entry.name)?,
         ..job
     })

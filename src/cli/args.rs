@@ -232,7 +232,10 @@ struct JudgeArgs {
     /// Let writes to this file or folder through; all others outside the state are thrown away
     #[arg(long, value_name = "PATH")]
     share: Vec<PathBuf>,
-    /// Judge only the states with at most K operations not persisted
+    /// Judge only the states within K pages, sizes, names or attributes of one that a kill leaves
+    #[arg(long, value_name = "K")]
+    depth: Option<u32>,
+    /// Judge only the states with at most K operations not persisted, and those that a kill leaves
     #[arg(long, value_name = "K")]
     max_missing: Option<u32>,
     /// Judge only crashes after this mark; the first is 1
@@ -327,12 +330,12 @@ impl RunArgs {
 
 impl JudgeArgs {
     fn request(self, with: impl FnOnce(Commands) -> Request) -> Result<Request> {
-        let Self { recover, check, dump, timeout, share, max_missing, from_mark, to_mark, .. } = self;
+        let Self { recover, check, dump, timeout, share, depth, max_missing, from_mark, to_mark, .. } = self;
         let root = env::current_dir().context("cannot find the current folder")?;
         let commands = Commands { recover, check, dump, timeout, share, ..Commands::new(root) };
         let mut request =
             with(commands.with_shader(self.shader.as_deref(), self.shader_file, self.cross_check, &self.allow)?);
-        request.limits.bound = Bound { max_missing, from_mark, to_mark };
+        request.limits.bound = Bound { from_mark, to_mark, ..Bound::near(depth, max_missing) };
         Ok(request)
     }
 }

@@ -6,7 +6,7 @@ use crate::app::bench::{self, LogBench};
 use crate::app::{self};
 use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
-use crate::model::decimal::grouped;
+use crate::model::decimal::{amount, grouped};
 use crate::model::{Count, Tear};
 use crate::pool::Fault;
 use crate::record::Source;
@@ -82,13 +82,13 @@ fn lines(bench: &LogBench) -> Vec<String> {
         vec![
             way.kind.into(),
             way.adapter.clone(),
-            grouped(&way.judged),
-            grouped(&way.red),
+            amount(&way.judged),
+            amount(&way.red),
             way.executions.filter(|count| *count > 0).map(|count| grouped(&count.into())).unwrap_or_default(),
             format!("{:.3}", way.seconds),
             grouped(&Count::from(way.states_per_second as u128)),
         ]
     });
     let table = report::columns(&["judge", "on", "judged", "red", "executions", "seconds", "states/s"], 2, rows);
-    [vec![format!("{}: {} states", bench.name, grouped(&bench.states))], table, bench.notes.clone()].concat()
+    [vec![format!("{}: {} states", bench.name, amount(&bench.states))], table, bench.notes.clone()].concat()
 }

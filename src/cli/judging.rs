@@ -1,11 +1,11 @@
 //! Runs the pipeline for a command, under the explorer or a progress line.
 
 use super::common::{Common, ERROR, complain, exit_status};
-use super::{args, print};
+use super::{args, print, progress};
 use crate::app::{self, Session};
 use crate::cluster::ClusterOptions;
-use crate::model::{Conclusion, Digest, decimal};
-use crate::pipeline::{Pipeline, Snapshot};
+use crate::model::{Conclusion, Digest};
+use crate::pipeline::{Pipeline, Snapshot, StreamJob};
 use crate::race::RaceReport;
 use crate::report::{self, Report};
 use crate::request::{self, Request};
@@ -14,27 +14,23 @@ use crate::store::{self, Store};
 use crate::text::words;
 use crate::tui::{self, CommandParser, Explorer, Preferences};
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{fs, slice, thread};
-
-/// How often a line of progress goes to a log, where it cannot be redrawn.
-pub const LOG_EVERY: Duration = Duration::from_secs(5);
+use std::{fs, slice};
 
 pub fn judge(common: &Common, name: Option<String>, request: Result<Request>) -> Result<u8> {
     let request = request::or_refused(request, name.as_deref(), false, &common.store)?;
     let interrupted = app::interrupts()?;
     let preferences = preferences(common)?;
     let mut session = Session::new(common.store.clone());
-    let started = request.start(&common.store, &interrupted, |job| session.start(vec![job.into()]))?;
+    let start = |job: StreamJob| session.wait_for_turn(&interrupted).and_then(|()| session.start(vec![job.into()]));
+    let started = progress::while_showing(&interrupted, || request.start(&common.store, &interrupted, start))?;
     let snapshot = follow(common, preferences, session, started, &interrupted)?;
     if let Some(status) = snapshot.streams.first()
         && snapshot.errors.is_empty()
     {
-        common.print(&Report::of(status), || [print::stream(status), print::next_step(status, common)].concat())?;
+        let next = print::next_step(status, request.source.repeats(), common);
+        common.print(&Report::of(status), || [print::stream(status), next].concat())?;
     }
     Ok(finish(&snapshot))
 }
@@ -135,7 +131,9 @@ fn run(
     interrupted: &Stop,
 ) -> Result<Snapshot> {
     let mut session = Session::new(common.store.clone());
-    let started = session.start(session.sources(requests))?;
+    let sources = session.sources(requests);
+    progress::while_showing(interrupted, || session.wait_for_turn(interrupted))?;
+    let started = session.start(sources)?;
     follow(common, preferences, session, started, interrupted)
 }
 
@@ -147,7 +145,7 @@ fn follow(
     interrupted: &Stop,
 ) -> Result<Snapshot> {
     let Some(preferences) = preferences else {
-        watch(&run, interrupted);
+        progress::watch(&run, interrupted);
         run.cancel();
         return Ok(run.finish());
     };
@@ -164,36 +162,5 @@ fn finish(snapshot: &Snapshot) -> u8 {
     match conclusions.chain(skipped).max() {
         Some(worst) if snapshot.errors.is_empty() => exit_status(worst),
         _ => ERROR,
-    }
-}
-
-fn watch(run: &Pipeline, interrupted: &Stop) {
-    let (bar, mut logged) = (ProgressBar::new_spinner(), Instant::now());
-    let mut refusals = 0;
-    loop {
-        let snapshot = run.snapshot();
-        if snapshot.finished || interrupted.requested() {
-            return bar.finish_and_clear();
-        }
-        if let Some(status) = snapshot.streams.last() {
-            let (entry, totals) = (&status.entry, &status.entry.totals);
-            let settled = &entry.effort.enumerated + &entry.effort.by_class;
-            let rate = &decimal::per_second(&settled, entry.effort.seconds);
-            let line = format!(
-                "{}: {}% judged, {} red, {}, {}",
-                words::printable(&entry.name),
-                report::percent_judged(totals),
-                decimal::short(&totals.red),
-                report::live_rate(entry, rate),
-                report::left(entry, rate)
-            );
-            let refused = entry.effort.workers.iter().flatten().filter(|worker| worker.refused.is_some()).count();
-            if bar.is_hidden() && (logged.elapsed() >= LOG_EVERY || refused != refusals) {
-                writeln!(io::stderr(), "{line}").ok();
-                (logged, refusals) = (Instant::now(), refused);
-            }
-            bar.set_message(line);
-        }
-        thread::sleep(Duration::from_millis(20));
     }
 }

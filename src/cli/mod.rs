@@ -9,6 +9,7 @@ mod gc;
 mod judging;
 mod manual;
 mod print;
+mod progress;
 mod runs;
 mod sharing;
 mod worker;
@@ -43,7 +44,9 @@ pub fn main() -> ExitCode {
         let explorer = !json && !no_tui && !is_logging_here && io::stdout().is_terminal() && io::stdin().is_terminal();
         Common { store, json, explorer, look }.run(command)
     };
-    ExitCode::from(log_level(verbose).and_then(run).unwrap_or_else(|error| {
+    // It changes no result, and a refusal here would leave the gate with an older one.
+    let level = log_level(verbose).inspect_err(|error| complain(&error.to_string())).unwrap_or(LevelFilter::OFF);
+    ExitCode::from(run(level).unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         ERROR
     }))

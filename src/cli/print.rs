@@ -5,7 +5,7 @@ use crate::app::bench::PoolBench;
 use crate::app::doctor::{MachineCheck, Severity};
 use crate::inspect::{Rejudged, StateView, VerdictView};
 use crate::model::Count;
-use crate::model::decimal::grouped;
+use crate::model::decimal::{amount, grouped};
 use crate::pool::{BUILT_IN, Fault};
 use crate::report::{self, columns};
 use crate::search::Note;
@@ -29,14 +29,14 @@ pub fn store_option(store: &Path) -> String {
     }
 }
 
-pub fn next_step(status: &Status, common: &Common) -> Vec<String> {
+/// `goes_on` says that the same command would record the same stream.
+pub fn next_step(status: &Status, goes_on: bool, common: &Common) -> Vec<String> {
     let mut lines = Vec::new();
     if status.first_red().is_some() {
         let option = store_option(&common.store);
         lines.push(format!("To see why: tearline explain {}{option}", status.entry.id.short()));
     }
-    let totals = &status.entry.totals;
-    if totals.unjudged() > totals.by_reason.values().sum::<Count>() && !status.entry.bound_covered {
+    if report::has_open_states(status) && goes_on {
         lines.push("The same command goes on from here.".into());
     }
     lines
@@ -88,7 +88,7 @@ pub fn pool_list() -> Vec<String> {
 
 pub fn bench(bench: &PoolBench) -> Vec<String> {
     let whole = |number: f64| grouped(&Count::from(number as u64));
-    let (states, first) = (grouped(&bench.states), grouped(&bench.first_state));
+    let (states, first) = (amount(&bench.states), grouped(&bench.first_state));
     let mut lines = vec![format!("{}: {states} states from state {first}, in segment {}", bench.name, bench.segment)];
     let rows = bench.judges.iter();
     let rows = rows
@@ -97,7 +97,7 @@ pub fn bench(bench: &PoolBench) -> Vec<String> {
     lines.extend((bench.judges.len() > 1).then(|| "They agree on every verdict.".into()));
     if let Some(stream) = &bench.stream {
         let timed = &stream.timed;
-        let (states, red) = (grouped(&stream.states), grouped(&stream.red));
+        let (states, red) = (amount(&stream.states), amount(&stream.red));
         lines.push(String::new());
         lines.push(format!("The whole stream on {}: {states} states, {red} red", timed.adapter));
         let rate = whole(timed.states_per_second);

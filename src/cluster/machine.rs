@@ -75,7 +75,7 @@ impl Machine {
         let (plan, origin) = read_plan(&sections.take(RECORDING)?, terms.model, limit).context(unsound)?;
         let options = JudgeOptions { classes: terms.classes, jobs: self.jobs(), adapters: Adapters::Here };
         let limits = Limits { bound: terms.bound, ..Limits::default() };
-        let job = StreamJob::new(Arc::new(plan), origin, &self.judge_kind(&terms)?, options, limits, stop)?;
+        let job = StreamJob::new(Arc::new(plan), origin, &self.judge_kind(&terms)?, options, limits, &[], stop)?;
         if job.judge.profile().version != terms.version {
             let mut parts = JudgedPlan::differences(&job.judge.parts(), &terms.parts);
             parts.truncate(PARTS_SHOWN);

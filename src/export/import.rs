@@ -157,6 +157,7 @@ fn merge(store: &Store, mut export: ExportedStream) -> Result<Merged> {
     }
     let (mut outlines, mut tallies) = (Vec::new(), Vec::new());
     let mut adds = false;
+    let mut unjudged_depths = BTreeSet::new();
     let judge = judge_of(entry);
     (entry.totals, entry.bound_covered) = (Totals::default(), true);
     for ((segment, key), theirs) in plan.segments.iter().zip(keys.iter()).zip(verdicts) {
@@ -183,10 +184,12 @@ fn merge(store: &Store, mut export: ExportedStream) -> Result<Merged> {
         adds |= tally.totals.judged() != judged_here;
         entry.totals.add(&tally.totals);
         entry.bound_covered &= entry.bound.states(plan, segment).is_covered(&mine.0);
+        unjudged_depths.extend(plan.shallowest_unjudged(segment, &mine.0));
         outlines.push(outline);
         tallies.push(Arc::new(tally));
         *theirs = mine;
     }
+    entry.set_depth(unjudged_depths.first().copied());
     let mut status = Status { entry: entry.clone(), outlines: outlines.into(), tallies };
     if is_own && !adds {
         status = store.status(entry.id)?;

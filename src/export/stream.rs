@@ -107,6 +107,7 @@ impl ExportedStream {
             versions,
             bound,
             bound_covered: false,
+            depth_complete: None,
             imported: true,
             outside,
             totals: Totals::default(),

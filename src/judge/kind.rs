@@ -1,6 +1,6 @@
 //! The description of a judge, and the one place where a judge is made from it.
 
-use super::command::{CommandJudge, Commands};
+use super::command::{CommandJudge, Commands, Learning};
 use super::shader::{ConfirmedJudge, Shader, ShaderJudge};
 use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment};
 use crate::pool::reference::judge_state;
@@ -36,18 +36,23 @@ impl JudgeKind {
         if let Self::Commands(commands) = self { Some(commands) } else { None }
     }
 
+    pub fn runs_commands(&self) -> bool {
+        self.commands().is_some_and(Commands::can_judge)
+    }
+
     /// Makes the judge of a plan, and tries it on the crash-free images.
     pub fn build(
         &self,
         options: JudgeOptions,
         plan: &Arc<Plan>,
         origin: &Origin,
+        learning: Learning,
         stop: &Stop,
     ) -> Result<ReadyJudge, JudgeError> {
         let by_commands = |commands: &Commands| {
             let judge = CommandJudge::new(commands.clone(), plan.clone(), origin, options.jobs)?;
-            let judge = if options.classes { judge } else { judge.state_by_state() }.vet(stop)?;
-            Ok(ReadyJudge { notes: judge.notes(), versions: judge.legal_versions(), judge: Arc::new(judge) })
+            let (judge, learned) = if options.classes { judge } else { judge.state_by_state() }.vet(learning, stop)?;
+            Ok(ReadyJudge { notes: judge.notes(), versions: judge.legal_versions(), judge: Arc::new(judge), learned })
         };
         match (self, origin) {
             (Self::Pool { backend, cross_check: false }, Origin::Pool(promises)) => {
@@ -110,10 +115,11 @@ impl JudgeKind {
 fn by_shader(shader: &Shader, plan: &Plan, adapters: Adapters) -> Result<ReadyJudge, JudgeError> {
     if let Adapters::OnWorkers { hardware } = adapters {
         let (judge, notes) = ShaderJudge::remote(shader, plan, hardware)?;
-        return Ok(ReadyJudge { judge: Arc::new(judge), notes, versions: Vec::new() });
+        return Ok(ReadyJudge::new(Arc::new(judge), notes));
     }
     let judge = ShaderJudge::new(shader, plan)?.vet(plan)?;
-    Ok(ReadyJudge { notes: judge.notes(), judge: Arc::new(judge), versions: Vec::new() })
+    let notes = judge.notes();
+    Ok(ReadyJudge::new(Arc::new(judge), notes))
 }
 
 fn wrong_judge() -> JudgeError {

@@ -1,5 +1,6 @@
 //! A stated smaller space, for a stream that is too large to search whole.
 
+use super::Moments;
 use super::cube::Cube;
 use super::diagram::{Diagram, Leaf, Shortfall};
 use super::digits::Digits;
@@ -9,6 +10,7 @@ use super::plan::{Plan, Segment};
 use super::special_states::MissingCounts;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The default is no bound.
@@ -19,9 +21,25 @@ pub struct Bound {
     /// Only crashes after this mark, and before that one. Marks count from 1.
     pub from_mark: Option<usize>,
     pub to_mark: Option<usize>,
+    /// The greatest depth. With `max_missing`, a state need be within only one of the two.
+    #[serde(default)]
+    pub depth: Option<u32>,
 }
 
 impl Bound {
+    /// Every search covers depth 0, the states that a kill leaves.
+    pub fn near(depth: Option<u32>, max_missing: Option<u32>) -> Self {
+        Self { depth: depth.or(max_missing.map(|_| 0)), max_missing, ..Self::default() }
+    }
+
+    /// Whether it has every state that another has, in any stream.
+    pub fn covers(&self, other: &Self) -> bool {
+        let is_limited = |bound: &Self| bound.depth.or(bound.max_missing).is_some();
+        let reaches = is_limited(other) && self.depth >= other.depth && self.max_missing >= other.max_missing;
+        let (ours, theirs) = (self.marks(), other.marks());
+        (reaches || !is_limited(self)) && ours.start <= theirs.start && ours.end >= theirs.end
+    }
+
     pub fn is_set(&self) -> bool {
         *self != Self::default()
     }
@@ -34,17 +52,24 @@ impl Bound {
     pub fn states(&self, plan: &Plan, segment: &Segment) -> BoundedStates {
         let digits = plan.digits(segment);
         let missing = MissingCounts::new(&digits);
+        let has_cut = self.has_marks(segment.marks);
         BoundedStates {
             shortfall: self.max_missing.and_then(|most| shortfall(&digits, &missing, most)),
             missing,
+            moments: plan.moments(segment),
             digits,
-            most_missing: self.has_marks(segment.marks).then_some(self.max_missing.unwrap_or(u32::MAX)),
+            most_depth: self.depth.or(self.max_missing.is_none().then_some(u32::MAX)).filter(|_| has_cut),
+            most_missing: self.max_missing.filter(|_| has_cut),
             has_first: self.has_settled(segment),
         }
     }
 
+    fn marks(&self) -> Range<usize> {
+        self.from_mark.unwrap_or(0)..self.to_mark.unwrap_or(usize::MAX)
+    }
+
     fn has_marks(&self, marks: usize) -> bool {
-        (self.from_mark.unwrap_or(0)..self.to_mark.unwrap_or(usize::MAX)).contains(&marks)
+        self.marks().contains(&marks)
     }
 
     fn has_settled(&self, segment: &Segment) -> bool {
@@ -73,15 +98,17 @@ pub struct BoundedStates {
     digits: Arc<Digits>,
     missing: MissingCounts,
     shortfall: Option<Shortfall>,
-    /// None if the segment's own cut is outside the bound.
+    moments: Moments,
+    /// Both are none if the segment's own cut is outside the bound.
+    most_depth: Option<u32>,
     most_missing: Option<u32>,
     /// State 0 stands for a moment within the bound at which nothing was pending, and so nothing missing.
     has_first: bool,
 }
 
 impl BoundedStates {
-    /// Of its states in a cube whose leaf is wanted, one with few operations missing.
-    pub fn find(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<Mask> {
+    /// Of its states in a cube whose leaf is wanted, one of low depth, with that depth.
+    pub fn find(&self, diagram: &Diagram, cube: &Cube, wanted: impl Fn(&Leaf) -> bool) -> Option<(u32, Mask)> {
         let near = |most: u32| {
             let mask = diagram.least_missing(cube, &self.missing, &wanted)?;
             let short = || self.digits.operations.iter().filter(|it| it.fate(&mask) != Fate::Persisted).count();
@@ -91,19 +118,53 @@ impl BoundedStates {
             diagram.short_of_few(cube, self.shortfall.as_ref()?, &wanted)
         };
         let first = || self.has_first.then(|| vec![0; diagram.radices().len()]);
-        self.most_missing.and_then(near).or_else(|| first().filter(|it| cube.holds(it) && wanted(diagram.get(it))))
+        let other = || {
+            let mask = self.most_missing.and_then(near);
+            mask.or_else(|| first().filter(|it| cube.holds(it) && wanted(diagram.get(it))))
+        };
+        let shallow = self.most_depth.and_then(|most| diagram.shallowest(cube, &self.moments, most, &wanted));
+        shallow.or_else(|| other().map(|mask| (self.moments.depth(&mask), mask)))
+    }
+
+    /// No state of a cube is less deep. None if that shows all of them to be outside the bound.
+    pub fn least_depth(&self, cube: &Cube) -> Option<u32> {
+        let least = self.moments.distances_to(cube).into_iter().min()?;
+        let has_first = || self.has_first && cube.narrowed().all(|digit| cube.allows(digit, 0));
+        (Some(least) <= self.most_depth || self.most_missing.is_some() || has_first()).then_some(least)
+    }
+
+    /// At most this many of its states differ from each other in these digits.
+    pub fn most_apart(&self, digits: impl Iterator<Item = usize>) -> f64 {
+        let others = digits.map(|digit| f64::from(self.digits.radices[digit] - 1));
+        let all = |others: &[f64]| others.iter().map(|count| count + 1.0).product::<f64>();
+        let others: Vec<_> = others.collect();
+        let Some(most) = self.most_depth.filter(|most| (*most as usize) < others.len() && self.most_missing.is_none())
+        else {
+            return all(&others);
+        };
+        // The ways in which so many digits can differ from a moment.
+        let mut ways = [vec![1.0], vec![0.0; most as usize]].concat();
+        for count in &others {
+            (1..ways.len()).rev().for_each(|differing| ways[differing] += ways[differing - 1] * count);
+        }
+        all(&others).min(ways.iter().sum::<f64>() * self.moments.count as f64)
     }
 
     /// Whether each of its states has a verdict.
     pub fn is_covered(&self, diagram: &Diagram) -> bool {
-        self.find(diagram, &Cube::default(), |leaf| matches!(leaf, Leaf::Open | Leaf::Unjudged(_))).is_none()
+        self.find(diagram, &Cube::default(), |leaf| leaf.lacks_verdict()).is_none()
     }
 }
 
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let near = match (self.max_missing, self.depth) {
+            (Some(most), Some(depth)) => Some(format!("with at most {most} missing or to depth {depth}")),
+            (Some(most), None) => Some(format!("with at most {most} missing")),
+            (None, depth) => depth.map(|depth| format!("to depth {depth}")),
+        };
         let parts = [
-            self.max_missing.map(|most| format!("with at most {most} missing")),
+            near,
             self.from_mark.map(|mark| format!("after mark {mark}")),
             self.to_mark.map(|mark| format!("before mark {mark}")),
         ];

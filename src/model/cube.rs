@@ -97,26 +97,28 @@ impl Cube {
         self.0.keys().copied()
     }
 
-    /// How many digits cannot have their highest value.
-    pub fn missing(&self) -> usize {
-        self.0.values().filter(|values| values.last() == Some(&false)).count()
-    }
-
     /// What is left of this cube without the class of a run on one of its states. The parts are
     /// disjoint: each agrees with the run up to one observation, and differs at it. Each comes
     /// with the index of that observation.
-    pub fn without(mut self, observations: &[Observation]) -> Vec<(usize, Self)> {
+    pub fn without(self, observations: &[Observation]) -> Vec<(usize, Self)> {
         let mut rest = Vec::new();
+        self.each_without(observations, |at, part| rest.push((at, part.clone())));
+        rest
+    }
+
+    /// The same, one at a time.
+    pub fn each_without(mut self, observations: &[Observation], mut take: impl FnMut(usize, &Self)) {
         for (at, observation) in observations.iter().enumerate() {
             let differs = |(value, same): (u32, &bool)| !same && self.allows(observation.digit, value);
             if (0..).zip(&observation.same).any(differs) {
-                let mut other = self.clone();
-                other.narrow(observation, false);
-                rest.push((at, other));
+                let before = self.0.get(&observation.digit).cloned();
+                self.narrow(observation, false);
+                take(at, &self);
+                self.0.remove(&observation.digit);
+                self.0.extend(before.map(|values| (observation.digit, values)));
                 self.narrow(observation, true);
             }
         }
-        rest
     }
 
     fn narrow(&mut self, Observation { digit, same }: &Observation, agreeing: bool) {

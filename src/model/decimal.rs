@@ -21,10 +21,13 @@ pub fn grouped(count: &Count) -> String {
 
 /// The same up to 15 digits, and past that rounded down, as `7.5 × 10^25`.
 pub fn amount(count: &Count) -> String {
-    match count.to_string() {
-        digits if digits.len() > 15 => format!("{}.{} × 10^{}", &digits[..1], &digits[1..2], digits.len() - 1),
-        _ => grouped(count),
-    }
+    if *count < Count::from(10u32).pow(15) { grouped(count) } else { power_of_ten(count) }
+}
+
+/// Rounded down to two digits. It must have as many.
+pub fn power_of_ten(count: &Count) -> String {
+    let digits = count.to_string();
+    format!("{}.{} × 10^{}", &digits[..1], &digits[1..2], digits.len() - 1)
 }
 
 /// A count in at most seven characters, rounded down: `9,999`, `268M`, `3.1e35`.

@@ -219,8 +219,8 @@ pub struct DigitShare<'a> {
     pieces: &'a [Fragment],
 }
 
-impl DigitShare<'_> {
-    pub fn conditions(&self) -> impl Iterator<Item = &When> {
+impl<'a> DigitShare<'a> {
+    pub fn conditions(&self) -> impl Iterator<Item = &'a When> + use<'a> {
         self.pieces.iter().map(|piece| &piece.when)
     }
 

@@ -8,6 +8,7 @@ use super::{PipelineContext, PipelineError};
 use crate::model::{Bound, Count, Digest, Leaf, Segment, Totals};
 use crate::search::{Evidence, FinishedWork, SegmentSearch, Stop, Turns, WorkUnit, key_of};
 use crate::store::{Effort, RunEntry, SegmentOutline, ShardEffort, Status, Store, StoreError, StreamEntry, Tally};
+use num_traits::ToPrimitive;
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,8 +32,8 @@ struct Coordinator<'a> {
     dirty: BTreeSet<usize>,
     /// How many segments have, or may have, an unjudged state within the bound.
     uncovered: usize,
-    /// How many segments this run has opened.
-    opened: usize,
+    /// For each segment, a depth below which it has no unjudged state. None if it has none at all.
+    unjudged_depths: Vec<Option<u32>>,
     share: Option<ShardStates>,
     /// As `uncovered`, but of the shard's own states.
     unshared: usize,
@@ -53,13 +54,15 @@ pub async fn judge(shared: &PipelineContext, job: StreamJob) -> Result<(), Pipel
     let within = job.plan.segments.iter().filter(|segment| job.limits.bound.has(segment)).map(|it| it.index);
     let unjudged: Vec<_> = within.filter(|at| status.tallies[*at].totals.unjudged() != Count::ZERO).collect();
     tracing::info!(judge = ?job.judge.profile().adapter, open_segments = unjudged.len(), "judging");
+    let has_unjudged = status.tallies.iter().map(|tally| tally.totals.unjudged() != Count::ZERO);
+    let unjudged_depths = has_unjudged.map(|has| has.then_some(0)).collect();
     let mut coordinator = Coordinator {
         shared,
         status,
         open: BTreeMap::new(),
         dirty: BTreeSet::new(),
         uncovered: unjudged.len(),
-        opened: 0,
+        unjudged_depths,
         share: job.limits.shard.map(|shard| ShardStates::new(shard, &job.plan, job.judge.profile().unit)),
         unshared: unjudged.len(),
         turns: Turns::new(&job.plan, unjudged.into_iter()),
@@ -98,6 +101,7 @@ fn admit(shared: &PipelineContext, job: &StreamJob) -> Result<Status, PipelineEr
         versions: job.versions.clone(),
         bound: job.limits.bound,
         bound_covered: false,
+        depth_complete: None,
         outside: Default::default(),
         imported: false,
         demands: job.demands.clone(),
@@ -110,6 +114,9 @@ fn admit(shared: &PipelineContext, job: &StreamJob) -> Result<Status, PipelineEr
     };
     job.attempt.iter().try_for_each(|attempt| attempt.ensure_stands(&shared.store))?;
     let status = shared.store.admit(entry, outlines, &recording, job.is_demo)?;
+    if let Some(memory) = &job.memory {
+        shared.store.keep_memory(&status.entry, memory)?;
+    }
     job.attempt.iter().try_for_each(|attempt| attempt.finish(&shared.store))?;
     if let Some((entry, run)) = job.run.as_deref() {
         let entry = RunEntry { stream: Some(status.entry.id), recording: status.entry.recording, ..entry.clone() };
@@ -172,12 +179,11 @@ impl Coordinator<'_> {
             let segment = match self.open.entry(index) {
                 btree_map::Entry::Occupied(open) => open.into_mut(),
                 btree_map::Entry::Vacant(place) => {
-                    self.opened += 1;
                     let segment = place.insert(load(&self.shared.store, &self.job, &self.status, index)?);
                     if let Some(share) = &self.share {
                         segment.diagram.fill(&share.fence(&self.job.plan, index, segment.diagram.radices()));
-                        self.dirty.insert(index);
                     }
+                    self.dirty.insert(index);
                     segment
                 }
             };
@@ -241,7 +247,9 @@ impl Coordinator<'_> {
             let tally = Tally::of(&segment.diagram, plan, &plan.segments[*index], segment.evidence.clone());
             assert_eq!(tally.totals.states, plan.segments[*index].states, "a tally counts every state of its segment");
             self.status.set_tally(*index, tally);
+            self.unjudged_depths[*index] = plan.shallowest_unjudged(&plan.segments[*index], &segment.diagram);
         }
+        self.status.entry.set_depth(self.unjudged_depths.iter().flatten().min().copied());
         let closing = || self.open.iter().filter(|(_, it)| last || it.is_finished());
         self.uncovered -= closing().filter(|(_, it)| it.is_covered()).count();
         if let Some(shard) = &mut self.status.entry.effort.shard {
@@ -283,14 +291,18 @@ impl Coordinator<'_> {
             WorkUnit::Class | WorkUnit::Segment => effort.by_class += settled,
         }
         if unit == WorkUnit::Class && effort.classes > 0 {
-            let done = effort.classes as f64;
-            let left = self.open.values().map(SegmentSearch::classes_left).sum::<f64>();
-            let left = left + self.turns.untouched() as f64 * (done + left) / self.opened as f64;
-            effort.executions_left = Some((left * effort.executions.max(1) as f64 / done).ceil().min(f64::MAX));
+            let open = self.open.values().map(SegmentSearch::classes_left);
+            let states = |index: usize| self.job.plan.segments[index].states.to_f64().unwrap_or(f64::MAX);
+            let left = open.chain(self.turns.untouched().map(|index| 1.0..=states(index)));
+            let (least, most) = left.fold((0.0, 0.0), |sums, it| (sums.0 + it.start(), sums.1 + it.end()));
+            // Some classes need no execution, and a red one needs two.
+            let each = effort.executions.max(1) as f64 / effort.classes as f64;
+            effort.executions_left = Some((least * each.min(1.0)).ceil());
+            effort.executions_left_at_most = Some((most * each.max(1.0)).ceil().min(f64::MAX));
         }
     }
 
     fn elapsed(&self) -> Duration {
-        self.started.elapsed() - self.paused_for
+        self.job.spent + self.started.elapsed() - self.paused_for
     }
 }

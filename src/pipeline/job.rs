@@ -2,16 +2,16 @@
 
 use super::piece::Executor;
 use crate::judge::JudgeKind;
-use crate::judge::command::Commands;
+use crate::judge::command::{Commands, Learning};
 use crate::model::{Bound, Plan, Tear};
 use crate::record::{Demands, Origin, Recording};
 use crate::scheduler::Run;
 use crate::search::{Judge, JudgeOptions, Note, ReadyJudge, Stop};
-use crate::store::{Attempt, RunEntry, Shard};
+use crate::store::{Attempt, RunEntry, RunMemory, Shard};
 use crate::text::words;
 use anyhow::ensure;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A recorded stream with its judge.
 pub struct StreamJob {
@@ -31,22 +31,29 @@ pub struct StreamJob {
     /// What entering the stream clears.
     pub attempt: Option<Attempt>,
     pub demands: Option<Demands>,
+    /// How long trying its commands took, which counts in the budget.
+    pub spent: Duration,
+    /// What the next run under its name can go on from.
+    pub memory: Option<RunMemory>,
     /// It never counts in the gate.
     pub is_demo: bool,
 }
 
 impl StreamJob {
-    /// Makes the judge. The job has no name, and is to be judged on this machine.
+    /// Makes the judge, with what an `earlier` one learned. The job has no name, and is to be judged on this machine.
     pub fn new(
         plan: Arc<Plan>,
         origin: Origin,
         kind: &JudgeKind,
         options: JudgeOptions,
         limits: Limits,
+        earlier: &[u8],
         stop: &Stop,
     ) -> anyhow::Result<Self> {
         check_bound(limits.bound, &plan, kind)?;
-        let ReadyJudge { judge, notes, versions } = kind.build(options, &plan, &origin, stop)?;
+        let started = Instant::now();
+        let learning = Learning { earlier, deadline: limits.budget.and_then(|budget| started.checked_add(budget)) };
+        let ReadyJudge { judge, notes, versions, learned } = kind.build(options, &plan, &origin, learning, stop)?;
         Ok(Self {
             name: String::new(),
             plan,
@@ -60,6 +67,8 @@ impl StreamJob {
             run: None,
             attempt: None,
             demands: None,
+            spent: if kind.runs_commands() { started.elapsed() } else { Duration::ZERO },
+            memory: kind.runs_commands().then_some(RunMemory { learned, set_up: None }),
             is_demo: false,
         })
     }

@@ -104,6 +104,11 @@ impl Pipeline {
         *self.paused.borrow()
     }
 
+    /// What the preparation of the next stream is at, if that is slow.
+    pub fn doing(&self) -> Option<String> {
+        self.stop.doing()
+    }
+
     pub fn cancel(&self) {
         self.stop.request();
     }

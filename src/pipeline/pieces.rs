@@ -30,7 +30,7 @@ pub fn next_piece(search: &mut SegmentSearch, segment: usize, unit: WorkUnit, si
     let radices = search.diagram.radices();
     let (inside, extent) = match &mut search.order {
         Order::Classes(frontier) => {
-            let (_, part) = frontier.next(&search.diagram)?;
+            let (_, part) = frontier.next_at_its_depth(&search.diagram)?;
             (Diagram::of_cube(radices, &part.cube(), Leaf::LeftOut), Extent::Subtree(part))
         }
         Order::Ranges(spans) => {

@@ -48,7 +48,7 @@ impl Backend {
             Adapters::OnWorkers { hardware } => Arc::new(PoolGpuJudge::remote(promises, hardware)),
             Adapters::Here => Arc::new(PoolGpuJudge::on_all(&gpus.open(&mut notes)?, &promises)?),
         };
-        Ok(ReadyJudge { judge, notes, versions: Vec::new() })
+        Ok(ReadyJudge::new(judge, notes))
     }
 
     /// Enumerates every state, and holds each verdict to that of the reference by classes.

@@ -83,6 +83,20 @@ pub trait Handler: Send + 'static {
     /// A call of another ABI (`int 0x80`, x32) is about to run.
     fn foreign(&mut self, task: Task);
 
+    /// Whether a program that is to become a [`Template`](super::Template) may first make this call. Every copy will
+    /// seem to have made it, with the same result.
+    fn can_share(&mut self, _task: Task, _call: &Call) -> bool {
+        false
+    }
+
+    /// All that has happened so far is part of a template, if this allows it.
+    fn becomes_template(&mut self) -> bool {
+        false
+    }
+
+    /// It is a new copy of a template.
+    fn copied(&mut self, _task: Task) {}
+
     /// It made a thread or a process, which may have run already.
     fn spawned(&mut self, _parent: Task, _child: Task) {}
 
@@ -97,7 +111,7 @@ pub trait Handler: Send + 'static {
 }
 
 /// What runs on the tracer's thread, and decides when each task goes on.
-pub trait TaskDriver {
+pub trait TaskDriver: 'static {
     type Outcome: Send + 'static;
 
     fn seize(&mut self, task: Task) -> nix::Result<()>;

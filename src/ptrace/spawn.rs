@@ -68,40 +68,13 @@ impl Launch<'_> {
         let terminated = |strings: Vec<*const c_char>| [strings, vec![ptr::null()]].concat();
         let arguments = terminated(self.arguments.iter().map(|text| text.as_ptr()).collect());
         let environment = terminated(self.environment.iter().map(|text| text.as_ptr()).collect());
-        let (child, failure) = (Cell::new(0), Cell::new(None));
-        let attempt = |result: Result<(), ChildFailure>| failure.set(failure.get().or(result.err()));
-        let become_program = || {
-            attempt(self.settle().and_then(|()| last(Pid::from_raw(child.get()))).and_then(|()| {
-                step("unblock signals", SigSet::empty().thread_set_mask())?;
-                // SAFETY: both arrays end in a null pointer, and their strings outlive the call.
-                unsafe { libc::execve(arguments[0], arguments.as_ptr(), environment.as_ptr()) };
-                Err(ChildFailure("start a program", Errno::last()))
-            }));
-        };
-        let create = |flags| vfork(flags, &become_program, &child).map(drop);
-
-        // No handler of ours may run in a child.
-        let mask = match SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK) {
-            Ok(mask) => mask,
-            Err(errno) => return (None, Err(cannot("block signals")(errno))),
-        };
-        attempt(match self.placement {
-            Placement::Here => step("create a process", create(0)),
-            Placement::New(flags) => step("create namespaces", create(flags)),
-            // A thread cannot change its user namespace, and only later children enter a joined
-            // process namespace. So a go-between joins, and makes the child as its own sibling.
-            Placement::Beside { other, joined, new } => {
-                let flags = nix::sched::CloneFlags::from_bits_retain(joined);
-                let join = || {
-                    let joined = step("join namespaces", nix::sched::setns(other, flags));
-                    attempt(joined.and_then(|()| step("create a process", create(libc::CLONE_PARENT | new))));
-                };
-                step("create a process", vfork(0, &join, &Cell::new(0))).map(reap)
-            }
-        });
-        attempt(step("unblock signals", mask.thread_set_mask()));
-        let result = failure.get().map_or(Ok(()), |ChildFailure(doing, errno)| Err(cannot(doing)(errno)));
-        ((child.get() != 0).then(|| Pid::from_raw(child.get())), result)
+        spawn(self.placement, &|id| {
+            self.settle().and_then(|()| last(id))?;
+            step("unblock signals", SigSet::empty().thread_set_mask())?;
+            // SAFETY: both arrays end in a null pointer, and their strings outlive the call.
+            unsafe { libc::execve(arguments[0], arguments.as_ptr(), environment.as_ptr()) };
+            Err(ChildFailure("start a program", Errno::last()))
+        })
     }
 
     /// Runs in the child.
@@ -122,6 +95,49 @@ impl Launch<'_> {
         }
         (self.prepare)()
     }
+}
+
+impl Placement<'_> {
+    /// Runs `body` there to its end, in a child that keeps to the rule at the top of this file.
+    pub fn run(self, body: &dyn Fn() -> Result<(), ChildFailure>) -> Result<(), TraceError> {
+        let (child, result) = spawn(self, &|_| body());
+        child.into_iter().for_each(reap);
+        result
+    }
+}
+
+/// Gives the child, which may exist even after a failure. It runs `body` with its id as we know it.
+fn spawn(
+    placement: Placement,
+    body: &dyn Fn(Pid) -> Result<(), ChildFailure>,
+) -> (Option<Pid>, Result<(), TraceError>) {
+    let child = Cell::new(0);
+    let failure = Cell::new(None);
+    let attempt = |result: Result<(), ChildFailure>| failure.set(failure.get().or(result.err()));
+    let create = |flags| vfork(flags, &|| attempt(body(Pid::from_raw(child.get()))), &child).map(drop);
+
+    // No handler of ours may run in a child.
+    let mask = match SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK) {
+        Ok(mask) => mask,
+        Err(errno) => return (None, Err(cannot("block signals")(errno))),
+    };
+    attempt(match placement {
+        Placement::Here => step("create a process", create(0)),
+        Placement::New(flags) => step("create namespaces", create(flags)),
+        // A thread cannot change its user namespace, and only later children enter a joined
+        // process namespace. So a go-between joins, and makes the child as its own sibling.
+        Placement::Beside { other, joined, new } => {
+            let flags = nix::sched::CloneFlags::from_bits_retain(joined);
+            let join = || {
+                let joined = step("join namespaces", nix::sched::setns(other, flags));
+                attempt(joined.and_then(|()| step("create a process", create(libc::CLONE_PARENT | new))));
+            };
+            step("create a process", vfork(0, &join, &Cell::new(0))).map(reap)
+        }
+    });
+    attempt(step("unblock signals", mask.thread_set_mask()));
+    let result = failure.get().map_or(Ok(()), |ChildFailure(doing, errno)| Err(cannot(doing)(errno)));
+    ((child.get() != 0).then(|| Pid::from_raw(child.get())), result)
 }
 
 /// Runs `body` in a child that shares our memory, and returns once that has called `execve` or ended.

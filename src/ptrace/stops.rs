@@ -4,6 +4,7 @@ use super::filter::{NATIVE_ARCHITECTURE, X32_BIT};
 use super::guard::WriteGuard;
 use super::handler::{Call, CallAction, Handler, TaskDriver};
 use super::task::Task;
+use super::template::{Prefix, Template};
 use crate::model::Exit;
 use libc::{c_int, c_uint};
 use nix::errno::Errno;
@@ -18,6 +19,9 @@ use std::sync::Arc;
 /// The highest error that a call returns, negated.
 const MAX_ERRNO: i64 = 4095;
 
+/// The length of the instruction that makes a call.
+pub(super) const SYSCALL_BYTES: u64 = 2;
+
 /// The tasks that have not been seen to end. Another thread wakes the tracer by killing them.
 #[derive(Clone, Default)]
 pub struct LiveTasks(Arc<Mutex<TaskSet>>);
@@ -25,6 +29,8 @@ pub struct LiveTasks(Arc<Mutex<TaskSet>>);
 #[derive(Default)]
 pub struct TaskSet {
     pub tasks: FxHashSet<Task>,
+    /// Those of templates, which never run.
+    parked: Vec<Task>,
     /// A task that appears from now on is killed too.
     doomed: bool,
 }
@@ -37,7 +43,7 @@ impl LiveTasks {
     pub fn kill_all(&self) {
         let mut living = self.lock();
         living.doomed = true;
-        living.tasks.iter().for_each(|task| _ = kill(task.0, Signal::SIGKILL));
+        living.tasks.iter().chain(&living.parked).for_each(|task| _ = kill(task.0, Signal::SIGKILL));
     }
 
     pub fn is_doomed(&self) -> bool {
@@ -50,6 +56,17 @@ impl LiveTasks {
         let calls = Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
         let life = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
         ptrace::seize(task.0, children | calls | life | more).map(|()| self.add(task))
+    }
+
+    pub(super) fn park(&self, task: Task) {
+        self.remove(task);
+        self.lock().parked.push(task);
+    }
+
+    fn remove(&self, task: Task) {
+        let mut living = self.lock();
+        living.tasks.remove(&task);
+        living.parked.retain(|parked| *parked != task);
     }
 
     pub fn add(&self, task: Task) {
@@ -71,19 +88,24 @@ enum Awaited<Pending> {
 }
 
 pub(super) struct Stops<H: Handler> {
-    handler: H,
+    pub handler: H,
     guard: Option<Arc<WriteGuard>>,
     live: LiveTasks,
     awaited: FxHashMap<Task, Awaited<H::Pending>>,
     /// The task whose call runs alone, and those that stopped at a call meanwhile.
     alone: Option<Task>,
     held: VecDeque<Task>,
+    /// The next program is to be paused at the first call that its copies cannot share.
+    pub wants_template: bool,
+    /// That program, which until then stops at every call.
+    prefix: Option<Prefix>,
 }
 
 impl<H: Handler> TaskDriver for Stops<H> {
     type Outcome = H;
 
     fn seize(&mut self, task: Task) -> nix::Result<()> {
+        self.prefix = std::mem::take(&mut self.wants_template).then(|| Prefix::new(task));
         self.live.seize(task, Options::PTRACE_O_TRACEEXIT)
     }
 
@@ -99,11 +121,15 @@ impl<H: Handler> TaskDriver for Stops<H> {
             self.held.retain(|held| *held != task);
             if libc::WIFSTOPPED(status) {
                 self.live.add(task);
+                if self.ends_prefix(task, status) {
+                    return Ok(None);
+                }
                 unless_killed(self.stopped(task, libc::WSTOPSIG(status), status >> 16))?;
                 continue;
             }
             let exit = exit_of(status);
-            self.live.lock().tasks.remove(&task);
+            self.live.remove(task);
+            self.prefix.take_if(|prefix| prefix.task == task);
             self.abandon(task);
             self.handler.ended(task, exit, first == Some(task));
             if first == Some(task) {
@@ -119,7 +145,36 @@ impl<H: Handler> TaskDriver for Stops<H> {
 
 impl<H: Handler> Stops<H> {
     pub fn new(handler: H, guard: Option<Arc<WriteGuard>>, live: LiveTasks) -> Self {
-        Self { handler, guard, live, awaited: FxHashMap::default(), alone: None, held: VecDeque::new() }
+        let (awaited, held) = (FxHashMap::default(), VecDeque::new());
+        Self { handler, guard, live, awaited, alone: None, held, wants_template: false, prefix: None }
+    }
+
+    /// Whether a program that is to become a template is entering the first call that its copies must make themselves.
+    fn ends_prefix(&mut self, task: Task, status: c_int) -> bool {
+        let Some(prefix) = self.prefix.as_mut().filter(|prefix| prefix.task == task) else { return false };
+        let is_call = libc::WSTOPSIG(status) == libc::SIGTRAP | 0x80;
+        if !is_call && status >> 16 == 0 {
+            // Its copies would not get this signal.
+            self.prefix = None;
+            return false;
+        }
+        let Some(call) = is_call.then(|| entered_call(task)).flatten() else { return false };
+        let is_shared = self.handler.can_share(task, &call);
+        prefix.note(&call);
+        !is_shared
+    }
+
+    /// Makes a template of the program that is paused.
+    pub fn park(&mut self) -> nix::Result<Template> {
+        self.prefix.take().filter(|_| self.handler.becomes_template()).ok_or(Errno::ENOTSUP)?.park(&self.live)
+    }
+
+    /// Starts a copy of a template, on the tracer's own cores.
+    pub fn start_copy(&mut self, template: &Template, id: i32) -> nix::Result<Task> {
+        template.task().set_cores(&Task::CALLER.cores()?)?;
+        let task = template.copy(id, &self.live)?;
+        self.handler.copied(task);
+        self.resume(task, 0).map(|()| task)
     }
 
     fn stopped(&mut self, task: Task, signal: c_int, event: c_int) -> nix::Result<()> {
@@ -230,7 +285,7 @@ impl<H: Handler> Stops<H> {
     fn resume(&self, task: Task, signal: c_int) -> nix::Result<()> {
         // A thread may be waiting, out of our reach, when another maps a file. So each stops at every call from its start.
         request(
-            if H::WATCHES_MEMORY || self.awaited.contains_key(&task) {
+            if H::WATCHES_MEMORY || self.awaited.contains_key(&task) || self.prefix.is_some_and(|it| it.task == task) {
                 libc::PTRACE_SYSCALL
             } else {
                 libc::PTRACE_CONT
@@ -259,15 +314,28 @@ pub fn request(request: c_uint, task: Task, signal: c_int) -> nix::Result<()> {
 
 /// The next task of this thread's to stop or end, with its status. Nothing, if none is left.
 pub fn next_report() -> nix::Result<Option<(Task, c_int)>> {
+    report_of(-1)
+}
+
+fn report_of(id: libc::pid_t) -> nix::Result<Option<(Task, c_int)>> {
     loop {
         let mut status = 0;
         // SAFETY: `status` outlives the call. nix's `waitpid` cannot report a real-time signal.
-        match Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) }) {
+        match Errno::result(unsafe { libc::waitpid(id, &mut status, libc::__WALL | libc::__WNOTHREAD) }) {
             Err(Errno::EINTR) => {}
             Err(Errno::ECHILD) => return Ok(None),
             id => return Ok(Some((Task(Pid::from_raw(id?)), status))),
         }
     }
+}
+
+/// The status of a task's next stop. None if it has ended.
+pub(super) fn wait_for(task: Task, live: &LiveTasks) -> nix::Result<Option<c_int>> {
+    let (_, status) = report_of(task.0.as_raw())?.ok_or(Errno::ECHILD)?;
+    if !libc::WIFSTOPPED(status) {
+        live.remove(task);
+    }
+    Ok(libc::WIFSTOPPED(status).then_some(status))
 }
 
 pub fn exit_of(status: c_int) -> Exit {
@@ -297,6 +365,15 @@ pub fn is_entering(task: Task) -> nix::Result<bool> {
     call_info(task).map(|info| info.op == libc::PTRACE_SYSCALL_INFO_ENTRY && info.arch == NATIVE_ARCHITECTURE)
 }
 
+/// That call.
+fn entered_call(task: Task) -> Option<Call> {
+    let info =
+        call_info(task).ok().filter(|it| it.op == libc::PTRACE_SYSCALL_INFO_ENTRY && it.arch == NATIVE_ARCHITECTURE)?;
+    // SAFETY: `op` says which member the kernel filled.
+    let entry = unsafe { info.u.entry };
+    Some(Call { number: (entry.nr as i32).into(), arguments: entry.args })
+}
+
 /// Changes the call that a task is at, and gives its registers from before.
 pub fn set_call(task: Task, call: &Call) -> nix::Result<libc::user_regs_struct> {
     let own = ptrace::getregs(task.0)?;
@@ -307,7 +384,6 @@ pub fn set_call(task: Task, call: &Call) -> nix::Result<libc::user_regs_struct> 
 
 /// Has a task that is entering a call make another. Gives the registers with which it then goes back to make its own.
 pub fn interject(task: Task, call: &Call) -> nix::Result<libc::user_regs_struct> {
-    const SYSCALL_BYTES: u64 = 2;
     set_call(task, call).map(|own| libc::user_regs_struct { rip: own.rip - SYSCALL_BYTES, rax: own.orig_rax, ..own })
 }
 

@@ -162,6 +162,14 @@ impl Task {
         Ok(Self(Pid::from_raw(id.ok_or(io::ErrorKind::InvalidData)?)))
     }
 
+    /// Its id in its own namespace, if we are its parent.
+    pub fn id_if_our_child(self) -> Option<i32> {
+        let status = fs::read(self.proc("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let last = |name| status.lines().find_map(|line| line.strip_prefix(name))?.rsplit('\t').next()?.parse().ok();
+        last("NStgid:").filter(|_| last("PPid:") == Some(std::process::id() as i32))
+    }
+
     pub fn activity(self) -> io::Result<Activity> {
         Activity::read(&self.proc(format_args!("task/{}/stat", self.0)))
     }

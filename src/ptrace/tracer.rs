@@ -11,10 +11,12 @@ use super::handler::{Call, CallAction, Handler, TaskDriver};
 use super::spawn::{self, ChildFailure, Launch, Placement, step};
 use super::stops::{LiveTasks, Stops};
 use super::task::Task;
+use super::template::Template;
 use crate::log::OrLog;
 use crate::model::Exit;
 use nix::errno::Errno;
 use nix::unistd::{self, Pid};
+use std::any::Any;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -30,9 +32,13 @@ const SEIZE_TIMEOUT: Duration = Duration::from_secs(60);
 enum TracerRequest {
     /// Seize the child that sends its id over this socket, and trace until it ends.
     Start(UnixStream),
-    /// Trace until no task is left.
-    Linger,
+    /// Trace until this task ends, or else until none is left.
+    Follow(Option<Task>),
+    /// Do something with the driver. It has no answer.
+    Act(Act),
 }
+
+type Act = Box<dyn FnOnce(&mut dyn Any) + Send>;
 
 /// Dropping it kills every task.
 pub struct Tracer<H> {
@@ -48,6 +54,44 @@ impl<H: Handler> Tracer<H> {
     /// Its tasks run freely between the calls that the handler asks for.
     pub fn new(handler: H, guard: Option<Arc<WriteGuard>>) -> Result<Self, TraceError> {
         Self::driven(Filter::sparing(H::calls()), |live| Stops::new(handler, guard, live))
+    }
+
+    /// Between two programs, uses the handler on the tracer's thread.
+    pub fn with_handler<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&mut H) -> T + Send + 'static,
+    ) -> Result<T, TraceError> {
+        self.with_stops(|stops| Ok(act(&mut stops.handler)))
+    }
+
+    /// For the next program that is started, [`Self::answer`] gives `None` at the first call that its copies cannot
+    /// share. Then [`Self::park`] is due.
+    pub fn want_template(&self) -> Result<(), TraceError> {
+        self.with_stops(|stops| {
+            stops.wants_template = true;
+            Ok(())
+        })
+    }
+
+    /// Makes a template of that program.
+    pub fn park(&mut self) -> Result<Arc<Template>, TraceError> {
+        self.with_stops(Stops::park).map(Arc::new)
+    }
+
+    /// As [`Self::start`]. The next process in the template's namespace must be due to get `id`, which the program had.
+    pub fn start_copy(&mut self, template: Arc<Template>, id: i32) -> Result<Task, TraceError> {
+        let first = self.with_stops(move |stops| stops.start_copy(&template, id))?;
+        self.ask(TracerRequest::Follow(Some(first)));
+        Ok(first)
+    }
+
+    fn with_stops<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&mut Stops<H>) -> nix::Result<T> + Send + 'static,
+    ) -> Result<T, TraceError> {
+        let (give, result) = mpsc::sync_channel(1);
+        self.ask(TracerRequest::Act(Box::new(move |driver| _ = driver.downcast_mut().map(|it| give.send(act(it))))));
+        result.recv().unwrap_or(Err(Errno::EPIPE)).map_err(cannot("start a copy of a program"))
     }
 }
 
@@ -65,7 +109,11 @@ impl<H: Send + 'static> Tracer<H> {
             for request in asked {
                 let first = match request {
                     TracerRequest::Start(socket) => seize(&mut driver, socket).map(Some),
-                    TracerRequest::Linger => Ok(None),
+                    TracerRequest::Follow(first) => Ok(first),
+                    TracerRequest::Act(act) => {
+                        act(&mut driver);
+                        continue;
+                    }
                 };
                 // The owner keeps both other ends until it has joined this thread.
                 let _ = answer.send(first.and_then(|first| Ok(driver.follow(first)?)));
@@ -105,7 +153,7 @@ impl<H: Send + 'static> Tracer<H> {
 
     /// Goes on tracing what a program left running. [`Self::answer`] gives `None` once all of it has ended.
     pub fn linger(&mut self) {
-        self.ask(TracerRequest::Linger);
+        self.ask(TracerRequest::Follow(None));
     }
 
     /// Waits for what was last asked. The tracer's descriptor is readable when this would not block.

@@ -3,7 +3,7 @@
 use super::divergence::files_digest;
 use super::search::ScheduleOutcome;
 use crate::model::{Conclusion, Digest, Event};
-use crate::pipeline::{Limits, Pipeline};
+use crate::pipeline::{Limits, Pipeline, StreamJob};
 use crate::record::Recording;
 use crate::request::Request;
 use crate::search::{JudgeError, Stop};
@@ -87,7 +87,7 @@ impl<'a> CrashTests<'a> {
         if let Some(store) = &seen.store {
             return Ok(store.clone());
         }
-        let store = Store::open(self.path)?;
+        let store = Store::open_in_turn(self.path, self.stop)?;
         let name = self.request.name();
         let verdict = Conclusion::Incomplete;
         store.keep_race(&RaceEntry {
@@ -117,7 +117,7 @@ impl<'a> CrashTests<'a> {
         let operates = recording.stream.events.iter().any(|event| matches!(event, Event::Operation(_)));
         ensure!(operates, "the program changed nothing in its working folder, so the judge has nothing to judge");
         let request = Request { limits, ..self.request.clone() };
-        let job = request.job(recording.clone(), self.stop)?;
+        let job = StreamJob { memory: None, ..request.job(recording.clone(), &[], self.stop)? };
         Pipeline::judge_one(self.open(seen)?, job, self.stop)
     }
 }

@@ -231,7 +231,7 @@ impl StoredRun {
         }
         if let Some(path) = keep {
             let mut witnesses = conclude(&race, &census, &mut report)?;
-            let store = Store::open(path)?;
+            let store = Store::open_in_turn(path, stop)?;
             for KeptRun { entry, played, .. } in &mut witnesses {
                 let id = self.entry.id.short();
                 let SearchOptions { schedules, seed, .. } = search;

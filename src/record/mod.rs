@@ -9,7 +9,7 @@ mod source;
 
 pub use pool::{PoolScript, record_script};
 pub use recording::{Origin, ProgramFacts, Recording};
-pub use source::Demands;
+pub use source::{Demands, Take};
 
 use blocklog::BlockLog;
 use program::Program;

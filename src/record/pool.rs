@@ -5,7 +5,8 @@ use super::source::{Recordable, name_of};
 use crate::model::{CrashModel, Tear};
 use crate::pool::format::SECTOR_BYTES;
 use crate::pool::{BUILT_IN, BuiltIn, Fault, Script, ScriptError, run_script};
-use crate::scheduler::Run;
+use crate::record::Take;
+use crate::record::program::EarlierSetUp;
 use crate::search::Stop;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs;
@@ -54,12 +55,12 @@ impl Recordable for PoolScript {
         name_of(&self.script) + &self.fault.map(|fault| format!("+{}", fault.name())).unwrap_or_default()
     }
 
-    fn record(&self, model: CrashModel, _: &Stop) -> Result<(Recording, Option<Run>)> {
+    fn record(&self, model: CrashModel, _: Option<EarlierSetUp>, _: &Stop) -> Result<Take> {
         let whole_sectors = (model.sector_bytes as usize).is_multiple_of(SECTOR_BYTES);
         ensure!(whole_sectors, "the pool needs a --sector that is a multiple of {SECTOR_BYTES}");
         let name = self.script.display().to_string();
         let script = Script::parse(&self.text()?).map(|it| Script { name: name.clone(), ..it });
-        Ok((script.and_then(|it| record_script(&it, self.fault)).context(name)?, None))
+        Ok(script.and_then(|it| record_script(&it, self.fault)).context(name)?.into())
     }
 
     fn has_its_files(&self) -> bool {

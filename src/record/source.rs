@@ -1,5 +1,6 @@
 //! What every source offers.
 
+use super::program::{EarlierSetUp, SetUpKey};
 use super::recording::Recording;
 use crate::model::{CrashModel, Tear};
 use crate::scheduler::Run;
@@ -13,8 +14,12 @@ pub trait Recordable {
     /// The stream's name, if the user gives none. Two sources must not share one, or a result would hide another.
     fn name(&self) -> String;
 
-    /// A program that was scheduled gives its run too.
-    fn record(&self, model: CrashModel, stop: &Stop) -> Result<(Recording, Option<Run>)>;
+    fn record(&self, model: CrashModel, earlier: Option<EarlierSetUp>, stop: &Stop) -> Result<Take>;
+
+    /// Whether recording it again gives the same stream.
+    fn repeats(&self) -> bool {
+        true
+    }
 
     /// False if a path that it names leads nowhere, as a mistyped one does.
     fn has_its_files(&self) -> bool;
@@ -28,6 +33,20 @@ pub trait Recordable {
     }
 }
 
+/// A recording, with what a program gives besides.
+pub struct Take {
+    pub recording: Recording,
+    /// If the program was scheduled.
+    pub run: Option<Run>,
+    pub set_up: Option<SetUpKey>,
+}
+
+impl From<Recording> for Take {
+    fn from(recording: Recording) -> Self {
+        Self { recording, run: None, set_up: None }
+    }
+}
+
 /// A source's options that change what is asked of it, as they are typed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Demands {
@@ -35,6 +54,9 @@ pub struct Demands {
     pub waived: BTreeSet<String>,
     /// Each asks more.
     pub required: BTreeSet<String>,
+    /// The suite file that asks it. Two files may give one name to different streams.
+    #[serde(default)]
+    pub suite: Option<String>,
 }
 
 /// A file's path as a name. Bytes that are not UTF-8 stay distinct, and can be typed.

@@ -22,6 +22,7 @@ pub struct Report {
     green: String,
     red: String,
     unjudged: String,
+    depth_complete: Option<u32>,
     #[serde(flatten)]
     commands: Option<CommandCounts>,
     by_oracle_bit: BTreeMap<String, String>,
@@ -53,7 +54,9 @@ struct CommandCounts {
     ordered_reaches_red: Option<bool>,
     bound: Option<Bound>,
     executions_left: Option<f64>,
+    executions_left_at_most: Option<f64>,
     branches_most: Option<String>,
+    try_next: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -84,7 +87,9 @@ impl Report {
             ordered_reaches_red: status.ordered_reaches_red(),
             bound: entry.bound.is_set().then_some(entry.bound),
             executions_left: entry.effort.executions_left,
+            executions_left_at_most: entry.effort.executions_left_at_most,
             branches_most: progress::branches_most(&entry.effort).cloned(),
+            try_next: super::unfinished::try_next(status),
         };
         let segments = status.segments().enumerate().map(|(index, (outline, tally))| SegmentReport {
             index,
@@ -106,6 +111,7 @@ impl Report {
             green: totals.green.to_string(),
             red: totals.red.to_string(),
             unjudged: totals.unjudged().to_string(),
+            depth_complete: entry.depth_complete,
             commands: entry.commands.as_ref().map(counts),
             by_oracle_bit,
             unjudged_by_reason: texts(&totals.by_reason),

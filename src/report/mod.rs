@@ -6,6 +6,7 @@ mod prefixes;
 mod progress;
 mod summary;
 mod table;
+mod unfinished;
 mod workers;
 
 pub use json::{NoResult, Report, StreamRow, suite_rows};
@@ -14,3 +15,4 @@ pub use prefixes::prefix_tree;
 pub use progress::{left, live_rate, percent_judged};
 pub use summary::summary;
 pub use table::{columns, segments, table};
+pub use unfinished::has_open_states;

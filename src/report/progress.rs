@@ -26,16 +26,31 @@ pub fn left(StreamEntry { totals, effort, .. }: &StreamEntry, per_second: &Count
     if let Some(waiting) = waiting(effort) {
         return waiting;
     }
-    match effort.executions_left {
-        Some(left) => {
-            let time = time_left(left * effort.seconds / effort.executions as f64);
-            format!("~{} runs left, {time}", decimal::short(&Count::from_f64(left).unwrap_or_default()))
+    match executions_left(effort).zip(effort.executions_left) {
+        Some((left, least)) => {
+            format!("{left} runs left, {}+", time_left(least * effort.seconds / effort.executions.max(1) as f64))
         }
         None => {
             let seconds = (*per_second != Count::ZERO).then(|| totals.unjudged().div_ceil(per_second));
             format!("time left {}", time_left(seconds.and_then(|seconds| seconds.to_f64()).unwrap_or(f64::INFINITY)))
         }
     }
+}
+
+/// The estimate of executions left, as a range.
+pub(super) fn executions_left(effort: &Effort) -> Option<String> {
+    let text = |left: f64| {
+        let left = Count::from_f64(left).unwrap_or_default();
+        if left < Count::from(1_000_000u32) { decimal::grouped(&left) } else { decimal::power_of_ten(&left) }
+    };
+    let least = text(effort.executions_left?);
+    Some(
+        effort
+            .executions_left_at_most
+            .map(text)
+            .filter(|most| *most != least)
+            .map_or(least.clone(), |most| format!("{least} to {most}")),
+    )
 }
 
 /// The call and file at which the search for classes branched most.

@@ -1,13 +1,12 @@
 //! A stream's result as labelled lines, for the command line and the explorer.
 
-use super::progress::{branches_most, rate};
-use super::workers;
+use super::progress::rate;
+use super::{unfinished, workers};
 use crate::model::Count;
 use crate::model::decimal::{self, amount};
 use crate::search::Note;
 use crate::store::{self, Status};
 use crate::text::words::count;
-use num_traits::FromPrimitive;
 
 const VERSIONS_SHOWN: usize = 6;
 
@@ -60,10 +59,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         let extent = if entry.bound_covered { "all" } else { "not yet all" };
         lines.push(("bound", format!("{extent} {} are judged; this says nothing of the rest", entry.bound)));
     }
-    if let (Some(left), Some(cause), false) = (effort.executions_left, branches_most(effort), entry.bound_covered) {
-        let left = decimal::short(&Count::from_f64(left).unwrap_or_default());
-        lines.push(("left", format!("roughly {left} executions; the search branches most at {cause}")));
-    }
+    lines.extend(unfinished::lines(status));
     lines.extend(ordered(status).map(|text| ("ordered", text)));
     lines.extend(entry.versions.iter().take(VERSIONS_SHOWN).map(|version| ("version", version.clone())));
     let more = entry.versions.len().checked_sub(VERSIONS_SHOWN + 1);

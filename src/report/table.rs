@@ -1,6 +1,6 @@
 //! Streams and segments as tables of plain text.
 
-use crate::model::decimal::grouped;
+use crate::model::decimal::amount;
 use crate::store::Status;
 use crate::text::words;
 use unicode_width::UnicodeWidthStr;
@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 pub fn segments(status: &Status) -> Vec<String> {
     let rows = status.segments().enumerate().map(|(index, (outline, tally))| {
         let totals = &tally.totals;
-        let counts = [&outline.first, &outline.states, &totals.red, &totals.unjudged()].map(grouped);
+        let counts = [&outline.first, &outline.states, &totals.red, &totals.unjudged()].map(amount);
         let start =
             [words::conclusion(totals.conclusion()).0.into(), index.to_string(), outline.operations.to_string()];
         [&start[..], &counts].concat()
@@ -26,7 +26,7 @@ pub fn table<'a>(streams: impl Iterator<Item = (&'a Status, bool)>) -> Vec<Strin
         let name = format!("{}{origin}{}", words::printable(&entry.name), if latest { "" } else { " (replaced)" });
         let tear = format!("{:?}/{}", entry.model.tear, entry.model.sector_bytes).to_lowercase();
         let start = [entry.id.short(), name, format!("{sign} {word}"), entry.profile.backend.clone(), tear];
-        [&start[..], &[&entry.totals.states, &entry.totals.red, &entry.totals.unjudged()].map(grouped)].concat()
+        [&start[..], &[&entry.totals.states, &entry.totals.red, &entry.totals.unjudged()].map(amount)].concat()
     });
     columns(&["stream", "name", "verdict", "judge", "tear", "states", "red", "unjudged"], 5, rows)
 }

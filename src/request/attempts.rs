@@ -55,7 +55,7 @@ impl OpenAttempt {
     }
 
     fn job(&mut self, request: &Request, stop: &Stop) -> Result<StreamJob> {
-        let job = request.prepare(stop)?;
+        let job = request.prepare_after(read_if_any(&self.store)?, stop)?;
         Ok(StreamJob { attempt: (!request.is_demo).then(|| self.noted()).transpose()?, ..job })
     }
 }

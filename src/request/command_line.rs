@@ -22,6 +22,7 @@ pub fn command(start: &[String], request: &Request) -> String {
     let model = request.model;
     let usual = request.source.usual_model();
     let bound = request.limits.bound;
+    let is_depth_implied = bound.depth == Some(0) && bound.max_missing.is_some();
     let lower = |name: String| name.to_lowercase();
     let ignored = program.ignore.iter().map(|glob| ("ignore", Some(glob.clone())));
     let timeout = Some(commands.timeout).filter(|timeout| *timeout != Commands::USUAL_TIMEOUT);
@@ -34,6 +35,7 @@ pub fn command(start: &[String], request: &Request) -> String {
         ("model", (model.names != usual.names).then(|| lower(format!("{:?}", model.names)))),
         ("tear", (model.tear != usual.tear).then(|| lower(format!("{:?}", model.tear)))),
         ("sector", (model.sector_bytes != usual.sector_bytes).then(|| model.sector_bytes.to_string())),
+        ("depth", bound.depth.filter(|_| !is_depth_implied).map(|depth| depth.to_string())),
         ("max-missing", bound.max_missing.map(|most| most.to_string())),
         ("from-mark", bound.from_mark.map(|mark| mark.to_string())),
         ("to-mark", bound.to_mark.map(|mark| mark.to_string())),

@@ -11,13 +11,14 @@ pub use suite::read_suite;
 use crate::cluster::{self, ClusterOptions, Server};
 use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
-use crate::model::{CrashModel, Plan};
+use crate::log::OrLog;
+use crate::model::{CrashModel, Image, Plan};
 use crate::pipeline::{Limits, StreamJob};
-use crate::record::program::Program;
-use crate::record::{Demands, Recording, Source};
+use crate::record::program::{EarlierSetUp, Program};
+use crate::record::{Demands, Recording, Source, Take};
 use crate::scheduler::{self, Run};
 use crate::search::{JudgeOptions, Stop};
-use crate::store::{RunEntry, Strictness};
+use crate::store::{RunEntry, RunMemory, Store, Strictness};
 use anyhow::{Result, ensure};
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +34,8 @@ pub struct Request {
     pub model: CrashModel,
     pub limits: Limits,
     pub cluster: ClusterOptions,
+    /// The file that it is a stream of.
+    pub suite: Option<String>,
     pub is_demo: bool,
 }
 
@@ -46,6 +49,7 @@ impl Request {
             judge,
             options: JudgeOptions::default(),
             cluster: ClusterOptions::default(),
+            suite: None,
             is_demo: false,
         }
     }
@@ -71,21 +75,41 @@ impl Request {
 
     /// Records the stream, and makes its judge. Nothing here touches a store.
     pub fn prepare(&self, stop: &Stop) -> Result<StreamJob> {
+        self.prepare_after(None, stop)
+    }
+
+    /// The same, going on from the last run under its name in a store, which it only reads.
+    fn prepare_after(&self, store: Option<Store>, stop: &Stop) -> Result<StreamJob> {
         self.validate()?;
+        let kept = store.as_ref().map(|store| store.memory(&self.name())).transpose()?.flatten();
+        let (memory, recording) = kept.unzip();
+        let RunMemory { learned, set_up } = memory.unwrap_or_default();
+        let base = &|| {
+            let recording = store.as_ref()?.recording(recording?).or_log("read the last run's files")?;
+            Some(Image::new(recording.stream.base))
+        };
         let access = &self.cluster.access;
         let server = access.url.is_some().then(|| Server::connect(access)).transpose()?;
         tracing::info!(name = ?self.name(), "recording");
-        let (recording, run) = self.source.record(self.model, stop)?;
-        let job = self.job(recording, stop)?;
+        let earlier = set_up.map(|key| EarlierSetUp { key, base });
+        let Take { recording, run, set_up } = self.source.record(self.model, earlier, stop)?;
+        let mut job = self.job(recording, &learned, stop)?;
+        job.memory =
+            Some(RunMemory { set_up, ..job.memory.unwrap_or_default() }).filter(|_| self.judge.commands().is_some());
         let executor = server.map(|server| cluster::publish(server, &self.judge, self.options, &job)).transpose()?;
         Ok(StreamJob { run: run.map(|run| Arc::new(self.kept_run(run))), executor, ..job })
     }
 
-    /// Makes the judge of a recording.
-    pub fn job(&self, Recording { stream, origin, notes }: Recording, stop: &Stop) -> Result<StreamJob> {
+    /// Makes the judge of a recording, with what an earlier one `learned`.
+    pub fn job(
+        &self,
+        Recording { stream, origin, notes }: Recording,
+        learned: &[u8],
+        stop: &Stop,
+    ) -> Result<StreamJob> {
         let plan = Arc::new(Plan::new(stream, self.model)?);
         tracing::info!(events = plan.stream.events.len(), segments = plan.segments.len(), "making the judge");
-        let mut job = StreamJob::new(plan, origin, &self.judge, self.options, self.limits, stop)?;
+        let mut job = StreamJob::new(plan, origin, &self.judge, self.options, self.limits, learned, stop)?;
         job.notes.splice(..0, notes);
         Ok(StreamJob { name: self.name(), demands: Some(self.demands()), is_demo: self.is_demo, ..job })
     }
@@ -104,7 +128,7 @@ impl Request {
     }
 
     fn demands(&self) -> Demands {
-        let mut demands = self.source.demands();
+        let mut demands = Demands { suite: self.suite.clone(), ..self.source.demands() };
         let has_both = self.judge.commands().and_then(|it| it.shader.as_ref()).is_some_and(|it| it.cross_check);
         demands.required.extend(has_both.then(|| "--cross-check".into()));
         demands

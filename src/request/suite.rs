@@ -1,8 +1,10 @@
 //! A suite file: many streams, each perhaps over a matrix of settings. docs/reference/suites.md gives the keys.
 
 use super::Request;
+use crate::files::without_links;
 use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
+use crate::model::Bound;
 use crate::pool::BuiltIn;
 use crate::record::blocklog::{BlockLog, LogOptions};
 use crate::record::program::Program;
@@ -15,8 +17,9 @@ use clap::ValueEnum;
 use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::{NonZeroU16, NonZeroU32, ParseIntError};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 use toml::Value;
 
@@ -24,8 +27,8 @@ use toml::Value;
 const MAX_COMBINATIONS: usize = 10_000;
 
 const KEYS: &str = "name run dir setup ignore also share mark free-running blocklog base marks no-marks entries pool \
-    fault backend recover check dump shader shader-file cross-check allow timeout max-missing from-mark to-mark tear \
-    sector model budget jobs fail-fast no-classes matrix";
+    fault backend recover check dump shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
+    tear sector model budget jobs fail-fast no-classes matrix";
 
 /// One stream's settings. Each is taken out as it is obeyed.
 #[derive(Clone, Default)]
@@ -45,20 +48,31 @@ pub fn read_suite(path: &Path, store: &Path) -> Result<Vec<Request>> {
     streams.sort_by_key(|(line, _)| *line);
     let root = std::path::absolute(path)?.parent().context("a suite is a file")?.canonicalize()?;
     let store = std::path::absolute(store)?;
+    let suite = name_from_store(&root.join(path.file_name().unwrap_or_default()), &store);
     let mut requests = Vec::new();
     let mut names = BTreeSet::new();
     for (line, settings) in streams {
-        let add = || {
+        let add = || -> Result<()> {
             for settings in Settings::new(settings)?.expand()? {
-                let request = settings.request(&root, &store)?;
+                let request = Request { suite: Some(suite.clone()), ..settings.request(&root, &store)? };
                 ensure!(names.insert(request.name()), "another stream is also named {:?}", request.name());
                 requests.push(request);
             }
             Ok(())
         };
-        add().with_context(|| format!("{}: the stream at line {line}", path.display()))?;
+        let file = path.display().to_string();
+        add().map_err(|error| match format!("{error:#}").starts_with(&format!("{file}, line ")) {
+            true => error,
+            false => error.context(format!("{file}: the stream at line {line}")),
+        })?;
     }
     Ok(requests)
+}
+
+/// It stays the same when a project moves together with its store.
+fn name_from_store(file: &Path, store: &Path) -> String {
+    let store = without_links(store);
+    store.ancestors().find_map(|above| file.strip_prefix(above).ok()).unwrap_or(file).display().to_string()
 }
 
 /// The shell's `${key}` is left alone.
@@ -82,7 +96,6 @@ impl Settings {
         let mut settings = Self::default();
         for setting in given {
             setting.choose("key", KEYS.split(' '), |key| key)?;
-            ensure!(!settings.0.contains_key(&setting.name), "{}: {} is given twice", setting.place, setting.name);
             settings.0.insert(setting.name.clone(), setting);
         }
         Ok(settings)
@@ -91,10 +104,21 @@ impl Settings {
     /// One for each combination of the matrix, with `{key}` replaced, and with a name of its own.
     fn expand(mut self) -> Result<Vec<Self>> {
         let matrix = self.take::<BTreeMap<String, Vec<Value>>>("matrix").context("matrix: each key takes a list")?;
+        let pattern = Regex::new(r"(\$?)\{([^{}]+)\}")?;
+        let named_in = |setting: &Setting| -> Vec<String> {
+            let text = setting.value.to_string();
+            pattern.captures_iter(&text).filter(|found| found[1].is_empty()).map(|found| found[2].into()).collect()
+        };
+        let keys: Vec<_> = matrix.iter().flatten().map(|(key, _)| key).collect();
+        for word in self.0.values().flat_map(named_in).filter(|word| !keys.contains(&word)) {
+            if let Some(key) = keys.iter().find(|key| plain(key) == plain(&word)) {
+                bail!("matrix: {{{word}}} would stay as it is; write {{{key}}}, or give the key another name");
+            }
+        }
         let mut combinations = vec![BTreeMap::new()];
         for (key, values) in matrix.iter().flatten() {
             let placeholder = format!("{{{key}}}");
-            let uses_it = |setting: &Setting| setting.value.to_string().contains(&placeholder);
+            let uses_it = |setting: &Setting| named_in(setting).contains(key);
             ensure!(!values.is_empty(), "matrix: {key} has no value");
             let count = combinations.len() * values.len();
             ensure!(count <= MAX_COMBINATIONS, "matrix: more than {MAX_COMBINATIONS} streams");
@@ -110,10 +134,9 @@ impl Settings {
             };
             combinations = combinations.into_iter().flat_map(with).collect();
         }
-        let placeholder = Regex::new(r"(\$?)\{([^{}]+)\}")?;
         let fill = |chosen| {
             let mut filled = self.clone();
-            filled.0.values_mut().for_each(|it| it.value = substitute(&it.value, &placeholder, chosen));
+            filled.0.values_mut().for_each(|it| it.value = substitute(&it.value, &pattern, chosen));
             filled
         };
         Ok(combinations.iter().map(fill).collect())
@@ -137,13 +160,13 @@ impl Settings {
         };
         let Request { model, limits, options, .. } = &mut request;
         model.tear = self.choice("tear")?.unwrap_or(model.tear);
-        model.sector_bytes = self.take("sector")?.map_or(model.sector_bytes, NonZeroU32::get);
+        model.sector_bytes = self.number("sector")?.map_or(model.sector_bytes, NonZeroU32::get);
         limits.budget = self.duration("budget")?.or(limits.budget);
         limits.fail_fast = self.flag("fail-fast")?;
-        limits.bound.max_missing = self.take("max-missing")?;
-        limits.bound.from_mark = self.take("from-mark")?;
-        limits.bound.to_mark = self.take("to-mark")?;
-        options.jobs = self.take("jobs")?.map_or(options.jobs, |jobs: NonZeroU16| jobs.get().into());
+        limits.bound = Bound::near(self.number("depth")?, self.number("max-missing")?);
+        limits.bound.from_mark = self.number("from-mark")?;
+        limits.bound.to_mark = self.number("to-mark")?;
+        options.jobs = self.number("jobs")?.map_or(options.jobs, |jobs: NonZeroU16| jobs.get().into());
         options.classes = !self.flag("no-classes")?;
         // A setting that this kind of stream did not take would otherwise pass for one that was obeyed.
         match self.0.keys().next() {
@@ -217,6 +240,10 @@ impl Settings {
     fn list<T: From<String>>(&mut self, key: &str) -> Result<Vec<T>> {
         let texts = self.0.remove(key).map(|setting| setting.texts()).transpose()?;
         Ok(texts.into_iter().flatten().map(T::from).collect())
+    }
+
+    fn number<T: FromStr<Err = ParseIntError>>(&mut self, key: &str) -> Result<Option<T>> {
+        self.parsed(key, |text| text.trim().parse().map_err(|error| format!("it takes a whole number ({error})")))
     }
 
     fn duration(&mut self, key: &str) -> Result<Option<Duration>> {

@@ -9,6 +9,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use sha2::{Digest as _, Sha256};
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 /// How often a waiting job looks at its clock and asks whether to stop.
 const TICK_MILLISECONDS: u8 = 10;
@@ -24,9 +25,12 @@ enum PipeKind {
     Earlier,
 }
 
+/// The ends at which we read a command's standard output and standard error.
+pub(super) type Readers = [Arc<PipeReader>; 2];
+
 #[derive(Default)]
 pub(super) struct Capture {
-    pipes: Vec<(PipeReader, PipeKind)>,
+    pipes: Vec<(Arc<PipeReader>, PipeKind)>,
     output: Output,
     stdout: Output,
     stdout_hash: Sha256,
@@ -36,15 +40,30 @@ pub(super) struct Capture {
 impl Capture {
     /// The standard output and standard error of the next command.
     pub fn open(&mut self) -> Result<[PipeWriter; 2], TraceError> {
-        let pipes = self.pipes.drain(..).map(|(pipe, _)| (pipe, PipeKind::Earlier)).collect();
-        *self = Self { pipes, ..Self::default() };
-        let mut open = |source| {
+        let open = || {
             let (reader, writer) = io::pipe().map_err(cannot("make a pipe"))?;
             fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map_err(cannot("make a pipe"))?;
-            self.pipes.push((reader, source));
-            Ok(writer)
+            Ok::<_, TraceError>((Arc::new(reader), writer))
         };
-        Ok([open(PipeKind::Stdout)?, open(PipeKind::Stderr)?])
+        let (output, errors) = (open()?, open()?);
+        self.listen([output.0, errors.0]);
+        Ok([output.1, errors.1])
+    }
+
+    /// Those that the last command writes to.
+    pub fn readers(&self) -> Option<Readers> {
+        self.pipes.last_chunk().map(|[(output, _), (errors, _)]| [output.clone(), errors.clone()])
+    }
+
+    /// The next command writes to these. What is in them now is thrown away.
+    pub fn listen(&mut self, readers: Readers) {
+        let earlier = self.pipes.drain(..).map(|(pipe, _)| (pipe, PipeKind::Earlier));
+        let mut pipes: Vec<_> = earlier.filter(|(pipe, _)| !readers.iter().any(|it| Arc::ptr_eq(it, pipe))).collect();
+        for (reader, kind) in readers.into_iter().zip([PipeKind::Stdout, PipeKind::Stderr]) {
+            while (&*reader).read(&mut [0; 4096]).is_ok_and(|length| length > 0) {}
+            pipes.push((reader, kind));
+        }
+        *self = Self { pipes, ..Self::default() };
     }
 
     /// Collects output for a tick at most, and says whether `done` was readable before it did.
@@ -58,7 +77,7 @@ impl Capture {
         for (pipe, source) in std::mem::take(&mut self.pipes) {
             // A pipeful at most, so that endless output cannot hold off a time-out.
             let mut bytes = Vec::new();
-            match (&pipe).take(PIPE_BYTES).read_to_end(&mut bytes) {
+            match (&*pipe).take(PIPE_BYTES).read_to_end(&mut bytes) {
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
                     return Err(cannot("read a command's output")(error));
                 }

@@ -21,3 +21,9 @@ pub fn inherited_environment() -> Environment {
 pub fn is_secret_of_ours(name: &OsStr) -> bool {
     name.as_bytes().starts_with(b"TEARLINE_NATS_")
 }
+
+/// The line of our status that has the mask. The call that reads it would also set it.
+pub fn umask() -> Option<String> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    status.lines().find(|line| line.starts_with("Umask:")).map(Into::into)
+}

@@ -4,6 +4,7 @@
 //! tearline is killed.
 
 use super::namespaces::{self, Identity, MOUNT_POINT, PRIVATE};
+use super::overlay::LAYER;
 use crate::ptrace::{Launch, Placement, Process, TraceError, cannot};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -125,6 +126,24 @@ impl NamespaceInit {
     /// The root of the job's mounts, as we reach it.
     pub fn root(&self) -> PathBuf {
         format!("/proc/{}/root", self.process.id).into()
+    }
+
+    /// Where the job's writes outside the scratch space go, as we reach it.
+    pub fn layer(&self) -> PathBuf {
+        self.root().join(self.inside.strip_prefix("/").unwrap_or(&self.inside)).join(LAYER)
+    }
+
+    /// The folder in `/proc` of each process in its namespace but itself.
+    pub fn processes(&self) -> io::Result<Vec<PathBuf>> {
+        let mut entries = fs::read_dir(self.root().join("proc"))?.collect::<io::Result<Vec<_>>>()?;
+        entries.retain(|entry| entry.file_name().to_str().and_then(|id| id.parse().ok()) > Some(1u32));
+        Ok(entries.iter().map(fs::DirEntry::path).collect())
+    }
+
+    /// A place in its namespace of processes, with every right there.
+    pub fn among_its_processes(&self) -> Placement<'_> {
+        let joined = self.isolation.flags() & (libc::CLONE_NEWUSER | libc::CLONE_NEWPID);
+        Placement::Beside { other: &self.process, joined, new: 0 }
     }
 
     /// Where the job's commands go.

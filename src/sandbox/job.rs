@@ -5,7 +5,7 @@ use super::environment::Environment;
 use super::folders::Folders;
 use super::init::{Isolation, NamespaceInit, STATE, c_path};
 use super::lockdown::Lockdown;
-use super::overlay::{LAYER, MountStep, SharedPaths};
+use super::overlay::{MountStep, SharedPaths};
 use super::pool::{Sandbox, SandboxPool};
 use crate::files::{InodeKey, InodeKeys};
 use crate::model::{Exit, Image};
@@ -18,6 +18,7 @@ use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::chdir;
 use std::ffi::{CStr, CString};
 use std::fs::{self, File, Permissions};
+use std::io::PipeWriter;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -38,13 +39,19 @@ pub const UNTRACED: Option<&mut Tracer<()>> = None;
 pub struct Job {
     /// These are dropped before the sandbox, whose init as process 1 cannot end while one of them is unreaped.
     untraced: Vec<Process>,
-    sandbox: Sandbox,
+    pub(super) sandbox: Sandbox,
     /// What stands in for the layer where there are no namespaces. It goes after all that could use its files.
     guard: Option<Arc<WriteGuard>>,
     new_names: NewNames,
     lockdown: Option<Lockdown>,
     also: Vec<PathBuf>,
-    capture: Capture,
+    pub(super) capture: Capture,
+}
+
+pub(super) struct TimeLimit<'a> {
+    pub started: Instant,
+    pub timeout: Duration,
+    pub stopped: &'a dyn Fn() -> bool,
 }
 
 /// A program to start in the state, with `/dev/null` as its input.
@@ -168,40 +175,66 @@ impl Job {
         timeout: Duration,
         stopped: &dyn Fn() -> bool,
     ) -> Result<CommandResult, TraceError> {
-        let command = CString::new(command).map_err(cannot("pass the command"))?;
-        self.sandbox.reusable = false;
-        let [output, errors] = self.capture.open()?;
-        let arguments = &[c"/bin/sh", c"-c", &command];
-        let prepare = &|| self.lockdown.iter().try_for_each(Lockdown::enter);
-        let program = Invocation { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare };
-        let place = (self.sandbox.init(), &*self.folders().working());
-        let started = Instant::now();
-        // Whether the command ended by itself.
-        let mut wait = |done: BorrowedFd| loop {
-            match self.capture.wait(done)? {
-                _ if stopped() => return Err(TraceError::Stopped),
-                false if started.elapsed() < timeout => {}
-                ended => return Ok(ended),
-            }
-        };
+        let limit = TimeLimit { started: Instant::now(), timeout, stopped };
+        let pipes = self.capture.open()?;
         let exit = if let Some(tracer) = tracer {
-            let first = launch(place, &program, |launch| tracer.start(launch))?;
-            let ended = wait(tracer.as_fd());
-            if !matches!(ended, Ok(true)) {
-                tracer.end(first);
-            }
-            let exit = tracer.answer()?;
-            if ended? { exit } else { Some(Exit::TimedOut) }
+            let first = self.start_shell(command, environment, pipes, |launch| tracer.start(launch))?;
+            self.follow(tracer, first, &limit)?
         } else {
-            let process = launch(place, &program, |launch| launch.start())?;
+            let process = self.start_shell(command, environment, pipes, |launch| launch.start())?;
             self.sandbox.init().watch(&process)?;
-            let exit = if wait(process.as_fd())? { process.exit()? } else { Some(Exit::TimedOut) };
+            let exit = if self.wait(process.as_fd(), &limit)? { process.exit()? } else { Some(Exit::TimedOut) };
             if exit == Some(Exit::TimedOut) {
                 process.end();
             }
             self.untraced.push(process);
             exit
         };
+        self.conclude(exit)
+    }
+
+    pub(super) fn start_shell<T>(
+        &mut self,
+        command: &str,
+        environment: &Environment,
+        [output, errors]: [PipeWriter; 2],
+        start: impl FnOnce(&Launch) -> Result<T, TraceError>,
+    ) -> Result<T, TraceError> {
+        self.sandbox.reusable = false;
+        let command = CString::new(command).map_err(cannot("pass the command"))?;
+        let arguments = &[c"/bin/sh", c"-c", &command];
+        let prepare = &|| self.lockdown.iter().try_for_each(Lockdown::enter);
+        let program = Invocation { arguments, environment, output: output.as_fd(), errors: errors.as_fd(), prepare };
+        launch((self.sandbox.init(), &self.folders().working()), &program, start)
+    }
+
+    /// Gives the tracer's answer about a command that it has started.
+    pub(super) fn follow<H: Send + 'static>(
+        &mut self,
+        tracer: &mut Tracer<H>,
+        first: Task,
+        limit: &TimeLimit,
+    ) -> Result<Option<Exit>, TraceError> {
+        let ended = self.wait(tracer.as_fd(), limit);
+        if !matches!(ended, Ok(true)) {
+            tracer.end(first);
+        }
+        let exit = tracer.answer()?;
+        Ok(if ended? { exit } else { Some(Exit::TimedOut) })
+    }
+
+    /// Collects output, and says whether `done` became readable in time.
+    fn wait(&mut self, done: BorrowedFd, limit: &TimeLimit) -> Result<bool, TraceError> {
+        loop {
+            match self.capture.wait(done)? {
+                _ if (limit.stopped)() => return Err(TraceError::Stopped),
+                false if limit.started.elapsed() < limit.timeout => {}
+                ended => return Ok(ended),
+            }
+        }
+    }
+
+    pub(super) fn conclude(&mut self, exit: Option<Exit>) -> Result<CommandResult, TraceError> {
         self.check_sandbox()?;
         Ok(self.capture.close(exit.ok_or_else(|| cannot("wait for a command")(Errno::ECHILD))?))
     }
@@ -218,25 +251,13 @@ impl Job {
 
     /// Runs `body` in a child that has every right in the job's namespaces. It keeps to the rule of [`Launch::prepare`].
     pub fn within(&self, body: &dyn Fn() -> Result<(), ChildFailure>) -> Result<(), TraceError> {
-        let null = File::open("/dev/null").map_err(cannot("open /dev/null"))?;
-        // SAFETY: `_exit` runs nothing of ours, and the child owns nothing.
-        let prepare = &|| body().map(|()| unsafe { libc::_exit(0) });
-        let program = Invocation {
-            arguments: &[],
-            environment: &Environment::new(),
-            output: null.as_fd(),
-            errors: null.as_fd(),
-            prepare,
-        };
-        launch((self.sandbox.init(), Path::new("/")), &program, |launch| launch.start()).map(drop)
+        self.sandbox.init().placement().run(body)
     }
 
     /// Whether an earlier command has left a process running. It is known only in namespaces.
     pub fn has_processes(&self) -> bool {
-        let entries = fs::read_dir(self.sandbox.init().root().join("proc")).into_iter().flatten().flatten();
-        let mut processes =
-            entries.filter(|entry| entry.file_name().to_str().and_then(|id| id.parse().ok()) > Some(1u32));
-        processes.any(|process| Activity::read(&process.path().join("stat")).is_ok_and(|it| it.state != b'Z'))
+        let mut processes = self.sandbox.init().processes().into_iter().flatten();
+        processes.any(|process| Activity::read(&process.join("stat")).is_ok_and(|it| it.state != b'Z'))
     }
 
     /// Fails if the way in which a command ended may be our doing.
@@ -253,9 +274,8 @@ impl Job {
             no_blocks && space.blocks() > 0 || space.files_available() == 0 && space.files() > 0
         };
         let init = self.sandbox.init();
-        let layer = init.root().join(init.inside.strip_prefix("/").unwrap_or(&init.inside)).join(LAYER);
         let space = statvfs(&init.outside).map_err(cannot("measure the scratch space"))?;
-        if is_full(space) || statvfs(&layer).is_ok_and(is_full) { Err(TraceError::ScratchFull) } else { Ok(()) }
+        if is_full(space) || statvfs(&init.layer()).is_ok_and(is_full) { Err(TraceError::ScratchFull) } else { Ok(()) }
     }
 }
 

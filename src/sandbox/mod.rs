@@ -14,9 +14,11 @@ mod overlay;
 mod pool;
 mod probe;
 mod scratch_tree;
+mod simple_command;
+mod warm;
 
 pub use capture::CommandResult;
-pub use environment::{Environment, inherited_environment, is_secret_of_ours};
+pub use environment::{Environment, inherited_environment, is_secret_of_ours, umask};
 pub use folders::{ALSO, Folders, WORK, place_of_also};
 pub use init::{Isolation, c_path};
 pub use job::{Invocation, Job, UNTRACED};
@@ -24,3 +26,5 @@ pub use output::{Hashed, Output, Printed};
 pub use overlay::{SharedPaths, unlayered};
 pub use pool::SandboxPool;
 pub use probe::namespaces_available;
+pub use simple_command::in_place_of_shell;
+pub use warm::{FIRST_TEMPLATE_ID, Warmth};

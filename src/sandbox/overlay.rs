@@ -133,6 +133,7 @@ impl MountStep {
             |path: &CStr, mode| fchmodat(AT_FDCWD, path, Mode::from_bits_retain(mode), FchmodatFlags::FollowSymlink);
         let made = match self {
             Self::Scratch(path) => make(path, 0o700)
+                .or_else(|errno| if errno == Errno::EEXIST { Ok(()) } else { Err(errno) })
                 .and_then(|()| mount(Some("tearline"), &**path, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))),
             Self::Directory { path, mode, owner } => match make(path, *mode) {
                 Err(Errno::EEXIST) => Ok(()),

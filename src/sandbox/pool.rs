@@ -9,6 +9,7 @@ use crate::model::{Image, Time};
 use crate::ptrace::TraceError;
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::Arc;
 
 /// Any number of threads can start jobs from one pool. It keeps as many trees as jobs have run at once.
@@ -99,6 +100,12 @@ impl Sandbox {
 
     pub fn keys(&self) -> Arc<InodeKeys> {
         self.scratch().tree.keys.clone()
+    }
+
+    /// Makes its tree hold another image. After a failure it is of no use.
+    pub fn patch(&mut self, image: &Image) -> io::Result<()> {
+        self.reusable = false;
+        self.scratch.iter_mut().try_for_each(|scratch| scratch.patch(image))
     }
 
     /// Ends the tree now, unless it is to be used again.

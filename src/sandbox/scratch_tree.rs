@@ -4,6 +4,7 @@
 //! misreads cannot spoil a later state. Every name and file that the job may have changed is written anew.
 
 use super::init::{Isolation, NamespaceInit, STATE};
+use super::overlay::LAYER;
 use crate::files::{self, DateShift, TreeWatch, WrittenTree};
 use crate::log::OrLog;
 use crate::model::{Body, Contents, FileId, Image};
@@ -95,8 +96,10 @@ impl ScratchTree {
             }
             remove(path)?;
         }
-        for entry in fs::read_dir(&self.init.outside)? {
-            Some(entry?.path()).filter(|path| *path != root).map_or(Ok(()), |path| remove(&path))?;
+        // A job that goes on has its layer mounted on this folder.
+        let layer = self.init.outside.join(LAYER);
+        for entry in fs::read_dir(&self.init.outside)?.chain(fs::read_dir(&layer).into_iter().flatten()) {
+            Some(entry?.path()).filter(|path| *path != root && *path != layer).map_or(Ok(()), |path| remove(&path))?;
         }
         let mut touched = BTreeSet::from_iter(differing.iter().copied());
         for file in differing {

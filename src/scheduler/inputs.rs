@@ -1,6 +1,5 @@
 //! Notes what a run finds outside its folder.
 
-use super::SchedulerSetting;
 use super::run::{Input, Inputs};
 use crate::files::InodeKey;
 use crate::model::Digest;
@@ -20,7 +19,16 @@ use std::time::Duration;
 /// The path by which programs name the C library's loader. The kernel follows it with no call.
 const LOADER: &[u8] = b"/lib64/ld-linux-x86-64.so.2";
 
-pub(super) struct Reader {
+/// The calls that [`InputReader::before`] understands.
+#[rustfmt::skip]
+pub const INPUT_CALLS: &[libc::c_long] = &[
+    libc::SYS_open, libc::SYS_openat, libc::SYS_openat2, libc::SYS_creat, libc::SYS_mkdir, libc::SYS_mkdirat,
+    libc::SYS_execve, libc::SYS_execveat, libc::SYS_stat, libc::SYS_lstat, libc::SYS_newfstatat, libc::SYS_statx,
+    libc::SYS_access, libc::SYS_faccessat, libc::SYS_faccessat2, libc::SYS_chdir, libc::SYS_readlink,
+    libc::SYS_readlinkat,
+];
+
+pub struct InputReader {
     /// The scratch space and the other folders of the state.
     own: Vec<PathBuf>,
     start: Duration,
@@ -38,16 +46,15 @@ enum InputUse {
     Write,
 }
 
-impl Reader {
-    pub fn new(job: &SchedulerSetting) -> Self {
-        let own = job.folders.also.iter().chain([&job.scratch]).cloned().collect();
-        Self {
-            own,
-            start: job.start,
-            found: Inputs::new(),
-            modified: FxHashMap::default(),
-            written: FxHashSet::default(),
-        }
+impl InputReader {
+    pub fn new(own: Vec<PathBuf>, start: Duration) -> Self {
+        Self { own, start, found: Inputs::new(), modified: FxHashMap::default(), written: FxHashSet::default() }
+    }
+
+    /// Covers what is in the files that it found. A name that was missing may have been a temporary one.
+    pub fn digest(&self) -> Digest {
+        let there = self.found.iter().filter(|(_, input)| **input != Input::Missing);
+        Digest::of(&Vec::from_iter(there.map(|(path, input)| (path, input.timeless()))))
     }
 
     /// Notes what a call is about to find, and says whether it opens a FIFO.

@@ -30,6 +30,7 @@ mod waits;
 mod watchdog;
 
 pub use gdb::Debugger;
+pub use inputs::{INPUT_CALLS, InputReader};
 pub use machine::prepare_child;
 pub use run::{Ending, Input, Phase, ProgramCommand, Run, RunOptions, RunStep, StandIns};
 pub use schedule::{Preemption, PreemptionKind, Schedule};
@@ -46,7 +47,6 @@ use clock::RunTime;
 use control::Control;
 use files::FileIdentities;
 use gdb::Stub;
-use inputs::Reader;
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use random::SeededRandom;
@@ -156,7 +156,7 @@ pub struct Scheduler<H: StreamHandler> {
     futex_tickets: u64,
     timers: Vec<Timer>,
     files: FileIdentities,
-    inputs: Reader,
+    inputs: InputReader,
     sockets: Sockets,
     stub: Option<Stub>,
     /// How the first process ended, and when.
@@ -212,7 +212,10 @@ impl<H: StreamHandler> Scheduler<H> {
             futex_tickets: 0,
             timers: Vec::new(),
             files: FileIdentities::default(),
-            inputs: Reader::new(&surroundings),
+            inputs: InputReader::new(
+                [&surroundings.folders.also[..], std::slice::from_ref(&surroundings.scratch)].concat(),
+                surroundings.start,
+            ),
             sockets: Sockets::default(),
             stub: debugger.map(Stub::new),
             exit: None,

@@ -1,26 +1,26 @@
-//! The parts of a segment that no class has been seen to cover, fewest missing operations first.
+//! The parts of a segment that no class has been seen to cover, in order of depth.
 //!
 //! The parts only guide the search. What is judged is what the diagram says, so a frontier can
 //! start again from the whole segment at any time.
 
 use crate::model::{BoundedStates, Cube, Diagram, Leaf, Mask, Observation};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub struct Frontier {
     portion: BoundedStates,
-    /// Keyed by a lower bound on what their open states miss.
+    /// Keyed by a lower bound on the depth of their open states.
     waiting: BTreeMap<u32, Vec<Region>>,
-    /// The classes so far, and their share of the search if each branch halved it.
+    /// The digits on which the search has branched, and how many classes it has found.
+    branched: BTreeSet<usize>,
     classes: f64,
-    share: f64,
 }
 
 /// The whole segment, or what agrees with an earlier run up to one observation and differs at it.
 #[derive(Clone)]
 pub struct Region {
     of: Option<(Arc<RegionSplit>, usize)>,
-    share: f64,
 }
 
 struct RegionSplit {
@@ -43,24 +43,40 @@ impl Region {
 
 impl Frontier {
     pub fn new(portion: BoundedStates) -> Self {
-        let waiting = [(0, vec![Region { of: None, share: 1.0 }])].into();
-        Self { portion, waiting, classes: 0.0, share: 0.0 }
+        Self { portion, waiting: [(0, vec![Region { of: None }])].into(), branched: BTreeSet::new(), classes: 0.0 }
     }
 
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 
-    /// An open state, and the part that it stands for until [`Self::split`].
+    /// No state that it has yet to hand out is less deep.
+    pub fn depth(&self) -> Option<u32> {
+        self.waiting.keys().next().copied()
+    }
+
+    /// An open state of least depth, and the part that it stands for until [`Self::split`].
     pub fn next(&mut self, diagram: &Diagram) -> Option<(Mask, Region)> {
-        while let Some(mut fewest) = self.waiting.first_entry() {
-            let part = fewest.get_mut().pop()?;
-            if fewest.get().is_empty() {
-                fewest.remove();
+        while !self.is_empty() {
+            if let Some(found) = self.next_at_its_depth(diagram) {
+                return Some(found);
+            }
+        }
+        None
+    }
+
+    /// The same, but none if that state is deeper than [`Self::depth`] said.
+    pub fn next_at_its_depth(&mut self, diagram: &Diagram) -> Option<(Mask, Region)> {
+        let depth = self.depth()?;
+        while let Some(mut parts) = self.waiting.first_entry().filter(|parts| *parts.key() == depth) {
+            let part = parts.get_mut().pop()?;
+            if parts.get().is_empty() {
+                parts.remove();
             }
             match self.portion.find(diagram, &part.cube(), |leaf| *leaf == Leaf::Open) {
-                Some(mask) => return Some((mask, part)),
-                None => self.share += part.share,
+                Some((deeper, _)) if deeper > depth => self.waiting.entry(deeper).or_default().push(part),
+                Some((_, mask)) => return Some((mask, part)),
+                None => {}
             }
         }
         None
@@ -69,18 +85,19 @@ impl Frontier {
     /// Puts back what is left of a part without the class of a run. Returns the indices of the
     /// observations that branched.
     pub fn split(&mut self, part: Region, observations: &[Observation]) -> Vec<usize> {
-        let mut share = part.share;
-        let rest = part.cube().without(observations);
-        let branched: Vec<_> = rest.iter().map(|(at, _)| *at).collect();
-        let split =
-            Arc::new(RegionSplit { part, observations: branched.iter().map(|at| observations[*at].clone()).collect() });
-        for (at, (_, cube)) in rest.iter().enumerate() {
-            share /= 2.0;
-            let part = Region { of: Some((split.clone(), at)), share };
-            self.waiting.entry(cube.missing() as u32).or_default().push(part);
+        let mut branched = Vec::new();
+        let mut depths = Vec::new();
+        part.cube().each_without(observations, |at, cube| {
+            branched.push(at);
+            depths.push(self.portion.least_depth(cube));
+        });
+        let observations: Vec<_> = branched.iter().map(|at| observations[*at].clone()).collect();
+        self.branched.extend(observations.iter().map(|observation| observation.digit));
+        let split = Arc::new(RegionSplit { part, observations });
+        for (at, depth) in depths.into_iter().enumerate().filter_map(|(at, depth)| Some((at, depth?))) {
+            self.waiting.entry(depth).or_default().push(Region { of: Some((split.clone(), at)) });
         }
         self.classes += 1.0;
-        self.share += share;
         branched
     }
 
@@ -89,14 +106,11 @@ impl Frontier {
         self.classes += classes as f64;
     }
 
-    /// A rough estimate, from how the search has branched so far.
-    pub fn classes_left(&self) -> f64 {
+    /// From one class in each waiting part, to one for every mix of the digits that have mattered so far.
+    pub fn classes_left(&self) -> RangeInclusive<f64> {
         let waiting = self.waiting.values().map(Vec::len).sum::<usize>() as f64;
-        if self.is_empty() || self.share == 0.0 {
-            waiting
-        } else {
-            waiting.max(self.classes * (1.0 / self.share - 1.0))
-        }
+        let mixes = if self.is_empty() { 0.0 } else { self.portion.most_apart(self.branched.iter().copied()) };
+        waiting..=waiting.max(mixes - self.classes)
     }
 
     /// Whether every state within the bound has a verdict.

@@ -158,4 +158,12 @@ pub struct ReadyJudge {
     pub notes: Vec<Note>,
     /// The legal versions of a dump, a line each.
     pub versions: Vec<String>,
+    /// What trying it found out, in a form of its own. The next judge of the stream need not find that out again.
+    pub learned: Vec<u8>,
+}
+
+impl ReadyJudge {
+    pub fn new(judge: Arc<dyn Judge>, notes: Vec<Note>) -> Self {
+        Self { judge, notes, versions: Vec::new(), learned: Vec::new() }
+    }
 }

@@ -10,6 +10,7 @@ use super::span::Span;
 use super::stop::Stop;
 use crate::model::{Block, Bound, Cube, Diagram, Leaf, Observation, Plan, PreparedSegment, Totals};
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 /// How much of its red classes' output a segment keeps.
@@ -26,6 +27,8 @@ pub struct SegmentSearch {
     pub in_flight: usize,
     pub order: Order,
     judge: Arc<LazyJudge>,
+    /// That of the work that was last handed out.
+    depth: u32,
 }
 
 pub enum Order {
@@ -96,6 +99,7 @@ impl SegmentSearch {
             counts: SearchCounts::default(),
             in_flight: 0,
             order,
+            depth: 0,
             judge: Arc::new(LazyJudge { judge, plan, index, opened: OnceLock::new() }),
         }
     }
@@ -103,7 +107,11 @@ impl SegmentSearch {
     pub fn next_work(&mut self) -> Option<Work> {
         let (block, region) = match (&mut self.order, self.judge.judge.profile().unit) {
             (Order::Classes(frontier), _) => {
-                let (mask, region) = frontier.next(&self.diagram)?;
+                self.depth = frontier.depth()?;
+                let Some((mask, region)) = frontier.next_at_its_depth(&self.diagram) else {
+                    self.rest_if_deeper();
+                    return None;
+                };
                 (self.diagram.radices().block_around(mask, 1), Some(region))
             }
             (Order::Ranges(spans), WorkUnit::Block(limit)) => {
@@ -117,15 +125,25 @@ impl SegmentSearch {
         Some(Work { judge: self.judge.clone(), block, region })
     }
 
-    pub fn has_work(&self) -> bool {
+    /// How deep its next work is at least, if it has any. Ranges go by number, and all count as 0.
+    pub fn next_depth(&self) -> Option<u32> {
         match &self.order {
-            Order::Ranges(spans) => !spans.is_empty(),
-            Order::Classes(frontier) => !frontier.is_empty(),
+            Order::Ranges(spans) => spans.first().map(|_| 0),
+            Order::Classes(frontier) => frontier.depth(),
+        }
+    }
+
+    /// Thousands of segments may be waiting for the next depth, and meanwhile they hold no image.
+    fn rest_if_deeper(&mut self) {
+        if self.next_depth() > Some(self.depth)
+            && let Some(judge) = Arc::get_mut(&mut self.judge)
+        {
+            judge.opened.take();
         }
     }
 
     pub fn is_finished(&self) -> bool {
-        self.in_flight == 0 && !self.has_work()
+        self.in_flight == 0 && self.next_depth().is_none()
     }
 
     /// Whether every state within the bound has a verdict.
@@ -133,8 +151,8 @@ impl SegmentSearch {
         matches!(&self.order, Order::Classes(frontier) if frontier.is_covered(&self.diagram))
     }
 
-    pub fn classes_left(&self) -> f64 {
-        if let Order::Classes(frontier) = &self.order { frontier.classes_left() } else { 0.0 }
+    pub fn classes_left(&self) -> RangeInclusive<f64> {
+        if let Order::Classes(frontier) = &self.order { frontier.classes_left() } else { 0.0..=0.0 }
     }
 
     pub fn totals(&self) -> Totals {
@@ -160,6 +178,8 @@ impl SegmentSearch {
             self.counts.classes += 1;
             self.counts.add_branches(frontier.split(region, &output.observations), &output.causes);
         }
+        drop(work.judge);
+        self.rest_if_deeper();
         keep_output(&mut self.outputs, output.output.map(|it| (Cube::of(&output.observations), it)));
         Ok(output.verdicts.leaves().any(Leaf::is_red))
     }

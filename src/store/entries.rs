@@ -34,6 +34,9 @@ pub struct StreamEntry {
     /// Every state within the bound has a verdict.
     #[serde(default)]
     pub bound_covered: bool,
+    /// Every state up to this depth has a verdict.
+    #[serde(default)]
+    pub depth_complete: Option<u32>,
     /// Some of its verdicts came from an export, and were not judged here.
     #[serde(default)]
     pub imported: bool,
@@ -49,7 +52,14 @@ pub struct StreamEntry {
 impl StreamEntry {
     /// `keys` are the segments' verdict keys, which cover the judge.
     pub fn id_of(plan: &Plan, keys: &[Digest], bound: Bound) -> Digest {
-        Digest::of(&(plan.identity, keys, bound))
+        let Bound { max_missing, from_mark, to_mark, depth } = bound;
+        let id = Digest::of(&(plan.identity, keys, max_missing, from_mark, to_mark));
+        depth.map_or(id, |depth| Digest::of(&(id, depth)))
+    }
+
+    /// Takes the least depth at which the stream has an unjudged state. With none, it is as deep as was asked.
+    pub fn set_depth(&mut self, unjudged: Option<u32>) {
+        self.depth_complete = unjudged.map_or(self.bound.depth, |depth| depth.checked_sub(1));
     }
 
     /// The folder that its commands were started from.
@@ -78,8 +88,9 @@ pub struct Effort {
     pub seconds: f64,
     #[serde(default)]
     pub classes: u64,
-    /// An estimate, from a judge that works by classes.
+    /// The two ends of an estimate, from a judge that works by classes.
     pub executions_left: Option<f64>,
+    pub executions_left_at_most: Option<f64>,
     /// How often the search branched, by call and file.
     #[serde(default)]
     pub branches: BTreeMap<String, u64>,

@@ -13,6 +13,7 @@ mod error;
 mod folder;
 mod gate;
 mod gc;
+mod memory;
 mod names;
 mod reds;
 mod repair;
@@ -30,6 +31,7 @@ pub use error::StoreError;
 pub use folder::{Bookmark, BookmarkPlace, replace_file};
 pub use gate::{Gate, forget, gate};
 pub use gc::{Collected, Removed, gc};
+pub use memory::RunMemory;
 pub use names::{Listed, find, list, read_if_any};
 pub use reds::{Displaced, Strictness};
 pub use run::{StoredRun, run_terms};
@@ -41,7 +43,7 @@ pub use sweep::bytes_in;
 use crate::judge::changed_file;
 use crate::model::{Conclusion, Diagram, Digest, Totals};
 use crate::record::Recording;
-use crate::search::Outputs;
+use crate::search::{Outputs, Stop};
 use database::{Database, WriteImportance, failure};
 use error::{Problem, Result};
 use rayon::prelude::*;
@@ -50,9 +52,10 @@ use rocksdb::{ReadOptions, WriteBatch};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, thread};
 
 pub struct Store {
     database: Database,
@@ -70,7 +73,23 @@ pub struct Arrival<'a> {
 impl Store {
     /// Opens a store to write to, and makes it if there is none.
     pub fn open(path: &Path) -> Result<Self> {
-        let store = Self::over(Database::open(path), path)?;
+        Self::to_write(Database::open(path), path)
+    }
+
+    /// The same, once no other tearline is writing to it.
+    pub fn open_in_turn(path: &Path, stop: &Stop) -> Result<Self> {
+        let mut database = Database::open(path);
+        while matches!(database, Err(Problem::Busy)) && !stop.requested() {
+            stop.tell(Some("waiting for another tearline, which is writing to the store".into()));
+            thread::sleep(Duration::from_millis(200));
+            database = Database::open(path);
+        }
+        stop.tell(None);
+        Self::to_write(database, path)
+    }
+
+    fn to_write(database: std::result::Result<Database, Problem>, path: &Path) -> Result<Self> {
+        let store = Self::over(database, path)?;
         if !store.has_format()? {
             store.write(WriteBatch::default(), WriteImportance::Progress)?;
         }
@@ -147,7 +166,7 @@ impl Store {
     /// Leaves nothing under a name. Its attempts go last, so that no stop brings an earlier result back.
     pub fn forget(&self, name: &str) -> Result<()> {
         let mut batch = WriteBatch::default();
-        ["name", "demo", "race"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
+        ["name", "demo", "race", "memory"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
         self.forget_displaced(&mut batch, name)?;
         self.write(batch, WriteImportance::Turn)?;
         [false, true].into_iter().try_for_each(|race| Attempt::clear(&self.path, name, race))
@@ -336,7 +355,9 @@ fn add_up(
     let judged_before = entry.totals.judged();
     entry.totals = Totals::default();
     tallies.iter().for_each(|tally| entry.totals.add(&tally.totals));
-    entry.bound_covered &= entry.totals.judged() >= judged_before;
+    if entry.totals.judged() < judged_before {
+        (entry.bound_covered, entry.depth_complete) = (false, None);
+    }
     Ok(Status { entry, outlines, tallies })
 }
 

@@ -62,16 +62,12 @@ impl Strictness {
             || theirs.tear == Tear::None
             || ours.tear == Tear::Sectors && theirs.sector_bytes.is_multiple_of(ours.sector_bytes);
         let has_names = ours.names == NameModel::Posix || ours.names == theirs.names;
-        let no_limit = |bound: Bound| {
-            (bound.max_missing.unwrap_or(u32::MAX), bound.from_mark.unwrap_or(0), bound.to_mark.unwrap_or(usize::MAX))
-        };
-        let ((missing, from, to), wanted) = (no_limit(self.bound), no_limit(red.bound));
         let demands = self.demands.clone().unwrap_or_default();
         if red.judge.is_some() && self.judge != red.judge {
             Some("has other commands as its judge".into())
         } else if rank(ours.tear) < rank(theirs.tear) || !has_sectors || !has_names {
             Some(format!("lacks some states of {theirs}"))
-        } else if missing < wanted.0 || from > wanted.1 || to < wanted.2 {
+        } else if !self.bound.covers(&red.bound) {
             Some(format!("judges only {}", self.bound))
         } else if self.schedules < red.schedules {
             Some(format!("tries fewer than {} schedules", red.schedules))
@@ -79,6 +75,9 @@ impl Strictness {
             Some(format!("has --allow {word}"))
         } else {
             let wanted = red.demands.as_ref()?;
+            if let Some((ours, theirs)) = demands.suite.as_ref().zip(wanted.suite.as_ref()).filter(|it| it.0 != it.1) {
+                return Some(format!("is a stream of {ours}, and not of {theirs}"));
+            }
             let added = demands.waived.difference(&wanted.waived).next().map(|option| format!("has {option}"));
             added.or(wanted.required.difference(&demands.required).next().map(|option| format!("lacks {option}")))
         }

@@ -1,8 +1,9 @@
 //! Reads a suite, a theme or the configuration as settings, each of which knows its line.
 
 use crate::spelling::{self, plain};
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::de::{Deserialize, DeserializeOwned, IntoDeserializer};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use toml::de::{DeTable, DeValue};
@@ -57,9 +58,11 @@ impl Document<'_> {
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
         let mut settings = Vec::new();
+        let mut names = BTreeSet::new();
         for (key, value) in entries {
             let name = plain(key.get_ref());
             let place = self.place(key.span().start);
+            ensure!(names.insert(name.clone()), "{place}: {name} is given twice");
             match value.get_ref().as_table().filter(|_| !sections.is_empty()) {
                 Some(inner) if sections.contains(&name.as_str()) => {
                     settings.extend(self.settings(&name, inner, &[])?)
@@ -67,12 +70,25 @@ impl Document<'_> {
                 Some(_) => return Err(unknown("section", &name, sections.iter().copied()).context(place)),
                 None => {
                     let tables = self.tables(value)?;
-                    let value = Value::deserialize(value.clone().into_deserializer()).map_err(|it| self.error(&it))?;
+                    let value = self.value(value)?;
                     settings.push(Setting { section: section.into(), name, value, place, tables });
                 }
             }
         }
         Ok(settings)
+    }
+
+    /// A fraction stays as it was typed, since version 1.10 is not 1.1.
+    fn value(&self, value: &Spanned<DeValue>) -> Result<Value> {
+        Ok(match value.get_ref() {
+            DeValue::Float(number) => number.as_str().into(),
+            DeValue::Array(items) => items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>>>()?.into(),
+            DeValue::Table(table) => {
+                let entries = table.iter().map(|(key, value)| Ok((key.get_ref().to_string(), self.value(value)?)));
+                Value::Table(entries.collect::<Result<_>>()?)
+            }
+            _ => Value::deserialize(value.clone().into_deserializer()).map_err(|error| self.error(&error))?,
+        })
     }
 
     fn tables(&self, value: &Spanned<DeValue>) -> Result<Vec<(usize, Vec<Setting>)>> {

@@ -1,6 +1,8 @@
 //! Classes are exact: a state gets from its class the verdict that it would have got alone.
 
 mod bounds;
+mod unfinished;
+mod warm;
 mod workloads;
 
 use crate::harness::Project;

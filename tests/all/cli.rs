@@ -133,5 +133,6 @@ fn the_log_goes_to_standard_error_and_changes_no_verdict() {
     );
     assert_eq!(runs.each_ref().map(|it| it.stderr.contains("INFO")), [false, true, true, true, true]);
     assert_eq!(runs.each_ref().map(|it| it.stderr.contains("DEBUG")), [false, false, false, true, true]);
-    run("", "loud").is_refusal("TEARLINE_LOG is off, info or debug");
+    let mistyped = run("", "loud");
+    assert!(mistyped.status == 1 && mistyped.stderr.contains("TEARLINE_LOG is off, info or debug"), "{mistyped:?}");
 }

@@ -72,14 +72,14 @@ impl Bench {
     }
 
     fn tally(&self) -> BTreeMap<String, usize> {
-        self.judge().vet(&Stop::default()).map(drop).expect("the final image is sound");
+        self.judge().vet(Default::default(), &Stop::default()).map(drop).expect("the final image is sound");
         let mut tally = BTreeMap::new();
         self.outcomes().into_iter().for_each(|outcome| *tally.entry(outcome).or_default() += 1);
         tally
     }
 
     fn usage_error(&self) -> String {
-        match self.judge().vet(&Stop::default()).map(drop) {
+        match self.judge().vet(Default::default(), &Stop::default()).map(drop) {
             Err(JudgeError::Fatal(message) | JudgeError::Rejects(message)) => message,
             other => panic!("no usage error: {other:?}"),
         }

@@ -95,7 +95,7 @@ fn run(job: &mut ObservedJob, command: &str) -> CommandResult {
 
 /// What a command that must succeed printed and saw.
 fn observe(bench: &SandboxPool, image: &Image, command: &str) -> (String, ReadSet) {
-    let mut job = ObservedJob::start(bench, image).expect("a job");
+    let mut job = ObservedJob::start(bench, image, None).expect("a job");
     let ran = run(&mut job, command);
     assert_eq!(ran.exit, Exit::SUCCESS, "{command}: {}", ran.output);
     (ran.stdout.to_string(), job.finish().expect("a sight"))

@@ -10,8 +10,9 @@ mod repeating;
 mod times;
 
 use crate::recorder::{compile, program};
-use tearline::internals::Recording;
-use tearline::internals::{PreparedProgram, Program, RecordedRun, Run, RunOptions, Schedule, record_program};
+use tearline::internals::{
+    PreparedProgram, Program, RecordedRun, Recording, Run, RunOptions, Schedule, record_program,
+};
 
 /// Two threads each read a balance, write a line and store the balance. `LOCK` and `UNLOCK` are the caller's to define.
 const TELLERS: &str = r#"

@@ -34,7 +34,7 @@ fn a_run_that_is_interrupted_or_killed_goes_on_to_the_totals_of_an_undisturbed_o
         project.write("hold/on", "");
         let mut child = project.command(HELD).stdout(Stdio::null()).spawn().unwrap();
         assert!(eventually(|| stored(&project).is_some_and(|report| report["unjudged"] != report["states"])));
-        project.run("pool tiny").is_refusal("another tearline");
+        project.run("gc").is_refusal("another tearline");
         kill(Pid::from_raw(child.id() as i32), signal).unwrap();
         assert!(!child.wait().unwrap().success());
         let cut = stored(&project).unwrap();

@@ -54,6 +54,10 @@ fn a_mistake_in_a_suite_is_named_with_its_line() {
         ("pool='tiny'\nmodel='ordered'", "model does not apply"),
         ("pool='tiny'\ntear='halve'", "one of none, half, sectors"),
         ("pool='tiny'\nmatrix.x=[1]", "no setting uses {x}"),
+        ("pool='tiny'\nbudget='${x}'\nmatrix.x=[1]", "no setting uses {x}"),
+        ("pool='{x}'\nfault='{X}'\nmatrix.x=['tiny']", "{X} would stay as it is; write {x}"),
+        ("pool='tiny'\nPool='tiny'", "pool is given twice"),
+        ("pool='tiny'\njobs='{x}'\nmatrix.x=[1.10]", "jobs: it takes a whole number"),
         ("run='true'", "give --check or --dump"),
         ("check='true'", "exactly one of"),
         ("pool='mirrored'\n[[stream]]\nname='first'\npool='tiny'", "also named"),
@@ -64,4 +68,29 @@ fn a_mistake_in_a_suite_is_named_with_its_line() {
         ended.is_refusal(cause);
         assert!(ended.stderr.contains("line 4") || ended.stderr.contains("line 7"), "{ended:?}");
     }
+}
+
+#[test]
+fn a_number_in_a_matrix_is_used_as_it_was_typed() {
+    let project = Project::new();
+    let stream = "name='s'\nsetup='touch f'\nrun='echo {v} > f'\ncheck='cat f'\ndepth='{d}'\nmatrix={v=[1.10],d=[0]}";
+    project.write("tearline.toml", format!("[[stream]]\n{stream}"));
+    let rows = project.json("suite", 0);
+    assert_eq!((&rows[0]["name"], &rows[0]["bound"]["depth"]), (&"s-0-1.10".into(), &0.into()));
+}
+
+#[test]
+fn a_red_is_cleared_by_its_own_suite_and_not_by_another_with_the_same_name() {
+    let project = Project::new();
+    let suite = |run| format!("[[stream]]\nname='save'\nsetup='echo old > f'\ndump='cat f'\nrun='{run}'");
+    let safe = suite("echo new > t; sync t; mv t f; sync .");
+    project.write("a/tearline.toml", suite("echo new > f"));
+    project.write("b/tearline.toml", &safe);
+    project.json("suite a/tearline.toml", 1);
+    project.json("suite b/tearline.toml", 0);
+    let gate = project.run("gate");
+    assert!(gate.status == 1 && gate.stdout.contains("of b/tearline.toml, and not of a/tearline.toml"), "{gate:?}");
+    project.write("a/tearline.toml", &safe);
+    project.json("suite ./a/tearline.toml", 0);
+    project.json("gate", 0);
 }

@@ -75,6 +75,7 @@ pub fn bench_log(request: &Request, sample: u32, stop: &Stop) -> Result<LogBench
             &commands,
             JudgeOptions { classes, ..request.options },
             limits,
+            &[],
             stop,
         )
     };
@@ -119,7 +120,7 @@ impl LogBench {
         if totals.unjudged() != Count::ZERO {
             let why = totals.by_reason.keys().next().map_or("the budget ran out", String::as_str);
             let left = effort.executions_left.map(|left| format!(", with an estimated {left:.0} executions to go"));
-            let states = decimal::grouped(&totals.unjudged());
+            let states = decimal::amount(&totals.unjudged());
             self.notes.push(format!("Unjudged ({kind}): {states} states; {why}{}.", left.unwrap_or_default()));
         }
         self.judges.push(JudgeTime {

@@ -6,7 +6,8 @@ pub use lines::{describe, origin, races, row, table};
 
 use crate::cli::args::RunArgs;
 use crate::cli::common::{Common, exit_status};
-use crate::cli::judging::{self, LOG_EVERY};
+use crate::cli::judging;
+use crate::cli::progress::LOG_EVERY;
 use crate::race::{self, Progress, RaceReport, RaceRequest, SearchOptions, parse_schedule};
 use crate::scheduler::Preemption;
 use crate::store::StoredRun;

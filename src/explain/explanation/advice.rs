@@ -24,7 +24,7 @@ impl StoredStream {
         let stop = &stop.child(Instant::now().checked_add(budget));
         let judge_of = &|plan: &Arc<Plan>, fixed: &FixedStream| {
             let origin = self.origin.moved(|events| fixed.events_now(events));
-            Ok(kind.build(JudgeOptions::default(), plan, &origin, stop)?.judge)
+            Ok(kind.build(JudgeOptions::default(), plan, &origin, Default::default(), stop)?.judge)
         };
         let trial = ProofAttempt { plan: &self.plan, judge_of, partial: explanation.unjudged != Count::ZERO, stop };
         let Proved { fixes, totals, settled, executions, version } = match trial.prove(explanation.fixes.clone()) {

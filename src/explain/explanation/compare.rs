@@ -3,7 +3,7 @@
 use super::lines::{Line, Tone};
 use crate::explain::causes::{Difference, same_event};
 use crate::inspect::StateView;
-use crate::model::decimal::grouped;
+use crate::model::decimal::amount;
 use crate::model::{Count, Event, Fate};
 use crate::store::{Store, StoredStream, find};
 use crate::text::words;
@@ -64,9 +64,9 @@ fn streams(sides: [&StoredStream; 2]) -> Comparison {
         row("verdict", entries.map(|entry| words::conclusion(entry.conclusion()).1.into())),
         row("model", entries.map(|entry| entry.model.to_string())),
         row("judge", entries.map(|it| format!("{} {}", it.profile.backend, it.profile.version.short()))),
-        row("states", entries.map(|entry| grouped(&entry.totals.states))),
-        row("red", entries.map(|entry| grouped(&entry.totals.red))),
-        row("unjudged", entries.map(|entry| grouped(&entry.totals.unjudged()))),
+        row("states", entries.map(|entry| amount(&entry.totals.states))),
+        row("red", entries.map(|entry| amount(&entry.totals.red))),
+        row("unjudged", entries.map(|entry| amount(&entry.totals.unjudged()))),
         row("events", [a, b].map(|events| events.len().to_string())),
     ];
     let longest = a.len().max(b.len());

@@ -4,7 +4,7 @@ use super::json::{AskedState, CauseName, Explanation, Finding, Proof, Rerun};
 use super::steps::EventView;
 use crate::explain::causes::{self, Cause, CauseKind, Diagnosis, Example, ExplainError, Verdicts};
 use crate::inspect::VerdictView;
-use crate::model::decimal::grouped;
+use crate::model::decimal::amount;
 use crate::model::{Colour, Count, Diagram, Digest, Event, Exit, Fate, Leaf, Recovery, Tear, Verdict};
 use crate::search::{FLAKY, Stop};
 use crate::store::StoredStream;
@@ -279,7 +279,7 @@ fn mixed(Finding { red, oracle_bits, .. }: &Finding, by_bit: &BTreeMap<String, C
     if by_bit.values().all(|count| count == red) {
         return Vec::new();
     }
-    let counts: Vec<_> = by_bit.iter().map(|(name, count)| format!("{} {name}", grouped(count))).collect();
+    let counts: Vec<_> = by_bit.iter().map(|(name, count)| format!("{} {name}", amount(count))).collect();
     let hides = by_bit.keys().any(|name| !oracle_bits.contains(name));
     let allow = if hides { oracle_bits.join(" --allow ") } else { "BIT".into() };
     vec![

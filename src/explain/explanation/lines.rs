@@ -2,7 +2,7 @@
 
 use super::json::{Advice, CauseName, Explanation, Finding, Proof, ProofTotals, Rerun};
 use super::steps::EventView;
-use crate::model::decimal::grouped;
+use crate::model::decimal::{amount, grouped};
 use crate::model::{Colour, Count};
 use crate::text::words;
 
@@ -43,7 +43,7 @@ impl Explanation {
     /// All that a proof does not change.
     pub fn finding_lines(&self) -> Vec<Line> {
         let (sign, word) = words::conclusion(self.verdict);
-        let red = grouped(&self.red);
+        let red = amount(&self.red);
         let states = words::count(self.states.clone(), "state");
         let mut lines = vec![
             Tone::Heading.line(format!("{sign} {}: {word}, {red} red of {states}", self.name)),
@@ -217,7 +217,7 @@ impl Proof {
             Self::Red(judged) | Self::Incomplete(judged) => (judged, false),
         };
         let states = words::count(states.clone(), "state");
-        let (red, left) = (grouped(red), grouped(unjudged));
+        let (red, left) = (amount(red), amount(unjudged));
         let with = format!("with {barriers} added, the stream has {states}");
         let first = match (is_green, settled) {
             (true, _) => Tone::Green.line(format!("✓ Proved: {with}, and all are green.")),

@@ -10,6 +10,7 @@ use super::{CORRUPT, CommandJudge, LOST};
 use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
@@ -24,6 +25,7 @@ pub(super) struct LegalVersions {
     pub promises: BTreeMap<usize, MarkKind>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct LegalVersion {
     pub shown: Option<Digest>,
     pub failed: bool,
@@ -41,8 +43,12 @@ impl LegalVersions {
         self.events.len() - 1
     }
 
+    pub fn set(&self, index: usize, version: impl FnOnce() -> LegalVersion) -> &LegalVersion {
+        self.dumps[index].get_or_init(version)
+    }
+
     pub fn learn(&self, index: usize, execution: &Execution) -> &LegalVersion {
-        self.dumps[index].get_or_init(|| {
+        self.set(index, || {
             let dump = execution.ran(CommandKind::Dump).filter(|ran| ran.exit == Exit::SUCCESS);
             let words = dump.map_or("nothing yet".into(), |ran| {
                 let text = ran.stdout.to_string();
@@ -76,11 +82,13 @@ impl CommandJudge {
         lines
     }
 
-    /// The commands on the crash-free image of a version.
+    /// The commands on the crash-free image of a version. The first and the last get a cold start.
     pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, ExecutionError> {
         let image = self.plan.crash_free(self.versions.events[index]);
         let marks = self.plan.stream.marks_file(index);
-        self.runner(image, &marks, stop).run_alone_if_needed(CommandKind::Recover)
+        let mut runner = self.runner(image, &marks, stop);
+        let is_inner = (1..self.versions.last()).contains(&index);
+        if is_inner { runner.run_quickly() } else { runner.run_alone_if_needed(CommandKind::Recover) }
     }
 
     /// The verdict of a state after this many marks. Corrupt and lost never go together.

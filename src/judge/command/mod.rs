@@ -1,6 +1,7 @@
 //! Judges states by running the user's commands in a private copy of each, or of one in each class.
 
 mod hidden_failures;
+mod learning;
 mod legal;
 mod observer;
 mod outside;
@@ -11,7 +12,9 @@ mod settings;
 mod untested;
 mod version;
 mod vet;
+mod warm;
 
+pub use learning::Learning;
 pub use observer::{FileUse, ObservedJob, ReadSet};
 pub use settings::Commands;
 
@@ -53,6 +56,8 @@ pub struct CommandJudge {
     /// For each mark that is empty, the version that follows. They are known once the judge is vetted.
     changes: Vec<Option<Digest>>,
     crash_free: CrashFreeBehaviour,
+    /// The budget ran out before every legal version was known, so it judges nothing.
+    is_cut_short: bool,
     /// How many green executions there have been.
     greens: AtomicU64,
     cache: ExecutionCache<Arc<CachedExecution>>,
@@ -106,9 +111,16 @@ impl CommandJudge {
         let is_device = origin.is_log();
         let sandboxes = sandboxes(&commands, &plan, origin.program_facts(), isolation)?;
         let untested = origin.program_facts().map(UntestedWrites::of).unwrap_or_default();
-        let machine = RwLock::new(());
-        let watch = Default::default();
-        let runner = Runner { commands, environment, sandboxes, is_device, untested, machine, watch };
+        let runner = Runner {
+            commands,
+            environment,
+            sandboxes,
+            is_device,
+            untested,
+            machine: RwLock::new(()),
+            watch: Default::default(),
+            warm: Default::default(),
+        };
         let (varying, versions) = (VaryingRanges::new(&plan.stream), LegalVersions::new(&plan.stream, origin));
         Ok(Self {
             runner,
@@ -120,6 +132,7 @@ impl CommandJudge {
             versions,
             changes: Default::default(),
             crash_free: Default::default(),
+            is_cut_short: false,
             greens: Default::default(),
             cache: Default::default(),
         })
@@ -203,16 +216,14 @@ impl Judge for CommandJudge {
 
     /// The marks so far are already in a segment's identity.
     fn context(&self, segment: &Segment) -> Digest {
-        let Runner { is_device, sandboxes, untested, .. } = &self.runner;
-        let paths = |paths: &mut dyn Iterator<Item = &std::path::PathBuf>| {
-            Vec::from_iter(paths.map(|it| it.as_os_str().to_owned()))
-        };
-        let outside = [paths(&mut sandboxes.paths().also().iter()), paths(&mut untested.lasting.iter())];
         let versions = (self.versions.identity(segment.marks), self.changes.get(segment.marks).copied().flatten());
-        Digest::of(&(is_device, self.profile.unit, versions, outside))
+        Digest::of(&(self.runner.surroundings(), self.profile.unit, versions))
     }
 
     fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
+        if self.is_cut_short {
+            return Err(JudgeError::Unjudged("the legal versions are not all known".into()));
+        }
         Ok(Box::new(CommandSegment::new(self, prepared)))
     }
 

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 #[derive(Default)]
@@ -21,12 +22,16 @@ pub(super) struct OutsideWatch {
     seen: Option<Mutex<SeenFiles>>,
     /// What the judge's version covers.
     covered: BTreeSet<OutsideFile>,
+    /// How often a file was found changed. A job that is older than the last change may remember what was there.
+    changes: AtomicU64,
 }
 
 #[derive(Default)]
 struct SeenFiles {
     /// Each file's stamp after the first execution to use it, and whether it was there.
     first: BTreeMap<PathBuf, (Digest, bool)>,
+    /// The same after the latest, for a file that has changed.
+    latest: BTreeMap<PathBuf, Digest>,
     /// What the commands themselves write where that is shared, such as a log.
     written: BTreeSet<PathBuf>,
 }
@@ -61,6 +66,10 @@ impl OutsideWatch {
             for (file, used, exists) in &files {
                 let (path, (_, stamp)) = (file.path(), file.hashes());
                 let (first, existed) = *seen.first.entry(path.into()).or_insert((stamp, *exists));
+                if *seen.latest.get(path).unwrap_or(&first) != stamp {
+                    seen.latest.insert(path.into(), stamp);
+                    self.changes.fetch_add(1, Ordering::Relaxed);
+                }
                 // Any file made in a folder changes its listing, so that only stops reuse.
                 let is_same = if *used == FileUse::Read { stamp == first } else { *exists == existed };
                 if !is_same && !seen.is_own(path) {
@@ -88,7 +97,15 @@ impl OutsideWatch {
             // A folder's times change with every file made in it.
             found => found.into_iter().flatten().any(|found| !found.is_dir() && changed_during(found)),
         };
-        read_set.outside.iter().filter(is_touched).any(|(path, _)| self.seen().is_some_and(|seen| !seen.is_own(path)))
+        let mut touched = read_set.outside.iter().filter(is_touched);
+        let was_touched = touched.any(|(path, _)| self.seen().is_some_and(|seen| !seen.is_own(path)));
+        self.changes.fetch_add(was_touched.into(), Ordering::Relaxed);
+        was_touched
+    }
+
+    /// None if changes are not looked for.
+    pub fn changes(&self) -> Option<u64> {
+        self.seen.as_ref().map(|_| self.changes.load(Ordering::Relaxed))
     }
 
     /// Takes files into the judge's version, and gives its parts for them.

@@ -4,8 +4,10 @@ use super::observer::{ObservedJob, ReadSet};
 use super::outside::OutsideWatch;
 use super::settings::{CommandKind, Commands};
 use super::untested::UntestedWrites;
+use super::warm::WarmJobs;
+use crate::log::OrLog;
 use crate::model::{Digest, Exit, FileId, Image};
-use crate::ptrace::TraceError;
+use crate::ptrace::{OneCore, TraceError};
 use crate::sandbox::{CommandResult, Environment, SandboxPool};
 use crate::search::{OutsideFile, Stop};
 use parking_lot::RwLock;
@@ -25,6 +27,16 @@ pub(super) struct Runner {
     /// Executions share it, and one that must run alone takes it whole.
     pub machine: RwLock<()>,
     pub watch: OutsideWatch,
+    pub warm: WarmJobs,
+}
+
+impl Runner {
+    /// What a stream decides of every execution, besides its image and its marks.
+    pub fn surroundings(&self) -> Digest {
+        let also = self.sandboxes.paths().also().iter().map(|path| path.as_os_str());
+        let lasting = self.untested.lasting.iter().map(|path| path.as_os_str());
+        Digest::of(&(self.is_device, Vec::from_iter(also), Vec::from_iter(lasting)))
+    }
 }
 
 /// Why an execution counts for nothing.
@@ -104,36 +116,58 @@ pub(super) struct StateRunner<'a> {
 }
 
 impl StateRunner<'_> {
-    /// An execution of the commands from `from` on, which owes neither a time-out nor a refusal to other executions.
+    /// An execution of all the commands, in a job that has served other states if that gives the same.
+    pub fn run_quickly(&mut self) -> Result<Execution, ExecutionError> {
+        let runner = self.runner;
+        let shared = runner.machine.read();
+        let warm = self.run_warm();
+        drop(shared);
+        match warm? {
+            Some(execution) if execution.ending().timed_out() => self.run_alone(CommandKind::Recover),
+            Some(execution) => Ok(execution),
+            None => self.run_alone_if_needed(CommandKind::Recover),
+        }
+    }
+
+    /// A cold start of the commands from `from` on, which owes neither a time-out nor a refusal to other executions.
     pub fn run_alone_if_needed(&mut self, from: CommandKind) -> Result<Execution, ExecutionError> {
-        let machine = &self.runner.machine;
-        let shared = machine.read();
-        match self.execute(from, &self.runner.sandboxes.crowded()) {
+        let runner = self.runner;
+        let shared = (runner.machine.read(), OneCore::take().or_log("keep to one core"));
+        match self.execute(from, &runner.sandboxes.crowded(), shared.1.as_ref()) {
             Ok(execution) if execution.ending().timed_out() => drop(shared),
             Err(ExecutionError::Trace(TraceError::Refused(_))) => drop(shared),
             result => return result,
         }
-        let _alone = machine.write();
-        self.execute(from, &self.runner.sandboxes)
+        self.run_alone(from)
+    }
+
+    fn run_alone(&mut self, from: CommandKind) -> Result<Execution, ExecutionError> {
+        let runner = self.runner;
+        let _alone = runner.machine.write();
+        self.execute(from, &runner.sandboxes, None)
     }
 
     /// A file that was touched meanwhile has its stamp from then on, so a second execution settles the matter.
-    pub fn execute(&mut self, from: CommandKind, sandboxes: &SandboxPool) -> Result<Execution, ExecutionError> {
+    pub fn execute(
+        &mut self,
+        from: CommandKind,
+        sandboxes: &SandboxPool,
+        core: Option<&OneCore>,
+    ) -> Result<Execution, ExecutionError> {
+        let cold = |runner: &mut Self| {
+            let mut job = ObservedJob::start(sandboxes, &runner.image, core.map(|core| core.all))?;
+            runner.once(from, &mut job)
+        };
         let began = SystemTime::now();
-        let execution = self.once(from, sandboxes)?;
-        if self.runner.watch.was_touched(&execution.read_set, began) {
-            self.once(from, sandboxes)
-        } else {
-            Ok(execution)
-        }
+        let execution = cold(self)?;
+        if self.runner.watch.was_touched(&execution.read_set, began) { cold(self) } else { Ok(execution) }
     }
 
-    fn once(&mut self, from: CommandKind, sandboxes: &SandboxPool) -> Result<Execution, ExecutionError> {
+    pub(super) fn once(&mut self, from: CommandKind, job: &mut ObservedJob) -> Result<Execution, ExecutionError> {
         if self.stop.requested() {
             return Err(TraceError::Stopped.into());
         }
-        let Runner { commands, is_device, untested, watch, .. } = self.runner;
-        let mut job = ObservedJob::start(sandboxes, &self.image)?;
+        let Runner { commands, is_device, untested, watch, sandboxes, .. } = self.runner;
         let mut environment = self.runner.environment.clone();
         environment.insert("TEARLINE_MARKS".into(), job.provide_marks(self.marks)?.into());
         if *is_device && let Some(name) = self.image.entries(FileId::ROOT).keys().next() {

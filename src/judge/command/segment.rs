@@ -152,7 +152,7 @@ impl CommandJudge {
     ) -> Result<(Arc<CachedExecution>, Vec<NamedQuery>), ExecutionError> {
         match self.cache.recall(&runner.image, marks) {
             Some(recalled) => Ok(recalled),
-            None => Ok(self.learn(&runner.run_alone_if_needed(CommandKind::Recover)?, &runner.image, marks)),
+            None => Ok(self.learn(&runner.run_quickly()?, &runner.image, marks)),
         }
     }
 

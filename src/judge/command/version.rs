@@ -3,10 +3,9 @@
 use super::settings::Commands;
 use crate::model::Digest;
 use crate::ptrace::ptrace_available;
-use crate::sandbox::{Environment, Isolation, inherited_environment};
+use crate::sandbox::{Environment, Isolation, inherited_environment, umask};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs;
 use std::time::SystemTime;
 
 /// These are set for each job, and never inherited.
@@ -42,11 +41,8 @@ pub(super) fn parts(commands: &Commands, environment: &Environment, isolation: I
     }
     // Untraced commands may have read any file, so their verdicts serve one run only.
     let once = ptrace_available().is_err().then(SystemTime::now);
-    // The call that reads it also sets it.
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let umask = status.lines().find(|line| line.starts_with("Umask:"));
     let parts = [
-        ("the umask", Digest::of(&umask)),
+        ("the umask", Digest::of(&umask())),
         ("tearline's build", Digest::of(&env!("TEARLINE_JUDGE_SOURCE"))),
         ("the commands", Digest::of(&commands)),
         ("the values of the --env variables", Digest::of(&environment)),

@@ -1,14 +1,14 @@
 //! Tries the commands on crash-free images, where a failure is the user's mistake and no verdict.
 
 use super::CommandJudge;
-use super::hidden_failures::{self, CrashFreeBehaviour};
+use super::hidden_failures::CrashFreeBehaviour;
+use super::learning::Learning;
 use super::promises::MarkKind;
 use super::runner::{Execution, ExecutionError, StateRunner};
 use super::settings::CommandKind;
 use crate::model::{Digest, Exit};
 use crate::ptrace::TraceError;
 use crate::search::{JudgeError, Stop};
-use rayon::prelude::*;
 use std::time::Instant;
 
 /// The shell's statuses for a command that it cannot execute, and for one that it cannot find.
@@ -18,8 +18,8 @@ const NOT_FOUND: Exit = Exit::Code(127);
 impl CommandJudge {
     /// Learns the legal versions, and takes the outside files that the commands use into the
     /// judge's version. A usage error is [`JudgeError::Fatal`] or [`JudgeError::Rejects`], and being stopped
-    /// [`JudgeError::Unjudged`].
-    pub fn vet(mut self, stop: &Stop) -> Result<Self, JudgeError> {
+    /// [`JudgeError::Unjudged`]. Also gives what it learned, for [`Learning::earlier`].
+    pub fn vet(mut self, learning: Learning, stop: &Stop) -> Result<(Self, Vec<u8>), JudgeError> {
         self.runner.watch.start();
         let run = |judge: &Self, index| judge.run_version(index, stop).map_err(failure);
         let last = self.versions.last();
@@ -39,29 +39,24 @@ impl CommandJudge {
         // The start is tried in any case: a check may look for a file that only the start has.
         let mut observed = self.observes_an_operation(&end);
         self.versions.learn(last, &end);
-        let mut files = end.outside.clone();
-        let earlier = |index| {
-            let mut execution = run(&self, index)?;
-            let outside = std::mem::take(&mut execution.outside);
-            self.versions.learn(index, &execution);
-            self.learn(&execution, &self.plan.crash_free(self.versions.events[index]), index);
-            Ok((self.observes_an_operation(&execution), outside, hidden_failures::fingerprint(&execution)))
-        };
-        let lanes = rayon::ThreadPoolBuilder::new().num_threads(self.profile.lanes).build();
-        let lanes = lanes.map_err(|error| JudgeError::Fatal(error.to_string()))?;
-        let indices = if dumps { 0..last } else { 0..1 };
-        let seen = lanes.install(|| indices.into_par_iter().map(earlier).collect::<Result<Vec<_>, JudgeError>>())?;
-        self.crash_free = CrashFreeBehaviour::new(&end, seen.iter().map(|(.., fingerprint)| *fingerprint).collect());
-        for (sees, outside, _) in seen {
-            observed |= sees;
-            files.extend(outside);
+        let count = if dumps { last } else { 1 };
+        let learned = self.learn_versions(count, &end, learning, stop).map_err(failure)?;
+        let kept = postcard::to_stdvec(&learned).map_err(|error| JudgeError::Fatal(error.to_string()))?;
+        if learned.versions.len() < count {
+            let known = format!("{} of the {} legal versions", learned.versions.len() + 1, count + 1);
+            self.notes.push(format!("The budget ran out with {known} learned. They are kept for the next run.").into());
+            self.is_cut_short = true;
+            self.profile.version = Digest::of(&("cut short", &self.parts));
+            return Ok((self, kept));
         }
+        self.crash_free = CrashFreeBehaviour::new(&end, learned.versions.values().map(|it| it.fingerprint).collect());
+        observed |= learned.versions.values().any(|it| it.observes_an_operation);
         if observed && self.runner.commands.recover.is_some() {
             // A check that waits for a server which --recover starts would otherwise take its whole time-out.
             let marks = self.plan.stream.marks_file(last);
             let runner = self.runner(self.plan.crash_free(self.versions.events[last]), &marks, stop);
             let bare = StateRunner { timeout: took * 2, ..runner }
-                .execute(CommandKind::Check, &self.runner.sandboxes)
+                .execute(CommandKind::Check, &self.runner.sandboxes, None)
                 .map_err(failure)?;
             let (with, without) = (end.ending(), bare.ending());
             if (&with.exits[1..], with.shown) == (&without.exits[1..], without.shown)
@@ -90,12 +85,12 @@ impl CommandJudge {
             self.changes =
                 (0..last).map(|mark| self.change_after(mark, stop)).collect::<Result<_, _>>().map_err(failure)?;
         }
-        self.parts.extend(self.runner.watch.cover(files));
+        self.parts.extend(self.runner.watch.cover(&learned.evidence.outside | &end.outside));
         self.profile.version = Digest::of(&self.parts);
-        Ok(self)
+        Ok((self, kept))
     }
 
-    fn observes_an_operation(&self, execution: &Execution) -> bool {
+    pub(super) fn observes_an_operation(&self, execution: &Execution) -> bool {
         self.varying.narrow(&execution.read_set.queries).iter().any(|(query, _)| self.varying.is_telling(query))
     }
 

@@ -5,6 +5,7 @@
 //! may have tens of thousands of digits.
 
 mod census;
+mod depth;
 mod foreign;
 mod search;
 mod shortfall;
@@ -32,6 +33,11 @@ impl Leaf {
             Self::Judged(verdict) => Some(verdict),
             _ => None,
         }
+    }
+
+    /// Whether it is a state's, and that state is unjudged.
+    pub fn lacks_verdict(&self) -> bool {
+        matches!(self, Self::Open | Self::Unjudged(_))
     }
 
     pub fn is_red(&self) -> bool {

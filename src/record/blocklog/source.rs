@@ -2,9 +2,9 @@
 
 use super::{Entries, LogOptions, read_block_log};
 use crate::model::CrashModel;
+use crate::record::program::EarlierSetUp;
 use crate::record::source::name_of;
-use crate::record::{Demands, Recordable, Recording};
-use crate::scheduler::Run;
+use crate::record::{Demands, Recordable, Take};
 use crate::search::Stop;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -22,8 +22,8 @@ impl Recordable for BlockLog {
         name_of(&self.log).trim_end_matches(".log").into()
     }
 
-    fn record(&self, _: CrashModel, _: &Stop) -> Result<(Recording, Option<Run>)> {
-        Ok((read_block_log(&self.log, &self.base, &self.options)?, None))
+    fn record(&self, _: CrashModel, _: Option<EarlierSetUp>, _: &Stop) -> Result<Take> {
+        Ok(read_block_log(&self.log, &self.base, &self.options)?.into())
     }
 
     fn has_its_files(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Records a Linux program.
 
+mod earlier;
 mod error;
 mod prepared;
 pub mod recorder;
@@ -8,16 +9,18 @@ mod set_up;
 mod settings;
 mod source;
 
+pub use earlier::{EarlierSetUp, SetUpKey};
 pub use error::ProgramError;
 pub use prepared::{PreparedProgram, RecordedRun};
 pub use settings::Program;
 
+use super::Take;
 use crate::files::EPOCH;
 use crate::model::{Event, Exit, Sites};
 use crate::ptrace::{GRACE, ptrace_available};
 use crate::record::{Origin, ProgramFacts, Recording};
 use crate::sandbox::{Isolation, Job, SharedPaths};
-use crate::scheduler::{Dates, Ending, ProgramCommand, Run, RunOptions, Schedule, start_of};
+use crate::scheduler::{Dates, Ending, ProgramCommand, Run, RunOptions, Schedule, dates_of, start_of};
 use crate::search::Note;
 use nix::unistd::{AccessFlags, access};
 use recorder::{Ignore, RecordError, Recorded, Recorder};
@@ -38,18 +41,24 @@ const NO_LINE: &str = r"[^\s\S]";
 
 /// Runs the program once, in a private copy of its folder. A stop is [`TraceError::Stopped`].
 pub fn record_program(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Recording, ProgramError> {
-    record_run(program, &RunOptions { steps: false, ..RunOptions::default() }, stopped).map(|(recording, _)| recording)
+    record_run(program, &RunOptions { steps: false, ..RunOptions::default() }, None, stopped).map(|take| take.recording)
 }
 
 /// The same, with the run if the program was scheduled. Without namespaces it runs freely, and a note says so.
 pub fn record_run(
     program: &Program,
     options: &RunOptions,
+    earlier: Option<EarlierSetUp>,
     stopped: &dyn Fn() -> bool,
-) -> Result<(Recording, Option<Run>), ProgramError> {
+) -> Result<Take, ProgramError> {
     ptrace_available().map_err(ProgramError::NoPtrace)?;
     let isolation = Isolation::in_namespaces();
-    let (mut job, recorder) = program.prepare(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
+    let (mut job, mut recorder, fresh) = program.prepare(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
+    let reused = earlier.zip(fresh.as_ref()).and_then(|(earlier, fresh)| earlier.in_place_of(fresh));
+    if let Some((key, base)) = &reused {
+        job = Job::new(job.isolation(), base)?;
+        (recorder.command.times, recorder.dates) = (key.times.clone(), dates_of(base));
+    }
     let (recorded, run) = if program.free_running || isolation.is_err() {
         (recorder.clone().record(&mut job, stopped)?, None)
     } else {
@@ -95,7 +104,10 @@ pub fn record_run(
             .notes
             .push("The program has threads, and this is one order of them. `tearline race` tries others.".into());
     }
-    Ok((recording, run))
+    let random = "--setup makes other files each time, so the last run's were used again, with their verdicts. \
+                  `tearline forget` drops them.";
+    recording.notes.extend(reused.is_some().then(|| random.into()));
+    Ok(Take { recording, run, set_up: reused.map(|(key, _)| key).or(fresh) })
 }
 
 /// The threads that a run's ending is about, each with its stack, as lines that may hold any character.
@@ -210,20 +222,20 @@ impl Program {
         &self,
         isolation: Isolation,
         stopped: &dyn Fn() -> bool,
-    ) -> Result<(Job, Recorder), ProgramError> {
+    ) -> Result<(Job, Recorder, Option<SetUpKey>), ProgramError> {
         patterns(&self.ignore, self.mark.as_deref())?;
         if self.no_marks && self.mark.is_some() {
             return Err(ProgramError::MarksAndNone);
         }
         let (name, rest) = self.arguments.split_first().ok_or(ProgramError::NoProgram)?;
         let also = self.also_folders(isolation)?;
-        let SetUp { job, environment, times, dates } = self.set_up(isolation, &also, stopped)?;
+        let SetUp { job, environment, times, dates, key } = self.set_up(isolation, &also, stopped)?;
         // Only now, since the set-up may make them.
         let arguments = iter::once(self.find(name)?.into()).chain(rest.iter().cloned()).collect();
         let sandbox = SharedPaths::sharing(&self.share, &self.root, also)?;
         let mark = self.mark.clone().or(self.no_marks.then(|| NO_LINE.into()));
         let command = ProgramCommand { arguments, environment, ignore: self.ignore.clone(), mark, times };
-        Ok((job, new_recorder(command, dates, sandbox)?))
+        Ok((job, new_recorder(command, dates, sandbox)?, key))
     }
 
     /// For a run that passed, whose exit is a mark too.

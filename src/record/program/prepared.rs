@@ -37,7 +37,7 @@ pub struct RecordedRun {
 impl PreparedProgram {
     /// Runs the set-up. Only the files that it leaves are kept, and no process, socket or FIFO.
     pub fn prepare(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Self, ProgramError> {
-        let (job, Recorder { command, dates, sandbox, .. }) = program.prepare(isolation()?, stopped)?;
+        let (job, Recorder { command, dates, sandbox, .. }, _) = program.prepare(isolation()?, stopped)?;
         Ok(Self {
             command,
             base: Image::new(read_tree(&job.state_from_outside(), Path::new(""))?.into()),

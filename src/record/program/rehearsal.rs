@@ -3,14 +3,16 @@
 //! On the machine's own files a false date could do harm, as when a tool clears what looks old.
 
 use crate::log::OrLog;
-use crate::model::Exit;
+use crate::model::{Digest, Exit};
+use crate::ptrace;
 use crate::ptrace::calls::TRACED;
 use crate::ptrace::{
     Call, CallAction, Calls, DATE_CALLS, Handler, NewNames, RewrittenDeadline, StatLayout, Task, Timeline, TraceError,
     Tracer, WriteGuard, cannot, real_now,
 };
 use crate::sandbox::{Environment, Invocation, Job};
-use libc::*;
+use crate::scheduler::{INPUT_CALLS, InputReader};
+use libc::{SYS_getdents64, *};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use std::ffi::CString;
@@ -31,12 +33,13 @@ const WAITS: [c_long; 9] = [
     SYS_epoll_pwait2,
 ];
 
-const OTHERS: [c_long; 6] = [SYS_stat, SYS_lstat, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_connect];
+const OTHERS: [c_long; 3] = [SYS_fstat, SYS_connect, SYS_getdents64];
 
 struct Rehearsal {
     timeline: Timeline,
     /// That of the scratch space.
     device: u64,
+    inputs: InputReader,
 }
 
 enum PendingRewrite {
@@ -48,11 +51,17 @@ impl Handler for Rehearsal {
     type Pending = PendingRewrite;
 
     fn calls() -> Calls {
-        static CALLS: LazyLock<Vec<c_long>> = LazyLock::new(|| [&TRACED[..], &DATE_CALLS, &WAITS, &OTHERS].concat());
+        static CALLS: LazyLock<Vec<c_long>> =
+            LazyLock::new(|| [&TRACED[..], &DATE_CALLS, &WAITS, INPUT_CALLS, &OTHERS].concat());
         Calls::Only(&CALLS)
     }
 
     fn enter(&mut self, task: Task, call: &Call) -> CallAction<PendingRewrite> {
+        self.inputs.before(task, call);
+        if let Some(folder) = (call.number == SYS_getdents64).then(|| task.path(call.int(0)).ok()).flatten() {
+            let entries = || ptrace::list(&task.handle(call.int(0))).unwrap_or_default().into_iter();
+            self.inputs.listed(folder, || entries().map(|(name, kind, _)| (name, kind)).collect());
+        }
         let wait = |lent| PendingRewrite::Wait { since: real_now(), lent };
         match (call.number, self.timeline.enter(task, call).unwrap_or(CallAction::Run)) {
             (libc::SYS_stat | libc::SYS_lstat | libc::SYS_fstat, _) => {
@@ -83,6 +92,7 @@ impl Handler for Rehearsal {
     }
 
     fn executed(&mut self, task: Task) {
+        self.inputs.loaded(task);
         task.hide_vdso().or_log("hide the real clock");
     }
 
@@ -93,7 +103,8 @@ impl Handler for Rehearsal {
 }
 
 impl Job {
-    /// Gives the clock as the command left it. If the command fails, would change anything outside the job, or leaves a
+    /// Gives the clock as the command left it, and a digest of the outside files that it used.
+    /// If the command fails, would change anything outside the job, or leaves a
     /// process, this gives nothing, and the machine is as it was.
     pub fn rehearse(
         &self,
@@ -101,14 +112,15 @@ impl Job {
         environment: &Environment,
         timeline: Timeline,
         stopped: &dyn Fn() -> bool,
-    ) -> Result<Option<Timeline>, TraceError> {
+    ) -> Result<Option<(Timeline, Digest)>, TraceError> {
         let guard = Arc::new(WriteGuard::new(vec![self.scratch().into()], NewNames::Rehearsal));
         let command = CString::new(command).map_err(cannot("pass the command"))?;
         let null = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
         let arguments = &[c"/bin/sh", c"-c", &command];
         let output = null.as_fd();
         let device = nix::sys::stat::stat(&self.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev;
-        let mut tracer = Tracer::new(Rehearsal { timeline, device }, Some(guard.clone()))?;
+        let inputs = InputReader::new(vec![self.scratch().into()], timeline.beginning());
+        let mut tracer = Tracer::new(Rehearsal { timeline, device, inputs }, Some(guard.clone()))?;
         self.trace(&mut tracer, &Invocation { arguments, environment, output, errors: output, prepare: &|| Ok(()) })?;
         while poll(&mut [PollFd::new(tracer.as_fd(), PollFlags::POLLIN)], 10u8) != Ok(1) {
             if stopped() {
@@ -118,7 +130,7 @@ impl Job {
             }
         }
         let is_over = tracer.answer()? == Some(Exit::SUCCESS) && !self.has_processes();
-        let Rehearsal { timeline, .. } = tracer.finish()?;
-        Ok((is_over && guard.refused.get().is_none() && !guard.has_leftovers()).then_some(timeline))
+        let Rehearsal { timeline, inputs, .. } = tracer.finish()?;
+        Ok((is_over && guard.refused.get().is_none() && !guard.has_leftovers()).then(|| (timeline, inputs.digest())))
     }
 }

@@ -1,13 +1,15 @@
 //! Makes the folders in which a program starts: copies them, runs `--setup`, and dates their files.
 
+use super::earlier::{SetUpKey, digest_of_tree};
 use super::error::ProgramError;
 use super::recorder::read_tree;
 use super::settings::Program;
 use crate::files::{without_links, write_tree};
-use crate::model::{Exit, Image, Inode};
+use crate::model::{Digest, Exit, Image, Inode};
 use crate::ptrace::{Timeline, TraceError};
-use crate::sandbox::{Environment, Isolation, Job, SharedPaths, UNTRACED, inherited_environment, place_of_also};
+use crate::sandbox::{Environment, Isolation, Job, SharedPaths, UNTRACED, inherited_environment, place_of_also, umask};
 use crate::scheduler::{Dates, MtimeRebase, Times};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
@@ -18,6 +20,8 @@ pub(super) struct SetUp {
     pub environment: Environment,
     pub times: Times,
     pub dates: Dates,
+    /// Of a set-up that kept to the job, and so did nothing but make these files.
+    pub key: Option<SetUpKey>,
 }
 
 fn cannot(doing: &'static str) -> impl Fn(io::Error) -> TraceError {
@@ -59,14 +63,17 @@ impl Program {
             let environment = self.environment(&job);
             let undated = cannot("keep the times of the folder's files");
             let mut rebase = MtimeRebase::begin(job.state_from_outside(), &timeline).map_err(&undated)?;
+            let mut given = None;
             let (job, timeline) = match &self.setup {
-                Some(setup) if is_rehearsal => match job.rehearse(setup, &environment, timeline, stopped)? {
-                    Some(timeline) => (job, timeline),
-                    None => {
+                Some(setup) if is_rehearsal => {
+                    let copied = digest_of_tree(&job.state_from_outside())?;
+                    let Some((timeline, used)) = job.rehearse(setup, &environment, timeline, stopped)? else {
                         is_rehearsal = false;
                         continue;
-                    }
-                },
+                    };
+                    given = Some(Digest::of(&(setup, &environment, isolation, &self.ignore, umask(), copied, used)));
+                    (job, timeline)
+                }
                 Some(setup) => (run(job, setup, &environment, stopped)?, timeline),
                 None => (job, timeline),
             };
@@ -74,6 +81,8 @@ impl Program {
                 let image = self.copy_of(Some(folder).filter(|it| it.exists()), &timeline, true)?;
                 let place = place_of_also(folder);
                 put(&image, &job.state_from_outside().join(&place))?;
+                let copied = given.map(|_| digest_of_tree(&job.state_from_outside().join(&place))).transpose()?;
+                given = given.map(|given| Digest::of(&(given, folder.as_os_str(), copied)));
                 rebase.add_copies(&place, &timeline).map_err(&undated)?;
             }
             let (times, dates) = match self.runs_freely(isolation) {
@@ -81,7 +90,14 @@ impl Program {
                 false => rebase.end(self.setup.as_deref(), &timeline),
             }
             .map_err(undated)?;
-            return Ok(SetUp { job, environment, times, dates });
+            let made = given.map(|_| digest_of_tree(&job.state_from_outside())).transpose()?;
+            let orders: BTreeSet<_> = dates.values().filter_map(|(_, steady)| *steady).collect();
+            let key = given.zip(made).map(|(given, made)| SetUpKey {
+                given: Digest::of(&(given, orders)),
+                made,
+                times: times.clone(),
+            });
+            return Ok(SetUp { job, environment, times, dates, key });
         }
     }
 

@@ -3,9 +3,11 @@
 use super::record_run;
 use super::settings::Program;
 use crate::model::{CrashModel, Digest};
+use crate::record::program::EarlierSetUp;
 use crate::record::source::Recordable;
-use crate::record::{Demands, Recording};
-use crate::scheduler::{Run, RunOptions};
+use crate::record::{Demands, Take};
+use crate::sandbox::Isolation;
+use crate::scheduler::RunOptions;
 use crate::search::Stop;
 use anyhow::Result;
 use std::path::Path;
@@ -17,8 +19,12 @@ impl Recordable for Program {
         format!("{}-{}", file.display(), &Digest::of(&(&self.arguments, dir, &self.setup)).short()[..6])
     }
 
-    fn record(&self, _: CrashModel, stop: &Stop) -> Result<(Recording, Option<Run>)> {
-        Ok(record_run(self, &RunOptions::default(), &|| stop.requested())?)
+    fn record(&self, _: CrashModel, earlier: Option<EarlierSetUp>, stop: &Stop) -> Result<Take> {
+        Ok(record_run(self, &RunOptions::default(), earlier, &|| stop.requested())?)
+    }
+
+    fn repeats(&self) -> bool {
+        !self.runs_freely(Isolation::in_namespaces().unwrap_or(Isolation::Folder)) && self.share.is_empty()
     }
 
     fn has_its_files(&self) -> bool {
@@ -32,6 +38,7 @@ impl Recordable for Program {
         Demands {
             waived: mark.clone().chain(self.no_marks.then(|| "--no-marks".into())).chain(ignored).collect(),
             required: mark.chain(self.also.iter().map(|folder| format!("--also {folder:?}"))).collect(),
+            suite: None,
         }
     }
 }

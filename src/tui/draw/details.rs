@@ -1,7 +1,7 @@
 //! All that is known of the selected stream, segment or state.
 
 use crate::inspect::{Rejudged, StateView, VerdictView};
-use crate::model::decimal::grouped;
+use crate::model::decimal::{amount, grouped};
 use crate::model::{Colour, Conclusion};
 use crate::report::{self, prefix_tree};
 use crate::store::{BookmarkPlace, Status, StreamEntry};
@@ -86,7 +86,7 @@ fn segment(page: &mut TextPage, status: &Status, index: usize, view: Option<&Sta
     let (outline, totals) = (&status.outlines[index], &status.tallies[index].totals);
     conclusion(page, totals.conclusion());
     page.labelled("from", &format!("state {}", grouped(&outline.first)));
-    let counts = [&totals.states, &totals.green, &totals.red, &totals.unjudged()].map(grouped);
+    let counts = [&totals.states, &totals.green, &totals.red, &totals.unjudged()].map(amount);
     ["states", "green", "red", "unjudged"].iter().zip(&counts).for_each(|(label, text)| page.labelled(label, text));
     let Some(view) = view else { return };
     view.last_mark.iter().for_each(|mark| page.labelled("last mark", mark));

@@ -3,8 +3,7 @@
 use super::stored_states;
 use crate::harness::{Project, count};
 use tearline::internals::StateView;
-use tearline::model::Colour;
-use tearline::model::Fate;
+use tearline::model::{Colour, Fate};
 
 /// Six writes that are never synced, each of which turns a dot into an x and lands on its own.
 fn six_writes(check: &str, flags: &str) -> String {

@@ -8,10 +8,10 @@ use crate::search::Dice;
 use std::collections::BTreeSet;
 use std::process::Command;
 
-const SETUP: &str = "mkdir d; printf 012345 > a; printf 6789 > b; printf xyz > d/c; : > unread";
+pub const SETUP: &str = "mkdir d; printf 012345 > a; printf 6789 > b; printf xyz > d/c; : > unread";
 
 /// Shell commands over the files that look.c looks at. Each has a write, a truncation and a rename.
-fn workload(dice: &mut Dice) -> String {
+pub fn workload(dice: &mut Dice) -> String {
     let mut kinds = vec![0, 1, 2, dice.below(7), 5 + dice.below(2)];
     let (mut files, mut steps) = (vec!["a", "b", "d/c"], vec!["printf . >> unread".to_owned()]);
     while !kinds.is_empty() {
@@ -35,11 +35,16 @@ fn workload(dice: &mut Dice) -> String {
     steps.join("; ")
 }
 
-fn agree_when_looking_by(way: &str, first_seed: u64) {
+pub fn project_with_look() -> Project {
     let project = Project::new();
     project.write("look.c", include_str!("look.c"));
     let compiled = Command::new("cc").args(["-o", "look", "look.c"]).current_dir(project.path("")).status();
     assert!(compiled.expect("a C compiler").success());
+    project
+}
+
+fn agree_when_looking_by(way: &str, first_seed: u64) {
+    let project = project_with_look();
     let (mut executions, mut outcomes) = ([0; 2], BTreeSet::new());
     for seed in first_seed..first_seed + 3 {
         let workload = workload(&mut Dice(seed));

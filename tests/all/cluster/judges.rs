@@ -11,10 +11,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use tearline::internals::wire::JudgedPlan;
 use tearline::internals::{
-    Backend, Executor, Host, PendingJob, Piece, PieceError, PieceResult, Pipeline, Request, ServerAccess, Store,
-    StreamJob, WorkerStats, serve,
+    Backend, Executor, Host, JudgeKind, PendingJob, Piece, PieceError, PieceResult, Pipeline, PoolScript, Request,
+    ServerAccess, Source, Store, StreamJob, WorkerStats, serve,
 };
-use tearline::internals::{JudgeKind, PoolScript, Source};
 use tearline::model::{
     Bits, Block, Bound, Conclusion, Diagram, Digest, Leaf, Plan, PreparedSegment, Radices, Segment, Verdict,
 };

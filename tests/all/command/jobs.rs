@@ -32,7 +32,7 @@ fn empty_job(isolation: Isolation) -> ObservedJob {
 
 fn sharing(isolation: Isolation, shared: &[&Path]) -> ObservedJob {
     let sandbox = SharedPaths::new(shared.iter().map(|path| path.into()).collect(), Vec::new());
-    ObservedJob::start(&SandboxPool::new(isolation).within(sandbox), &Image::new(Inode::devices(Vec::new())))
+    ObservedJob::start(&SandboxPool::new(isolation).within(sandbox), &Image::new(Inode::devices(Vec::new())), None)
         .expect("a job")
 }
 

@@ -3,8 +3,7 @@
 use super::{Driver, drive, open, two_pools};
 use crate::harness::{Project, count, eventually};
 use nix::sys::signal::Signal;
-use tearline::internals::{Backend, Fault, Request, Session, Store};
-use tearline::internals::{JudgeKind, PoolScript, Source};
+use tearline::internals::{Backend, Fault, JudgeKind, PoolScript, Request, Session, Source, Store};
 
 #[test]
 fn a_run_pauses_and_a_signal_leaves_it_incomplete_with_the_terminal_restored() {

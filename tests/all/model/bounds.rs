@@ -23,7 +23,7 @@ fn within(plan: &Plan, bound: Bound) -> Vec<u32> {
                 [found.is_none(); 2],
                 "state {number}"
             );
-            assert!(found.as_ref().is_none_or(|found| *found == mask), "state {number}");
+            assert!(found.as_ref().is_none_or(|(_, found)| *found == mask), "state {number}");
             within.extend(found.map(|_| number));
         }
         assert_eq!(bound.has(segment), within.len() > before, "segment {}", segment.index);
@@ -37,7 +37,7 @@ fn marks_bound_the_states_that_were_on_disk_between_them() {
     // mark 3, and 4 has the second write. States 5 and 6 follow mark 4.
     let calls = [write(2, 0, 1), Call::Mark, SYNC, Call::Mark, Call::Mark, write(2, 1, 1), Call::Mark];
     let plan = plan(&calls, Tear::None);
-    let between = |from_mark, to_mark| within(&plan, Bound { max_missing: None, from_mark, to_mark });
+    let between = |from_mark, to_mark| within(&plan, Bound { from_mark, to_mark, ..Bound::default() });
     assert_eq!(between(None, None), [0, 1, 2, 3, 4, 5, 6]);
     assert_eq!(between(None, Some(1)), [0, 1]);
     assert_eq!(between(Some(1), Some(2)), [2, 3]);

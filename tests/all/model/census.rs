@@ -39,7 +39,6 @@ proptest! {
         prop_assert_eq!(cube.count(&radices), inside.len().into());
         let lacks = |digit: usize, value| inside.iter().all(|mask| mask[digit] != value);
         let digits = || 0..radices.len();
-        prop_assert_eq!(cube.missing(), digits().filter(|digit| lacks(*digit, radices[*digit] - 1)).count());
         let narrowed = digits().filter(|digit| (0..radices[*digit]).any(|value| lacks(*digit, value)));
         prop_assert_eq!(Vec::from_iter(cube.narrowed()), Vec::from_iter(narrowed));
     }

@@ -134,7 +134,7 @@ fn disk(image: &Image) -> Disk {
     }
 }
 
-fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = PreparedSegment> {
+fn prepared_segments(plan: &Arc<Plan>) -> impl Iterator<Item = PreparedSegment> {
     plan.segments.iter().map(|segment| PreparedSegment::new(plan.clone(), segment.index))
 }
 
@@ -142,7 +142,7 @@ fn scenes(plan: &Arc<Plan>) -> impl Iterator<Item = PreparedSegment> {
 fn disks(plan: &Arc<Plan>) -> BTreeMap<usize, BTreeSet<Disk>> {
     let of =
         |prepared: &PreparedSegment| masks(&prepared.radices).iter().map(|mask| disk(&prepared.image(mask))).collect();
-    scenes(plan).map(|prepared| (prepared.segment().cut, of(&prepared))).collect()
+    prepared_segments(plan).map(|prepared| (prepared.segment().cut, of(&prepared))).collect()
 }
 
 fn names() -> impl Strategy<Value = NameModel> {
@@ -206,7 +206,7 @@ proptest! {
         let tear = if by_sector { Tear::Sectors } else { Tear::Pages };
         let plan = plan(fitting(&calls, tear, NameModel::Posix), tear, NameModel::Posix);
         let varying = VaryingRanges::new(&plan.stream);
-        for prepared in scenes(&plan).map(Arc::new) {
+        for prepared in prepared_segments(&plan).map(Arc::new) {
             let (all, resolver) = (masks(&prepared.radices), Resolver::new(prepared.clone()));
             let own: &Vec<u32> = own.get(&all);
             for query in &queries {
@@ -220,12 +220,55 @@ proptest! {
     }
 
     #[test]
+    fn the_states_of_depth_0_are_the_crash_free_images_since_the_last_barrier_or_mark(
+        calls in vec(call(), 1..8),
+        tear in prop::sample::select(&[Tear::None, Tear::Half, Tear::Pages][..]),
+        names in names(),
+    ) {
+        let plan = plan(fitting(&calls, tear, names), tear, names);
+        for prepared in prepared_segments(&plan) {
+            let segment = prepared.segment();
+            let moments = plan.moments(segment);
+            let kills = masks(&prepared.radices).into_iter().filter(|mask| moments.depth(mask) == 0);
+            let is_operation = |at: &usize| matches!(plan.stream.events[*at], Event::Operation(_));
+            let points = (0..segment.cut).rev().take_while(is_operation).chain([segment.cut]);
+            prop_assert_eq!(
+                kills.map(|mask| disk(&prepared.image(&mask))).collect::<BTreeSet<_>>(),
+                points.map(|events| disk(&plan.crash_free(events))).collect()
+            );
+        }
+    }
+
+    #[test]
+    fn a_search_to_a_depth_finds_just_those_states_in_order(calls in vec(call(), 1..7), most in 0..4u32, names in names()) {
+        let plan = plan(fitting(&calls, Tear::Pages, names), Tear::Pages, names);
+        let segment = plan.segments.iter().max_by_key(|segment| &segment.states).unwrap();
+        let radices = &plan.digits(segment).radices;
+        let moments = plan.moments(segment);
+        let apart = |mask: &[u32], moment| -> u32 {
+            (0..mask.len()).map(|digit| moments.distance(digit, mask[digit], moments.value(digit, moment))).sum()
+        };
+        let depth = |mask: &[u32]| (0..moments.count).map(|moment| apart(mask, moment)).min().unwrap();
+        let portion = Bound::near(Some(most), None).states(&plan, segment);
+        let mut diagram = Diagram::new(radices);
+        let mut found = Vec::new();
+        while let Some((deep, mask)) = portion.find(&diagram, &Cube::default(), |leaf| *leaf == Leaf::Open) {
+            prop_assert_eq!(plan.shallowest_unjudged(segment, &diagram), Some(deep));
+            diagram.fill(&Diagram::of_state(radices, &mask, Leaf::LeftOut));
+            found.push((deep, mask));
+        }
+        prop_assert!(found.is_sorted_by_key(|(deep, _)| *deep));
+        let within = masks(radices).into_iter().map(|mask| (depth(&mask), mask)).filter(|(deep, _)| *deep <= most);
+        prop_assert_eq!(BTreeSet::from_iter(found), within.collect());
+    }
+
+    #[test]
     fn a_bound_counts_an_operation_once_however_many_pages_it_lacks(calls in vec(call(), 1..6), most in 0..3u32) {
         let plan = plan(fitting(&calls, Tear::Pages, NameModel::Posix), Tear::Pages, NameModel::Posix);
         let segment = plan.segments.iter().max_by_key(|segment| &segment.states).unwrap();
         let (digits, bound) = (plan.digits(segment), Bound { max_missing: Some(most), ..Bound::default() });
         let (portion, mut diagram, mut found) = (bound.states(&plan, segment), Diagram::new(&digits.radices), BTreeSet::new());
-        while let Some(mask) = portion.find(&diagram, &Cube::default(), |leaf| *leaf == Leaf::Open) {
+        while let Some((_, mask)) = portion.find(&diagram, &Cube::default(), |leaf| *leaf == Leaf::Open) {
             diagram.fill(&Diagram::of_state(&digits.radices, &mask, Leaf::LeftOut));
             prop_assert!(found.insert(mask));
         }

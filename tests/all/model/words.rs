@@ -75,7 +75,9 @@ fn recoveries_bounds_and_models_are_put_in_words() {
     ] {
         assert_eq!(recovery.to_string(), words);
     }
-    let bound = Bound { max_missing: Some(2), from_mark: Some(1), to_mark: Some(3) };
+    let bound = Bound { max_missing: Some(2), from_mark: Some(1), to_mark: Some(3), depth: None };
+    assert_eq!(Bound::near(Some(2), None).to_string(), "states to depth 2");
+    assert_eq!(Bound::near(None, Some(2)).to_string(), "states with at most 2 missing or to depth 0");
     assert_eq!(bound.to_string(), "states with at most 2 missing, after mark 1, before mark 3");
     assert_eq!(CrashModel::new(Tear::Half).to_string(), "tear half, model posix, 512-byte sectors");
 }

@@ -30,13 +30,13 @@ fn signals_and_group_stops_reach_their_tasks() {
     let stop = "int k = fork(), w; if (!k) { raise(SIGSTOP); access(\"after\", 0); _exit(0); }
         waitpid(k, &w, WUNTRACED); assert(WIFSTOPPED(w)); usleep(20000); access(\"before\", 0); kill(k, SIGCONT); wait(0)";
     assert_asks(&[(stop, "/before, /after")]);
-    let mut job = ObservedJob::start(&bench(), &sample()).unwrap();
+    let mut job = ObservedJob::start(&bench(), &sample(), None).unwrap();
     assert_eq!(run(&mut job, "kill -40 $$").exit, Exit::Signal(40));
 }
 
 #[test]
 fn a_server_is_observed_during_later_commands_and_is_in_no_digest_of_theirs() {
-    let mut job = ObservedJob::start(&bench(), &sample()).unwrap();
+    let mut job = ObservedJob::start(&bench(), &sample(), None).unwrap();
     run(&mut job, "mkfifo ../ask ../done; (read n < ../ask; test -r $n; echo server; echo > ../done) &");
     let ran = run(&mut job, "echo a > ../ask; read n < ../done; seq 100000; echo oops >&2");
     let numbers: String = (1..=100_000).map(|number| format!("{number}\n")).collect();
@@ -49,7 +49,7 @@ fn a_server_is_observed_during_later_commands_and_is_in_no_digest_of_theirs() {
 #[test]
 fn a_traced_command_can_time_out_or_be_stopped() {
     for bench in benches() {
-        let (mut job, none) = (ObservedJob::start(&bench, &sample()).unwrap(), Environment::new());
+        let (mut job, none) = (ObservedJob::start(&bench, &sample(), None).unwrap(), Environment::new());
         let busy = "while :; do cat f g > /dev/null & wait; done";
         assert_eq!(job.run(busy, &none, Duration::from_millis(50), &|| false).unwrap().exit, Exit::TimedOut);
         assert!(matches!(job.run("sleep 600", &none, Duration::MAX, &|| true), Err(TraceError::Stopped)));

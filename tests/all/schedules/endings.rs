@@ -1,7 +1,6 @@
 //! Runs that do not end well.
 
-use super::all_notes;
-use super::*;
+use super::{all_notes, *};
 use std::time::Duration;
 use tearline::internals::{Ending, record_program, stacks};
 use tearline::model::Exit;

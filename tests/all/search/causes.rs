@@ -11,8 +11,7 @@ use tearline::model::{
     Binding, Bits, Block, Change, Contents, Count, CrashModel, Data, Diagram, Digest, FileId, Image, Inode, Leaf,
     NameModel, Plan, PreparedSegment, Scope, Segment, Stream, Tear, Verdict, WriteKind,
 };
-use tearline::search::Driver;
-use tearline::search::{Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
+use tearline::search::{Driver, Judge, JudgeError, JudgeOutput, Profile, SegmentJudge, Stop, WorkUnit};
 
 /// Every offset counts from here, just before the end of a page.
 const START: u64 = 4092;

@@ -71,46 +71,32 @@ fn run_next(frontier: &mut Frontier, diagram: &mut Diagram) -> Option<(Mask, Vec
 }
 
 #[test]
-fn states_with_fewer_writes_missing_are_run_first() {
-    let (mut frontier, mut diagram) = start(3, None);
+fn shallow_states_are_run_first() {
+    let (mut frontier, mut diagram) = start(4, None);
     let runs: Vec<_> = std::iter::from_fn(|| run_next(&mut frontier, &mut diagram)).collect();
-    assert_eq!(Vec::from_iter(runs.iter().map(|(mask, _)| missing(mask))), [0, 1, 1, 1, 2, 2, 2, 3]);
-    // A run branches only on what it reads after the write that set its part apart.
-    for (mask, branched) in runs {
-        let from = mask.iter().rposition(|value| *value != 3).map_or(0, |last| last + 1);
-        assert_eq!(branched, Vec::from_iter(from..3), "{mask:?}");
-    }
+    // The fewest writes to turn over, so that those which landed come first.
+    let depth = |mask: &[u32]| (0..=4).map(|cut| (0..4).filter(|at| (mask[*at] == 3) != (*at < cut)).count()).min();
+    let depths: Vec<_> = runs.iter().filter_map(|(mask, _)| depth(mask)).collect();
+    assert_eq!(depths, [vec![0; 5], vec![1; 10], vec![2]].concat());
 }
 
 #[test]
-fn the_estimate_of_classes_left_is_exact_where_every_branch_halves() {
+fn the_estimate_holds_the_number_of_classes_left() {
     let (mut frontier, mut diagram) = start(4, None);
-    assert_eq!(frontier.classes_left(), 1.0);
-    for left in (0..16).rev() {
+    assert_eq!(frontier.classes_left(), 1.0..=1.0);
+    run_next(&mut frontier, &mut diagram).unwrap();
+    assert_eq!(frontier.classes_left(), 4.0..=255.0);
+    for left in (0..15).rev() {
         run_next(&mut frontier, &mut diagram).unwrap();
-        assert!((frontier.classes_left() - f64::from(left)).abs() < 1e-9, "{} for {left}", frontier.classes_left());
+        assert!(frontier.classes_left().contains(&left.into()), "{:?} for {left}", frontier.classes_left());
     }
+    assert_eq!(frontier.classes_left(), 0.0..=0.0);
 }
 
 #[test]
-fn a_part_that_an_earlier_run_judged_counts_as_progress() {
-    let (mut frontier, mut diagram) = start(4, None);
-    let radices = diagram.radices().clone();
-    let last_is_missing = Cube::of(&[Observation::new(&radices, 3, |value| value != 3)]);
-    diagram.fill(&Diagram::of_cube(&radices, &last_is_missing, Leaf::Judged(Verdict::of_bits(Bits::NONE))));
+fn classes_that_were_found_elsewhere_lower_the_estimate() {
+    let (mut frontier, mut diagram) = start(2, None);
     run_next(&mut frontier, &mut diagram).unwrap();
-    run_next(&mut frontier, &mut diagram).unwrap();
-    // Two runs have settled three sixteenths, and the other thirteen are taken to go at that rate.
-    assert!((frontier.classes_left() - 2.0 * 13.0 / 3.0).abs() < 1e-9, "{}", frontier.classes_left());
-}
-
-#[test]
-fn classes_that_were_found_elsewhere_raise_the_estimate_while_parts_wait() {
-    let (mut frontier, mut diagram) = start(1, None);
-    run_next(&mut frontier, &mut diagram).unwrap();
-    // Half of the search held five classes.
     frontier.count(4);
-    assert_eq!(frontier.classes_left(), 5.0);
-    assert!(frontier.next(&diagram).is_some());
-    assert_eq!(frontier.classes_left(), 0.0);
+    assert_eq!(frontier.classes_left(), 2.0..=11.0);
 }

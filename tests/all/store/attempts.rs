@@ -64,12 +64,16 @@ fn an_earlier_green_does_not_pass_for_a_run_that_is_killed_while_it_records() {
 }
 
 #[test]
-fn a_run_that_finds_the_store_locked_is_an_attempt_and_an_earlier_red_stays_red() {
+fn a_run_that_finds_the_store_locked_waits_its_turn_while_an_earlier_red_stays_red() {
     let project = Project::new();
     project.json(&format!("{GREEN} --name p --fault early-mark"), 1);
-    let _writer = Store::open(&project.path(".tearline")).unwrap();
-    project.run(&format!("{GREEN} --name p")).is_refusal("another tearline");
-    assert!(project.json("gate", 1)["attempts"][0]["error"].as_str().unwrap().contains("another tearline"));
+    let writer = Store::open(&project.path(".tearline")).unwrap();
+    let mut waiting = project.command(&format!("{GREEN} --name p")).stdout(Stdio::null()).spawn().unwrap();
+    assert!(eventually(|| project.json("gate", 1)["attempts"][0]["name"] == "p"));
+    assert!(waiting.try_wait().unwrap().is_none());
+    drop(writer);
+    assert!(waiting.wait().unwrap().success());
+    project.json("gate", 0);
 }
 
 #[test]
@@ -179,8 +183,24 @@ fn a_new_name_that_is_locked_out_counts_though_it_was_not_chosen() {
     let project = Project::new();
     project.json(GREEN, 0);
     let _writer = Store::open(&project.path(".tearline")).unwrap();
-    project.run(&format!("{GREEN} --fault early-mark")).is_refusal("another tearline");
+    let mut waiting = project.command(&format!("{GREEN} --fault early-mark")).spawn().unwrap();
+    assert!(eventually(|| project.run("gate").status == 3));
+    waiting.kill().and_then(|()| waiting.wait()).unwrap();
     assert_eq!(attempted(&project), ["tiny+early-mark"]);
+}
+
+#[test]
+fn runs_that_start_together_all_get_into_one_store() {
+    let project = Project::new();
+    let run = |name| {
+        let line = format!("run --name {name} --setup 'echo 1 > f' --dump 'cat f' -- sh -c 'echo {name} > f'");
+        project.command(&line).stdout(Stdio::null()).spawn().unwrap()
+    };
+    for mut child in ["a", "b", "c", "d"].map(run) {
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+    }
+    let gate = project.json("gate", 1);
+    assert_eq!([&gate["streams"], &gate["attempts"]].map(|list| list.as_array().unwrap().len()), [4, 0]);
 }
 
 #[test]

@@ -5,10 +5,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use tearline::internals::{ColourCounts, Shares, StateMap};
-use tearline::model::Colour;
 use tearline::model::{
-    Binding, Bits, Change, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf, NameModel,
-    Plan, Radices, Stream, Tear, Verdict, WriteKind,
+    Binding, Bits, Change, Colour, Contents, Count, CrashModel, Data, Diagram, Digits, Fate, FileId, Inode, Leaf,
+    NameModel, Plan, Radices, Stream, Tear, Verdict, WriteKind,
 };
 
 fn judged(bits: u128) -> Leaf {

@@ -11,6 +11,7 @@ mod outside;
 mod programs;
 mod query_log;
 mod read_set;
+mod sharing;
 mod sockets;
 mod status;
 
@@ -21,22 +22,25 @@ use crate::files::{InodeKey, InodeKeys};
 use crate::log::OrLog;
 use crate::model::{Exit, FileId, Time};
 use crate::ptrace::{
-    self, Call, CallAction, Calls, Handler, OpenedPath, RewrittenDeadline, StatLayout, Task, Timeline,
+    self, Call, CallAction, Calls, Handler, OpenedPath, RewrittenDeadline, StatLayout, Task, Timeline, TraceError,
 };
 use crate::sandbox::{Folders, unlayered};
 use data::{Offset, Transfer};
 use harmless::HARMLESS;
 use names::PathArgument;
 use nix::errno::Errno;
+use nix::sched::CpuSet;
 use nix::sys::stat::FileStat;
 use outside::OutsideUses;
 use query_log::QueryLog;
 use read_set::EndedProgram;
 use rustc_hash::{FxHashMap, FxHashSet};
+use sharing::SideEffects;
 use sockets::{Address, Peers};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
+use std::mem::take;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -53,6 +57,10 @@ pub struct ObserverSetting {
     pub folders: Folders,
     /// None for the real clock.
     pub timeline: Option<Timeline>,
+    /// Those that its commands would have, if they are kept on one.
+    pub cores: Option<CpuSet>,
+    /// Its commands may become templates, so they read no clock unseen.
+    pub is_warm: bool,
 }
 
 pub(super) struct Observer {
@@ -72,7 +80,14 @@ pub(super) struct Observer {
     commands: usize,
     running: FxHashMap<Task, (usize, String)>,
     ended: BTreeSet<EndedProgram>,
-    pub unlayered: Option<PathBuf>,
+    ended_tasks: i32,
+    /// How often the state had been asked anything when the last command ended.
+    asks_before_command: u64,
+    unlayered: Option<PathBuf>,
+    side_effects: SideEffects,
+    chose_cores: FxHashSet<Task>,
+    /// What the job's templates have used, and so every later state's commands too.
+    used_by_templates: Option<OutsideUses>,
 }
 
 /// A file on which a run's course can depend.
@@ -113,6 +128,8 @@ pub(super) enum AfterCall {
         time: Time,
     },
     Space(u64),
+    /// The task goes back to these.
+    Cores(Box<CpuSet>),
     Deadline(RewrittenDeadline),
     Bind(Address),
     /// A doubt, unless the call fails in one of these ways.
@@ -136,14 +153,41 @@ impl Observer {
             commands: 0,
             running: FxHashMap::default(),
             ended: BTreeSet::new(),
+            ended_tasks: 0,
+            asks_before_command: 0,
             unlayered: None,
+            side_effects: SideEffects::default(),
+            chose_cores: FxHashSet::default(),
+            used_by_templates: None,
         }
     }
 
-    pub fn read_set(self) -> ReadSet {
-        let QueryLog { queries, doubt, .. } = self.log;
-        let OutsideUses { used, absent, written, reached, .. } = self.outside;
-        ReadSet { queries, doubt, outside: used, absent, written, reached, ended: self.ended, calls: self.calls }
+    /// Starts again, for the job's next state.
+    fn renew(&mut self, job: ObserverSetting) {
+        let used_by_templates = self.used_by_templates.take();
+        *self = Self::new(job);
+        used_by_templates.iter().for_each(|used| self.outside = used.clone());
+        self.used_by_templates = used_by_templates;
+    }
+
+    /// It is of no more use until it is renewed.
+    fn conclude_state(&mut self) -> Result<ReadSet, TraceError> {
+        // The tree's keys are changed in place if no one else holds them.
+        self.job.keys = Arc::default();
+        self.unlayered.take().map_or(Ok(()), |path| Err(TraceError::Unlayered(path)))?;
+        let side_effects = self.all_side_effects();
+        let QueryLog { queries, doubt, .. } = take(&mut self.log);
+        let OutsideUses { used, absent, written, reached, .. } = take(&mut self.outside);
+        let ended = take(&mut self.ended);
+        Ok(ReadSet { queries, doubt, outside: used, absent, written, reached, ended, calls: self.calls, side_effects })
+    }
+
+    fn all_side_effects(&self) -> SideEffects {
+        let is_known = self.log.doubt.is_none();
+        SideEffects {
+            changed_the_job: self.side_effects.changed_the_job || !self.outside.written.is_empty() || !is_known,
+            sought_processes: self.side_effects.sought_processes || !is_known,
+        }
     }
 
     fn state_file(&self, status: &FileStat) -> Option<StateFile> {
@@ -270,8 +314,11 @@ impl Observer {
 
             SYS_execve => self.execute(task, here(a), Follow),
             SYS_execveat => self.execute(task, at(0), last(e)),
-            SYS_clone => self.spawn(a),
-            SYS_clone3 => self.spawn(task.read_word(a)?),
+            SYS_clone => self.spawn(task, call, a),
+            SYS_clone3 => self.spawn(task, call, task.read_word(a)?),
+            SYS_sched_getaffinity | SYS_sched_setaffinity => self.free_cores(task, call),
+            SYS_setsid | SYS_setpgid => Ok(CallAction::Await(AfterCall::None)),
+            SYS_kill | SYS_socket | SYS_shmget | SYS_semget => self.side_effect(call),
 
             SYS_bind => self.bind(task, b, c as u32),
             SYS_connect => self.connect(task, b, c as u32),
@@ -288,6 +335,7 @@ impl Observer {
     fn conclude(&mut self, task: Task, effect: AfterCall, result: Result<u64, Errno>) -> io::Result<()> {
         match (effect, result) {
             (AfterCall::Transfer(transfer), _) => self.transferred(transfer, result.unwrap_or(0)),
+            (AfterCall::Cores(cores), _) => task.set_cores(&cores)?,
             (AfterCall::Deadline(lent), _) => lent.restore(task)?,
             (AfterCall::Doubt(_, excuses), Err(errno)) if excuses.contains(&errno) => {}
             (AfterCall::Doubt(reason, _), _) => self.log.doubt(reason),
@@ -317,6 +365,9 @@ impl Handler for Observer {
 
     fn enter(&mut self, task: Task, call: &Call) -> CallAction<Self::Pending> {
         self.calls += 1;
+        if self.job.is_warm {
+            self.note_attributes(task, call);
+        }
         let entry = self.dispatch(task, call).unwrap_or_else(|error| {
             self.failed(&error);
             CallAction::Run
@@ -326,20 +377,39 @@ impl Handler for Observer {
 
     fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
         self.unlayered = self.unlayered.take().or_else(|| unlayered(task, call, value));
-        self.job.folders.bridge(task, call, value)
+        Self::as_under_a_shell(task, call, self.job.folders.bridge(task, call, value))
     }
 
     fn executed(&mut self, task: Task) {
-        self.running.extend(task.name().map(|name| (task, (self.commands, name))));
+        self.copied(task);
         // A program of another ABI is a doubt at its first call.
-        self.job.timeline.as_ref().and_then(|_| task.hide_vdso().or_log("hide the real clock"));
+        if self.job.timeline.is_some() || self.job.is_warm {
+            task.hide_vdso().or_log("hide the real clock");
+        }
+    }
+
+    fn can_share(&mut self, task: Task, call: &Call) -> bool {
+        self.is_shared(task, call)
+    }
+
+    fn becomes_template(&mut self) -> bool {
+        self.used_by_templates = Some(self.outside.clone());
+        self.log.asks == self.asks_before_command && !self.all_side_effects().changed_the_job
+    }
+
+    fn copied(&mut self, task: Task) {
+        self.running.extend(task.name().map(|name| (task, (self.commands, name))));
     }
 
     fn ended(&mut self, task: Task, exit: Exit, first: bool) {
         let was_ended = matches!(exit, Exit::Signal(libc::SIGKILL | libc::SIGTERM | libc::SIGPIPE | libc::SIGHUP));
         let program = self.running.remove(&task).filter(|_| !was_ended);
         self.ended.extend(program.map(|(command, name)| EndedProgram { command, name, failed: exit != Exit::SUCCESS }));
-        self.commands += usize::from(first);
+        self.ended_tasks += 1;
+        if first {
+            self.commands += 1;
+            self.asks_before_command = self.log.asks;
+        }
     }
 
     fn exit(&mut self, task: Task, call: &Call, (effect, name): Self::Pending, result: Result<u64, Errno>) {

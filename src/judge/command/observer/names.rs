@@ -138,6 +138,8 @@ impl Observer {
         let only_writes = flags & libc::O_ACCMODE == libc::O_WRONLY;
         if kind == Some(libc::S_IFREG) && flags & libc::O_ACCMODE != libc::O_RDONLY {
             self.outside.writes(&place);
+            // The kernel's settings are such files too.
+            self.side_effects.changed_the_job |= place.found.iter().any(|node| node.status.st_dev != self.job.device);
         }
         match kind {
             None if has(libc::O_CREAT) => {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// [`super::ReadSet`] says what the public fields hold.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct OutsideUses {
     pub used: BTreeMap<PathBuf, FileUse>,
     pub absent: BTreeSet<PathBuf>,

@@ -3,7 +3,7 @@
 use super::names::{LastLink, PathArgument};
 use super::read_set::FileUse;
 use super::{CallDecision, Observer};
-use crate::ptrace::{CallAction, Task};
+use crate::ptrace::{Call, CallAction, Task};
 use object::elf::{ELFMAG, FileHeader64, PT_INTERP, ProgramHeader64};
 use object::{LittleEndian, ReadCache, ReadRef};
 use std::fs::File;
@@ -32,7 +32,10 @@ impl Observer {
         Ok(CallAction::Run)
     }
 
-    pub(super) fn spawn(&mut self, flags: u64) -> CallDecision {
+    pub(super) fn spawn(&mut self, task: Task, call: &Call, flags: u64) -> CallDecision {
+        if flags & libc::CLONE_THREAD as u64 != 0 {
+            self.free_cores(task, call)?;
+        }
         let escapes = libc::CLONE_UNTRACED | libc::CLONE_NEWNS | libc::CLONE_NEWUSER;
         if flags & escapes as u64 == 0 {
             Ok(CallAction::Run)

@@ -13,6 +13,8 @@ pub(super) struct QueryLog {
     pub call: &'static str,
     pub queries: Vec<(Query, &'static str)>,
     pub doubt: Option<String>,
+    /// How often it was asked, repeats included.
+    pub asks: u64,
     asked: FxHashSet<Query>,
     own: FxHashMap<FileId, OwnChanges>,
 }
@@ -27,6 +29,7 @@ struct OwnChanges {
 
 impl QueryLog {
     pub fn ask(&mut self, query: Query) {
+        self.asks += 1;
         if self.doubt.is_none() && self.asked.insert(query.clone()) {
             self.queries.push((query, self.call));
         }

@@ -1,5 +1,6 @@
 //! What a job's commands saw.
 
+use super::sharing::SideEffects;
 use crate::model::Query;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ pub struct ReadSet {
     pub ended: BTreeSet<EndedProgram>,
     /// How many calls stopped for the tracer.
     pub calls: u64,
+    pub side_effects: SideEffects,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -72,7 +72,9 @@ impl Observer {
     /// returned, so a listing goes on rightly after names come and go, and after `seekdir`.
     pub(super) fn list(&mut self, task: Task, descriptor: i32, address: u64, capacity: u32) -> CallDecision {
         let Some((StateFile::Directory(directory), _)) = self.opened(task, descriptor)? else {
-            self.outside.listed(&task.path(descriptor)?);
+            let path = task.path(descriptor)?;
+            self.side_effects.sought_processes |= path == std::path::Path::new("/proc");
+            self.outside.listed(&path);
             return Ok(CallAction::Run);
         };
         self.log.ask(Query::Listing(directory));
