@@ -4,6 +4,6 @@ set -eu
 cd "$(dirname "$0")"
 for version in 4.1.0 4.2.0; do
     cargo update redb --precise "$version"
-    cargo build --target-dir target
-    cp target/debug/redb-example "target/redb-$version"
+    cargo build --release --target-dir target
+    cp target/release/redb-example "target/redb-$version"
 done

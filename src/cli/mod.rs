@@ -17,8 +17,10 @@ mod worker;
 use crate::app::doctor::{self, Severity};
 use crate::app::{self};
 use crate::log;
+use crate::log::OrLog;
 use crate::model::Digest;
 use crate::pool::{BUILT_IN, Fault};
+use crate::ptrace::raise_descriptor_limit;
 use crate::report::{self, Report};
 use crate::store::{self, Store, StoredRun, StoredStream, StreamAndRun, StreamOrRun};
 use crate::text::words;
@@ -39,6 +41,7 @@ pub fn main() -> ExitCode {
     let Cli { command, store, json, no_tui, verbose, look } = Cli::parse();
     let run = |level| {
         log::start(level);
+        raise_descriptor_limit().or_log("raise the limit on descriptors");
         // The explorer would draw over the log.
         let is_logging_here = level > LevelFilter::WARN && io::stderr().is_terminal();
         let explorer = !json && !no_tui && !is_logging_here && io::stdout().is_terminal() && io::stdin().is_terminal();

@@ -58,7 +58,7 @@ pub struct PathAt {
 impl PathAt {
     pub fn resolve(self, task: Task, follow: bool) -> nix::Result<Resolved> {
         let text = if self.address == 0 { Vec::new() } else { task.read_string(self.address)? };
-        task.resolve_within(self.is_root.then_some(self.from), self.from, &text, follow, &mut |_, _, _| {})
+        task.resolve_within((self.is_root.then_some(self.from), None), self.from, &text, follow, &mut |_, _, _| {})
     }
 }
 

@@ -25,6 +25,8 @@ pub enum CallAction<Pending> {
     Run,
     /// It does not run, and fails.
     Refuse(Errno),
+    /// It does not run, and returns this.
+    Answer(u64),
     /// It runs, and [`Handler::exit`] hears its result.
     Await(Pending),
     /// The same, and no other traced call starts meanwhile. Only for a call that cannot wait on another task.
@@ -43,6 +45,7 @@ impl<Pending> CallAction<Pending> {
         match self {
             Self::Run => CallAction::Run,
             Self::Refuse(errno) => CallAction::Refuse(errno),
+            Self::Answer(value) => CallAction::Answer(value),
             Self::Await(pending) => CallAction::Await(change(pending)),
             Self::Alone(pending) => CallAction::Alone(change(pending)),
             Self::Instead(with, pending) => CallAction::Instead(with, change(pending)),
@@ -68,6 +71,11 @@ pub trait Handler: Send + 'static {
     }
 
     fn enter(&mut self, task: Task, call: &Call) -> CallAction<Self::Pending>;
+
+    /// False if a call is to run [alone](CallAction::Alone) only for the sake of other tasks.
+    fn needs_result(&self, _call: &Call, _pending: &Self::Pending) -> bool {
+        true
+    }
 
     /// What an awaited call is to return in place of `value`.
     fn amend(&mut self, _task: Task, _call: &Call, value: i64) -> i64 {

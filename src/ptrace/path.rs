@@ -9,10 +9,12 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat, readlinkat};
 use nix::sys::stat::{FileStat, Mode, fstat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
+use rustc_hash::FxHashMap;
 use std::mem::offset_of;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::{fs, io};
 
 /// What lies under these is the kernel's own, and no stored file.
@@ -28,8 +30,9 @@ const MOST_LINKS: u32 = 40;
 const PROC_ROOT_INODE: u64 = 1;
 
 /// A file of any kind, held by an `O_PATH` descriptor.
+#[derive(Clone)]
 pub struct OpenedPath {
-    handle: OwnedFd,
+    handle: Arc<OwnedFd>,
     pub status: FileStat,
 }
 
@@ -47,7 +50,7 @@ pub struct Resolved {
 impl OpenedPath {
     fn open(from: impl AsFd, path: &[u8], flags: OFlag) -> nix::Result<Self> {
         let handle = openat(from, path, flags | OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
-        Ok(Self { status: fstat(&handle)?, handle })
+        Ok(Self { status: fstat(&handle)?, handle: handle.into() })
     }
 
     /// An entry of a task's folder in `/proc`. `EACCES` here is ours alone, and must not pass for the task's own failure.
@@ -71,6 +74,11 @@ impl OpenedPath {
         self.status.st_mode & libc::S_IFMT
     }
 
+    /// Whether a path can go on past it.
+    pub fn leads_on(&self) -> bool {
+        matches!(self.kind(), libc::S_IFDIR | libc::S_IFLNK)
+    }
+
     /// A path by which we can open it while this lives.
     pub fn handle(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
@@ -92,6 +100,55 @@ impl OpenedPath {
     }
 }
 
+/// The folders and links that a job's paths have led through, so that the next walk need not open them again.
+/// Whoever keeps it must drop it when one of them may change.
+pub struct KnownFolders {
+    root: Option<OpenedPath>,
+    /// Folders that walks have started from. They are kept on this file system only, which is mounted once.
+    starts: FxHashMap<InodeKey, OpenedPath>,
+    device: Option<u64>,
+    /// By the descriptor of a folder and a name in it. The folder is kept too, so its descriptor is no other's.
+    entries: FxHashMap<(RawFd, Vec<u8>), [OpenedPath; 2]>,
+}
+
+impl KnownFolders {
+    /// Each takes a descriptor.
+    const MOST: usize = 64;
+
+    pub fn new(device: Option<u64>) -> Self {
+        Self { root: None, starts: FxHashMap::default(), device, entries: FxHashMap::default() }
+    }
+
+    fn start(&mut self, task: Task, from: i32, path: &[u8]) -> nix::Result<OpenedPath> {
+        if path.starts_with(b"/") {
+            let root = self.root.take().map_or_else(|| OpenedPath::at(task.proc("root")), Ok)?;
+            return Ok(self.root.insert(root).clone());
+        }
+        if let Some(known) = task.status(from).ok().and_then(|status| self.starts.get(&InodeKey::from(&status))) {
+            return Ok(known.clone());
+        }
+        let start = OpenedPath::at(task.handle(from))?;
+        if Some(start.status.st_dev) == self.device && self.starts.len() < Self::MOST {
+            self.starts.insert(InodeKey::from(&start.status), start.clone());
+        }
+        Ok(start)
+    }
+
+    fn child(&mut self, folder: &OpenedPath, name: &[u8]) -> nix::Result<OpenedPath> {
+        let key = (folder.handle.as_raw_fd(), name.to_vec());
+        if let Some([_, child]) = self.entries.get(&key) {
+            return Ok(child.clone());
+        }
+        let child = folder.child(name)?;
+        // What is in `/proc` comes and goes with no call.
+        let is_stored = || fstatfs(&folder.handle).is_ok_and(|it| it.filesystem_type() != PROC_SUPER_MAGIC);
+        if child.leads_on() && name != b".." && self.entries.len() < Self::MOST && is_stored() {
+            self.entries.insert(key, [folder.clone(), child.clone()]);
+        }
+        Ok(child)
+    }
+}
+
 impl Task {
     /// The flags in a `struct open_how`, and whether it makes the call's descriptor the root.
     pub fn read_open_how(self, address: u64) -> nix::Result<(i32, bool)> {
@@ -102,27 +159,37 @@ impl Task {
     /// Resolves `path` from the descriptor `from`, which an empty path names itself. `follow` is for a link in
     /// last place.
     pub fn resolve(self, from: i32, path: &[u8], follow: bool, visit: &mut Visit) -> nix::Result<Resolved> {
-        self.resolve_within(None, from, path, follow, visit)
+        self.resolve_within((None, None), from, path, follow, visit)
     }
 
     /// `root` is a descriptor that stands for the root, as under `RESOLVE_IN_ROOT`. The other rules of `openat2` only
-    /// make a walk fail sooner.
+    /// make a walk fail sooner. What a path ends at is never taken from what is `known`.
     pub fn resolve_within(
         self,
-        root: Option<i32>,
+        (root, known): (Option<i32>, Option<&mut KnownFolders>),
         from: i32,
         path: &[u8],
         follow: bool,
         visit: &mut Visit,
     ) -> nix::Result<Resolved> {
         let top = || OpenedPath::at(root.map_or_else(|| self.proc("root"), |root| self.handle(root)));
-        let mut here = if path.starts_with(b"/") { top()? } else { OpenedPath::at(self.handle(from))? };
-        let (mut waiting, mut links): (Vec<_>, _) = (components(path).collect(), 0);
+        let mut waiting: Vec<_> = components(path).collect();
+        let mut known = known.filter(|_| root.is_none() && !waiting.is_empty());
+        let mut here = match &mut known {
+            Some(known) => known.start(self, from, path)?,
+            None if path.starts_with(b"/") => top()?,
+            None => OpenedPath::at(self.handle(from))?,
+        };
+        let mut links = 0;
         let mut entry = None;
         while let Some(name) = waiting.pop() {
             let is_at_top =
                 root.is_some() && name == b".." && InodeKey::from(&here.status) == InodeKey::from(&top()?.status);
-            let found = match here.child(if is_at_top { b"." } else { &name }) {
+            let found = match known.as_mut().filter(|_| !waiting.is_empty()) {
+                Some(known) => known.child(&here, &name),
+                None => here.child(if is_at_top { b"." } else { &name }),
+            };
+            let found = match found {
                 Err(Errno::ENOENT) => None,
                 // The directory's own mode has had a say.
                 other => Some(other.inspect_err(|_| visit(&here, &name, None))?),

@@ -7,6 +7,7 @@ use super::error::{TraceError, cannot};
 use crate::model::Exit;
 use libc::{c_char, c_int, c_void};
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::unistd::{self, Pid};
 use std::cell::Cell;
@@ -14,8 +15,19 @@ use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
+use std::sync::OnceLock;
 
 const STACK_BYTES: usize = 64 << 10;
+
+/// Our limit on descriptors as we were given it, once it is raised. Children get it back.
+static DESCRIPTOR_LIMIT: OnceLock<(u64, u64)> = OnceLock::new();
+
+/// Each lane of a judge holds dozens, and the usual limit is 1,024.
+pub fn raise_descriptor_limit() -> nix::Result<()> {
+    let given = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let (_, hard) = *DESCRIPTOR_LIMIT.get_or_init(|| given);
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
+}
 
 /// The step at which a child failed. It is plain data, so that a child can make one.
 #[derive(Clone, Copy)]
@@ -93,7 +105,9 @@ impl Launch<'_> {
                 libc::signal(signal, libc::SIG_DFL);
             }
         }
-        (self.prepare)()
+        (self.prepare)()?;
+        let limit = DESCRIPTOR_LIMIT.get().map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, *soft, *hard));
+        step("limit descriptors", limit.unwrap_or(Ok(())))
     }
 }
 

@@ -51,13 +51,28 @@ impl StatLayout {
         task.write(address, bytemuck::cast_slice(&words))
     }
 
+    /// Rewrites a status in a task's memory.
     pub fn settle(self, task: Task, address: u64, size: Option<u64>, time: Time) -> nix::Result<()> {
+        let mut bytes = task.read(address, self.times.0 + 16 * self.times.1)?;
+        self.settle_bytes(&mut bytes, size, time);
+        task.write(address, &bytes)
+    }
+
+    /// A `struct stat` as it would be once it was settled.
+    pub fn settled(status: &libc::stat, size: Option<u64>, time: Time) -> Vec<u8> {
+        // SAFETY: the structure names its own padding, so the kernel has written every byte of it.
+        let mut bytes =
+            unsafe { std::slice::from_raw_parts((&raw const *status).cast(), size_of_val(status)) }.to_vec();
+        Self::STAT.settle_bytes(&mut bytes, size, time);
+        bytes
+    }
+
+    fn settle_bytes(self, bytes: &mut [u8], size: Option<u64>, time: Time) {
+        let mut put = |at: usize, new: &[u8]| bytes[at..][..new.len()].copy_from_slice(new);
         if let Some(size) = size {
-            let blocks = size.div_ceil(PAGE_BYTES) * (PAGE_BYTES / BLOCK_BYTES);
-            task.write(address + self.size as u64, &size.to_ne_bytes())?;
-            task.write(address + self.blocks as u64, &blocks.to_ne_bytes())?;
+            put(self.size, &size.to_ne_bytes());
+            put(self.blocks, &(size.div_ceil(PAGE_BYTES) * (PAGE_BYTES / BLOCK_BYTES)).to_ne_bytes());
         }
-        let times = [time.seconds, time.nanoseconds.into()].repeat(self.times.1);
-        task.write(address + self.times.0 as u64, bytemuck::cast_slice(&times))
+        put(self.times.0, bytemuck::cast_slice(&[time.seconds, time.nanoseconds.into()].repeat(self.times.1)));
     }
 }

@@ -55,7 +55,7 @@ impl LiveTasks {
         let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
         let calls = Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
         let life = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL;
-        ptrace::seize(task.0, children | calls | life | more).map(|()| self.add(task))
+        ptrace::seize(task.0, children | calls | life | more).map(|()| _ = self.add(task))
     }
 
     pub(super) fn park(&self, task: Task) {
@@ -69,11 +69,14 @@ impl LiveTasks {
         living.parked.retain(|parked| *parked != task);
     }
 
-    pub fn add(&self, task: Task) {
+    /// Says whether it is new.
+    pub fn add(&self, task: Task) -> bool {
         let mut living = self.lock();
-        if living.tasks.insert(task) && living.doomed {
+        let is_new = living.tasks.insert(task);
+        if is_new && living.doomed {
             let _ = kill(task.0, Signal::SIGKILL);
         }
+        is_new
     }
 }
 
@@ -95,6 +98,8 @@ pub(super) struct Stops<H: Handler> {
     /// The task whose call runs alone, and those that stopped at a call meanwhile.
     alone: Option<Task>,
     held: VecDeque<Task>,
+    /// How many more tasks their parents have told of than have been seen. Either report may come first.
+    unseen: isize,
     /// The next program is to be paused at the first call that its copies cannot share.
     pub wants_template: bool,
     /// That program, which until then stops at every call.
@@ -120,7 +125,7 @@ impl<H: Handler> TaskDriver for Stops<H> {
             // A held task reports again only if it was killed.
             self.held.retain(|held| *held != task);
             if libc::WIFSTOPPED(status) {
-                self.live.add(task);
+                self.unseen -= isize::from(self.live.add(task));
                 if self.ends_prefix(task, status) {
                     return Ok(None);
                 }
@@ -146,7 +151,11 @@ impl<H: Handler> TaskDriver for Stops<H> {
 impl<H: Handler> Stops<H> {
     pub fn new(handler: H, guard: Option<Arc<WriteGuard>>, live: LiveTasks) -> Self {
         let (awaited, held) = (FxHashMap::default(), VecDeque::new());
-        Self { handler, guard, live, awaited, alone: None, held, wants_template: false, prefix: None }
+        Self { handler, guard, live, awaited, alone: None, held, unseen: 0, wants_template: false, prefix: None }
+    }
+
+    fn has_one_task(&self) -> bool {
+        self.unseen == 0 && self.live.lock().tasks.len() == 1
     }
 
     /// Whether a program that is to become a template is entering the first call that its copies must make themselves.
@@ -194,6 +203,7 @@ impl<H: Handler> Stops<H> {
             // A group-stop, which lasts until SIGCONT.
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => return request(libc::PTRACE_LISTEN, task, 0),
             libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
+                self.unseen += 1;
                 self.handler.spawned(task, other()?);
             }
             libc::PTRACE_EVENT_EXEC => {
@@ -222,14 +232,16 @@ impl<H: Handler> Stops<H> {
             self.handler.foreign(task);
             if let Some(guard) = &self.guard {
                 guard.refuse_foreign();
-                skip(task, Errno::ENOSYS)?;
+                skip(task, -i64::from(libc::ENOSYS))?;
             }
             return self.resume(task, 0);
         };
         let is_allowed = self.guard.as_ref().is_none_or(|guard| guard.allows(task, &call));
         match if is_allowed { self.handler.enter(task, &call) } else { CallAction::Refuse(Errno::EROFS) } {
             CallAction::Run => {}
-            CallAction::Refuse(errno) => skip(task, errno)?,
+            CallAction::Refuse(errno) => skip(task, -(errno as i64))?,
+            CallAction::Answer(value) => skip(task, value as i64)?,
+            CallAction::Alone(pending) if self.has_one_task() && !self.handler.needs_result(&call, &pending) => {}
             CallAction::Await(pending) => _ = self.awaited.insert(task, Awaited::Call(call, pending)),
             CallAction::Alone(pending) => {
                 self.awaited.insert(task, Awaited::Call(call, pending));
@@ -297,9 +309,9 @@ impl<H: Handler> Stops<H> {
 }
 
 /// The kernel skips call number -1, and returns what is in `rax`.
-fn skip(task: Task, errno: Errno) -> nix::Result<()> {
+fn skip(task: Task, value: i64) -> nix::Result<()> {
     let registers = ptrace::getregs(task.0)?;
-    ptrace::setregs(task.0, libc::user_regs_struct { orig_rax: u64::MAX, rax: -(errno as i64) as u64, ..registers })
+    ptrace::setregs(task.0, libc::user_regs_struct { orig_rax: u64::MAX, rax: value as u64, ..registers })
 }
 
 /// A stopped task can be killed at any moment. Its end is then the next thing that it reports.

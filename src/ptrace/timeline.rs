@@ -146,9 +146,7 @@ impl Timeline {
         }
         match (address != 0).then(|| task.write(address, bytemuck::cast_slice(&words))) {
             Some(Err(Errno::EFAULT)) => Ok(CallAction::Refuse(Errno::EFAULT)),
-            written => written
-                .transpose()
-                .map(|_| CallAction::Replace { with: Call { number: libc::SYS_getpid, ..*call }, result }),
+            written => written.transpose().map(|_| CallAction::Answer(result)),
         }
     }
 

@@ -131,6 +131,7 @@ impl<H: StreamHandler> Scheduler<H> {
                     (with, None)
                 }
                 CallAction::Refuse(errno) => (Call { number: libc::SYS_getpid, ..*call }, Some(failure(errno))),
+                CallAction::Answer(value) => (Call { number: libc::SYS_getpid, ..*call }, Some(value as i64)),
                 CallAction::Replace { with, result } => (with, Some(result as i64)),
             };
         let value = self.control.perform(task, call, &with, interrupted)?;

@@ -6,6 +6,7 @@ mod legal;
 mod observer;
 mod outside;
 mod promises;
+mod repeats;
 mod runner;
 mod segment;
 mod settings;
@@ -34,7 +35,7 @@ use parking_lot::RwLock;
 use runner::{Execution, ExecutionResult, Runner, StateRunner};
 use segment::CommandSegment;
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use untested::UntestedWrites;
 use version::VersionParts;
@@ -58,8 +59,7 @@ pub struct CommandJudge {
     crash_free: CrashFreeBehaviour,
     /// The budget ran out before every legal version was known, so it judges nothing.
     is_cut_short: bool,
-    /// How many green executions there have been.
-    greens: AtomicU64,
+    repeats: repeats::Repeats,
     cache: ExecutionCache<Arc<CachedExecution>>,
 }
 
@@ -133,7 +133,7 @@ impl CommandJudge {
             changes: Default::default(),
             crash_free: Default::default(),
             is_cut_short: false,
-            greens: Default::default(),
+            repeats: Default::default(),
             cache: Default::default(),
         })
     }

@@ -5,16 +5,15 @@
 use super::observer::{FileUse, ReadSet};
 use super::settings::Commands;
 use crate::judge::outside;
+use crate::judge::outside::Sighting;
 use crate::model::Digest;
 use crate::sandbox::SharedPaths;
 use crate::search::OutsideFile;
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 #[derive(Default)]
 pub(super) struct OutsideWatch {
@@ -50,22 +49,28 @@ impl OutsideWatch {
     }
 
     /// The files of an execution as they are now, but for those that the version covers.
+    /// Also says whether someone else has touched one since it `began`, so that a stamp may not be of what it saw.
     /// Fails with one that someone else has changed since the judge first met it.
     pub fn see(
         &self,
         commands: &Commands,
         sandbox: &SharedPaths,
         read_set: &ReadSet,
-    ) -> Result<BTreeSet<OutsideFile>, PathBuf> {
-        let stamp = |(path, used): (&PathBuf, &FileUse)| {
-            (outside::stamped(path.clone(), *used == FileUse::Listed), *used, path.exists())
-        };
-        let files: Vec<_> = read_set.outside.iter().map(stamp).collect();
+        began: SystemTime,
+    ) -> Result<(BTreeSet<OutsideFile>, bool), PathBuf> {
+        let look = |(path, used): (&PathBuf, &FileUse)| (outside::look_at(path, *used == FileUse::Listed), *used);
+        let files: Vec<_> = read_set.outside.iter().map(look).collect();
+        let during = began..=SystemTime::now();
+        let mut was_touched = false;
         if let Some(mut seen) = self.seen() {
             seen.written.extend(read_set.written.iter().filter(|path| sandbox.shares(path)).cloned());
-            for (file, used, exists) in &files {
-                let (path, (_, stamp)) = (file.path(), file.hashes());
-                let (first, existed) = *seen.first.entry(path.into()).or_insert((stamp, *exists));
+            for (Sighting { file, exists, has_name, changed }, used) in &files {
+                let (path, stamp) = (file.path(), file.stamp);
+                let known = seen.first.get(path).copied();
+                let (first, existed) =
+                    known.unwrap_or_else(|| *seen.first.entry(path.into()).or_insert((stamp, *exists)));
+                let has_moved = if read_set.absent.contains(path) { *exists } else { !has_name };
+                was_touched |= (has_moved || changed.iter().any(|at| during.contains(at))) && !seen.is_own(path);
                 if *seen.latest.get(path).unwrap_or(&first) != stamp {
                     seen.latest.insert(path.into(), stamp);
                     self.changes.fetch_add(1, Ordering::Relaxed);
@@ -81,26 +86,9 @@ impl OutsideWatch {
         let portable = |file: OutsideFile| {
             if commands.variables.is_some() { file.relative_to(&commands.root) } else { Some(file) }
         };
-        Ok(files.into_iter().filter_map(|(file, ..)| portable(file)).filter(|it| !self.covered.contains(it)).collect())
-    }
-
-    /// Whether someone else touched a file while an execution used it, so that its stamp may not be of what was seen.
-    pub fn was_touched(&self, read_set: &ReadSet, began: SystemTime) -> bool {
-        let during = began..=SystemTime::now();
-        let changed_during = |found: fs::Metadata| {
-            let since_epoch = Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
-            during.contains(&(SystemTime::UNIX_EPOCH + since_epoch))
-        };
-        let is_touched = |(path, _): &(&PathBuf, _)| match [fs::metadata(path), fs::symlink_metadata(path)] {
-            [Err(_), Err(_)] => !read_set.absent.contains(*path),
-            [Ok(_), _] if read_set.absent.contains(*path) => true,
-            // A folder's times change with every file made in it.
-            found => found.into_iter().flatten().any(|found| !found.is_dir() && changed_during(found)),
-        };
-        let mut touched = read_set.outside.iter().filter(is_touched);
-        let was_touched = touched.any(|(path, _)| self.seen().is_some_and(|seen| !seen.is_own(path)));
         self.changes.fetch_add(was_touched.into(), Ordering::Relaxed);
-        was_touched
+        let files = files.into_iter().filter_map(|(sighting, _)| portable(sighting.file));
+        Ok((files.filter(|it| !self.covered.contains(it)).collect(), was_touched))
     }
 
     /// None if changes are not looked for.

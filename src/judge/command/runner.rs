@@ -63,6 +63,8 @@ pub(super) struct Execution {
     pub read_set: ReadSet,
     /// The outside files that they used, and that the judge's version does not cover.
     pub outside: BTreeSet<OutsideFile>,
+    /// Someone else touched an outside file while they ran.
+    pub was_touched: bool,
 }
 
 /// All of an execution that a verdict depends on.
@@ -158,9 +160,8 @@ impl StateRunner<'_> {
             let mut job = ObservedJob::start(sandboxes, &runner.image, core.map(|core| core.all))?;
             runner.once(from, &mut job)
         };
-        let began = SystemTime::now();
         let execution = cold(self)?;
-        if self.runner.watch.was_touched(&execution.read_set, began) { cold(self) } else { Ok(execution) }
+        if execution.was_touched { cold(self) } else { Ok(execution) }
     }
 
     pub(super) fn once(&mut self, from: CommandKind, job: &mut ObservedJob) -> Result<Execution, ExecutionError> {
@@ -174,6 +175,7 @@ impl StateRunner<'_> {
             environment.insert("TEARLINE_IMAGE".into(), job.job.state().join(OsStr::from_bytes(name)).into());
         }
         self.executions += 1;
+        let began = SystemTime::now();
         let mut steps = Vec::new();
         for (step, command) in commands.steps().filter(|(step, _)| *step >= from) {
             let ran = job.run(command, &environment, self.timeout, &|| self.stop.requested())?;
@@ -186,7 +188,8 @@ impl StateRunner<'_> {
         }
         let read_set = job.finish()?;
         untested.refusal(&read_set).map_or(Ok(()), |refusal| Err(ExecutionError::Untested(refusal)))?;
-        let outside = watch.see(commands, sandboxes.paths(), &read_set).map_err(ExecutionError::Changed)?;
-        Ok(Execution { steps, read_set, outside })
+        let (outside, was_touched) =
+            watch.see(commands, sandboxes.paths(), &read_set, began).map_err(ExecutionError::Changed)?;
+        Ok(Execution { steps, read_set, outside, was_touched })
     }
 }

@@ -3,7 +3,7 @@
 use super::runner::{ExecutionError, StateRunner};
 use super::settings::CommandKind;
 use super::{CachedExecution, CommandJudge};
-use crate::model::{Block, Cube, Diagram, Digest, Leaf, Observation, PreparedSegment, Query, Recovery, Verdict};
+use crate::model::{Block, Cube, Diagram, Leaf, Observation, PreparedSegment, Query, Recovery, Verdict};
 use crate::ptrace::TraceError;
 use crate::search::{Evidence, FLAKY, JudgeError, JudgeOutput, NamedQuery, Resolver, SegmentJudge, Stop, WorkUnit};
 use std::sync::Arc;
@@ -32,10 +32,6 @@ struct Earlier {
     leaf: Leaf,
     output: String,
 }
-
-/// Of a run's green executions the first few are repeated, and then one in so many, with the stream as the seed.
-const FIRST_REPEATED: u64 = 8;
-const ONE_REPEATED_IN: u8 = 32;
 
 fn passes(leaf: &Leaf) -> bool {
     leaf.verdict().is_some_and(|verdict| !verdict.is_red())
@@ -185,7 +181,7 @@ impl CommandJudge {
         Ok(None)
     }
 
-    /// The leaf of an execution. If it is red, or one of a sample of the green, a second execution agreed. A time-out has already had one.
+    /// The leaf of an execution. If it was due for a repeat, that agreed. A time-out has already had one.
     fn confirmed(
         &self,
         cached: &CachedExecution,
@@ -193,17 +189,14 @@ impl CommandJudge {
         runner: &mut StateRunner,
     ) -> Result<Leaf, ExecutionError> {
         let verdict = self.verdict(cached.ending, marks, runner.stop)?;
-        let is_sampled = || {
-            let place = self.greens.fetch_add(1, Ordering::Relaxed);
-            place < FIRST_REPEATED || Digest::of(&(self.plan.identity, place)).0[0].is_multiple_of(ONE_REPEATED_IN)
-        };
         if let Some(reason) = cached.flaky.get() {
             return Ok(Leaf::Unjudged(reason.clone()));
         }
         let is_due = !cached.ending.timed_out() && !cached.confirmed.load(Ordering::Relaxed);
-        if is_due && (verdict.is_red() || is_sampled()) {
+        if is_due && self.repeats.is_due(verdict.is_red(), self.plan.identity) {
             let again = self.verdict(runner.run_alone_if_needed(CommandKind::Recover)?.ending(), marks, runner.stop)?;
             if again != verdict {
+                self.repeats.flaked();
                 let [first, second] = [verdict, again].map(|verdict| verdict.recoveries[0]);
                 let reason = format!("{FLAKY}: on one state, first {first}, and then {second}");
                 return Ok(Leaf::Unjudged(cached.flaky.get_or_init(|| reason).clone()));

@@ -7,7 +7,6 @@ use crate::log::OrLog;
 use crate::ptrace::{OneCore, TraceError, ptrace_available};
 use crate::sandbox::namespaces_available;
 use parking_lot::Mutex;
-use std::time::SystemTime;
 
 /// So many more jobs may be spoiled than were kept, before the commands are taken to spoil every one.
 const PATIENCE: u64 = 2;
@@ -46,15 +45,12 @@ impl StateRunner<'_> {
             Some((job, _)) => job.renew(&runner.sandboxes, &self.image, cores),
             None => ObservedJob::start_warm(&runner.sandboxes, &self.image, cores),
         };
-        let began = SystemTime::now();
         let ran = job.map_err(Into::into).and_then(|mut job| Ok((self.once(CommandKind::Recover, &mut job)?, job)));
         let (execution, job) = match ran {
             Err(error @ ExecutionError::Trace(TraceError::System { .. })) => Err(error).or_log("start warm").unzip(),
             ran => Some(ran?).unzip(),
         };
-        let execution = execution.filter(|Execution { read_set, .. }| {
-            !read_set.side_effects.sought_processes && !runner.watch.was_touched(read_set, began)
-        });
+        let execution = execution.filter(|it| !it.read_set.side_effects.sought_processes && !it.was_touched);
         let kept = job.filter(|job| job.is_warm() && execution.is_some());
         let mut stock = runner.warm.0.lock();
         *(if kept.is_some() { &mut stock.kept } else { &mut stock.spoiled }) += 1;

@@ -22,7 +22,8 @@ use crate::files::{InodeKey, InodeKeys};
 use crate::log::OrLog;
 use crate::model::{Exit, FileId, Time};
 use crate::ptrace::{
-    self, Call, CallAction, Calls, Handler, OpenedPath, RewrittenDeadline, StatLayout, Task, Timeline, TraceError,
+    self, Call, CallAction, Calls, Handler, KnownFolders, OpenedPath, RewrittenDeadline, StatLayout, Task, Timeline,
+    TraceError,
 };
 use crate::sandbox::{Folders, unlayered};
 use data::{Offset, Transfer};
@@ -67,6 +68,8 @@ pub(super) struct Observer {
     job: ObserverSetting,
     log: QueryLog,
     outside: OutsideUses,
+    /// None once a folder or a link may have changed.
+    known: Option<KnownFolders>,
     peers: Peers,
     /// Inode numbers of the state that the file system has given to a new file.
     reused: FxHashSet<InodeKey>,
@@ -142,6 +145,7 @@ impl Observer {
     pub fn new(job: ObserverSetting) -> Self {
         Self {
             outside: OutsideUses::new(job.scratch.clone(), job.folders.clone()),
+            known: Some(KnownFolders::new(job.folders.also.is_empty().then_some(job.device))),
             job,
             log: QueryLog::default(),
             peers: Peers::default(),
@@ -174,6 +178,7 @@ impl Observer {
     fn conclude_state(&mut self) -> Result<ReadSet, TraceError> {
         // The tree's keys are changed in place if no one else holds them.
         self.job.keys = Arc::default();
+        self.known = None;
         self.unlayered.take().map_or(Ok(()), |path| Err(TraceError::Unlayered(path)))?;
         let side_effects = self.all_side_effects();
         let QueryLog { queries, doubt, .. } = take(&mut self.log);
@@ -264,10 +269,13 @@ impl Observer {
             SYS_fallocate => self.allocate(task, call),
             SYS_ioctl => self.control(task, descriptor, b as u32),
 
-            SYS_fstat => Ok(self.status(&task.status(descriptor)?, b, StatLayout::STAT)),
+            SYS_fstat => if descriptor < 0 { Ok(CallAction::Run) } else { self.status_of(task, descriptor, b) },
             SYS_stat => self.status_at(task, here(a), Follow, b, StatLayout::STAT),
             SYS_lstat => self.status_at(task, here(a), Keep, b, StatLayout::STAT),
-            SYS_newfstatat => self.status_at(task, at(0), last(d), c, StatLayout::STAT),
+            SYS_newfstatat => match call.int(3) == libc::AT_EMPTY_PATH && descriptor >= 0 && b != 0 {
+                true if task.read(b, 1)? == [0] => self.status_of(task, descriptor, c),
+                _ => self.status_at(task, at(0), last(d), c, StatLayout::STAT),
+            },
             SYS_statx => self.status_at(task, at(0), last(c), e, StatLayout::STATX),
             SYS_fstatfs => Ok(self.space(&task.status(descriptor)?, b)),
             SYS_statfs => self.space_at(task, here(a), b),
@@ -280,7 +288,8 @@ impl Observer {
             SYS_truncate => self.truncate_at(task, here(a), b),
             SYS_access | SYS_chdir | SYS_chmod | SYS_chown | SYS_utime | SYS_utimes | SYS_getxattr | SYS_setxattr
                 | SYS_listxattr | SYS_removexattr => self.look(task, here(a), Follow),
-            SYS_readlink | SYS_unlink | SYS_lchown | SYS_lgetxattr | SYS_lsetxattr | SYS_llistxattr
+            SYS_unlink => self.unlink(task, here(a)),
+            SYS_readlink | SYS_lchown | SYS_lgetxattr | SYS_lsetxattr | SYS_llistxattr
                 | SYS_lremovexattr => self.look(task, here(a), Keep),
             SYS_faccessat | SYS_fchmodat | SYS_futimesat => self.look(task, at(0), Follow),
             SYS_faccessat2 | SYS_fchmodat2 | SYS_utimensat => self.look(task, at(0), last(d)),
@@ -289,7 +298,7 @@ impl Observer {
             SYS_inotify_add_watch => self.look(task, here(b), Follow),
             SYS_rmdir => self.remove(task, here(a)),
             SYS_unlinkat => match call.int(2) & libc::AT_REMOVEDIR {
-                0 => self.look(task, at(0), Keep),
+                0 => self.unlink(task, at(0)),
                 _ => self.remove(task, at(0)),
             },
             SYS_mkdir | SYS_mknod => self.create(task, here(a)),
@@ -365,14 +374,21 @@ impl Handler for Observer {
 
     fn enter(&mut self, task: Task, call: &Call) -> CallAction<Self::Pending> {
         self.calls += 1;
-        if self.job.is_warm {
-            self.note_attributes(task, call);
-        }
+        self.note_attributes(task, call);
         let entry = self.dispatch(task, call).unwrap_or_else(|error| {
             self.failed(&error);
             CallAction::Run
         });
         entry.map(|effect| (effect, self.log.call))
+    }
+
+    /// The results of calls that write tell of a layer's refusal, or of two mounts.
+    fn needs_result(&self, call: &Call, (effect, name): &Self::Pending) -> bool {
+        let only_looks = match call.number {
+            libc::SYS_openat => call.int(2) & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) == 0,
+            _ => ["read", "lseek", "stat", "lstat", "newfstatat", "statx", "access", "readlink"].contains(name),
+        };
+        !(only_looks && matches!(effect, AfterCall::None))
     }
 
     fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {

@@ -78,8 +78,13 @@ impl Observer {
         let mut in_state = false;
         let mut missing = None;
         let mut links = Vec::new();
-        let resolved =
-            task.resolve_within(root, from, text, last == LastLink::Follow, &mut |directory, name, found| {
+        let mut known = self.known.take().filter(|_| self.log.doubt.is_none());
+        let resolved = task.resolve_within(
+            (root, known.as_mut()),
+            from,
+            text,
+            last == LastLink::Follow,
+            &mut |directory, name, found| {
                 if let Some(StateFile::Directory(directory)) = self.state_file(&directory.status) {
                     in_state = true;
                     self.log.ask(Query::Access(directory));
@@ -92,7 +97,9 @@ impl Observer {
                 } else if let Some(link) = found.filter(|found| found.kind() == libc::S_IFLNK) {
                     links.push(link.path());
                 }
-            });
+            },
+        );
+        self.known = known;
         for link in links {
             self.outside.passed(&link?);
         }
@@ -127,6 +134,17 @@ impl Observer {
 
     pub(super) fn look(&mut self, task: Task, path: PathArgument, last: LastLink) -> CallDecision {
         Ok(self.find_existing(task, path, last)?.entry())
+    }
+
+    pub(super) fn unlink(&mut self, task: Task, path: PathArgument) -> CallDecision {
+        let place = self.find_existing(task, path, LastLink::Keep)?;
+        self.may_change(place.found.as_ref());
+        Ok(place.entry())
+    }
+
+    /// A call is about to move or remove it, or to change who may pass through it.
+    pub(super) fn may_change(&mut self, node: Option<&OpenedPath>) {
+        self.known.take_if(|_| node.is_some_and(OpenedPath::leads_on));
     }
 
     pub(super) fn open(&mut self, task: Task, path: PathArgument, flags: i32) -> CallDecision {
@@ -208,6 +226,7 @@ impl Observer {
 
     pub(super) fn rename(&mut self, task: Task, old: PathArgument, new: PathArgument) -> CallDecision {
         let (old, new) = (self.find(task, old, LastLink::Keep)?, self.find(task, new, LastLink::Keep)?);
+        [&old, &new].into_iter().for_each(|place| self.may_change(place.found.as_ref()));
         if old.found.as_ref().is_some_and(|node| node.kind() == libc::S_IFDIR) {
             self.ask_if_empty(&new);
             old.outside.iter().for_each(|(_, real)| self.outside.reach(real, FileUse::Read));
@@ -222,6 +241,7 @@ impl Observer {
 
     pub(super) fn remove(&mut self, task: Task, path: PathArgument) -> CallDecision {
         let place = self.find_existing(task, path, LastLink::Keep)?;
+        self.may_change(place.found.as_ref());
         self.outside.writes(&place);
         self.ask_if_empty(&place);
         Ok(place.entry())

@@ -93,6 +93,7 @@ impl Observer {
             && let Some(node) = path.resolve(task, follow).ok().and_then(|resolved| resolved.found)
         {
             self.side_effects.changed_the_job |= node.status.st_dev != self.job.device;
+            self.may_change(Some(&node));
         }
     }
 

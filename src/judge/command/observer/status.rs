@@ -44,6 +44,18 @@ impl Observer {
         CallAction::Alone(AfterCall::Status { address, layout, size: Some(size), time })
     }
 
+    /// `fstat`, which needs no permission, so that what we find is what the task would.
+    pub(super) fn status_of(&mut self, task: Task, descriptor: i32, address: u64) -> CallDecision {
+        let status = task.status(descriptor)?;
+        Ok(match self.status(&status, address, StatLayout::STAT) {
+            CallAction::Alone(AfterCall::Status { size: size @ Some(_), time, .. }) => {
+                let written = task.write(address, &StatLayout::settled(&status, size, time));
+                written.map_or_else(CallAction::Refuse, |()| CallAction::Answer(0))
+            }
+            other => other,
+        })
+    }
+
     pub(super) fn status_at(
         &mut self,
         task: Task,

@@ -5,8 +5,9 @@ use super::error::RecordError;
 use super::handler::RecordingHandler;
 use super::{Recorded, Recorder, wait};
 use crate::files::InodeKey;
+use crate::log::OrLog;
 use crate::model::{Digest, SiteId};
-use crate::ptrace::{Filter, Task, TraceError, Tracer, cannot};
+use crate::ptrace::{Filter, OneCore, Task, TraceError, Tracer, cannot};
 use crate::sandbox::Job;
 use crate::scheduler::{
     self, CALLS, Debugger, Run, RunOptions, Schedule, Scheduler, SchedulerError, SchedulerSetting, StreamHandler,
@@ -55,6 +56,8 @@ impl Recorder {
             has_outsider: job.has_processes(),
         };
         scheduler::arrange(job, options.stand_ins.as_deref())?;
+        // One thread runs at a time, and the scheduler answers for the cores.
+        let core = OneCore::take().or_log("keep to one core");
         let watchdog = Watchdog::new(options.patience);
         let watched = watchdog.clone();
         let mut tracer = Tracer::driven(Filter::new(CALLS), move |live| {
@@ -71,6 +74,7 @@ impl Recorder {
         job.check_sandbox()?;
 
         let (mut handler, fingerprint) = tracer.finish()?;
+        drop(core);
         handler.failure.take().map_or(Ok(()), Err)?;
         let ending = fingerprint.ending.map_err(|failure| match failure {
             SchedulerError::Unschedulable(why) => RecordError::Unschedulable(why),
