@@ -19,11 +19,13 @@ install_packages() {
     if ! has apt-get || ! has dpkg-query; then
         say "this is not Debian, so nothing is installed; tearline needs libclang, a C++ compiler and a Vulkan" \
             "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, sqlite3," \
-            "nats-server, openssl and Mesa's lavapipe"
+            "nats-server, openssl, liburing, libaio, LevelDB and Mesa's lavapipe"
         return
     fi
     set --
-    for package in libclang-dev libvulkan1 mesa-vulkan-drivers; do
+    libraries='libclang-dev libvulkan1 mesa-vulkan-drivers'
+    [ "$purpose" != test ] || libraries="$libraries libaio-dev libleveldb-dev liburing-dev"
+    for package in $libraries; do
         [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -cx installed)" -gt 0 ] ||
             set -- "$@" "$package"
     done

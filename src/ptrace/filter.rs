@@ -15,7 +15,8 @@ const ARCHITECTURE: u32 = 4;
 const FIRST_ARGUMENT: u32 = 16;
 const FOURTH_ARGUMENT: u32 = 40;
 
-/// These do input and output with no call to stop at. Programs that try them do well without.
+/// These do input and output with no call to stop at, and only a recorder follows them. Programs that try them do
+/// well without.
 const REFUSED: [c_long; 4] =
     [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register, libc::SYS_io_setup];
 
@@ -38,21 +39,22 @@ impl Calls {
 pub struct Filter(Vec<sock_filter>);
 
 impl Filter {
+    /// For a recorder's tasks that are scheduled.
     pub fn new(calls: Calls) -> Self {
-        Self::build(calls, libc::SECCOMP_RET_TRACE, false)
+        Self::build(calls, libc::SECCOMP_RET_TRACE, false, &[])
     }
 
-    /// The same for tasks that run freely, which stop for no futex without a time-out, and no clock but the date's.
-    pub fn sparing(calls: Calls) -> Self {
-        Self::build(calls, libc::SECCOMP_RET_TRACE, true)
+    /// For tasks that run freely, which stop for no futex without a time-out, and no clock but the date's.
+    pub fn sparing(calls: Calls, is_recorded: bool) -> Self {
+        Self::build(calls, libc::SECCOMP_RET_TRACE, true, if is_recorded { &[] } else { &REFUSED })
     }
 
     /// For tasks with no tracer.
     pub fn refusing(calls: &'static [c_long]) -> Self {
-        Self::build(Calls::Only(calls), libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, false)
+        Self::build(Calls::Only(calls), libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, false, &REFUSED)
     }
 
-    fn build(calls: Calls, stop: u32, is_sparing: bool) -> Self {
+    fn build(calls: Calls, stop: u32, is_sparing: bool, refused: &[c_long]) -> Self {
         let instruction = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
         let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
         let jump = |test, value, if_so, if_not| instruction(libc::BPF_JMP | test, value, if_so, if_not);
@@ -64,7 +66,7 @@ impl Filter {
 
         let mut program = vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, NATIVE_ARCHITECTURE, 1, 0), stop];
         program.extend([load(NUMBER), jump(libc::BPF_JSET, X32_BIT, 0, 1), stop]);
-        program.extend(REFUSED.into_iter().flat_map(|number| on(number, refuse)));
+        program.extend(refused.iter().flat_map(|number| on(*number, refuse)));
         program.extend([
             jump(libc::BPF_JEQ, libc::SYS_mmap as u32, 0, 5),
             load(FOURTH_ARGUMENT),

@@ -61,14 +61,22 @@ pub trait Handler: Send + 'static {
 
     fn calls() -> Calls;
 
-    /// Whether it may come to want [`Self::before_any_call`].
-    const WATCHES_MEMORY: bool = false;
+    /// Whether it wants [`Self::before_any_call`] and [`Self::divert`].
+    const SEES_EVERY_CALL: bool = false;
 
     /// The task is about to make a call, traced or not. `is_alone` says that all others are stopped. It first makes the
     /// call that this gives, which must not be a traced one, and then comes here again.
     fn before_any_call(&mut self, _task: Task, _is_alone: bool) -> Option<Call> {
         None
     }
+
+    /// The task is entering a call, traced or not. This may start a [`Detour`](super::Detour), and give its call.
+    fn divert(&mut self, _task: Task, _call: &Call) -> Option<Call> {
+        None
+    }
+
+    /// The task's call, whichever it was, has returned, and all that was to be heard of it has been.
+    fn after_any_call(&mut self, _task: Task) {}
 
     fn enter(&mut self, task: Task, call: &Call) -> CallAction<Self::Pending>;
 

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod calls;
+mod detour;
 mod error;
 mod filter;
 mod guard;
@@ -11,6 +12,7 @@ mod listing;
 mod maps;
 mod one_core;
 mod path;
+mod ring;
 mod spawn;
 pub mod stacks;
 mod status;
@@ -22,6 +24,7 @@ mod timeline;
 mod tracer;
 mod zeroing;
 
+pub use detour::Detour;
 pub use error::{TraceError, cannot};
 pub use filter::{Calls, Filter};
 pub use guard::{NewNames, WriteGuard};
@@ -30,6 +33,7 @@ pub use listing::{entry, list};
 pub use maps::Mapping;
 pub use one_core::OneCore;
 pub use path::{KERNEL_FOLDERS, KnownFolders, OpenedPath, Resolved, is_kernels};
+pub use ring::{RingEntry, RingLayout, RingMemory, RingPoster};
 pub use spawn::{ChildFailure, Launch, Placement, Process, raise_descriptor_limit, step};
 pub use status::StatLayout;
 pub use stops::{LiveTasks, exit_of, interject, is_entering, native_call, next_report, outcome, request, set_call};

@@ -189,12 +189,17 @@ impl<H: Handler> Stops<H> {
     fn stopped(&mut self, task: Task, signal: c_int, event: c_int) -> nix::Result<()> {
         let other = || ptrace::getevent(task.0).map(|id| Task(Pid::from_raw(id as i32)));
         match event {
-            0 if signal == libc::SIGTRAP | 0x80 && H::WATCHES_MEMORY && is_entering(task)? => {
+            0 if signal == libc::SIGTRAP | 0x80 && H::SEES_EVERY_CALL && is_entering(task)? => {
                 if let Some(call) = self.handler.before_any_call(task, false) {
                     self.awaited.insert(task, Awaited::Interjected(Box::new(interject(task, &call)?)));
+                } else if let Some(call) = entered_call(task) {
+                    self.handler.divert(task, &call);
                 }
             }
-            0 if signal == libc::SIGTRAP | 0x80 => self.exit(task)?,
+            0 if signal == libc::SIGTRAP | 0x80 => {
+                self.exit(task)?;
+                self.handler.after_any_call(task);
+            }
             0 => return self.resume(task, signal),
             libc::PTRACE_EVENT_SECCOMP => {
                 self.held.push_back(task);
@@ -297,7 +302,7 @@ impl<H: Handler> Stops<H> {
     fn resume(&self, task: Task, signal: c_int) -> nix::Result<()> {
         // A thread may be waiting, out of our reach, when another maps a file. So each stops at every call from its start.
         request(
-            if H::WATCHES_MEMORY || self.awaited.contains_key(&task) || self.prefix.is_some_and(|it| it.task == task) {
+            if H::SEES_EVERY_CALL || self.awaited.contains_key(&task) || self.prefix.is_some_and(|it| it.task == task) {
                 libc::PTRACE_SYSCALL
             } else {
                 libc::PTRACE_CONT

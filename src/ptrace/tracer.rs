@@ -53,7 +53,7 @@ pub struct Tracer<H> {
 impl<H: Handler> Tracer<H> {
     /// Its tasks run freely between the calls that the handler asks for.
     pub fn new(handler: H, guard: Option<Arc<WriteGuard>>) -> Result<Self, TraceError> {
-        Self::driven(Filter::sparing(H::calls()), |live| Stops::new(handler, guard, live))
+        Self::driven(Filter::sparing(H::calls(), H::SEES_EVERY_CALL), |live| Stops::new(handler, guard, live))
     }
 
     /// Between two programs, uses the handler on the tracer's thread.

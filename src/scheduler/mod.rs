@@ -84,6 +84,12 @@ pub trait StreamHandler: Handler {
     /// Whether it wants [`Handler::before_any_call`] now.
     fn watches_memory(&self) -> bool;
 
+    /// No thread can run. Says whether it has done something for which one may be waiting.
+    fn when_idle(&mut self) -> bool;
+
+    /// Whether the kernel may end a wait by its own clock.
+    fn has_real_timers(&self) -> bool;
+
     /// `in_call` says that the task stands just past the instruction of a system call.
     fn site(&mut self, task: Task, in_call: bool) -> Option<SiteId>;
 }

@@ -32,7 +32,7 @@ pub(super) fn polls(call: &Call) -> bool {
 pub(super) fn restarts(call: &Call) -> bool {
     !polls(call) && !matches!(call.number,
         libc::SYS_pause | libc::SYS_rt_sigsuspend | libc::SYS_rt_sigtimedwait | libc::SYS_semop | libc::SYS_semtimedop
-        | libc::SYS_msgsnd | libc::SYS_msgrcv)
+        | libc::SYS_msgsnd | libc::SYS_msgrcv | libc::SYS_io_uring_enter)
 }
 
 /// The argument that holds a call's time-out.
@@ -47,6 +47,12 @@ pub(super) fn time_limit(call: &Call) -> Option<(usize, TimeUnit)> {
         libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => (4, TimeUnit::Moment),
         _ => return None,
     })
+}
+
+/// The address of the time-out with which a call waits for an io_uring, if it has `IORING_ENTER_EXT_ARG`.
+fn ring_time_limit(task: Task, call: &Call) -> Option<u64> {
+    let has_limit = call.number == libc::SYS_io_uring_enter && call.int(3) & 8 != 0;
+    has_limit.then(|| task.read_word(call.arguments[4].wrapping_add(16)).ok()).flatten()
 }
 
 /// The buffers of a call that, uninterrupted, would not return before it had moved them all.
@@ -100,6 +106,7 @@ impl<H: StreamHandler> Scheduler<H> {
         match call.number {
             libc::SYS_read | libc::SYS_readv | libc::SYS_preadv2 | libc::SYS_write | libc::SYS_writev
             | libc::SYS_pwritev2 | libc::SYS_vmsplice | libc::SYS_tee | libc::SYS_sendfile => is_stream(0),
+            libc::SYS_io_uring_enter => call.int(1) == 0,
             libc::SYS_splice => is_stream(0) || is_stream(2),
             libc::SYS_fcntl => matches!(call.int(1), libc::F_SETLKW | libc::F_OFD_SETLKW),
             libc::SYS_accept | libc::SYS_accept4 | libc::SYS_connect | libc::SYS_sendto | libc::SYS_recvfrom
@@ -112,6 +119,7 @@ impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn first_try(&mut self, index: usize, call: &Call) -> Result<Option<i64>, Halt> {
         let task = self.threads[index].task;
         let limit = time_limit(call).map(|(argument, unit)| self.deadline(task, call.arguments[argument], unit));
+        let limit = limit.or_else(|| Some(self.deadline(task, ring_time_limit(task, call)?, TimeUnit::Timespec)));
         if matches!(limit, Some(Err(_))) || limit == Some(Ok(Some(self.now))) {
             // It cannot wait. A thread that polls like this and finds nothing gives way.
             let value = self.attempt(index, call, call, false)?;

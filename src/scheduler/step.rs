@@ -164,11 +164,12 @@ impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn advance(&mut self, index: usize) -> Result<(), Halt> {
         let task = self.threads[index].task;
         let mut signal = 0;
+        self.handler.after_any_call(task);
         loop {
             match self.run_own_code(index, std::mem::take(&mut signal))? {
                 TaskStop::Entry => {
                     let Some(call) = native_call(task)? else { return Err(self.foreign(index)) };
-                    self.threads[index].state = State::Calling(call);
+                    self.threads[index].state = State::Calling(self.handler.divert(task, &call).unwrap_or(call));
                     if self.options.steps && self.options.stacks {
                         self.threads[index].site = self.handler.site(task, true);
                     }

@@ -135,6 +135,7 @@ impl<H: StreamHandler> Scheduler<H> {
                 call.arguments[1..4].iter().for_each(|set| _ = self.threads[index].task.write(*set, &empty));
                 0
             }
+            (On::Retry { .. }, libc::SYS_io_uring_enter) => failure(Errno::ETIME),
             (On::Retry { .. }, libc::SYS_connect) => failure(Errno::EINPROGRESS),
             (On::Retry { .. }, libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive) => failure(Errno::ETIMEDOUT),
             (On::Retry { .. }, _) if !retries::polls(call) => failure(Errno::EAGAIN),
@@ -144,7 +145,7 @@ impl<H: StreamHandler> Scheduler<H> {
 
     /// No thread can run: the clock jumps to the next deadline.
     pub(super) fn idle(&mut self) -> Result<(), Halt> {
-        if self.news.called {
+        if self.news.called || self.handler.when_idle() {
             self.news.note_activity();
             return Ok(());
         }
@@ -169,7 +170,10 @@ impl<H: StreamHandler> Scheduler<H> {
                 && !matches!(wait.call.number, libc::SYS_wait4 | libc::SYS_waitid)
         });
         let before = self.now;
-        if self.surroundings.has_outsider && listens && (next.is_some() || self.news.idle_rounds < OUTSIDER_ROUNDS) {
+        if (self.surroundings.has_outsider || self.handler.has_real_timers())
+            && listens
+            && (next.is_some() || self.news.idle_rounds < OUTSIDER_ROUNDS)
+        {
             thread::sleep(REAL_TICK);
             (self.now, self.met_outsider) = (self.now + REAL_TICK, true);
             self.news.note_activity();

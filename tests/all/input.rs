@@ -67,7 +67,7 @@ fn a_slip_in_a_suite_is_named_with_the_line_of_its_key() {
             r#"line 5: tear: it is one of none, half, sectors, pages, and not "halve"; the nearest is "half""#,
         ),
         ("budget = 'soon'", "line 5: budget: expected a time"),
-        ("jobs = 'two'", "line 5: jobs: invalid type"),
+        ("jobs = 'two'", "line 5: jobs: it takes a whole number"),
         ("Pool = 'full'", "pool is given twice"),
         ("[[streams]]", r#"line 5: unknown key "streams"; every setting goes under a [[stream]]"#),
     ] {

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod async_io;
 mod calls;
 mod running;
 mod tools;

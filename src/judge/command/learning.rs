@@ -14,11 +14,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Instant;
 
+/// A run learns this many versions whatever its budget.
+const LEAST_PROGRESS: usize = 4;
+
 #[derive(Clone, Copy, Default)]
 pub struct Learning<'a> {
     /// What an earlier judge had learned. It is passed over unless that was this very judge, of this very stream.
     pub earlier: &'a [u8],
-    /// From then on no version is tried but the first and the last.
+    /// The end of the budget.
     pub deadline: Option<Instant>,
 }
 
@@ -59,8 +62,10 @@ impl CommandJudge {
         let next = AtomicUsize::new(0);
         let timed = stop.child(deadline);
         let lane = || {
-            while let Some(&index) = missing.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let execution = match self.run_version(index, if index == 0 { stop } else { &timed }) {
+            while let at = next.fetch_add(1, Ordering::Relaxed)
+                && let Some(&index) = missing.get(at)
+            {
+                let execution = match self.run_version(index, if at < LEAST_PROGRESS { stop } else { &timed }) {
                     Err(ExecutionError::Trace(TraceError::Stopped)) if !stop.requested() => break,
                     execution => execution.inspect_err(|_| timed.request())?,
                 };

@@ -21,17 +21,17 @@ fn missing(state: &StateView) -> usize {
 #[test]
 fn a_bound_judges_every_state_with_that_many_missing() {
     // A segment before the exit and one after it, each with 1, 6, 15 and 20 states by the number missing.
-    // State 0 is within any bound, as the disk before the first write.
-    for (most, within, status, verdict) in [(0, 3, 0, "bounded"), (2, 45, 0, "bounded"), (3, 85, 1, "red")] {
+    // The seven that a kill leaves are within any bound.
+    for (most, within) in [(0, 8u32), (2, 48), (3, 87)] {
         let project = Project::new();
-        let report = project.json(&six_writes(AT_MOST_TWO_DOTS, &format!("--max-missing {most}")), status);
-        assert_eq!((&report["verdict"], &report["states"]), (&verdict.into(), &"128".into()));
+        let report = project.json(&six_writes(AT_MOST_TWO_DOTS, &format!("--max-missing {most}")), 1);
+        assert_eq!(report["states"], "128");
         assert_eq!(count(&report["unjudged"]), (128u32 - within).into());
         for state in stored_states(&project, ".tearline") {
+            let is_kill = state.segment == 0 && state.mask.is_sorted_by_key(|it| it.fate != Fate::Persisted);
             let expected = match missing(&state) {
-                _ if state.state == 0u32.into() => Colour::Green,
-                missing if missing > most => Colour::Unjudged,
-                0..=2 => Colour::Green,
+                missing if missing > most && !is_kill => Colour::Unjudged,
+                0..=2 | 6 => Colour::Green,
                 _ => Colour::Red,
             };
             assert_eq!(state.verdict.verdict, expected, "state {} under {most}", state.state);
@@ -59,8 +59,8 @@ fn a_bounded_run_that_is_cut_short_is_incomplete_until_it_is_run_again() {
     project.write("gate", "");
     let cut = project.json(&six_writes(check, "--share . --max-missing 2 --budget 1s"), 3);
     assert_eq!(cut["verdict"], "incomplete");
-    assert!(count(&cut["unjudged"]) >= (128u32 - 15).into(), "{cut}");
+    assert!(count(&cut["unjudged"]) >= (128u32 - 18).into(), "{cut}");
     std::fs::remove_file(project.path("gate")).expect("the gate");
     let whole = project.json(&six_writes(check, "--share . --max-missing 2"), 0);
-    assert_eq!((&whole["verdict"], &whole["green"]), (&"bounded".into(), &"45".into()));
+    assert_eq!((&whole["verdict"], &whole["green"]), (&"bounded".into(), &"48".into()));
 }

@@ -4,7 +4,7 @@ use crate::harness::{Project, count};
 use serde_json::Value;
 
 /// Nothing is synced, and the check needs `a` wherever `b` has landed.
-const IN_ORDER: &str = "--setup 'touch a b c' --check 'cat c; test -s a -o ! -s b' \
+const IN_ORDER: &str = "--name o --setup 'touch a b c' --check 'cat c; test -s a -o ! -s b' \
     -- sh -c 'echo 1 > a; echo 2 > b; echo 3 > c'";
 
 /// Every mix of its pages needs an execution of its own.
@@ -16,8 +16,8 @@ fn depth_0_is_every_kill_and_one_lost_write_is_depth_1() {
     let kills = project.json(&format!("run --depth 0 {IN_ORDER}"), 0);
     assert_eq!((&kills["verdict"], &kills["depth_complete"]), (&"bounded".into(), &0.into()));
     assert_eq!(project.json(&format!("run --depth 1 {IN_ORDER}"), 1)["bound"]["depth"], 1);
-    // The shallower run has not looked where the red was.
-    project.json(&format!("run --depth 0 {IN_ORDER}"), 0);
+    // A shallower run of another stream has not looked where the red was.
+    project.json(&format!("run --depth 0 {}", IN_ORDER.replace("echo 3", "echo 4")), 0);
     project.json("gate", 1);
 }
 

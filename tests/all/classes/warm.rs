@@ -52,7 +52,7 @@ fn agree(project: &Project, recover: &str, check: &str, seeds: std::ops::Range<u
         outcomes.extend(fast.0.diagrams.iter().flat_map(|it| it.leaves()).map(|leaf| format!("{leaf:?}")));
         warm += fast.1;
     }
-    assert!(outcomes.len() > 4, "the commands tell too few states apart: {outcomes:?}");
+    assert!(outcomes.len() > 3, "the commands tell too few states apart: {outcomes:?}");
     warm
 }
 

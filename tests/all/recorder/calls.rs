@@ -84,8 +84,7 @@ fn copies_made_by_the_kernel_are_writes_and_a_clone_is_refused() {
     let recording = record_c(
         "printf 0123456789 > from; touch to",
         r#"int from = OK(open("from", O_RDONLY)), to = OK(open("to", O_WRONLY)), p[2]; off_t at = 8, far = 12;
-        FAILS(ioctl(to, 0x40049409, from)); FAILS(syscall(SYS_io_uring_setup, 1, calloc(1, 256)));
-        FAILS(syscall(SYS_io_setup, 1, calloc(1, 8)));
+        FAILS(ioctl(to, 0x40049409, from));
         OK(copy_file_range(from, 0, to, 0, 3, 0)); OK(sendfile(to, from, 0, 2));
         OK(copy_file_range(from, 0, to, &at, 4, 0));
         OK(pipe(p));

@@ -77,7 +77,7 @@ fn shallow_states_are_run_first() {
     // The fewest writes to turn over, so that those which landed come first.
     let depth = |mask: &[u32]| (0..=4).map(|cut| (0..4).filter(|at| (mask[*at] == 3) != (*at < cut)).count()).min();
     let depths: Vec<_> = runs.iter().filter_map(|(mask, _)| depth(mask)).collect();
-    assert_eq!(depths, [vec![0; 5], vec![1; 10], vec![2]].concat());
+    assert_eq!(depths, [vec![0; 5], vec![1; 9], vec![2; 2]].concat());
 }
 
 #[test]

@@ -228,6 +228,10 @@ impl StreamBuilder {
         self.events.len()
     }
 
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
     pub fn barrier(&mut self, scope: Scope, called_after: usize) {
         self.events.push(Event::Barrier(Barrier { scope, called_after }));
     }

@@ -44,17 +44,23 @@ impl RecordingHandler {
             FileCall::Attributes { path, follow, time } => {
                 self.prepare_attributes(existing(path.resolve(task, follow)?)?, time)
             }
-            FileCall::SyncFile { descriptor, data_only } => self.prepare_sync(&node(task, descriptor)?, data_only),
+            FileCall::SyncFile { descriptor, data_only } => {
+                self.prepare_sync(task, &node(task, descriptor)?, data_only)
+            }
             FileCall::SyncAll(Some(descriptor)) if task.status(descriptor)?.st_dev != self.device => {
                 Ok(CallAction::Run)
             }
             FileCall::SyncAll(_) => {
-                self.prepare_barriers(vec![Scope::Everything], Some(self.outsiders.sync(None, false)))
+                self.prepare_barriers(task, vec![Scope::Everything], Some(self.outsiders.sync(None, false)))
             }
             FileCall::SyncMemory { address, length } => {
                 let mapped =
                     self.mapped(task, address, length)?.into_iter().filter(|(_, it)| it.mapping.can_sync(task));
-                self.prepare_barriers(mapped.map(|(file, window)| Scope::Range(file, window.offsets)).collect(), None)
+                self.prepare_barriers(
+                    task,
+                    mapped.map(|(file, window)| Scope::Range(file, window.offsets)).collect(),
+                    None,
+                )
             }
             FileCall::MapShared { descriptor, writable } => self.prepare_mapping(task, descriptor, writable),
             FileCall::MakeWritable { address, length } if !self.mappings.watches_all() => {
@@ -159,19 +165,21 @@ impl RecordingHandler {
         Ok(CallAction::Alone(PendingCall::Attributes(ModelFile { file, node }, time)))
     }
 
-    fn prepare_sync(&mut self, node: &OpenedPath, data_only: bool) -> Decision {
+    fn prepare_sync(&mut self, task: Task, node: &OpenedPath, data_only: bool) -> Decision {
         let scope = self.inode(node)?.map(if data_only { Scope::Data } else { Scope::File });
         self.prepare_barriers(
+            task,
             scope.into_iter().collect(),
             Some(self.outsiders.sync(Some(InodeKey::from(&node.status)), data_only)),
         )
     }
 
-    fn prepare_barriers(&mut self, scopes: Vec<Scope>, outside: Option<Synced>) -> Decision {
+    fn prepare_barriers(&mut self, task: Task, scopes: Vec<Scope>, outside: Option<Synced>) -> Decision {
         if !scopes.is_empty() {
             self.mappings.compare_all(&mut self.builder)?;
         }
-        Ok(CallAction::Await(PendingCall::Barriers { scopes, called_after: self.builder.position(), outside }))
+        let barriers = scopes.into_iter().flat_map(|it| self.async_io.flights.covering(task, it, &self.builder));
+        Ok(CallAction::Await(PendingCall::Barriers { barriers: barriers.collect(), outside }))
     }
 
     fn prepare_mapping(&mut self, task: Task, descriptor: i32, writable: bool) -> Decision {

@@ -23,6 +23,10 @@ pub enum RecordError {
     Call(io::Error),
     #[error("the program makes 32-bit system calls, which cannot be recorded")]
     ForeignCall,
+    #[error("the program {0}, which cannot be recorded")]
+    Ring(&'static str),
+    #[error("cannot give the program the result of its asynchronous call; io_uring takes Linux 5.18: {0}")]
+    Completion(io::Error),
     #[error("the program cannot be scheduled: {0}. --free-running records it without a schedule")]
     Unschedulable(String),
     #[error(

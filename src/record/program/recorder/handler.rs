@@ -1,5 +1,6 @@
 //! The tracer's handler: adds each call to the stream once it has returned.
 
+use super::async_io::AsyncIo;
 use super::builder::StreamBuilder;
 use super::error::RecordError;
 use super::mappings::{self, Mappings};
@@ -10,7 +11,7 @@ use super::outside_writes::OutsideWrites;
 use super::scan::{data_ranges, read_contents};
 use super::size_limit::SizeLimit;
 use crate::files::{self, InodeKey};
-use crate::model::{Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind};
+use crate::model::{Barrier, Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind};
 use crate::ptrace::calls::{self, NewTime, WriteSource, crossing};
 use crate::ptrace::stacks::Stacks;
 use crate::ptrace::{self, Call, CallAction, Calls, Handler, OpenedPath, Task, Threads, TraceError};
@@ -29,6 +30,7 @@ pub(super) struct RecordingHandler {
     pub builder: StreamBuilder,
     /// Standard output, and then standard error if it can have marks.
     pub outputs: Vec<Lines>,
+    pub async_io: AsyncIo,
     pub mappings: Mappings,
     pub outsiders: OutsideInodes,
     pub strays: OutsideWrites,
@@ -86,8 +88,7 @@ pub(super) enum PendingCall {
         exchange: bool,
     },
     Barriers {
-        scopes: Vec<Scope>,
-        called_after: usize,
+        barriers: Vec<Barrier>,
         outside: Option<Synced>,
     },
     /// To one of the outputs.
@@ -104,7 +105,7 @@ pub(super) enum PendingCall {
 impl Handler for RecordingHandler {
     type Pending = PendingCall;
 
-    const WATCHES_MEMORY: bool = true;
+    const SEES_EVERY_CALL: bool = true;
 
     fn calls() -> Calls {
         Calls::Only(&calls::TRACED)
@@ -118,6 +119,19 @@ impl Handler for RecordingHandler {
         let call = compared.as_ref().ok().copied().flatten();
         self.attempt(compared.map(drop));
         call
+    }
+
+    fn divert(&mut self, task: Task, call: &Call) -> Option<Call> {
+        let consoles = self.outputs.iter().map(|output| output.key);
+        let diverted = self.async_io.divert(task, call, consoles, &mut self.builder);
+        let call = diverted.as_ref().ok().copied().flatten();
+        self.attempt_or_end(diverted.map(drop));
+        call
+    }
+
+    fn after_any_call(&mut self, task: Task) {
+        let returned = self.async_io.returned(task, &mut self.builder);
+        self.attempt_or_end(returned);
     }
 
     fn enter(&mut self, task: Task, call: &Call) -> CallAction<PendingCall> {
@@ -177,6 +191,7 @@ impl Handler for RecordingHandler {
             recorded => recorded,
         };
         self.builder.calendar.read_stamp(|| None);
+        self.async_io.flights.made(task, first..self.builder.position());
         // What these two find in mappings was stored at some other place.
         if !matches!(pending, PendingCall::Print(..) | PendingCall::Unmap) {
             self.attribute(task, first);
@@ -212,6 +227,7 @@ impl Handler for RecordingHandler {
 
     fn ended(&mut self, task: Task, exit: Exit, first: bool) {
         self.threads.ended(task);
+        self.async_io.ended(task);
         self.stacks.code_changed();
         self.mappings.ended(task, exit);
         self.compare_mappings();
@@ -226,6 +242,15 @@ impl RecordingHandler {
         let data_bytes = self.builder.data_bytes + self.outputs.iter().map(Lines::unfinished_bytes).sum::<u64>();
         let result = result.and_then(|()| self.excess.weigh(self.builder.position(), data_bytes));
         self.failure = self.failure.take().or(result.err());
+    }
+
+    /// A program whose requests we have taken over in part could wait for ever. A task that was killed is no failure.
+    fn attempt_or_end(&mut self, result: Result<(), RecordError>) {
+        match result {
+            Err(RecordError::Call(error)) if error.raw_os_error() == Some(libc::ESRCH) => {}
+            Err(error) => self.excess.give_up(error),
+            Ok(()) => {}
+        }
     }
 
     /// The events from `first` on come from the call in which the task is stopped.
@@ -269,13 +294,12 @@ impl RecordingHandler {
                 };
                 self.drop_privileges(target)?;
                 let event = self.builder.write(*kind, target.file, offset, Data::Bytes(bytes.into()));
-                match through {
-                    WriteThrough::Nothing => {}
-                    WriteThrough::Data => self.builder.barrier(Scope::Operation(event), event + 1),
-                    WriteThrough::DataAndAttributes => {
-                        self.builder.barrier(Scope::OperationAndAttributes(event), event + 1)
-                    }
-                }
+                let scope = match through {
+                    WriteThrough::Nothing => return Ok(()),
+                    WriteThrough::Data => Scope::Operation(event),
+                    WriteThrough::DataAndAttributes => Scope::OperationAndAttributes(event),
+                };
+                self.async_io.flights.barrier(task, Barrier { scope, called_after: event + 1 }, &mut self.builder);
             }
             PendingCall::Resize(target, size) => {
                 self.drop_privileges(target)?;
@@ -316,9 +340,9 @@ impl RecordingHandler {
             PendingCall::Link(place) => self.names().linked(place)?,
             PendingCall::Remove(place) => self.names().removed(place),
             PendingCall::Rename { places, exchange, .. } => self.names().renamed(&places[0], &places[1], *exchange)?,
-            PendingCall::Barriers { scopes, called_after, outside } => {
+            PendingCall::Barriers { barriers, outside } => {
                 outside.iter().for_each(|sync| self.outsiders.succeeded(sync));
-                scopes.iter().for_each(|scope| self.builder.barrier(scope.clone(), *called_after));
+                barriers.iter().for_each(|it| self.async_io.flights.barrier(task, it.clone(), &mut self.builder));
             }
             PendingCall::Stray(path) => self.strays.changed(path, false),
             PendingCall::Print(output, buffers) => {

@@ -1,5 +1,6 @@
 //! Turns what a program does in a job's folder into a stream.
 
+mod async_io;
 mod audit;
 mod builder;
 mod console;
@@ -134,6 +135,7 @@ impl Recorder {
             device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
             builder: StreamBuilder::open(&outside, self.ignore.clone(), calendar, &self.dates)?,
             outputs: outputs.map(|key| Lines::new(key, self.mark.clone())).collect(),
+            async_io: Default::default(),
             mappings: Default::default(),
             outsiders: Default::default(),
             strays: OutsideWrites::new(job.scratch().into(), job.folders()),
@@ -165,9 +167,9 @@ impl Recorder {
 impl RecordingHandler {
     /// Checks the stream against the job's folder, once every task has ended.
     fn conclude(self, job: &Job, sandbox: &SharedPaths, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
-        let Self { mut builder, mut outputs, mappings, outsiders, strays, stacks, failure, .. } = self;
+        let Self { mut builder, mut outputs, mappings, outsiders, strays, stacks, failure, excess, .. } = self;
         let outside = job.state_from_outside();
-        failure.map_or(Ok(()), Err)?;
+        failure.map_or_else(|| excess.has_not_given_up(), Err)?;
         audit::check(&builder, &outside)?;
         let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
         let mut late: Vec<_> = outputs.iter_mut().filter_map(|it| Some((it.unfinished_at, it.finish()?))).collect();

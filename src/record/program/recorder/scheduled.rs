@@ -29,6 +29,14 @@ impl StreamHandler for RecordingHandler {
         self.mappings.watches_any()
     }
 
+    fn when_idle(&mut self) -> bool {
+        self.async_io.deliver_all()
+    }
+
+    fn has_real_timers(&self) -> bool {
+        self.async_io.has_real_timers
+    }
+
     fn site(&mut self, task: Task, in_call: bool) -> Option<SiteId> {
         self.stacks.take(task, self.threads.number(task), in_call)
     }

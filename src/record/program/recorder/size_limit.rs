@@ -1,4 +1,4 @@
-//! Ends a program that passes a limit, since one that does may never end by itself.
+//! Ends a program that passes a limit or cannot be recorded further, since it may never end by itself.
 
 use super::error::RecordError;
 use crate::model::{MAX_EVENTS, TooLarge};
@@ -12,11 +12,20 @@ use std::sync::Arc;
 pub(super) struct SizeLimit {
     room: MemoryLimit,
     largest: Arc<Mutex<(usize, u64)>>,
+    reason_to_end: Arc<Mutex<Option<RecordError>>>,
 }
 
 impl SizeLimit {
     pub fn new(room: MemoryLimit) -> Self {
-        Self { room, largest: Arc::default() }
+        Self { room, largest: Arc::default(), reason_to_end: Arc::default() }
+    }
+
+    pub fn give_up(&self, reason: RecordError) {
+        self.reason_to_end.lock().get_or_insert(reason);
+    }
+
+    pub fn has_not_given_up(&self) -> Result<(), RecordError> {
+        self.reason_to_end.lock().take().map_or(Ok(()), Err)
     }
 
     pub fn weigh(&self, events: usize, data_bytes: u64) -> Result<(), RecordError> {
@@ -30,7 +39,7 @@ impl SizeLimit {
 
     /// Runs a wait, which is to stop once the function that it is given says so.
     pub fn guard(&self, wait: impl FnOnce(&dyn Fn() -> bool) -> Result<(), TraceError>) -> Result<(), RecordError> {
-        let waited = wait(&|| self.weigh(0, 0).is_err());
-        self.weigh(0, 0).and(waited.map_err(Into::into))
+        let waited = wait(&|| self.weigh(0, 0).is_err() || self.reason_to_end.lock().is_some());
+        self.has_not_given_up().and(self.weigh(0, 0)).and(waited.map_err(Into::into))
     }
 }
