@@ -1,10 +1,11 @@
 //! What a command judge costs: one execution against the bare command, and a long run of commits.
 //! The benchmarks of the store, the explorer and the cluster are in this binary too.
 //!
-//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=store`, `ARGS=explorer`, `ARGS=scale` or `ARGS=cluster` runs one part.
+//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=programs`, `ARGS=store`, `ARGS=explorer`, `ARGS=scale` or `ARGS=cluster` runs one part.
 
 mod cluster;
 mod explorer;
+mod programs;
 mod scale;
 mod store;
 
@@ -19,7 +20,7 @@ use tearline::internals::{CommandJudge, Commands, Program, Recording, record_pro
 use tearline::model::{Count, CrashModel, Plan, PreparedSegment, Tear};
 use tearline::search::{Judge, Stop};
 
-const PARTS: [&str; 6] = ["commits", "executions", "store", "explorer", "cluster", "scale"];
+const PARTS: [&str; 7] = ["commits", "executions", "programs", "store", "explorer", "cluster", "scale"];
 
 /// An execution is timed this many times, in turn with the bare command.
 const ROUNDS: usize = 400;
@@ -41,6 +42,9 @@ fn main() -> Result<()> {
     }
     if wanted("executions") {
         executions(scratch.path())?;
+    }
+    if wanted("programs") {
+        programs::run()?;
     }
     if wanted("store") {
         store::run()?;

@@ -5,9 +5,10 @@
 
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use tearline::internals::bytes_in;
 
 const BLOCKLOG: [&str; 6] = ["blocklog", "log", "--base", "base", "--marks", "marks"];
 const READ_IMAGE: &str = "head -c 4096 $TEARLINE_IMAGE";
@@ -39,7 +40,25 @@ pub fn run() -> Result<()> {
         measure(label, folder.path(), &BLOCKLOG, &["--check", READ_IMAGE])?;
     }
     let program = ["--check", "head -c 1 f; true", "--", "python3", "-c", APPENDS];
-    measure("program of 100,000 operations", tempfile::tempdir()?.path(), &["run"], &program)
+    measure("program of 100,000 operations", tempfile::tempdir()?.path(), &["run"], &program)?;
+
+    let unsynced = "for n in $(seq 5000); do printf %100d $n; done > f; echo written";
+    let program = ["--budget", "10s", "--check", "cksum f; true", "--", "sh", "-c", unsynced];
+    measure("5,000 unsynced appends", tempfile::tempdir()?.path(), &["run"], &program)?;
+
+    let folder = tempfile::tempdir()?;
+    fs::create_dir(folder.path().join("start"))?;
+    io::copy(&mut File::open("/dev/urandom")?.take(1 << 30), &mut File::create(folder.path().join("start/large"))?)?;
+    for (label, program) in [("untouched folder of 1 GiB", "echo 1 > f"), ("another run on it", "echo 2 > f")] {
+        measure(
+            label,
+            folder.path(),
+            &["run", "--dir", "start"],
+            &["--check", "cat f; true", "--", "sh", "-c", program],
+        )?;
+        println!("    and the store holds {} KiB", bytes_in(&folder.path().join(".tearline"))? >> 10);
+    }
+    Ok(())
 }
 
 /// Writes that are spread over the base and flushed in tens, with a mark before the last.

@@ -3,6 +3,7 @@
 mod attributes;
 mod dates;
 mod key;
+pub mod mapped;
 mod paths;
 mod tree;
 mod watch;

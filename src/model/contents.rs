@@ -90,6 +90,10 @@ impl Contents {
         self.size = size;
     }
 
+    pub(super) fn data_mut(&mut self) -> impl Iterator<Item = &mut Bytes> {
+        self.extents.values_mut()
+    }
+
     fn split_at(&mut self, offset: u64) {
         if let Some((&at, data)) = self.extents.range_mut(..offset).next_back()
             && at + data.len() as u64 > offset

@@ -70,13 +70,23 @@ impl Moments {
     }
 
     pub fn depth(&self, mask: &[u32]) -> u32 {
-        let sums = self.sums(0..mask.len(), |digit, at| self.distance(digit, mask[digit], at));
+        let sums = self.sums((0..mask.len()).zip(0..), |digit, at| self.distance(*digit, mask[*digit], at));
         sums.into_iter().min().unwrap_or(0)
     }
 
     /// For each moment, how near to it a state of a cube can be. The cube must not be empty.
     pub fn distances_to(&self, cube: &Cube) -> Vec<u32> {
-        self.sums(cube.narrowed(), |digit, at| self.distance(digit, self.nearest(cube, digit, at), at))
+        self.sums(cube.narrowed().map(|digit| (digit, self.gaps(cube, digit))), |gaps, at| gaps[at as usize])
+    }
+
+    /// For each value of a digit, its distance from the nearest that a cube allows.
+    pub fn gaps(&self, cube: &Cube, digit: usize) -> Vec<u32> {
+        let radix = self.radices[digit];
+        let outside = if self.is_chain[digit] { radix } else { 1 };
+        let mut gaps: Vec<_> = (0..radix).map(|value| if cube.allows(digit, value) { 0 } else { outside }).collect();
+        (1..gaps.len()).for_each(|value| gaps[value] = gaps[value].min(gaps[value - 1] + 1));
+        (1..gaps.len()).rev().for_each(|value| gaps[value - 1] = gaps[value - 1].min(gaps[value] + 1));
+        gaps
     }
 
     /// The state of a cube that is nearest to a moment.
@@ -85,7 +95,7 @@ impl Moments {
     }
 
     /// Of two values that are as near, the one with more landed.
-    pub fn nearest(&self, cube: &Cube, digit: usize, at: u32) -> u32 {
+    fn nearest(&self, cube: &Cube, digit: usize, at: u32) -> u32 {
         let radix = self.radices[digit];
         let around = (0..radix).flat_map(|step| [Some(at + step).filter(|it| *it < radix), at.checked_sub(step)]);
         around.flatten().find(|value| cube.allows(digit, *value)).unwrap_or(at)
@@ -100,13 +110,14 @@ impl Moments {
         MissingCounts((0..self.radices.len()).map(of_digit).collect())
     }
 
-    /// For each moment, the sum over some digits of a cost of the value that they have then.
-    fn sums(&self, digits: impl Iterator<Item = usize>, cost: impl Fn(usize, u32) -> u32) -> Vec<u32> {
+    /// For each moment, the sum over some digits of a cost of the value that each has then. A digit comes with
+    /// what its cost needs.
+    fn sums<T>(&self, digits: impl Iterator<Item = (usize, T)>, cost: impl Fn(&T, u32) -> u32) -> Vec<u32> {
         let mut sums = vec![0u32; self.count];
-        for digit in digits {
+        for (digit, own) in digits {
             let mut before = 0;
             for &(moment, value) in [(0, 0)].iter().chain(&self.changes[digit]) {
-                let now = cost(digit, value);
+                let now = cost(&own, value);
                 sums[moment] = sums[moment].wrapping_add(now).wrapping_sub(std::mem::replace(&mut before, now));
             }
         }

@@ -3,6 +3,7 @@
 //! These types are stored with postcard, which encodes by position: add enum variants at the end,
 //! and change nothing else without a new store format.
 
+use super::Body;
 use super::attributes::{Attribute, Time};
 use super::digest::Digest;
 use super::image::{FileId, Inode, Name};
@@ -204,6 +205,19 @@ impl Stream {
         let mut base = self.base.to_vec();
         base.iter_mut().filter(|it| it.attributes.steady_time.is_some()).for_each(|it| it.attributes.modified = None);
         base
+    }
+
+    /// Every piece of the base's files, and then that of every write. A piece must keep its length.
+    pub fn data_mut(&mut self) -> [Vec<&mut Bytes>; 2] {
+        let files = Arc::make_mut(&mut self.base).iter_mut().filter_map(|inode| match &mut inode.body {
+            Body::File(contents) => Some(contents.data_mut()),
+            _ => None,
+        });
+        let written = self.events.iter_mut().filter_map(|event| match event {
+            Event::Operation(Operation { change: Change::Write { data: Data::Bytes(bytes), .. }, .. }) => Some(bytes),
+            _ => None,
+        });
+        [files.flatten().collect(), written.collect()]
     }
 
     pub fn marks(&self) -> impl Iterator<Item = &Bytes> {

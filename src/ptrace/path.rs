@@ -107,6 +107,8 @@ pub struct KnownFolders {
     /// Folders that walks have started from. They are kept on this file system only, which is mounted once.
     starts: FxHashMap<InodeKey, OpenedPath>,
     device: Option<u64>,
+    /// Which of those each task works in.
+    working: FxHashMap<Task, InodeKey>,
     /// By the descriptor of a folder and a name in it. The folder is kept too, so its descriptor is no other's.
     entries: FxHashMap<(RawFd, Vec<u8>), [OpenedPath; 2]>,
 }
@@ -116,7 +118,13 @@ impl KnownFolders {
     const MOST: usize = 64;
 
     pub fn new(device: Option<u64>) -> Self {
-        Self { root: None, starts: FxHashMap::default(), device, entries: FxHashMap::default() }
+        Self {
+            root: None,
+            starts: FxHashMap::default(),
+            device,
+            working: FxHashMap::default(),
+            entries: FxHashMap::default(),
+        }
     }
 
     fn start(&mut self, task: Task, from: i32, path: &[u8]) -> nix::Result<OpenedPath> {
@@ -124,14 +132,21 @@ impl KnownFolders {
             let root = self.root.take().map_or_else(|| OpenedPath::at(task.proc("root")), Ok)?;
             return Ok(self.root.insert(root).clone());
         }
-        if let Some(known) = task.status(from).ok().and_then(|status| self.starts.get(&InodeKey::from(&status))) {
-            return Ok(known.clone());
-        }
-        let start = OpenedPath::at(task.handle(from))?;
+        let working = self.working.get(&task).filter(|_| from == libc::AT_FDCWD).copied();
+        let key = working.map_or_else(|| task.status(from).map(|status| InodeKey::from(&status)), Ok);
+        let start = key.ok().and_then(|key| self.starts.get(&key)).cloned();
+        let start = start.map_or_else(|| OpenedPath::at(task.handle(from)), Ok)?;
         if Some(start.status.st_dev) == self.device && self.starts.len() < Self::MOST {
-            self.starts.insert(InodeKey::from(&start.status), start.clone());
+            let key = InodeKey::from(&start.status);
+            self.starts.entry(key).or_insert_with(|| start.clone());
+            self.working.extend((from == libc::AT_FDCWD).then_some((task, key)));
         }
         Ok(start)
+    }
+
+    /// A task has ended, or is about to change its working folder, which others may share.
+    pub fn forget_working_folders(&mut self) {
+        self.working.clear();
     }
 
     fn child(&mut self, folder: &OpenedPath, name: &[u8]) -> nix::Result<OpenedPath> {

@@ -16,8 +16,16 @@ impl Store {
     /// whole is made, and they mean nothing until the first is there.
     pub(super) fn put_recording(&self, batch: &mut WriteBatch, id: Digest, recording: &Recording) -> Result<()> {
         let key = |at: usize| format!("recording/{id}/{at:08}");
-        if self.get(&key(0))?.is_some() {
+        let is_kept = self.get(&key(0))?.is_some();
+        if is_kept && self.packs_of(id)?.is_empty() {
             return Ok(());
+        }
+        let recording = &mut recording.clone();
+        let packs = self.move_to_packs(&mut recording.stream)?;
+        if is_kept {
+            return Ok(());
+        } else if !packs.is_empty() {
+            batch.put(format!("packs/{id}"), self.pack(&packs)?);
         }
         let mut written = Ok(());
         let mut put = |at, chunk: &[u8]| match at {

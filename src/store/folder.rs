@@ -96,7 +96,7 @@ impl Store {
         self.subfolder("consent").and_then(change).map_err(|error| self.other(format!("cannot keep consent: {error}")))
     }
 
-    fn subfolder(&self, name: &str) -> io::Result<File> {
+    pub(super) fn subfolder(&self, name: &str) -> io::Result<File> {
         fs::create_dir_all(self.path.join(name))?;
         File::open(&self.path)?.sync_all()?;
         File::open(self.path.join(name))

@@ -15,6 +15,7 @@ mod gate;
 mod gc;
 mod memory;
 mod names;
+mod packs;
 mod reds;
 mod repair;
 mod run;
@@ -232,7 +233,8 @@ impl Store {
     }
 
     pub fn recording(&self, id: Digest) -> Result<Recording> {
-        self.unpack_chunks("recording", id)
+        let mut recording: Recording = self.unpack_chunks("recording", id)?;
+        self.fill_from_packs(&mut recording.stream, &self.packs_of(id)?).map(|()| recording)
     }
 
     pub fn diagram(&self, segment: &SegmentOutline) -> Result<Option<Diagram>> {

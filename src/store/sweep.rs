@@ -30,12 +30,16 @@ impl Store {
             ran.extend(self.run_of(entry.id)?.filter(|run| kept.runs.contains(&run.id)).map(|_| entry.id));
         }
         recordings.extend(self.run_entries()?.iter().filter(|it| kept.runs.contains(&it.id)).map(|it| it.recording));
+        let mut data = BTreeSet::new();
+        for recording in &recordings {
+            data.extend(self.packs_of(*recording)?.iter().map(|pack| pack.contents));
+        }
         let kinds = [
             (&["stream/", "segments/"][..], &kept.streams),
             (&["verdicts/", "tally/", "output/"], &shelves),
             (&["run/", "steps/"], &kept.runs),
             (&["ran/"], &ran),
-            (&["recording/"], &recordings),
+            (&["recording/", "packs/"], &recordings),
         ];
         let mut batch = WriteBatch::default();
         for (prefix, wanted) in kinds.iter().flat_map(|(kinds, wanted)| kinds.iter().map(move |it| (it, wanted))) {
@@ -53,7 +57,7 @@ impl Store {
             }
         }
         self.write(batch, WriteImportance::Turn)?;
-        for (name, wanted) in [("consent", &kept.consent), ("inputs", &kept.inputs)] {
+        for (name, wanted) in [("consent", &kept.consent), ("inputs", &kept.inputs), (super::packs::FOLDER, &data)] {
             for file in fs::read_dir(self.path.join(name)).into_iter().flatten().flatten() {
                 if is_unwanted(file.file_name().as_encoded_bytes(), wanted) {
                     fs::remove_file(file.path())

@@ -133,3 +133,15 @@ fn qcow2_only_leaks_unless_it_never_flushes_and_the_shader_agrees_on_every_state
     assert_eq!(reports["qcow2-unsafe"]["by_status"], json!({"0": "34436", "3": "158597", "2": "69111"}));
     logs.iter().for_each(|log| crate::shader::assert_same_statuses(&project, log, &format!("{log}-shader")));
 }
+
+#[test]
+fn leveldb_is_judged_completely_and_needs_its_names_in_order() {
+    let project = Project::new();
+    project.write("tearline.toml", fs::read(format!("{EXAMPLES}/leveldb/tearline.toml")).unwrap());
+    let mut build = std::process::Command::new("c++");
+    build.args(["-o", "store", &format!("{EXAMPLES}/leveldb/store.cc"), "-lleveldb"]).current_dir(project.path(""));
+    assert!(build.status().unwrap().success());
+    let reports = judge(&project, "tearline.toml", 1);
+    assert_eq!(answers(&reports), json!({"leveldb-posix": "corrupt", "leveldb-ordered": "green"}));
+    assert_eq!(reports["leveldb-posix"]["unjudged"], "0");
+}

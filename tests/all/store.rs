@@ -1,6 +1,7 @@
 //! Stopping, resuming and reusing.
 
 mod attempts;
+mod packs;
 mod damage;
 
 use crate::harness::{Project, count, eventually};

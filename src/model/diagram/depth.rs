@@ -75,7 +75,8 @@ impl Diagram {
     ) -> Distances {
         let costs_of = |digit: usize| -> Vec<Option<Distances>> {
             let at: Distances = array::from_fn(|lane| moments.value(digit, some[lane.min(some.len() - 1)]));
-            let least = at.map(|at| moments.distance(digit, moments.nearest(cube, digit, at), at));
+            let gaps = moments.gaps(cube, digit);
+            let least = at.map(|at| gaps[at as usize]);
             let beyond = |value| array::from_fn(|lane| moments.distance(digit, value, at[lane]) - least[lane]);
             (0..self.radices[digit]).map(|value| cube.allows(digit, value).then(|| beyond(value))).collect()
         };

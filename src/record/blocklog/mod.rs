@@ -8,6 +8,7 @@ mod source;
 
 pub use source::BlockLog;
 
+use crate::files::mapped;
 use crate::model::{
     Change, Contents, Data, Event, FileId, Inode, MAX_EVENTS, Scope, Stream, TooLarge, WriteKind, decimal,
 };
@@ -175,7 +176,7 @@ fn read_up_to(reader: &mut impl Read, count: u64) -> io::Result<Bytes> {
     let mut bytes = Vec::new();
     reader.take(count).read_to_end(&mut bytes)?;
     bytes.shrink_to_fit();
-    Ok(bytes.into())
+    mapped::keep(bytes)
 }
 
 fn read_log(path: &Path, wanted: Option<Entries>) -> Result<Vec<LogEntry>, LogProblem> {
@@ -335,7 +336,7 @@ fn read_base(path: &Path) -> Result<Contents, LogProblem> {
         for run in nonzero_runs(chunk) {
             data_bytes += run.len() as u64;
             room.admit("it holds", data_bytes)?;
-            contents.write(at + run.start as u64, Bytes::copy_from_slice(&chunk[run]));
+            contents.write(at + run.start as u64, mapped::keep(chunk[run].to_vec())?);
         }
         at += CHUNK_BYTES as u64;
     }

@@ -129,6 +129,10 @@ fn only_a_lone_program_takes_the_place_of_its_shell() {
 
 #[test]
 fn such_a_program_can_still_ask_for_a_session_or_a_group() {
-    let check = r#"python3 -c "import os; open(\"f\").read(); os.setpgid(0, 0); os.setsid()""#;
-    Project::new().json(&format!("run --setup 'echo 1 > f' --check '{check}' -- sh -c 'echo 2 > f'"), 0);
+    let check = r#"python3 -c "import os; open(\"f\").read(); CALL""#;
+    // A command with the word in it keeps its shell.
+    for call in ["os.setpgid(0, 0)", r#"getattr(os, \"set\" + \"sid\")()"#] {
+        let check = check.replace("CALL", call);
+        Project::new().json(&format!("run --setup 'echo 1 > f' --check '{check}' -- sh -c 'echo 2 > f'"), 0);
+    }
 }

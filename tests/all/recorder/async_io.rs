@@ -199,8 +199,6 @@ fn qemu_io_is_recorded_through_its_rings() {
         assert_ne!(report["states"], "1");
         // Its thread pool would have written from another thread.
         let write = &project.json("show q 0", 0)["mask"][0];
-        assert_eq!(write["purpose"], "write disk 0+4096");
-        let steps = project.json("where q --event 0", 0);
-        assert_eq!(steps["thread"], 1, "{steps}");
+        assert_eq!((&write["purpose"], &write["thread"]), (&"write disk 0+4096".into(), &1.into()));
     }
 }

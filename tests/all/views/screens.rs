@@ -75,9 +75,9 @@ fn the_map_zooms_down_to_a_red_state() {
 fn states_that_a_bounded_search_left_out_never_look_green() {
     let project = Project::new();
     let mut driver = explore(&project, &format!("run --tear half --max-missing 1 --no-classes {REPLACE}"));
-    // At most one operation is missing in states 5, 7, 9 and 10 alone, and state 0 is the disk before any.
+    // At most one operation is missing in states 5, 7, 9 and 10 alone, and a kill leaves 0, 1 and 5.
     driver.keys("m");
-    driver.shows(r"▸ ✓+ (\?+ ){4}·+ \?+ █+ \?+ █+ ·+ ");
+    driver.shows(r"▸ ✓+ ·+ (\?+ ){3}·+ \?+ █+ \?+ █+ ·+ ");
     driver.keys("s End");
     driver.shows(r"#2 +\? +0%\+\? +- +✗ +40%\+\?");
     driver.keys("w");

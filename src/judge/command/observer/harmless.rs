@@ -13,7 +13,7 @@ pub(super) const HARMLESS: &[c_long] = &[
     SYS_close, SYS_close_range, SYS_dup, SYS_dup2, SYS_dup3, SYS_fcntl, SYS_flock, SYS_pipe, SYS_pipe2, SYS_tee,
     SYS_vmsplice, SYS_fsync, SYS_fdatasync, SYS_sync, SYS_syncfs, SYS_sync_file_range, SYS_fadvise64, SYS_readahead,
     // What follows from the names that led to an inode, or was asked when it was opened.
-    SYS_fgetxattr, SYS_flistxattr, SYS_fchdir, SYS_getcwd, SYS_umask,
+    SYS_fgetxattr, SYS_flistxattr, SYS_getcwd, SYS_umask,
     // Waiting.
     SYS_futex_waitv, SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
     SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd, SYS_eventfd2, SYS_pause,

@@ -286,7 +286,9 @@ impl Observer {
             SYS_openat => self.open(task, at(0), c as i32),
             SYS_openat2 => self.open_how(task, at(0), c),
             SYS_truncate => self.truncate_at(task, here(a), b),
-            SYS_access | SYS_chdir | SYS_chmod | SYS_chown | SYS_utime | SYS_utimes | SYS_getxattr | SYS_setxattr
+            SYS_chdir => self.look(task, here(a), Follow).map(|_| self.changes_folder()),
+            SYS_fchdir => Ok(self.changes_folder()),
+            SYS_access | SYS_chmod | SYS_chown | SYS_utime | SYS_utimes | SYS_getxattr | SYS_setxattr
                 | SYS_listxattr | SYS_removexattr => self.look(task, here(a), Follow),
             SYS_unlink => self.unlink(task, here(a)),
             SYS_readlink | SYS_lchown | SYS_lgetxattr | SYS_lsetxattr | SYS_llistxattr
@@ -398,6 +400,8 @@ impl Handler for Observer {
 
     fn executed(&mut self, task: Task) {
         self.copied(task);
+        // A thread that starts a program takes its process's id.
+        self.known.iter_mut().for_each(KnownFolders::forget_working_folders);
         // A program of another ABI is a doubt at its first call.
         if self.job.timeline.is_some() || self.job.is_warm {
             task.hide_vdso().or_log("hide the real clock");
@@ -422,6 +426,7 @@ impl Handler for Observer {
         let program = self.running.remove(&task).filter(|_| !was_ended);
         self.ended.extend(program.map(|(command, name)| EndedProgram { command, name, failed: exit != Exit::SUCCESS }));
         self.ended_tasks += 1;
+        self.known.iter_mut().for_each(KnownFolders::forget_working_folders);
         if first {
             self.commands += 1;
             self.asks_before_command = self.log.asks;

@@ -3,7 +3,7 @@
 use super::read_set::FileUse;
 use super::{AfterCall, CallDecision, Observer, StateFile};
 use crate::model::{Name, Query};
-use crate::ptrace::{CallAction, OpenedPath, Resolved, Task};
+use crate::ptrace::{CallAction, KnownFolders, OpenedPath, Resolved, Task};
 use nix::errno::Errno;
 use std::ffi::OsStr;
 use std::io;
@@ -134,6 +134,12 @@ impl Observer {
 
     pub(super) fn look(&mut self, task: Task, path: PathArgument, last: LastLink) -> CallDecision {
         Ok(self.find_existing(task, path, last)?.entry())
+    }
+
+    /// It runs alone, so that no walk learns the old folder meanwhile.
+    pub(super) fn changes_folder(&mut self) -> CallAction<AfterCall> {
+        self.known.iter_mut().for_each(KnownFolders::forget_working_folders);
+        CallAction::Alone(AfterCall::None)
     }
 
     pub(super) fn unlink(&mut self, task: Task, path: PathArgument) -> CallDecision {

@@ -293,7 +293,7 @@ impl RecordingHandler {
                     }
                 };
                 self.drop_privileges(target)?;
-                let event = self.builder.write(*kind, target.file, offset, Data::Bytes(bytes.into()));
+                let event = self.builder.write(*kind, target.file, offset, Data::Bytes(files::mapped::keep(bytes)?));
                 let scope = match through {
                     WriteThrough::Nothing => return Ok(()),
                     WriteThrough::Data => Scope::Operation(event),

@@ -116,7 +116,7 @@ pub(super) fn read_contents(file: &File) -> io::Result<Contents> {
     for range in data_ranges(file, contents.size())? {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         file.read_exact_at(&mut bytes, range.start)?;
-        contents.write(range.start, bytes.into());
+        contents.write(range.start, files::mapped::keep(bytes)?);
     }
     Ok(contents)
 }
