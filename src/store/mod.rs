@@ -173,9 +173,10 @@ impl Store {
         [false, true].into_iter().try_for_each(|race| Attempt::clear(&self.path, name, race))
     }
 
-    /// Reads every table whole, so that each block is held to its checksum.
+    /// Reads every table and all data whole, so that each is held to its checksum.
     pub fn verify(&self) -> Result<()> {
-        self.visit("", |_, _| Ok(()))
+        self.visit("", |_, _| Ok(()))?;
+        self.verify_packs()
     }
 
     /// Each name, in order, with the latest stream under it.

@@ -64,13 +64,25 @@ impl Store {
     /// Puts it back. Each file is held to its name first.
     pub(super) fn fill_from_packs(&self, stream: &mut Stream, packs: &[Pack]) -> Result<()> {
         let mut empty = stream.data_mut().into_iter().flatten().filter(|piece| piece.is_empty());
-        for Pack { contents, lengths } in packs {
-            let is_whole = |bytes: &Bytes| bytes.len() == lengths.iter().sum::<usize>() && digest(bytes) == *contents;
-            let bytes = self.read_pack(*contents).ok().filter(is_whole);
-            let mut bytes = bytes.ok_or_else(|| self.fail(Problem::Damaged(format!("{FOLDER}/{contents}"))))?;
-            lengths.iter().zip(&mut empty).for_each(|(length, piece)| *piece = bytes.split_to(*length));
+        for pack in packs {
+            let mut bytes = self.checked(pack)?;
+            pack.lengths.iter().zip(&mut empty).for_each(|(length, piece)| *piece = bytes.split_to(*length));
         }
         Ok(())
+    }
+
+    pub(super) fn verify_packs(&self) -> Result<()> {
+        for (recording, _) in self.scan("packs/")? {
+            let packs: Option<Vec<Pack>> = self.unpack(format!("packs/{recording}"))?;
+            packs.iter().flatten().try_for_each(|pack| self.checked(pack).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn checked(&self, Pack { contents, lengths }: &Pack) -> Result<Bytes> {
+        let is_whole = |bytes: &Bytes| bytes.len() == lengths.iter().sum::<usize>() && digest(bytes) == *contents;
+        let bytes = self.read_pack(*contents).ok().filter(is_whole);
+        bytes.ok_or_else(|| self.fail(Problem::Damaged(format!("{FOLDER}/{contents}"))))
     }
 
     /// One that is there and damaged is written again.

@@ -81,7 +81,10 @@ fn so_do_those_of_a_threaded_python_program() {
 fn so_do_those_of_a_script_with_many_processes_that_shows_their_ids() {
     let project = Project::new();
     let padding = "#\n".repeat(10_000);
-    project.write("look.sh", format!("ls a\n{padding}{}", hashed(&format!("{LOOK}; echo $$; sh -c 'echo $$'; nproc"))));
+    project.write(
+        "look.sh",
+        format!("ls a; id=$(sh -c 'echo $$')\n{padding}{}", hashed(&format!("{LOOK}; echo $$ $id; nproc"))),
+    );
     assert!(agree(&project, "sh $TEARLINE_ROOT/look.sh", "ls d | cat; test $$ -lt 30", 3..6) > 10);
 }
 

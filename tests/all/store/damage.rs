@@ -129,18 +129,17 @@ fn a_store_without_its_current_file_and_its_seal_is_not_taken_for_an_empty_one()
 }
 
 #[test]
-fn doctor_finds_damage_in_a_table_that_the_gate_does_not_read() {
+fn doctor_finds_damage_in_a_table() {
     let project = Project::new();
-    // Random bytes do not compress, so the end of the one table is the recording's second value, in a block of its own.
+    // Random bytes do not compress, so the middle of the one table is the recording.
     project.json(
-        "run --free-running --setup 'head -c 4500000 /dev/urandom > big' --check 'cat f; true' -- sh -c 'echo > f'",
+        "run --free-running --setup 'head -c 900000 /dev/urandom > big' --check 'cat f; true' -- sh -c 'echo > f'",
         0,
     );
     project.json("doctor", 0);
     let (name, mut table) = files(&project.path(".tearline")).into_iter().find(|it| it.0.ends_with(".sst")).unwrap();
-    table[4_400_000] ^= 1;
+    table[450_000] ^= 1;
     project.write(&format!(".tearline/{name}"), table);
-    project.json("gate", 0);
     assert!(project.json("doctor", 2)["checks"][3]["detail"].as_str().unwrap().contains(&name));
 }
 

@@ -52,6 +52,8 @@ fn damaged_data_is_an_error_until_the_run_is_repeated() {
     for damaged in [&bytes[..], &bytes[..9], &[]] {
         fs::write(&pack, damaged).unwrap();
         project.run("show one 0").is_refusal("data/");
+        project.json("gate", 0);
+        assert!(project.json("doctor", 2)["checks"][3]["detail"].as_str().unwrap().contains("data/"));
     }
     run(&project, "one");
     project.json("show one 0", 0);
