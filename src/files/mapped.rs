@@ -13,13 +13,14 @@ use std::time::Duration;
 use std::{env, io, thread};
 
 /// Data goes to a file once this much is on the heap, but for pieces of less than two sectors.
-const MOST_ON_HEAP: usize = 32 << 20;
+const MOST_ON_HEAP: usize = 16 << 20;
 const LEAST_PIECE: usize = 1024;
 
 const SPILL_FILE_BYTES: usize = 64 << 20;
 
-/// Once the process has more pages of files than this, those of the data are given back. That is seen to this often.
-const MOST_RESIDENT_PAGES: usize = (80 << 20) / 4096;
+/// Once the process has more pages of files than this, those of the data are given back. That is seen to this often,
+/// and more often while it is needed.
+const MOST_RESIDENT_PAGES: usize = (64 << 20) / 4096;
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 static ON_HEAP: AtomicUsize = AtomicUsize::new(0);
@@ -78,12 +79,18 @@ fn map(file: &File, length: usize) -> io::Result<Arc<MmapRaw>> {
 fn give_pages_back() {
     // proc_pid_statm(5) has them third.
     let resident = || fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(2)?.parse::<usize>().ok();
+    let mut pause = LOOK_EVERY;
     loop {
-        thread::sleep(LOOK_EVERY);
-        if resident() > Some(MOST_RESIDENT_PAGES) {
+        thread::sleep(pause);
+        pause = LOOK_EVERY.min(pause * 9 / 8);
+        if let Some(before) = resident().filter(|pages| *pages > MOST_RESIDENT_PAGES) {
             // SAFETY: a shared mapping that is only read has the same bytes afterwards.
             let give_back = |mapping: Arc<MmapRaw>| unsafe { mapping.unchecked_advise(UncheckedAdvice::DontNeed) };
             MAPPINGS.lock().retain(|mapping| mapping.upgrade().map(give_back).is_some());
+            // The pages may be those of libraries.
+            if resident() < Some(before) {
+                pause = LOOK_EVERY / 8;
+            }
         }
     }
 }

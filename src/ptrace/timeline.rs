@@ -79,6 +79,11 @@ impl Timeline {
         self.at(real_now())
     }
 
+    /// It skips ahead, if that moment is still to come.
+    pub fn advance_to(&mut self, moment: i128) {
+        self.start += (moment - self.now()).max(0);
+    }
+
     pub fn beginning(&self) -> Duration {
         Duration::from_nanos(self.start as u64)
     }

@@ -63,8 +63,9 @@ impl Driver {
         let (give, queue) = mpsc::channel::<Work>();
         let (finish, finished) = mpsc::channel();
         let queue = Mutex::new(queue);
+        let next = || queue.lock().recv();
         let lane = || {
-            while let Ok(work) = (|| queue.lock().recv())() {
+            while let Ok(work) = next() {
                 let _ = finish.send(panic::catch_unwind(AssertUnwindSafe(|| work.run(stop))));
             }
         };

@@ -31,6 +31,7 @@ pub struct SegmentSearch {
     depth: u32,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a search has one")]
 pub enum Order {
     /// In number order. The spans hold the open states that have not been handed out.
     Ranges(Vec<Span>),

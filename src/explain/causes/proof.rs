@@ -7,10 +7,12 @@ use crate::model::{Count, Digest, Plan, Totals};
 use crate::search::{Driver, Judge, JudgeError, Stop};
 use std::sync::Arc;
 
+pub type MakeJudge<'a> = dyn Fn(&Arc<Plan>, &FixedStream) -> Result<Arc<dyn Judge>, JudgeError> + 'a;
+
 pub struct ProofAttempt<'a> {
     pub plan: &'a Plan,
     /// Makes the judge of a stream with barriers added.
-    pub judge_of: &'a dyn Fn(&Arc<Plan>, &FixedStream) -> Result<Arc<dyn Judge>, JudgeError>,
+    pub judge_of: &'a MakeJudge<'a>,
     /// The stream has unjudged states, so the barriers may not be enough, and are best added to at the first red.
     pub partial: bool,
     pub stop: &'a Stop,

@@ -139,3 +139,18 @@ fn such_a_program_can_still_ask_for_a_session_or_a_group() {
         Project::new().json(&format!("run --setup 'echo 1 > f' --check '{check}' -- sh -c 'echo 2 > f'"), 0);
     }
 }
+
+#[test]
+fn python_imports_its_modules_once_for_many_states_and_its_date_never_goes_back() {
+    let project = Project::new();
+    let script = "import json, logging, time\ndate = time.time()\n\
+                  open('f').read(); assert date <= time.time() < date + 30";
+    project.write("check.py", script);
+    let program = "for n in $(seq 12); do echo $n >> f; done";
+    let judge = "--jobs 1 --no-classes --depth 0 --check 'python3 $TEARLINE_ROOT/check.py'";
+    let ended = project.run(&format!("-vv run --setup 'echo 0 > f' {judge} -- sh -c '{program}'"));
+    assert_eq!(ended.status, 0, "{ended:?}");
+    // It is paused where it opens the state, and after all its imports.
+    let pauses: Vec<_> = ended.stderr.lines().filter(|line| line.contains("a template is paused")).collect();
+    assert!(pauses.len() < 6 && pauses.iter().any(|line| line.contains("path=\"f\"")), "{pauses:?}");
+}

@@ -106,7 +106,7 @@ impl ObservedJob {
             return self.job.run(UNTRACED, command, environment, timeout, stopped);
         };
         let line = self.lines.entry(command.into()).or_insert_with(|| in_place_of_shell(command, environment).into());
-        let ended_tasks = |it: &mut Observer| (!it.all_side_effects().changed_the_job).then_some(it.ended_tasks);
+        let ended_tasks = |it: &mut Observer| it.is_ready_for_copy().then_some(it.ended_tasks);
         if let Some(warmth) = self.warmth.as_mut().filter(|_| tracer.survivors().is_empty())
             && let Some(ended) = tracer.with_handler(ended_tasks)?
         {

@@ -89,8 +89,7 @@ pub(super) struct Observer {
     unlayered: Option<PathBuf>,
     side_effects: SideEffects,
     chose_cores: FxHashSet<Task>,
-    /// What the job's templates have used, and so every later state's commands too.
-    used_by_templates: Option<OutsideUses>,
+    templates: sharing::SeenByTemplates,
 }
 
 /// A file on which a run's course can depend.
@@ -162,16 +161,16 @@ impl Observer {
             unlayered: None,
             side_effects: SideEffects::default(),
             chose_cores: FxHashSet::default(),
-            used_by_templates: None,
+            templates: Default::default(),
         }
     }
 
     /// Starts again, for the job's next state.
     fn renew(&mut self, job: ObserverSetting) {
-        let used_by_templates = self.used_by_templates.take();
+        let templates = take(&mut self.templates);
         *self = Self::new(job);
-        used_by_templates.iter().for_each(|used| self.outside = used.clone());
-        self.used_by_templates = used_by_templates;
+        templates.used.iter().for_each(|used| self.outside = used.clone());
+        self.templates = templates;
     }
 
     /// It is of no more use until it is renewed.
@@ -409,12 +408,17 @@ impl Handler for Observer {
     }
 
     fn can_share(&mut self, task: Task, call: &Call) -> bool {
-        self.is_shared(task, call)
+        let is_shared = self.is_shared(task, call);
+        if !is_shared {
+            let path = (call.number == libc::SYS_openat).then(|| task.read_string(call.arguments[1]).ok()).flatten();
+            let path = String::from_utf8_lossy(path.as_deref().unwrap_or_default());
+            tracing::debug!(call = call.number, ?path, "a template is paused");
+        }
+        is_shared
     }
 
     fn becomes_template(&mut self) -> bool {
-        self.used_by_templates = Some(self.outside.clone());
-        self.log.asks == self.asks_before_command && !self.all_side_effects().changed_the_job
+        self.make_template()
     }
 
     fn copied(&mut self, task: Task) {

@@ -1,11 +1,15 @@
 //! What executions can share: the start of a command, and the job that it runs in.
 
+use super::outside::OutsideUses;
 use super::{AfterCall, CallDecision, Observer};
+use crate::files::SECOND;
 use crate::ptrace::calls::{self, FileCall};
 use crate::ptrace::{Call, CallAction, OpenedPath, Task};
+use crate::ptrace::{Timeline, real_now};
 use crate::sandbox::FIRST_TEMPLATE_ID;
 use libc::*;
 use nix::errno::Errno;
+use std::collections::BTreeMap;
 
 /// Calls whose whole effect `fork` carries over, and whose result is as good at any later time and in any state.
 /// No descriptor is open on the state while they are shared.
@@ -30,8 +34,47 @@ pub struct SideEffects {
     pub sought_processes: bool,
 }
 
+/// What a job's templates have seen, and so every later state's commands too.
+#[derive(Default)]
+pub(super) struct SeenByTemplates {
+    pub used: Option<OutsideUses>,
+    /// For each command whose template has read the date, when that was paused.
+    dates: BTreeMap<usize, i128>,
+}
+
 impl Observer {
-    pub(super) fn is_shared(&self, task: Task, call: &Call) -> bool {
+    /// Whether the next command may start as a copy. Its template may have read the date, and the date must then be
+    /// no earlier now, and hardly later.
+    pub(super) fn is_ready_for_copy(&mut self) -> bool {
+        if let Some(read) = self.templates.dates.get(&self.commands).copied() {
+            self.job.timeline.iter_mut().for_each(|timeline| timeline.advance_to(read));
+            self.side_effects.changed_the_job |= !(0..SECOND).contains(&(self.now() - read));
+        }
+        !self.all_side_effects().changed_the_job
+    }
+
+    pub(super) fn make_template(&mut self) -> bool {
+        self.templates.used = Some(self.outside.clone());
+        let now = self.now();
+        self.templates.dates.entry(self.commands).and_modify(|read| *read = now);
+        self.log.asks == self.asks_before_command && !self.all_side_effects().changed_the_job
+    }
+
+    fn now(&self) -> i128 {
+        self.job.timeline.as_ref().map_or_else(real_now, Timeline::now)
+    }
+
+    pub(super) fn is_shared(&mut self, task: Task, call: &Call) -> bool {
+        // The real clock goes on while a template waits, which whole seconds hardly show.
+        let reads_date = match call.number {
+            libc::SYS_clock_gettime => call.int(0) == CLOCK_REALTIME && self.job.timeline.is_some(),
+            libc::SYS_gettimeofday => self.job.timeline.is_some(),
+            number => number == SYS_time,
+        };
+        if reads_date {
+            self.templates.dates.insert(self.commands, self.now());
+            return true;
+        }
         let is_outside = |from, path: usize| self.is_outside(task, from, call.arguments[path]);
         let only_reads = |flags: usize| call.int(flags) & (O_ACCMODE | O_CREAT | O_TRUNC) == 0;
         match call.number {
