@@ -2,14 +2,13 @@
 
 use super::outside::OutsideUses;
 use super::{AfterCall, CallDecision, Observer};
-use crate::files::SECOND;
 use crate::ptrace::calls::{self, FileCall};
-use crate::ptrace::{Call, CallAction, OpenedPath, Task};
-use crate::ptrace::{Timeline, real_now};
+use crate::ptrace::{Call, CallAction, OpenedPath, Task, Timeline};
 use crate::sandbox::FIRST_TEMPLATE_ID;
 use libc::*;
 use nix::errno::Errno;
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 /// Calls whose whole effect `fork` carries over, and whose result is as good at any later time and in any state.
 /// No descriptor is open on the state while they are shared.
@@ -21,6 +20,9 @@ const SHARED: &[c_long] = &[
     SYS_getpid, SYS_getppid, SYS_gettid, SYS_getpgrp, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getgroups,
     SYS_getrlimit, SYS_sched_getaffinity,
 ];
+
+/// To a copy of a template that has read a clock, one call seems to have taken as long as the template has waited.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 const SHARED_REQUESTS: [Ioctl; 4] = [TCGETS, TIOCGWINSZ, FIOCLEX, FIONCLEX];
 const SHARED_CONTROLS: [c_int; 5] = [F_GETFD, F_SETFD, F_GETFL, F_DUPFD, F_DUPFD_CLOEXEC];
@@ -38,41 +40,36 @@ pub struct SideEffects {
 #[derive(Default)]
 pub(super) struct SeenByTemplates {
     pub used: Option<OutsideUses>,
-    /// For each command whose template has read the date, when that was paused.
-    dates: BTreeMap<usize, i128>,
+    /// Of the one that is being made.
+    has_read_a_clock: bool,
+    /// For each command whose template has read a clock, when that was paused, and its date then.
+    clocks: BTreeMap<usize, (Instant, i128)>,
 }
 
 impl Observer {
-    /// Whether the next command may start as a copy. Its template may have read the date, and the date must then be
-    /// no earlier now, and hardly later.
+    /// Whether the next command may start as a copy.
     pub(super) fn is_ready_for_copy(&mut self) -> bool {
-        if let Some(read) = self.templates.dates.get(&self.commands).copied() {
-            self.job.timeline.iter_mut().for_each(|timeline| timeline.advance_to(read));
-            self.side_effects.changed_the_job |= !(0..SECOND).contains(&(self.now() - read));
+        if let Some(&(paused, date)) = self.templates.clocks.get(&self.commands) {
+            self.job.timeline.iter_mut().for_each(|timeline| timeline.advance_to(date));
+            self.side_effects.changed_the_job |= paused.elapsed() > LONGEST_PAUSE;
         }
         !self.all_side_effects().changed_the_job
     }
 
     pub(super) fn make_template(&mut self) -> bool {
         self.templates.used = Some(self.outside.clone());
-        let now = self.now();
-        self.templates.dates.entry(self.commands).and_modify(|read| *read = now);
+        if std::mem::take(&mut self.templates.has_read_a_clock) {
+            let date = self.job.timeline.as_ref().map_or(0, Timeline::now);
+            self.templates.clocks.insert(self.commands, (Instant::now(), date));
+        }
         self.log.asks == self.asks_before_command && !self.all_side_effects().changed_the_job
     }
 
-    fn now(&self) -> i128 {
-        self.job.timeline.as_ref().map_or_else(real_now, Timeline::now)
-    }
-
     pub(super) fn is_shared(&mut self, task: Task, call: &Call) -> bool {
-        // The real clock goes on while a template waits, which whole seconds hardly show.
-        let reads_date = match call.number {
-            libc::SYS_clock_gettime => call.int(0) == CLOCK_REALTIME && self.job.timeline.is_some(),
-            libc::SYS_gettimeofday => self.job.timeline.is_some(),
-            number => number == SYS_time,
-        };
-        if reads_date {
-            self.templates.dates.insert(self.commands, self.now());
+        // A copy's count of CPU time starts again.
+        let is_time_of_day = call.number == SYS_clock_gettime && matches!(call.int(0), 0 | 1 | 4..=7);
+        if is_time_of_day || matches!(call.number, libc::SYS_gettimeofday | libc::SYS_time) {
+            self.templates.has_read_a_clock = true;
             return true;
         }
         let is_outside = |from, path: usize| self.is_outside(task, from, call.arguments[path]);
