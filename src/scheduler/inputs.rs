@@ -3,10 +3,11 @@
 use super::run::{Input, Inputs};
 use crate::files::InodeKey;
 use crate::model::Digest;
-use crate::ptrace::{self, Call, KERNEL_FOLDERS, OpenedPath, Task};
+use crate::ptrace::{self, Call, OpenedPath, Task};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sha2::{Digest as _, Sha256};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader};
@@ -29,12 +30,14 @@ pub const INPUT_CALLS: &[libc::c_long] = &[
 ];
 
 pub struct InputReader {
-    /// The scratch space and the other folders of the state.
-    own: Vec<PathBuf>,
+    /// The folders that hold no input: the state's, and the kernel's.
+    others: Vec<PathBuf>,
     start: Duration,
     pub found: Inputs,
     /// The times that the program is shown for them, since 1970.
     pub modified: FxHashMap<InodeKey, Duration>,
+    /// When the kernel last saw any change to each file.
+    changed: BTreeMap<PathBuf, (i64, i64)>,
     /// What the program writes is its output, whatever it finds there afterwards.
     written: FxHashSet<PathBuf>,
 }
@@ -47,14 +50,15 @@ enum InputUse {
 }
 
 impl InputReader {
-    pub fn new(own: Vec<PathBuf>, start: Duration) -> Self {
-        Self { own, start, found: Inputs::new(), modified: FxHashMap::default(), written: FxHashSet::default() }
+    pub fn new(others: Vec<PathBuf>, start: Duration) -> Self {
+        let (modified, changed, written) = Default::default();
+        Self { others, start, found: Inputs::new(), modified, changed, written }
     }
 
-    /// Covers what is in the files that it found. A name that was missing may have been a temporary one.
+    /// Covers all about the files that it found. A name that was missing may have been a temporary one.
     pub fn digest(&self) -> Digest {
         let there = self.found.iter().filter(|(_, input)| **input != Input::Missing);
-        Digest::of(&Vec::from_iter(there.map(|(path, input)| (path, input.timeless()))))
+        Digest::of(&(Vec::from_iter(there), Vec::from_iter(self.changed.values())))
     }
 
     /// Notes what a call is about to find, and says whether it opens a FIFO.
@@ -118,9 +122,8 @@ impl InputReader {
     }
 
     fn is_input(&self, path: &Path) -> bool {
-        let mut others = KERNEL_FOLDERS.iter().map(Path::new).chain(self.own.iter().map(PathBuf::as_path));
         path.is_absolute()
-            && !others.any(|top| path.starts_with(top))
+            && !self.others.iter().any(|top| path.starts_with(top))
             && !path.ancestors().any(|it| self.written.contains(it))
     }
 
@@ -155,6 +158,7 @@ impl InputReader {
                 return;
             }
             libc::S_IFREG => {
+                self.changed.insert(path.clone(), (node.status.st_ctime, node.status.st_ctime_nsec));
                 fs::metadata(node.handle()).map(|metadata| file(&node.handle(), &metadata, how == InputUse::Read)).ok()
             }
             libc::S_IFDIR => Some(Input::Directory(None)),

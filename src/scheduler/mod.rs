@@ -41,7 +41,7 @@ pub use watchdog::Watchdog;
 
 use crate::files::InodeKey;
 use crate::model::{Digest, Exit, SiteId};
-use crate::ptrace::{Calls, GRACE, Handler, LiveTasks, Task, TaskDriver};
+use crate::ptrace::{Calls, GRACE, Handler, KERNEL_FOLDERS, LiveTasks, Task, TaskDriver};
 use crate::sandbox::Folders;
 use clock::RunTime;
 use control::Control;
@@ -84,8 +84,8 @@ pub trait StreamHandler: Handler {
     /// Whether it wants [`Handler::before_any_call`] now.
     fn watches_memory(&self) -> bool;
 
-    /// No thread can run. Says whether it has done something for which one may be waiting.
-    fn when_idle(&mut self) -> bool;
+    /// No thread can run, until a deadline or for good. Says whether it has done what one may be waiting for.
+    fn when_idle(&mut self, is_for_good: bool) -> bool;
 
     /// Whether the kernel may end a wait by its own clock.
     fn has_real_timers(&self) -> bool;
@@ -219,7 +219,12 @@ impl<H: StreamHandler> Scheduler<H> {
             timers: Vec::new(),
             files: FileIdentities::default(),
             inputs: InputReader::new(
-                [&surroundings.folders.also[..], std::slice::from_ref(&surroundings.scratch)].concat(),
+                [
+                    &surroundings.folders.also[..],
+                    std::slice::from_ref(&surroundings.scratch),
+                    &KERNEL_FOLDERS.map(Into::into),
+                ]
+                .concat(),
                 surroundings.start,
             ),
             sockets: Sockets::default(),

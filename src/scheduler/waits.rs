@@ -145,7 +145,7 @@ impl<H: StreamHandler> Scheduler<H> {
 
     /// No thread can run: the clock jumps to the next deadline.
     pub(super) fn idle(&mut self) -> Result<(), Halt> {
-        if self.news.called || self.handler.when_idle() {
+        if self.news.called || self.handler.when_idle(false) {
             self.news.note_activity();
             return Ok(());
         }
@@ -169,6 +169,10 @@ impl<H: StreamHandler> Scheduler<H> {
             matches!(wait.on, On::Retry { .. } | On::Partner)
                 && !matches!(wait.call.number, libc::SYS_wait4 | libc::SYS_waitid)
         });
+        if next.is_none() && self.handler.when_idle(true) {
+            self.news.note_activity();
+            return Ok(());
+        }
         let before = self.now;
         if (self.surroundings.has_outsider || self.handler.has_real_timers())
             && listens

@@ -54,7 +54,12 @@ pub fn record_run(
     ptrace_available().map_err(ProgramError::NoPtrace)?;
     let isolation = Isolation::in_namespaces();
     let (mut job, mut recorder, fresh) = program.prepare(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
-    let reused = earlier.zip(fresh.as_ref()).and_then(|(earlier, fresh)| earlier.in_place_of(fresh));
+    let mut reused = earlier.zip(fresh.as_ref()).and_then(|(earlier, fresh)| earlier.in_place_of(fresh));
+    if let Some((_, base)) = &reused {
+        let (again, ..) = program.prepare(job.isolation(), stopped)?;
+        let is_chance = earlier::differs_by_chance(base, [&job.state_from_outside(), &again.state_from_outside()])?;
+        reused = reused.filter(|_| is_chance);
+    }
     if let Some((key, base)) = &reused {
         job = Job::new(job.isolation(), base)?;
         (recorder.command.times, recorder.dates) = (key.times.clone(), dates_of(base));

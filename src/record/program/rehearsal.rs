@@ -119,7 +119,7 @@ impl Job {
         let arguments = &[c"/bin/sh", c"-c", &command];
         let output = null.as_fd();
         let device = nix::sys::stat::stat(&self.state_from_outside()).map_err(cannot("find the scratch space"))?.st_dev;
-        let inputs = InputReader::new(vec![self.scratch().into()], timeline.beginning());
+        let inputs = InputReader::new(vec![self.scratch().into(), "/proc".into(), "/sys".into()], timeline.beginning());
         let mut tracer = Tracer::new(Rehearsal { timeline, device, inputs }, Some(guard.clone()))?;
         self.trace(&mut tracer, &Invocation { arguments, environment, output, errors: output, prepare: &|| Ok(()) })?;
         while poll(&mut [PollFd::new(tracer.as_fd(), PollFlags::POLLIN)], 10u8) != Ok(1) {

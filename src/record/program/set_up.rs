@@ -1,6 +1,6 @@
 //! Makes the folders in which a program starts: copies them, runs `--setup`, and dates their files.
 
-use super::earlier::{SetUpKey, digest_of_tree};
+use super::earlier::{SetUpKey, digest_of_copy, digest_of_tree};
 use super::error::ProgramError;
 use super::recorder::read_tree;
 use super::settings::Program;
@@ -66,7 +66,7 @@ impl Program {
             let mut given = None;
             let (job, timeline) = match &self.setup {
                 Some(setup) if is_rehearsal => {
-                    let copied = digest_of_tree(&job.state_from_outside())?;
+                    let copied = digest_of_copy(&job.state_from_outside())?;
                     let Some((timeline, used)) = job.rehearse(setup, &environment, timeline, stopped)? else {
                         is_rehearsal = false;
                         continue;
@@ -81,7 +81,7 @@ impl Program {
                 let image = self.copy_of(Some(folder).filter(|it| it.exists()), &timeline, true)?;
                 let place = place_of_also(folder);
                 put(&image, &job.state_from_outside().join(&place))?;
-                let copied = given.map(|_| digest_of_tree(&job.state_from_outside().join(&place))).transpose()?;
+                let copied = given.map(|_| digest_of_copy(&job.state_from_outside().join(&place))).transpose()?;
                 given = given.map(|given| Digest::of(&(given, folder.as_os_str(), copied)));
                 rebase.add_copies(&place, &timeline).map_err(&undated)?;
             }

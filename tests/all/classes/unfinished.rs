@@ -82,6 +82,32 @@ fn a_run_goes_on_although_its_set_up_stores_a_random_id_unless_that_was_given_so
 }
 
 #[test]
+fn earlier_files_never_stand_in_for_what_a_set_up_makes_of_a_changed_input() {
+    let shared = tempfile::tempdir_in("/dev/shm").unwrap();
+    let script = shared.path().join("set-up");
+    let by_folders = "[ $TEARLINE_ROOT/one -nt $TEARLINE_ROOT/two ] && : > f || echo 1 > f";
+    for (setup, change) in [
+        ("[ a -nt b ] && : > f || date +%N > f", "touch start/a".to_owned()),
+        ("[ $TEARLINE_ROOT/start/a -nt $TEARLINE_ROOT/start/b ] && : > f || date +%N > f", "touch start/a".into()),
+        (&format!("sh {}", script.display()), format!("echo ': > f' > {}", script.display())),
+        // No hash covers the times of folders.
+        (&format!("date +%N > id; {by_folders}"), "touch one".into()),
+    ] {
+        let project = Project::new();
+        let shell = |line: &str| {
+            let ended = std::process::Command::new("sh").args(["-ec", line]).current_dir(project.path("")).status();
+            assert!(ended.unwrap().success());
+        };
+        std::fs::write(&script, "date +%N > f").unwrap();
+        shell("mkdir start one two; touch -d 2020-01-01 start/a one; touch -d 2021-01-01 start/b two");
+        let line = format!("run --name r --dir start --setup '{setup}' --check 'test -s f' -- sh -c 'echo 2 >> f'");
+        let _: Value = project.json(&line, 0);
+        shell(&change);
+        let _: Value = project.json(&line, 1);
+    }
+}
+
+#[test]
 fn learning_the_legal_versions_counts_in_the_budget_and_is_kept() {
     let project = Project::new();
     let program = "for n in $(seq 60); do echo $n >> f; sync f; echo $n; done";

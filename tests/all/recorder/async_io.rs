@@ -9,6 +9,7 @@ const HELPERS: &str = r#"
 #include <libaio.h>
 #include <liburing.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 struct io_uring ring;
 struct io_uring_sqe *last;
@@ -100,6 +101,26 @@ fn a_sync_covers_only_what_had_completed_when_it_was_submitted() {
 }
 
 #[test]
+fn a_sync_is_not_over_because_the_program_did_or_heard_something_else() {
+    for instead in [
+        "SUBMIT(); char c; read(open(\"/etc/passwd\", O_RDONLY), &c, 1)",
+        "SUBMIT(); poll(0, 0, 0); poll(0, 0, 1); usleep(1)",
+        "SUBMIT(); struct pollfd it = {ring.ring_fd, POLLIN}; poll(&it, 1, 0)",
+        "SUBMIT(); struct io_uring_cqe *done; struct __kernel_timespec t = {}; io_uring_wait_cqe_timeout(&ring, &done, &t)",
+        "char c; ADD(0, read, f, &c, 1, 0); await(1)",
+        "ADD(0, nop); SUBMIT(); struct pollfd it = {ring.ring_fd, POLLIN}; poll(&it, 1, -1); next()",
+        "SUBMIT(); struct io_uring first = ring; START(); ADD(0, nop); await(1)",
+    ] {
+        assert!(
+            can_lose(&format!(r#"int f = START(); write(f, "new", 3); ADD(0, fsync, f, 0); {instead}"#)),
+            "{instead}"
+        );
+    }
+    let both = r#"int f = START(); ADD(0, write, f, "new", 3, 0); ADD(0, write, f, "x", 1, 8192); await(1); fsync(f)"#;
+    assert!(can_lose(both));
+}
+
+#[test]
 fn a_failure_cancels_what_is_linked_to_it() {
     let recording = recorded(
         r#"int f = START(); char back[9];
@@ -107,8 +128,8 @@ fn a_failure_cancels_what_is_linked_to_it() {
         ADD(IOSQE_IO_HARDLINK, unlinkat, AT_FDCWD, "none", 0); ADD(IOSQE_CQE_SKIP_SUCCESS, write, f, "b", 1, 1);
         ADD(0, nop); last->user_data = 7; assert(io_uring_submit_and_wait(&ring, 5) == 6);
         assert(io_uring_cq_ready(&ring) == 5);
-        assert(next() == 3 && next() == -ECANCELED && next() == -ECANCELED && next() == -ENOENT);
-        struct io_uring_cqe *done; assert(!io_uring_peek_cqe(&ring, &done) && done->user_data == 7 && !done->res);"#,
+        struct io_uring_cqe *done; assert(!io_uring_peek_cqe(&ring, &done) && done->user_data == 7 && !next());
+        assert(next() == -ENOENT && next() == 3 && next() == -ECANCELED && next() == -ECANCELED);"#,
     );
     assert_story(&recording, "write f 1+1");
 }
@@ -132,6 +153,11 @@ fn a_program_gets_its_results_however_it_waits() {
         "SUBMIT(); struct pollfd it = {ring.ring_fd, POLLIN}; assert(poll(&it, 1, -1) == 1); next()",
         "int bell = eventfd(0, 0); long n; io_uring_register_eventfd(&ring, bell); SUBMIT(); read(bell, &n, 8); next()",
         "SUBMIT(); while (!io_uring_cq_ready(&ring)); next()",
+        "SUBMIT(); while (!io_uring_cq_ready(&ring)) usleep(100); next()",
+        "int all = epoll_create1(0); struct epoll_event it = {EPOLLIN}; epoll_ctl(all, EPOLL_CTL_ADD, ring.ring_fd, &it);
+         SUBMIT(); assert(epoll_wait(all, &it, 1, 50) == 1); next()",
+        "fd_set set = {}; FD_SET(ring.ring_fd, &set); struct timeval t = {0, 50000};
+         SUBMIT(); assert(select(ring.ring_fd + 1, &set, 0, 0, &t) == 1); next()",
         "pthread_t t; pthread_create(&t, 0, reap, (void *)1); usleep(1000); SUBMIT(); pthread_join(t, 0)",
         // Beside them are requests that are left to the kernel.
         "struct __kernel_timespec t = {0, 2000000}; ADD(0, timeout, &t, 0, 0); SUBMIT(); assert(next() + next() == -ETIME)",

@@ -29,8 +29,8 @@ impl StreamHandler for RecordingHandler {
         self.mappings.watches_any()
     }
 
-    fn when_idle(&mut self) -> bool {
-        self.async_io.deliver_all()
+    fn when_idle(&mut self, is_for_good: bool) -> bool {
+        if is_for_good { self.async_io.deliver_all() } else { self.async_io.let_time_pass() }
     }
 
     fn has_real_timers(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::completions::Recipient;
 use super::flights::{Follows, Queue};
+use super::waits::Patience;
 use super::{AsyncIo, Diversion, Next, Purpose, answer, call, failure};
 use crate::ptrace::{Call, Task, outcome};
 use crate::record::program::recorder::error::RecordError;
@@ -187,9 +188,9 @@ impl AsyncIo {
             let [seconds, nanoseconds]: [i64; 2] = bytemuck::pod_read_unaligned(&bytes);
             seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds)
         });
-        let mut completions = self.completions().ok_or(Errno::EINVAL)?;
-        let wanted = least.clamp(1, context.places.into()) as u32;
-        completions.deliver_for(context.queue(), wanted.saturating_sub(context.events()?.1));
+        let wanted = (least.min(context.places.into()) as u32).saturating_sub(context.events()?.1);
+        let patience = if least == 0 || limit == 0 { Patience::Looks } else { Patience::Waits };
+        self.ask(task, context.queue(), wanted, patience);
         if i64::from(context.events()?.1) >= least || waited >= limit {
             return Ok((call(libc::SYS_getpid, []), Purpose::Answer(context.take(most, events)?)));
         }
@@ -212,7 +213,7 @@ impl AsyncIo {
                 Ok(Next::Answer(task.write(result, &address.to_ne_bytes()).map_or_else(failure, |()| 0)))
             }
             ContextStep::Request { context, event, bell } => {
-                self.hold(task, context.queue(), value, Recipient::Context { context, event, bell });
+                self.hold(task, value, Recipient::Context { context, event, bell });
                 Ok(self.go_on(task, self.progress.get(&task).map_or(1, |done| done + 1)))
             }
         }

@@ -1,11 +1,14 @@
 //! Holds back the results of requests until the program waits for them.
 //!
-//! Told at once, a program that does not wait would seem to have waited.
+//! Told at once, a program that does not wait would seem to have waited. They come in the least forgiving order, too:
+//! syncs last, changes before those, and the newest of each kind first.
 
 use super::aio::Context;
-use super::flights::{Queue, Ticket};
+use super::flights::{Finished, Queue, Ticket};
 use crate::ptrace::RingPoster;
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
@@ -16,9 +19,13 @@ use std::{io, thread};
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 const LATER_PATIENCE: Duration = Duration::from_millis(5);
 
+/// A program that looks for results again and again, or waits while newer ones overtake this, gets it in the end.
+const MOST_LOOKS: u32 = 16;
+
 pub struct Completion {
-    pub ticket: Ticket,
-    pub queue: Queue,
+    pub request: Finished,
+    /// How often the program has looked or waited since.
+    pub looks: u32,
     pub result: i64,
     pub to: Recipient,
 }
@@ -60,7 +67,7 @@ impl Completions {
     }
 
     pub fn held_for(&self, queue: Queue) -> usize {
-        self.held.iter().filter(|(completion, _)| completion.queue == queue).count()
+        self.held.iter().filter(|(completion, _)| completion.request.queue == queue).count()
     }
 
     /// Says whether there were any.
@@ -68,13 +75,37 @@ impl Completions {
         self.deliver(|_| true)
     }
 
-    /// A thread waits for so many more of one queue. Meanwhile every other queue's complete.
-    pub fn deliver_for(&mut self, queue: Queue, mut wanted: u32) {
-        self.deliver(|completion| {
-            let is_due = completion.queue != queue || wanted > 0;
-            wanted -= u32::from(is_due && completion.queue == queue && !matches!(completion.to, Recipient::Nobody));
-            is_due
-        });
+    /// The program looks for results. If it also waits, each queue gives one. Says whether any was given.
+    pub fn look(&mut self, waits: bool) -> bool {
+        let before = self.held.len();
+        self.age();
+        let mut queues = Vec::from_iter(self.held.iter().map(|(it, _)| it.request.queue).filter(|_| waits));
+        let mut seen = FxHashSet::default();
+        queues.retain(|queue| seen.insert(*queue));
+        queues.into_iter().for_each(|queue| _ = self.deliver_next(queue));
+        self.held.len() < before
+    }
+
+    /// A thread waits for so many more of one queue. Says whether it got them.
+    pub fn deliver_for(&mut self, queue: Queue, wanted: u32) -> bool {
+        let is_served = (0..wanted).all(|_| self.deliver_next(queue));
+        self.age();
+        is_served
+    }
+
+    /// What a request must follow is older, so it is due no later.
+    fn age(&mut self) {
+        self.held.iter_mut().for_each(|(completion, _)| completion.looks += 1);
+        self.deliver(|completion| completion.looks > MOST_LOOKS);
+    }
+
+    /// Gives one result that the program will see, after the silent ones that it must follow.
+    fn deliver_next(&mut self, queue: Queue) -> bool {
+        let told = self.held.iter().filter(|(it, _)| it.request.queue == queue && !matches!(it.to, Recipient::Nobody));
+        let mut told = Vec::from_iter(told.map(|(it, _)| it.request));
+        told.sort_by_key(|it| (it.has_synced, it.has_changed, Reverse(it.ticket)));
+        let next = told.iter().find(|it| !told.iter().any(|other| it.must_follow(other)));
+        next.is_some_and(|next| self.deliver(|it| it.request.ticket == next.ticket || next.must_follow(&it.request)))
     }
 
     fn deliver(&mut self, mut is_due: impl FnMut(&Completion) -> bool) -> bool {
@@ -83,7 +114,7 @@ impl Completions {
         for (completion, _) in &due {
             let told = self.tell(completion);
             self.failure = self.failure.take().or(told.err());
-            self.delivered.push(completion.ticket);
+            self.delivered.push(completion.request.ticket);
         }
         !due.is_empty()
     }

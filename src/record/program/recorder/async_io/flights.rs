@@ -29,6 +29,29 @@ pub struct Follows {
     pub chain_from: Ticket,
 }
 
+impl Follows {
+    /// Whether an earlier request of the same queue is one of them.
+    fn covers(&self, earlier: Ticket) -> bool {
+        !(self.all_before..self.chain_from).contains(&earlier)
+    }
+}
+
+/// A request that has its result.
+#[derive(Clone, Copy)]
+pub struct Finished {
+    pub ticket: Ticket,
+    pub queue: Queue,
+    follows: Follows,
+    pub has_synced: bool,
+    pub has_changed: bool,
+}
+
+impl Finished {
+    pub fn must_follow(&self, other: &Self) -> bool {
+        self.queue == other.queue && other.ticket < self.ticket && self.follows.covers(other.ticket)
+    }
+}
+
 struct Flight {
     queue: Queue,
     follows: Follows,
@@ -53,8 +76,10 @@ impl Flights {
         self.next += 1;
     }
 
-    pub fn stop(&mut self, task: Task) -> Option<Ticket> {
-        self.running.remove(&task)
+    pub fn stop(&mut self, task: Task) -> Option<Finished> {
+        let ticket = self.running.remove(&task)?;
+        let Flight { queue, follows, ref events, ref barriers, .. } = *self.all.get(&ticket)?;
+        Some(Finished { ticket, queue, follows, has_synced: !barriers.is_empty(), has_changed: !events.is_empty() })
     }
 
     /// A task's call has added these events.
@@ -126,10 +151,6 @@ impl Flights {
     /// Tells whether a request is sure to have completed before the one that a task is doing.
     fn precedence(&self, task: Task) -> impl Fn(Ticket, Queue) -> bool + use<> {
         let own = self.running.get(&task).and_then(|ticket| self.all.get(ticket)).map(|it| (it.queue, it.follows));
-        move |ticket, of| {
-            own.is_some_and(|(queue, follows)| {
-                queue == of && !(follows.all_before..follows.chain_from).contains(&ticket)
-            })
-        }
+        move |ticket, of| own.is_some_and(|(queue, follows)| queue == of && follows.covers(ticket))
     }
 }

@@ -6,6 +6,7 @@ mod completions;
 mod flights;
 mod ring_calls;
 mod uring;
+mod waits;
 
 use super::builder::StreamBuilder;
 use super::error::RecordError;
@@ -16,18 +17,11 @@ use flights::{Flights, Queue};
 use libc::c_long;
 use nix::errno::Errno;
 use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
+use waits::Patience;
 
 const SYS_IO_PGETEVENTS: c_long = 333;
-
-/// The ordinary calls with which a thread may wait for a completion, or leave that to another.
-#[rustfmt::skip]
-const WAITS: &[c_long] = &[
-    libc::SYS_poll, libc::SYS_ppoll, libc::SYS_select, libc::SYS_pselect6, libc::SYS_epoll_wait, libc::SYS_epoll_pwait,
-    libc::SYS_epoll_pwait2, libc::SYS_futex, libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_sched_yield,
-    libc::SYS_read, libc::SYS_pause, libc::SYS_rt_sigsuspend, libc::SYS_wait4, libc::SYS_waitid, libc::SYS_exit,
-];
 
 #[derive(Default)]
 pub(super) struct AsyncIo {
@@ -41,6 +35,8 @@ pub(super) struct AsyncIo {
     detours: FxHashMap<Task, (Detour, Purpose)>,
     /// How far each task has come with a call that takes several detours.
     progress: FxHashMap<Task, i64>,
+    /// The tasks whose last call waits for a completion.
+    waiting: FxHashSet<Task>,
 }
 
 /// Why a task makes another call than its own, and so what follows when that returns.
@@ -90,6 +86,7 @@ impl AsyncIo {
             return Ok(None);
         }
         self.collect(builder)?;
+        self.waiting.remove(&task);
         let diversion = match own.number {
             libc::SYS_io_uring_setup => Self::set_up_ring(task, own),
             libc::SYS_io_uring_register => self.register(task, own),
@@ -98,8 +95,12 @@ impl AsyncIo {
             libc::SYS_io_submit | libc::SYS_io_getevents | SYS_IO_PGETEVENTS | libc::SYS_io_destroy => {
                 self.use_context(task, own)
             }
-            number => {
-                _ = WAITS.contains(&number) && self.deliver_all();
+            _ => {
+                match waits::of(task, own) {
+                    Some(Patience::Waits) => _ = self.waiting.insert(task) && self.let_time_pass(),
+                    Some(Patience::Looks) => _ = self.let_time_pass(),
+                    None => {}
+                }
                 Ok(None)
             }
         };
@@ -133,6 +134,7 @@ impl AsyncIo {
     pub fn ended(&mut self, task: Task) {
         self.detours.remove(&task);
         self.progress.remove(&task);
+        self.waiting.remove(&task);
         self.flights.stop(task);
     }
 
@@ -141,14 +143,29 @@ impl AsyncIo {
         self.completions().is_some_and(|mut completions| completions.deliver_all())
     }
 
+    /// A task has stopped working. If any waits for a result, each queue gives one. Says whether one was given.
+    pub fn let_time_pass(&mut self) -> bool {
+        let is_awaited = !self.waiting.is_empty();
+        self.completions().is_some_and(|mut completions| completions.look(is_awaited))
+    }
+
+    /// A task asks one queue for so many more results than it holds.
+    fn ask(&mut self, task: Task, queue: Queue, wanted: u32, patience: Patience) {
+        if patience == Patience::Looks {
+            self.let_time_pass();
+        } else if self.completions().is_some_and(|mut completions| !completions.deliver_for(queue, wanted)) {
+            self.waiting.insert(task);
+        }
+    }
+
     fn go_on(&mut self, task: Task, progress: i64) -> Next {
         self.progress.insert(task, progress);
         Next::Again
     }
 
     /// The request that a task was doing has its result.
-    fn hold(&mut self, task: Task, queue: Queue, result: i64, to: Recipient) {
-        let completion = self.flights.stop(task).map(|ticket| Completion { ticket, queue, result, to });
+    fn hold(&mut self, task: Task, result: i64, to: Recipient) {
+        let completion = self.flights.stop(task).map(|request| Completion { request, result, to, looks: 0 });
         self.completions().zip(completion).into_iter().for_each(|(mut all, completion)| all.hold(completion));
     }
 

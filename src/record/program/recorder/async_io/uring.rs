@@ -4,6 +4,7 @@
 use super::completions::Recipient;
 use super::flights::{Follows, Queue, Ticket};
 use super::ring_calls::{self, CLOSE, LINK_TIMEOUT, SPLICE, TIMEOUT, Target, UPDATE_FILES};
+use super::waits::{Patience, is_no_time};
 use super::{AsyncIo, Diversion, Next, Purpose, answer, call, failure};
 use crate::files::InodeKey;
 use crate::ptrace::{Call, RingEntry, RingLayout, RingMemory, Task};
@@ -29,6 +30,8 @@ const SKIP_SUCCESS: u8 = 64;
 
 /// `IORING_ENTER_GETEVENTS`.
 const WAITS: i32 = 1;
+/// `IORING_ENTER_EXT_ARG`. The third word of the extras is the address of a time-out.
+const HAS_EXTRAS: i32 = 8;
 
 /// A registered file gets a descriptor from this one on, since the program may close its own.
 const FIRST_HIDDEN: u64 = 512;
@@ -160,11 +163,13 @@ impl AsyncIo {
         let submitted = self.progress.remove(&task);
         let count = ring.memory.waiting().min(own.int(1) as u32);
         if submitted.is_some() || count == 0 {
-            let wanted = (own.int(2) as u32).max(submitted.is_none().into()).saturating_sub(ring.memory.completions());
-            self.completions()
-                .filter(|_| waits)
-                .into_iter()
-                .for_each(|mut it| it.deliver_for(Queue::Ring(ring.inode), wanted));
+            let is_instant = own.int(3) & HAS_EXTRAS != 0
+                && task.read_word(own.arguments[4].wrapping_add(16)).is_ok_and(|limit| is_no_time(task, limit));
+            let patience = if own.int(2) == 0 || is_instant { Patience::Looks } else { Patience::Waits };
+            if waits {
+                let wanted = (own.int(2) as u32).saturating_sub(ring.memory.completions());
+                self.ask(task, Queue::Ring(ring.inode), wanted, patience);
+            }
             let mut wait = *own;
             wait.arguments[1] = 0;
             return Ok(submitted.or((own.int(1) != 0).then_some(0)).map(|count| (wait, Purpose::Answer(count))));
@@ -277,7 +282,7 @@ impl AsyncIo {
             true => Recipient::Nobody,
             false => Recipient::Ring { ring: open.file.clone(), user_data: entry.user_data },
         };
-        self.hold(task, Queue::Ring(open.inode), result, to);
+        self.hold(task, result, to);
     }
 
     pub(super) fn after_ring_step(&mut self, task: Task, step: RingStep, value: i64) -> Result<Next, RecordError> {
