@@ -14,7 +14,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::fstat;
 use nix::unistd::{Pid, Whence, lseek};
 use std::fs;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 /// A program that may yet become a template, and what it has told the kernel that `fork` forgets.
 #[derive(Clone, Copy)]
@@ -36,6 +36,19 @@ struct SharedDescriptor {
     file: OwnedFd,
     offset: Option<i64>,
     flags: OFlag,
+    capacity: Option<i32>,
+}
+
+impl SharedDescriptor {
+    /// Whether it has no lock or lease, which the template would keep alive, and is a pipe of the same size, if one.
+    fn is_as_parked(&self) -> bool {
+        let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", self.file.as_raw_fd()));
+        facts.is_ok_and(|facts| !facts.contains("lock:")) && capacity(&self.file) == self.capacity
+    }
+}
+
+fn capacity(pipe: &OwnedFd) -> Option<i32> {
+    fcntl(pipe, FcntlArg::F_GETPIPE_SZ).ok()
 }
 
 impl Prefix {
@@ -61,7 +74,12 @@ impl Prefix {
                 return Err(Errno::EISCONN);
             }
             let flags = OFlag::from_bits_retain(fcntl(&file, FcntlArg::F_GETFL)?);
-            Ok(SharedDescriptor { offset: lseek(&file, 0, Whence::SeekCur).ok(), flags, file })
+            Ok(SharedDescriptor {
+                offset: lseek(&file, 0, Whence::SeekCur).ok(),
+                flags,
+                capacity: capacity(&file),
+                file,
+            })
         };
         entries.map(shared).collect()
     }
@@ -94,9 +112,14 @@ impl Template {
         self.parked.task
     }
 
+    /// False if a copy has done to a shared file what cannot be put back, and may itself have seen the difference.
+    pub fn is_as_parked(&self) -> bool {
+        self.descriptors.iter().all(SharedDescriptor::is_as_parked)
+    }
+
     /// Gives a stopped copy, which must come to have `id` in its namespace.
     pub(super) fn copy(&self, id: i32, live: &LiveTasks) -> nix::Result<Task> {
-        for SharedDescriptor { file, offset, flags } in &self.descriptors {
+        for SharedDescriptor { file, offset, flags, .. } in &self.descriptors {
             offset.map(|offset| lseek(file, offset, Whence::SeekSet)).transpose()?;
             if !flags.contains(OFlag::O_PATH) {
                 fcntl(file, FcntlArg::F_SETFL(*flags))?;

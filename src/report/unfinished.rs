@@ -7,6 +7,9 @@ use crate::store::Status;
 /// The calls that read a file's bytes, as the causes of branches name them.
 const READS: &str = "read readv pread64 preadv preadv2 mmap mremap copy_file_range splice sendfile";
 
+/// Those whose answer only a name can change.
+const LOOK_UPS: &str = "open openat openat2 access faccessat faccessat2 getdents getdents64 readlink readlinkat chdir";
+
 /// With this many segments, a part of the stream is much less work than the whole.
 const MANY_SEGMENTS: usize = 100;
 
@@ -48,13 +51,16 @@ pub(super) fn try_next(status: &Status) -> Vec<String> {
     } else if let Some(done) = entry.depth_complete {
         advice.push(format!("--depth {done} to ask only for what is complete"));
     }
+    let is_one_of = |calls: &str, call| calls.split(' ').any(|it| it == call);
     match branches_most(&entry.effort).and_then(|cause| cause.split_once(" of ")) {
-        Some((call, file)) if READS.split(' ').any(|read| read == call) => {
+        Some((call, file)) if is_one_of(READS, call) => {
             if matches!(entry.model.tear, Tear::Pages | Tear::Sectors) {
                 advice.push(format!("--tear half if the writes to {file} are large; it has fewer states than Linux"));
             }
         }
-        Some((_, name)) if entry.is_program && entry.model.names == NameModel::Posix => {
+        Some((call, name))
+            if is_one_of(LOOK_UPS, call) && entry.is_program && entry.model.names == NameModel::Posix =>
+        {
             advice.push(format!("--model ordered if ext4's order of names is enough for {name} and the like"));
         }
         _ => {}

@@ -90,6 +90,10 @@ impl Warmth {
         job.conclude(exit)
     }
 
+    pub fn has_changed_templates(&self) -> bool {
+        self.starts.values().any(|start| !start.template.is_as_parked())
+    }
+
     /// Whether the commands have left no process, and no file outside the scratch space.
     pub fn is_as_new(&self, job: &Job) -> bool {
         job.sandbox.init().processes().is_ok_and(|processes| processes.len() == self.starts.len())

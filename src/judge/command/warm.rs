@@ -50,7 +50,7 @@ impl StateRunner<'_> {
             Err(error @ ExecutionError::Trace(TraceError::System { .. })) => Err(error).or_log("start warm").unzip(),
             ran => Some(ran?).unzip(),
         };
-        let execution = execution.filter(|it| !it.read_set.side_effects.sought_processes && !it.was_touched);
+        let execution = execution.filter(|it| !it.read_set.side_effects.met_templates && !it.was_touched);
         let kept = job.filter(|job| job.is_warm() && execution.is_some());
         let mut stock = runner.warm.0.lock();
         *(if kept.is_some() { &mut stock.kept } else { &mut stock.spoiled }) += 1;

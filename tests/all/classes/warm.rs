@@ -109,6 +109,25 @@ fn nothing_that_one_execution_leaves_reaches_the_next() {
 }
 
 #[test]
+fn a_lock_on_a_file_that_was_open_before_the_first_look_ends_with_its_execution() {
+    let project = project_with_look();
+    for (seed, lock) in (60..).zip([
+        "fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)",
+        "fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack('hhqqq', fcntl.F_RDLCK, 0, 0, 0, 0))",
+        "print(fcntl.fcntl(1, fcntl.F_GETPIPE_SZ), file=seen); fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 4096)",
+    ]) {
+        let locks = "'lock:' in open(f'/proc/self/fdinfo/{file.fileno()}').read()";
+        let script = format!(
+            "import fcntl, io, os, struct, sys, zlib\nfile, seen = open(__file__), io.StringIO()\n\
+             print([os.path.exists(name) and open(name).read() for name in 'ab'], file=seen)\n\
+             print({locks}, file=seen)\n{lock}\nsys.exit(zlib.crc32(seen.getvalue().encode()) % 100)"
+        );
+        project.write("lock.py", script);
+        agree(&project, "python3 $TEARLINE_ROOT/lock.py", "true", 2 * seed..2 * seed + 2);
+    }
+}
+
+#[test]
 fn a_later_command_sees_what_an_earlier_one_left_outside() {
     let project = Project::new();
     let recover = format!("test -s b || : > /tmp/warm-complaint; {}", hashed(LOOK));

@@ -118,8 +118,9 @@ impl ObservedJob {
     /// Ends what the commands left running, and gives what they saw.
     pub fn finish(&mut self) -> Result<ReadSet, TraceError> {
         self.job.end_untraced();
-        let kept = self.warmth.take().filter(|warmth| warmth.is_as_new(&self.job));
-        let read_set = match self.tracer.as_ref().ok().filter(|it| kept.is_some() && it.survivors().is_empty()) {
+        let met_templates = self.warmth.as_ref().is_some_and(Warmth::has_changed_templates);
+        let kept = self.warmth.take().filter(|warmth| !met_templates && warmth.is_as_new(&self.job));
+        let mut read_set = match self.tracer.as_ref().ok().filter(|it| kept.is_some() && it.survivors().is_empty()) {
             Some(tracer) => {
                 let read_set = tracer.with_handler(Observer::conclude_state)??;
                 self.warmth = kept.filter(|_| !read_set.side_effects.changed_the_job);
@@ -130,6 +131,7 @@ impl ObservedJob {
                 Err(reason) => return Ok(ReadSet::blind(reason)),
             },
         };
+        read_set.side_effects.met_templates |= met_templates;
         if read_set.doubt.is_none() {
             self.job.allow_reuse();
         }

@@ -190,7 +190,7 @@ impl Observer {
         let is_known = self.log.doubt.is_none();
         SideEffects {
             changed_the_job: self.side_effects.changed_the_job || !self.outside.written.is_empty() || !is_known,
-            sought_processes: self.side_effects.sought_processes || !is_known,
+            met_templates: self.side_effects.met_templates || !is_known,
         }
     }
 

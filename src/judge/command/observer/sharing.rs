@@ -32,8 +32,8 @@ const SHARED_CONTROLS: [c_int; 5] = [F_GETFD, F_SETFD, F_GETFL, F_DUPFD, F_DUPFD
 pub struct SideEffects {
     /// It may have changed its job outside the scratch space: a file, the network, or System V objects.
     pub changed_the_job: bool,
-    /// It looked at all processes or signalled them, and so would have met any template.
-    pub sought_processes: bool,
+    /// It looked at all processes, signalled them, or locked a file that a template has open.
+    pub met_templates: bool,
 }
 
 /// What a job's templates have seen, and so every later state's commands too.
@@ -118,7 +118,7 @@ impl Observer {
         match call.number {
             libc::SYS_kill => {
                 let target = call.int(0);
-                self.side_effects.sought_processes |= target == -1 || target.unsigned_abs() >= FIRST_TEMPLATE_ID as u32;
+                self.side_effects.met_templates |= target == -1 || target.unsigned_abs() >= FIRST_TEMPLATE_ID as u32;
             }
             libc::SYS_socket if call.int(0) == AF_UNIX => {}
             _ => self.side_effects.changed_the_job = true,

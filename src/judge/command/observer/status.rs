@@ -85,7 +85,7 @@ impl Observer {
     pub(super) fn list(&mut self, task: Task, descriptor: i32, address: u64, capacity: u32) -> CallDecision {
         let Some((StateFile::Directory(directory), _)) = self.opened(task, descriptor)? else {
             let path = task.path(descriptor)?;
-            self.side_effects.sought_processes |= path == std::path::Path::new("/proc");
+            self.side_effects.met_templates |= path == std::path::Path::new("/proc");
             self.outside.listed(&path);
             return Ok(CallAction::Run);
         };
