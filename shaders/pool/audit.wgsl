@@ -1,17 +1,18 @@
 // The audit: recovers each state again from raw bytes, and disputes a verdict that says otherwise.
 //
 // It shares no function, table or memo with the judge. Fields are read at the places that
-// docs/design/pool-format.md gives, counted in words. src/judge/gpu/audit.rs builds the input.
+// docs/design/pool-format.md gives, counted in words. src/pool/gpu/audit.rs builds the input.
 
 struct Pool { id: u32, devices: u32, roots: u32, journal: u32, slots: u32, contents: u32, three: u32 }
 // `magic` is 0 unless every checksum in the bytes verifies. `sum` is a unit's share of a verdict's sum.
 struct Seal { magic: u32, checksum: u32, sum: u32, entries: u32 }
 // In state `n` of a batch, a digit is `least + n / weight % values`.
 struct Dial { least: u32, weight: u32, values: u32 }
+struct Batch { states: u32, threads: u32 }
 struct Findings { audited: atomic<u32>, dispute: atomic<u32> }
 
 @group(0) @binding(0) var<uniform> pool: Pool;
-@group(0) @binding(1) var<storage> raw: array<u32>;
+@group(0) @binding(1) var<storage> raw: array<vec4u>;
 // One entry for each location, then the branches. See FORK in audit.rs.
 @group(0) @binding(2) var<storage> forks: array<u32>;
 @group(0) @binding(3) var<storage> seals: array<Seal>;
@@ -19,10 +20,12 @@ struct Findings { audited: atomic<u32>, dispute: atomic<u32> }
 // The same two buffers, as the `seal` kernel fills them.
 @group(0) @binding(3) var<storage, read_write> new_seals: array<Seal>;
 @group(0) @binding(4) var<storage, read_write> sealed: atomic<u32>;
-@group(1) @binding(0) var<uniform> states: u32;
+@group(1) @binding(0) var<uniform> batch: Batch;
 @group(1) @binding(1) var<storage> dials: array<Dial>;
-@group(1) @binding(2) var<storage> claims: array<u32>;
-@group(1) @binding(3) var<storage, read_write> findings: Findings;
+// For each state, which of the claims is its verdict.
+@group(1) @binding(2) var<storage> claim_of: array<u32>;
+@group(1) @binding(3) var<storage> claims: array<array<vec4u, 3>>;
+@group(1) @binding(4) var<storage, read_write> findings: Findings;
 
 const CONFIG = 0x66634c54u;
 const ROOT = 0x74724c54u;
@@ -60,7 +63,12 @@ var<private> state: u32;
 var<workgroup> audited_here: atomic<u32>;
 
 fn field(content: u32, at: u32) -> u32 {
-    return raw[content * CONTENT_WORDS + at];
+    return four_fields(content, at)[at % 4u];
+}
+
+// The aligned four that word `at` is among.
+fn four_fields(content: u32, at: u32) -> vec4u {
+    return raw[content * (CONTENT_WORDS / 4u) + at / 4u];
 }
 
 fn crc32c(content: u32, start: u32, end: u32) -> u32 {
@@ -179,16 +187,24 @@ fn end_of_journal(root: u32) -> u32 {
 
 struct Reading { whole: bool, bad_copy: bool, files: u32, sum: u32 }
 
-// The content that the pointer at word `at` of `holder` leads to, or NOTHING.
+fn is_unit(content: u32, checksum: u32) -> bool {
+    let found = seals[content];
+    return (found.magic == UNIT) & (found.checksum == checksum);
+}
+
+// The content that the pointer at word `at` of `holder` leads to, or NOTHING. A pointer starts amid four words.
 fn follow(holder: u32, at: u32, reading: ptr<function, Reading>) -> u32 {
-    let targets = vec2u(field(holder, at), field(holder, at + 1u));
+    let targets = four_fields(holder, at).zw;
     if max(targets.x, targets.y) >= pool.devices * pool.slots {
         return NOTHING;
     }
     let units = pool.devices * (2u + pool.journal) + pool.roots;
     let copies = vec2u(shown(units + targets.x), shown(units + targets.y));
-    let good = (vec2u(seals[copies.x].magic, seals[copies.y].magic) == vec2u(UNIT))
-        & (vec2u(seals[copies.x].checksum, seals[copies.y].checksum) == vec2u(field(holder, at + AT_CHECKSUM)));
+    let checksum = four_fields(holder, at + AT_CHECKSUM).x;
+    var good = vec2<bool>(is_unit(copies.x, checksum));
+    if copies.y != copies.x {
+        good.y = is_unit(copies.y, checksum);
+    }
     (*reading).bad_copy |= !all(good);
     return select(select(NOTHING, copies.y, good.y), copies.x, good.x);
 }
@@ -220,8 +236,8 @@ fn read_version(label: u32) -> Reading {
         let pointer = AT_PAYLOAD + entry * LINK_WORDS + KEY_WORDS;
         entry++;
         if depth == 0u {
-            tree = field(node, pointer - KEY_WORDS);
-            if field(node, pointer + AT_SERIAL) == 0u {
+            tree = four_fields(node, pointer).x;
+            if four_fields(node, pointer + AT_SERIAL).z == 0u {
                 continue;
             }
         }
@@ -250,8 +266,7 @@ fn read_version(label: u32) -> Reading {
 
 // Four words of this state's verdict: its bits, its recovery with the journal, or the one without.
 fn claimed(part: u32) -> vec4u {
-    let at = part * 4u * states + state;
-    return vec4u(claims[at], claims[at + states], claims[at + 2u * states], claims[at + 3u * states]);
+    return claims[claim_of[state]][part];
 }
 
 fn names(bits: vec4u, wanted: vec4u) -> bool {
@@ -303,14 +318,19 @@ fn objection() -> u32 {
 
 @compute @workgroup_size(THREADS)
 fn audit(@builtin(global_invocation_id) thread: vec3u, @builtin(local_invocation_index) local: u32) {
-    state = thread.x;
-    if state < states && seal_count == pool.contents {
-        let found = objection();
+    if thread.x < batch.threads && seal_count == pool.contents {
+        var audited = 0u;
+        // Inverted, so that the lowest state wins and 0 is no dispute.
+        var dispute = 0u;
+        for (state = thread.x; state < batch.states; state += batch.threads) {
+            let found = objection();
+            dispute = max(dispute, select(0u, ~(state * OBJECTIONS + found), found != 0u));
+            audited++;
+        }
         if still_loops() {
-            atomicAdd(&audited_here, 1u);
-            if found != 0u {
-                // Inverted, so that the lowest state wins and 0 is no dispute.
-                atomicMax(&findings.dispute, ~(state * OBJECTIONS + found));
+            atomicAdd(&audited_here, audited);
+            if dispute != 0u {
+                atomicMax(&findings.dispute, dispute);
             }
         }
     }

@@ -1,4 +1,4 @@
-// The tables, and the disk as one state shows it. The structures are in src/judge/gpu/layout.rs.
+// The tables, and the disk as one state shows it. The structures are in src/pool/gpu/structures.rs.
 
 @group(0) @binding(0) var<storage> promises: array<PromiseFacts>;
 @group(0) @binding(1) var<storage> promised_inodes: array<PromisedInode>;
@@ -31,6 +31,8 @@ const NO_BITS = BitSet();
 var<private> thread_number: u32;
 // Whether anything read so far can differ between states. Work that leaves it false holds in all.
 var<private> read_varying: bool;
+// Set if "all" means the states of the batch in hand, and not those of the segment.
+var<private> is_for_batch: bool;
 var<private> look_ups: u32;
 
 fn when(bit: BitSet, condition: bool) -> BitSet {
@@ -45,6 +47,11 @@ fn same_key(one: Key, other: Key) -> bool {
     return one.major == other.major && one.minor == other.minor;
 }
 
+fn varying_value(digit: u32) -> u32 {
+    read_varying |= !is_for_batch || digits[digit].mask != 0u;
+    return digit_value(digit);
+}
+
 // What a location holds in this state, as an index into the table of its kind.
 fn item_at(location: u32) -> u32 {
     look_ups++;
@@ -52,11 +59,10 @@ fn item_at(location: u32) -> u32 {
     if place.terms == 0u {
         return place.first;
     }
-    read_varying = true;
-    var choice = place.first;
-    for (var at = 0u; at < place.terms; at++) {
+    var choice = place.first + varying_value(place.digit);
+    for (var at = 1u; at < place.terms; at++) {
         let term = terms[place.first_term + at];
-        choice += term.stride * digit_value(term.digit);
+        choice += term.stride * varying_value(term.digit);
     }
     return choices[choice];
 }

@@ -1,4 +1,4 @@
-// The entry points. Three prepare a segment, in this order, and the last judges a block of it.
+// The entry points. Three prepare a segment, in this order, and the others prepare and judge a batch of it.
 //
 // A prepare kernel works under any one mask. What it finds without reading a varying location
 // holds under all, and only that is marked settled. A memo that is never written is not settled.
@@ -65,42 +65,87 @@ fn prepare_frame() {
     }
     memo.latest_birth = atomicLoad(&gathered.latest_birth);
     memo.scanned = atomicLoad(&gathered.scanned);
+    settle_frame();
+    memo.is_final = memo.frame_settled;
+}
+
+// A batch fixes the highest digits, which are often those of the root and the journal.
+@compute @workgroup_size(1)
+fn prepare_batch() {
+    if memo.is_final == 0u {
+        is_for_batch = true;
+        settle_frame();
+    }
+}
+
+fn settle_frame() {
     memo.labels = read_labels();
     memo.labels_settled = is_settled();
     memo.frame = recover();
     memo.frame_settled = is_settled();
 }
 
-// Rows are stored a word at a time, so that neighbouring threads write neighbouring words.
-fn store_words(state: u32, first: u32, four: vec4u) {
-    words[first * batch.states + state] = four.x;
-    words[(first + 1u) * batch.states + state] = four.y;
-    words[(first + 2u) * batch.states + state] = four.z;
-    words[(first + 3u) * batch.states + state] = four.w;
-}
-
 fn outcome_words(outcome: Outcome) -> vec4u {
     return vec4u(outcome.kind, outcome.root, outcome.files, outcome.contents);
 }
 
-@compute @workgroup_size(GROUP_THREADS)
-fn judge(@builtin(global_invocation_id) thread: vec3u, @builtin(local_invocation_index) local: u32) {
-    let works = thread.x < batch.states && memo.scanned == segment.geometry.slots;
-    if works {
-        thread_number = thread.x;
-        decode_state(thread.x);
-        let row = judge_state();
-        store_words(thread.x, 0u, row.bits);
-        store_words(thread.x, 4u, outcome_words(row.replayed));
-        store_words(thread.x, 8u, outcome_words(row.bare));
-        // One thread of each workgroup is the sample, and a different one in the next.
-        if local == thread.x / GROUP_THREADS % GROUP_THREADS {
-            atomicAdd(&report.tally.sampled, 1u);
-            atomicAdd(&report.tally.look_ups, look_ups);
-        }
+// Four words of a row, from the word `first`. A test of the audit may spoil one.
+fn reported(state: u32, first: u32, four: vec4u) -> vec4u {
+    if state != segment.spoiled_state {
+        return four;
     }
-    let finished = count_finished(works, segment.canary);
-    if local == 0u {
+    return select(four, vec4u(segment.spoiled_value), vec4u(0u, 1u, 2u, 3u) + first == vec4u(segment.spoiled_word));
+}
+
+// Leaves the id of each state's row in `words`. A thread takes several states, whose rows are often equal.
+fn judge_states(thread: u32, local: u32, frame_is_settled: bool) -> u32 {
+    var judged = 0u;
+    var last: array<vec4u, 3>;
+    var id = 0u;
+    thread_number = thread;
+    for (var state = thread; state < batch.states; state += batch.threads) {
+        decode_state(state);
+        var frame = memo.frame;
+        if !frame_is_settled {
+            frame = recover();
+        }
+        let row = with_strays(frame);
+        let a = reported(state, 0u, row.bits);
+        let b = reported(state, 4u, outcome_words(row.replayed));
+        let c = reported(state, 8u, outcome_words(row.bare));
+        if judged == 0u || any(((a ^ last[0]) | (b ^ last[1]) | (c ^ last[2])) != vec4u()) {
+            id = id_of_row(RowWords(a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w, c.x, c.y, c.z, c.w));
+            last = array(a, b, c);
+        }
+        words[state] = id;
+        judged++;
+    }
+    // One thread of each workgroup is the sample, and a different one in the next.
+    if local == thread / GROUP_THREADS % GROUP_THREADS {
+        atomicAdd(&report.tally.sampled, judged);
+        atomicAdd(&report.tally.look_ups, look_ups);
+    }
+    return judged;
+}
+
+fn judge_if(thread: u32, local: u32, frame_is_settled: bool) {
+    var judged = 0u;
+    if thread < batch.threads && memo.scanned == segment.geometry.slots && (memo.frame_settled != 0u) == frame_is_settled {
+        judged = judge_states(thread, local, frame_is_settled);
+    }
+    let finished = count_finished(judged, segment.canary);
+    if local == 0u && finished != 0u {
         atomicAdd(&report.tally.judged, finished);
     }
+}
+
+// Both run, and one has work. Without the code of a recovery, the card holds more threads at a time.
+@compute @workgroup_size(GROUP_THREADS)
+fn judge_settled(@builtin(global_invocation_id) thread: vec3u, @builtin(local_invocation_index) local: u32) {
+    judge_if(thread.x, local, true);
+}
+
+@compute @workgroup_size(GROUP_THREADS)
+fn judge_unsettled(@builtin(global_invocation_id) thread: vec3u, @builtin(local_invocation_index) local: u32) {
+    judge_if(thread.x, local, false);
 }

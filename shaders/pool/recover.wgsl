@@ -71,11 +71,8 @@ fn recover() -> Frame {
     return frame;
 }
 
-fn judge_state() -> Row {
-    var frame = memo.frame;
-    if memo.frame_settled == 0u {
-        frame = recover();
-    }
+fn with_strays(recovered: Frame) -> Row {
+    var frame = recovered;
     if frame.mounted != 0u {
         var strays = Strays(memo.stray_bits, memo.latest_birth);
         for (var at = 0u; at < segment.varying_slots; at++) {

@@ -8,12 +8,12 @@
 @group(1) @binding(3) var<storage> links: array<Link>;
 @group(1) @binding(4) var<storage> sizings: array<Sizing>;
 @group(1) @binding(5) var<storage> contents: array<u32>;
+@group(1) @binding(8) var<storage> signposts: array<u32>;
 
 // The index of the inode that the path names in this state.
 var<private> own_file: u32;
 var<private> own_size: u64;
 // The span last read, as offsets in the file, and where this state's bytes of it start.
-var<private> near_span: u32;
 var<private> near_start: u64;
 var<private> near_end: u64;
 var<private> near_data: u32;
@@ -54,19 +54,15 @@ fn seek(at: u64) {
         return;
     }
     let origin = u64(own_file) << FILE_SHIFT;
-    var low = 0u;
-    var high = setting.spans;
-    if at == near_end && at != 0lu {
-        low = near_span + 1u;
-        high = low;
-    }
+    let signpost = u32(min((origin + at) >> setting.signpost_shift, u64(setting.last_signpost)));
+    var low = signposts[signpost];
+    var high = signposts[signpost + 1u] + 1u;
     while low + 1u < high {
         let middle = (low + high) / 2u;
         let is_after = starts[middle] > origin + at;
         high = select(high, middle, is_after);
         low = select(middle, low, is_after);
     }
-    near_span = low;
     near_start = starts[low] - origin;
     near_end = starts[low + 1u] - origin;
     observed |= spans[low].watched;

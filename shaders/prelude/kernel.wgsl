@@ -52,7 +52,7 @@ fn main(@builtin(global_invocation_id) thread: vec3u, @builtin(local_invocation_
         words[thread.x] = select(0u, flagged, is_judged);
         words[batch.states + thread.x] = fault | select(0u, (first << 8u) | (second << 16u), is_judged) | (observed << 24u);
     }
-    let finished = count_threads(works);
+    let finished = count_together(u32(works));
     if local == 0u {
         atomicAdd(&report.tally.judged, finished);
     }

@@ -22,25 +22,17 @@ fn equal(group: u32, other: u32) -> bool {
     return difference == 0u;
 }
 
-// An entry is the level, the id and the group's words.
 fn log_group(group: u32, id: u32) {
-    let start = atomicAdd(&report.tally.logged, level.width + 2u);
-    if start + level.width + 2u > LOG_WORDS {
-        atomicStore(&report.tally.overflowed, 1u);
-        return;
-    }
-    report.log[start] = level.number;
-    report.log[start + 1u] = id;
-    for (var at = 0u; at < level.width; at++) {
-        report.log[start + 2u + at] = word(group, at);
+    let start = start_entry(level.number, id, level.width);
+    for (var at = 0u; start != NO_ROOM && at < level.width; at++) {
+        report.log[start + at] = word(group, at);
     }
 }
 
 fn intern(group: u32) -> u32 {
     var hash = 0u;
     for (var at = 0u; at < level.width; at++) {
-        hash = (hash ^ word(group, at)) * 0x9e3779b1u;
-        hash ^= hash >> 15u;
+        hash = mixed(hash, word(group, at));
     }
     var id = hash % level.ids;
     for (var probe = 0u; probe < MAX_PROBES; probe++) {
@@ -70,7 +62,7 @@ fn reduce(@builtin(global_invocation_id) thread: vec3u, @builtin(local_invocatio
     if thread.x < level.groups {
         words[level.output + thread.x] = intern(thread.x);
     }
-    let finished = count_finished(thread.x < level.groups, level.canary);
+    let finished = count_finished(u32(thread.x < level.groups), level.canary);
     if local == 0u {
         atomicAdd(&report.tally.reduced, finished);
     }

@@ -2,8 +2,8 @@
 
 use super::card::Gpu;
 use super::device::unjudged;
-use super::layout::{Batch, Digit, Tally};
-use super::reduce::{self, BatchMemory, FINDINGS_BYTES, REPORT_BYTES, ReducePass};
+use super::layout::{Batch, Digit, Division, Tally};
+use super::reduce::{self, BatchMemory, FINDINGS_BYTES, REPORT_BYTES, ReducePass, Rows};
 use super::times::GpuTimes;
 use crate::model::{Block, Diagram, Leaf, NodeId, Radices};
 use crate::search::{JudgeError, Stop};
@@ -12,11 +12,10 @@ use wgpu::{BindGroup, CommandEncoder};
 
 /// What differs between judges.
 pub trait Stages {
-    /// How many words the kernel writes for a state.
-    const ROW_WORDS: u32;
+    const ROWS: Rows;
 
     /// Adds the pass that leaves each state's row in the lane, and counts it in the report.
-    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, lane: &BatchMemory);
+    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup);
 
     fn audit(&self, _: &mut CommandEncoder, _: &Block, _: &BatchMemory) {}
 
@@ -37,17 +36,36 @@ pub struct Batches<'a, S> {
 }
 
 impl Gpu {
-    /// The bindings of shaders/shared/batch.wgsl.
+    /// The bindings of shaders/shared/batch.wgsl and rows.wgsl.
     pub fn bind_batch(&self, radices: &Radices, block: &Block, lane: &BatchMemory) -> BindGroup {
-        let mut next_shift = 0;
-        let digit = |(at, (&radix, &base)): (usize, (&u32, &u32))| {
-            let bits = if at < block.free_digits { radix.next_power_of_two().ilog2() } else { 0 };
-            next_shift += bits;
-            Digit { base, shift: next_shift - bits, mask: (1 << bits) - 1, radix }
-        };
-        let digits: Vec<_> = radices.iter().zip(&block.first).enumerate().map(digit).collect();
-        let batch = self.device.uniform(Batch { states: block.states, free_digits: block.free_digits as u32 });
-        self.device.bind(&self.batch_layout, &[&batch, &self.device.upload(&digits), &lane.words, &lane.report])
+        let mut digits = Vec::new();
+        let mut divisions = Vec::new();
+        let mut shift = 0;
+        let mut undivided = 1;
+        for (at, (&radix, &base)) in radices.iter().zip(&block.first).enumerate() {
+            let values = if at < block.free_digits { radix } else { 1 };
+            digits.push(Digit { base, shift, mask: values.next_power_of_two() - 1, spare: 0 });
+            shift += values.next_power_of_two().ilog2();
+            undivided *= values;
+            if !values.is_power_of_two() {
+                divisions.push(Division { states: std::mem::replace(&mut undivided, 1), next_shift: shift });
+            }
+        }
+        let device = &self.device;
+        let batch = device.uniform(Batch {
+            states: block.states,
+            threads: self.threads_for(block),
+            divisions: divisions.len() as u32,
+            ids: self.reducer.ids,
+        });
+        let [digits, divisions] = [device.upload(&digits), device.upload(&divisions)];
+        let buffers = [&batch, &digits, &divisions, &lane.words, &lane.report, &lane.keys, &lane.rows];
+        device.bind(&self.batch_layout, &buffers)
+    }
+
+    /// For a kernel in which a thread takes several states.
+    pub fn threads_for(&self, block: &Block) -> u32 {
+        block.states.min(self.threads)
     }
 }
 
@@ -87,21 +105,22 @@ impl<S: Stages> Batches<'_, S> {
     /// Judges a block in one batch. Gives no node if the reduction overflowed.
     fn batch(&self, block: &Block, diagram: &mut Diagram) -> Result<Option<NodeId>, JudgeError> {
         let gpu = self.gpu;
-        gpu.with_lane(block.states, |lane| {
+        gpu.with_lane(block.states * S::ROWS.words_a_state(), |lane| {
             let device = &gpu.device;
             let mut encoder = gpu.device.encoder();
             let batch = gpu.bind_batch(self.radices, block, lane);
             lane.stopwatch.mark(&mut encoder, 0);
-            self.stages.judge(&mut encoder, block, &batch, lane);
+            self.stages.judge(&mut encoder, block, &batch);
             lane.stopwatch.mark(&mut encoder, 1);
             self.stages.audit(&mut encoder, block, lane);
             lane.stopwatch.mark(&mut encoder, 2);
-            let steps = gpu.reducer.encode(device, lane, &mut encoder, self.radices, block, S::ROW_WORDS);
+            let steps = gpu.reducer.encode(device, lane, &mut encoder, self.radices, block, S::ROWS);
             lane.stopwatch.mark(&mut encoder, 3);
             encoder.copy_buffer_to_buffer(&lane.report, 0, &lane.readback, 0, REPORT_BYTES);
             encoder.copy_buffer_to_buffer(&lane.findings, 0, &lane.readback, REPORT_BYTES, FINDINGS_BYTES);
             encoder.clear_buffer(&lane.report, 0, Some(size_of::<Tally>() as u64));
             encoder.clear_buffer(&lane.findings, 0, None);
+            encoder.clear_buffer(&lane.keys, 0, None);
             lane.stopwatch.copy(&mut encoder, &lane.readback, REPORT_BYTES + FINDINGS_BYTES);
             device.finish(encoder, &lane.readback, |words| self.read(block, lane, &steps, words, diagram))?
         })
@@ -124,17 +143,20 @@ impl<S: Stages> Batches<'_, S> {
         if tally.judged != block.states {
             return Err(unjudged(format!("a batch finished {} of its {} states", tally.judged, block.states)));
         }
+        if tally.overflowed != 0 {
+            return Ok(None);
+        }
         let audited = self.stages.audited(block, findings)?;
         let node = reduce::node(steps, tally, log, diagram, |row| self.stages.leaf(row))?;
         gpu.spend(GpuTimes {
-            audited: node.map_or(0, |_| audited.into()),
+            audited: audited.into(),
             sampled: tally.sampled.into(),
             look_ups: tally.look_ups.into(),
             kernels: lane.stopwatch.laps(&gpu.device, readings),
             read_back: started.elapsed().as_secs_f64(),
             ..GpuTimes::default()
         });
-        Ok(node)
+        Ok(Some(node))
     }
 }
 

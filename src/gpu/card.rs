@@ -1,8 +1,8 @@
 //! What every stream judged on one adapter shares: the device, compiled kernels and batch memory.
 
 use super::adapter::Adapter;
-use super::device::{BufferAccess, Device};
-use super::reduce::{BatchMemory, Reducer, STATE_BYTES};
+use super::device::{BufferAccess, Device, MOST_THREADS};
+use super::reduce::{BatchMemory, Reducer};
 use super::times::GpuTimes;
 use crate::search::JudgeError;
 use parking_lot::Mutex;
@@ -12,14 +12,17 @@ use std::sync::Arc;
 use std::time::Instant;
 use wgpu::BindGroupLayout;
 
-/// A batch's digits must pack into 32 bits, and its workgroups fit one dimension of a dispatch.
-const MAX_BATCH_STATES: u32 = 1 << 22;
+/// A batch's digits must pack into 32 bits. Those of radix 5 waste the most, and ten of them take 30.
+const MAX_BATCH_STATES: u32 = 1 << 24;
+/// The most that any judge's batch takes for a state.
+const STATE_BYTES: u64 = 16;
 
 pub struct Gpu {
     pub adapter: String,
     pub hardware: bool,
     pub device: Device,
     pub batch_states: u32,
+    pub(super) threads: u32,
     pub(super) reducer: Reducer,
     /// The bindings of shaders/shared/batch.wgsl.
     pub batch_layout: BindGroupLayout,
@@ -33,6 +36,8 @@ pub struct Gpu {
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
     pub batch_states: u32,
+    /// How many threads share a batch, where a thread can take several states.
+    pub threads: u32,
     /// How many distinct rows or groups one level of the reduction can hold.
     pub ids: u32,
 }
@@ -40,7 +45,7 @@ pub struct Tuning {
 impl Gpu {
     pub fn new(adapter: &Adapter) -> Result<Self, JudgeError> {
         let batch_states = if adapter.hardware { MAX_BATCH_STATES } else { 1 << 14 };
-        Self::tuned(adapter, Tuning { batch_states, ids: 1 << 14 })
+        Self::tuned(adapter, Tuning { batch_states, threads: MOST_THREADS, ids: 1 << 14 })
     }
 
     pub fn tuned(adapter: &Adapter, tuning: Tuning) -> Result<Self, JudgeError> {
@@ -49,13 +54,17 @@ impl Gpu {
         let fitting = (device.binding_bytes() / STATE_BYTES).min(MAX_BATCH_STATES.into()) as u32;
         let started = Instant::now();
         let (reducer, batch_layout) = device.checked(|| {
-            Ok((Reducer::new(&device, tuning.ids.max(1)), device.layout(&[Uniform, Read, Write, Write])))
+            Ok((
+                Reducer::new(&device, tuning.ids.max(1)),
+                device.layout(&[Uniform, Read, Read, Write, Write, Write, Write]),
+            ))
         })?;
         Ok(Self {
             adapter: adapter.to_string(),
             hardware: adapter.hardware,
             device,
             batch_states: tuning.batch_states.min(fitting).max(1),
+            threads: tuning.threads.clamp(1, MOST_THREADS),
             reducer,
             spent: Mutex::new(GpuTimes { shader_build: started.elapsed().as_secs_f64(), ..GpuTimes::default() }),
             batch_layout,
@@ -103,12 +112,12 @@ impl Gpu {
     /// Lends `work` the memory for a batch. After an error that memory is in no known state, and is dropped.
     pub fn with_lane<T>(
         &self,
-        states: u32,
+        words: u32,
         work: impl FnOnce(&mut BatchMemory) -> Result<T, JudgeError>,
     ) -> Result<T, JudgeError> {
-        let idle = self.idle_lanes.lock().pop().filter(|lane| lane.states >= states);
+        let idle = self.idle_lanes.lock().pop().filter(|lane| lane.words.size() >= u64::from(words) * 4);
         let (result, lane) = self.device.checked(|| {
-            let mut lane = idle.unwrap_or_else(|| self.reducer.lane(&self.device, states));
+            let mut lane = idle.unwrap_or_else(|| self.reducer.lane(&self.device, words));
             Ok((work(&mut lane)?, lane))
         })?;
         self.idle_lanes.lock().push(lane);

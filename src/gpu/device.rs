@@ -9,6 +9,8 @@ use wgpu::{BindGroup, BindGroupLayout, Buffer, BufferUsages, CommandEncoder, Com
 
 /// Threads in a workgroup.
 pub const GROUP_THREADS: u32 = 128;
+/// Their workgroups fit one dimension of a dispatch.
+pub const MOST_THREADS: u32 = 1 << 22;
 /// Far longer than any batch takes. It keeps a hung card from hanging the run.
 const PATIENCE: Duration = Duration::from_secs(120);
 const TIMESTAMPS: wgpu::Features =
@@ -158,10 +160,14 @@ impl Device {
         })
     }
 
+    #[allow(unsafe_code)]
     pub fn compile(&self, source: &str, entry: &str, groups: &[&BindGroupLayout]) -> ComputePipeline {
         let label = Some(entry);
         let source = wgpu::ShaderSource::Wgsl(source.into());
-        let module = self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+        // SAFETY: every loop ends. Ours have bounds, and those of a user's shader count their steps.
+        let module =
+            unsafe { self.device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) };
         let groups: Vec<_> = groups.iter().copied().map(Some).collect();
         let layout = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &groups, immediate_size: 0 };
         self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {

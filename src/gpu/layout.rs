@@ -48,17 +48,27 @@ pub fn shared_layouts() -> &'static [Layout] {
 }
 
 shared! {
-    /// A digit's value is `base`, plus a bit field of the thread's packed digits if it is free.
+    /// A digit's value is `base`, plus a bit field of the state's packed digits if it is free.
     struct Digit {
         base: u32,
         shift: u32,
         mask: u32,
-        radix: u32,
+        /// So that a card reads the structure at once.
+        spare: u32,
+    }
+
+    /// Free digits that end with one whose radix is no power of two. The others are bit fields of an offset already.
+    struct Division {
+        states: u32,
+        next_shift: u32,
     }
 
     struct Batch {
         states: u32,
-        free_digits: u32,
+        /// For a kernel in which a thread takes several states.
+        threads: u32,
+        divisions: u32,
+        ids: u32,
     }
 
     /// One pass of the reduction. Offsets and strides are in words.

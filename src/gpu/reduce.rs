@@ -2,32 +2,50 @@
 
 use super::device::{BufferAccess, Device, dispatch, unjudged};
 use super::layout::{Level, Tally};
-use super::source::{self, CANARY, LOG_WORDS};
+use super::source::{self, CANARY, LOG_WORDS, WIDE_ROW_WORDS};
 use super::times::Stopwatch;
 use crate::model::{Block, Diagram, Leaf, NodeId, Radices};
 use crate::search::JudgeError;
 use rustc_hash::FxHashMap;
 use wgpu::{BindGroup, BindGroupLayout, Buffer, CommandEncoder, ComputePipeline};
 
-/// The most words that any judge writes for a state.
-pub const MOST_ROW_WORDS: u32 = 12;
-/// A state's row, its id, and its share of the ids of later levels, which at least halve.
-pub const STATE_BYTES: u64 = (MOST_ROW_WORDS as u64 + 2) * 4;
 /// A level joins digits until its groups would be wider than this.
 const MAX_WIDTH: u32 = 16;
 pub const REPORT_BYTES: u64 = size_of::<Tally>() as u64 + LOG_WORDS as u64 * 4;
 
+/// What a judge's kernel leaves for each state.
+#[derive(Clone, Copy)]
+pub enum Rows {
+    /// A row of this many words: word 0 of every row, then word 1 of every row, and so on.
+    Written(u32),
+    /// The id that shaders/shared/rows.wgsl gave its row.
+    Numbered,
+}
+
+impl Rows {
+    /// Its row, its id, and its share of the ids of later levels, which at least halve.
+    pub const fn words_a_state(self) -> u32 {
+        self.written_words() + 2
+    }
+
+    const fn written_words(self) -> u32 {
+        if let Self::Written(words) = self { words } else { 0 }
+    }
+}
+
 pub struct Reducer {
     layout: BindGroupLayout,
     pipeline: ComputePipeline,
-    ids: u32,
+    pub ids: u32,
 }
 
 /// The memory of one batch in flight.
 pub struct BatchMemory {
-    pub states: u32,
-    /// Word 0 of every row, then word 1 of every row and so on, then each level's ids.
+    /// The rows if they are written, then each level's ids.
     pub words: Buffer,
+    /// The keys and the rows of shaders/shared/rows.wgsl.
+    pub keys: Buffer,
+    pub rows: Buffer,
     pub report: Buffer,
     pub findings: Buffer,
     pub stopwatch: Stopwatch,
@@ -41,6 +59,8 @@ pub struct BatchMemory {
 pub struct ReducePass {
     level: Level,
     digit: usize,
+    /// False for the first if the judge has done its work.
+    is_run: bool,
 }
 
 impl Reducer {
@@ -52,10 +72,11 @@ impl Reducer {
         Self { layout, pipeline, ids }
     }
 
-    pub fn lane(&self, device: &Device, states: u32) -> BatchMemory {
+    pub fn lane(&self, device: &Device, words: u32) -> BatchMemory {
         BatchMemory {
-            states,
-            words: device.buffer(u64::from(states) * STATE_BYTES),
+            words: device.zeroed::<u32>(words),
+            keys: device.zeroed::<u32>(self.ids * (WIDE_ROW_WORDS + 1)),
+            rows: device.zeroed::<u32>(self.ids * WIDE_ROW_WORDS),
             report: device.buffer(REPORT_BYTES),
             owners: device.buffer(u64::from(self.ids) * 4),
             readback: device.readback(REPORT_BYTES + FINDINGS_BYTES + Stopwatch::BYTES),
@@ -73,15 +94,17 @@ impl Reducer {
         encoder: &mut CommandEncoder,
         radices: &Radices,
         block: &Block,
-        row_words: u32,
+        rows: Rows,
     ) -> Vec<ReducePass> {
-        let steps = self.steps(radices, block, row_words);
+        let steps = self.steps(radices, block, rows);
         while lane.levels.len() < steps.len() {
             let level = device.uniform(steps[0].level);
             let group = device.bind(&self.layout, &[&level, &lane.words, &lane.owners, &lane.report]);
             lane.levels.push((level, group));
         }
-        for (ReducePass { level, .. }, (buffer, group)) in steps.iter().zip(&lane.levels) {
+        for (ReducePass { level, .. }, (buffer, group)) in
+            steps.iter().zip(&lane.levels).filter(|(step, _)| step.is_run)
+        {
             device.write(buffer, &[*level]);
             encoder.clear_buffer(&lane.owners, 0, None);
             dispatch(encoder, &self.pipeline, &[group], level.groups);
@@ -89,19 +112,19 @@ impl Reducer {
         steps
     }
 
-    fn steps(&self, radices: &Radices, block: &Block, row_words: u32) -> Vec<ReducePass> {
+    fn steps(&self, radices: &Radices, block: &Block, rows: Rows) -> Vec<ReducePass> {
         let mut level = Level {
             number: 0,
             groups: block.states,
-            width: row_words,
+            width: if let Rows::Written(words) = rows { words } else { WIDE_ROW_WORDS },
             input: 0,
             group_stride: 1,
             word_stride: block.states,
-            output: row_words * block.states,
+            output: rows.written_words() * block.states,
             ids: self.ids,
             canary: CANARY,
         };
-        let mut steps = vec![ReducePass { level, digit: 0 }];
+        let mut steps = vec![ReducePass { level, digit: 0, is_run: matches!(rows, Rows::Written(_)) }];
         let mut next = 0;
         while level.groups > 1 {
             let digit = next;
@@ -119,26 +142,23 @@ impl Reducer {
                 output: level.output + level.groups,
                 ..level
             };
-            steps.push(ReducePass { level, digit });
+            steps.push(ReducePass { level, digit, is_run: true });
         }
         steps
     }
 }
 
-/// The block's node, or none if its rows were too varied for the tables.
+/// The block's node, from a report that did not overflow.
 pub fn node(
     steps: &[ReducePass],
     tally: Tally,
     log: &[u32],
     diagram: &mut Diagram,
     leaf: impl Fn(&[u32]) -> Option<Leaf>,
-) -> Result<Option<NodeId>, JudgeError> {
-    if tally.overflowed != 0 {
-        return Ok(None);
-    }
-    let whole = tally.reduced == steps.iter().map(|step| step.level.groups).sum::<u32>();
+) -> Result<NodeId, JudgeError> {
+    let whole = tally.reduced == steps.iter().filter(|step| step.is_run).map(|step| step.level.groups).sum::<u32>();
     let node = log.get(..tally.logged as usize).filter(|_| whole).and_then(|log| build(steps, log, diagram, leaf));
-    node.map(Some).ok_or_else(|| unjudged("a batch's reduction is incomplete"))
+    node.ok_or_else(|| unjudged("a batch's reduction is incomplete"))
 }
 
 /// The node of the last level's one group, or none if the log lacks anything that it rests on.

@@ -134,7 +134,7 @@ fn extreme_values_in_sealed_structures_have_the_references_verdicts() {
 
 #[test]
 fn small_batches_and_overflowing_tables_change_no_verdict() {
-    let cramped = Arc::new(Gpu::tuned(&adapter(), Tuning { batch_states: 100, ids: 2 }).unwrap());
+    let cramped = Arc::new(Gpu::tuned(&adapter(), Tuning { batch_states: 100, threads: 7, ids: 2 }).unwrap());
     assert!(assert_agreement(&cramped, recorded("tiny", Some(Fault::MissingBarrier)), Tear::Half, "cramped"));
 }
 

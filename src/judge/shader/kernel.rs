@@ -4,7 +4,7 @@ use super::file::JudgedFile;
 use super::program::*;
 use super::sums::{self, POLYNOMIALS, SHIFT_WORDS};
 use super::tables::{FileTables, Setting};
-use crate::gpu::{BatchMemory, Batches, BufferAccess, CANARY, Gpu, LANES, Stages, dispatch};
+use crate::gpu::{Batches, BufferAccess, CANARY, Gpu, LANES, MOST_THREADS, Rows, Stages, dispatch};
 use crate::model::{
     Bits, Block, Diagram, Digest, Effect, Image, Leaf, PreparedSegment, Radices, Recovery, Segment, SizeDigit, Verdict,
 };
@@ -65,12 +65,13 @@ impl Kernel {
             return Err(JudgeError::Fatal(format!("{} has no 64-bit integers, which --shader needs", gpu.adapter)));
         }
         let (setting_layout, tables_layout, pipeline) = device.checked(|| {
-            let (setting, tables) = (device.layout(&[BufferAccess::Uniform]), device.layout(&[BufferAccess::Read; 8]));
+            let (setting, tables) = (device.layout(&[BufferAccess::Uniform]), device.layout(&[BufferAccess::Read; 9]));
             let pipeline =
                 device.compile(&program.source, &format!("{PREFIX}main"), &[&setting, &tables, &gpu.batch_layout]);
             Ok((setting, tables, pipeline))
         })?;
-        let batch_states = (BATCH_STEPS / u64::from(program.declared.steps)).min(gpu.batch_states.into()) as u32;
+        let batch_states =
+            (BATCH_STEPS / u64::from(program.declared.steps)).min(gpu.batch_states.min(MOST_THREADS).into()) as u32;
         let profile = Profile {
             backend: "shader".into(),
             adapter: gpu.adapter.clone(),
@@ -107,7 +108,8 @@ impl Kernel {
         let setting = Setting {
             marks: 0,
             canary: CANARY,
-            spans: tables.spans.len() as u32,
+            signpost_shift: tables.signpost_shift,
+            last_signpost: tables.signposts.len() as u32 - 2,
             links: tables.links.len() as u32,
             sizings: tables.sizings.len() as u32,
             depth: judged_file.path.len() as u32,
@@ -128,6 +130,7 @@ impl Kernel {
                 device.upload(&tables.words),
                 sums(0),
                 sums(1),
+                device.upload(&tables.signposts),
             ];
             Ok(Uploaded { setting, tables: device.bind(&self.tables_layout, &buffers.each_ref()) })
         })
@@ -160,9 +163,9 @@ impl Pass<'_> {
 }
 
 impl Stages for Pass<'_> {
-    const ROW_WORDS: u32 = 2;
+    const ROWS: Rows = Rows::Written(2);
 
-    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, _: &BatchMemory) {
+    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup) {
         let Kernel { gpu, setting_layout, pipeline, .. } = self.kernel;
         let setting = gpu.device.uniform(Setting { marks: self.marks as u32, ..self.uploaded.setting });
         let groups = [&gpu.device.bind(setting_layout, &[&setting]), &self.uploaded.tables, batch];

@@ -25,12 +25,14 @@ const MOST_FILES: usize = 1 << 11;
 const MOST_LAYERS: usize = 1 << 22;
 /// Zeros are told from data in aligned runs of this many bytes.
 const GRAIN: u64 = 16;
+const MOST_SIGNPOSTS: u64 = 1 << 16;
 
 shared! {
     struct Setting {
         marks: u32,
         canary: u32,
-        spans: u32,
+        signpost_shift: u32,
+        last_signpost: u32,
         links: u32,
         sizings: u32,
         depth: u32,
@@ -86,6 +88,9 @@ pub struct FileTables {
     /// The address at which each span starts, and one more at which the last ends.
     pub starts: Vec<u64>,
     pub spans: Vec<Span>,
+    /// The spans at evenly spaced addresses, and then the last span. They narrow the search for an address.
+    pub signposts: Vec<u32>,
+    pub signpost_shift: u32,
     pub layers: Vec<Layer>,
     pub links: Vec<Link>,
     pub sizings: Vec<Sizing>,
@@ -139,10 +144,21 @@ impl FileTables {
             tables.add_sizings(index, contents, &effects, sizes.iter().find(|it| it.file == file))?;
             tables.add_spans(index, contents, &effects, watched)?;
         }
+        tables.add_signposts();
         tables.starts.push(u64::MAX);
         // A read takes three words, wherever it ends.
         tables.words.extend([0; 3]);
         Ok(tables)
+    }
+
+    /// They cover the first file's data, which is nearly always all there is.
+    fn add_signposts(&mut self) {
+        let end = self.starts.iter().rfind(|start| **start < FILE_END).map_or(0, |start| start + GRAIN);
+        let spacing = end.div_ceil(MOST_SIGNPOSTS).next_power_of_two().max(GRAIN / 2);
+        let addresses = (0..=end / spacing).map(|number| number * spacing).chain([u64::MAX]);
+        let span_at = |address| self.starts.partition_point(|start| *start <= address).saturating_sub(1) as u32;
+        self.signposts = addresses.map(span_at).collect();
+        self.signpost_shift = spacing.ilog2();
     }
 
     /// Gives the files that the path may name.

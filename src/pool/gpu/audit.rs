@@ -3,7 +3,7 @@
 //! Its input comes straight from the prepared segment. It takes nothing from the judge but the verdicts.
 
 use super::structures::{OUTCOME_NO_ROOT, OUTCOME_WALKED};
-use crate::gpu::{BufferAccess, Device, GROUP_THREADS, dispatch, unjudged};
+use crate::gpu::{BatchMemory, BufferAccess, Device, GROUP_THREADS, dispatch, unjudged};
 use crate::model::{Action, Block, Contents, Effect, FileId, PreparedSegment};
 use crate::pool::Bit;
 use crate::pool::format::{Geometry, UNIT_BYTES};
@@ -11,7 +11,7 @@ use crate::search::JudgeError;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use wgpu::{BindGroup, BindGroupLayout, Buffer, CommandEncoder, ComputePipeline};
+use wgpu::{BindGroup, BindGroupLayout, CommandEncoder, ComputePipeline};
 
 /// An entry below this is a content. Any other, less this, is where a digit's number stands, and after
 /// that an entry for each of the digit's values.
@@ -40,7 +40,7 @@ impl Auditor {
         use BufferAccess::{Read, Uniform, Write};
         let sealing = device.layout(&[Uniform, Read, Read, Write, Write]);
         let segment = device.layout(&[Uniform, Read, Read, Read, Read]);
-        let batch = device.layout(&[Uniform, Read, Read, Write]);
+        let batch = device.layout(&[Uniform, Read, Read, Read, Write]);
         let source = source();
         let seal = device.compile(&source, "seal", &[&sealing]);
         let audit = device.compile(&source, "audit", &[&segment, &batch]);
@@ -105,14 +105,15 @@ impl Audit {
         Ok(Self { prepared, input: device.bind(&auditor.segment, &buffers.each_ref()) })
     }
 
-    /// Adds the pass that audits a block's verdicts, and fills the zeroed `findings`.
+    /// Adds the pass that audits a block's verdicts, and fills the lane's zeroed findings.
     pub fn encode(
         &self,
         auditor: &Auditor,
         device: &Device,
         encoder: &mut CommandEncoder,
         block: &Block,
-        [verdicts, findings]: [&Buffer; 2],
+        threads: u32,
+        lane: &BatchMemory,
     ) {
         let mut dials = Vec::new();
         let mut weight = 1;
@@ -121,8 +122,9 @@ impl Audit {
             dials.push([least, weight, values]);
             weight *= values;
         }
-        let batch = [&device.uniform(block.states), &device.upload(&dials), verdicts, findings];
-        dispatch(encoder, &auditor.audit, &[&self.input, &device.bind(&auditor.batch, &batch)], block.states);
+        let sizes = device.uniform([block.states, threads]);
+        let batch = [&sizes, &device.upload(&dials), &lane.words, &lane.rows, &lane.findings];
+        dispatch(encoder, &auditor.audit, &[&self.input, &device.bind(&auditor.batch, &batch)], threads);
     }
 
     /// How many states were audited, if that is all of them and none is disputed.

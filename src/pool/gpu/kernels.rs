@@ -22,7 +22,9 @@ pub(super) struct Pipelines {
     pub prepare_walks: ComputePipeline,
     pub prepare_scan: ComputePipeline,
     pub prepare_frame: ComputePipeline,
-    pub judge: ComputePipeline,
+    pub prepare_batch: ComputePipeline,
+    /// For a batch whose frame is settled, and for any other.
+    pub judges: [ComputePipeline; 2],
 }
 
 impl Kernels {
@@ -48,14 +50,27 @@ impl Kernels {
         let source = &judge_source(sets);
         let layouts = &[&self.promises_layout, &self.segment_layout, &gpu.batch_layout];
         let compile = |entry| gpu.device.checked(|| Ok(gpu.device.compile(source, entry, layouts)));
-        let [walks, scan, frame, judge] = gpu.compiling(|| {
+        let [walks, scan, frame, batch, settled, unsettled] = gpu.compiling(|| {
             std::thread::scope(|scope| {
-                let entries = ["prepare_walks", "prepare_scan", "prepare_frame", "judge"];
+                let entries = [
+                    "prepare_walks",
+                    "prepare_scan",
+                    "prepare_frame",
+                    "prepare_batch",
+                    "judge_settled",
+                    "judge_unsettled",
+                ];
                 let threads = entries.map(|entry| scope.spawn(move || compile(entry)));
                 threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             })
         });
-        let pipelines = Pipelines { prepare_walks: walks?, prepare_scan: scan?, prepare_frame: frame?, judge: judge? };
+        let pipelines = Pipelines {
+            prepare_walks: walks?,
+            prepare_scan: scan?,
+            prepare_frame: frame?,
+            prepare_batch: batch?,
+            judges: [settled?, unsettled?],
+        };
         Ok(built.entry(sets).or_insert(Arc::new(pipelines)).clone())
     }
 }

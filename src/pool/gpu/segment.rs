@@ -4,7 +4,7 @@ use super::audit::Audit;
 use super::structures::{Anchor, Gathered, JournalSlot, Memo, Row, Segment, Walk};
 use super::tables::SegmentTables;
 use super::{InjectedFault, PoolGpuJudge};
-use crate::gpu::{BatchMemory, Batches, CANARY, GpuTimes, MOST_ROW_WORDS, Stages, dispatch};
+use crate::gpu::{BatchMemory, Batches, CANARY, GpuTimes, Rows, Stages, dispatch};
 use crate::model::{Block, Leaf, PreparedSegment};
 use crate::search::{JudgeError, JudgeOutput, SegmentJudge, Stop};
 use std::sync::Arc;
@@ -31,6 +31,10 @@ impl UploadedSegment {
             tables.units.iter_mut().for_each(|unit| unit.payload_verifies = 1);
         }
         let (subjects, roots) = (tables.subjects.len() as u32, tables.roots.len() as u32);
+        let [spoiled_state, spoiled_word, spoiled_value] = match judge.fault {
+            Some(InjectedFault::Word { offset, word, value }) => [offset, word, value],
+            _ => [u32::MAX; 3],
+        };
         let segment = Segment {
             first_root: geometry.root(0).0,
             first_record: geometry.record(0, 0).0,
@@ -40,9 +44,13 @@ impl UploadedSegment {
             subjects: subjects.min(judge.batch_states),
             varying_slots: tables.varying_slots.len() as u32,
             canary: CANARY,
+            spoiled_state,
+            spoiled_word,
+            spoiled_value,
+            spare: 0,
             geometry,
         };
-        gpu.with_lane(1, |lane| {
+        gpu.with_lane(Self::ROWS.words_a_state(), |lane| {
             let buffers = [
                 device.uniform(segment),
                 device.upload(&tables.places),
@@ -86,22 +94,20 @@ impl UploadedSegment {
 }
 
 impl Stages for UploadedSegment {
-    const ROW_WORDS: u32 = MOST_ROW_WORDS;
+    const ROWS: Rows = Rows::Numbered;
 
-    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup, lane: &BatchMemory) {
-        dispatch(encoder, &self.judge.pipelines.judge, &[&self.judge.promised, &self.tables, batch], block.states);
-        if let Some(InjectedFault::Word { offset, word, value }) = self.judge.fault
-            && offset < block.states
-        {
-            let at = u64::from(word * block.states + offset) * 4;
-            encoder.copy_buffer_to_buffer(&self.judge.gpu.device.upload(&[value]), 0, &lane.words, at, 4);
+    fn judge(&self, encoder: &mut CommandEncoder, block: &Block, batch: &BindGroup) {
+        let groups = [&self.judge.promised, &self.tables, batch];
+        dispatch(encoder, &self.judge.pipelines.prepare_batch, &groups, 1);
+        for kernel in &self.judge.pipelines.judges {
+            dispatch(encoder, kernel, &groups, self.judge.gpu.threads_for(block));
         }
     }
 
     fn audit(&self, encoder: &mut CommandEncoder, block: &Block, lane: &BatchMemory) {
         let gpu = &self.judge.gpu;
         if !matches!(self.judge.fault, Some(InjectedFault::LostAudit)) {
-            self.audit.encode(&self.judge.kernels.auditor, &gpu.device, encoder, block, [&lane.words, &lane.findings]);
+            self.audit.encode(&self.judge.kernels.auditor, &gpu.device, encoder, block, gpu.threads_for(block), lane);
         }
     }
 

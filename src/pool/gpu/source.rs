@@ -1,8 +1,8 @@
 //! The shaders' text: a generated prelude of constants and structures, then the files in shaders/pool/.
 
 use super::structures::{ALIASES, *};
-use crate::gpu::batch_source;
 use crate::gpu::layout::Layout;
+use crate::gpu::{batch_source, numbering_source};
 use crate::pool::BITS;
 use crate::pool::bits::ORACLES;
 use crate::pool::format::{self, *};
@@ -43,7 +43,7 @@ pub fn judge_source(sets: Sets) -> String {
         Sets::Narrow(words) => format!("const SET_WORDS = {words}u;\n{SETS_NARROW}"),
         Sets::Wide => SETS_WIDE.into(),
     };
-    [batch_source(), prelude(), sets, JUDGE.concat()].concat()
+    [batch_source(), numbering_source(), prelude(), sets, JUDGE.concat()].concat()
 }
 
 pub fn prelude() -> String {

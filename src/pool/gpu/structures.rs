@@ -3,7 +3,7 @@
 //! A flag is a `u32` that is 0 or 1. A structure that holds a [`BitSet`] is aligned to 16 bytes on
 //! the card, which is what the `spare` fields are for.
 
-use crate::gpu::MOST_ROW_WORDS;
+use crate::gpu::WIDE_ROW_WORDS;
 use crate::gpu::layout::{Counter, Layout, describe, shared};
 use crate::model::{Bits, Recovery, Verdict};
 use crate::pool::format::{Geometry, Header, Key, Named, Pointer, RECORD_UNITS, Version};
@@ -50,6 +50,11 @@ shared! {
         subjects: u32,
         varying_slots: u32,
         canary: u32,
+        /// For tests of the audit: in each batch, this state's verdict has this word set to this value.
+        spoiled_state: u32,
+        spoiled_word: u32,
+        spoiled_value: u32,
+        spare: u32,
         geometry: Geometry,
     }
 
@@ -59,6 +64,8 @@ shared! {
         first: u32,
         first_term: u32,
         terms: u32,
+        /// That of the first term, whose stride is 1.
+        digit: u32,
     }
 
     struct Term {
@@ -224,6 +231,9 @@ shared! {
         scanned: u32,
         labels_settled: u32,
         frame_settled: u32,
+        /// The labels and the frame hold for the segment. If not, they are worked out again for each batch.
+        is_final: u32,
+        spare: Triple,
     }
 
     /// Where the threads of that scan gather their findings.
@@ -246,7 +256,7 @@ pub const OUTCOME_NO_ROOT: u32 = 1;
 pub const OUTCOME_FAILED: u32 = 2;
 pub const OUTCOME_WALKED: u32 = 3;
 
-const _: () = assert!(size_of::<Row>() == MOST_ROW_WORDS as usize * 4);
+const _: () = assert!(size_of::<Row>() == WIDE_ROW_WORDS as usize * 4);
 
 impl Row {
     pub fn verdict(&self) -> Option<Verdict> {

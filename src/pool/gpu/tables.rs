@@ -78,10 +78,10 @@ impl SegmentTables {
 
     fn add_place(&mut self, items: &[u32], strides: &[(usize, u32)]) {
         if items.iter().all(|item| *item == items[0]) {
-            return self.places.push(Place { first: items[0], first_term: 0, terms: 0 });
+            return self.places.push(Place { first: items[0], first_term: 0, terms: 0, digit: 0 });
         }
         let (first, first_term) = (self.choices.len() as u32, self.terms.len() as u32);
-        self.places.push(Place { first, first_term, terms: strides.len() as u32 });
+        self.places.push(Place { first, first_term, terms: strides.len() as u32, digit: strides[0].0 as u32 });
         self.choices.extend(items);
         self.terms.extend(strides.iter().map(|&(digit, stride)| Term { digit: digit as u32, stride }));
     }

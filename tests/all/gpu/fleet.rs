@@ -9,7 +9,11 @@ use tearline::model::Block;
 const BLOCK_STATES: u32 = 64;
 
 fn fleet(devices: usize) -> (Vec<Arc<Gpu>>, Arc<MultiGpuJudge>, Arc<PreparedSegment>, Arc<Promises>) {
-    let open = |_| Arc::new(Gpu::tuned(&adapter(), Tuning { batch_states: BLOCK_STATES, ids: 256 }).unwrap());
+    let open = |_| {
+        Arc::new(
+            Gpu::tuned(&adapter(), Tuning { batch_states: BLOCK_STATES, threads: BLOCK_STATES / 4, ids: 256 }).unwrap(),
+        )
+    };
     let gpus: Vec<_> = (0..devices).map(open).collect();
     let (scenes, promises) = planned(recorded("tiny", Some(Fault::MissingBarrier)), Tear::Half);
     let prepared = scenes.into_iter().max_by_key(|prepared| prepared.segment().states.clone()).unwrap();
