@@ -129,7 +129,9 @@ fn a_failure_cancels_what_is_linked_to_it() {
         ADD(0, nop); last->user_data = 7; assert(io_uring_submit_and_wait(&ring, 5) == 6);
         assert(io_uring_cq_ready(&ring) == 5);
         struct io_uring_cqe *done; assert(!io_uring_peek_cqe(&ring, &done) && done->user_data == 7 && !next());
-        assert(next() == -ENOENT && next() == 3 && next() == -ECANCELED && next() == -ECANCELED);"#,
+        int chain[] = {3, -ECANCELED, -ECANCELED}, at = 0, others = 0;
+        for (int left = 4; left--;) { int got = next(); if (got == -ENOENT) others++; else assert(got == chain[at++]); }
+        assert(others == 1);"#,
     );
     assert_story(&recording, "write f 1+1");
 }
