@@ -1,5 +1,5 @@
 #!/bin/bash
-# Remakes explorer.svg: runs the README's SQLite example in tmux, and asks the explorer why it is red.
+# Remakes explorer.svg: runs the README's SQLite example in tmux, and takes the screen of its findings.
 # It needs tmux, sqlite3 and `make build`.
 set -euo pipefail
 export LC_ALL=C.UTF-8
@@ -25,7 +25,5 @@ trap 'terminal kill-server; rm -rf "$scratch"' EXIT
 terminal new-session -d -x $columns -y $rows -c "$scratch" "$assets/../target/release/tearline" run --theme dark \
     --name sqlite --setup 'sqlite3 db "create table t(v)"' --dump 'sqlite3 db "pragma integrity_check" .dump' \
     -- sqlite3 db 'insert into t values (1)'
-wait_for 'states, done'
-terminal send-keys n e
-wait_for 'Proved'
+wait_for 'this state'
 terminal capture-pane -p -e -N | "$assets/svg.sh" $columns $rows >"$assets/explorer.svg"

@@ -116,7 +116,7 @@ fn far_red(scratch: &Path) -> Result<()> {
         let mut terminal = Pty::open(&tearline(scratch, "far", &[]), SIZE);
         terminal.shows("▸✗");
         let pressed = Instant::now();
-        terminal.press("n");
+        terminal.press("]");
         let time = seen(&terminal, &format!("┌ state {red} "), pressed);
         terminal.press("q");
         terminal.exit_status();

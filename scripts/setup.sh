@@ -18,7 +18,7 @@ PATH=$PATH:/usr/sbin:/sbin
 install_packages() {
     if ! has apt-get || ! has dpkg-query; then
         say "this is not Debian, so nothing is installed; tearline needs libclang, a C++ compiler and a Vulkan" \
-            "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, sqlite3," \
+            "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, Go, sqlite3," \
             "nats-server, openssl, liburing, libaio, LevelDB and Mesa's lavapipe"
         return
     fi
@@ -35,6 +35,7 @@ install_packages() {
         has e2fsck || set -- "$@" e2fsprogs
         has qemu-img || set -- "$@" qemu-utils
         has gdbmtool || set -- "$@" gdbmtool
+        has go || set -- "$@" golang-go
         has redis-server || set -- "$@" redis-server
         for tool in debuginfod gdb git openssl python3 sqlite3; do
             has "$tool" || set -- "$@" "$tool"

@@ -34,6 +34,7 @@ mod store;
 mod inspect;
 #[cfg(feature = "cli")]
 mod export;
+pub mod explain;
 #[cfg(feature = "cli")]
 mod pipeline;
 #[cfg(feature = "cli")]
@@ -42,7 +43,6 @@ mod report;
 mod cluster;
 #[cfg(feature = "cli")]
 mod request;
-pub mod explain;
 #[cfg(feature = "cli")]
 mod race;
 #[cfg(feature = "cli")]

@@ -70,7 +70,7 @@ fn look(opened: &StoredStream) {
     opened.rows(&state, 4).expect("states are listed");
     drop(opened.nearest_red(&state, Direction::Backward));
     drop(opened.files(&state));
-    drop(opened.timeline(&state, None));
+    drop(opened.timeline(&state, None, &[]));
     drop(opened.shares(&state));
     drop(opened.what_if(&state, None, 0));
     drop(opened.notable_write(&state).and_then(|event| opened.write_bytes(&state, event, None)));

@@ -5,7 +5,9 @@ mod demo;
 pub mod doctor;
 mod interrupt;
 mod session;
+mod watch;
 
 pub use demo::demo;
 pub use interrupt::interrupts;
 pub use session::Session;
+pub use watch::{Watcher, files_behind};

@@ -92,6 +92,8 @@ fn rest_of(opened: &StoredStream, stop: &Stop) -> Result<StreamJob> {
         notes: entry.notes.iter().filter(|note| matches!(note, Note::Other(_))).cloned().collect(),
         demands: entry.demands.clone(),
         memory: None,
+        accept: entry.acceptance.findings.iter().map(|it| (it.id.clone(), it.reason.clone())).collect(),
+        typed: opened.store.typed(&entry.name)?,
         is_demo: opened.store.is_demo(&entry.name)?,
         ..job
     })

@@ -8,6 +8,7 @@ use super::runs::RunCommand;
 use super::sharing::SharingCommand;
 use super::worker::WorkerArgs;
 use crate::cluster::ClusterOptions;
+use crate::files::without_links;
 use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
 use crate::model::{Bound, NameModel, Tear};
@@ -15,14 +16,14 @@ use crate::pool::{Backend, Fault};
 use crate::record::blocklog::{BlockLog, Entries, LogOptions};
 use crate::record::program::Program;
 use crate::record::{PoolScript, Source};
-use crate::request::{Request, read_suite};
+use crate::request::{Request, read_suite, select};
 use crate::text::words::parse_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
 use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 /// Judges every state that a power cut could leave on disk, and shows the write that broke it.
@@ -56,17 +57,15 @@ pub enum Command {
     /// Judge a dm-log-writes log with your own commands or shader
     Blocklog(BlockLogArgs),
     /// Record a Linux program, and judge every state that a crash could leave of its files
-    Run(RunArgs),
-    /// Judge the streams of a suite file
-    Suite {
-        #[arg(default_value = "tearline.toml")]
-        file: PathBuf,
-        /// Also write the results as JUnit XML
-        #[arg(long, value_name = "FILE")]
-        junit: Option<PathBuf>,
+    Run {
         #[command(flatten)]
-        cluster: ClusterOptions,
+        run: RunArgs,
+        /// Judge it again whenever the program, or a file that the command names, changes
+        #[arg(long)]
+        watch: bool,
     },
+    /// Judge the streams of a suite file
+    Suite(SuiteArgs),
     /// Judge pieces for every command that is given the same --nats URL
     Worker(WorkerArgs),
     /// List the streams in the store
@@ -126,6 +125,23 @@ pub enum Command {
     Doctor,
     #[command(flatten)]
     Manual(ManualCommand),
+}
+
+#[derive(Args)]
+pub struct SuiteArgs {
+    #[arg(default_value = "tearline.toml")]
+    pub file: PathBuf,
+    /// Judge only the streams with this name, or that match this glob
+    #[arg(long, value_name = "NAME")]
+    pub only: Vec<String>,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Also write the findings as SARIF
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterOptions,
 }
 
 #[derive(Args)]
@@ -277,29 +293,45 @@ pub struct Judging {
     cluster: ClusterOptions,
 }
 
-pub fn suite(file: &Path, store: &Path, cluster: &ClusterOptions) -> Result<Vec<Request>> {
-    read_suite(file, store)?.into_iter().map(|request| request.on_cluster(cluster)).collect()
-}
-
 /// What a line that is typed in the explorer asks to have judged. It is split as a shell would, and not expanded.
 pub fn requests(line: &str, store: &Path) -> Result<Vec<Request>> {
     let words = shlex::split(line).context("a quote is not closed")?;
-    let words = words.iter().map(String::as_str).skip_while(|word| *word == "tearline");
+    let words: Vec<_> = words.iter().skip_while(|word| *word == "tearline").collect();
     let grammar = Cli::command().no_binary_name(true).bin_name("tearline");
-    let matches = grammar.try_get_matches_from(words).map_err(|error| {
+    let matches = grammar.try_get_matches_from(&words).map_err(|error| {
         let text = error.to_string();
         anyhow!("{}", text.trim_start_matches("error: ").split("\nFor more").next().unwrap_or_default().trim())
     })?;
     let cli = Cli::from_arg_matches(&matches)?;
-    let same_store = cli.store == store || matches.value_source("store") != Some(ValueSource::CommandLine);
+    let same_store = without_links(&path::absolute(&cli.store)?) == without_links(&path::absolute(store)?)
+        || matches.value_source("store") != Some(ValueSource::CommandLine);
     ensure!(same_store, "a run from here goes to the open store, {}", store.display());
-    Ok(match cli.command {
-        Some(Command::Pool(args)) if !args.list => vec![args.request()?],
-        Some(Command::Blocklog(args)) => vec![args.request()?],
-        Some(Command::Run(args)) => vec![args.request(store.into())?],
-        Some(Command::Suite { file, junit: None, cluster }) => suite(&file, store, &cluster)?,
-        _ => bail!("only pool, blocklog, run and suite start from here, and without --list or --junit"),
-    })
+    let request = match cli.command {
+        Some(Command::Pool(args)) if !args.list => args.request()?,
+        Some(Command::Blocklog(args)) => args.request()?,
+        Some(Command::Run { run, .. }) => run.request(store.into())?,
+        Some(Command::Suite(suite @ SuiteArgs { junit: None, sarif: None, .. })) => {
+            return select(suite.requests(store)?, &suite.only);
+        }
+        _ => bail!("only pool, blocklog, run and suite start from here, and without --list, --junit or --sarif"),
+    };
+    Ok(vec![request.typed_as(words)])
+}
+
+impl SuiteArgs {
+    /// All of its streams, whatever `--only` says.
+    pub fn requests(&self, store: &Path) -> Result<Vec<Request>> {
+        let complete = |request: Request| {
+            let only = OsString::from(format!("--only={}", request.name()));
+            Ok(request.on_cluster(&self.cluster)?.typed_as([
+                "suite".into(),
+                only,
+                "--".into(),
+                self.file.clone().into(),
+            ]))
+        };
+        read_suite(&self.file, store)?.into_iter().map(complete).collect()
+    }
 }
 
 impl PoolArgs {

@@ -23,7 +23,7 @@ pub(super) fn complain(message: &str) {
 
 pub(super) fn exit_status(conclusion: Conclusion) -> u8 {
     match conclusion {
-        Conclusion::Green | Conclusion::Bounded => 0,
+        Conclusion::Green | Conclusion::Bounded | Conclusion::Accepted => 0,
         Conclusion::Red => 1,
         Conclusion::Incomplete => 3,
     }

@@ -2,7 +2,8 @@
 
 use super::common::{Common, exit_status};
 use crate::app;
-use crate::explain::explanation::{self, Line, PROOF_BUDGET};
+use crate::explain::explanation::{self, FINDINGS_TOLD, Line, PROOF_BUDGET};
+use crate::search::all_cores;
 use crate::store::Store;
 use crate::text::words::parse_duration;
 use anyhow::Result;
@@ -21,6 +22,12 @@ pub enum ExplainCommand {
         /// Give up the proof after this long [default: 10m]
         #[arg(long, value_name = "TIME", value_parser = parse_duration)]
         budget: Option<Duration>,
+        /// How many states the proof judges at once [default: all cores]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=512))]
+        jobs: Option<u16>,
+        /// Tell every finding in full, and not only the three worst
+        #[arg(long)]
+        all: bool,
     },
     /// Compare two states, or two streams up to where they first differ
     Compare {
@@ -33,19 +40,26 @@ pub enum ExplainCommand {
 
 pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
     match command {
-        ExplainCommand::Explain { stream, state, budget } => {
+        ExplainCommand::Explain { stream, state, budget, jobs, all } => {
             let opened = common.open(&stream)?;
             let stop = app::interrupts()?;
             let state = state.map(|state| opened.parse_state(&state)).transpose()?;
             let mut explanation = opened.explain(state.as_ref(), &stop)?;
             // The findings are worth reading while the proof runs.
             if !common.json {
-                common.print(&explanation, || texts(explanation.finding_lines()))?;
+                common.print(&explanation, || {
+                    texts(explanation.finding_lines(if all { usize::MAX } else { FINDINGS_TOLD }))
+                })?;
             }
             if explanation.needs_proof() && io::stderr().is_terminal() {
                 writeln!(io::stderr(), "\nJudging the stream with barriers added. Ctrl-C leaves them unproved.").ok();
             }
-            opened.prove(&mut explanation, budget.unwrap_or(PROOF_BUDGET), &stop)?;
+            opened.prove(
+                &mut explanation,
+                budget.unwrap_or(PROOF_BUDGET),
+                jobs.map_or_else(all_cores, usize::from),
+                &stop,
+            )?;
             common.print(&explanation, || texts(explanation.advice_lines()))?;
             Ok(exit_status(explanation.conclusion()))
         }
@@ -59,6 +73,6 @@ pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
     }
 }
 
-fn texts(lines: Vec<Line>) -> Vec<String> {
+pub(super) fn texts(lines: Vec<Line>) -> Vec<String> {
     lines.into_iter().map(|line| line.text).collect()
 }

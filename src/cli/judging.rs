@@ -1,74 +1,103 @@
 //! Runs the pipeline for a command, under the explorer or a progress line.
 
 use super::common::{Common, ERROR, complain, exit_status};
-use super::{args, print, progress};
-use crate::app::{self, Session};
-use crate::cluster::ClusterOptions;
+use super::{args, explain, print, progress};
+use crate::app::{self, Session, Watcher};
+use crate::explain::explanation::Finding;
 use crate::model::{Conclusion, Digest};
 use crate::pipeline::{Pipeline, Snapshot, StreamJob};
 use crate::race::RaceReport;
-use crate::report::{self, Report};
+use crate::report::Report;
 use crate::request::{self, Request};
 use crate::search::Stop;
-use crate::store::{self, Store};
-use crate::text::words;
-use crate::tui::{self, CommandParser, Explorer, Preferences};
+use crate::store::{self, Store, StoredStream};
+use crate::tui::{self, CommandParser, Console, Explorer, Preferences};
 use anyhow::{Context, Result};
-use std::path::Path;
+use std::io::{self, Write};
 use std::sync::Arc;
-use std::{fs, slice};
+use std::time::Duration;
+use std::{env, thread};
 
-pub fn judge(common: &Common, name: Option<String>, request: Result<Request>) -> Result<u8> {
-    let request = request::or_refused(request, name.as_deref(), false, &common.store)?;
+pub fn judge(common: &Common, name: Option<String>, request: Result<Request>, watch: bool) -> Result<u8> {
+    let request = request::or_refused(request, name.as_deref(), false, &common.store)?.typed_as(env::args_os().skip(1));
     let interrupted = app::interrupts()?;
-    let preferences = preferences(common)?;
+    let watcher = watch.then(|| Watcher::of(&request));
+    match (preferences(common)?, watcher) {
+        (Some(preferences), watcher) => {
+            let snapshot = judge_in_explorer(common, &request, preferences, watcher, &interrupted)?;
+            report(common, &request, &snapshot)
+        }
+        (None, Some(watcher)) => judge_on_each_change(common, &request, watcher, &interrupted),
+        (None, None) => report(common, &request, &judge_plainly(common, &request, &interrupted)?),
+    }
+}
+
+fn start(common: &Common, request: &Request, session: &mut Session, stop: &Stop) -> Result<(Arc<Store>, Pipeline)> {
+    let start = |job: StreamJob| session.wait_for_turn(stop).and_then(|()| session.start(vec![job.into()]));
+    request.start(&common.store, stop, start)
+}
+
+fn judge_plainly(common: &Common, request: &Request, interrupted: &Stop) -> Result<Snapshot> {
     let mut session = Session::new(common.store.clone());
-    let start = |job: StreamJob| session.wait_for_turn(&interrupted).and_then(|()| session.start(vec![job.into()]));
-    let started = progress::while_showing(&interrupted, || request.start(&common.store, &interrupted, start))?;
-    let snapshot = follow(common, preferences, session, started, &interrupted)?;
+    let (_, run) = progress::while_showing(interrupted, || start(common, request, &mut session, interrupted))?;
+    Ok(follow(run, interrupted))
+}
+
+fn judge_in_explorer(
+    common: &Common,
+    request: &Request,
+    preferences: Preferences,
+    watcher: Option<Watcher>,
+    interrupted: &Stop,
+) -> Result<Snapshot> {
+    let mut console = Console::open()?;
+    let mut session = Session::new(common.store.clone());
+    let prepare = || start(common, request, &mut session, interrupted);
+    let (store, run) = console.while_preparing(&request.name(), &preferences, interrupted, prepare)?;
+    let mut explorer = Explorer::new(session, store, preferences, grammar(common));
+    explorer.watch(run);
+    explorer.judge_again_on_change(watcher);
+    console.explore(&mut explorer, interrupted)?;
+    Ok(explorer.finish())
+}
+
+/// Goes on until it is interrupted. The exit status is that of the last run.
+fn judge_on_each_change(common: &Common, request: &Request, mut watcher: Watcher, interrupted: &Stop) -> Result<u8> {
+    let mut earlier: Option<Vec<Finding>> = None;
+    loop {
+        let mut once = || {
+            let snapshot = judge_plainly(common, request, interrupted)?;
+            let status = report(common, request, &snapshot)?;
+            if let Some(stream) = snapshot.streams.first().filter(|_| !interrupted.requested()) {
+                let stream = StoredStream::new(Arc::new(Store::read(&common.store)?), stream.clone())?;
+                watcher.add(app::files_behind(&stream));
+                if let Some(earlier) = earlier.as_ref().filter(|_| !common.json) {
+                    let changes = stream.changes_since(earlier, interrupted)?;
+                    common.print(&(), || explain::texts(changes))?;
+                }
+                earlier = Some(stream.findings(None, interrupted)?.findings);
+            }
+            anyhow::Ok(status)
+        };
+        let status = once().inspect_err(|error| complain(&format!("{error:#}"))).unwrap_or(ERROR);
+        writeln!(io::stderr(), "Waiting for a change. Ctrl-C ends this.\n").ok();
+        while !watcher.has_changed() || interrupted.requested() {
+            if interrupted.requested() {
+                return Ok(status);
+            }
+            thread::sleep(Duration::from_millis(50));
+        }
+    }
+}
+
+fn report(common: &Common, request: &Request, snapshot: &Snapshot) -> Result<u8> {
     if let Some(status) = snapshot.streams.first()
         && snapshot.errors.is_empty()
     {
         let next = print::next_step(status, request.source.repeats(), common);
         common.print(&Report::of(status), || [print::stream(status), next].concat())?;
     }
-    Ok(finish(&snapshot))
-}
-
-/// A stream that fails is reported, and the others are still judged.
-pub fn suite(common: &Common, file: &Path, junit: Option<&Path>, cluster: &ClusterOptions) -> Result<u8> {
-    let write_junit = |names: &[String], snapshot: &Snapshot| {
-        let write = |path| {
-            fs::write(path, report::junit(names, snapshot))
-                .with_context(|| format!("cannot write {}", Path::display(path)))
-        };
-        junit.map(write).transpose()
-    };
-    // An earlier run's passes must not outlive a refusal or a kill.
-    let requests = args::suite(file, &common.store, cluster);
-    let names: Vec<_> = requests.iter().flatten().map(Request::name).collect();
-    let written = match &requests {
-        Ok(_) => write_junit(&names, &Snapshot::default()),
-        Err(error) => {
-            let name = file.display().to_string();
-            let message = format!("{error:#}");
-            write_junit(
-                slice::from_ref(&name),
-                &Snapshot { errors: vec![(name.clone(), message)], ..Snapshot::default() },
-            )
-        }
-    };
-    let requests = request::or_refused_suite(requests.and_then(|it| written.and(Ok(it))), file, &common.store)?;
-    let snapshot = run(common, preferences(common)?, requests, &app::interrupts()?)?;
-    write_junit(&names, &snapshot)?;
-    common.print(&report::suite_rows(&names, &snapshot), || {
-        let reports =
-            snapshot.streams.iter().flat_map(|status| print::stream(status).into_iter().chain([String::new()]));
-        let skipped =
-            (snapshot.waiting > 0).then(|| format!("{} not started", words::count(snapshot.waiting, "stream")));
-        reports.chain(report::table(snapshot.streams.iter().map(|status| (&**status, true)))).chain(skipped).collect()
-    })?;
-    Ok(finish(&snapshot))
+    Ok(finish(snapshot))
 }
 
 /// `tearline` with no command.
@@ -88,7 +117,7 @@ pub fn explore(common: &Common) -> Result<u8> {
         tui::explore(&mut explorer, &interrupted)?;
         return Ok(0);
     }
-    let snapshot = run(common, Some(preferences), app::demo(), &interrupted)?;
+    let snapshot = run(common, Some(preferences), app::demo(&common.store), &interrupted)?;
     // The demo's red streams are there on purpose.
     Ok(if finish(&snapshot) == ERROR { ERROR } else { 0 })
 }
@@ -124,7 +153,7 @@ fn grammar(common: &Common) -> CommandParser {
     Arc::new(move |line| args::requests(line, &store))
 }
 
-fn run(
+pub fn run(
     common: &Common,
     preferences: Option<Preferences>,
     requests: Vec<Request>,
@@ -133,29 +162,21 @@ fn run(
     let mut session = Session::new(common.store.clone());
     let sources = session.sources(requests);
     progress::while_showing(interrupted, || session.wait_for_turn(interrupted))?;
-    let started = session.start(sources)?;
-    follow(common, preferences, session, started, interrupted)
-}
-
-fn follow(
-    common: &Common,
-    preferences: Option<Preferences>,
-    session: Session,
-    (store, run): (Arc<Store>, Pipeline),
-    interrupted: &Stop,
-) -> Result<Snapshot> {
-    let Some(preferences) = preferences else {
-        progress::watch(&run, interrupted);
-        run.cancel();
-        return Ok(run.finish());
-    };
+    let (store, run) = session.start(sources)?;
+    let Some(preferences) = preferences else { return Ok(follow(run, interrupted)) };
     let mut explorer = Explorer::new(session, store, preferences, grammar(common));
     explorer.watch(run);
     tui::explore(&mut explorer, interrupted)?;
     Ok(explorer.finish())
 }
 
-fn finish(snapshot: &Snapshot) -> u8 {
+fn follow(run: Pipeline, interrupted: &Stop) -> Snapshot {
+    progress::watch(&run, interrupted);
+    run.cancel();
+    run.finish()
+}
+
+pub fn finish(snapshot: &Snapshot) -> u8 {
     snapshot.errors.iter().for_each(|(name, message)| complain(&format!("{name}: {message}")));
     let conclusions = snapshot.streams.iter().map(|status| status.entry.conclusion());
     let skipped = (snapshot.waiting > 0).then_some(Conclusion::Incomplete);

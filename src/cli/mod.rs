@@ -12,6 +12,7 @@ mod print;
 mod progress;
 mod runs;
 mod sharing;
+mod suite;
 mod worker;
 
 use crate::app::doctor::{self, Severity};
@@ -69,12 +70,12 @@ impl Common {
         match command {
             None => judging::explore(self),
             Some(Command::Pool(args)) if args.list => self.list_pool(),
-            Some(Command::Pool(args)) => judging::judge(self, args.judging.name.clone(), args.request()),
-            Some(Command::Blocklog(args)) => judging::judge(self, args.judging.name.clone(), args.request()),
-            Some(Command::Run(args)) => {
-                judging::judge(self, args.judging.name.clone(), args.request(self.store.clone()))
+            Some(Command::Pool(args)) => judging::judge(self, args.judging.name.clone(), args.request(), false),
+            Some(Command::Blocklog(args)) => judging::judge(self, args.judging.name.clone(), args.request(), false),
+            Some(Command::Run { run, watch }) => {
+                judging::judge(self, run.judging.name.clone(), run.request(self.store.clone()), watch)
             }
-            Some(Command::Suite { file, junit, cluster }) => judging::suite(self, &file, junit.as_deref(), &cluster),
+            Some(Command::Suite(args)) => suite::run(self, &args),
             Some(Command::Worker(args)) => worker::run(args),
             Some(Command::Extract { stream, state, dir }) => self.extract(&stream, &state, &dir),
             Some(Command::Shell { stream, state, at }) => self.shell(&stream, state, at),

@@ -47,14 +47,12 @@ pub fn state(entry: &StreamEntry, view: &StateView) -> Vec<String> {
     lines.push(format!("  {}", entry.model));
     lines.extend(view.last_mark.iter().map(|mark| format!("  last mark: {mark}")));
     lines.extend(verdict("verdict", &view.verdict));
+    lines.extend(view.diff.iter().flat_map(|diff| diff.lines(usize::MAX)).map(|line| format!("    {line}")));
     lines.extend(view.class_states.iter().map(|states| format!("states in its class: {states}")));
     lines.push(format!("{} (* decides the verdict)", words::count(view.mask.len(), "pending operation")));
     lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {
-        let (sign, fate) = words::fate(landed.fate);
         let star = if landed.decides { '*' } else { ' ' };
-        let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
-        let place = landed.place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
-        format!("{star} #{at:<3} {sign} {fate:<9}  {}{tear}{place}", landed.purpose)
+        format!("{star} #{at:<3} {} {:<9}  {}", landed.sign, words::fate(landed.fate).1, landed.in_words())
     }));
     if let Some(output) = view.output.as_ref().filter(|output| !output.is_empty()) {
         lines.push("output".into());
@@ -74,7 +72,7 @@ fn verdict(title: &str, view: &VerdictView) -> Vec<String> {
     let (sign, word) = words::colour(view.verdict);
     let mut lines = vec![format!("{title}: {sign} {word}")];
     lines.extend(view.reason.iter().map(|reason| format!("  {reason}")));
-    lines.extend(view.recoveries.iter().map(|recovery| format!("  {}: {}", recovery.name, recovery.outcome)));
+    lines.extend(view.outcomes().iter().map(|outcome| format!("  {outcome}")));
     lines.extend(view.meanings.iter().map(|meaning| format!("  ✗ {meaning}")));
     lines.extend(view.allowed_bits.iter().map(|name| format!("  {name}, which is allowed")));
     lines

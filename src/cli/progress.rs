@@ -27,6 +27,7 @@ impl ProgressLine {
     }
 
     fn show(&mut self, line: String, is_urgent: bool) {
+        let line = words::printable(&line);
         if self.bar.is_hidden() && (self.logged.elapsed() >= LOG_EVERY || is_urgent) {
             writeln!(io::stderr(), "{line}").ok();
             self.logged = Instant::now();
@@ -81,7 +82,7 @@ fn judging(snapshot: &Snapshot) -> Option<String> {
     let depth = entry.depth_complete.map(|depth| format!(" complete to depth {depth},")).unwrap_or_default();
     Some(format!(
         "{}: {}% judged,{depth} {} red, {}, {}",
-        words::printable(&entry.name),
+        entry.name,
         report::percent_judged(&entry.totals),
         decimal::short(&entry.totals.red),
         report::live_rate(entry, rate),

@@ -95,6 +95,7 @@ impl ExportedStream {
         let unknown = |name| format!("Its section {name:?} is unknown to this tearline, and is left out.");
         let warnings = sections.0.keys().map(unknown).chain(recordings::links_out(&recording.stream)).collect();
         let entry = StreamEntry {
+            acceptance: Default::default(),
             id,
             name,
             recording: Digest::of(&recording),

@@ -77,7 +77,7 @@ impl StoredStream {
         notable.or_else(nearest).context("this stream has no write")
     }
 
-    /// The rows of the write at `event` that lie around `row`, or else around its first difference.
+    /// The rows of the write at `event` that lie around `row`, or else around its first tear or difference.
     pub fn write_bytes(&self, state: &Count, event: usize, row: Option<usize>) -> Result<WriteBytes> {
         let (prepared, mask, versions) = self.versions(state, event)?;
         let range = versions.range.clone();
@@ -100,7 +100,11 @@ impl StoredStream {
             let [old, new, crashed] = versions.read(offset..offset + ROW_BYTES);
             ByteRow { offset, old, new, crashed }
         };
-        let row = row.or_else(|| versions.next_run(0, Agreement::Both)).unwrap_or(0);
+        let mut edges = landed.iter().flat_map(|part| [part.start, part.end]);
+        let tear = edges.find(|at| (range.start + 1..range.end).contains(at));
+        // The row before a tear shows the other side of it.
+        let before_tear = tear.map(|at| ((at - 1) / ROW_BYTES - range.start / ROW_BYTES) as usize);
+        let row = row.or(before_tear).or_else(|| versions.next_run(0, Agreement::Both)).unwrap_or(0);
         let is_write = |at: &usize| self.written(*at).is_some();
         Ok(WriteBytes {
             purpose: self.plan.stream.operation(event).purpose.clone(),

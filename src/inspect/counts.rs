@@ -31,6 +31,14 @@ impl ColourCounts {
         red.into_iter().zip(green).zip(unjudged).map(|((red, green), unjudged)| Self { red, green, unjudged }).collect()
     }
 
+    pub fn judged(&self) -> Count {
+        &self.red + &self.green
+    }
+
+    pub fn with(&self, more: &Self) -> Self {
+        Self { red: &self.red + &more.red, green: &self.green + &more.green, unjudged: &self.unjudged + &more.unjudged }
+    }
+
     pub fn without(&self, part: &Self) -> Self {
         Self { red: &self.red - &part.red, green: &self.green - &part.green, unjudged: &self.unjudged - &part.unjudged }
     }

@@ -1,9 +1,11 @@
 //! Looks into one stored stream: its states, their files and bytes, its events, and a second opinion on a verdict.
 
+pub mod breakage;
 mod bytes;
 mod counts;
 mod extract;
 mod files;
+mod lanes;
 mod map;
 mod origin;
 mod shares;
@@ -18,11 +20,12 @@ pub use bytes::{Agreement, ByteRow, ROW_BYTES, WriteBytes};
 pub use counts::ColourCounts;
 pub use extract::shell_in;
 pub use files::{FileDifference, FileRow, FileShape};
+pub use lanes::{Column, ColumnKind, Lanes, MissingSync};
 pub use map::StateMap;
 pub use origin::EventOrigin;
 pub use shares::Shares;
 pub use site::SiteView;
-pub use state_view::{Rejudged, StateView, VerdictView};
+pub use state_view::{OperationView, Rejudged, StateView, VerdictView};
 pub use states::{Direction, StateRow};
 pub use timeline::{Describer, EventKind, EventList, Moment};
 pub use what_if::{Flip, WhatIfView};

@@ -19,9 +19,14 @@ pub struct SiteView {
     pub focus: usize,
     /// That frame in a few words, such as `save.c:12`.
     pub place: String,
+    /// The indices of its callers, out to the function in which it parts from the events that it is shown with.
+    pub callers: Vec<usize>,
     pub source: Vec<SourceLine>,
     /// Why there is no source.
     pub no_source: Option<String>,
+    /// For each caller, its line of source, if that can be read.
+    #[serde(skip)]
+    pub callers_source: Vec<Option<String>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -33,10 +38,23 @@ pub struct SourceLine {
 }
 
 impl StoredStream {
-    /// Where an event came from, with `context` lines of source on each side. It reads files, and may ask a server.
-    pub fn site(&self, event: usize, context: u32) -> Option<SiteView> {
+    /// Where an event came from, as it is told apart from `others`, with `context` lines of source on each side.
+    /// It reads files, and may ask a server.
+    pub fn site(&self, event: usize, others: &[usize], context: u32) -> Option<SiteView> {
         let sites = &self.plan.stream.sites;
-        SiteView::new(sites, *sites.of_events.get(&event)?, None, context)
+        let (site, view) = (sites.of(event)?, SiteView::new(sites, *sites.of_events.get(&event)?, None, context)?);
+        let callers = site.callers(sites.of_each(others));
+        let line = |at: &usize| Some(excerpt(sites, &site.frames[*at], 0).ok()?.pop()?.text);
+        Some(SiteView { callers_source: callers.iter().map(line).collect(), callers, ..view })
+    }
+}
+
+/// `kv.c:22, from kv.c:41, kv.c:60`. Of many callers, the nearest and the last.
+pub fn trail(place: &str, callers: &[String]) -> String {
+    match callers {
+        [] => place.into(),
+        [first, second, _, .., last] => format!("{place}, from {first}, {second}, ..., {last}"),
+        _ => format!("{place}, from {}", callers.join(", ")),
     }
 }
 
@@ -55,7 +73,26 @@ impl SiteView {
             focus,
             no_source: source.as_ref().err().map(|why| printable(why)),
             source: source.unwrap_or_default(),
+            callers: Vec::new(),
+            callers_source: Vec::new(),
         })
+    }
+
+    /// The frame and then its callers. A runtime's are left out, since they tell nothing.
+    pub fn own_frames(&self) -> impl Iterator<Item = &Frame> {
+        let indices = std::iter::once(&self.focus).chain(&self.callers);
+        indices.map(|at| &self.frames[*at]).filter(|frame| !frame.is_runtime())
+    }
+
+    /// False where all that is known is an address.
+    pub fn is_named(&self) -> bool {
+        self.own_frames().next().is_some_and(|frame| frame.line.is_some() || frame.function.is_some())
+    }
+
+    /// Those frames in a few words.
+    pub fn trail(&self) -> Option<String> {
+        let places: Vec<_> = self.own_frames().map(Frame::place).collect();
+        places.split_first().map(|(place, callers)| trail(place, callers))
     }
 }
 
@@ -72,6 +109,9 @@ fn excerpt(sites: &Sites, frame: &Frame, context: u32) -> Result<Vec<SourceLine>
             false => format!("{module} has no line numbers; build it with -g, or install its debug symbols"),
         });
     };
+    if file.starts_with('<') {
+        return Err(format!("this code is {file}, and in no file"));
+    }
     let build_id = frame.module.as_ref().and_then(|module| sites.build_ids.get(module));
     let text = match sites.texts.get(file) {
         Some(text) => text.clone(),

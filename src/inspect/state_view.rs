@@ -1,5 +1,8 @@
 //! One state, as a front end shows it and as `--json` gives it.
 
+use super::breakage;
+use super::site::trail;
+use crate::judge::command::DumpDiff;
 use crate::model::{BitName, Bits, Colour, Conclusion, Count, Fate, Leaf, Recovery, Verdict, decimal};
 use crate::store::StreamEntry;
 use serde::Serialize;
@@ -19,6 +22,11 @@ pub struct StateView {
     pub class_states: Option<String>,
     /// What the judge's commands printed on this state.
     pub output: Option<String>,
+    /// How its dump differs from the nearest legal version, where that is what is wrong.
+    pub diff: Option<DumpDiff>,
+    /// The fewest events that precede a crash that leaves it.
+    #[serde(skip)]
+    pub crash_point: usize,
 }
 
 /// What became of one pending operation.
@@ -29,12 +37,16 @@ pub struct OperationView {
     pub purpose: String,
     /// Where it came from, in a few words, such as `save.c:12`.
     pub place: Option<String>,
+    /// The same for its callers, out to the function in which it parts from the other pending operations.
+    pub callers: Vec<String>,
     /// The whole path of that file, and the line.
     pub file: Option<String>,
     pub line: Option<u32>,
     /// The thread that made it, in a program.
     pub thread: Option<u32>,
     pub fate: Fate,
+    #[serde(skip)]
+    pub sign: &'static str,
     pub tear: Option<String>,
     /// False if the verdict would be the same whatever became of it, with the deciding ones as they are.
     pub decides: bool,
@@ -48,9 +60,15 @@ pub struct VerdictView {
     pub recoveries: [RecoveryView; 2],
     pub oracle_bits: Vec<String>,
     pub allowed_bits: Vec<String>,
-    /// Each of `oracle_bits` with its meaning, from the judge that set it.
+    /// Each of `oracle_bits` with its cause in this state, or else its meaning, from the judge that set it.
     #[serde(skip)]
     pub meanings: Vec<String>,
+    /// The first of `recoveries`, as the judge gave it.
+    #[serde(skip)]
+    pub recovery: Recovery,
+    /// False where there is no recovery to leave out, so that the two are the same.
+    #[serde(skip)]
+    has_second: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -70,6 +88,28 @@ pub struct Rejudged {
     pub agrees: bool,
 }
 
+impl StateView {
+    /// The operations that were made and did not land, and that decide the verdict, with their places in the mask.
+    pub fn losses(&self) -> impl Iterator<Item = (usize, &OperationView)> {
+        let is_loss = |it: &OperationView| it.decides && it.fate != Fate::Persisted && it.event < self.crash_point;
+        self.mask.iter().enumerate().filter(move |(_, it)| is_loss(it))
+    }
+
+    pub fn complaints(&self, most: usize) -> Vec<(&'static str, Vec<String>)> {
+        breakage::complaints(self.verdict.recovery, self.output.as_deref().unwrap_or_default(), most)
+    }
+}
+
+impl OperationView {
+    /// What it was for, how it tore, and where it came from.
+    pub fn in_words(&self) -> String {
+        let tear = self.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
+        let place =
+            self.place.as_ref().map(|place| format!(", at {}", trail(place, &self.callers))).unwrap_or_default();
+        format!("{}{tear}{place}", self.purpose)
+    }
+}
+
 impl VerdictView {
     /// `bits` are the names that the leaf's own judge gave.
     pub fn new(leaf: &Leaf, entry: &StreamEntry, bits: &[BitName]) -> Self {
@@ -77,11 +117,11 @@ impl VerdictView {
         let names = |set: Bits| (0..bits.len()).filter(|bit| set.has(*bit)).map(|bit| bits[bit].name.clone()).collect();
         let outcome = |name, recovery: Recovery| RecoveryView { name, outcome: recovery.to_string() };
         let [first, second] = verdict.recoveries;
+        let has_second = entry.commands.as_ref().is_none_or(|it| it.recover.is_some() || it.shader.is_some());
         let recoveries = match &entry.commands {
             None => [outcome("journal consulted", first), outcome("journal ignored", second)],
-            Some(commands) => {
-                let second = if commands.recover.is_some() || commands.shader.is_some() { second } else { first };
-                [outcome("with recovery", first), outcome("without recovery", second)]
+            Some(_) => {
+                [outcome("with recovery", first), outcome("without recovery", if has_second { second } else { first })]
             }
         };
         let reason = match leaf {
@@ -91,8 +131,19 @@ impl VerdictView {
         };
         let (oracle_bits, allowed_bits) = (names(verdict.bits), names(verdict.allowed));
         let red = bits.iter().enumerate().filter(|(at, _)| verdict.bits.has(*at));
-        let meanings = red.map(|(_, bit)| format!("{}: {}", bit.name, bit.meaning)).collect();
-        Self { verdict: Colour::of(leaf), reason, recoveries, oracle_bits, allowed_bits, meanings }
+        let cause = breakage::what_broke(first);
+        let meanings =
+            red.map(|(_, bit)| format!("{}: {}", bit.name, cause.as_ref().unwrap_or(&bit.meaning))).collect();
+        let verdict = Colour::of(leaf);
+        Self { verdict, reason, recoveries, oracle_bits, allowed_bits, meanings, recovery: first, has_second }
+    }
+
+    /// How the recoveries ended, a line for each that differs in kind.
+    pub fn outcomes(&self) -> Vec<String> {
+        if !self.has_second {
+            return vec![self.recoveries[0].outcome.clone()];
+        }
+        self.recoveries.iter().map(|it| format!("{}: {}", it.name, it.outcome)).collect()
     }
 }
 

@@ -2,9 +2,10 @@
 
 use super::state_view::{OperationView, Rejudged, StateView, VerdictView};
 use crate::judge::FreshVerdict;
-use crate::model::{Colour, Count, Digits, Fate, Frame, Leaf, OperationDigits, PreparedSegment, Site};
+use crate::model::{Colour, Count, Digits, Event, Frame, Leaf, OperationDigits, PreparedSegment, Site};
 use crate::search::Stop;
 use crate::store::StoredStream;
+use crate::text::words;
 use anyhow::Result;
 use std::collections::BTreeSet;
 
@@ -19,7 +20,12 @@ pub enum Direction {
 pub struct StateRow {
     pub state: Count,
     pub verdict: Colour,
-    pub fates: Vec<Fate>,
+    /// A sign for the fate of each pending operation.
+    pub signs: String,
+}
+
+pub(super) fn sign(pending: &OperationDigits, mask: &[u32]) -> &'static str {
+    words::landing(pending.fate(mask), pending.lacks_its_start(mask))
 }
 
 impl StoredStream {
@@ -28,20 +34,28 @@ impl StoredStream {
         let (segment, diagram, mask) = self.look_up(state)?;
         let entry = &self.status.entry;
         let (leaf, deciding) = (diagram.get(&mask), BTreeSet::from_iter(diagram.deciding_digits(&mask)));
+        let last_mark_event = (0..segment.cut).rfind(|at| matches!(self.plan.stream.events[*at], Event::Mark(_)));
+        let others =
+            self.plan.stream.sites.of_each(&Vec::from_iter(segment.pending.iter().copied().chain(last_mark_event)));
         let landed = |pending: &OperationDigits| {
             let (fate, tear) = (pending.fate(&mask), pending.tear(&mask));
             let event = pending.event;
             let decides = leaf.verdict().is_some() && pending.digits().any(|digit| deciding.contains(&digit));
             let site = self.plan.stream.sites.of(event);
-            let frame = site.and_then(Site::frame);
+            let frame = site.and_then(Site::own_frame);
+            let callers = |site: &Site| {
+                site.callers(others.iter().copied()).into_iter().map(|at| site.frames[at].place()).collect()
+            };
             OperationView {
                 event,
                 purpose: self.plan.stream.operation(event).purpose.clone(),
                 place: frame.map(Frame::place),
+                callers: site.map(callers).unwrap_or_default(),
                 file: frame.and_then(|frame| frame.file.clone()),
                 line: frame.and_then(|frame| frame.line),
                 thread: site.map(|site| site.thread).filter(|thread| *thread > 0),
                 fate,
+                sign: sign(pending, &mask),
                 tear,
                 decides,
             }
@@ -57,6 +71,8 @@ impl StoredStream {
             last_mark: last_mark.map(|text| String::from_utf8_lossy(text).into()),
             class_states: None,
             output: kept.into_iter().find(|(class, _)| class.holds(&mask)).map(|(_, output)| output),
+            diff: None,
+            crash_point: self.plan.crash_point(segment, &mask),
         })
     }
 
@@ -89,8 +105,8 @@ impl StoredStream {
         let end = &segment.first + &segment.states;
         let states = (0..count).map(|step| from + step).take_while(|state| *state < end);
         let row = |state| {
-            let fates = digits.operations.iter().map(|pending| pending.fate(&mask)).collect();
-            let row = StateRow { state, verdict: Colour::of(diagram.get(&mask)), fates };
+            let signs = digits.operations.iter().map(|pending| sign(pending, &mask)).collect();
+            let row = StateRow { state, verdict: Colour::of(diagram.get(&mask)), signs };
             diagram.radices().step(&mut mask, 0);
             row
         };
@@ -125,11 +141,11 @@ impl StoredStream {
     pub fn rejudge(&self, state: &Count, stop: &Stop) -> Result<Rejudged> {
         let (segment, diagram, mask) = self.look_up(state)?;
         let prepared = PreparedSegment::new(self.plan.clone(), segment.index);
-        let FreshVerdict { leaf, whole, bits, output, class } =
+        let FreshVerdict { leaf, whole, bits, output, diff, class } =
             self.judge_kind()?.examine(prepared, &self.origin, &mask, stop)?;
         let stored = self.state(state)?;
         let entry = &self.status.entry;
-        let mut fresh = StateView { verdict: VerdictView::new(&whole, entry, &bits), output, ..stored.clone() };
+        let mut fresh = StateView { verdict: VerdictView::new(&whole, entry, &bits), output, diff, ..stored.clone() };
         if let Some(class) = class {
             let Digits { radices, operations, .. } = &*self.plan.digits(segment);
             let left_out = segment.leaves_out_last && class.holds(&radices.all_persisted());

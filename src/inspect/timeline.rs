@@ -1,7 +1,8 @@
 //! A stream's events in order, with a row for each segment at its cut.
 
+use super::lanes::{Lanes, MissingSync};
 use super::window::Window;
-use crate::model::{Body, Change, Conclusion, Count, Event, Fate, FileId, Name, Scope, Segment};
+use crate::model::{Body, Change, Conclusion, Count, Event, Fate, FileId, Inode, Name, Scope, Segment};
 use crate::store::StoredStream;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -9,6 +10,8 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Debug)]
 pub struct EventList {
     pub rows: Window<Moment>,
+    /// Of the events in `rows`.
+    pub lanes: Lanes,
     /// The row of the state's own segment.
     pub crash: usize,
     /// Every segment's row and conclusion.
@@ -38,12 +41,12 @@ impl EventList {
 }
 
 impl StoredStream {
-    /// The rows around `row`, or else around the state's crash point.
-    pub fn timeline(&self, state: &Count, row: Option<usize>) -> Result<EventList> {
-        let own = self.locate(state)?;
+    /// The rows around `row`, or else around the state's segment. For a red state, around the last event before its crash.
+    pub fn timeline(&self, state: &Count, row: Option<usize>, missing: &[MissingSync]) -> Result<EventList> {
+        let (own, diagram, mask) = self.look_up(state)?;
+        let is_red = diagram.get(&mask).is_red();
         let (segments, events) = (&self.plan.segments, &self.plan.stream.events);
         let digits = self.plan.digits(own);
-        let mask = digits.radices.mask(&(state - &own.first));
         let row_of = |segment: &Segment| segment.cut + segment.index;
         let mut describer = Describer::of(self);
         let moment = |row: usize| match segments.binary_search_by_key(&row, row_of) {
@@ -58,8 +61,14 @@ impl StoredStream {
         let crash = row_of(own);
         let length = events.len() + segments.len();
         let conclusions = self.status.tallies.iter().map(|tally| tally.totals.conclusion());
+        let last_event = self.plan.crash_point(own, &mask).checked_sub(1).filter(|_| is_red);
+        let last_row = last_event.map(|event| event + segments.partition_point(|segment| segment.cut <= event));
+        let rows = Window::around(row.or(last_row).unwrap_or(crash), length, |rows| rows.map(moment).collect());
+        let shown =
+            rows.rows.iter().filter_map(|row| if let Moment::Event { event, .. } = row { Some(*event) } else { None });
         Ok(EventList {
-            rows: Window::around(row.unwrap_or(crash), length, |rows| rows.map(moment).collect()),
+            lanes: self.lanes(state, &Vec::from_iter(shown), missing)?,
+            rows,
             segments: segments.iter().map(row_of).zip(conclusions).collect(),
             crash,
         })
@@ -69,6 +78,7 @@ impl StoredStream {
 /// Puts events in words, moving forward through a stream with each inode's latest name.
 pub struct Describer<'a> {
     events: &'a [Event],
+    base: &'a [Inode],
     verb: &'static str,
     passed: usize,
     names: FxHashMap<FileId, (FileId, &'a Name)>,
@@ -83,7 +93,7 @@ impl<'a> Describer<'a> {
             }
         }
         let verb = if opened.status.entry.is_program { "sync" } else { "flush" };
-        Self { events: &opened.plan.stream.events, verb, passed: 0, names }
+        Self { events: &opened.plan.stream.events, base: &opened.plan.stream.base, verb, passed: 0, names }
     }
 
     pub fn describe(&mut self, event: usize) -> (EventKind, String) {
@@ -94,7 +104,17 @@ impl<'a> Describer<'a> {
         }
     }
 
-    fn barrier(&mut self, scope: &Scope, event: usize) -> String {
+    /// A file's path just before an event. A directory's ends in a slash.
+    pub(super) fn label(&mut self, file: FileId, event: usize) -> String {
+        self.advance(event);
+        match self.base[file.0 as usize].body {
+            _ if file == FileId::ROOT => "./".into(),
+            Body::Directory(_) => self.path(file) + "/",
+            _ => self.path(file),
+        }
+    }
+
+    fn advance(&mut self, event: usize) {
         for passed in &self.events[std::mem::replace(&mut self.passed, event)..event] {
             if let Event::Operation(operation) = passed
                 && let Change::Names { bindings, .. } = &operation.change
@@ -102,6 +122,10 @@ impl<'a> Describer<'a> {
                 self.names.extend(bindings.iter().filter_map(|it| Some((it.target?, (it.directory, &it.name)))));
             }
         }
+    }
+
+    fn barrier(&mut self, scope: &Scope, event: usize) -> String {
+        self.advance(event);
         match scope {
             Scope::File(file) => format!("{} {}", self.verb, self.path(*file)),
             Scope::Range(file, range) => format!("sync {} from {} to {}", self.path(*file), range.start, range.end),

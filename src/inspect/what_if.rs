@@ -4,6 +4,7 @@ use super::state_view::VerdictView;
 use super::window::Window;
 use crate::model::{Colour, Count, Fate, Leaf, Mask};
 use crate::store::StoredStream;
+use crate::text::words;
 use anyhow::Result;
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,7 @@ pub struct Flip {
 #[derive(Clone, Debug)]
 pub struct FateChoice {
     pub fate: Fate,
+    pub sign: &'static str,
     pub tear: Option<String>,
     pub colour: Colour,
     /// Each digit that it sets, with its value.
@@ -95,7 +97,11 @@ impl StoredStream {
                 values.iter().for_each(|(digit, value)| changed[*digit] = *value);
                 let (fate, tear) = fate(&changed);
                 let colour = Colour::of(leaf(&changed));
-                FateChoice { fate, tear, colour, values }
+                let lacks_its_start = match &part {
+                    Some((digit, share)) => share.lacks_its_start(changed[*digit]),
+                    None => pending.lacks_its_start(&changed),
+                };
+                FateChoice { fate, sign: words::landing(fate, lacks_its_start), tear, colour, values }
             };
             Flip {
                 operation,

@@ -1,6 +1,6 @@
 //! The description of a judge, and the one place where a judge is made from it.
 
-use super::command::{CommandJudge, Commands, Learning};
+use super::command::{CommandJudge, Commands, DumpDiff, Learning};
 use super::shader::{ConfirmedJudge, Shader, ShaderJudge};
 use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment};
 use crate::pool::reference::judge_state;
@@ -25,6 +25,7 @@ pub struct FreshVerdict {
     pub whole: Leaf,
     pub bits: Vec<BitName>,
     pub output: Option<String>,
+    pub diff: Option<DumpDiff>,
     pub class: Option<Cube>,
 }
 
@@ -81,7 +82,8 @@ impl JudgeKind {
         mask: &[u32],
         stop: &Stop,
     ) -> Result<FreshVerdict, JudgeError> {
-        let plain = |leaf: Leaf, bits| FreshVerdict { whole: leaf.clone(), leaf, bits, output: None, class: None };
+        let plain =
+            |leaf: Leaf, bits| FreshVerdict { whole: leaf.clone(), leaf, bits, output: None, diff: None, class: None };
         let commands = match (self, origin) {
             (Self::Pool { .. }, Origin::Pool(promises)) => {
                 return Ok(plain(Leaf::Judged(judge_state(&segment, promises, mask)), bit_names()));
@@ -103,6 +105,7 @@ impl JudgeKind {
                 Ok(FreshVerdict {
                     whole: Leaf::Judged(whole),
                     output: Some(seen.output),
+                    diff: seen.diff,
                     class: Some(seen.class),
                     ..fresh
                 })

@@ -17,6 +17,7 @@ mod image;
 mod limits;
 mod mask;
 mod operation_digits;
+mod owners;
 mod page;
 mod parts;
 mod plan;

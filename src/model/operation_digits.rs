@@ -124,6 +124,11 @@ impl OperationDigits {
         self.describe(&self.pieces, &|when| when.holds(mask))
     }
 
+    /// Whether it is a write whose first byte did not land.
+    pub fn lacks_its_start(&self, mask: &[u32]) -> bool {
+        lacks_the_start(&self.pieces, |when| when.holds(mask))
+    }
+
     /// The bytes of a write that did not land, in order.
     pub fn lost_bytes(&self, mask: &[u32]) -> impl Iterator<Item = Range<u64>> {
         let mut lost = Vec::from_iter(self.pieces.iter().filter(|piece| !piece.when.holds(mask)).filter_map(|piece| {
@@ -228,6 +233,10 @@ impl<'a> DigitShare<'a> {
         fate(self.pieces, |when| when.holds_at(value))
     }
 
+    pub fn lacks_its_start(&self, value: u32) -> bool {
+        lacks_the_start(self.pieces, |when| when.holds_at(value))
+    }
+
     pub fn tear(&self, value: u32) -> Option<String> {
         self.pending.describe(self.pieces, &|when| when.holds_at(value))
     }
@@ -285,4 +294,12 @@ fn ordinal(number: u64) -> String {
         (_, 2) => format!("{number}nd"),
         _ => format!("{number}rd"),
     }
+}
+
+fn lacks_the_start(pieces: &[Fragment], lands: impl Fn(&When) -> bool) -> bool {
+    let bytes = pieces.iter().filter_map(|piece| match &piece.what {
+        FragmentKind::Bytes(bytes) => Some((bytes.start, lands(&piece.when))),
+        _ => None,
+    });
+    bytes.min().is_some_and(|(_, lands)| !lands)
 }

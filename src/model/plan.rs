@@ -1,6 +1,7 @@
 //! Cuts a stream into segments, and numbers their states.
 
 use super::Count;
+use super::Fate;
 use super::barriers::Coverage;
 use super::crash_model::CrashModel;
 use super::digest::Digest;
@@ -130,6 +131,26 @@ impl Plan {
         let digits = Arc::new(self.before(segment.cut, &segment.pending).digits());
         *last() = Some((segment.index, digits.clone()));
         digits
+    }
+
+    /// The fewest events that precede a crash in this segment.
+    pub fn earliest_crash(&self, segment: &Segment) -> usize {
+        let digits = self.digits(segment);
+        let happened = |at: &usize| match self.stream.events[*at] {
+            Event::Operation(_) => {
+                segment.pending.binary_search(at).ok().is_none_or(|place| digits.operations[place].is_partly_durable())
+            }
+            Event::Barrier(_) => false,
+            Event::Mark(_) => true,
+        };
+        (0..segment.cut).rfind(happened).map_or(0, |at| at + 1)
+    }
+
+    /// The fewest events that precede a crash that leaves this state. A later operation was not lost, but never made.
+    pub fn crash_point(&self, segment: &Segment, mask: &[u32]) -> usize {
+        let digits = self.digits(segment);
+        let last = digits.operations.iter().rfind(|it| it.fate(mask) != Fate::Absent);
+        last.map_or(0, |it| it.event + 1).max(self.earliest_crash(segment))
     }
 
     /// Those of a segment's operations that an `fsync` just before an event would make durable.

@@ -4,7 +4,7 @@
 
 use super::digest::Digest;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
@@ -48,26 +48,6 @@ pub struct Frame {
     pub inlined: bool,
 }
 
-/// Where distributions keep their libraries.
-const SYSTEM_MODULES: [&str; 5] = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/nix/store/"];
-
-/// The starts of the names of C and C++ runtimes, wherever they are kept.
-const RUNTIME_MODULES: [&str; 8] =
-    ["libc.so", "libc-", "ld-", "libpthread", "libstdc++", "libc++", "libgcc_s", "libstd-"];
-
-/// Parts of the paths of the runtimes' sources, which are inlined or linked into programs.
-const RUNTIME_SOURCES: [&str; 9] = [
-    "/usr/include/",
-    "/usr/lib/",
-    "/include/c++/",
-    "/sysdeps/",
-    "/libio/",
-    "/rustc/",
-    "/lib/rustlib/",
-    "/usr/local/go/src/",
-    "/libexec/src/",
-];
-
 impl Sites {
     pub fn get(&self, id: SiteId) -> Option<&Site> {
         self.distinct.get(id.0 as usize)
@@ -75,6 +55,12 @@ impl Sites {
 
     pub fn of(&self, event: usize) -> Option<&Site> {
         self.get(*self.of_events.get(&event)?)
+    }
+
+    /// The distinct sites of some events.
+    pub fn of_each(&self, events: &[usize]) -> Vec<&Site> {
+        let ids: BTreeSet<_> = events.iter().filter_map(|event| Some(self.of_events.get(event)?.0)).collect();
+        ids.into_iter().filter_map(|id| self.get(SiteId(id))).collect()
     }
 
     pub fn add(&mut self, site: Site) -> SiteId {
@@ -86,36 +72,43 @@ impl Sites {
 impl Site {
     /// The index of the frame to show: the innermost with a line of the user's own, or else the nearest thing.
     pub fn focus(&self) -> Option<usize> {
-        let rank = |frame: &Frame| match (frame.is_runtime(), frame.is_system(), frame.line) {
-            (false, false, Some(_)) => 0,
-            (false, ..) => 1,
-            (true, ..) => 2,
-        };
-        (0..self.frames.len()).min_by_key(|index| rank(&self.frames[*index]))
-    }
-
-    pub fn frame(&self) -> Option<&Frame> {
-        self.focus().map(|index| &self.frames[index])
+        (0..self.frames.len()).min_by_key(|index| self.frames[*index].owner())
     }
 
     /// The frame to show, in a few words.
     pub fn place(&self) -> Option<String> {
-        self.frame().map(Frame::place)
+        self.focus().map(|index| self.frames[index].place())
+    }
+
+    /// The frame to show, unless all of them are a runtime's.
+    pub fn own_frame(&self) -> Option<&Frame> {
+        self.focus().map(|index| &self.frames[index]).filter(|frame| !frame.is_runtime())
+    }
+
+    /// The indices of the frame to show and of its callers, as far as they have lines and are of the same owner.
+    pub fn own_lines(&self) -> Vec<usize> {
+        let Some(owner) = self.own_frame().filter(|frame| frame.line.is_some()).map(Frame::owner) else {
+            return Vec::new();
+        };
+        (0..self.frames.len())
+            .filter(|at| self.frames[*at].owner() == owner && self.frames[*at].line.is_some())
+            .collect()
+    }
+
+    /// The indices of the callers of the frame to show, out to the function in which this stack parts from all others.
+    /// With no other to part from, a wrapper cannot be told from its callers, so all are given.
+    pub fn callers<'a>(&self, others: impl IntoIterator<Item = &'a Site>) -> Vec<usize> {
+        fn from_outside(site: &Site) -> Vec<(&Option<String>, Option<u32>)> {
+            site.own_lines().into_iter().rev().map(|at| (&site.frames[at].file, site.frames[at].line)).collect()
+        }
+        let ours = from_outside(self);
+        let others = others.into_iter().map(from_outside).filter(|theirs| !theirs.is_empty() && *theirs != ours);
+        let shared = others.map(|theirs| ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count()).min();
+        self.own_lines().into_iter().take(ours.len() - shared.unwrap_or(0)).skip(1).collect()
     }
 }
 
 impl Frame {
-    fn is_system(&self) -> bool {
-        self.module.iter().any(|path| SYSTEM_MODULES.iter().any(|folder| path.starts_with(folder)))
-    }
-
-    /// Whether it is part of a language's runtime or standard library.
-    pub fn is_runtime(&self) -> bool {
-        let Some(module) = &self.module else { return self.file.is_none() };
-        RUNTIME_MODULES.iter().any(|start| base_name(module).starts_with(start))
-            || self.file.iter().any(|file| RUNTIME_SOURCES.iter().any(|part| file.contains(part)))
-    }
-
     /// `save.c:12`, or without a line `sqlite3_step in libsqlite3.so.0`, or `sed+0x9f31`.
     pub fn place(&self) -> String {
         match (&self.file, self.line, &self.function, self.module.as_deref().map(base_name)) {
@@ -139,6 +132,6 @@ impl fmt::Display for Frame {
     }
 }
 
-fn base_name(path: &str) -> &str {
+pub(super) fn base_name(path: &str) -> &str {
     Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
 }

@@ -30,6 +30,8 @@ pub enum Conclusion {
     Green,
     /// A stated smaller space was searched whole, and has no red.
     Bounded,
+    /// All that was asked is judged, and every red state is of a finding that the user has accepted.
+    Accepted,
     Incomplete,
     Red,
 }

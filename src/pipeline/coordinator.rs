@@ -7,7 +7,9 @@ use super::shard::{self, ShardStates};
 use super::{PipelineContext, PipelineError};
 use crate::model::{Bound, Count, Digest, Leaf, Segment, Totals};
 use crate::search::{Evidence, FinishedWork, SegmentSearch, Stop, Turns, WorkUnit, key_of};
-use crate::store::{Effort, RunEntry, SegmentOutline, ShardEffort, Status, Store, StoreError, StreamEntry, Tally};
+use crate::store::{
+    Effort, RunEntry, SegmentOutline, ShardEffort, Status, Store, StoreError, StoredStream, StreamEntry, Tally,
+};
 use num_traits::ToPrimitive;
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::sync::Arc;
@@ -76,7 +78,28 @@ pub async fn judge(shared: &PipelineContext, job: StreamJob) -> Result<(), Pipel
     let result = coordinator.run().await;
     coordinator.stop.request();
     coordinator.lanes.shutdown().await;
-    result.and(coordinator.checkpoint(true))
+    result.and(coordinator.checkpoint(true))?;
+    accept(shared, coordinator.job, coordinator.status)
+}
+
+/// Until this is stored the stream is plainly red, so a stop loses only the acceptance.
+fn accept(shared: &PipelineContext, job: StreamJob, mut status: Status) -> Result<(), PipelineError> {
+    if job.accept.is_empty() {
+        return Ok(());
+    }
+    let stream = StoredStream {
+        store: shared.store.clone(),
+        status: Arc::new(status.clone()),
+        plan: job.plan,
+        origin: job.origin,
+    };
+    status.entry.acceptance = match stream.acceptance(&job.accept, &shared.stop) {
+        Err(_) if shared.stop.requested() => return Ok(()),
+        acceptance => acceptance.map_err(PipelineError::Findings)?,
+    };
+    shared.store.keep_acceptance(&status.entry)?;
+    shared.publish_again(status);
+    Ok(())
 }
 
 fn admit(shared: &PipelineContext, job: &StreamJob) -> Result<Status, PipelineError> {
@@ -106,6 +129,7 @@ fn admit(shared: &PipelineContext, job: &StreamJob) -> Result<Status, PipelineEr
         imported: false,
         demands: job.demands.clone(),
         totals: Totals::default(),
+        acceptance: Default::default(),
         effort: Effort {
             workers: job.executor.as_ref().map(|executor| executor.workers()),
             shard: job.limits.shard.map(|shard| ShardEffort { shard, done: false }),
@@ -117,6 +141,7 @@ fn admit(shared: &PipelineContext, job: &StreamJob) -> Result<Status, PipelineEr
     if let Some(memory) = &job.memory {
         shared.store.keep_memory(&status.entry, memory)?;
     }
+    job.typed.iter().try_for_each(|typed| shared.store.keep_typed(&job.name, typed))?;
     job.attempt.iter().try_for_each(|attempt| attempt.finish(&shared.store))?;
     if let Some((entry, run)) = job.run.as_deref() {
         let entry = RunEntry { stream: Some(status.entry.id), recording: status.entry.recording, ..entry.clone() };
@@ -273,10 +298,7 @@ impl Coordinator<'_> {
         self.shared.store.save(&self.status, dirty.map(|(index, it)| (*index, &it.diagram, &it.outputs)))?;
         self.open.retain(|_, segment| !segment.is_finished());
         self.dirty.clear();
-        self.shared.publisher.send_modify(|snapshot| {
-            snapshot.streams.pop();
-            snapshot.streams.push(Arc::new(self.status.clone()));
-        });
+        self.shared.publish_again(self.status.clone());
         Ok(())
     }
 

@@ -7,9 +7,10 @@ use crate::model::{Bound, Plan, Tear};
 use crate::record::{Demands, Origin, Recording};
 use crate::scheduler::Run;
 use crate::search::{Judge, JudgeOptions, Note, ReadyJudge, Stop};
-use crate::store::{Attempt, RunEntry, RunMemory, Shard};
+use crate::store::{Attempt, RunEntry, RunMemory, Shard, TypedCommand};
 use crate::text::words;
 use anyhow::ensure;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -35,6 +36,9 @@ pub struct StreamJob {
     pub spent: Duration,
     /// What the next run under its name can go on from.
     pub memory: Option<RunMemory>,
+    /// The reasons for accepting known findings, by their ids.
+    pub accept: BTreeMap<String, String>,
+    pub typed: Option<TypedCommand>,
     /// It never counts in the gate.
     pub is_demo: bool,
 }
@@ -69,6 +73,8 @@ impl StreamJob {
             demands: None,
             spent: if kind.runs_commands() { started.elapsed() } else { Duration::ZERO },
             memory: kind.runs_commands().then_some(RunMemory { learned, set_up: None }),
+            accept: BTreeMap::new(),
+            typed: None,
             is_demo: false,
         })
     }

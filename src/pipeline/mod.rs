@@ -26,6 +26,8 @@ enum PipelineError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Judge(#[from] JudgeError),
+    #[error("cannot sort the red states into findings: {0:#}")]
+    Findings(anyhow::Error),
     #[error("a judge failed: {0}")]
     Panic(#[from] tokio::task::JoinError),
 }
@@ -44,6 +46,17 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// If it has a source of this name, takes what a `later` run of only that source came to.
+    pub fn replace(&mut self, name: &str, later: &Self) {
+        if !matches!(self.of(name), (None, None)) {
+            self.streams.retain(|status| status.entry.name != name);
+            self.streams.extend(later.streams.iter().cloned());
+            self.errors.retain(|(of, _)| of != name);
+            self.errors.extend(later.errors.iter().cloned());
+            self.errors.extend((later.waiting > 0).then(|| (name.into(), "stopped before it was judged again".into())));
+        }
+    }
+
     /// A source's stream and its error, as far as it has them.
     pub fn of(&self, name: &str) -> (Option<&Status>, Option<&str>) {
         let status = self.streams.iter().find(|status| status.entry.name == name).map(|status| &**status);
@@ -135,6 +148,14 @@ struct PipelineContext {
 }
 
 impl PipelineContext {
+    /// Replaces the last stream of the snapshot.
+    fn publish_again(&self, status: Status) {
+        self.publisher.send_modify(|snapshot| {
+            snapshot.streams.pop();
+            snapshot.streams.push(Arc::new(status));
+        });
+    }
+
     async fn run(self, sources: Vec<PendingJob>) {
         let (recorded, mut jobs) = mpsc::channel(1);
         let stop = self.stop.clone();

@@ -107,7 +107,7 @@ impl<'a> CrashTests<'a> {
         let status = self.judge(seen, recording, Limits { budget, fail_fast: true, ..self.request.limits })?;
         Ok(match (status.entry.conclusion(), status.entry.totals.by_reason.keys().next()) {
             (Conclusion::Green | Conclusion::Bounded, _) => ScheduleOutcome::Passed,
-            (Conclusion::Red, _) => ScheduleOutcome::Red,
+            (Conclusion::Red | Conclusion::Accepted, _) => ScheduleOutcome::Red,
             (Conclusion::Incomplete, Some(reason)) => ScheduleOutcome::Unjudged(words::printable(reason)),
             (Conclusion::Incomplete, None) => ScheduleOutcome::Unjudged("its stream was not judged to the end".into()),
         })

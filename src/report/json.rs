@@ -5,7 +5,7 @@ use super::workers::WorkerReport;
 use crate::model::{Bound, Conclusion, Count, NameModel, Tear};
 use crate::pipeline::Snapshot;
 use crate::search::Note;
-use crate::store::{self, Attempt, ShardEffort, Status};
+use crate::store::{self, AcceptedFinding, Attempt, ShardEffort, Status};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -37,6 +37,7 @@ pub struct Report {
     seconds: f64,
     first_red: Option<String>,
     notes: Vec<Note>,
+    accepted: Vec<AcceptedFinding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workers: Option<Vec<WorkerReport>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,6 +126,7 @@ impl Report {
             seconds: entry.effort.seconds,
             first_red: status.first_red().as_ref().map(Count::to_string),
             notes: status.notes(),
+            accepted: entry.acceptance.findings.clone(),
             workers: entry.effort.workers.as_ref().map(|workers| workers.iter().map(WorkerReport::of).collect()),
             shard: entry.effort.shard,
             segments: segments.collect(),

@@ -1,36 +1,45 @@
 //! Results as JUnit XML, for CI. Only a stream that passed is a passing case.
 
-use super::json::NOT_REACHED;
+use super::cases::{Case, Problem, places};
 use super::summary;
-use crate::model::Conclusion;
-use crate::pipeline::Snapshot;
 use crate::text::words;
+use std::path::Path;
 
-/// `names` are all the streams that were asked for.
-pub fn junit(names: &[String], snapshot: &Snapshot) -> String {
-    let mut cases = String::new();
+/// Paths below `root` are given from there.
+pub fn junit(cases: &[Case], root: &Path) -> String {
+    let mut body = String::new();
     let (mut failures, mut errors) = (0, 0);
-    for name in names {
-        let (status, error) = snapshot.of(name);
-        let problem = match (error, status.map(|status| status.entry.conclusion())) {
-            (Some(message), _) => Some(("error", message)),
-            (_, Some(Conclusion::Green | Conclusion::Bounded)) => None,
-            (_, Some(Conclusion::Red)) => Some(("failure", "some states are red")),
-            (_, Some(Conclusion::Incomplete)) => Some(("error", "some states are unjudged")),
-            (_, None) => Some(("error", NOT_REACHED)),
-        };
-        let seconds = status.map_or(0.0, |status| status.entry.effort.seconds);
-        cases += &format!("  <testcase classname=\"tearline\" name=\"{}\" time=\"{seconds:.3}\">\n", escape(name));
-        if let Some((element, message)) = problem {
-            *(if element == "failure" { &mut failures } else { &mut errors }) += 1;
-            cases += &format!("    <{element} message=\"{}\"/>\n", escape(message));
+    for case in cases {
+        let seconds = case.status.map_or(0.0, |status| status.entry.effort.seconds);
+        let place =
+            case.findings().iter().filter(|it| it.accepted.is_none()).flat_map(places).next().map(|(file, line)| {
+                let file = Path::new(file).strip_prefix(root).unwrap_or(Path::new(file));
+                format!(" file=\"{}\" line=\"{line}\"", escape(&file.to_string_lossy()))
+            });
+        let (name, place) = (escape(case.name), place.unwrap_or_default());
+        body += &format!("  <testcase classname=\"tearline\" name=\"{name}\" time=\"{seconds:.3}\"{place}>\n");
+        match case.problem() {
+            Some(Problem::Failure(message)) => {
+                failures += 1;
+                let text = escape_lines((0..case.findings().len()).flat_map(|at| case.lines_of(at)));
+                body += &format!("    <failure message=\"{}\">{text}</failure>\n", escape(&message));
+            }
+            Some(Problem::Error(message)) => {
+                errors += 1;
+                body += &format!("    <error message=\"{}\"/>\n", escape(&message));
+            }
+            None => {}
         }
-        let lines = status.into_iter().flat_map(summary::summary);
-        let lines: Vec<_> = lines.map(|(label, text)| escape(&format!("{label:<10}{text}"))).collect();
-        cases += &format!("    <system-out>{}</system-out>\n  </testcase>\n", lines.join("\n"));
+        let lines =
+            case.status.into_iter().flat_map(summary::summary).map(|(label, text)| format!("{label:<10}{text}"));
+        body += &format!("    <system-out>{}</system-out>\n  </testcase>\n", escape_lines(lines));
     }
-    let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\"", names.len());
-    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuite name=\"tearline\" {counts}>\n{cases}</testsuite>\n")
+    let counts = format!("tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\"", cases.len());
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuite name=\"tearline\" {counts}>\n{body}</testsuite>\n")
+}
+
+fn escape_lines(lines: impl Iterator<Item = String>) -> String {
+    lines.map(|line| escape(&line)).collect::<Vec<_>>().join("\n")
 }
 
 /// XML has no way to hold most control characters, so they are spelled out first.

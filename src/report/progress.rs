@@ -21,6 +21,12 @@ pub fn live_rate(entry: &StreamEntry, per_second: &Count) -> String {
     rate(per_second) + if matches!(entry.profile.unit, WorkUnit::Block(_)) { "" } else { " by class" }
 }
 
+/// That of its latest run, if that settled any state.
+pub fn mean_rate(entry: &StreamEntry) -> Option<String> {
+    let settled = &entry.effort.enumerated + &entry.effort.by_class;
+    (settled != Count::ZERO).then(|| live_rate(entry, &decimal::per_second(&settled, entry.effort.seconds)))
+}
+
 /// What is left of a run that settles states at a rate.
 pub fn left(StreamEntry { totals, effort, .. }: &StreamEntry, per_second: &Count) -> String {
     if let Some(waiting) = waiting(effort) {

@@ -5,7 +5,7 @@ use super::{unfinished, workers};
 use crate::model::Count;
 use crate::model::decimal::{self, amount};
 use crate::search::Note;
-use crate::store::{self, Status};
+use crate::store::{self, AcceptedFinding, Status};
 use crate::text::words::count;
 
 const VERSIONS_SHOWN: usize = 6;
@@ -33,6 +33,10 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         let name = &entry.profile.bits[*bit].name;
         let is_shown = entry.commands.as_ref().is_some_and(|commands| commands.only_shows(name));
         ("", format!("{} {name}{}", amount(states), if is_shown { " (only shown, not red)" } else { "" }))
+    }));
+    lines.extend(entry.acceptance.findings.iter().map(|AcceptedFinding { id, reason, headline }| match headline {
+        Some(headline) => ("accepted", format!("{id}, {headline} ({reason})")),
+        None => ("accepted", format!("{id} was not found; take it out of the suite if it is fixed")),
     }));
     lines.push(("unjudged", amount(&totals.unjudged())));
     lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", amount(states)))));

@@ -100,8 +100,8 @@ pub fn pending_jobs(requests: Vec<Request>, store: &Path) -> Vec<PendingJob> {
     let source = |request: Request| {
         let name = request.name();
         let held = held.as_ref().map_err(|error| anyhow!("{error:#}"));
-        let open_attempt =
-            held.and_then(|held| OpenAttempt::new(name.clone(), false, request.name.is_some(), held, store));
+        let is_chosen = request.name.is_some() && !request.is_demo;
+        let open_attempt = held.and_then(|held| OpenAttempt::new(name.clone(), false, is_chosen, held, store));
         let record = move |stop: &_| open_attempt?.during(|open_attempt| open_attempt.job(&request, stop));
         PendingJob { name, record: Box::new(|stop| record(stop).map_err(|error| format!("{error:#}"))) }
     };

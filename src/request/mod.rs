@@ -6,7 +6,7 @@ mod suite;
 
 pub use attempts::{OpenAttempt, or_refused, or_refused_suite, pending_jobs};
 pub use command_line::command;
-pub use suite::read_suite;
+pub use suite::{read_suite, select};
 
 use crate::cluster::{self, ClusterOptions, Server};
 use crate::judge::JudgeKind;
@@ -18,8 +18,11 @@ use crate::record::program::{EarlierSetUp, Program};
 use crate::record::{Demands, Recording, Source, Take};
 use crate::scheduler::{self, Run};
 use crate::search::{JudgeOptions, Stop};
-use crate::store::{RunEntry, RunMemory, Store, Strictness};
+use crate::store::{RunEntry, RunMemory, Store, Strictness, TypedCommand};
 use anyhow::{Result, ensure};
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +39,9 @@ pub struct Request {
     pub cluster: ClusterOptions,
     /// The file that it is a stream of.
     pub suite: Option<String>,
+    /// The reasons for accepting known findings, by their ids.
+    pub accept: BTreeMap<String, String>,
+    pub typed: Option<TypedCommand>,
     pub is_demo: bool,
 }
 
@@ -50,6 +56,8 @@ impl Request {
             options: JudgeOptions::default(),
             cluster: ClusterOptions::default(),
             suite: None,
+            accept: BTreeMap::new(),
+            typed: None,
             is_demo: false,
         }
     }
@@ -67,6 +75,17 @@ impl Request {
         self.limits.shard = cluster.shard;
         self.options.adapters = cluster.adapters();
         Ok(Self { cluster: cluster.clone(), ..self })
+    }
+
+    /// Notes the words that would ask for it again. A server's address may hold a password, and is never kept.
+    pub fn typed_as(self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let typed = || {
+            let words: Vec<_> =
+                words.into_iter().map(|word| word.as_ref().to_str().map(String::from)).collect::<Option<_>>()?;
+            let line = shlex::try_join(words.iter().map(String::as_str)).ok()?;
+            Some(TypedCommand { folder: env::current_dir().ok()?.to_str()?.into(), line })
+        };
+        Self { typed: typed().filter(|_| self.cluster.access.url.is_none()), ..self }
     }
 
     pub fn name(&self) -> String {
@@ -111,7 +130,14 @@ impl Request {
         tracing::info!(events = plan.stream.events.len(), segments = plan.segments.len(), "making the judge");
         let mut job = StreamJob::new(plan, origin, &self.judge, self.options, self.limits, learned, stop)?;
         job.notes.splice(..0, notes);
-        Ok(StreamJob { name: self.name(), demands: Some(self.demands()), is_demo: self.is_demo, ..job })
+        Ok(StreamJob {
+            name: self.name(),
+            demands: Some(self.demands()),
+            accept: self.accept.clone(),
+            typed: self.typed.clone(),
+            is_demo: self.is_demo,
+            ..job
+        })
     }
 
     pub fn strictness(&self) -> Strictness {

@@ -14,6 +14,7 @@ use crate::text::toml_file::{self, Setting};
 use crate::text::words::parse_duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
+use globset::Glob;
 use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,7 +29,7 @@ const MAX_COMBINATIONS: usize = 10_000;
 
 const KEYS: &str = "name run dir setup ignore also share mark free-running blocklog base marks no-marks entries pool \
     fault backend recover check dump shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
-    tear sector model budget jobs fail-fast no-classes matrix";
+    tear sector model budget jobs fail-fast no-classes accept matrix";
 
 /// One stream's settings. Each is taken out as it is obeyed.
 #[derive(Clone, Default)]
@@ -66,6 +67,25 @@ pub fn read_suite(path: &Path, store: &Path) -> Result<Vec<Request>> {
             false => error.context(format!("{file}: the stream at line {line}")),
         })?;
     }
+    Ok(requests)
+}
+
+/// The streams that one of `wanted` names, by name or by a glob. With none wanted, all.
+pub fn select(mut requests: Vec<Request>, wanted: &[String]) -> Result<Vec<Request>> {
+    let names: Vec<_> = requests.iter().map(Request::name).collect();
+    let mut chosen = BTreeSet::new();
+    for pattern in wanted {
+        if names.contains(pattern) {
+            chosen.insert(pattern);
+            continue;
+        }
+        let glob = Glob::new(pattern)?.compile_matcher();
+        let matched: Vec<_> = names.iter().filter(|name| glob.is_match(name)).collect();
+        let nearest = suggestion(pattern, names.iter().map(String::as_str));
+        ensure!(!matched.is_empty(), "the suite has no stream {pattern:?}{nearest}");
+        chosen.extend(matched);
+    }
+    requests.retain(|request| wanted.is_empty() || chosen.contains(&request.name()));
     Ok(requests)
 }
 
@@ -168,11 +188,29 @@ impl Settings {
         limits.bound.to_mark = self.number("to-mark")?;
         options.jobs = self.number("jobs")?.map_or(options.jobs, |jobs: NonZeroU16| jobs.get().into());
         options.classes = !self.flag("no-classes")?;
+        let accept = self.accepted()?;
+        ensure!(
+            accept.is_empty() || !limits.fail_fast,
+            "fail-fast would stop at an accepted finding, so drop it or accept"
+        );
         // A setting that this kind of stream did not take would otherwise pass for one that was obeyed.
         match self.0.keys().next() {
             Some(key) => bail!("{key} does not apply to this kind of stream"),
-            None => Ok(Request { name: Some(name), ..request }),
+            None => Ok(Request { name: Some(name), accept, ..request }),
         }
+    }
+
+    fn accepted(&mut self) -> Result<BTreeMap<String, String>> {
+        let form = "write accept.ID = \"the reason\", with the id that `tearline explain` gives a finding";
+        let given = self.take::<BTreeMap<String, String>>("accept").with_context(|| format!("accept: {form}"))?;
+        let is_id = Regex::new("^[0-9a-f]{8}(-[0-9]+)?$")?;
+        let tidy = |(id, reason): (String, String)| {
+            let id = id.trim().to_lowercase();
+            ensure!(is_id.is_match(&id), "accept: {id:?} is no id; {form}");
+            ensure!(!reason.trim().is_empty(), "accept: {id} needs a reason");
+            Ok((id, reason.trim().into()))
+        };
+        given.into_iter().flatten().map(tidy).collect()
     }
 
     fn program(&mut self, run: &Setting, store: &Path) -> Result<Program> {

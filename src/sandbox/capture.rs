@@ -1,6 +1,6 @@
 //! Collects what commands print.
 
-use super::output::Output;
+use super::output::{KEPT_OF_A_DUMP, Output};
 use crate::model::{Digest, Exit};
 use crate::ptrace::{TraceError, cannot};
 use nix::errno::Errno;
@@ -32,7 +32,7 @@ pub(super) type Readers = [Arc<PipeReader>; 2];
 pub(super) struct Capture {
     pipes: Vec<(Arc<PipeReader>, PipeKind)>,
     output: Output,
-    stdout: Output,
+    stdout: Output<KEPT_OF_A_DUMP>,
     stdout_hash: Sha256,
     stderr_hash: Sha256,
 }
@@ -118,7 +118,7 @@ pub struct CommandResult {
     /// Standard output and standard error, of the command and of what earlier ones left running.
     pub output: Output,
     /// The command's own standard output.
-    pub stdout: Output,
+    pub stdout: Output<KEPT_OF_A_DUMP>,
     /// SHA-256 of all of it, however long.
     pub stdout_digest: Digest,
     pub stderr_digest: Digest,

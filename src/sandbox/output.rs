@@ -9,32 +9,39 @@ use std::fmt;
 /// This much is kept of the start, and as much of the end, where the cause of a failure tends to be.
 const KEPT_BYTES: usize = 8 << 10;
 
+/// The same for a dump, which is compared with others line by line.
+pub(super) const KEPT_OF_A_DUMP: usize = 8 << 20;
+
 #[derive(Clone, Debug, Default)]
-pub struct Output {
+pub struct Output<const KEPT: usize = KEPT_BYTES> {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     omitted: u64,
 }
 
-impl Output {
+impl<const KEPT: usize> Output<KEPT> {
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        let (head, tail) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
+        let (head, tail) = bytes.split_at(bytes.len().min(KEPT - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);
-        let excess = self.tail.len().saturating_sub(KEPT_BYTES);
+        let excess = self.tail.len().saturating_sub(KEPT);
         self.tail.drain(..excess);
         self.omitted += excess as u64;
     }
-}
 
-impl fmt::Display for Output {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub fn bytes(&self) -> Vec<u8> {
         let mut bytes = self.head.clone();
         if self.omitted > 0 {
             bytes.extend(format!("\n[{} bytes left out]\n", self.omitted).bytes());
         }
         bytes.extend(&self.tail);
-        f.write_str(&String::from_utf8_lossy(&bytes))
+        bytes
+    }
+}
+
+impl<const KEPT: usize> fmt::Display for Output<KEPT> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.bytes()))
     }
 }
 

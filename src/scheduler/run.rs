@@ -4,6 +4,7 @@ use super::schedule::Preemption;
 use super::times::Times;
 use crate::model::{Digest, Exit, SiteId};
 use crate::sandbox::{Environment, Printed};
+use crate::search::Stop;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -22,11 +23,20 @@ pub struct RunOptions {
     pub patience: Duration,
     pub max_steps: Option<u64>,
     pub stand_ins: Option<Arc<StandIns>>,
+    /// It is told how far the recording has come.
+    pub progress: Stop,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
-        Self { steps: true, stacks: true, patience: Duration::from_secs(5), max_steps: None, stand_ins: None }
+        Self {
+            steps: true,
+            stacks: true,
+            patience: Duration::from_secs(5),
+            max_steps: None,
+            stand_ins: None,
+            progress: Stop::default(),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the store holds about a stream. An entry is kept as JSON, so a new field needs only a default.
 //! Outlines and tallies, of which a listing reads one for every segment, are kept by position.
 
+use super::accepted::Acceptance;
 use crate::judge::command::Commands;
 use crate::model::{
     Bound, Conclusion, Count, CrashModel, Diagram, Digest, Exit, Leaf, MissingCounts, NameModel, Plan, Recovery,
@@ -47,6 +48,9 @@ pub struct StreamEntry {
     pub demands: Option<Demands>,
     pub totals: Totals,
     pub effort: Effort,
+    /// It is kept with the name, so no export has it.
+    #[serde(skip)]
+    pub acceptance: Acceptance,
 }
 
 impl StreamEntry {
@@ -67,11 +71,18 @@ impl StreamEntry {
         self.commands.as_ref().map_or(Path::new(""), |commands| &commands.root)
     }
 
+    /// Every state that was asked for has a verdict.
+    pub fn is_finished(&self) -> bool {
+        self.totals.unjudged() == Count::ZERO || self.bound.is_set() && self.bound_covered
+    }
+
     /// A bounded search is never green, even where its classes happen to cover everything.
     pub fn conclusion(&self) -> Conclusion {
         match self.totals.conclusion() {
-            Conclusion::Green if self.bound.is_set() => Conclusion::Bounded,
-            Conclusion::Incomplete if self.bound.is_set() && self.bound_covered => Conclusion::Bounded,
+            Conclusion::Red if self.acceptance.red != self.totals.red => Conclusion::Red,
+            _ if !self.is_finished() => Conclusion::Incomplete,
+            Conclusion::Red => Conclusion::Accepted,
+            _ if self.bound.is_set() => Conclusion::Bounded,
             conclusion => conclusion,
         }
     }

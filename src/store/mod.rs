@@ -3,6 +3,7 @@
 //! Verdicts and the totals that count them change in one atomic write, and a stream is entered
 //! with its states unjudged before any is judged, so no stop can leave a false green.
 
+mod accepted;
 mod attempts;
 mod bookmarks;
 mod chunks;
@@ -23,7 +24,9 @@ mod run_names;
 mod runs;
 mod stream;
 mod sweep;
+mod typed;
 
+pub use accepted::{Acceptance, AcceptedFinding};
 pub use attempts::Attempt;
 pub use bookmarks::add_bookmarks;
 pub use consent::{command_lines, needs_consent, terms};
@@ -40,6 +43,7 @@ pub use run_names::{StreamAndRun, StreamOrRun, find_either, list_runs};
 pub use runs::{RaceEntry, RunEntry, SUFFIX, input_files};
 pub use stream::StoredStream;
 pub use sweep::bytes_in;
+pub use typed::TypedCommand;
 
 use crate::judge::changed_file;
 use crate::model::{Conclusion, Diagram, Digest, Totals};
@@ -167,7 +171,9 @@ impl Store {
     /// Leaves nothing under a name. Its attempts go last, so that no stop brings an earlier result back.
     pub fn forget(&self, name: &str) -> Result<()> {
         let mut batch = WriteBatch::default();
-        ["name", "demo", "race", "memory"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
+        ["name", "demo", "race", "memory", "accepted", "typed"]
+            .iter()
+            .for_each(|kind| batch.delete(format!("{kind}/{name}")));
         self.forget_displaced(&mut batch, name)?;
         self.write(batch, WriteImportance::Turn)?;
         [false, true].into_iter().try_for_each(|race| Attempt::clear(&self.path, name, race))
@@ -264,7 +270,7 @@ impl Store {
             let as_left = self.entry(old.id)?.filter(|entry| entry.conclusion() == Conclusion::Red);
             self.displace(batch, &Latest::of_stream(name, &as_left.unwrap_or(old)))?;
         }
-        batch.delete(format!("demo/{name}"));
+        ["demo", "accepted", "typed"].iter().for_each(|kind| batch.delete(format!("{kind}/{name}")));
         batch.put(key, self.encode(id)?);
         Ok(())
     }

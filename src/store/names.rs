@@ -30,7 +30,7 @@ pub fn list(store: &Store) -> Result<Vec<Listed>> {
     for (name, id) in &names {
         let status = streams.get(id).ok_or_else(|| store.fail(Problem::Damaged(format!("stream/{id}"))))?;
         let mut status = status.clone();
-        status.entry.name = name.clone();
+        store.give_name(&mut status.entry, name.clone())?;
         listed.push(Listed { status, latest: true });
     }
     for (_, id) in &names {
@@ -76,6 +76,6 @@ pub(super) fn is_short_for(wanted: &str, name: &str) -> bool {
 /// One stream can be the latest under several names.
 pub(super) fn named(store: &Store, name: String, id: Digest) -> Result<Status> {
     let mut status = store.status(id)?;
-    status.entry.name = name;
+    store.give_name(&mut status.entry, name)?;
     Ok(status)
 }

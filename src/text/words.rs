@@ -32,6 +32,16 @@ pub fn printable(text: &str) -> String {
     plain
 }
 
+/// Cuts each long run of hexadecimal digits, such as the name of an object in git.
+pub fn short_hashes(text: &str) -> String {
+    const SHOWN: usize = 8;
+    let shorten = |part: &str| match part.trim_end_matches(|c: char| !c.is_ascii_hexdigit()).len() {
+        digits if digits >= 3 * SHOWN => format!("{}...{}", &part[..SHOWN], &part[digits..]),
+        _ => part.into(),
+    };
+    text.split_inclusive(|c: char| !c.is_ascii_hexdigit()).map(shorten).collect()
+}
+
 /// `1 state`, `1,024 states`.
 pub fn count(number: impl Into<Count>, noun: &str) -> String {
     let number = amount(&number.into());
@@ -42,6 +52,7 @@ pub fn conclusion(conclusion: Conclusion) -> (&'static str, &'static str) {
     match conclusion {
         Conclusion::Green => ("✓", "green"),
         Conclusion::Bounded => ("◇", "bounded"),
+        Conclusion::Accepted => ("!", "accepted"),
         Conclusion::Incomplete => ("◐", "incomplete"),
         Conclusion::Red => ("✗", "red"),
     }
@@ -58,6 +69,11 @@ pub fn fate(fate: Fate) -> (&'static str, &'static str) {
         Fate::Zeros => ("0", "zeros"),
         Fate::Persisted => ("█", "persisted"),
     }
+}
+
+/// The sign of a fate, which for a torn write shows the side that landed.
+pub fn landing(landed: Fate, lacks_its_start: bool) -> &'static str {
+    if landed == Fate::Torn && lacks_its_start { "▐" } else { fate(landed).0 }
 }
 
 /// A time as people type it: `90s`, `10m`, `1h 30m`, or a bare number of seconds.

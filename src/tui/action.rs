@@ -2,6 +2,7 @@
 
 use super::screen::{Context, Screen};
 use super::screens::BINDINGS;
+use crate::inspect::Direction::{self, Backward, Forward};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UserAction {
@@ -14,13 +15,17 @@ pub enum UserAction {
     /// Moves the details, wherever the focus is.
     Scroll(i32),
     Back,
+    /// To the next panel or the one before, and round.
+    Panel(Direction),
     NextRed,
     PreviousRed,
+    RedState(Direction),
     GoTo,
     Rejudge,
     Filter,
     Runs,
     Start,
+    Again,
     Pause,
     Cancel,
     Resume,
@@ -83,16 +88,22 @@ const LOOKING: &[KeyBinding] = &[
     bind("up", UserAction::Step(-1), "Up k", "Up"),
     bind("page-down", UserAction::Step(16), "PageDown", "Down a page"),
     bind("page-up", UserAction::Step(-16), "PageUp", "Up a page"),
+    bind("half-page-down", UserAction::Step(8), "Ctrl-d", "Down half a page"),
+    bind("half-page-up", UserAction::Step(-8), "Ctrl-u", "Up half a page"),
     bind("top", UserAction::First, "Home", "To the top"),
     bind("bottom", UserAction::Last, "End G", "To the bottom"),
-    bind("open", UserAction::Deeper, "Enter", "Open: stream, segment, state, its details").hint("open"),
+    bind("open", UserAction::Deeper, "Enter", "Open: a red stream's findings, a segment, a state").hint("open"),
     bind("back", UserAction::Back, "Esc", "Back"),
     bind("right", UserAction::Right, "Right l", "Right, or open"),
     bind("left", UserAction::Left, "Left h", "Left, or back"),
+    bind("next-panel", UserAction::Panel(Forward), "Tab", "Next panel"),
+    bind("previous-panel", UserAction::Panel(Backward), "BackTab", "Previous panel"),
     bind("details-down", UserAction::Scroll(4), "J", "Scroll the details down"),
     bind("details-up", UserAction::Scroll(-4), "K", "Scroll the details up"),
-    bind("next-red", UserAction::NextRed, "n", "Next red state").hint("next red"),
-    bind("previous-red", UserAction::PreviousRed, "N", "Previous red state"),
+    bind("next-red", UserAction::NextRed, "n", "Next finding's smallest example").hint("next finding"),
+    bind("previous-red", UserAction::PreviousRed, "N", "Previous finding's"),
+    bind("next-red-state", UserAction::RedState(Forward), "]", "Next red state"),
+    bind("previous-red-state", UserAction::RedState(Backward), "[", "Previous red state"),
     bind("go-to", UserAction::GoTo, "g", "Go to a state by its number"),
     bind("filter", UserAction::Filter, "/", "Filter streams, segments or operations"),
     bind("rejudge", UserAction::Rejudge, "r", "Re-judge this state, and show both verdicts"),
@@ -101,6 +112,7 @@ const LOOKING: &[KeyBinding] = &[
 const DOING: &[KeyBinding] = &[
     bind("runs", UserAction::Runs, "L", "Scheduled runs, and their threads' lanes"),
     bind("start", UserAction::Start, "a", "Start a run from a command line"),
+    bind("again", UserAction::Again, "! F5", "Record and judge this stream again, after a fix"),
     bind("pause", UserAction::Pause, "p", "Pause judging, or go on").hint("pause"),
     bind("cancel", UserAction::Cancel, "X", "Stop judging; what is judged is kept"),
     bind("resume", UserAction::Resume, "R", "Judge the rest of this stream"),

@@ -87,7 +87,9 @@ pub(super) type OnAnswer = Box<dyn FnOnce(&mut dyn Screen, Answer, &mut Context)
 pub(super) enum ScreenRequest {
     Ask(Queue, StreamQuestion, OnAnswer),
     GoTo(Count),
+    PointAt(Count),
     Close,
+    Leave,
     Pin,
     Notice(String),
 }
@@ -114,8 +116,18 @@ impl Context {
         self.wishes.push(ScreenRequest::GoTo(state));
     }
 
+    /// The same, but the lists keep their focus, for when the screen is closed.
+    pub fn point_at(&mut self, state: Count) {
+        self.wishes.push(ScreenRequest::PointAt(state));
+    }
+
     pub fn close(&mut self) {
         self.wishes.push(ScreenRequest::Close);
+    }
+
+    /// Closes every screen.
+    pub fn leave(&mut self) {
+        self.wishes.push(ScreenRequest::Leave);
     }
 
     /// Keeps the cursor's stream and state, for any later screen.

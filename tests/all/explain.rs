@@ -2,7 +2,9 @@
 
 mod advice;
 mod compare;
+mod data;
 mod honesty;
+mod languages;
 
 use crate::harness::{Project, count};
 use serde_json::{Value, json};
@@ -79,7 +81,7 @@ fn a_finding_quotes_the_command_that_failed() {
     let judge = "--setup 'echo old > file' --recover 'echo mending' --check 'test -s file || ! echo it is empty'";
     project.json(&format!("run --name mv {judge} -- sh -c 'echo new > tmp; mv tmp file'"), 1);
     let report = project.run("explain mv").stdout;
-    assert!(report.contains("so the check exits 1") && report.contains("output     it is empty"), "{report}");
+    assert!(report.contains("so the check exits 1") && report.contains("check      it is empty"), "{report}");
     assert!(!report.contains("mending"), "{report}");
 }
 

@@ -1,5 +1,6 @@
 //! The explorer: in this process on a buffer, and as a program on a pseudo-terminal.
 
+mod again;
 mod ahead;
 mod frame;
 pub mod harness;

@@ -6,6 +6,7 @@ mod search;
 #[cfg(feature = "cli")]
 mod blocklog;
 #[cfg(feature = "cli")]
+mod ci;
 mod classes;
 #[cfg(feature = "cli")]
 mod cli;

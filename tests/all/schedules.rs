@@ -139,7 +139,7 @@ fn a_step_names_its_call_its_place_and_its_position_in_the_stream() {
     assert_eq!(step.detail, r#"ledger, "b\n", 2 = 2"#);
     assert_eq!(recording.stream.operation(step.events).purpose, "write ledger 2+2");
     assert_eq!(run.thread(3).unwrap().lineage, "1.2");
-    let line = recording.stream.sites.get(step.site.unwrap()).unwrap().frame().unwrap().line.unwrap();
+    let line = recording.stream.sites.get(step.site.unwrap()).unwrap().own_frame().unwrap().line.unwrap();
     let source = std::fs::read_to_string(folder.path().join("main.c")).unwrap();
     assert!(source.lines().nth(line as usize - 1).unwrap().contains("write(ledger"));
 }

@@ -53,6 +53,16 @@ pub struct Example {
 }
 
 impl Cause {
+    /// The operation that is to blame. Where nothing is lost, the last event before the crash.
+    pub fn culprit(&self) -> Option<usize> {
+        match self.kind {
+            CauseKind::CrashFree { .. } => self.example.crash_after,
+            CauseKind::Torn(event) | CauseKind::Discard(event) | CauseKind::Overtaken { missing: event, .. } => {
+                Some(event)
+            }
+        }
+    }
+
     /// The states of a segment that show this cause, red or not.
     pub(super) fn shown_by(&self, pending: &PendingOperations) -> Option<States> {
         match &self.kind {

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
     pub causes: Vec<Cause>,
-    /// In stream order. Together they remove every red state that was overtaken, and none can be spared.
+    /// In stream order. Together they remove every red state that was overtaken.
     pub fixes: Vec<Fix>,
     /// The cause of the state that was asked about, and that state with all that does not matter put right.
     pub asked: Option<(usize, Example)>,
@@ -36,12 +36,18 @@ impl Diagnosis {
 pub trait Verdicts {
     fn has_red(&self, segment: usize) -> bool;
 
+    fn is_all_judged(&self) -> bool;
+
     fn diagram(&self, segment: usize) -> Result<Diagram, ExplainError>;
 }
 
 impl Verdicts for Searched {
     fn has_red(&self, segment: usize) -> bool {
         self.diagrams[segment].leaves().any(Leaf::is_red)
+    }
+
+    fn is_all_judged(&self) -> bool {
+        self.totals.unjudged() == Count::ZERO
     }
 
     fn diagram(&self, segment: usize) -> Result<Diagram, ExplainError> {
@@ -81,7 +87,11 @@ pub fn diagnose(
         CauseKind::Overtaken { fix, .. } => Some(fix.clone()),
         _ => None,
     });
-    diagnosis.fixes = fix::narrow(fixes.collect(), &reds, stop)?;
+    let mut fixes = fix::narrow(fixes.collect(), &reds, stop)?;
+    fixes.iter_mut().for_each(|fix| fix.hasten(plan, all.is_all_judged()));
+    fixes.sort_by_key(|fix| (fix.before, fix.after));
+    fixes.dedup_by(|later, earlier| earlier.does_for(later) && earlier.after == later.after);
+    diagnosis.fixes = fixes;
     Ok(diagnosis)
 }
 

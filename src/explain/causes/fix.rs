@@ -3,7 +3,7 @@
 use super::error::ExplainError;
 use super::pending::{PendingOperations, WantedFate};
 use super::states::States;
-use crate::model::{Barrier, Event, FileId, Scope, Stream};
+use crate::model::{Barrier, Change, Event, FileId, Plan, Scope, Stream};
 use crate::search::Stop;
 
 /// A sync of one file or directory, or a flush of one device.
@@ -29,6 +29,28 @@ impl Fix {
     /// Whether it comes no later than another, and still covers all that the other is to.
     pub fn does_for(&self, other: &Self) -> bool {
         self.file == other.file && (other.after + 1..=other.before).contains(&self.before)
+    }
+
+    /// Moves it to its earliest right place: ahead of a rename or link of its file. Where states are unjudged, any
+    /// event may be the one that it must precede, so it goes straight after the run of changes that it is to cover.
+    pub(super) fn hasten(&mut self, plan: &Plan, is_all_judged: bool) {
+        let change = |event: usize| match &plan.stream.events[event] {
+            Event::Operation(operation) => Some(&operation.change),
+            _ => None,
+        };
+        let mut between =
+            (self.after + 1..self.before).filter(|at| !matches!(plan.stream.events[*at], Event::Barrier(_)));
+        let names_it = |event: &usize| {
+            matches!(change(*event), Some(Change::Names { bindings, .. })
+                if bindings.iter().any(|binding| binding.target == Some(self.file)))
+        };
+        let ends_the_run = |event: &usize| change(*event).is_none_or(|change| change.inode() != self.file);
+        let next = if is_all_judged { between.find(names_it) } else { between.find(ends_the_run) };
+        self.before = next.unwrap_or(self.before);
+        if !is_all_judged {
+            self.covers.extend((self.after + 1..self.before).filter(|event| change(*event).is_some()));
+            self.after = self.covers.iter().copied().fold(self.after, usize::max);
+        }
     }
 
     /// The states of a segment that could no longer come about. None where it changes nothing.

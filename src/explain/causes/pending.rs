@@ -4,9 +4,7 @@
 //! absent could have come from a crash at that point, unless a mark or a durable operation lies beyond it.
 
 use super::states::States;
-use crate::model::{
-    Cube, Digits, Event, Fate, Mask, MissingCounts, Observation, OperationDigits, Plan, Radices, Segment,
-};
+use crate::model::{Cube, Digits, Fate, Mask, MissingCounts, Observation, OperationDigits, Plan, Radices, Segment};
 use std::sync::Arc;
 
 /// A tear costs one more than this, so that an example has a tear only where an absence would not do.
@@ -34,14 +32,7 @@ pub struct PendingOperations<'a> {
 impl<'a> PendingOperations<'a> {
     pub fn new(plan: &'a Plan, segment: &'a Segment) -> Self {
         let digits = plan.digits(segment);
-        let happened = |at: &usize| match plan.stream.events[*at] {
-            Event::Operation(_) => {
-                segment.pending.binary_search(at).ok().is_none_or(|place| digits.operations[place].is_partly_durable())
-            }
-            Event::Barrier(_) => false,
-            Event::Mark(_) => true,
-        };
-        let floor = (0..segment.cut).rfind(happened).map_or(0, |at| at + 1);
+        let floor = plan.earliest_crash(segment);
         let mut missing = MissingCounts::new(&digits);
         for (value, cost) in missing.0.iter_mut().flat_map(|costs| costs.iter_mut().enumerate()) {
             *cost = *cost * MISSING_COST + u32::from(*cost > 0 && value > 0);

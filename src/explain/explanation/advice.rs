@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 impl StoredStream {
     /// Judges the stream with the advised barriers added, and changes nothing in the store. Where states were
     /// unjudged, this can find that more barriers are needed.
-    pub fn prove(&self, explanation: &mut Explanation, budget: Duration, stop: &Stop) -> Result<()> {
+    pub fn prove(&self, explanation: &mut Explanation, budget: Duration, jobs: usize, stop: &Stop) -> Result<()> {
         if !explanation.needs_proof() {
             return Ok(());
         }
@@ -24,7 +24,9 @@ impl StoredStream {
         let stop = &stop.child(Instant::now().checked_add(budget));
         let judge_of = &|plan: &Arc<Plan>, fixed: &FixedStream| {
             let origin = self.origin.moved(|events| fixed.events_now(events));
-            Ok(kind.build(JudgeOptions::default(), plan, &origin, Default::default(), stop)?.judge)
+            Ok(kind
+                .build(JudgeOptions { jobs, ..JudgeOptions::default() }, plan, &origin, Default::default(), stop)?
+                .judge)
         };
         let trial = ProofAttempt { plan: &self.plan, judge_of, partial: explanation.unjudged != Count::ZERO, stop };
         let Proved { fixes, totals, settled, executions, version } = match trial.prove(explanation.fixes.clone()) {
@@ -53,7 +55,7 @@ impl StoredStream {
                 Proof::Unproved { reason: format!("with the barriers added every state is green, but {doubt}") }
             }
             Conclusion::Green => Proof::Green(judged),
-            Conclusion::Red => Proof::Red(judged),
+            Conclusion::Red | Conclusion::Accepted => Proof::Red(judged),
             Conclusion::Bounded | Conclusion::Incomplete => Proof::Incomplete(judged),
         });
         for finding in explanation.findings.iter_mut().filter(|finding| finding.cause == CauseName::MissingBarrier) {
@@ -103,8 +105,8 @@ impl StoredStream {
                 first.repeats.push(Repeat { path, after: fix.after, before: fix.before });
                 continue;
             }
-            let (after, before) = (self.step(fix.after), self.step(fix.before));
-            let quote = if let Event::Mark(_) = self.plan.stream.events[fix.before] { "" } else { "`" };
+            let (after, before) = (self.step(fix.after, &[fix.before]), self.step(fix.before, &[fix.after]));
+            let quote = if before.is_mark { "" } else { "`" };
             let sentence =
                 format!("{subject} `{path}` after `{}` and before {quote}{}{quote}", after.what, before.what);
             keys.push(key);
@@ -114,6 +116,8 @@ impl StoredStream {
             let own = places.iter().filter(|(fix, _)| finding.fixes.iter().any(|own| fix.does_for(own)));
             let own = own.map(|(_, at)| *at);
             finding.advice = own.collect::<BTreeSet<_>>().into_iter().collect();
+            let file = finding.culprit.as_ref().and_then(|culprit| self.file_of(culprit.event));
+            finding.advice.sort_by_key(|at| self.file_of(advice[*at].after.event) != file);
         }
     }
 }

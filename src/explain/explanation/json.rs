@@ -2,7 +2,8 @@
 
 use super::steps::EventView;
 use crate::explain::causes::Fix;
-use crate::model::{Colour, Conclusion, Count, CrashModel, decimal};
+use crate::judge::command::DumpDiff;
+use crate::model::{Colour, Conclusion, Count, CrashModel, Recovery, decimal};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -21,7 +22,7 @@ pub struct Explanation {
     pub unjudged: Count,
     /// The one state that was asked about. The findings are then its own alone.
     pub asked: Option<AskedState>,
-    /// In the order of their earliest crash points. Each red state counts in exactly one.
+    /// The worst first, and then in the order of their earliest crash points. Each red state counts in exactly one.
     pub findings: Vec<Finding>,
     /// The barriers that the whole stream lacks, in stream order.
     pub advice: Vec<Advice>,
@@ -32,7 +33,7 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    /// Whether [`Opened::prove`](super::Opened::prove) has anything to add.
+    /// Whether a proof has anything to add.
     pub fn needs_proof(&self) -> bool {
         matches!(self.proof, Some(Proof::Untried))
     }
@@ -52,7 +53,18 @@ pub struct AskedState {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
+    /// It stays the same while the bug does.
+    pub id: String,
     pub cause: CauseName,
+    /// What is wrong, in one line.
+    pub headline: String,
+    /// The reason that a suite gave for accepting it.
+    pub accepted: Option<String>,
+    /// The operation that is to blame. Where nothing is lost, the last event before the crash.
+    pub culprit: Option<EventView>,
+    /// What is wrong with the example's data.
+    #[serde(skip)]
+    pub broke: String,
     /// Which operations landed, which did not, and what broke.
     pub sentence: String,
     #[serde(with = "decimal")]
@@ -86,10 +98,11 @@ pub struct Finding {
     pub rerun: Rerun,
     /// What the commands printed on the example.
     pub output: Option<String>,
-    /// The line of `output` after which a command that failed may say why.
+    /// How the example's dump differs from the nearest legal version.
+    pub diff: Option<DumpDiff>,
     #[serde(skip)]
-    pub failed: Option<String>,
-    /// The indices of the advice that removes it.
+    pub recovery: Recovery,
+    /// The indices of the advice that removes it. That for the culprit's own file is first.
     pub advice: Vec<usize>,
     /// Whether the advice is proved to remove it. None until that is known.
     pub gone: Option<bool>,

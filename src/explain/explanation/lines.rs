@@ -2,13 +2,19 @@
 
 use super::json::{Advice, CauseName, Explanation, Finding, Proof, ProofTotals, Rerun};
 use super::steps::EventView;
+use crate::inspect::{SiteView, breakage};
 use crate::model::decimal::{amount, grouped};
-use crate::model::{Colour, Count};
+use crate::model::{Colour, Conclusion, Count};
 use crate::text::words;
 
 /// How many operations of a list are shown, and how many lines of the commands' output.
 const STEPS_SHOWN: usize = 4;
 const OUTPUT_SHOWN: usize = 6;
+/// The same for each side of a dump's difference.
+const DIFF_SHOWN: usize = 3;
+
+/// How many findings are told in full, unless all are asked for.
+pub const FINDINGS_TOLD: usize = 3;
 
 /// Its text is neither wrapped nor made printable.
 #[derive(Clone, Debug)]
@@ -37,11 +43,11 @@ impl Tone {
 
 impl Explanation {
     pub fn lines(&self) -> Vec<Line> {
-        [self.finding_lines(), self.advice_lines()].concat()
+        [self.finding_lines(usize::MAX), self.advice_lines()].concat()
     }
 
-    /// All that a proof does not change.
-    pub fn finding_lines(&self) -> Vec<Line> {
+    /// All that a proof does not change: a line for each finding, and the first few in full.
+    pub fn finding_lines(&self, told: usize) -> Vec<Line> {
         let (sign, word) = words::conclusion(self.verdict);
         let red = amount(&self.red);
         let states = words::count(self.states.clone(), "state");
@@ -69,7 +75,16 @@ impl Explanation {
             }
             None => {}
         }
-        lines.extend(self.findings.iter().zip(1..).flat_map(|(finding, number)| finding.lines(number)));
+        let numbered = || self.findings.iter().zip(1..);
+        lines.extend(numbered().map(|(finding, number)| Line {
+            state: Some(finding.example.clone()),
+            ..Tone::Red.line(format!("{} {number} {}", finding.sign(), finding.summary()))
+        }));
+        lines.extend(numbered().take(told).flat_map(|(finding, number)| finding.lines(number)));
+        if let Some(more @ 1..) = self.findings.len().checked_sub(told) {
+            let more = words::count(more, "more finding");
+            lines.extend([Tone::Plain.line(""), Tone::Dim.line(format!("--all tells {more} in full."))]);
+        }
         lines
     }
 
@@ -98,7 +113,39 @@ impl Explanation {
 }
 
 impl Finding {
-    fn lines(&self, number: usize) -> Vec<Line> {
+    pub fn sign(&self) -> &'static str {
+        words::conclusion(if self.accepted.is_some() { Conclusion::Accepted } else { Conclusion::Red }).0
+    }
+
+    /// Its headline, and the lines of source behind it.
+    pub fn summary(&self) -> String {
+        let culprit = self.culprit.as_ref().filter(|culprit| culprit.site.as_ref().is_some_and(SiteView::is_named));
+        format!("{}{}", self.headline, culprit.map(EventView::at).unwrap_or_default())
+    }
+
+    /// What the failing commands printed, and how the dump differs, each under a label.
+    pub fn evidence(&self, of_output: usize, of_diff: usize) -> Vec<(&'static str, Vec<String>)> {
+        let mut parts = breakage::complaints(self.recovery, self.output.as_deref().unwrap_or_default(), of_output);
+        parts.extend(self.diff.as_ref().map(|diff| ("diff", diff.lines(of_diff))));
+        parts
+    }
+
+    /// What to do, where no barrier is the cure.
+    pub fn remedy(&self) -> Option<&'static str> {
+        match self.cause {
+            _ if self.order_unknown => Some("Put an msync between any two stores that must land in order."),
+            _ if self.acknowledged_early => Some("Write and sync before the mark."),
+            CauseName::MissingBarrier => None,
+            CauseName::TornWrite => Some("Add a checksum, or write elsewhere and then switch."),
+            CauseName::Discard => Some("Write the zeros."),
+            CauseName::CrashFree if self.crash_after.as_ref().is_some_and(|last| last.is_mark) => {
+                Some("Finish the change before the mark.")
+            }
+            CauseName::CrashFree => Some("Make the change in one step, as with a synced temporary file and a rename."),
+        }
+    }
+
+    pub fn lines(&self, number: usize) -> Vec<Line> {
         let (title, verdict) = match self.cause {
             _ if self.acknowledged_early => ("acknowledged before it was written", None),
             CauseName::MissingBarrier => ("a barrier is missing", None),
@@ -125,6 +172,11 @@ impl Finding {
             )),
             false => verdict.map(|why| Tone::Red.line(format!("  No barrier can help: {why}."))),
         });
+        lines.extend(
+            self.remedy()
+                .filter(|_| !self.order_unknown && !self.acknowledged_early)
+                .map(|it| Tone::Plain.line(format!("  {it}"))),
+        );
         lines.extend(self.acknowledged_early.then(|| {
             Tone::Red.line(
                 "  Write and sync before the mark. If a commit may change nothing, or acknowledgements come in batches, \
@@ -151,11 +203,12 @@ impl Finding {
         }
         let example = format!("  {:<11}state {}, in segment {}", "example", grouped(&self.example), self.segment);
         lines.push(Tone::Dim.line(example));
-        let output = self.output.iter().flat_map(|it| it.lines()).skip_while(|it| Some(*it) != self.failed.as_deref());
-        let output = output.skip(1).take_while(|it| !it.starts_with("--dump "));
-        let output = output.filter(|it| !it.trim().is_empty()).take(OUTPUT_SHOWN).enumerate();
-        let label = |at| if at == 0 { "output" } else { "" };
-        lines.extend(output.map(|(at, text)| Tone::Dim.line(format!("  {:<11}{}", label(at), clipped(text)))));
+        for (label, texts) in self.evidence(OUTPUT_SHOWN, DIFF_SHOWN) {
+            let labels = std::iter::once(label).chain(std::iter::repeat(""));
+            lines.extend(labels.zip(texts).map(|(label, text)| Tone::Plain.line(format!("  {label:<11}{text}"))));
+        }
+        let accepted = self.accepted.as_ref().map(|reason| format!(", accepted: {reason}")).unwrap_or_default();
+        lines.push(Tone::Dim.line(format!("  {:<11}{}{accepted}", "id", self.id)));
         lines.extend(match &self.rerun {
             Rerun::Same => None,
             Rerun::Flaky(why) => Some(Tone::Unjudged.line(format!("  ? Do not trust this finding: {why}."))),
@@ -165,23 +218,14 @@ impl Finding {
     }
 }
 
-/// A damaged file can be one very long line.
-fn clipped(text: &str) -> String {
-    const WIDTH: usize = 100;
-    let text = words::printable(text);
-    text.char_indices().nth(WIDTH).map_or(text.clone(), |(at, _)| format!("{}...", &text[..at]))
-}
-
 impl EventView {
     fn brief(&self) -> String {
-        let tear = self.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
-        let place = self.site.as_ref().map(|site| format!(", at {}", site.place)).unwrap_or_default();
-        format!("event {}: {}{tear}{place}", self.event, self.what)
+        format!("event {}: {}", self.event, self.in_words())
     }
 }
 
 impl Advice {
-    fn lines(&self, number: usize) -> Vec<Line> {
+    pub fn lines(&self, number: usize) -> Vec<Line> {
         let mut lines = vec![Tone::Plain.line(format!("  {number}. {}", self.sentence))];
         if !self.repeats.is_empty() {
             lines.push(
@@ -192,15 +236,21 @@ impl Advice {
         let threads =
             self.after.site.as_ref().zip(self.before.site.as_ref()).is_some_and(|(a, b)| a.thread != b.thread);
         for (word, site) in sites.into_iter().filter_map(|(word, site)| Some((word, site.as_ref()?))) {
+            let Some(frame) = site.own_frames().next().filter(|_| site.is_named() || threads) else { continue };
             let thread =
                 if threads { format!(", in thread {} ({})", site.thread, site.thread_name) } else { String::new() };
             lines.push(Tone::Dim.line(format!("     {word} {}{thread}", site.place)));
-            let unread = site.no_source.iter().filter(|_| site.frames[site.focus].line.is_some());
+            let unread = site.no_source.iter().filter(|_| frame.line.is_some());
             lines.extend(unread.map(|why| Tone::Dim.line(format!("       {why}"))));
             lines.extend(site.source.iter().map(|line| {
                 let (tone, sign) = if line.current { (Tone::Plain, '>') } else { (Tone::Dim, ' ') };
                 tone.line(format!("     {sign} {:>5} | {}", line.number, line.text))
             }));
+            for (caller, text) in site.own_frames().skip(1).zip(&site.callers_source) {
+                let function = caller.function.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+                let text = text.as_ref().map(|text| format!(": {}", text.trim())).unwrap_or_default();
+                lines.push(Tone::Plain.line(format!("       from {}{function}{text}", caller.place())));
+            }
         }
         lines
     }

@@ -3,13 +3,17 @@
 mod advice;
 mod compare;
 mod findings;
+mod groups;
 mod json;
+mod known;
 mod lines;
+mod picture;
+mod sentences;
 mod steps;
 
 pub use compare::{Comparison, compare, find_side};
-pub use json::{Explanation, Proof};
-pub use lines::{Line, Tone};
+pub use json::{CauseName, Explanation, Finding, Proof, Rerun};
+pub use lines::{FINDINGS_TOLD, Line, Tone};
 
 use std::time::Duration;
 

@@ -69,17 +69,20 @@ impl LegalVersions {
 impl CommandJudge {
     /// The distinct legal versions in order, a line each. They are known once the judge is vetted.
     pub fn legal_versions(&self) -> Vec<String> {
-        let marks = self.plan.stream.marks().map(|text| format!("at mark {:?}", String::from_utf8_lossy(text)));
-        let places = ["at the start".into()].into_iter().chain(marks).chain(["at the end".into()]);
         let mut lines = Vec::new();
         let mut last = None;
-        for (index, (version, place)) in self.versions.dumps.iter().zip(places).enumerate() {
+        for (index, (version, place)) in self.versions.dumps.iter().zip(self.version_places()).enumerate() {
             if let Some(version) = version.get().filter(|version| version.shown != last) {
                 lines.push(format!("{index} {place}: {}", version.words));
                 last = version.shown;
             }
         }
         lines
+    }
+
+    pub(super) fn version_places(&self) -> impl Iterator<Item = String> {
+        let marks = self.plan.stream.marks().map(|text| format!("at mark {:?}", String::from_utf8_lossy(text)));
+        ["at the start".into()].into_iter().chain(marks).chain(["at the end".into()])
     }
 
     /// The commands on the crash-free image of a version. The first and the last get a cold start.

@@ -1,5 +1,6 @@
 //! Judges states by running the user's commands in a private copy of each, or of one in each class.
 
+mod dump_diff;
 mod hidden_failures;
 mod learning;
 mod legal;
@@ -15,6 +16,7 @@ mod version;
 mod vet;
 mod warm;
 
+pub use dump_diff::DumpDiff;
 pub use learning::Learning;
 pub use observer::{FileUse, ObservedJob, ReadSet};
 pub use settings::Commands;
@@ -43,8 +45,8 @@ use version::VersionParts;
 const CORRUPT: usize = 0;
 const LOST: usize = 1;
 
-/// How much of an execution's output is remembered, in characters.
-const KEPT_OUTPUT: usize = 4000;
+/// How much of each command's output is remembered, in characters.
+const KEPT_OUTPUT: usize = 2000;
 
 pub struct CommandJudge {
     runner: Runner,
@@ -166,7 +168,7 @@ impl CommandJudge {
         let outside = execution.outside.clone();
         let cached = Arc::new(CachedExecution {
             ending: execution.ending(),
-            output: execution.transcript().chars().take(KEPT_OUTPUT).collect(),
+            output: execution.short_transcript(KEPT_OUTPUT),
             evidence: Evidence { read: read.collect(), doubts, outside },
             suspicions: self.crash_free.suspicions(execution),
             confirmed: AtomicBool::new(false),

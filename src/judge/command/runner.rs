@@ -99,8 +99,18 @@ impl Execution {
 
     /// Each command's exit, and what it printed.
     pub fn transcript(&self) -> String {
+        self.short_transcript(usize::MAX)
+    }
+
+    /// The same, with at most this many characters of each. Most are of its end, where a traceback names its cause.
+    pub fn short_transcript(&self, most: usize) -> String {
         let part = |(step, ran): &(CommandKind, CommandResult)| {
-            format!("{step} {}\n{}", ran.exit, ran.output).trim_end().to_owned()
+            let mut output = ran.output.to_string();
+            let starts: Vec<_> = output.char_indices().map(|(at, _)| at).collect();
+            if let Some(excess @ 1..) = starts.len().checked_sub(most) {
+                output.replace_range(starts[most / 4]..starts[most / 4 + excess], "\n[...]\n");
+            }
+            format!("{step} {}\n{output}", ran.exit).trim_end().to_owned()
         };
         self.steps.iter().map(part).collect::<Vec<_>>().join("\n")
     }

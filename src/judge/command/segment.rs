@@ -2,7 +2,7 @@
 
 use super::runner::{ExecutionError, StateRunner};
 use super::settings::CommandKind;
-use super::{CachedExecution, CommandJudge};
+use super::{CachedExecution, CommandJudge, DumpDiff};
 use crate::model::{Block, Cube, Diagram, Leaf, Observation, PreparedSegment, Query, Recovery, Verdict};
 use crate::ptrace::TraceError;
 use crate::search::{Evidence, FLAKY, JudgeError, JudgeOutput, NamedQuery, Resolver, SegmentJudge, Stop, WorkUnit};
@@ -24,6 +24,7 @@ pub struct Examination {
     pub without_recover: Recovery,
     /// How each command ended, and what it printed.
     pub output: String,
+    pub diff: Option<DumpDiff>,
     /// The states that would give this very run.
     pub class: Cube,
 }
@@ -138,7 +139,8 @@ impl CommandJudge {
         };
         let without_recover = bare.map_err(unjudged)?.recoveries[0];
         let class = Cube::of(&observations);
-        Ok(Examination { verdict, without_recover, output, class })
+        let diff = self.dump_diff(&execution, &verdict, marks, stop).map_err(unjudged)?;
+        Ok(Examination { verdict, without_recover, output, diff, class })
     }
 
     fn recall_or_run(

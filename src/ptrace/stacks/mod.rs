@@ -1,6 +1,8 @@
 //! Takes stopped threads' stacks as bare addresses, and names them once the program has ended.
 
+mod go;
 mod module;
+mod python;
 pub mod sources;
 mod symbols;
 mod unwind;
@@ -9,6 +11,7 @@ use crate::model::{Digest, Frame, Site, SiteId, Sites};
 use crate::ptrace::{Mapping, Task};
 use module::Module;
 use nix::sys::ptrace;
+use python::{Interpreters, ScriptLine};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -25,6 +28,7 @@ pub struct Stacks {
     /// By path and inode. A file that is no ELF file has none.
     by_file: FxHashMap<(String, u64), Option<usize>>,
     code: FxHashMap<Task, Vec<MappedRegion>>,
+    interpreters: Interpreters,
     distinct: FxHashMap<Stack, SiteId>,
 }
 
@@ -40,6 +44,8 @@ struct Stack {
     thread: u32,
     name: String,
     calls: Vec<CodeAddress>,
+    /// How many of the calls lie within the innermost of an interpreter's, and the script's lines that go there.
+    script: Option<(usize, Vec<ScriptLine>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,14 +72,21 @@ impl Scratch<'_> {
 }
 
 impl Stacks {
-    /// To be called when any task maps code, starts another program or ends.
+    /// To be called when any task maps code.
     pub fn code_changed(&mut self) {
         self.code.clear();
     }
 
+    /// To be called when a task starts another program or ends.
+    pub fn program_ended(&mut self, task: Task) {
+        self.code_changed();
+        self.interpreters.forget(task);
+    }
+
     /// `in_call` says that it stands just past the instruction of a system call.
     pub fn take(&mut self, task: Task, thread: u32, in_call: bool) -> Option<SiteId> {
-        let mut cursor = Cursor::new(task, &ptrace::getregs(task.0).ok()?, in_call);
+        let registers = ptrace::getregs(task.0).ok()?;
+        let mut cursor = Cursor::new(task, &registers, in_call);
         let mut calls = Vec::new();
         let mut fresh = false;
         while calls.len() < MAX_FRAMES {
@@ -90,7 +103,15 @@ impl Stacks {
             }
         }
         let next = SiteId(self.distinct.len() as u32);
-        Some(*self.distinct.entry(Stack { thread, name: task.name().ok()?, calls }).or_insert(next))
+        let script = self.script(task, registers.fs_base, &calls);
+        Some(*self.distinct.entry(Stack { thread, name: task.name().ok()?, calls, script }).or_insert(next))
+    }
+
+    fn script(&mut self, task: Task, thread_pointer: u64, calls: &[CodeAddress]) -> Option<(usize, Vec<ScriptLine>)> {
+        let evaluators = |call: &CodeAddress| call.module.map_or(&[][..], |module| &self.modules[module].evaluators);
+        let innermost = calls.iter().position(|call| !evaluators(call).is_empty())?;
+        let is_evaluating = calls.iter().any(|call| evaluators(call).iter().any(|it| it.contains(&call.address)));
+        Some((innermost, self.interpreters.lines(task, thread_pointer, is_evaluating)?))
     }
 
     fn locate(&self, task: Task, address: u64) -> Option<CodeAddress> {
@@ -130,13 +151,24 @@ impl Stacks {
             None => vec![Frame { address, ..Frame::default() }],
         };
         let mut sites = Sites::default();
-        for (Stack { thread, name, calls }, _) in stacks {
-            let frames = calls.into_iter().flat_map(|call| named.entry(call).or_insert_with(|| look_up(call)).clone());
-            sites.add(Site { thread, thread_name: name, frames: frames.collect() });
+        for (Stack { thread, name, calls, script }, _) in stacks {
+            let of_call = |call| named.entry(call).or_insert_with(|| look_up(call)).clone();
+            let mut frames: Vec<_> = calls.into_iter().map(of_call).collect();
+            if let Some((at, lines)) = script {
+                let frame = |ScriptLine { function, file, line }| Frame {
+                    function: Some(function),
+                    file: Some(file),
+                    line,
+                    ..Frame::default()
+                };
+                frames.insert(at, lines.into_iter().map(frame).collect());
+            }
+            sites.add(Site { thread, thread_name: name, frames: frames.concat() });
         }
         let used = symbols.keys().map(|index| &self.modules[*index]);
         sites.build_ids = used.filter_map(|module| Some((module.path.clone(), module.build_id.clone()?))).collect();
-        for file in named.values().flatten().filter_map(|frame| frame.file.as_ref()).collect::<BTreeSet<_>>() {
+        let frames = sites.distinct.iter().flat_map(|site| &site.frames);
+        for file in frames.filter_map(|frame| frame.file.as_ref()).collect::<BTreeSet<_>>() {
             match scratch.holds(Path::new(file)) {
                 Some(path) => sites.texts.extend(sources::read(&path).map(|text| (file.clone(), text))),
                 None => sites.digests.extend(sources::read(Path::new(file)).map(|it| (file.clone(), Digest::of(&it)))),

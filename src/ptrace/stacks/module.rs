@@ -1,8 +1,9 @@
 //! A program or library, held open from its first appearance, since it may be deleted or replaced.
 
+use super::python::EVALUATORS;
 use super::unwind::{Rule, UnwindTables};
 use crate::log::OrLog;
-use object::{Object, ObjectSection, ObjectSegment, ReadCache};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::ops::Range;
@@ -13,6 +14,8 @@ pub(super) struct Module {
     /// As the program knows it.
     pub path: String,
     pub build_id: Option<String>,
+    /// The addresses of the functions that run Python code. Only an interpreter has any.
+    pub evaluators: Vec<Range<u64>>,
     file: File,
     /// Ranges of the file, each with the address at which it starts.
     segments: Vec<(Range<u64>, u64)>,
@@ -30,7 +33,10 @@ impl Module {
             let (offset, length) = segment.file_range();
             (offset..offset.saturating_add(length), segment.address())
         });
+        let evaluators =
+            elf.dynamic_symbols().filter(|it| it.is_definition() && it.name().is_ok_and(|it| EVALUATORS.contains(&it)));
         Some(Self {
+            evaluators: evaluators.map(|it| it.address()..it.address().saturating_add(it.size())).collect(),
             path: path.into(),
             build_id: elf.build_id().ok().flatten().map(hex::encode),
             segments: segments.collect(),

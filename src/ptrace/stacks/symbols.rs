@@ -1,6 +1,7 @@
-//! Names addresses from DWARF, wherever it is kept, or else from symbol tables.
+//! Names addresses from Go's own table, from DWARF wherever it is kept, or else from symbol tables.
 
 use super::Scratch;
+use super::go::GoTable;
 use super::module::Module;
 use super::sources::fetch;
 use crate::log::OrLog;
@@ -15,11 +16,12 @@ use std::path::{Path, PathBuf};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
-type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
+pub(super) type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 
 pub(super) struct Symbols {
     module: String,
     dwarf: Option<Loader>,
+    go: Option<GoTable>,
     functions: Vec<(Range<u64>, String)>,
 }
 
@@ -30,20 +32,24 @@ impl Symbols {
         if (Frame { module: Some(module.path.clone()), ..Frame::default() }).is_runtime() {
             let files = module.build_id.as_deref().and_then(installed).into_iter().chain([own]);
             let functions = files.filter_map(|path| with_elf(&path, functions)).flatten().collect();
-            return Self { module: module.path.clone(), dwarf: None, functions };
+            return Self { module: module.path.clone(), dwarf: None, go: None, functions };
         }
+        let go = with_elf(&own, GoTable::read);
         let has_dwarf = with_elf(&own, |elf| Some(elf.has_debug_symbols())) == Some(true);
         let separate = if has_dwarf { None } else { separate_file(module, scratch) };
         let functions = separate.iter().chain([&own]).filter_map(|path| with_elf(path, functions)).flatten().collect();
         let dwarf = separate.or(has_dwarf.then_some(own));
         let dwarf =
             dwarf.and_then(|path| Loader::new_with_sup(&path, shared_file(&path)).or_log("load debug information"));
-        Self { module: module.path.clone(), dwarf, functions }
+        Self { module: module.path.clone(), dwarf, go, functions }
     }
 
     /// The function that holds an address, after those that were inlined there.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         let bare = Frame { module: Some(self.module.clone()), address, inlined: true, ..Frame::default() };
+        if let Some(frames) = self.go.as_ref().and_then(|go| go.frames(&bare)) {
+            return frames;
+        }
         let mut frames = Vec::new();
         let mut found = self.dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(address).ok());
         while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {

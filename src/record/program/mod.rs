@@ -21,7 +21,7 @@ use crate::ptrace::{GRACE, ptrace_available};
 use crate::record::{Origin, ProgramFacts, Recording};
 use crate::sandbox::{Isolation, Job, SharedPaths};
 use crate::scheduler::{Dates, Ending, ProgramCommand, Run, RunOptions, Schedule, dates_of, start_of};
-use crate::search::Note;
+use crate::search::{Note, Stop};
 use nix::unistd::{AccessFlags, access};
 use recorder::{Ignore, RecordError, Recorded, Recorder};
 use regex::bytes::Regex;
@@ -53,7 +53,9 @@ pub fn record_run(
 ) -> Result<Take, ProgramError> {
     ptrace_available().map_err(ProgramError::NoPtrace)?;
     let isolation = Isolation::in_namespaces();
+    options.progress.tell(Some("setting up".into()));
     let (mut job, mut recorder, fresh) = program.prepare(isolation.clone().unwrap_or(Isolation::Folder), stopped)?;
+    recorder.progress = options.progress.clone();
     let mut reused = earlier.zip(fresh.as_ref()).and_then(|(earlier, fresh)| earlier.in_place_of(fresh));
     if let Some((_, base)) = &reused {
         let (again, ..) = program.prepare(job.isolation(), stopped)?;
@@ -64,6 +66,7 @@ pub fn record_run(
         job = Job::new(job.isolation(), base)?;
         (recorder.command.times, recorder.dates) = (key.times.clone(), dates_of(base));
     }
+    options.progress.tell(Some("recording".into()));
     let (recorded, run) = if program.free_running || isolation.is_err() {
         (recorder.clone().record(&mut job, stopped)?, None)
     } else {
@@ -139,7 +142,7 @@ pub(super) fn new_recorder(
     if command.arguments.is_empty() {
         Err(ProgramError::NoProgram)
     } else {
-        Ok(Recorder { sandbox, command, dates, ignore, mark })
+        Ok(Recorder { sandbox, command, dates, ignore, mark, progress: Stop::default() })
     }
 }
 

@@ -20,7 +20,10 @@ impl Recordable for Program {
     }
 
     fn record(&self, _: CrashModel, earlier: Option<EarlierSetUp>, stop: &Stop) -> Result<Take> {
-        Ok(record_run(self, &RunOptions::default(), earlier, &|| stop.requested())?)
+        let options = RunOptions { progress: stop.clone(), ..RunOptions::default() };
+        let take = record_run(self, &options, earlier, &|| stop.requested());
+        stop.tell(None);
+        Ok(take?)
     }
 
     fn repeats(&self) -> bool {

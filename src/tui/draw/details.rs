@@ -1,6 +1,6 @@
 //! All that is known of the selected stream, segment or state.
 
-use crate::inspect::{Rejudged, StateView, VerdictView};
+use crate::inspect::{OperationView, Rejudged, StateView, VerdictView};
 use crate::model::decimal::{amount, grouped};
 use crate::model::{Colour, Conclusion};
 use crate::report::{self, prefix_tree};
@@ -15,6 +15,11 @@ use ratatui::text::{Line, Span};
 
 /// The prefix tree has room for this many streams besides the selected one.
 const RELATIVES: usize = 24;
+
+/// How many lost operations lead a red state, lines of a command's output, and of each side of a dump's difference.
+const LOSSES_SHOWN: usize = 3;
+const OUTPUT_SHOWN: usize = 3;
+const DIFF_SHOWN: usize = 2;
 
 pub fn draw(frame: &mut Frame, area: Rect, explorer: &mut Explorer) {
     let theme = &explorer.preferences.theme;
@@ -66,6 +71,10 @@ fn consent(page: &mut TextPage, explorer: &Explorer) {
 
 fn stream(page: &mut TextPage, status: &Status, explorer: &Explorer) {
     conclusion(page, status.entry.conclusion());
+    if explorer.has_red() {
+        let way = |name| explorer.preferences.keymap.way(name);
+        page.add("", &format!("{} shows why, and {} the segments.", way("open"), way("right")), page.theme.focus);
+    }
     consent(page, explorer);
     report::summary(status).iter().for_each(|(label, text)| page.labelled(label, text));
     let all = explorer.streams.all.iter().map(|row| &*row.status);
@@ -109,6 +118,9 @@ fn state(page: &mut TextPage, entry: &StreamEntry, view: &StateView, explorer: &
         }
     }
     consent(page, explorer);
+    if view.verdict.verdict == Colour::Red && rejudged.is_none() && explorer.filters[2].is_empty() {
+        trouble(page, view);
+    }
     operations(page, view, &explorer.filters[2]);
     page.blank();
     page.labelled("state", &view.state.to_string());
@@ -131,16 +143,33 @@ fn state(page: &mut TextPage, entry: &StreamEntry, view: &StateView, explorer: &
 fn operations(page: &mut TextPage, view: &StateView, filter: &str) {
     let filtered = if filter.is_empty() { String::new() } else { format!(", those with /{filter}") };
     page.heading(&(words::count(view.mask.len(), "pending operation") + &filtered));
-    for (at, landed) in view.mask.iter().enumerate() {
-        let (sign, fate) = words::fate(landed.fate);
-        let star = if landed.decides { '*' } else { ' ' };
-        let tear = landed.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
-        let place = landed.place.as_ref().map(|place| format!(", at {place}")).unwrap_or_default();
-        let head = format!("{star}#{at:<2} {sign} {fate:<9} ");
-        let what = format!("{}{tear}{place}", landed.purpose);
-        if text::matches(filter, &format!("{head}{what}")) {
-            page.add(&head, &what, page.theme.fate(landed.fate));
-        }
+    view.mask.iter().enumerate().for_each(|(at, landed)| operation(page, at, landed, filter));
+}
+
+fn operation(page: &mut TextPage, at: usize, landed: &OperationView, filter: &str) {
+    let star = if landed.decides { '*' } else { ' ' };
+    let head = format!("{star}#{at:<2} {} {:<9} ", landed.sign, words::fate(landed.fate).1);
+    let what = landed.in_words();
+    if text::matches(filter, &format!("{head}{what}")) {
+        page.add(&head, &what, page.theme.fate(landed.fate));
+    }
+}
+
+/// What was lost, and what the commands made of it.
+fn trouble(page: &mut TextPage, view: &StateView) {
+    let losses: Vec<_> = view.losses().collect();
+    if !losses.is_empty() && losses.len() < view.mask.len() {
+        page.add("", "lost, and deciding", page.theme.heading);
+        losses.iter().take(LOSSES_SHOWN).for_each(|(at, landed)| operation(page, *at, landed, ""));
+        let more = losses.len().checked_sub(LOSSES_SHOWN + 1).map(|more| format!("and {} more", more + 1));
+        more.iter().for_each(|more| page.add("", more, page.theme.quiet));
+    }
+    let complaints = view.complaints(OUTPUT_SHOWN).into_iter().map(|(name, lines)| (format!("--{name} says"), lines));
+    for (heading, lines) in
+        complaints.chain(view.diff.iter().map(|diff| ("the dump differs".into(), diff.lines(DIFF_SHOWN))))
+    {
+        page.add("", &heading, page.theme.heading);
+        lines.iter().for_each(|line| page.add("", line, page.theme.plain));
     }
 }
 
@@ -151,7 +180,7 @@ fn verdict(page: &mut TextPage, view: &VerdictView, red_bits: &[String], allowed
     page.lines.push(Line::styled(format!("{sign} {word}"), sign.style));
     view.reason.iter().for_each(|reason| page.add("", reason, theme.plain));
     if view.verdict != Colour::Unjudged {
-        view.recoveries.iter().for_each(|it| page.add("", &format!("{}: {}", it.name, it.outcome), theme.plain));
+        view.outcomes().iter().for_each(|outcome| page.add("", outcome, theme.plain));
     }
     red_bits.iter().for_each(|bit| page.add("✗ ", bit, theme.red));
     allowed_bits.iter().for_each(|bit| page.add("allowed ", bit, theme.plain));

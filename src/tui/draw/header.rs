@@ -28,12 +28,21 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let theme = &explorer.preferences.theme;
     let running = explorer.run.is_some();
     let Some(status) = (if running { explorer.snapshot.streams.last() } else { explorer.status() }) else {
-        return frame.render_widget(Line::from(theme.ours(if running { "recording…" } else { "" })), speed);
+        let doing = explorer.run.as_ref().map(|run| run.doing().unwrap_or(theme.ours("recording…")));
+        return frame.render_widget(Line::from(printable(&doing.unwrap_or_default())), speed);
     };
     let (entry, totals) = (&status.entry, &status.entry.totals);
-    let rate = &explorer.meter.per_second();
     let adapter = printable(&format!("{} on {}", entry.profile.backend, entry.profile.adapter));
-    let figures = running.then(|| format!("  {} {}", report::live_rate(entry, rate), explorer.meter.sparkline(theme)));
+    let figures = match running {
+        true => Some(format!(
+            "  {} {}",
+            report::live_rate(entry, &explorer.meter.per_second()),
+            explorer.meter.sparkline(theme)
+        )),
+        false => {
+            report::mean_rate(entry).map(|rate| format!("  {rate}")).filter(|it| it.len() < speed.width as usize / 2)
+        }
+    };
     let figures = Line::from(figures.unwrap_or_default());
     let widths = [Constraint::Fill(1), Constraint::Length(figures.width() as u16)];
     let [left, right] = Layout::horizontal(widths).areas(speed);
@@ -48,6 +57,20 @@ pub fn draw(frame: &mut Frame, area: Rect, explorer: &Explorer) {
     let gauge = LineGauge::default().ratio(decimal::share(&totals.judged(), &totals.states)).label(label);
     let gauge = gauge.filled_symbol(&filled).unfilled_symbol(&unfilled);
     frame.render_widget(gauge.filled_style(theme.focus).unfilled_style(theme.quiet), progress);
+}
+
+/// What came of judging the selected stream again, above the body. Returns the rest of the body.
+pub fn changes(frame: &mut Frame, body: Rect, explorer: &Explorer) -> Rect {
+    let is_own = |(id, _): &&(_, _)| explorer.runs.is_none() && explorer.status().is_some_and(|it| it.entry.id == *id);
+    let Some((_, lines)) = explorer.again.changes.as_ref().filter(is_own) else { return body };
+    let theme = &explorer.preferences.theme;
+    let height = lines.len().min(usize::from(body.height / 4)) as u16;
+    let [top, rest] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(body);
+    let lines = lines
+        .iter()
+        .map(|line| Line::styled(theme.clip(&theme.signed(&line.text), body.width.into()), theme.tone(line.tone)));
+    frame.render_widget(Paragraph::new(Vec::from_iter(lines)), top);
+    rest
 }
 
 fn of_runs(runs: &RunsScreen, theme: &Theme, width: usize) -> Vec<Line<'static>> {
@@ -70,7 +93,7 @@ fn phase(explorer: &Explorer, entry: &StreamEntry) -> String {
         None => format!("stopped; {} goes on", explorer.preferences.keymap.way("resume")),
         Some(run) if run.is_paused() => "paused".into(),
         Some(_) if snapshot.judging => report::left(entry, &explorer.meter.per_second()),
-        Some(_) => "recording".into(),
+        Some(run) => run.doing().map_or("recording".into(), |doing| printable(&doing)),
     };
     match (snapshot.waiting, &explorer.run) {
         (0, _) => phase,

@@ -3,7 +3,6 @@
 use crate::model::{Conclusion, decimal};
 use crate::report;
 use crate::store::BookmarkPlace;
-use crate::text::words;
 use crate::tui::explorer::{ClickTarget, Explorer, Level};
 use crate::tui::text;
 use crate::tui::theme::Theme;
@@ -59,7 +58,7 @@ pub fn states(frame: &mut Frame, area: Rect, explorer: &Explorer) -> Targets {
         let row = &rows[at];
         let noted = explorer.note_at(&BookmarkPlace::State(row.state.clone())).is_some();
         let star = if noted { Span::styled(theme.ours("★"), theme.mark) } else { " ".into() };
-        let mask: String = row.fates.iter().take(TEXT_WIDTH).map(|fate| words::fate(*fate).0).collect();
+        let mask: String = row.signs.chars().take(TEXT_WIDTH).collect();
         let mask = theme.clip(&theme.ours(&mask), TEXT_WIDTH - 1 - width);
         let text = format!("{:>width$} {mask}", theme.number(&row.state, 14));
         let spans = vec![theme.colour(row.verdict), star, text.into()];

@@ -19,6 +19,7 @@ pub fn all(frame: &mut Frame, explorer: &mut Explorer) {
     let rows =
         [Constraint::Length(if explorer.runs.is_some() { 2 } else { 3 }), Constraint::Fill(1), Constraint::Length(1)];
     let [top, body, bottom] = Layout::vertical(rows).areas(frame.area());
+    let body = header::changes(frame, body, explorer);
     explorer.targets.clear();
     header::draw(frame, top, explorer);
     match (&mut explorer.runs, explorer.screens.last_mut()) {

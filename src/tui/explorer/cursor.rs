@@ -2,12 +2,13 @@
 
 use super::input::ClickTarget;
 use super::{Explorer, WorkerRole};
-use crate::inspect::{Direction, StateRow, StateView};
+use crate::inspect::{StateRow, StateView};
 use crate::model::{Colour, Count, Digest};
+use crate::search::Stop;
 use crate::store::{Bookmark, Status, StoredStream};
 use crate::text::words;
 use crate::tui::{UserAction, text};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use std::sync::Arc;
 
 /// How many states are loaded on each side of the cursor.
@@ -141,31 +142,12 @@ impl Explorer {
         }
     }
 
-    /// A stream with no red state passes the search on to the next that has one.
-    pub(super) fn find_red(&mut self, direction: Direction) {
-        let (shown, own) = (&self.streams.shown, self.streams.at);
-        let is_red = |at: &usize| shown[*at].status.entry.totals.red != Count::ZERO;
-        let Some(stream) = (own..shown.len()).chain(0..own).find(is_red) else {
-            return self.say("no red state has been found");
-        };
-        let states = shown[stream].status.entry.totals.states.clone();
-        if stream != own {
-            self.level = Level::Streams;
-            self.select(stream);
-        }
-        let from = match direction {
-            Direction::Forward => &self.state + u32::from(self.level >= Level::States),
-            Direction::Backward => &self.state + &states - 1u32,
-        };
-        self.jump(move |opened| opened.nearest_red(&(from % states), direction)?.context("no red state"));
-    }
-
     /// Goes to a state that has first to be found.
-    pub(super) fn jump(&mut self, find: impl FnOnce(&StoredStream) -> Result<Count> + Send + 'static) {
+    pub(super) fn jump(&mut self, find: impl FnOnce(&StoredStream, &Stop) -> Result<Count> + Send + 'static) {
         self.jumping = true;
         self.ask(
             WorkerRole::Cursor,
-            |opened, _| StateWindow::of(opened, &find(opened)?),
+            |opened, stop| StateWindow::of(opened, &find(opened, stop)?),
             |this, window| {
                 this.jumping = false;
                 match &window {

@@ -38,7 +38,7 @@ impl Explorer {
     }
 
     fn press(&mut self, key: KeyEvent) {
-        (self.notice, self.following) = (None, false);
+        (self.notice, self.following, self.is_untouched) = (None, false, false);
         let action = |screen| self.preferences.keymap.action(key.into(), screen);
         match self.mode {
             Mode::Browsing => action(self.screen_name()).into_iter().for_each(|action| self.act(action)),
@@ -56,7 +56,7 @@ impl Explorer {
             MouseEventKind::Down(MouseButton::Left) => None,
             _ => return,
         };
-        (self.notice, self.following) = (None, false);
+        (self.notice, self.following, self.is_untouched) = (None, false, false);
         match (&mut self.mode, wheel, target) {
             (Mode::Browsing, _, None) => {}
             (Mode::Browsing, None, Some(target)) => self.click(target, at),
@@ -141,15 +141,25 @@ impl Explorer {
             }
             _ if self.status().is_none() => {}
             (
-                UserAction::Step(_) | UserAction::First | UserAction::Last | UserAction::Deeper | UserAction::Right,
+                UserAction::Step(_)
+                | UserAction::First
+                | UserAction::Last
+                | UserAction::Deeper
+                | UserAction::Right
+                | UserAction::Panel(_),
                 _,
             ) if covered => {}
             (UserAction::Step(_) | UserAction::First | UserAction::Last, _) => self.step(self.level, action),
             (UserAction::Scroll(by), _) => self.step(Level::Details, UserAction::Step(by)),
+            (UserAction::Deeper, _) if self.level == Level::Streams && self.has_red() => self.open_named("findings"),
+            (UserAction::Panel(Direction::Forward), _) => self.enter(Level::ALL[(self.level as usize + 1) % 4]),
+            (UserAction::Panel(Direction::Backward), _) => self.enter(Level::ALL[(self.level as usize + 3) % 4]),
             (UserAction::Deeper | UserAction::Right, _) => self.enter(Level::ALL[(self.level as usize + 1).min(3)]),
             (UserAction::Back | UserAction::Left, _) => self.enter(Level::ALL[(self.level as usize).saturating_sub(1)]),
-            (UserAction::NextRed, _) => self.find_red(Direction::Forward),
-            (UserAction::PreviousRed, _) => self.find_red(Direction::Backward),
+            (UserAction::NextRed, _) => self.find_finding(Direction::Forward),
+            (UserAction::PreviousRed, _) => self.find_finding(Direction::Backward),
+            (UserAction::RedState(direction), _) => self.find_red(direction),
+            (UserAction::Again, _) => self.status().cloned().into_iter().for_each(|status| self.again(status)),
             (UserAction::GoTo, _) => self.prompt(Prompt::GoTo, ""),
             (UserAction::Rejudge, _) => self.rejudge(),
             (UserAction::Resume, _) => self.resume(),

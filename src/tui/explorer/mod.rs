@@ -1,10 +1,12 @@
 //! What the explorer holds. It needs no terminal: events go in, and frames come out.
 
+mod again;
 mod ahead;
 mod cursor;
 mod input;
 mod mode;
 mod notes;
+mod reds;
 mod runs;
 mod schedules;
 mod stack;
@@ -53,6 +55,7 @@ enum WorkerRole {
     Runs,
     Trail,
     Check,
+    Again,
 }
 
 pub struct Explorer {
@@ -75,6 +78,7 @@ pub struct Explorer {
     jumping: bool,
     /// Input that waits for what it acts on.
     ahead: VecDeque<Event>,
+    examples: reds::Examples,
     pinned: Option<(Arc<Status>, Count)>,
 
     pub(super) screens: Vec<Box<dyn Screen>>,
@@ -97,13 +101,16 @@ pub struct Explorer {
     starting: bool,
     /// The selection goes to the run's first stream, since no key has been pressed meanwhile.
     following: bool,
+    /// No key has been pressed since the run started, so its findings may open by themselves.
+    is_untouched: bool,
+    pub(super) again: again::Again,
     last_line: String,
     grammar: CommandParser,
 
     store: Arc<Store>,
     store_path: PathBuf,
     serial: u64,
-    workers: [QuestionThread; 7],
+    workers: [QuestionThread; 8],
     chores: StoreThread,
 }
 
@@ -122,6 +129,7 @@ impl Explorer {
             rejudged: None,
             jumping: false,
             ahead: VecDeque::new(),
+            examples: Default::default(),
             pinned: None,
             screens: Vec::new(),
             screen_unanswered: false,
@@ -137,6 +145,8 @@ impl Explorer {
             outcome: None,
             starting: false,
             following: false,
+            is_untouched: false,
+            again: Default::default(),
             last_line: String::new(),
             grammar,
             store,
@@ -175,6 +185,7 @@ impl Explorer {
             }
             self.catch_up();
         }
+        self.follow_files();
         self.follow_run() || self.is_checking() || changed
     }
 
@@ -212,7 +223,19 @@ impl Explorer {
         work: impl FnOnce(&StoredStream, &Stop) -> Result<T> + Send + 'static,
         then: impl FnOnce(&mut Self, Result<T>) + 'static,
     ) {
-        self.ask_boxed(desk, screen::boxed(work), Box::new(|explorer, answer| then(explorer, screen::typed(answer))));
+        let Some(status) = self.status().cloned() else { return };
+        self.ask_about(status, desk, work, then);
+    }
+
+    fn ask_about<T: Send + 'static>(
+        &mut self,
+        status: Arc<Status>,
+        desk: WorkerRole,
+        work: impl FnOnce(&StoredStream, &Stop) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&mut Self, Result<T>) + 'static,
+    ) {
+        let work = QuestionWork::OnStream(status, screen::boxed(work));
+        self.hand_out(desk, work, Box::new(|explorer, answer| then(explorer, screen::typed(answer))));
     }
 
     fn ask_boxed(&mut self, desk: WorkerRole, work: StreamQuestion, then: Continuation) {

@@ -167,7 +167,7 @@ impl Explorer {
         match purpose {
             Prompt::Filter(_) => {}
             Prompt::GoTo | Prompt::Start | Prompt::Export(_) if text.trim().is_empty() => {}
-            Prompt::GoTo => self.jump(move |opened| opened.parse_state(&text)),
+            Prompt::GoTo => self.jump(move |opened, _| opened.parse_state(&text)),
             Prompt::Start => self.start(text),
             Prompt::Note(status, place) => self.bookmark(status, place, text),
             Prompt::Consent(status, shown) => self.consent(status, &text, shown, at),

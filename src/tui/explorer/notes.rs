@@ -40,7 +40,7 @@ impl Explorer {
     pub(super) fn visit_bookmark(&mut self, at: usize) {
         self.mode = Mode::Browsing;
         if let Some(BookmarkPlace::State(state)) = self.bookmarks().get(at).map(|bookmark| bookmark.place.clone()) {
-            self.jump(|_| Ok(state));
+            self.jump(|_, _| Ok(state));
         }
     }
 

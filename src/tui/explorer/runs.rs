@@ -13,7 +13,7 @@ impl Explorer {
     /// The run must write to the explorer's store.
     pub fn watch(&mut self, run: Pipeline) {
         (self.run, self.snapshot, self.meter) = (Some(run), Snapshot::default(), Meter::default());
-        self.following = true;
+        (self.following, self.is_untouched) = (true, true);
         self.follow_run();
     }
 
@@ -51,7 +51,11 @@ impl Explorer {
     }
 
     /// A typed line that is refused comes back, to be put right.
-    fn launch(&mut self, sources: impl FnOnce(&Session) -> Result<Vec<PendingJob>> + Send + 'static, typed: bool) {
+    pub(super) fn launch(
+        &mut self,
+        sources: impl FnOnce(&Session) -> Result<Vec<PendingJob>> + Send + 'static,
+        typed: bool,
+    ) {
         if self.is_in_the_way() {
             return;
         }
@@ -69,6 +73,7 @@ impl Explorer {
                     }
                     Err(error) => {
                         this.complain(&error);
+                        this.fail_again(format!("{error:#}"));
                         if typed && matches!(this.mode, Mode::Browsing) {
                             this.prompt(Prompt::Start, &this.last_line.clone());
                         }
@@ -100,6 +105,7 @@ impl Explorer {
         if new.finished {
             self.end_run();
             self.reload();
+            self.open_problem();
         }
         true
     }
@@ -110,6 +116,14 @@ impl Explorer {
             let same =
                 last.streams.iter().find(|it| (it.entry.id, &it.entry.name) == (status.entry.id, &status.entry.name));
             same.into_iter().for_each(|same| *status = same.clone());
+        }
+        self.conclude_again(&last);
+    }
+
+    /// After a run of one stream that is red, unless the user has gone elsewhere.
+    fn open_problem(&mut self) {
+        if self.is_untouched && self.snapshot.streams.len() == 1 && self.has_red() && self.screens.is_empty() {
+            self.open_named("findings");
         }
     }
 

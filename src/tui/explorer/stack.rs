@@ -105,7 +105,13 @@ impl Explorer {
                     self.go(state);
                 }
             }
+            ScreenRequest::PointAt(state) if state == self.state => {}
+            ScreenRequest::PointAt(state) => self.go(state),
             ScreenRequest::Close => self.close_screen(),
+            ScreenRequest::Leave => {
+                self.close_screens(0);
+                self.complete();
+            }
             ScreenRequest::Pin => self.pinned = self.status().map(|status| (status.clone(), self.state.clone())),
             ScreenRequest::Notice(text) => self.say(text),
         }

@@ -1,13 +1,13 @@
 //! The findings, the advice, and the proof when it comes.
 
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::explain::explanation::{Explanation, PROOF_BUDGET, Proof, Tone};
+use crate::explain::explanation::{Explanation, PROOF_BUDGET, Proof};
 use crate::model::Count;
+use crate::search::all_cores;
 use crate::tui::theme::Theme;
 use crate::tui::{Context, Queue, Screen, UserAction, text};
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Explaining {
         (self.proving, self.failure) = (true, None);
         context.ask(
             Queue::Judge,
-            move |opened, stop| opened.prove(&mut explanation, PROOF_BUDGET, stop).map(|()| explanation),
+            move |opened, stop| opened.prove(&mut explanation, PROOF_BUDGET, all_cores(), stop).map(|()| explanation),
             |this: &mut Self, proved, _| {
                 this.proving = false;
                 match proved {
@@ -89,10 +89,8 @@ impl Screen for Explaining {
             if indent.is_empty() {
                 example = line.state.clone();
             }
-            // Only a line's first character can be a sign of ours.
-            let (sign, rest) = words.split_at(words.ceil_char_boundary(1));
-            for part in text::wrap(&(theme.ours(sign) + rest), width.saturating_sub(indent.len())) {
-                rows.push(Span::styled(format!("{indent}{part}"), style(line.tone, theme)));
+            for part in text::wrap(&theme.signed(words), width.saturating_sub(indent.len())) {
+                rows.push(Span::styled(format!("{indent}{part}"), theme.tone(line.tone)));
                 self.examples.push(example.clone());
             }
         }
@@ -137,16 +135,5 @@ impl Screen for Explaining {
 
     fn command(&self, context: &Context) -> Option<Vec<String>> {
         Some(vec!["explain".into(), context.status.entry.id.short()])
-    }
-}
-
-fn style(tone: Tone, theme: &Theme) -> Style {
-    match tone {
-        Tone::Heading => theme.heading,
-        Tone::Plain => theme.plain,
-        Tone::Dim => theme.quiet,
-        Tone::Green => theme.green,
-        Tone::Red => theme.red,
-        Tone::Unjudged => theme.incomplete,
     }
 }

@@ -4,6 +4,8 @@ mod bytes;
 mod compare;
 mod explanation;
 mod files;
+mod findings;
+mod lanes;
 mod map;
 mod output;
 mod parts;
@@ -20,6 +22,7 @@ use bytes::Bytes;
 use compare::Compare;
 use explanation::Explaining;
 use files::FilesScreen;
+use findings::Findings;
 use map::Map;
 use output::OutputScreen;
 use shares::ByFate;
@@ -28,7 +31,9 @@ use timeline::Events;
 use what_if::WhatIf;
 
 pub const BINDINGS: &[KeyBinding] = &[
-    KeyBinding::opens("explain", "e", "Explain the red states", |_| Box::<Explaining>::default()).hint("explain"),
+    KeyBinding::opens("findings", "F", "The findings, each with its error and its fix", |_| Box::<Findings>::default()),
+    KeyBinding::opens("explain", "e", "Explain the red states, and prove the advice", |_| Box::<Explaining>::default())
+        .hint("explain"),
     KeyBinding::opens("what-if", "w", "What if: change the fate of operations", |_| Box::<WhatIf>::default()),
     KeyBinding::opens("bytes", "x", "Old, new and crashed bytes of a write", |cx| Box::new(Bytes::new(cx))),
     KeyBinding::opens("files", "f", "The crashed files", |_| Box::<FilesScreen>::default()),

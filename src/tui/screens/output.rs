@@ -76,6 +76,7 @@ impl Screen for OutputScreen {
         page.lines.push(Line::from_iter(parts::colour(theme, view.verdict.verdict)));
         parts::grounds(&view.verdict).iter().for_each(|ground| page.add("", ground, theme.plain));
         view.verdict.meanings.iter().for_each(|meaning| page.add("", meaning, theme.red));
+        view.diff.iter().flat_map(|diff| diff.lines(usize::MAX)).for_each(|line| page.add("  ", &line, theme.plain));
         page.blank();
         self.failure.iter().for_each(|failure| page.add("", failure, theme.notice));
         let none = match view.output.as_deref() {

@@ -159,13 +159,13 @@ pub fn fate(theme: &Theme, fate: Fate) -> [Span<'static>; 2] {
 
 /// What a verdict rests on, a sentence each.
 pub fn grounds(view: &VerdictView) -> Vec<String> {
-    let ran = view.recoveries.iter().filter(|it| view.verdict != Colour::Unjudged && it.outcome != "not run");
-    view.reason.iter().cloned().chain(ran.map(|it| format!("{}: {}", it.name, it.outcome))).collect()
+    let is_run = |outcome: &String| view.verdict != Colour::Unjudged && !outcome.ends_with("not run");
+    view.reason.iter().cloned().chain(view.outcomes().into_iter().filter(is_run)).collect()
 }
 
-/// Closes the screen, and shows a state.
+/// Closes the screens, and shows a state.
 pub fn leave_for(state: Count, context: &mut Context) {
-    context.close();
+    context.leave();
     context.go_to(state);
 }
 

@@ -54,6 +54,16 @@ impl Screen for ByFate {
             return sheet.top(["No operation is pending in this segment.".into()]);
         };
         let width = sheet.width();
+        let whole = fates(selected).into_iter().fold(ColourCounts::default(), |sum, (_, part)| sum.with(part));
+        if whole.red == Count::ZERO && whole.unjudged != Count::ZERO {
+            let why = "No judged state of this segment is red, so there are no shares yet. Judge the rest, or go to a finding.";
+            return sheet.top(parts::wrapped(why, width, theme.incomplete));
+        }
+        if whole.unjudged != Count::ZERO {
+            let judged = text::percent(&whole.judged(), &whole.states());
+            let words = format!("Shares are of the judged states: {judged} of the segment, and no fair sample.");
+            sheet.top(parts::wrapped(&words, width, theme.incomplete));
+        }
         let [absent, torn, persisted] = fates(selected).map(|(name, _)| name);
         sheet.top([Line::styled(format!("{:6}{absent:COLUMN$}{torn:COLUMN$}{persisted:COLUMN$}", ""), theme.heading)]);
         sheet.bottom(details(self.list.selected, selected, width, theme));
@@ -88,9 +98,10 @@ fn fates(shares: &Shares) -> [(&'static str, &ColourCounts); 3] {
 }
 
 fn column(split: &ColourCounts, theme: &Theme) -> Vec<Span<'static>> {
-    let states = split.states();
+    let states = split.judged();
     if states == Count::ZERO {
-        return vec![Span::styled(format!("{:COLUMN$}", "-"), theme.quiet)];
+        let why = if split.unjudged == Count::ZERO { "-" } else { "unjudged" };
+        return vec![Span::styled(format!("{why:COLUMN$}"), theme.quiet)];
     }
     let sign = theme.colour(split.colour());
     let bar = if split.red == Count::ZERO { ' ' } else { theme.bar(decimal::share(&split.red, &states)) };

@@ -1,7 +1,8 @@
 //! Every event of the stream, with each segment's verdict at its crash point.
 
+use super::lanes;
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::inspect::{EventKind, EventList, Moment};
+use crate::inspect::{EventKind, EventList, MissingSync, Moment};
 use crate::model::{Conclusion, Count, decimal};
 use crate::store::Status;
 use crate::text::words;
@@ -12,24 +13,35 @@ use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
 use std::sync::Arc;
 
+/// The lanes take this share of the height.
+const LANES_SHARE: usize = 3;
+
 pub struct Events {
     status: Arc<Status>,
     cursor: Count,
     timeline: Loaded<EventList>,
+    /// Those that would remove the cursor's finding. None until they are known.
+    missing: Option<Vec<MissingSync>>,
     list: List,
 }
 
 impl Events {
     pub fn new(context: &Context) -> Self {
-        Self { status: context.status.clone(), cursor: context.state.clone(), timeline: None, list: List::default() }
+        Self {
+            status: context.status.clone(),
+            cursor: context.state.clone(),
+            timeline: None,
+            missing: None,
+            list: List::default(),
+        }
     }
 
     fn ask(&self, context: &mut Context) {
-        let state = self.cursor.clone();
+        let (state, missing) = (self.cursor.clone(), self.missing.clone().unwrap_or_default());
         let row = self.timeline.as_ref().map(|_| self.list.selected);
         context.ask(
             Queue::Read,
-            move |opened, _| Ok((opened.status.clone(), opened.timeline(&state, row)?)),
+            move |opened, _| Ok((opened.status.clone(), opened.timeline(&state, row, &missing)?)),
             |this: &mut Self, answer, _| {
                 if let Ok((status, timeline)) = &answer {
                     (this.status, this.list.selected) = (status.clone(), timeline.rows.focus);
@@ -55,6 +67,17 @@ impl Screen for Events {
             *self = Self::new(context);
         }
         self.ask(context);
+        if self.missing.is_none() {
+            let state = self.cursor.clone();
+            context.ask(
+                Queue::Judge,
+                move |opened, stop| opened.missing_syncs(&state, stop),
+                |this: &mut Self, missing, context| {
+                    this.missing = missing.inspect_err(|error| context.notice(format!("{error:#}"))).ok();
+                    this.ask(context);
+                },
+            );
+        }
     }
 
     fn progress(&mut self, context: &mut Context) {
@@ -66,6 +89,12 @@ impl Screen for Events {
         let Some((mut sheet, timeline)) = Sheet::open(frame, area, theme, &title, &self.timeline) else { return };
         let width = sheet.width().saturating_sub(2);
         sheet.top(strip(timeline, timeline.segment_at(self.list.selected), width, theme));
+        let event_at =
+            |row| if let Some(Moment::Event { event, .. }) = timeline.rows.get(row) { Some(*event) } else { None };
+        let selected = (timeline.rows.first..=self.list.selected).rev().find_map(event_at).or(Some(0));
+        let height = (sheet.height() / LANES_SHARE).min(timeline.lanes.names.len() + 1);
+        sheet.top(parts::exactly(height, lanes::lines(&timeline.lanes, selected, (sheet.width(), height), theme)));
+        sheet.top([Line::styled(theme.sign(Sign::Horizontal).to_string().repeat(sheet.width()), theme.quiet)]);
         self.list.fill(&mut sheet, theme, |row| match timeline.rows.get(row) {
             None => Vec::new(),
             Some(Moment::Cut(index)) => cut(&self.status, *index, row == timeline.crash, width, theme),

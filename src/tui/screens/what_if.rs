@@ -142,7 +142,8 @@ fn row(flip: &Flip, mask: &[u32], most_choices: usize, width: usize, theme: &The
     let mut spans = vec![Span::raw(format!("{number:<NUMBER_WIDTH$}"))];
     for choice in &flip.choices {
         let [open, close] = if choice.is_in(mask) { ["[", "]"] } else { [" "; 2] };
-        spans.extend([open.into(), theme.fate_sign(choice.fate), theme.colour(choice.colour), close.into()]);
+        let sign = Span::styled(theme.ours(choice.sign), theme.fate(choice.fate));
+        spans.extend([open.into(), sign, theme.colour(choice.colour), close.into()]);
     }
     spans.push(" ".repeat((most_choices - flip.choices.len()) * CHOICE_WIDTH + 1).into());
     spans.extend(parts::fate(theme, flip.fate).into_iter().skip(1));

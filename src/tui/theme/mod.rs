@@ -6,6 +6,7 @@ mod sign;
 pub use file::Themes;
 pub use sign::Sign;
 
+use crate::explain::explanation::Tone;
 use crate::model::{Colour, Conclusion, Fate};
 use crate::store::RunEntry;
 use crate::text::words::{self, printable};
@@ -61,6 +62,23 @@ impl Theme {
         text.chars().map(swap).collect()
     }
 
+    /// A line of an explanation, in which only the first character can be a sign of ours.
+    pub fn signed(&self, text: &str) -> String {
+        let (sign, rest) = text.split_at(text.ceil_char_boundary(1));
+        self.ours(sign) + rest
+    }
+
+    pub fn tone(&self, tone: Tone) -> Style {
+        match tone {
+            Tone::Heading => self.heading,
+            Tone::Plain => self.plain,
+            Tone::Dim => self.quiet,
+            Tone::Green => self.green,
+            Tone::Red => self.red,
+            Tone::Unjudged => self.incomplete,
+        }
+    }
+
     /// A bar as high as a share between 0 and 1.
     pub fn bar(&self, share: f64) -> char {
         self.bars[((share * 7.0) as usize).min(7)]
@@ -70,7 +88,7 @@ impl Theme {
         match conclusion {
             Conclusion::Green => self.green,
             Conclusion::Bounded => self.bounded,
-            Conclusion::Incomplete => self.incomplete,
+            Conclusion::Accepted | Conclusion::Incomplete => self.incomplete,
             Conclusion::Red => self.red,
         }
     }

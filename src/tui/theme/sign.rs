@@ -20,6 +20,7 @@ signs! {
     Unjudged "unjudged" '?',
     Persisted "persisted" '█',
     Torn "torn" '▌',
+    TornStart "torn-start" '▐',
     Absent "absent" '·',
     Selected "selected" '▸',
     Focus "focus" '●',

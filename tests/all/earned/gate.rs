@@ -90,9 +90,10 @@ fn a_race_with_no_judge_or_fewer_schedules_leaves_the_red() {
 fn the_demo_never_counts() {
     let project = Project::new();
     let mut session = Session::new(project.path(".tearline"));
-    let run = session.start(session.sources(demo().into_iter().take(2).collect())).unwrap().1;
+    let run = session.start(session.sources(demo(session.path()).into_iter().step_by(3).take(2).collect())).unwrap().1;
     assert!(crate::harness::eventually(|| run.snapshot().finished));
     drop((run.finish(), session));
+    project.json("show sed-i", RED);
     project.json("show tiny+missing-barrier", RED);
     project.run("gate").is_refusal("holds no streams");
     project.json("pool tiny --backend reference --name tiny+missing-barrier --tear none", GREEN);

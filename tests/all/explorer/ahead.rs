@@ -8,7 +8,7 @@ use crate::harness::Project;
 fn keys_wait_for_the_list_of_streams() {
     let project = two_pools();
     let mut driver = Driver::unsettled(&project.path(".tearline"));
-    driver.rush("j Enter");
+    driver.rush("j Right");
     driver.shows(r"tiny\+missing-barrier › segment 0");
 }
 

@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 fn each_level_looks_as_it_did() {
     let project = two_pools();
     let mut driver = drive(&project);
-    for (keys, name) in [("j", "streams"), ("Enter", "segments"), ("n", "states"), ("r Enter", "rejudged")] {
+    for (keys, name) in [("j", "streams"), ("Right", "segments"), ("]", "states"), ("r Enter", "rejudged")] {
         driver.keys(keys);
         driver.snapshot(name);
     }
@@ -39,6 +39,18 @@ fn the_help_scrolls_through_every_action_at_80_by_24() {
         driver.keys("PageDown");
     }
     bindings().for_each(|binding| assert!(seen.contains(binding.meaning), "{}", binding.meaning));
+}
+
+#[test]
+fn tab_goes_round_the_panels_and_control_keys_move_by_half_a_page() {
+    let project = two_pools();
+    let mut driver = drive(&project);
+    driver.keys("Tab Tab Ctrl-d Ctrl-d Ctrl-u");
+    driver.shows("(?s)› state 8\n.*● states");
+    driver.keys("Tab Tab");
+    driver.shows("● streams");
+    driver.keys("BackTab");
+    driver.shows("● state 8");
 }
 
 #[test]
@@ -73,7 +85,7 @@ fn a_filter_narrows_the_list_with_the_focus_until_it_is_cleared() {
     let mut driver = drive(&project);
     driver.keys("/ R E D Enter");
     driver.shows(r"streams /RED .*\n│▸✗ tiny\+missing-barrier .*\n│ +│");
-    driver.keys("Enter / r e d Enter");
+    driver.keys("Right / r e d Enter");
     driver.shows(r"segments /red .*\n│▸✗");
     assert!(!driver.text().contains("│ ✓"));
     driver.keys("Esc");
@@ -105,6 +117,8 @@ fn a_click_selects_and_opens_and_the_wheel_moves() {
     driver.click(5, 5);
     driver.shows(r"▸✗ tiny\+missing-barrier");
     driver.click(5, 5);
+    driver.shows("› findings");
+    driver.keys("Esc Right Home");
     driver.shows("› segment 0");
     driver.point(MouseEventKind::ScrollDown, 5, 10);
     driver.shows("› segment 3");

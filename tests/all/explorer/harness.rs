@@ -13,7 +13,8 @@ use tearline::internals::{Explorer, Key, Preferences, Session, Theme};
 use unicode_width::UnicodeWidthStr;
 
 /// What differs between builds, machines and runs: ids, times, rates and the judge's adapter.
-const UNSTEADY: [(&str, &str); 4] = [
+const UNSTEADY: [(&str, &str); 5] = [
+    (r"(?m)  +\S+ states/s( by class)?$", ""),
     (r"\b[0-9a-f]{12}\b", "ID"),
     (r"\d+\.\d\d s\b(, \S+ states/s)?(, [\d,]+ executions?)?", "TIME"),
     (r"\d+ CPU threads?", "CPU"),

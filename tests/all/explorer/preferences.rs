@@ -40,7 +40,7 @@ fn remapped_keys_act_and_show_in_the_hints() {
     let mut driver = drive(&project);
     driver.explorer.preferences = read(&project, None).unwrap();
     driver.keys("n j");
-    driver.shows(r"(?s)▸✓ tiny .*Ctrl-n next red.*:quit quit");
+    driver.shows(r"(?s)▸✓ tiny .*Ctrl-n next finding.*:quit quit");
     driver.keys("q");
     driver.shows("› state");
     assert!(!driver.explorer.is_quitting());

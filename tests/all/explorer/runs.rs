@@ -33,7 +33,9 @@ fn a_typed_command_is_judged_and_the_store_is_locked_only_meanwhile() {
     terminal.shows("(?s)another tearline is.*writing.*tearline pool tiny --fault early-mark▏");
     drop(other);
     terminal.press("\r");
-    terminal.shows(r"(?s)tiny\+early-mark 100% of \S+ states, done.*▸✗ tiny\+early-mark");
+    terminal.shows(r"(?s)tiny\+early-mark 100% of \S+ states, done.*1 finding.*Finish the change before the mark");
+    terminal.press("h");
+    terminal.shows(r"▸✗ tiny\+early-mark");
     assert!(eventually(|| Store::open(&project.path(".tearline")).is_ok()));
     project.json("show tiny+early-mark", 1);
 
@@ -48,7 +50,7 @@ fn a_pasted_command_of_several_lines_runs_a_program() {
     let mut terminal = open(&project, "", (80, 24));
     terminal.shows("▸✓ tiny");
     terminal.press(":\x1b[200~tearline run --name saver --setup 'echo a > f' \\\r  --check 'test -s f' -- sh -c 'echo b > f'\r\x1b[201~\r");
-    terminal.shows(r"(?s)saver 100% of \S+ states, done.*▸✗ saver");
+    terminal.shows(r"(?s)saver 100% of \S+ states, done.*▸✗ corrupt: a kill after `truncate f to 0`");
 }
 
 #[test]
@@ -121,5 +123,6 @@ fn a_run_that_ends_before_the_store_is_listed_keeps_the_selection() {
     assert!(eventually(|| run.snapshot().finished));
     driver.explorer.watch(run);
     driver.settle();
+    driver.keys("Esc");
     driver.shows(r"▸✗ tiny\+early-mark");
 }

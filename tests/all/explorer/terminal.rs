@@ -18,12 +18,15 @@ use vt100::MouseProtocolMode;
 fn on_an_empty_store_a_user_gets_the_demo_drills_down_and_rejudges() {
     let project = Project::new();
     let mut terminal = open(&project, "", (80, 24));
-    // The demo may be over before the first frame, so nothing here rests on its being under way.
-    terminal.shows(r"(?s)reference on \d+ CPU thread.*│▸✓ tiny +│.*│ ✗ tiny\+missing-barrier +│");
+    terminal.shows(r"(?s)reference on \d+ CPU threads? +\S+ states/s [▁-█]{2}.*│▸✗ sed-i +│.*│ ◐ first-write ");
+    terminal.press("\r");
+    terminal.shows(r"(?s)sed-i › findings.*lost +write sed.*- colour = .*fix +fsync the file");
+    terminal.press("h");
+    terminal.shows(r"│ ✗ tiny\+missing-barrier +│");
 
-    terminal.press("j\r");
+    terminal.press("jjjl");
     terminal.shows(r"tiny\+missing-barrier › segment 0");
-    terminal.press("n");
+    terminal.press("]");
     let red = terminal.shows(r"(?s)› state ([\d,]+).*✗ red.*journal consulted: .*journal ignored: ");
     assert_eq!(project.json("show tiny+missing-barrier", 1)["first_red"], red.replace(',', ""));
 
@@ -39,7 +42,7 @@ fn on_an_empty_store_a_user_gets_the_demo_drills_down_and_rejudges() {
     terminal.press("g99999999999\r");
     terminal.shows("out of range");
     terminal.press("?");
-    terminal.shows("Previous red state");
+    terminal.shows("Down half a page");
     terminal.press(" q");
     assert_eq!(terminal.exit_status(), Some(0));
 }
@@ -183,7 +186,7 @@ fn a_copy_goes_to_the_terminals_clipboard() {
 fn the_copied_command_prints_the_same_state_and_a_screen_with_none_says_so() {
     let project = two_pools();
     let mut driver = drive(&project);
-    driver.keys("n y");
+    driver.keys("] y");
     let command = driver.copied().unwrap();
     let shown = project.json(command.strip_prefix("tearline ").unwrap(), 1);
     assert_eq!(shown, project.json("show tiny+missing-barrier first-red", 1));

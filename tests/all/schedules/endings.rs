@@ -6,7 +6,7 @@ use tearline::internals::{Ending, record_program, stacks};
 use tearline::model::Exit;
 
 fn functions(RecordedRun { recording, run }: &RecordedRun) -> Vec<(u32, String)> {
-    let function = |site| recording.stream.sites.get(site)?.frame()?.function.clone();
+    let function = |site| recording.stream.sites.get(site)?.own_frame()?.function.clone();
     run.halted.iter().map(|halted| (halted.thread, halted.site.and_then(function).unwrap())).collect()
 }
 

@@ -111,7 +111,8 @@ fn a_large_write_loads_by_window_and_its_differences_are_found_across_it() {
     assert_eq!(opened.notable_write(&torn).unwrap(), 0);
     let next = |after| opened.next_difference(&torn, 0, after).unwrap();
     assert_eq!([next(0), next(62_500), next(187_500)], [62_500, 187_500, 62_500].map(Some));
-    assert_eq!(opened.write_bytes(&torn, 0, None).unwrap().rows.focus, 62_500);
+    // It opens on the row before the sector that is lost.
+    assert_eq!(opened.write_bytes(&torn, 0, None).unwrap().rows.focus, 1_000_000 / 512 * 512 / 16 - 1);
     let rows = opened.write_bytes(&torn, 0, Some(187_500)).unwrap().rows;
     assert!(rows.length == 1 << 18 && rows.rows.len() < 1000);
     let row = rows.get(187_500).unwrap();
@@ -140,7 +141,7 @@ fn the_timeline_has_every_event_once_and_each_segment_at_its_cut() {
     let project = Project::new();
     let line =
         "run --tear none --setup 'mkdir d; echo old > f' --dump 'cat f' -- sh -c 'echo new > d/t; sync d/t; mv d/t f'";
-    let timeline = judged(&project, line).timeline(&Count::ONE, None).unwrap();
+    let timeline = judged(&project, line).timeline(&Count::ONE, None, &[]).unwrap();
     let brief = |moment: &Moment| match moment {
         Moment::Cut(index) => format!("cut {index}"),
         Moment::Event { kind: EventKind::Operation, fate, .. } => format!("{fate:?}"),

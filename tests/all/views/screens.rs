@@ -18,6 +18,41 @@ fn go_to(driver: &mut Driver, state: &str) {
 }
 
 #[test]
+fn a_red_stream_opens_on_its_findings_and_n_goes_to_their_examples() {
+    let project = Project::new();
+    let judge = "--setup 'echo old > f' --dump 'cat f' --check 'test -s f || ! echo f is empty'";
+    let mut driver = explore(&project, &format!("run --name mv {judge} -- sh -c 'echo new > t; mv t f'"));
+    driver.mask(r", at [^│]*", "");
+    driver.keys("Enter");
+    driver.shows(r"(?s)lost +write t 0\+4.*check +f is empty.*fix +fsync the file `t`.*t +write✗ lost─+▲sync here");
+    driver.snapshot("findings");
+    driver.keys("n");
+    driver.shows(r"(?s)lost +rename t -> f.*- new.*\+ old.*fix +fsync the directory");
+    driver.keys("N t");
+    driver.shows(r"(?s)write✗ lost─+▲sync here.*▸ +2 █ persisted rename");
+    driver.keys("Esc Esc");
+    let findings = project.json("explain mv", 1)["findings"].clone();
+    for finding in [0, 1, 0] {
+        driver.keys("n Y");
+        assert_eq!(driver.copied().as_deref(), findings[finding]["example"].as_str());
+    }
+    driver.shows(
+        r"(?s)✗ corrupt: the check exits 1.*lost, and deciding.*write t 0\+4.*--check says.*f is empty.*pending",
+    );
+    assert!(!driver.text().contains("recovery"));
+}
+
+#[test]
+fn the_two_halves_of_a_tear_have_their_own_signs() {
+    let project = Project::new();
+    let line = "run --tear half --setup 'yes a | head -c 1024 > f' --dump 'cat f' -- dd if=/dev/zero of=f bs=1024 count=1 conv=notrunc,fsync";
+    let mut driver = explore(&project, line);
+    driver.shows(r"jobs? in \w+ +\S+ states/s by class\n");
+    driver.keys("Right Right");
+    driver.shows(r"(?s)✗ +\d ▌.*✗ +\d ▐");
+}
+
+#[test]
 fn what_if_shows_each_flips_verdict_and_goes_to_its_state() {
     let project = Project::new();
     let mut driver = explore(&project, &format!("run --name replace {REPLACE}"));
@@ -40,9 +75,8 @@ fn what_if_shows_each_flips_verdict_and_goes_to_its_state() {
 fn bytes_open_on_the_torn_write_and_mark_its_tear() {
     let project = Project::new();
     let mut driver = explore(&project, &format!("run --name writes {TWO_WRITES}"));
-    driver.keys("n x");
+    driver.keys("] x");
     driver.shows("torn +only 0x64..0x200 landed");
-    driver.keys("d Up");
     driver.shows(r"(?s)crashed=new 0000 .*tear at 0x200: from here the write is lost.*crashed=old 6f6c 640a");
     driver.snapshot("bytes");
     driver.keys("Right Down");
@@ -79,7 +113,7 @@ fn states_that_a_bounded_search_left_out_never_look_green() {
     driver.keys("m");
     driver.shows(r"▸ ✓+ ·+ (\?+ ){3}·+ \?+ █+ \?+ █+ ·+ ");
     driver.keys("s End");
-    driver.shows(r"#2 +\? +0%\+\? +- +✗ +40%\+\?");
+    driver.shows(r"(?s)Shares are of the judged states.*#2 +\? +0%\+\? +- +✗ +6[67]%\+\?");
     driver.keys("w");
     driver.shows(r"(?s)state 0, the cursor's: ✓ green.*#2 +\[·✓\] █\?");
 }

@@ -11,11 +11,12 @@ use super::outside_writes::OutsideWrites;
 use super::scan::{data_ranges, read_contents};
 use super::size_limit::SizeLimit;
 use crate::files::{self, InodeKey};
-use crate::model::{Barrier, Body, Contents, Data, Exit, FileId, Inode, Scope, WriteKind};
+use crate::model::{Barrier, Body, Contents, Data, Event, Exit, FileId, Inode, Scope, WriteKind};
 use crate::ptrace::calls::{self, NewTime, WriteSource, crossing};
 use crate::ptrace::stacks::Stacks;
 use crate::ptrace::{self, Call, CallAction, Calls, Handler, OpenedPath, Task, Threads, TraceError};
 use crate::sandbox::{Folders, Hashed, unlayered};
+use crate::search::Stop;
 use nix::errno::Errno;
 use std::fs::{self, File};
 use std::io;
@@ -38,6 +39,7 @@ pub(super) struct RecordingHandler {
     pub stacks: Stacks,
     /// Whether events get sites.
     pub attributes: bool,
+    pub progress: Stop,
     pub printed: Hashed,
     /// The first reason for which the stream cannot be trusted.
     pub failure: Option<RecordError>,
@@ -214,8 +216,8 @@ impl Handler for RecordingHandler {
         self.mappings.tasks.insert(child);
     }
 
-    fn executed(&mut self, _: Task) {
-        self.stacks.code_changed();
+    fn executed(&mut self, task: Task) {
+        self.stacks.program_ended(task);
         self.mappings.forget_pages();
         self.compare_mappings();
     }
@@ -228,7 +230,7 @@ impl Handler for RecordingHandler {
     fn ended(&mut self, task: Task, exit: Exit, first: bool) {
         self.threads.ended(task);
         self.async_io.ended(task);
-        self.stacks.code_changed();
+        self.stacks.program_ended(task);
         self.mappings.ended(task, exit);
         self.compare_mappings();
         if first {
@@ -255,6 +257,9 @@ impl RecordingHandler {
 
     /// The events from `first` on come from the call in which the task is stopped.
     fn attribute(&mut self, task: Task, first: usize) {
+        if let Some(Event::Operation(last)) = self.builder.events()[first..].last() {
+            self.progress.tell(Some(format!("recording event {}: {}", self.builder.position() - 1, last.purpose)));
+        }
         if self.attributes && first < self.builder.position() {
             self.builder.attribute(first, self.stacks.take(task, self.threads.number(task), true));
         }

@@ -30,6 +30,7 @@ use crate::ptrace::{ChildFailure, GRACE, TraceError, Tracer, cannot};
 use crate::record::memory_limit::MemoryLimit;
 use crate::sandbox::{Invocation, Job, SharedPaths};
 use crate::scheduler::{Dates, ProgramCommand, RunOptions};
+use crate::search::Stop;
 use builder::StreamBuilder;
 use console::Console;
 use dates::StreamDates;
@@ -59,6 +60,8 @@ pub struct Recorder {
     pub ignore: Ignore,
     /// Only the lines that match it are marks, and those of standard error too.
     pub mark: Option<Regex>,
+    /// It is told of each operation.
+    pub progress: Stop,
 }
 
 /// A stream that has passed its self-check, and what was noticed on the way.
@@ -142,6 +145,7 @@ impl Recorder {
             threads: Default::default(),
             stacks: Stacks::default(),
             attributes,
+            progress: self.progress.clone(),
             printed: Default::default(),
             failure: None,
             excess: SizeLimit::new(MemoryLimit::here()?),

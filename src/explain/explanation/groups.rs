@@ -1,0 +1,135 @@
+//! Joins the causes that the same code repeats into findings, orders them, and gives each an id.
+
+use super::json::CauseName;
+use crate::explain::causes::{Cause, CauseKind, Diagnosis};
+use crate::inspect::breakage::failure;
+use crate::model::{Change, Digest, Event, Recovery};
+use crate::search::VaryingRanges;
+use crate::store::StoredStream;
+use std::collections::{BTreeMap, BTreeSet};
+
+const ID_DIGITS: usize = 8;
+
+/// The causes of one finding, by their indices.
+pub(super) struct Group {
+    key: Digest,
+    pub id: String,
+    pub causes: Vec<usize>,
+    pub places: usize,
+}
+
+impl StoredStream {
+    /// The worst is first.
+    pub(super) fn groups(&self, diagnosis: &Diagnosis) -> Vec<Group> {
+        let mut groups: Vec<Group> = Vec::new();
+        // The latest run of red states that the program passes through, and how far it reaches.
+        let mut passing: Option<(Digest, usize)> = None;
+        for (at, Cause { kind, example, .. }) in diagnosis.causes.iter().enumerate() {
+            let overtaken = match kind {
+                CauseKind::Overtaken { missing, .. } if self.origin.is_program() => Some(self.shape(*missing)),
+                _ => None,
+            };
+            let breakage = match example.verdict.recoveries[0] {
+                Recovery::Commands { check, .. } => Some((example.verdict.bits, check)),
+                Recovery::Shader { .. } => Some((example.verdict.bits, None)),
+                _ => None,
+            };
+            let last = example.crash_after.map(|event| self.shape(event));
+            let mut key = Digest::of(&(cause(kind), last, overtaken, breakage));
+            let mut is_new_place = true;
+            if let CauseKind::CrashFree { operations, opens, until, .. } = kind {
+                let goes_on = passing.filter(|(_, reach)| !opens && self.nothing_between(*reach, example.crash_after));
+                (key, is_new_place) = goes_on.map_or((key, true), |(key, _)| (key, false));
+                let reach = operations.last().copied().or(example.crash_after).unwrap_or(0);
+                passing = until.is_none().then_some((key, reach));
+            }
+            match groups.iter_mut().find(|group| group.key == key) {
+                Some(group) => {
+                    group.causes.push(at);
+                    group.places += usize::from(is_new_place);
+                }
+                None => groups.push(Group { key, id: String::new(), causes: vec![at], places: 1 }),
+            }
+        }
+        groups.sort_by_key(|group| diagnosis.causes[group.causes[0]].example.crash_after);
+        let names = VaryingRanges::new(&self.plan.stream);
+        let mut taken = BTreeMap::<_, usize>::new();
+        for group in &mut groups {
+            let id = self.id(group.causes.iter().map(|at| &diagnosis.causes[*at]), &names);
+            let count = taken.entry(id.clone()).or_default();
+            *count += 1;
+            group.id = if *count > 1 { format!("{id}-{count}") } else { id };
+        }
+        groups.sort_by_key(|group| self.mildness(&diagnosis.causes[group.causes[0]]));
+        groups
+    }
+
+    fn nothing_between(&self, event: usize, later: Option<usize>) -> bool {
+        (event + 1..=later.unwrap_or(0)).all(|at| !matches!(self.plan.stream.events[at], Event::Operation(_)))
+    }
+
+    /// Damage is worse than an older version that is whole, and what a kill shows is worse than what needs a power cut.
+    fn mildness(&self, Cause { kind, example, .. }: &Cause) -> (bool, bool) {
+        let is_only_lost = matches!(example.verdict.recoveries[0], Recovery::Commands { check, version: Some(_), .. }
+            if failure(check).is_none());
+        (is_only_lost, cause(kind) != CauseName::CrashFree)
+    }
+
+    /// It outlasts a rebuild, moved lines, and other data and temporary names. It changes if another kind of operation,
+    /// file, function or red bit joins the finding, so that accepting one bug accepts no other.
+    fn id<'a>(&self, causes: impl Iterator<Item = &'a Cause>, names: &VaryingRanges) -> String {
+        let mut parts = BTreeSet::new();
+        for it in causes {
+            let events =
+                [it.culprit(), it.example.crash_after].map(|event| event.map(|event| self.lasting_words(event, names)));
+            let bits = it.by_bit.keys().map(|bit| &self.status.entry.profile.bits[*bit].name);
+            parts.extend(bits.map(|bit| (format!("{:?}", cause(&it.kind)), events.clone(), bit)));
+        }
+        Digest::of(&parts).short()[..ID_DIGITS].into()
+    }
+
+    /// What an event did, to which file, and the functions that it came from. A file goes by the last name that it is given.
+    fn lasting_words(&self, event: usize, names: &VaryingRanges) -> (String, Vec<String>) {
+        let words = match &self.plan.stream.events[event] {
+            Event::Operation(operation) if self.origin.is_program() => {
+                let verb = operation.purpose.split(' ').next().unwrap_or_default();
+                let path = match &operation.change {
+                    Change::Names { bindings, .. } => match bindings.iter().rev().find_map(|binding| binding.target) {
+                        Some(file) => names.path(file),
+                        None => operation.purpose.clone(),
+                    },
+                    change => names.path(change.inode()),
+                };
+                format!("{verb} {path}")
+            }
+            _ => self.in_words(event),
+        };
+        let site = self.plan.stream.sites.of(event).filter(|_| self.origin.is_program());
+        let functions =
+            site.into_iter().flat_map(|it| it.own_lines().into_iter().filter_map(|at| it.frames[at].function.clone()));
+        (without_numbers(&words), functions.collect())
+    }
+}
+
+pub(super) fn cause(kind: &CauseKind) -> CauseName {
+    match kind {
+        CauseKind::CrashFree { .. } => CauseName::CrashFree,
+        CauseKind::Torn(_) => CauseName::TornWrite,
+        CauseKind::Discard(_) => CauseName::Discard,
+        CauseKind::Overtaken { .. } => CauseName::MissingBarrier,
+    }
+}
+
+/// Puts `#` for each word with a digit, and for a folder that is named by a part of a hash.
+fn without_numbers(text: &str) -> String {
+    let blank = |part: &str| {
+        let word = part.trim_end_matches(|c: char| !c.is_alphanumeric());
+        let is_hash = part.ends_with('/') && word.len() == 2 && hex::decode(word).is_ok();
+        if is_hash || word.contains(|c: char| c.is_ascii_digit()) {
+            format!("#{}", &part[word.len()..])
+        } else {
+            part.into()
+        }
+    };
+    text.split_inclusive(|c: char| !c.is_alphanumeric()).map(blank).collect()
+}
