@@ -55,7 +55,7 @@ pub struct Ring {
 enum Link {
     /// The chain's first request.
     Made(Ticket),
-    Broken,
+    Broken(Ticket),
     LeftToKernel,
 }
 
@@ -231,12 +231,13 @@ impl AsyncIo {
             ring.drained = self.flights.next;
         }
         ring.changed.push((number, place, entry));
-        let chain_from = if let Some(Link::Made(first)) = link { first } else { self.flights.next };
+        let chain_from =
+            if let Some(Link::Made(first) | Link::Broken(first)) = link { first } else { self.flights.next };
         let follows = Follows { all_before: ring.drained, chain_from };
         let request = |length| MadeRequest { ring: open.clone(), place, entry, chain_from, length, opens };
         // A time-out for a request that is over is cancelled too.
         let is_cancelled =
-            matches!((link, entry.operation), (Some(Link::Broken), _) | (Some(Link::Made(_)), LINK_TIMEOUT));
+            matches!((link, entry.operation), (Some(Link::Broken(_)), _) | (Some(Link::Made(_)), LINK_TIMEOUT));
         match (link, ordinary) {
             _ if is_cancelled => {
                 self.flights.start(task, Queue::Ring(open.inode), follows, None);
@@ -273,7 +274,7 @@ impl AsyncIo {
         let has_failed = result < 0 || length.is_some_and(|length| length != result as u64);
         ring.link = match entry.flags & (LINK | HARD_LINK) {
             0 => None,
-            LINK if has_failed => Some(Link::Broken),
+            LINK if has_failed => Some(Link::Broken(*chain_from)),
             _ => Some(Link::Made(*chain_from)),
         };
         // Zeros are a request that does nothing.
