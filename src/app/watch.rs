@@ -1,23 +1,25 @@
 //! Notices that a program, or a file that its command names, has changed.
 
+use crate::judge::contents_of;
+use crate::model::Digest;
 use crate::record::Source;
 use crate::request::Request;
 use crate::store::StoredStream;
+use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
 
 /// How often it looks. A change counts once nothing has changed for this long, so that a build can end first.
 const PAUSE: Duration = Duration::from_millis(300);
 
-/// The inode, the size and the time of the last change. None if there is no file.
-type Stamp = Option<(u64, u64, i64, i64)>;
-
 pub struct Watcher {
     pub name: String,
-    stamps: BTreeMap<PathBuf, Stamp>,
+    /// A build that gives the same bytes is no change, so a set-up that builds the program starts no further run.
+    contents: BTreeMap<PathBuf, Option<Digest>>,
+    /// When the latest run was started.
+    since: SystemTime,
     /// A run may write these itself, and would then start the next.
     shared: Vec<PathBuf>,
     is_changing: bool,
@@ -28,7 +30,8 @@ impl Watcher {
     pub fn of(request: &Request) -> Self {
         let mut watcher = Self {
             name: request.name(),
-            stamps: BTreeMap::new(),
+            contents: BTreeMap::new(),
+            since: SystemTime::now(),
             shared: Vec::new(),
             is_changing: false,
             looked: Instant::now(),
@@ -49,11 +52,15 @@ impl Watcher {
         watcher
     }
 
-    /// Takes those that are files now.
+    /// Takes those that are files now. One that was written since the run started may be newer than what it read.
     pub fn add(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         let is_own = |path: &PathBuf| path.is_file() && !self.shared.iter().any(|shared| path.starts_with(shared));
         for path in paths.into_iter().filter(is_own) {
-            self.stamps.entry(path).or_insert_with_key(|path| stamp(path));
+            self.contents.entry(path).or_insert_with_key(|path| {
+                let written = fs::metadata(path).and_then(|it| it.modified());
+                self.is_changing |= written.is_ok_and(|time| (self.since..SystemTime::now()).contains(&time));
+                contents_of(path)
+            });
         }
     }
 
@@ -62,22 +69,36 @@ impl Watcher {
         if self.looked.elapsed() < PAUSE {
             return false;
         }
-        self.looked = Instant::now();
         let was_changing = std::mem::take(&mut self.is_changing);
-        for (path, known) in &mut self.stamps {
-            let now = stamp(path);
+        let has_settled = !self.is_behind() && was_changing;
+        if has_settled {
+            self.since = SystemTime::now();
+        }
+        has_settled
+    }
+
+    /// Looks now, and says whether there is a change that has not been told.
+    pub fn is_behind(&mut self) -> bool {
+        for (path, known) in &mut self.contents {
+            let now = contents_of(path);
             self.is_changing |= std::mem::replace(known, now) != now;
         }
-        was_changing && !self.is_changing
+        self.looked = Instant::now();
+        self.is_changing
     }
 }
 
-/// The programs, libraries and scripts that are on the stacks of a stream's events, other than runtimes.
-pub fn files_behind(stream: &StoredStream) -> BTreeSet<PathBuf> {
+/// The files outside the state that a stream's program and judges used. Of a free run, only those on its stacks are known.
+pub fn files_behind(stream: &StoredStream) -> Result<BTreeSet<PathBuf>> {
+    let entry = &stream.status.entry;
     let frames = stream.plan.stream.sites.distinct.iter().flat_map(|site| &site.frames).filter(|it| !it.is_runtime());
-    frames.filter_map(|frame| frame.module.as_ref().or(frame.file.as_ref())).map(PathBuf::from).collect()
-}
-
-fn stamp(path: &Path) -> Stamp {
-    fs::metadata(path).ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
+    let mut files: BTreeSet<_> =
+        frames.filter_map(|it| it.module.as_ref().or(it.file.as_ref())).map(PathBuf::from).collect();
+    if let Some(run) = stream.store.run_under(entry)? {
+        files.extend(stream.store.run(run.id)?.inputs.into_keys().map(PathBuf::from));
+    }
+    let judged_with = stream.status.tallies.iter().flat_map(|tally| &tally.evidence.outside);
+    files.extend(judged_with.map(|file| entry.root().join(file.path())));
+    files.retain(|path| !["/proc", "/sys", "/dev"].iter().any(|folder| path.starts_with(folder)));
+    Ok(files)
 }

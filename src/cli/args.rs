@@ -212,7 +212,7 @@ pub struct RunArgs {
     /// How changes to names land
     #[arg(long, value_enum, default_value = "posix")]
     model: NameModel,
-    /// The program and its arguments
+    /// The program and its arguments. Here and in every CMD, $TEARLINE_ROOT is the current folder
     #[arg(last = true, required = true, value_name = "PROGRAM")]
     arguments: Vec<OsString>,
     #[command(flatten)]

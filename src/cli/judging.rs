@@ -3,7 +3,6 @@
 use super::common::{Common, ERROR, complain, exit_status};
 use super::{args, explain, print, progress};
 use crate::app::{self, Session, Watcher};
-use crate::explain::explanation::Finding;
 use crate::model::{Conclusion, Digest};
 use crate::pipeline::{Pipeline, Snapshot, StreamJob};
 use crate::race::RaceReport;
@@ -24,8 +23,8 @@ pub fn judge(common: &Common, name: Option<String>, request: Result<Request>, wa
     let watcher = watch.then(|| Watcher::of(&request));
     match (preferences(common)?, watcher) {
         (Some(preferences), watcher) => {
-            let snapshot = judge_in_explorer(common, &request, preferences, watcher, &interrupted)?;
-            report(common, &request, &snapshot)
+            let (snapshot, is_behind) = judge_in_explorer(common, &request, preferences, watcher, &interrupted)?;
+            report(common, &request, &snapshot).map(|status| if status == 0 && is_behind { outdated() } else { status })
         }
         (None, Some(watcher)) => judge_on_each_change(common, &request, watcher, &interrupted),
         (None, None) => report(common, &request, &judge_plainly(common, &request, &interrupted)?),
@@ -43,13 +42,14 @@ fn judge_plainly(common: &Common, request: &Request, interrupted: &Stop) -> Resu
     Ok(follow(run, interrupted))
 }
 
+/// Also says whether the program has changed since it was last judged.
 fn judge_in_explorer(
     common: &Common,
     request: &Request,
     preferences: Preferences,
     watcher: Option<Watcher>,
     interrupted: &Stop,
-) -> Result<Snapshot> {
+) -> Result<(Snapshot, bool)> {
     let mut console = Console::open()?;
     let mut session = Session::new(common.store.clone());
     let prepare = || start(common, request, &mut session, interrupted);
@@ -58,36 +58,42 @@ fn judge_in_explorer(
     explorer.watch(run);
     explorer.judge_again_on_change(watcher);
     console.explore(&mut explorer, interrupted)?;
-    Ok(explorer.finish())
+    let is_behind = explorer.is_behind();
+    Ok((explorer.finish(), is_behind))
 }
 
-/// Goes on until it is interrupted. The exit status is that of the last run.
+/// Goes on until it is interrupted. The exit status is that of the last run, but no pass if a change has come since.
 fn judge_on_each_change(common: &Common, request: &Request, mut watcher: Watcher, interrupted: &Stop) -> Result<u8> {
-    let mut earlier: Option<Vec<Finding>> = None;
+    let mut earlier = None;
     loop {
         let mut once = || {
             let snapshot = judge_plainly(common, request, interrupted)?;
             let status = report(common, request, &snapshot)?;
             if let Some(stream) = snapshot.streams.first().filter(|_| !interrupted.requested()) {
                 let stream = StoredStream::new(Arc::new(Store::read(&common.store)?), stream.clone())?;
-                watcher.add(app::files_behind(&stream));
+                watcher.add(app::files_behind(&stream)?);
                 if let Some(earlier) = earlier.as_ref().filter(|_| !common.json) {
                     let changes = stream.changes_since(earlier, interrupted)?;
                     common.print(&(), || explain::texts(changes))?;
                 }
-                earlier = Some(stream.findings(None, interrupted)?.findings);
+                earlier = Some(stream.as_earlier_run(interrupted)?);
             }
             anyhow::Ok(status)
         };
         let status = once().inspect_err(|error| complain(&format!("{error:#}"))).unwrap_or(ERROR);
         writeln!(io::stderr(), "Waiting for a change. Ctrl-C ends this.\n").ok();
-        while !watcher.has_changed() || interrupted.requested() {
-            if interrupted.requested() {
-                return Ok(status);
-            }
+        while !interrupted.requested() && !watcher.has_changed() {
             thread::sleep(Duration::from_millis(50));
         }
+        if interrupted.requested() {
+            return Ok(if status == 0 && watcher.is_behind() { outdated() } else { status });
+        }
     }
+}
+
+fn outdated() -> u8 {
+    writeln!(io::stderr(), "The program has changed since it passed, and is not judged as it is now.").ok();
+    exit_status(Conclusion::Incomplete)
 }
 
 fn report(common: &Common, request: &Request, snapshot: &Snapshot) -> Result<u8> {

@@ -6,4 +6,4 @@ mod outside;
 pub mod shader;
 
 pub use kind::{FreshVerdict, JudgeKind};
-pub use outside::changed_file;
+pub use outside::{changed_file, contents_of};

@@ -49,6 +49,11 @@ pub fn changed_file<'a>(evidence: &'a Evidence, root: &Path) -> Option<&'a Path>
     evidence.outside.iter().find(is_changed).map(OutsideFile::path)
 }
 
+/// None if there is no such file.
+pub fn contents_of(path: &Path) -> Option<Digest> {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|found| contents(path, &found))
+}
+
 /// Equal on two machines that have the same file. A huge or unreadable one goes by its inode and times.
 fn contents(path: &Path, found: &fs::Metadata) -> Digest {
     static HASHED: Mutex<BTreeMap<Digest, Digest>> = Mutex::new(BTreeMap::new());

@@ -21,7 +21,7 @@ pub struct Sites {
     pub build_ids: BTreeMap<String, String>,
     /// The sources that exist nowhere else afterwards, by a frame's `file`.
     pub texts: BTreeMap<String, String>,
-    /// What the other sources held when the stream was recorded.
+    /// What the other sources held when the stream was recorded, and under `FILE:LINE` what each frame's line said.
     pub digests: BTreeMap<String, Digest>,
 }
 
@@ -55,6 +55,21 @@ impl Sites {
 
     pub fn of(&self, event: usize) -> Option<&Site> {
         self.get(*self.of_events.get(&event)?)
+    }
+
+    /// Notes what a source says at the lines of its frames, apart from spaces.
+    pub fn note_lines(&mut self, file: &str, text: &str) {
+        let lines: Vec<_> = text.lines().collect();
+        let frames = self.distinct.iter().flat_map(|site| &site.frames);
+        let own = frames.filter(|frame| frame.file.as_deref() == Some(file) && !frame.is_runtime());
+        for number in own.filter_map(|frame| frame.line) {
+            let said = lines.get((number as usize).wrapping_sub(1)).map(|line| line.replace(char::is_whitespace, ""));
+            self.digests.extend(said.map(|said| (format!("{file}:{number}"), Digest::of(&said))));
+        }
+    }
+
+    pub fn noted_line(&self, frame: &Frame) -> Option<Digest> {
+        self.digests.get(&format!("{}:{}", frame.file.as_ref()?, frame.line?)).copied()
     }
 
     /// The distinct sites of some events.

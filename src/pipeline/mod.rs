@@ -12,6 +12,7 @@ mod shard;
 pub use job::{Limits, PendingJob, StreamJob};
 pub use piece::{Executor, Piece, PieceError, PieceResult, SLICE};
 
+use crate::model::Conclusion;
 use crate::search::{JudgeError, Stop};
 use crate::store::{Status, Store, StoreError};
 use anyhow::Context;
@@ -46,9 +47,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// If it has a source of this name, takes what a `later` run of only that source came to.
+    /// If it has a source of this name, takes what a `later` run of only that source came to. Beside other sources
+    /// a pass is not taken, since what changed in between may have broken those.
     pub fn replace(&mut self, name: &str, later: &Self) {
-        if !matches!(self.of(name), (None, None)) {
+        let has_others = self.streams.len() + self.errors.len() + self.waiting > 1;
+        let passes = later.streams.iter().any(|status| status.entry.conclusion() < Conclusion::Incomplete);
+        if !(matches!(self.of(name), (None, None)) || has_others && passes) {
             self.streams.retain(|status| status.entry.name != name);
             self.streams.extend(later.streams.iter().cloned());
             self.errors.retain(|(of, _)| of != name);

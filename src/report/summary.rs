@@ -36,7 +36,7 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     }));
     lines.extend(entry.acceptance.findings.iter().map(|AcceptedFinding { id, reason, headline }| match headline {
         Some(headline) => ("accepted", format!("{id}, {headline} ({reason})")),
-        None => ("accepted", format!("{id} was not found; take it out of the suite if it is fixed")),
+        None => ("accepted", format!("{id} was not found: it is fixed, or its code or symptoms have changed")),
     }));
     lines.push(("unjudged", amount(&totals.unjudged())));
     lines.extend(totals.by_reason.iter().map(|(reason, states)| ("", format!("{}: {reason}", amount(states)))));

@@ -50,7 +50,7 @@ impl Strictness {
         Self { model, bound, judge, allowed, demands, schedules: 0 }
     }
 
-    fn of(entry: &StreamEntry) -> Self {
+    pub fn of(entry: &StreamEntry) -> Self {
         Self::new(entry.model, entry.bound, entry.commands.as_ref(), entry.demands.clone())
     }
 

@@ -73,8 +73,8 @@ fn accepted_findings_pass_are_listed_and_are_never_green() {
     assert_eq!(project.json("suite", 1)[0]["verdict"], "red");
 
     project.write("tearline.toml", suite(&accepting(&ids)));
-    // The lines move, and the data changes.
-    build(&project, &format!("\n\n{}", STORE.replace("a=1", "apples=10")));
+    // The lines move, down and sideways.
+    build(&project, &format!("\n\n{}", STORE.replace("    ", "\t")));
     let ended = project.run("suite --junit junit.xml --sarif out.sarif");
     assert!(ended.status == 0 && ended.stdout.starts_with("! kv: accepted"), "{ended:?}");
     assert!(ids.iter().all(|id| ended.stdout.contains(id)), "{ended:?}");
@@ -96,18 +96,20 @@ fn accepted_findings_pass_are_listed_and_are_never_green() {
 fn accepting_one_bug_accepts_no_other() {
     let project = Project::new();
     let stream = |run: &str, more: &str| {
-        let setup = "setup = 'echo 0 > a; echo 0 > b'\ndump = 'cat a b'";
+        let setup = "setup = 'echo 0 > a1; echo 0 > a2'\ndump = 'cat a1 a2'";
         project.write("tearline.toml", format!("[[stream]]\nname = 's'\n{setup}\nrun = '{run}'\n{more}"));
     };
-    let [first, second] = ["a", "b"].map(|file| format!("echo 1 > t; mv t {file}; sync {file} .; echo {file}"));
+    let [first, second] = ["a1", "a2"].map(|file| format!("echo 1 > t; mv t {file}; sync {file} .; echo ok"));
     stream(&first, "");
     project.json("suite", 1);
     let known = accepting(&ids(&project, "s"));
     stream(&first, &known);
     project.json("suite", 0);
     // The same code makes the same mistake with another file.
-    stream(&format!("{first}; {second}"), &known);
-    project.json("suite", 1);
+    for run in [format!("{first}; {second}"), second] {
+        stream(&run, &known);
+        project.json("suite", 1);
+    }
 
     stream(&first, &format!("{known}fail-fast = true"));
     project.run("suite").is_refusal("fail-fast");
@@ -117,6 +119,34 @@ fn accepting_one_bug_accepts_no_other() {
         stream(&first, accept);
         project.run("suite").is_refusal(cause);
     }
+}
+
+#[test]
+fn a_second_bug_among_the_states_of_an_accepted_one_fails() {
+    let [data, pointer] = ["pwrite(f, \"D\", 1, 4096); fsync(f);\n", "pwrite(f, \"P\", 1, 0); fsync(f);\n"];
+    let program = |steps: &str| {
+        let start = "#include <fcntl.h>\n#include <unistd.h>\nint main(void) { int f = open(\"db\", O_RDWR);\n";
+        format!("{start}close(creat(\"lock\", 0644)); sync();\n{steps}unlink(\"lock\"); sync(); }}")
+    };
+    let project = Project::new();
+    let stream = |more: &str| {
+        let suite =
+            "[[stream]]\nname = 's'\nsetup = 'truncate -s 8K db'\nrun = ['./kv']\ncheck = 'sh $TEARLINE_ROOT/check'";
+        project.write("tearline.toml", format!("{suite}\n{more}"));
+    };
+    let check = "grep -qa P db && ! grep -qa D db && exit 1; test ! -e lock";
+    project.write("check", check);
+    build(&project, &program(&[data, pointer].concat()));
+    stream("");
+    project.json("suite", 1);
+    stream(&accepting(&ids(&project, "s")));
+    project.json("suite", 0);
+
+    project.write("check", format!("test -e lock && grep -qa P db && exit 7; {check}"));
+    project.json("suite", 1);
+    project.write("check", check);
+    build(&project, &program(&[pointer, data].concat()));
+    project.json("suite", 1);
 }
 
 #[test]

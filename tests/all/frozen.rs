@@ -55,7 +55,11 @@ fn the_sample_exports_open_whole() {
 /// Holds what a command prints now to what it printed then, in these keys.
 fn assert_as_then(project: &Project, line: &str, answer: &Path, keys: &[&str]) {
     let then: Value = serde_json::from_slice(&fs::read(answer).expect("an answer")).expect("JSON");
-    let now: Value = serde_json::from_str(&project.run(&format!("{line} --json")).stdout).expect("JSON");
+    let mut now: Value = serde_json::from_str(&project.run(&format!("{line} --json")).stdout).expect("JSON");
+    // An operation may have gained keys since.
+    for (at, operation) in now.get_mut("mask").and_then(Value::as_array_mut).into_iter().flatten().enumerate() {
+        operation.as_object_mut().expect("an object").retain(|key, _| then["mask"][at].get(key).is_some());
+    }
     for key in keys {
         assert_eq!(Some(&now[key]), then.get(key), "{key} of {line}");
     }

@@ -3,8 +3,8 @@
 use super::fix::Fix;
 use super::pending::{PendingOperations, WantedFate};
 use super::states::States;
-use crate::model::{Count, Diagram, Fate, Mask, OperationDigits, Verdict};
-use std::collections::BTreeMap;
+use crate::model::{Count, Diagram, Exit, Fate, Mask, OperationDigits, Recovery, Verdict};
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug)]
 pub struct Cause {
@@ -13,6 +13,8 @@ pub struct Cause {
     pub red: Count,
     /// How many of those states have each red bit.
     pub by_bit: BTreeMap<usize, Count>,
+    /// Each way in which recovery, check and dump ended on them.
+    pub exits: BTreeSet<[Option<Exit>; 3]>,
     /// One at its earliest crash point, with the fewest operations missing.
     pub example: Example,
 }
@@ -60,6 +62,15 @@ impl Cause {
             CauseKind::Torn(event) | CauseKind::Discard(event) | CauseKind::Overtaken { missing: event, .. } => {
                 Some(event)
             }
+        }
+    }
+
+    pub(super) fn count(&mut self, verdict: &Verdict, states: &Count) {
+        for bit in (0..128).filter(|bit| verdict.bits.has(*bit)) {
+            *self.by_bit.entry(bit).or_default() += states;
+        }
+        if let Recovery::Commands { recover, check, dump, .. } = verdict.recoveries[0] {
+            self.exits.insert([recover, check, dump]);
         }
     }
 

@@ -12,7 +12,7 @@ use super::states::States;
 use crate::model::{Count, Diagram, Leaf, Plan};
 use crate::search::{Searched, Stop};
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
@@ -127,9 +127,7 @@ impl Sorter<'_> {
         let taken = self.left.and(&shown);
         self.left = self.left.without(&shown);
         cause.red += taken.count();
-        for (bit, count) in taken.by_bit(self.verdicts) {
-            *cause.by_bit.entry(bit).or_default() += count;
-        }
+        taken.by_verdict(self.verdicts).iter().for_each(|(verdict, count)| cause.count(verdict, count));
         if let CauseKind::Overtaken { .. } = cause.kind {
             self.overtaken = taken.clone().or(&self.overtaken);
         }
@@ -144,7 +142,13 @@ impl Sorter<'_> {
     }
 
     fn add(&mut self, kind: CauseKind, example: Example) -> Result<(), ExplainError> {
-        self.diagnosis.causes.push(Cause { kind, red: Count::ZERO, by_bit: BTreeMap::new(), example });
+        self.diagnosis.causes.push(Cause {
+            kind,
+            red: Count::ZERO,
+            by_bit: BTreeMap::new(),
+            exits: BTreeSet::new(),
+            example,
+        });
         self.assign(self.diagnosis.causes.len() - 1)
     }
 

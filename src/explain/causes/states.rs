@@ -1,7 +1,6 @@
 //! Sets of one segment's states, as decision diagrams with two leaves.
 
-use crate::model::{Count, Cube, Diagram, Leaf, Mask, MissingCounts, Radices};
-use std::collections::BTreeMap;
+use crate::model::{Count, Cube, Diagram, Leaf, Mask, MissingCounts, Radices, Verdict};
 
 /// Members have this leaf and all others are open, so that filling one diagram from another is a union.
 const MEMBER: Leaf = Leaf::LeftOut;
@@ -51,17 +50,11 @@ impl States {
         self.0.counts().into_iter().filter(|(leaf, _)| **leaf == MEMBER).map(|(_, count)| count).sum()
     }
 
-    /// How many members have each red bit.
-    pub fn by_bit(&self, verdicts: &Diagram) -> BTreeMap<usize, Count> {
+    /// The members' verdicts, each with how many have it.
+    pub fn by_verdict(&self, verdicts: &Diagram) -> Vec<(Verdict, Count)> {
         let mut own = self.complement().0;
-        let mut by_bit = BTreeMap::<_, Count>::new();
         own.fill(verdicts);
-        for (leaf, count) in own.counts() {
-            for bit in (0..128).filter(|bit| leaf.verdict().is_some_and(|verdict| verdict.bits.has(*bit))) {
-                *by_bit.entry(bit).or_default() += &count;
-            }
-        }
-        by_bit
+        own.counts().into_iter().filter_map(|(leaf, count)| Some((*leaf.verdict()?, count))).collect()
     }
 
     /// A member within a cube that has the fewest operations missing.

@@ -1,9 +1,9 @@
 //! The missing barriers in a user's terms, and their proof.
 
 use super::json::{Advice, CauseName, Explanation, Proof, ProofTotals, Repeat, SyncTarget};
-use crate::explain::causes::{FixedStream, ProofAttempt, Proved};
+use crate::explain::causes::{Fix, FixedStream, ProofAttempt, Proved};
 use crate::judge::changed_file;
-use crate::model::{Conclusion, Count, Event, Plan, Rules};
+use crate::model::{Change, Conclusion, Count, Event, Plan, Rules};
 use crate::record::Origin;
 use crate::record::program::recorder::MAPPED_WRITE;
 use crate::search::{JudgeOptions, Stop};
@@ -79,6 +79,34 @@ impl StoredStream {
         is_store(event) && (self.plan.model.rules == Rules::Format1 || event.checked_sub(1).is_some_and(is_store))
     }
 
+    /// A sync that the program already makes near a missing one, and that may have been meant as it.
+    pub(super) fn near_miss(&self, fix: &Fix) -> Option<usize> {
+        let events = &self.plan.stream.events;
+        let is_sync = |at: &usize| matches!(events[*at], Event::Barrier(_));
+        if self.is_directory(fix.file) {
+            return (fix.after..fix.before)
+                .filter(is_sync)
+                .find(|at| self.file_of(*at).is_some_and(|it| it != fix.file));
+        }
+        let is_own = |at: &usize| self.file_of(*at) == Some(fix.file);
+        let is_write = matches!(self.plan.stream.operation(fix.after).change, Change::Write { .. });
+        (0..fix.after).rev().take_while(is_own).find(is_sync).filter(|_| is_write)
+    }
+
+    fn note_on(&self, fix: &Fix, target: SyncTarget) -> Option<String> {
+        let sync = self.step(self.near_miss(fix).filter(|_| target != SyncTarget::Device)?, &[fix.after]);
+        let at = sync
+            .site
+            .as_ref()
+            .filter(|site| site.is_named())
+            .map(|site| format!(" at {}", site.place))
+            .unwrap_or_default();
+        Some(match target {
+            SyncTarget::Directory => format!("`{}`{at} does not cover the names in this directory.", sync.what),
+            _ => format!("The sync{at} comes before this write. If the data was in a buffer then, flush that first."),
+        })
+    }
+
     /// Words the barriers, joining those that one change to the code would add, and tells each finding its own.
     pub(super) fn advise(&self, Explanation { fixes, advice, findings, .. }: &mut Explanation) {
         let (mut keys, mut places) = (Vec::new(), Vec::new());
@@ -110,7 +138,15 @@ impl StoredStream {
             let sentence =
                 format!("{subject} `{path}` after `{}` and before {quote}{}{quote}", after.what, before.what);
             keys.push(key);
-            advice.push(Advice { sentence, target, path, after, before, repeats: Vec::new() });
+            advice.push(Advice {
+                sentence,
+                target,
+                path,
+                after,
+                before,
+                note: self.note_on(fix, target),
+                repeats: Vec::new(),
+            });
         }
         for finding in findings {
             let own = places.iter().filter(|(fix, _)| finding.fixes.iter().any(|own| fix.does_for(own)));

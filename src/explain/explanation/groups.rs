@@ -1,14 +1,12 @@
-//! Joins the causes that the same code repeats into findings, orders them, and gives each an id.
+//! Joins the causes that the same code repeats into findings, and orders them.
 
 use super::json::CauseName;
 use crate::explain::causes::{Cause, CauseKind, Diagnosis};
 use crate::inspect::breakage::failure;
-use crate::model::{Change, Digest, Event, Recovery};
+use crate::model::{Digest, Event, Recovery};
 use crate::search::VaryingRanges;
 use crate::store::StoredStream;
-use std::collections::{BTreeMap, BTreeSet};
-
-const ID_DIGITS: usize = 8;
+use std::collections::BTreeMap;
 
 /// The causes of one finding, by their indices.
 pub(super) struct Group {
@@ -74,41 +72,6 @@ impl StoredStream {
             if failure(check).is_none());
         (is_only_lost, cause(kind) != CauseName::CrashFree)
     }
-
-    /// It outlasts a rebuild, moved lines, and other data and temporary names. It changes if another kind of operation,
-    /// file, function or red bit joins the finding, so that accepting one bug accepts no other.
-    fn id<'a>(&self, causes: impl Iterator<Item = &'a Cause>, names: &VaryingRanges) -> String {
-        let mut parts = BTreeSet::new();
-        for it in causes {
-            let events =
-                [it.culprit(), it.example.crash_after].map(|event| event.map(|event| self.lasting_words(event, names)));
-            let bits = it.by_bit.keys().map(|bit| &self.status.entry.profile.bits[*bit].name);
-            parts.extend(bits.map(|bit| (format!("{:?}", cause(&it.kind)), events.clone(), bit)));
-        }
-        Digest::of(&parts).short()[..ID_DIGITS].into()
-    }
-
-    /// What an event did, to which file, and the functions that it came from. A file goes by the last name that it is given.
-    fn lasting_words(&self, event: usize, names: &VaryingRanges) -> (String, Vec<String>) {
-        let words = match &self.plan.stream.events[event] {
-            Event::Operation(operation) if self.origin.is_program() => {
-                let verb = operation.purpose.split(' ').next().unwrap_or_default();
-                let path = match &operation.change {
-                    Change::Names { bindings, .. } => match bindings.iter().rev().find_map(|binding| binding.target) {
-                        Some(file) => names.path(file),
-                        None => operation.purpose.clone(),
-                    },
-                    change => names.path(change.inode()),
-                };
-                format!("{verb} {path}")
-            }
-            _ => self.in_words(event),
-        };
-        let site = self.plan.stream.sites.of(event).filter(|_| self.origin.is_program());
-        let functions =
-            site.into_iter().flat_map(|it| it.own_lines().into_iter().filter_map(|at| it.frames[at].function.clone()));
-        (without_numbers(&words), functions.collect())
-    }
 }
 
 pub(super) fn cause(kind: &CauseKind) -> CauseName {
@@ -118,18 +81,4 @@ pub(super) fn cause(kind: &CauseKind) -> CauseName {
         CauseKind::Discard(_) => CauseName::Discard,
         CauseKind::Overtaken { .. } => CauseName::MissingBarrier,
     }
-}
-
-/// Puts `#` for each word with a digit, and for a folder that is named by a part of a hash.
-fn without_numbers(text: &str) -> String {
-    let blank = |part: &str| {
-        let word = part.trim_end_matches(|c: char| !c.is_alphanumeric());
-        let is_hash = part.ends_with('/') && word.len() == 2 && hex::decode(word).is_ok();
-        if is_hash || word.contains(|c: char| c.is_ascii_digit()) {
-            format!("#{}", &part[word.len()..])
-        } else {
-            part.into()
-        }
-    };
-    text.split_inclusive(|c: char| !c.is_alphanumeric()).map(blank).collect()
 }

@@ -140,6 +140,8 @@ pub struct Advice {
     pub after: EventView,
     /// The operation or mark that it must precede. The proof puts it just before.
     pub before: EventView,
+    /// Why a sync that the program makes nearby is not enough.
+    pub note: Option<String>,
     pub repeats: Vec<Repeat>,
 }
 

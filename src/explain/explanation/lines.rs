@@ -36,7 +36,7 @@ pub enum Tone {
 }
 
 impl Tone {
-    pub(super) fn line(self, text: impl Into<String>) -> Line {
+    pub fn line(self, text: impl Into<String>) -> Line {
         Line { tone: self, text: text.into(), state: None }
     }
 }
@@ -227,6 +227,7 @@ impl EventView {
 impl Advice {
     pub fn lines(&self, number: usize) -> Vec<Line> {
         let mut lines = vec![Tone::Plain.line(format!("  {number}. {}", self.sentence))];
+        lines.extend(self.note.iter().map(|note| Tone::Plain.line(format!("     {note}"))));
         if !self.repeats.is_empty() {
             lines.push(
                 Tone::Plain.line(format!("     and likewise at {}", words::count(self.repeats.len(), "later place"))),

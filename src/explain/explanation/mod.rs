@@ -4,6 +4,7 @@ mod advice;
 mod compare;
 mod findings;
 mod groups;
+mod id;
 mod json;
 mod known;
 mod lines;
@@ -13,6 +14,7 @@ mod steps;
 
 pub use compare::{Comparison, compare, find_side};
 pub use json::{CauseName, Explanation, Finding, Proof, Rerun};
+pub use known::EarlierRun;
 pub use lines::{FINDINGS_TOLD, Line, Tone};
 
 use std::time::Duration;

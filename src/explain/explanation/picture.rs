@@ -19,7 +19,11 @@ impl StoredStream {
         let missing = syncs(finding);
         let last = finding.crash_after.as_ref().map_or(0, |step| step.event);
         let deciding = finding.landed.iter().rev().take(OF_A_KIND).chain(&finding.culprit).map(|step| step.event);
-        let around_syncs = finding.fixes.iter().take(OF_A_KIND).flat_map(|fix| [fix.after, fix.before]);
+        let around_syncs = finding
+            .fixes
+            .iter()
+            .take(OF_A_KIND)
+            .flat_map(|fix| [fix.after, fix.before].into_iter().chain(self.near_miss(fix)));
         let mut events: BTreeSet<_> =
             deciding.chain(around_syncs).chain([last]).filter(|event| *event <= last).collect();
         let span = events.first().copied().unwrap_or(last)..last;

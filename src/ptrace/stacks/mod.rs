@@ -168,10 +168,13 @@ impl Stacks {
         let used = symbols.keys().map(|index| &self.modules[*index]);
         sites.build_ids = used.filter_map(|module| Some((module.path.clone(), module.build_id.clone()?))).collect();
         let frames = sites.distinct.iter().flat_map(|site| &site.frames);
-        for file in frames.filter_map(|frame| frame.file.as_ref()).collect::<BTreeSet<_>>() {
-            match scratch.holds(Path::new(file)) {
-                Some(path) => sites.texts.extend(sources::read(&path).map(|text| (file.clone(), text))),
-                None => sites.digests.extend(sources::read(Path::new(file)).map(|it| (file.clone(), Digest::of(&it)))),
+        for file in frames.filter_map(|frame| frame.file.clone()).collect::<BTreeSet<_>>() {
+            let Ok(text) = sources::read(&scratch.reach(Path::new(&file))) else { continue };
+            sites.note_lines(&file, &text);
+            if scratch.holds(Path::new(&file)).is_some() {
+                sites.texts.insert(file, text);
+            } else {
+                sites.digests.insert(file, Digest::of(&text));
             }
         }
         sites

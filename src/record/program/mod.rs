@@ -239,7 +239,7 @@ impl Program {
         let also = self.also_folders(isolation)?;
         let SetUp { job, environment, times, dates, key } = self.set_up(isolation, &also, stopped)?;
         // Only now, since the set-up may make them.
-        let arguments = iter::once(self.find(name)?.into()).chain(rest.iter().cloned()).collect();
+        let arguments = iter::once(self.find(name)?.into()).chain(self.with_root(rest)).collect();
         let sandbox = SharedPaths::sharing(&self.share, &self.root, also)?;
         let mark = self.mark.clone().or(self.no_marks.then(|| NO_LINE.into()));
         let command = ProgramCommand { arguments, environment, ignore: self.ignore.clone(), mark, times };
@@ -250,6 +250,23 @@ impl Program {
     pub fn ensure_marked(&self, recording: &Recording) -> Result<(), ProgramError> {
         let unmatched = self.mark.clone().filter(|_| recording.stream.marks().count() < 2);
         unmatched.map_or(Ok(()), |pattern| Err(ProgramError::Unmatched(pattern)))
+    }
+
+    /// Puts the root in each argument that is `$TEARLINE_ROOT/PATH`. What follows `-c` is code, and is left to its shell.
+    fn with_root(&self, arguments: &[OsString]) -> Vec<OsString> {
+        let put = |(at, argument): (usize, &OsString)| {
+            let is_code = at > 0 && matches!(arguments[at - 1].as_bytes(), [b'-', .., b'c']);
+            let below = Path::new(argument).strip_prefix("$TEARLINE_ROOT").ok().filter(|_| !is_code);
+            below.map_or(argument.clone(), |below| self.root.join(below).into())
+        };
+        arguments.iter().enumerate().map(put).collect()
+    }
+
+    /// An argument that names a file of the root, and that a program which failed complains of.
+    pub(super) fn unreached(&self, errors: &str) -> Option<String> {
+        let words = self.arguments.iter().skip(1).filter_map(|word| word.to_str());
+        let mut named = words.map(|word| word.trim_start_matches("./")).filter(|word| errors.contains(word));
+        named.find(|word| Path::new(word).is_relative() && self.root.join(word).is_file()).map(Into::into)
     }
 
     /// Finds an executable as a shell in `root` would.

@@ -1,7 +1,8 @@
 //! A program as a source.
 
-use super::record_run;
+use super::recorder::RecordError;
 use super::settings::Program;
+use super::{ProgramError, record_run};
 use crate::model::{CrashModel, Digest};
 use crate::record::program::EarlierSetUp;
 use crate::record::source::Recordable;
@@ -9,7 +10,7 @@ use crate::record::{Demands, Take};
 use crate::sandbox::Isolation;
 use crate::scheduler::RunOptions;
 use crate::search::Stop;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::path::Path;
 
 impl Recordable for Program {
@@ -23,6 +24,12 @@ impl Recordable for Program {
         let options = RunOptions { progress: stop.clone(), ..RunOptions::default() };
         let take = record_run(self, &options, earlier, &|| stop.requested());
         stop.tell(None);
+        if let Err(error @ ProgramError::Record(RecordError::Failed { errors, .. })) = &take
+            && let Some(file) = self.unreached(errors)
+        {
+            let word = format!("$TEARLINE_ROOT/{file}");
+            bail!("{error}\nThe program starts in a private folder. To reach your own {file}, give it as '{word}'.");
+        }
         Ok(take?)
     }
 

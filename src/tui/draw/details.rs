@@ -159,7 +159,7 @@ fn operation(page: &mut TextPage, at: usize, landed: &OperationView, filter: &st
 fn trouble(page: &mut TextPage, view: &StateView) {
     let losses: Vec<_> = view.losses().collect();
     if !losses.is_empty() && losses.len() < view.mask.len() {
-        page.add("", "lost, and deciding", page.theme.heading);
+        page.add("", "what decides it", page.theme.heading);
         losses.iter().take(LOSSES_SHOWN).for_each(|(at, landed)| operation(page, *at, landed, ""));
         let more = losses.len().checked_sub(LOSSES_SHOWN + 1).map(|more| format!("and {} more", more + 1));
         more.iter().for_each(|more| page.add("", more, page.theme.quiet));

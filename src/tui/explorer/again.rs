@@ -2,7 +2,7 @@
 
 use super::{Explorer, WorkerRole};
 use crate::app::{self, Watcher};
-use crate::explain::explanation::{Finding, Line};
+use crate::explain::explanation::{EarlierRun, Line, Tone};
 use crate::model::Digest;
 use crate::pipeline::Snapshot;
 use crate::store::{Status, StoredStream, TypedCommand};
@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Again {
-    /// The name that is being judged again, and the findings that it had.
-    earlier: Option<(String, Vec<Finding>)>,
+    /// The name that is being judged again, with its stream and what that found.
+    earlier: Option<(String, Digest, EarlierRun)>,
     /// Of the stream that came of that.
     pub changes: Option<(Digest, Vec<Line>)>,
     watcher: Option<Watcher>,
@@ -32,15 +32,17 @@ impl Explorer {
             return;
         }
         self.starting = true;
-        let (grammar, name) = (self.grammar.clone(), status.entry.name.clone());
+        self.again.changes = None;
+        let grammar = self.grammar.clone();
+        let (name, id) = (status.entry.name.clone(), status.entry.id);
         self.ask_about(
             status,
             WorkerRole::Again,
-            |opened, stop| Ok((typed(opened)?, opened.findings(None, stop)?.findings)),
+            |opened, stop| Ok((typed(opened)?, opened.as_earlier_run(stop)?)),
             move |this, answer| {
                 this.starting = false;
-                let Ok((typed, findings)) = answer.inspect_err(|error| this.complain(error)) else { return };
-                this.again.earlier = Some((name, findings));
+                let Ok((typed, found)) = answer.inspect_err(|error| this.complain(error)) else { return };
+                this.again.earlier = Some((name, id, found));
                 this.launch(move |session| Ok(session.sources(grammar(&typed.line)?)), false);
             },
         );
@@ -64,27 +66,38 @@ impl Explorer {
         }
     }
 
+    /// Whether a watched program has changed since it was last recorded.
+    pub fn is_behind(&mut self) -> bool {
+        let is_due = self.again.is_due || self.starting;
+        self.again.watcher.as_mut().is_some_and(|watcher| is_due || watcher.is_behind())
+    }
+
     /// A run was asked for and did not come about, so the earlier result no longer stands for its name.
     pub(super) fn fail_again(&mut self, message: String) {
-        let errors = Vec::from_iter(self.again.earlier.iter().map(|(name, _)| (name.clone(), message.clone())));
+        let errors = Vec::from_iter(self.again.earlier.iter().map(|(name, ..)| (name.clone(), message.clone())));
         self.conclude_again(&Snapshot { errors, ..Snapshot::default() });
     }
 
     /// To be called when any run has ended.
     pub(super) fn conclude_again(&mut self, last: &Snapshot) {
         let earlier = self.again.earlier.take();
-        if let (Some((name, _)), Some(outcome)) = (&earlier, &mut self.outcome) {
+        if let (Some((name, ..)), Some(outcome)) = (&earlier, &mut self.outcome) {
             outcome.replace(name, last);
         }
-        let name = earlier.as_ref().map(|(name, _)| name).or(self.again.watcher.as_ref().map(|it| &it.name));
+        if let Some((name, id, _)) = earlier.as_ref().filter(|_| last.streams.is_empty()) {
+            let line =
+                Tone::Unjudged.line(format!("? {name} gave no result this time; what is shown is of an earlier run"));
+            self.again.changes = Some((*id, vec![line]));
+        }
+        let name = earlier.as_ref().map(|(name, ..)| name).or(self.again.watcher.as_ref().map(|it| &it.name));
         let Some(status) = last.streams.iter().find(|status| Some(&status.entry.name) == name) else { return };
         let id = status.entry.id;
         self.ask_about(
             status.clone(),
             WorkerRole::Again,
             |opened, stop| {
-                let changes = earlier.map(|(_, findings)| opened.changes_since(&findings, stop)).transpose()?;
-                Ok((changes, app::files_behind(opened)))
+                let changes = earlier.map(|(.., found)| opened.changes_since(&found, stop)).transpose()?;
+                Ok((changes, app::files_behind(opened)?))
             },
             move |this, answer| {
                 let Ok((changes, files)) = answer.inspect_err(|error| this.complain(error)) else { return };

@@ -195,7 +195,6 @@ fn account(
     if let Some(culprit) = &finding.culprit {
         let label = match culprit.fate {
             None | Some(Fate::Persisted) => "after",
-            Some(Fate::Absent) => "lost",
             Some(fate) => words::fate(fate).1,
         };
         add(label, &culprit.in_words(), 2, theme.red);
@@ -215,13 +214,15 @@ fn account(
             .zip(shown)
             .for_each(|(label, text)| add(label, text, 1, theme.plain));
     }
-    let advice = finding.advice.iter().map(|at| explanation.advice[*at].sentence.as_str());
+    let advice = finding.advice.iter().map(|at| &explanation.advice[*at]);
+    let advice = advice.map(|it| format!("{}. {}", it.sentence, it.note.as_deref().unwrap_or_default()));
     finding
         .remedy()
+        .map(String::from)
         .into_iter()
         .chain(advice)
         .take(if is_tall { 4 } else { 1 })
-        .for_each(|fix| add("fix", fix, 3, theme.green));
+        .for_each(|fix| add("fix", fix.trim_end(), 3, theme.green));
     finding.accepted.iter().for_each(|reason| add("known", reason, 1, theme.incomplete));
     if let Rerun::Flaky(why) | Rerun::NotRun(why) = &finding.rerun
         && has_run

@@ -2,6 +2,7 @@
 
 use crate::inspect::{Column, ColumnKind, Lanes};
 use crate::model::Fate;
+use crate::text::words;
 use crate::tui::text;
 use crate::tui::theme::Theme;
 use ratatui::style::Style;
@@ -72,9 +73,8 @@ fn cell(column: &Column, in_words: bool, theme: &Theme) -> (String, Style) {
             let verb: String =
                 verb.chars().filter(char::is_ascii_graphic).take(if in_words { usize::MAX } else { 1 }).collect();
             let Some((fate, sign)) = *loss else { return (verb, theme.plain) };
-            let (sign, word) =
-                if fate == Fate::Absent { ("✗", "lost") } else { (sign, crate::text::words::fate(fate).1) };
-            let word = if in_words { format!(" {word}") } else { String::new() };
+            let sign = if fate == Fate::Absent { "✗" } else { sign };
+            let word = if in_words { format!(" {}", words::fate(fate).1) } else { String::new() };
             return (format!("{verb}{}{word}", theme.ours(sign)), theme.red);
         }
         ColumnKind::Sync => ("┃", "sync", theme.barrier),

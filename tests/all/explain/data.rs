@@ -97,3 +97,19 @@ fn a_sync_goes_before_the_rename_even_where_only_a_later_crash_is_known_to_be_re
         assert_eq!(explanation["proof"]["verdict"], "green");
     }
 }
+
+#[test]
+fn a_sync_that_comes_too_early_or_is_of_another_directory_is_pointed_out() {
+    let project = Project::new();
+    let script = "import os\nwith open('conf/new', 'w') as file:\n    file.write('new')\n    os.fsync(file.fileno())\n\
+                  os.replace('conf/new', 'conf/prefs')\nos.fsync(os.open('.', os.O_RDONLY))\n";
+    project.write("prefs.py", script);
+    let run = "run --name prefs --setup 'mkdir conf; echo old > conf/prefs' --dump 'cat conf/prefs' -- python3";
+    project.run(&format!("{run} prefs.py")).is_refusal("give it as '$TEARLINE_ROOT/prefs.py'");
+    project.json(&format!("{run} $TEARLINE_ROOT/prefs.py"), 1);
+    let notes = [
+        "The sync at prefs.py:4 comes before this write. If the data was in a buffer then, flush that first.",
+        "`sync the top directory` at prefs.py:6 does not cover the names in this directory.",
+    ];
+    assert_eq!(each(&explain(&project, "prefs")["advice"], "/note"), json!(notes));
+}

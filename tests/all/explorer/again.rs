@@ -45,8 +45,26 @@ fn one_key_judges_again_and_tells_which_findings_went() {
 }
 
 #[test]
+fn a_weaker_run_fixes_nothing_and_one_streams_pass_is_not_a_suites() {
+    let project = project(HALF_FIXED);
+    let suite = |more: &str| {
+        let save = "name = 'save'\nsetup = 'echo old > file'\ndump = 'cat file'\nrun = '. $TEARLINE_ROOT/save.sh'";
+        let other = "name = 'other'\npool = 'tiny'\nbackend = 'reference'";
+        project.write("tearline.toml", format!("[[stream]]\n{save}\n{more}\n[[stream]]\n{other}"));
+    };
+    suite("");
+    let mut terminal = open(&project, "suite", (80, 24));
+    terminal.shows("(?s)save 100%.*done.*✓ other");
+    suite("allow = 'lost'");
+    terminal.press("!");
+    terminal.shows(r"(?s)save is green, but now has --allow lost.*\? not seen: lost");
+    terminal.press("q");
+    assert_eq!(terminal.exit_status(), Some(1));
+}
+
+#[test]
 fn a_watched_program_is_judged_again_and_the_last_run_gives_the_status() {
-    for (then, shown, status) in [(FIXED, "save is now green", 0), ("exit 7", "exits 7", 2)] {
+    for (then, shown, status) in [(FIXED, "save is now green", 0), ("exit 7", "(?s)save gave no result.*exits 7", 2)] {
         let project = project(BUGGY);
         let mut terminal = open(&project, &format!("run --watch {RUN}"), (80, 24));
         terminal.shows("2 findings");
@@ -59,13 +77,15 @@ fn a_watched_program_is_judged_again_and_the_last_run_gives_the_status() {
 
 #[test]
 fn without_the_explorer_each_change_gets_a_report() {
-    let project = project(FIXED);
+    // No word of the command names the file that changes.
+    let project = project(". $TEARLINE_ROOT/inner.sh");
+    project.write("inner.sh", FIXED);
     let log = File::create(project.path("log")).unwrap();
     let mut child =
         project.command(&format!("run --watch {RUN}")).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
     let log = || fs::read_to_string(project.path("log")).unwrap();
     assert!(eventually(|| log().contains("Waiting")));
-    project.write("save.sh", HALF_FIXED);
+    project.write("inner.sh", HALF_FIXED);
     assert!(eventually(|| log().matches("Waiting").count() == 2), "{}", log());
     kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(1));

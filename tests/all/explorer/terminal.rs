@@ -20,7 +20,7 @@ fn on_an_empty_store_a_user_gets_the_demo_drills_down_and_rejudges() {
     let mut terminal = open(&project, "", (80, 24));
     terminal.shows(r"(?s)reference on \d+ CPU threads? +\S+ states/s [▁-█]{2}.*│▸✗ sed-i +│.*│ ◐ first-write ");
     terminal.press("\r");
-    terminal.shows(r"(?s)sed-i › findings.*lost +write sed.*- colour = .*fix +fsync the file");
+    terminal.shows(r"(?s)sed-i › findings.*absent +write sed.*- colour = .*fix +fsync the file");
     terminal.press("h");
     terminal.shows(r"│ ✗ tiny\+missing-barrier +│");
 

@@ -24,21 +24,19 @@ fn a_red_stream_opens_on_its_findings_and_n_goes_to_their_examples() {
     let mut driver = explore(&project, &format!("run --name mv {judge} -- sh -c 'echo new > t; mv t f'"));
     driver.mask(r", at [^│]*", "");
     driver.keys("Enter");
-    driver.shows(r"(?s)lost +write t 0\+4.*check +f is empty.*fix +fsync the file `t`.*t +write✗ lost─+▲sync here");
+    driver.shows(r"(?s)absent +write t 0\+4.*check +f is empty.*fix +fsync the file `t`.*t +write✗ absent─+▲sync here");
     driver.snapshot("findings");
     driver.keys("n");
-    driver.shows(r"(?s)lost +rename t -> f.*- new.*\+ old.*fix +fsync the directory");
+    driver.shows(r"(?s)absent +rename t -> f.*- new.*\+ old.*fix +fsync the directory");
     driver.keys("N t");
-    driver.shows(r"(?s)write✗ lost─+▲sync here.*▸ +2 █ persisted rename");
+    driver.shows(r"(?s)write✗ absent─+▲sync here.*▸ +2 █ persisted rename");
     driver.keys("Esc Esc");
     let findings = project.json("explain mv", 1)["findings"].clone();
     for finding in [0, 1, 0] {
         driver.keys("n Y");
         assert_eq!(driver.copied().as_deref(), findings[finding]["example"].as_str());
     }
-    driver.shows(
-        r"(?s)✗ corrupt: the check exits 1.*lost, and deciding.*write t 0\+4.*--check says.*f is empty.*pending",
-    );
+    driver.shows(r"(?s)✗ corrupt: the check exits 1.*what decides it.*write t 0\+4.*--check says.*f is empty.*pending");
     assert!(!driver.text().contains("recovery"));
 }
 
