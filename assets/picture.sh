@@ -4,7 +4,7 @@
 set -euo pipefail
 export LC_ALL=C.UTF-8
 
-readonly columns=100 rows=24
+readonly columns=100 rows=16
 assets=$(realpath "$(dirname "$0")")
 scratch=$(mktemp -d)
 

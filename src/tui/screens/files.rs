@@ -69,7 +69,7 @@ impl Screen for FilesScreen {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        vec![("next-changed-file", "next difference"), ("next-red", "next red"), ("output", "output")]
+        vec![("next-changed-file", "next difference"), ("next-red", "next finding"), ("output", "output")]
     }
 }
 

@@ -100,7 +100,7 @@ impl Screen for OutputScreen {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        vec![("next-red", "next red"), ("files", "files")]
+        vec![("next-red", "next finding"), ("files", "files")]
     }
 
     fn command(&self, context: &Context) -> Option<Vec<String>> {
