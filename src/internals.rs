@@ -10,7 +10,7 @@ pub use crate::inspect::{
     StateView,
 };
 pub use crate::judge::JudgeKind;
-pub use crate::judge::command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet};
+pub use crate::judge::command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet, SequelJudge};
 pub use crate::judge::shader::{Shader, ShaderJudge};
 pub use crate::pipeline::{Executor, PendingJob, Piece, PieceError, PieceResult, Pipeline, SLICE, StreamJob};
 pub use crate::pool::gpu::{InjectedFault, PoolGpuJudge, Sets, judge_source, layouts};

@@ -39,7 +39,9 @@ impl Watcher {
         if let (Source::Program(program), Some(commands)) = (&request.source, request.judge.commands()) {
             let root = &program.root;
             watcher.shared.extend(program.share.iter().map(|path| root.join(path)));
-            let scripts = [&program.setup, &commands.recover, &commands.check, &commands.dump].into_iter().flatten();
+            let scripts = [&program.setup, &commands.recover, &commands.check, &commands.dump, &commands.then]
+                .into_iter()
+                .flatten();
             let lines = program.arguments.iter().filter_map(|word| word.to_str()).chain(scripts.map(String::as_str));
             let words = lines.flat_map(|line| shlex::split(line).unwrap_or_default().into_iter().chain([line.into()]));
             let folders: Vec<_> = program.dir.iter().map(|dir| root.join(dir)).chain([root.clone()]).collect();

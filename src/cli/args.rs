@@ -233,6 +233,12 @@ struct JudgeArgs {
     /// Runs last, and prints the logical contents; they must be those at the last mark or the next
     #[arg(long, value_name = "CMD")]
     dump: Option<String>,
+    /// Carry on: runs once a state has recovered, which must then recover again to what CMD leaves with no crash
+    #[arg(long, value_name = "CMD")]
+    then: Option<String>,
+    /// How many crashes in a row; each after the first comes during the recovery from the last
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    crashes: u32,
     /// Judge every state on the GPU with this WGSL file, or with the built-in qcow2
     #[arg(long, value_name = "FILE.wgsl")]
     shader: Option<PathBuf>,
@@ -362,12 +368,15 @@ impl RunArgs {
 
 impl JudgeArgs {
     fn request(self, with: impl FnOnce(Commands) -> Request) -> Result<Request> {
-        let Self { recover, check, dump, timeout, share, depth, max_missing, from_mark, to_mark, .. } = self;
+        let Self {
+            recover, check, dump, then, crashes, timeout, share, depth, max_missing, from_mark, to_mark, ..
+        } = self;
         let root = env::current_dir().context("cannot find the current folder")?;
-        let commands = Commands { recover, check, dump, timeout, share, ..Commands::new(root) };
+        let commands =
+            Commands { recover, check, dump, then, later_crashes: crashes - 1, timeout, share, ..Commands::new(root) };
         let mut request =
             with(commands.with_shader(self.shader.as_deref(), self.shader_file, self.cross_check, &self.allow)?);
-        request.limits.bound = Bound { from_mark, to_mark, ..Bound::near(depth, max_missing) };
+        request.set_bound(Bound { from_mark, to_mark, ..Bound::near(depth, max_missing) });
         Ok(request)
     }
 }

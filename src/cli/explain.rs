@@ -3,8 +3,9 @@
 use super::common::{Common, exit_status};
 use crate::app;
 use crate::explain::explanation::{self, FINDINGS_TOLD, Line, PROOF_BUDGET};
-use crate::search::all_cores;
-use crate::store::Store;
+use crate::model::{Conclusion, Count};
+use crate::search::{Stop, all_cores};
+use crate::store::{Store, StoredStream};
 use crate::text::words::parse_duration;
 use anyhow::Result;
 use std::io::{self, IsTerminal, Write};
@@ -44,24 +45,9 @@ pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
             let opened = common.open(&stream)?;
             let stop = app::interrupts()?;
             let state = state.map(|state| opened.parse_state(&state)).transpose()?;
-            let mut explanation = opened.explain(state.as_ref(), &stop)?;
-            // The findings are worth reading while the proof runs.
-            if !common.json {
-                common.print(&explanation, || {
-                    texts(explanation.finding_lines(if all { usize::MAX } else { FINDINGS_TOLD }))
-                })?;
-            }
-            if explanation.needs_proof() && io::stderr().is_terminal() {
-                writeln!(io::stderr(), "\nJudging the stream with barriers added. Ctrl-C leaves them unproved.").ok();
-            }
-            opened.prove(
-                &mut explanation,
-                budget.unwrap_or(PROOF_BUDGET),
-                jobs.map_or_else(all_cores, usize::from),
-                &stop,
-            )?;
-            common.print(&explanation, || texts(explanation.advice_lines()))?;
-            Ok(exit_status(explanation.conclusion()))
+            let told = if all { usize::MAX } else { FINDINGS_TOLD };
+            let options = (budget.unwrap_or(PROOF_BUDGET), jobs.map_or_else(all_cores, usize::from), told);
+            explain(common, &opened, state.as_ref(), options, &stop).map(exit_status)
         }
         ExplainCommand::Compare { a, b } => {
             let store = Arc::new(Store::read(&common.store)?);
@@ -71,6 +57,32 @@ pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
             Ok(0)
         }
     }
+}
+
+/// The text goes on into the recovery behind the worst finding that has one.
+fn explain(
+    common: &Common,
+    opened: &StoredStream,
+    state: Option<&Count>,
+    options @ (budget, jobs, told): (Duration, usize, usize),
+    stop: &Stop,
+) -> Result<Conclusion> {
+    let mut explanation = opened.explain(state, stop)?;
+    // The findings are worth reading while the proof runs.
+    if !common.json {
+        common.print(&explanation, || texts(explanation.finding_lines(told)))?;
+    }
+    if explanation.needs_proof() && io::stderr().is_terminal() {
+        writeln!(io::stderr(), "\nJudging the stream with barriers added. Ctrl-C leaves them unproved.").ok();
+    }
+    opened.prove(&mut explanation, budget, jobs, stop)?;
+    common.print(&explanation, || texts(explanation.advice_lines()))?;
+    if let Some(step) = explanation.findings.iter().find_map(|finding| finding.sequel.as_ref()).filter(|_| !common.json)
+    {
+        common.print(&(), || vec![String::new(), "In that recovery:".into()])?;
+        explain(common, &app::open_sequel(opened, step, stop)?, None, options, stop)?;
+    }
+    Ok(explanation.conclusion())
 }
 
 pub(super) fn texts(lines: Vec<Line>) -> Vec<String> {

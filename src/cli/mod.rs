@@ -23,7 +23,7 @@ use crate::model::Digest;
 use crate::pool::{BUILT_IN, Fault};
 use crate::ptrace::raise_descriptor_limit;
 use crate::report::{self, Report};
-use crate::store::{self, Store, StoredRun, StoredStream, StreamAndRun, StreamOrRun};
+use crate::store::{self, Status, Store, StoredRun, StoredStream, StreamAndRun, StreamOrRun};
 use crate::text::words;
 use anyhow::{Result, anyhow};
 use args::{Cli, Command};
@@ -117,7 +117,10 @@ impl Common {
 
     fn show_stream(&self, wanted: &str) -> Result<u8> {
         let store = Arc::new(Store::read(&self.store)?);
-        let (run, status) = match store::find_either(&store, wanted)? {
+        let of_recovery = |_| Ok(StreamOrRun::Stream(Status::clone(&self.open(wanted)?.status).into()));
+        let found = store::find_either(&store, wanted)
+            .or_else(|error| if wanted.contains('/') { of_recovery(error) } else { Err(error) });
+        let (run, status) = match found? {
             StreamOrRun::Stream(status) => (store.run_under(&status.entry)?, status),
             StreamOrRun::Run(entry) => return runs::show(self, &StoredRun::new(store, *entry)?),
         };
@@ -146,9 +149,7 @@ impl Common {
     }
 
     fn open(&self, stream: &str) -> Result<StoredStream> {
-        let store = Store::read(&self.store)?;
-        let status = store::find(&store, stream)?;
-        StoredStream::new(Arc::new(store), Arc::new(status))
+        app::open_address(&Arc::new(Store::read(&self.store)?), stream, &|| Ok(app::interrupts()?))
     }
 
     fn show_state(&self, stream: &str, state: &str) -> Result<u8> {
@@ -182,7 +183,7 @@ impl Common {
         let is_step = at.is_some();
         let place = at.or(place).unwrap_or_default();
         let _ = app::interrupts()?;
-        if is_step || matches!(store::find_either(&Store::read(&self.store)?, wanted)?, StreamOrRun::Run(_)) {
+        if is_step || matches!(store::find_either(&Store::read(&self.store)?, wanted), Ok(StreamOrRun::Run(_))) {
             let run = self.open_run(wanted)?;
             let step = run.parse_step(&place)?;
             writeln!(io::stderr(), "This is a copy of the files before step {step}. Leaving the shell removes it.")

@@ -48,6 +48,7 @@ pub fn state(entry: &StreamEntry, view: &StateView) -> Vec<String> {
     lines.extend(view.last_mark.iter().map(|mark| format!("  last mark: {mark}")));
     lines.extend(verdict("verdict", &view.verdict));
     lines.extend(view.diff.iter().flat_map(|diff| diff.lines(usize::MAX)).map(|line| format!("    {line}")));
+    lines.extend(view.recovery.iter().map(|address| format!("  that recovery is the stream {address}")));
     lines.extend(view.class_states.iter().map(|states| format!("states in its class: {states}")));
     lines.push(format!("{} (* decides the verdict)", words::count(view.mask.len(), "pending operation")));
     lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {

@@ -1,5 +1,6 @@
 //! What went wrong in a state that the commands judged: the cause in words, and what the failing ones printed.
 
+use crate::judge::command::{UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::{Exit, Recovery};
 
 /// A damaged file can be one very long line.
@@ -9,8 +10,11 @@ pub fn failure(exit: Option<Exit>) -> Option<Exit> {
     exit.filter(|exit| *exit != Exit::SUCCESS)
 }
 
-/// Why a red state is red. None unless commands judged it.
-pub fn what_broke(recovery: Recovery) -> Option<String> {
+/// Why a red state is red. None unless commands judged it, and its first recovery is what failed.
+pub fn what_broke(recovery: Recovery, bits: &[String]) -> Option<String> {
+    if blames_recovery(bits) {
+        return None;
+    }
     let Recovery::Commands { recover, check, dump, version } = recovery else { return None };
     Some(match (recover, failure(check), failure(dump), version) {
         (Some(Exit::TimedOut), ..) => "recovery times out".into(),
@@ -21,21 +25,33 @@ pub fn what_broke(recovery: Recovery) -> Option<String> {
     })
 }
 
+pub fn blames_recovery(bits: &[String]) -> bool {
+    bits.iter().any(|bit| [UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME].contains(&bit.as_str()))
+}
+
 /// Each command that failed and printed something, with at most `most` lines of that.
-pub fn complaints(recovery: Recovery, transcript: &str, most: usize) -> Vec<(&'static str, Vec<String>)> {
-    let Recovery::Commands { recover, check, dump, .. } = recovery else { return Vec::new() };
-    let lines: Vec<_> = transcript.lines().collect();
-    let (mut rest, mut complaints) = (&lines[..], Vec::new());
-    for (name, exit) in [("dump", dump), ("check", check), ("recover", recover)] {
-        let heading = exit.map(|exit| format!("--{name} {exit}"));
-        let Some(start) = rest.iter().rposition(|line| Some(*line) == heading.as_deref()) else { continue };
-        let printed: Vec<_> = rest[start + 1..].iter().copied().filter(|line| !line.trim().is_empty()).collect();
-        if failure(exit).is_some() && !printed.is_empty() {
-            complaints.insert(0, (name, ends(&printed, most)));
+pub fn complaints(transcript: &str, most: usize) -> Vec<(&'static str, Vec<String>)> {
+    let mut parts: Vec<(&'static str, bool, Vec<&str>)> = Vec::new();
+    for line in transcript.lines().filter(|line| !line.trim().is_empty()) {
+        match (heading(line), parts.last_mut()) {
+            (Some((name, has_failed)), _) => parts.push((name, has_failed, Vec::new())),
+            (None, Some((.., printed))) => printed.push(line),
+            (None, None) => {}
         }
-        rest = &rest[..start];
     }
-    complaints
+    parts.retain(|(_, has_failed, printed)| *has_failed && !printed.is_empty());
+    parts.into_iter().map(|(name, _, printed)| (name, ends(&printed, most))).collect()
+}
+
+/// The command that a line such as `--check exits 1` names, and whether it failed.
+fn heading(line: &str) -> Option<(&'static str, bool)> {
+    let (name, ending) = line.strip_prefix("--")?.split_once(' ')?;
+    let name = ["recover", "check", "dump", "then"].into_iter().find(|known| *known == name)?;
+    let ending = ending.trim_start_matches("again ");
+    ["exits ", "dies of ", "times out"]
+        .iter()
+        .any(|start| ending.starts_with(start))
+        .then_some((name, ending != "exits 0"))
 }
 
 /// A checker starts with the cause, and a traceback ends with it.

@@ -2,7 +2,7 @@
 
 use super::breakage;
 use super::site::trail;
-use crate::judge::command::DumpDiff;
+use crate::judge::command::{DumpDiff, SequelStep};
 use crate::model::{BitName, Bits, Colour, Conclusion, Count, Fate, Leaf, Recovery, Verdict, decimal};
 use crate::store::StreamEntry;
 use serde::Serialize;
@@ -24,6 +24,10 @@ pub struct StateView {
     pub output: Option<String>,
     /// How its dump differs from the nearest legal version, where that is what is wrong.
     pub diff: Option<DumpDiff>,
+    /// The address of the recovery from it that has a red state.
+    pub recovery: Option<String>,
+    #[serde(skip)]
+    pub sequel: Option<SequelStep>,
     /// The fewest events that precede a crash that leaves it.
     #[serde(skip)]
     pub crash_point: usize,
@@ -37,6 +41,9 @@ pub struct OperationView {
     pub purpose: String,
     /// Where it came from, in a few words, such as `save.c:12`.
     pub place: Option<String>,
+    /// That place is in a runtime, and tells a reader nothing.
+    #[serde(skip)]
+    pub is_runtimes: bool,
     /// The same for its callers, out to the function in which it parts from the other pending operations.
     pub callers: Vec<String>,
     /// The whole path of that file, and the line.
@@ -63,9 +70,6 @@ pub struct VerdictView {
     /// Each of `oracle_bits` with its cause in this state, or else its meaning, from the judge that set it.
     #[serde(skip)]
     pub meanings: Vec<String>,
-    /// The first of `recoveries`, as the judge gave it.
-    #[serde(skip)]
-    pub recovery: Recovery,
     /// False where there is no recovery to leave out, so that the two are the same.
     #[serde(skip)]
     has_second: bool,
@@ -96,7 +100,7 @@ impl StateView {
     }
 
     pub fn complaints(&self, most: usize) -> Vec<(&'static str, Vec<String>)> {
-        breakage::complaints(self.verdict.recovery, self.output.as_deref().unwrap_or_default(), most)
+        breakage::complaints(self.output.as_deref().unwrap_or_default(), most)
     }
 }
 
@@ -104,8 +108,12 @@ impl OperationView {
     /// What it was for, how it tore, and where it came from.
     pub fn in_words(&self) -> String {
         let tear = self.tear.as_ref().map(|part| format!(" ({part})")).unwrap_or_default();
-        let place =
-            self.place.as_ref().map(|place| format!(", at {}", trail(place, &self.callers))).unwrap_or_default();
+        let place = self
+            .place
+            .as_ref()
+            .filter(|_| !self.is_runtimes)
+            .map(|place| format!(", at {}", trail(place, &self.callers)))
+            .unwrap_or_default();
         format!("{}{tear}{place}", self.purpose)
     }
 }
@@ -114,7 +122,9 @@ impl VerdictView {
     /// `bits` are the names that the leaf's own judge gave.
     pub fn new(leaf: &Leaf, entry: &StreamEntry, bits: &[BitName]) -> Self {
         let verdict = leaf.verdict().copied().unwrap_or(Verdict::of_bits(Bits::NONE));
-        let names = |set: Bits| (0..bits.len()).filter(|bit| set.has(*bit)).map(|bit| bits[bit].name.clone()).collect();
+        let names = |set: Bits| -> Vec<_> {
+            (0..bits.len()).filter(|bit| set.has(*bit)).map(|bit| bits[bit].name.clone()).collect()
+        };
         let outcome = |name, recovery: Recovery| RecoveryView { name, outcome: recovery.to_string() };
         let [first, second] = verdict.recoveries;
         let has_second = entry.commands.as_ref().is_none_or(|it| it.recover.is_some() || it.shader.is_some());
@@ -131,11 +141,11 @@ impl VerdictView {
         };
         let (oracle_bits, allowed_bits) = (names(verdict.bits), names(verdict.allowed));
         let red = bits.iter().enumerate().filter(|(at, _)| verdict.bits.has(*at));
-        let cause = breakage::what_broke(first);
+        let cause = breakage::what_broke(first, &oracle_bits);
         let meanings =
             red.map(|(_, bit)| format!("{}: {}", bit.name, cause.as_ref().unwrap_or(&bit.meaning))).collect();
         let verdict = Colour::of(leaf);
-        Self { verdict, reason, recoveries, oracle_bits, allowed_bits, meanings, recovery: first, has_second }
+        Self { verdict, reason, recoveries, oracle_bits, allowed_bits, meanings, has_second }
     }
 
     /// How the recoveries ended, a line for each that differs in kind.

@@ -42,7 +42,7 @@ impl StoredStream {
             let event = pending.event;
             let decides = leaf.verdict().is_some() && pending.digits().any(|digit| deciding.contains(&digit));
             let site = self.plan.stream.sites.of(event);
-            let frame = site.and_then(Site::own_frame);
+            let frame = site.and_then(|site| site.frames.get(site.focus()?));
             let callers = |site: &Site| {
                 site.callers(others.iter().copied()).into_iter().map(|at| site.frames[at].place()).collect()
             };
@@ -50,6 +50,7 @@ impl StoredStream {
                 event,
                 purpose: self.plan.stream.operation(event).purpose.clone(),
                 place: frame.map(Frame::place),
+                is_runtimes: frame.is_some_and(Frame::is_runtime),
                 callers: site.map(callers).unwrap_or_default(),
                 file: frame.and_then(|frame| frame.file.clone()),
                 line: frame.and_then(|frame| frame.line),
@@ -72,6 +73,8 @@ impl StoredStream {
             class_states: None,
             output: kept.into_iter().find(|(class, _)| class.holds(&mask)).map(|(_, output)| output),
             diff: None,
+            recovery: None,
+            sequel: None,
             crash_point: self.plan.crash_point(segment, &mask),
         })
     }
@@ -141,11 +144,18 @@ impl StoredStream {
     pub fn rejudge(&self, state: &Count, stop: &Stop) -> Result<Rejudged> {
         let (segment, diagram, mask) = self.look_up(state)?;
         let prepared = PreparedSegment::new(self.plan.clone(), segment.index);
-        let FreshVerdict { leaf, whole, bits, output, diff, class } =
+        let FreshVerdict { leaf, whole, bits, output, diff, sequel, class } =
             self.judge_kind()?.examine(prepared, &self.origin, &mask, stop)?;
         let stored = self.state(state)?;
         let entry = &self.status.entry;
-        let mut fresh = StateView { verdict: VerdictView::new(&whole, entry, &bits), output, diff, ..stored.clone() };
+        let mut fresh = StateView {
+            verdict: VerdictView::new(&whole, entry, &bits),
+            output,
+            diff,
+            recovery: sequel.as_ref().map(|step| format!("{}/{step}", entry.name)),
+            sequel,
+            ..stored.clone()
+        };
         if let Some(class) = class {
             let Digits { radices, operations, .. } = &*self.plan.digits(segment);
             let left_out = segment.leaves_out_last && class.holds(&radices.all_persisted());

@@ -1,8 +1,8 @@
 //! The description of a judge, and the one place where a judge is made from it.
 
-use super::command::{CommandJudge, Commands, DumpDiff, Learning};
+use super::command::{CommandJudge, Commands, DumpDiff, Learning, Sequel, SequelJudge, SequelStep};
 use super::shader::{ConfirmedJudge, Shader, ShaderJudge};
-use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment};
+use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment, Stream};
 use crate::pool::reference::judge_state;
 use crate::pool::{Backend, bit_names};
 use crate::record::Origin;
@@ -16,6 +16,16 @@ pub enum JudgeKind {
     Pool { backend: Backend, cross_check: bool },
     /// The user's commands, shader or both.
     Commands(Commands),
+    /// The same commands, on the stream of a recovery from one of the first stream's crashes.
+    Sequel(Commands, Lineage),
+}
+
+/// What a recovery's stream goes on from.
+#[derive(Clone, Debug)]
+pub struct Lineage {
+    first: Arc<Plan>,
+    origin: Origin,
+    sequel: Sequel,
 }
 
 /// One state, judged on the spot.
@@ -26,6 +36,7 @@ pub struct FreshVerdict {
     pub bits: Vec<BitName>,
     pub output: Option<String>,
     pub diff: Option<DumpDiff>,
+    pub sequel: Option<SequelStep>,
     pub class: Option<Cube>,
 }
 
@@ -35,7 +46,7 @@ impl JudgeKind {
     }
 
     pub fn commands(&self) -> Option<&Commands> {
-        if let Self::Commands(commands) = self { Some(commands) } else { None }
+        if let Self::Commands(commands) | Self::Sequel(commands, _) = self { Some(commands) } else { None }
     }
 
     pub fn runs_commands(&self) -> bool {
@@ -71,7 +82,44 @@ impl JudgeKind {
             }
             (Self::Commands(Commands { shader: Some(shader), .. }), _) => by_shader(shader, plan, options.adapters),
             (Self::Commands(commands), _) => by_commands(commands),
+            (Self::Sequel(commands, _), _) => {
+                Ok(ReadyJudge::new(Arc::new(self.unvetted(commands, plan, origin, options.jobs)?), Vec::new()))
+            }
         }
+    }
+
+    /// Records the recovery from one crash of a stream.
+    pub fn sequel(
+        &self,
+        plan: &Arc<Plan>,
+        origin: &Origin,
+        step: &SequelStep,
+        stop: &Stop,
+    ) -> Result<(Stream, Lineage), JudgeError> {
+        let commands = self
+            .commands()
+            .filter(|it| it.can_judge())
+            .ok_or(JudgeError::Fatal("only commands have a recovery to crash".into()))?;
+        let (stream, sequel) = self.unvetted(commands, plan, origin, 1)?.sequel(step, stop)?;
+        Ok(match self {
+            Self::Sequel(_, lineage) => (stream, Lineage { sequel, ..lineage.clone() }),
+            _ => (stream, Lineage { first: plan.clone(), origin: origin.clone(), sequel }),
+        })
+    }
+
+    /// It learns each legal version when it first needs it.
+    fn unvetted(
+        &self,
+        commands: &Commands,
+        plan: &Arc<Plan>,
+        origin: &Origin,
+        jobs: usize,
+    ) -> Result<SequelJudge, JudgeError> {
+        let (first, origin, sequel) = match self {
+            Self::Sequel(_, Lineage { first, origin, sequel }) => (first, origin, Some((plan.clone(), sequel.clone()))),
+            _ => (plan, origin, None),
+        };
+        Ok(SequelJudge::new(Arc::new(CommandJudge::new(commands.clone(), first.clone(), origin, jobs)?), sequel))
     }
 
     /// Judges that very state: on the CPU reference, with the commands, or else with the shader.
@@ -82,20 +130,27 @@ impl JudgeKind {
         mask: &[u32],
         stop: &Stop,
     ) -> Result<FreshVerdict, JudgeError> {
-        let plain =
-            |leaf: Leaf, bits| FreshVerdict { whole: leaf.clone(), leaf, bits, output: None, diff: None, class: None };
+        let plain = |leaf: Leaf, bits| FreshVerdict {
+            whole: leaf.clone(),
+            leaf,
+            bits,
+            output: None,
+            diff: None,
+            sequel: None,
+            class: None,
+        };
         let commands = match (self, origin) {
             (Self::Pool { .. }, Origin::Pool(promises)) => {
                 return Ok(plain(Leaf::Judged(judge_state(&segment, promises, mask)), bit_names()));
             }
             (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => return Err(wrong_judge()),
-            (Self::Commands(commands), _) => commands,
+            (Self::Commands(commands) | Self::Sequel(commands, _), _) => commands,
         };
         if let Some(shader) = commands.shader.as_ref().filter(|_| !commands.can_judge()) {
             let judge = ShaderJudge::new(shader, &segment.plan)?;
             return Ok(plain(judge.examine(Arc::new(segment), mask, stop)?, judge.profile().bits.clone()));
         }
-        let judge = CommandJudge::new(commands.clone(), segment.plan.clone(), origin, 1)?;
+        let judge = self.unvetted(commands, &segment.plan, origin, 1)?;
         let bits = judge.profile().bits.clone();
         match judge.examine(Arc::new(segment), mask, stop) {
             Ok(seen) => {
@@ -106,6 +161,7 @@ impl JudgeKind {
                     whole: Leaf::Judged(whole),
                     output: Some(seen.output),
                     diff: seen.diff,
+                    sequel: seen.sequel,
                     class: Some(seen.class),
                     ..fresh
                 })

@@ -5,5 +5,5 @@ mod kind;
 mod outside;
 pub mod shader;
 
-pub use kind::{FreshVerdict, JudgeKind};
+pub use kind::{FreshVerdict, JudgeKind, Lineage};
 pub use outside::{changed_file, contents_of};

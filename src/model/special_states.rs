@@ -48,6 +48,34 @@ impl MissingCounts {
 }
 
 impl Plan {
+    /// The mask of a segment that the program itself was in after so many events.
+    pub fn moment(&self, segment: &Segment, events: usize) -> Mask {
+        let Digits { radices, operations, .. } = &*self.digits(segment);
+        let conditions = operations.iter().flat_map(|it| it.conditions().map(move |when| (when, it.event < events)));
+        let mut mask = vec![0; radices.len()];
+        for Observation { digit, same } in Observation::of_conditions(radices, conditions) {
+            mask[digit] = same.iter().position(|same| *same).expect("each digit has the value of every moment") as u32;
+        }
+        mask
+    }
+
+    /// Each moment at which a kill leaves something pending, as a count of events, with the state of this segment that
+    /// has its image. Every such moment of the stream is in exactly one segment's list.
+    pub fn kills(&self, segment: &Segment) -> Vec<(usize, Mask)> {
+        let moments = |of: &Segment| {
+            let first = of.index.checked_sub(1).map_or(0, |before| self.segments[before].cut + 1);
+            let follows_operation = |at: usize| matches!(self.stream.events[at - 1], Event::Operation(_));
+            let has_pending = |at: &usize| of.pending.first().is_some_and(|event| event < at);
+            let moments = (first..=of.cut).filter(has_pending).filter(|at| *at == first || follows_operation(*at));
+            let last = of.leaves_out_last.then(|| self.digits(of).radices.all_persisted());
+            let with_masks = moments.map(|at| (at, self.moment(of, at)));
+            with_masks.partition::<Vec<_>, _>(|(_, mask)| Some(mask) != last.as_ref())
+        };
+        let left_out = segment.index.checked_sub(1).into_iter().flat_map(|before| moments(&self.segments[before]).1);
+        let digits = self.digits(segment).radices.len();
+        left_out.map(|(at, _)| (at, vec![0; digits])).chain(moments(segment).0).collect()
+    }
+
     /// Masks whose image the program itself passed through.
     pub fn crash_free_masks(&self, segment: &Segment) -> Vec<Mask> {
         let Digits { radices, operations, .. } = &*self.digits(segment);

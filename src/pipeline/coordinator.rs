@@ -92,6 +92,7 @@ fn accept(shared: &PipelineContext, job: StreamJob, mut status: Status) -> Resul
         status: Arc::new(status.clone()),
         plan: job.plan,
         origin: job.origin,
+        lineage: None,
     };
     status.entry.acceptance = match stream.acceptance(&job.accept, &shared.stop) {
         Err(_) if shared.stop.requested() => return Ok(()),

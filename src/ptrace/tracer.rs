@@ -175,6 +175,16 @@ impl<H: Send + 'static> Tracer<H> {
         self.live.lock().tasks.iter().copied().collect()
     }
 
+    /// Kills what programs have left running, and waits for it to end. Parked templates stay.
+    pub fn end_survivors(&mut self) -> Result<(), TraceError> {
+        while let survivors @ [first, ..] = &self.survivors()[..] {
+            survivors.iter().for_each(|task| _ = nix::sys::signal::kill(task.0, nix::sys::signal::SIGKILL));
+            self.ask(TracerRequest::Follow(Some(*first)));
+            self.answer()?.ok_or_else(|| cannot("end a server")(Errno::ECHILD))?;
+        }
+        Ok(())
+    }
+
     /// Kills every task, and gives the handler back once it has heard of their ends.
     pub fn finish(mut self) -> Result<H, TraceError> {
         self.join().ok_or_else(|| cannot("hear from the tracer")(Errno::EPIPE))

@@ -89,6 +89,7 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     ensure!(commands.shader.is_none(), "a race takes commands as its judge, and no --shader");
     let judged = commands.recover.is_some()
         || commands.can_judge()
+        || commands.goes_past_a_crash()
         || commands.allowed().next().is_some()
         || request.limits.bound.is_set();
     if judged {

@@ -2,6 +2,7 @@
 
 use super::progress;
 use super::workers::WorkerReport;
+use crate::judge::command::Commands;
 use crate::model::{Bound, Conclusion, Count, NameModel, Tear};
 use crate::pipeline::Snapshot;
 use crate::search::Note;
@@ -47,6 +48,7 @@ pub struct Report {
 
 #[derive(Serialize)]
 struct CommandCounts {
+    crashes: u32,
     corrupt: String,
     lost: String,
     by_status: BTreeMap<String, String>,
@@ -79,7 +81,8 @@ impl Report {
         let bits = totals.by_bit.iter().map(|(bit, count)| (entry.profile.bits[*bit].name.clone(), count.to_string()));
         let by_oracle_bit: BTreeMap<_, _> = bits.collect();
         let bit = |name| by_oracle_bit.get(name).cloned().unwrap_or("0".into());
-        let counts = |_| CommandCounts {
+        let counts = |commands: &Commands| CommandCounts {
+            crashes: commands.later_crashes + 1,
             corrupt: bit("corrupt"),
             lost: bit("lost"),
             by_status: texts(&totals.by_status),

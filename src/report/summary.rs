@@ -5,7 +5,7 @@ use super::{unfinished, workers};
 use crate::model::Count;
 use crate::model::decimal::{self, amount};
 use crate::search::Note;
-use crate::store::{self, AcceptedFinding, Status};
+use crate::store::{self, AcceptedFinding, Status, StreamEntry};
 use crate::text::words::count;
 
 const VERSIONS_SHOWN: usize = 6;
@@ -21,11 +21,13 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
         ("green", amount(&totals.green)),
         ("red", amount(&totals.red)),
     ];
-    lines.splice(3..3, workers::worker_lines(entry));
+    lines.splice(2..2, covers(entry).map(|text| ("covers", text)));
+    let after_judge = lines.len() - 3;
+    lines.splice(after_judge..after_judge, workers::worker_lines(entry));
     if entry.imported {
         let origin = ("imported", "its verdicts come from an export; `tearline rejudge` checks one here".into());
         let commands = store::command_lines(entry).into_iter().map(|line| ("command", line));
-        lines.splice(3..3, std::iter::once(origin).chain(commands));
+        lines.splice(after_judge..after_judge, std::iter::once(origin).chain(commands));
     }
     let (warnings, notes): (Vec<_>, Vec<_>) = status.notes().into_iter().partition(Note::is_warning);
     lines.splice(0..0, warnings.into_iter().map(|warning| ("warning", warning.into())));
@@ -70,6 +72,17 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     lines.extend(more.map(|more| ("version", format!("and {} more, which --json lists", more + 1))));
     lines.extend(notes.into_iter().map(|note| ("note", note.into())));
     lines
+}
+
+/// What a pass is a pass of.
+fn covers(entry: &StreamEntry) -> Option<String> {
+    let commands = entry.commands.as_ref()?;
+    let crashes = match commands.later_crashes {
+        0 => "one crash".into(),
+        later => format!("up to {} crashes in a row", later + 1),
+    };
+    let then = if commands.then.is_some() { ", and carrying on" } else { "" };
+    Some(format!("{crashes}{then}; no call fails"))
 }
 
 fn ordered(status: &Status) -> Option<String> {

@@ -31,6 +31,8 @@ pub fn command(start: &[String], request: &Request) -> String {
         ("recover", commands.recover.clone()),
         ("check", commands.check.clone()),
         ("dump", commands.dump.clone()),
+        ("then", commands.then.clone()),
+        ("crashes", (commands.later_crashes > 0).then(|| (commands.later_crashes + 1).to_string())),
         ("timeout", timeout.map(|timeout| format!("{}ms", timeout.as_millis()))),
         ("model", (model.names != usual.names).then(|| lower(format!("{:?}", model.names)))),
         ("tear", (model.tear != usual.tear).then(|| lower(format!("{:?}", model.tear)))),

@@ -12,7 +12,7 @@ use crate::cluster::{self, ClusterOptions, Server};
 use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
 use crate::log::OrLog;
-use crate::model::{CrashModel, Image, Plan};
+use crate::model::{Bound, CrashModel, Image, Plan};
 use crate::pipeline::{Limits, StreamJob};
 use crate::record::program::{EarlierSetUp, Program};
 use crate::record::{Demands, Recording, Source, Take};
@@ -66,6 +66,16 @@ impl Request {
     pub fn of_program(program: Program, commands: Commands) -> Self {
         let program = Program { root: commands.root.clone(), share: commands.share.clone(), ..program };
         Self::new(Source::Program(program), JudgeKind::Commands(commands))
+    }
+
+    /// Later crashes are searched as deep as the first.
+    pub fn set_bound(&mut self, bound: Bound) {
+        self.limits.bound = bound;
+        if let JudgeKind::Commands(commands) = &mut self.judge
+            && commands.later_crashes > 0
+        {
+            commands.later_bound = Bound { from_mark: None, to_mark: None, ..bound };
+        }
     }
 
     pub fn on_cluster(mut self, cluster: &ClusterOptions) -> Result<Self> {
@@ -157,6 +167,7 @@ impl Request {
         let mut demands = Demands { suite: self.suite.clone(), ..self.source.demands() };
         let has_both = self.judge.commands().and_then(|it| it.shader.as_ref()).is_some_and(|it| it.cross_check);
         demands.required.extend(has_both.then(|| "--cross-check".into()));
+        demands.required.extend(self.judge.commands().into_iter().flat_map(Commands::further_demands));
         demands
     }
 

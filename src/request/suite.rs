@@ -28,7 +28,7 @@ use toml::Value;
 const MAX_COMBINATIONS: usize = 10_000;
 
 const KEYS: &str = "name run dir setup ignore also share mark free-running blocklog base marks no-marks entries pool \
-    fault backend recover check dump shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
+    fault backend recover check dump then crashes shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
     tear sector model budget jobs fail-fast no-classes accept matrix";
 
 /// One stream's settings. Each is taken out as it is obeyed.
@@ -178,14 +178,13 @@ impl Settings {
             }
             _ => bail!("give exactly one of run, blocklog and pool"),
         };
+        let near = Bound::near(self.number("depth")?, self.number("max-missing")?);
+        request.set_bound(Bound { from_mark: self.number("from-mark")?, to_mark: self.number("to-mark")?, ..near });
         let Request { model, limits, options, .. } = &mut request;
         model.tear = self.choice("tear")?.unwrap_or(model.tear);
         model.sector_bytes = self.number("sector")?.map_or(model.sector_bytes, NonZeroU32::get);
         limits.budget = self.duration("budget")?.or(limits.budget);
         limits.fail_fast = self.flag("fail-fast")?;
-        limits.bound = Bound::near(self.number("depth")?, self.number("max-missing")?);
-        limits.bound.from_mark = self.number("from-mark")?;
-        limits.bound.to_mark = self.number("to-mark")?;
         options.jobs = self.number("jobs")?.map_or(options.jobs, |jobs: NonZeroU16| jobs.get().into());
         options.classes = !self.flag("no-classes")?;
         let accept = self.accepted()?;
@@ -255,6 +254,8 @@ impl Settings {
             recover: self.take("recover")?,
             check: self.take("check")?,
             dump: self.take("dump")?,
+            then: self.take("then")?,
+            later_crashes: self.number("crashes")?.map_or(0, |crashes: NonZeroU32| crashes.get() - 1),
             share: self.list("share")?,
             timeout: self.duration("timeout")?.unwrap_or(Commands::USUAL_TIMEOUT),
             ..Commands::new(root.into())

@@ -15,11 +15,11 @@ use std::sync::Arc;
 /// Any number of threads can start jobs from one pool. It keeps as many trees as jobs have run at once.
 #[derive(Clone)]
 pub struct SandboxPool {
-    pub(super) isolation: Isolation,
+    pub isolation: Isolation,
     pub(super) paths: SharedPaths,
     /// The date at which each job starts, if not the real one, and the times that its files can have.
     pub now: Option<(Time, Arc<BTreeSet<Time>>)>,
-    shift: DateShift,
+    pub shift: DateShift,
     pub(super) is_crowded: bool,
     idle: Arc<Mutex<Vec<ScratchTree>>>,
 }

@@ -17,6 +17,7 @@ use std::thread;
 pub struct Driver {
     /// Stop at the first red state.
     pub fail_fast: bool,
+    pub bound: Bound,
     known: BTreeMap<Digest, (Diagram, Evidence)>,
 }
 
@@ -26,6 +27,8 @@ pub struct Searched {
     pub diagrams: Vec<Diagram>,
     pub totals: Totals,
     pub executions: u64,
+    /// Every state within the bound has a verdict.
+    pub is_covered: bool,
 }
 
 impl Driver {
@@ -35,7 +38,7 @@ impl Driver {
         let keys: Vec<_> = plan.segments.iter().map(|segment| key_of(&**judge, segment)).collect();
         let start = |index: usize| {
             let (diagram, evidence) = self.known.get(&keys[index]).cloned().unzip();
-            let mut search = SegmentSearch::new(judge.clone(), plan.clone(), index, Bound::default(), diagram);
+            let mut search = SegmentSearch::new(judge.clone(), plan.clone(), index, self.bound, diagram);
             search.evidence = evidence.unwrap_or_default();
             search
         };
@@ -43,8 +46,10 @@ impl Driver {
         let turns = Turns::new(plan, (0..keys.len()).filter(|at| segments[*at].totals().unjudged() != Count::ZERO));
         self.run(&mut segments, turns, judge.profile().lanes, &stop.child(None))?;
 
-        let mut searched = Searched { diagrams: Vec::new(), totals: Totals::default(), executions: 0 };
+        let mut searched =
+            Searched { diagrams: Vec::new(), totals: Totals::default(), executions: 0, is_covered: true };
         for (key, segment) in keys.into_iter().zip(segments) {
+            searched.is_covered &= segment.totals().unjudged() == Count::ZERO || segment.is_covered();
             searched.totals.add(&segment.totals());
             searched.executions += segment.counts.executions;
             searched.diagrams.push(segment.diagram.mapped(Leaf::clone));

@@ -15,6 +15,9 @@ impl StoredStream {
         let entry = &self.status.entry;
         let commands = match entry.commands.clone() {
             None => return Ok(JudgeKind::pool(Backend::Reference)),
+            Some(commands) if let Some((lineage, _)) = &self.lineage => {
+                return Ok(JudgeKind::Sequel(commands, lineage.clone()));
+            }
             Some(commands) if !entry.imported => return Ok(JudgeKind::Commands(commands)),
             Some(commands) => commands,
         };
@@ -55,13 +58,13 @@ pub fn terms(entry: &StreamEntry) -> Digest {
 
 /// A stream's commands as the options that would give them, a line each.
 pub fn command_lines(entry: &StreamEntry) -> Vec<String> {
-    let Some(Commands { recover, check, dump, shader, share, .. }) = &entry.commands else { return Vec::new() };
+    let Some(Commands { recover, check, dump, then, shader, share, .. }) = &entry.commands else { return Vec::new() };
     let line = |(option, command): (&str, &Option<String>)| {
         Some(format!("{option} '{}'", command.as_ref()?.replace('\'', r"'\''")))
     };
     let shader = shader.as_ref().map(|shader| shader.name.clone());
     let shared: Vec<_> = share.iter().map(|path| Some(path.display().to_string())).collect();
-    [("--recover", recover), ("--check", check), ("--dump", dump), ("--shader", &shader)]
+    [("--recover", recover), ("--check", check), ("--dump", dump), ("--then", then), ("--shader", &shader)]
         .into_iter()
         .chain(shared.iter().map(|path| ("--share", path)))
         .filter_map(line)

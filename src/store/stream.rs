@@ -2,22 +2,26 @@
 
 use super::Store;
 use super::entries::Status;
+use crate::judge::Lineage;
 use crate::model::{Count, Diagram, Image, Mask, Plan, PreparedSegment, Segment, decimal};
 use crate::record::{Origin, Recording};
 use anyhow::{Context, Result};
 use std::sync::Arc;
+use tempfile::TempDir;
 
 pub struct StoredStream {
     pub store: Arc<Store>,
     pub status: Arc<Status>,
     pub plan: Arc<Plan>,
     pub origin: Origin,
+    /// Set for the stream of a recovery, with the folder of the store that holds only it.
+    pub lineage: Option<(Lineage, Arc<TempDir>)>,
 }
 
 impl StoredStream {
     pub fn new(store: Arc<Store>, status: Arc<Status>) -> Result<Self> {
         let Recording { stream, origin, .. } = store.recording(status.entry.recording)?;
-        Ok(Self { plan: Arc::new(Plan::new(stream, status.entry.model)?), store, status, origin })
+        Ok(Self { plan: Arc::new(Plan::new(stream, status.entry.model)?), store, status, origin, lineage: None })
     }
 
     /// Reads a state number as people type it, or `first-red`.

@@ -143,8 +143,9 @@ fn the_check_sees_what_recovery_did_and_its_status_is_not_judged() {
     let bench = Bench::new(two_writes(), Some("printf a >> disk; echo mended; exit 9"), HAS_A);
     assert_eq!(bench.outcomes(), ["green: recover exits 9, check exits 0"; 3]);
 
-    let found =
-        bench.judge().examine(Arc::new(PreparedSegment::new(bench.plan.clone(), 0)), &[0], &Stop::default()).unwrap();
+    let found = tearline::internals::SequelJudge::new(bench.judge().into(), None)
+        .examine(Arc::new(PreparedSegment::new(bench.plan.clone(), 0)), &[0], &Stop::default())
+        .unwrap();
     assert_eq!(Leaf::Judged(found.verdict), bench.state(0, &Stop::default()).0);
     let bare = Recovery::Commands { recover: None, check: Some(Exit::Code(1)), dump: None, version: None };
     assert_eq!(found.without_recover, bare);

@@ -54,6 +54,7 @@ mod pool;
 mod race;
 #[cfg(feature = "cli")]
 mod recorder;
+mod recovery;
 #[cfg(feature = "cli")]
 mod run;
 #[cfg(feature = "cli")]

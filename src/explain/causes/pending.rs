@@ -56,13 +56,7 @@ impl<'a> PendingOperations<'a> {
 
     /// The state that the program itself was in at a crash point.
     pub fn crash_free(&self, point: usize) -> Mask {
-        let conditions =
-            self.operations().iter().flat_map(|it| it.conditions().map(move |when| (when, it.event < point)));
-        let mut mask = vec![0; self.radices.len()];
-        for Observation { digit, same } in Observation::of_conditions(&self.radices, conditions) {
-            mask[digit] = same.iter().position(|same| *same).expect("each digit has the value of every moment") as u32;
-        }
-        mask
+        self.plan.moment(self.segment, point)
     }
 
     /// The same mask with one operation absent, and with it those that cannot land without it.

@@ -6,7 +6,8 @@ use super::sentences::mixed;
 use super::steps::EventView;
 use crate::explain::causes::{self, CauseKind, Diagnosis, Example, ExplainError, Verdicts};
 use crate::inspect::VerdictView;
-use crate::inspect::breakage::failure;
+use crate::inspect::breakage::{self, failure};
+use crate::judge::command::Commands;
 use crate::model::{Colour, Count, Diagram, Leaf, Recovery};
 use crate::search::{FLAKY, Stop};
 use crate::store::StoredStream;
@@ -46,10 +47,14 @@ impl StoredStream {
             |state: &Count| self.state(state).map(|it| AskedState { state: it.state, verdict: it.verdict.verdict });
         let asked = state.map(ask).transpose()?;
         let entry = &self.status.entry;
-        let diagnosis = match &asked {
+        let mut diagnosis = match &asked {
             Some(asked) if asked.verdict != Colour::Red => Diagnosis::default(),
             _ => causes::diagnose(self, &self.plan, state, stop)?,
         };
+        // A barrier would only spare the recovery the states that it gets wrong.
+        if diagnosis.causes.iter().all(|cause| self.blames_recovery(&cause.example)) {
+            diagnosis.fixes.clear();
+        }
         let findings = self.groups(&diagnosis).into_iter().filter_map(|group| {
             let example = match &diagnosis.asked {
                 Some((cause, example)) => group.causes.contains(cause).then_some(example)?,
@@ -139,7 +144,9 @@ impl StoredStream {
             rerun: Rerun::NotRun("it has not had its turn".into()),
             output: self.state(&example.state).ok().and_then(|it| it.output),
             diff: None,
-            recovery: example.verdict.recoveries[0],
+            recovery: None,
+            sequel: None,
+            ending: example.verdict.recoveries[0],
             advice: Vec::new(),
             gone: (cause != CauseName::MissingBarrier && !order_unknown).then_some(false),
             fixes: fixes.map(|at| diagnosis.fixes[at].clone()).collect(),
@@ -152,11 +159,19 @@ impl StoredStream {
         finding
     }
 
+    pub(super) fn blames_recovery(&self, example: &Example) -> bool {
+        let names = self.status.entry.profile.names(example.verdict.bits);
+        self.status.entry.commands.as_ref().is_some_and(Commands::goes_past_a_crash)
+            && breakage::blames_recovery(&Vec::from_iter(names.into_iter().map(String::from)))
+    }
+
     /// It is lost, though it shows the very version of its last mark.
     fn lacks_a_promised_change(&self, example: &Example) -> bool {
         let marks = self.plan.segments[example.segment].marks as u32;
         matches!(example.verdict.recoveries[0], Recovery::Commands { check, version: Some(version), .. }
             if version == marks && failure(check).is_none())
+            && !self.blames_recovery(example)
+            && self.lineage.is_none()
     }
 
     /// Where a file that is pending in the example came from, if it was copied because it could not be moved.
@@ -189,5 +204,6 @@ impl StoredStream {
             )),
         };
         (finding.output, finding.diff) = (again.fresh.output, again.fresh.diff);
+        (finding.recovery, finding.sequel) = (again.fresh.recovery, again.fresh.sequel);
     }
 }

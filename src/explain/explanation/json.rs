@@ -2,7 +2,7 @@
 
 use super::steps::EventView;
 use crate::explain::causes::Fix;
-use crate::judge::command::DumpDiff;
+use crate::judge::command::{DumpDiff, SequelStep};
 use crate::model::{Colour, Conclusion, Count, CrashModel, Recovery, decimal};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -100,8 +100,13 @@ pub struct Finding {
     pub output: Option<String>,
     /// How the example's dump differs from the nearest legal version.
     pub diff: Option<DumpDiff>,
+    /// The address of the recovery from the example that has a red state.
+    pub recovery: Option<String>,
     #[serde(skip)]
-    pub recovery: Recovery,
+    pub sequel: Option<SequelStep>,
+    /// How the commands ended on the example.
+    #[serde(skip)]
+    pub ending: Recovery,
     /// The indices of the advice that removes it. That for the culprit's own file is first.
     pub advice: Vec<usize>,
     /// Whether the advice is proved to remove it. None until that is known.

@@ -3,6 +3,7 @@
 use super::json::{Advice, CauseName, Explanation, Finding, Proof, ProofTotals, Rerun};
 use super::steps::EventView;
 use crate::inspect::{SiteView, breakage};
+use crate::judge::command::{UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::decimal::{amount, grouped};
 use crate::model::{Colour, Conclusion, Count};
 use crate::text::words;
@@ -117,6 +118,10 @@ impl Finding {
         words::conclusion(if self.accepted.is_some() { Conclusion::Accepted } else { Conclusion::Red }).0
     }
 
+    pub fn has_bit(&self, name: &str) -> bool {
+        self.oracle_bits.iter().any(|bit| bit == name)
+    }
+
     /// Its headline, and the lines of source behind it.
     pub fn summary(&self) -> String {
         let culprit = self.culprit.as_ref().filter(|culprit| culprit.site.as_ref().is_some_and(SiteView::is_named));
@@ -125,7 +130,7 @@ impl Finding {
 
     /// What the failing commands printed, and how the dump differs, each under a label.
     pub fn evidence(&self, of_output: usize, of_diff: usize) -> Vec<(&'static str, Vec<String>)> {
-        let mut parts = breakage::complaints(self.recovery, self.output.as_deref().unwrap_or_default(), of_output);
+        let mut parts = breakage::complaints(self.output.as_deref().unwrap_or_default(), of_output);
         parts.extend(self.diff.as_ref().map(|diff| ("diff", diff.lines(of_diff))));
         parts
     }
@@ -133,6 +138,10 @@ impl Finding {
     /// What to do, where no barrier is the cure.
     pub fn remedy(&self) -> Option<&'static str> {
         match self.cause {
+            _ if self.has_bit(UNREPAIRED_NAME) => {
+                Some("Make the recovery repair what it passes over, as by cutting a torn tail before the next append.")
+            }
+            _ if self.has_bit(UNSAFE_RECOVERY_NAME) => Some("Fix the recovery, whose own findings say how."),
             _ if self.order_unknown => Some("Put an msync between any two stores that must land in order."),
             _ if self.acknowledged_early => Some("Write and sync before the mark."),
             CauseName::MissingBarrier => None,
@@ -147,6 +156,8 @@ impl Finding {
 
     pub fn lines(&self, number: usize) -> Vec<Line> {
         let (title, verdict) = match self.cause {
+            _ if self.has_bit(UNREPAIRED_NAME) => ("the recovery leaves damage behind", None),
+            _ if self.has_bit(UNSAFE_RECOVERY_NAME) => ("the recovery is not safe to crash", None),
             _ if self.acknowledged_early => ("acknowledged before it was written", None),
             CauseName::MissingBarrier => ("a barrier is missing", None),
             CauseName::TornWrite => {
@@ -203,6 +214,9 @@ impl Finding {
         }
         let example = format!("  {:<11}state {}, in segment {}", "example", grouped(&self.example), self.segment);
         lines.push(Tone::Dim.line(example));
+        lines.extend(
+            self.recovery.iter().map(|address| Tone::Plain.line(format!("  {:<11}the stream {address}", "recovery"))),
+        );
         for (label, texts) in self.evidence(OUTPUT_SHOWN, DIFF_SHOWN) {
             let labels = std::iter::once(label).chain(std::iter::repeat(""));
             lines.extend(labels.zip(texts).map(|(label, text)| Tone::Plain.line(format!("  {label:<11}{text}"))));

@@ -3,6 +3,7 @@
 use super::json::{CauseName, Finding};
 use super::steps::EventView;
 use crate::inspect::breakage;
+use crate::judge::command::{UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::decimal::amount;
 use crate::model::{Count, Fate, Tear};
 use crate::store::StoredStream;
@@ -20,12 +21,22 @@ impl StoredStream {
             None => "the start".into(),
         };
         let (culprit, last) = (named(&finding.culprit), named(&finding.crash_after));
+        let stop = if self.origin.is_program() { "a kill after" } else { "a crash right after" };
+        let crash = match finding.cause {
+            CauseName::CrashFree => format!("{stop} {last}"),
+            CauseName::TornWrite => format!("a torn {culprit}"),
+            CauseName::MissingBarrier | CauseName::Discard => format!("the loss of {culprit}"),
+        };
         let trouble = match finding.cause {
+            _ if finding.has_bit(UNREPAIRED_NAME) => {
+                format!("the recovery from {crash} leaves damage that breaks --then")
+            }
+            _ if finding.has_bit(UNSAFE_RECOVERY_NAME) => format!("the recovery from {crash} is not safe to crash"),
             _ if finding.acknowledged_early => format!("{last} comes before its change is written"),
             CauseName::MissingBarrier => format!("{culprit} is not synced before {last}"),
             CauseName::TornWrite => format!("{culprit} is not safe to tear"),
             CauseName::Discard => format!("{culprit} may leave the old bytes"),
-            CauseName::CrashFree => format!("a kill after {last} is enough"),
+            CauseName::CrashFree => format!("{crash} is enough"),
         };
         format!("{}: {trouble}", finding.oracle_bits.first().map_or("red", String::as_str))
     }
@@ -38,7 +49,7 @@ impl StoredStream {
         };
         match finding.acknowledged_early {
             true => "the dump lacks a change that was acknowledged before it was written".into(),
-            false => breakage::what_broke(finding.recovery).unwrap_or_else(meaning),
+            false => breakage::what_broke(finding.ending, &finding.oracle_bits).unwrap_or_else(meaning),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::runner::{Execution, ExecutionError};
 use super::settings::CommandKind;
-use super::{CommandJudge, LOST};
+use super::{CommandJudge, LOST, UNREPAIRED};
 use crate::model::{Exit, Recovery, Verdict};
 use crate::search::Stop;
 use serde::Serialize;
@@ -55,14 +55,19 @@ impl CommandJudge {
         marks: usize,
         stop: &Stop,
     ) -> Result<Option<DumpDiff>, ExecutionError> {
-        let printed = |execution: &Execution| {
-            execution.ran(CommandKind::Dump).filter(|ran| ran.exit == Exit::SUCCESS).map(|ran| ran.stdout.bytes())
+        let Recovery::Commands { version: shown, .. } = verdict.recoveries[0] else { return Ok(None) };
+        let (step, first, count) = match shown {
+            Some(shown) if verdict.bits.has(UNREPAIRED) => (CommandKind::DumpAgain, shown as usize, 1),
+            Some(_) if !verdict.bits.has(LOST) => return Ok(None),
+            _ => (CommandKind::Dump, marks, 2),
         };
-        let is_wrong =
-            verdict.bits.has(LOST) || matches!(verdict.recoveries[0], Recovery::Commands { version: None, .. });
-        let Some(found) = printed(execution).filter(|_| is_wrong) else { return Ok(None) };
+        let printed = |execution: &Execution| {
+            execution.ran(step).filter(|ran| ran.exit == Exit::SUCCESS).map(|ran| ran.stdout.bytes())
+        };
+        let Some(found) = printed(execution) else { return Ok(None) };
         let mut diffs = Vec::new();
-        for (version, place) in self.version_places().enumerate().skip(marks).take(2) {
+        for (version, place) in self.version_places().enumerate().skip(first).take(count) {
+            let place = if step == CommandKind::Dump { place } else { format!("{place}, after --then") };
             let legal = printed(&self.run_version(version, stop)?).filter(|legal| *legal != found);
             diffs.extend(
                 legal.map(|legal| (DumpDiff::new(version, place, &legal, &found), unlike_bytes(&legal, &found))),

@@ -1,7 +1,6 @@
 //! Finds a check that passes over the failure of one of its own programs, as `gzip -t f | cat` does.
 
 use super::runner::Execution;
-use super::settings::CommandKind;
 use crate::model::Digest;
 use crate::search::Note;
 use std::collections::BTreeSet;
@@ -16,8 +15,7 @@ pub(super) struct CrashFreeBehaviour {
 }
 
 fn programs(execution: &Execution, failed: bool) -> BTreeSet<String> {
-    let is_judged =
-        |command: usize| execution.steps.get(command).is_some_and(|(step, _)| *step != CommandKind::Recover);
+    let is_judged = |command: usize| execution.steps.get(command).is_some_and(|(step, _)| !step.is_recovery());
     let ended = execution.read_set.ended.iter().filter(|it| it.failed == failed && is_judged(it.command));
     ended.map(|it| it.name.clone()).collect()
 }

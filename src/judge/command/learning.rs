@@ -86,7 +86,7 @@ impl CommandJudge {
     }
 
     fn try_version(&self, index: usize, execution: &Execution) -> TriedVersion {
-        self.learn(execution, &self.plan.crash_free(self.versions.events[index]), index);
+        self.learn(&self.first, execution, &self.plan.crash_free(self.versions.events[index]), index);
         TriedVersion {
             version: self.versions.learn(index, execution).clone(),
             observes_an_operation: self.observes_an_operation(execution),

@@ -6,7 +6,7 @@
 use super::promises::{MarkKind, promises};
 use super::runner::{Execution, ExecutionError, ExecutionResult};
 use super::settings::CommandKind;
-use super::{CORRUPT, CommandJudge, LOST};
+use super::{CORRUPT, CommandJudge, LOST, UNREPAIRED};
 use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
@@ -28,6 +28,8 @@ pub(super) struct LegalVersions {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct LegalVersion {
     pub shown: Option<Digest>,
+    /// The same after `--then`.
+    pub carried_on: Option<Digest>,
     pub failed: bool,
     words: String,
 }
@@ -55,13 +57,14 @@ impl LegalVersions {
                 let end: String = text.lines().last().unwrap_or_default().chars().take(PREVIEW).collect();
                 format!("{}, ending {end:?}", ran.stdout_digest.short())
             });
-            LegalVersion { shown: execution.ending().shown, failed: dump.is_none(), words }
+            let ExecutionResult { shown, carried_on, .. } = execution.ending();
+            LegalVersion { shown, carried_on: carried_on.map(|it| it.shown), failed: dump.is_none(), words }
         })
     }
 
     /// Covers the versions that a state after this many marks is compared with.
     pub fn identity(&self, marks: usize) -> Digest {
-        let shown = self.dumps[..marks + 2].iter().map(|version| version.get().and_then(|version| version.shown));
+        let shown = self.dumps[..marks + 2].iter().map(|version| version.get().map(|it| (it.shown, it.carried_on)));
         Digest::of(&(shown.collect::<Vec<_>>(), matches!(self.promises.get(&marks), Some(MarkKind::Declared))))
     }
 }
@@ -115,15 +118,36 @@ impl CommandJudge {
         if dump.is_some_and(|exit| exit != Exit::SUCCESS) && self.version(0, stop)?.shown != ending.shown {
             version = None;
         }
-        let failed = ending.timed_out() || check.is_some_and(|exit| exit != Exit::SUCCESS);
+        let failed = ending.exits.contains(&Some(Exit::TimedOut)) || check.is_some_and(|exit| exit != Exit::SUCCESS);
         let (bits, allowed) = match version {
             _ if failed || dump.is_some() && version.is_none() => (Bits::only(CORRUPT), Bits::NONE),
             Some(older) if older < marks && self.runner.commands.allow_lost => (Bits::NONE, Bits::only(LOST)),
             Some(older) if older < marks => (Bits::only(LOST), Bits::NONE),
             _ => (Bits::NONE, Bits::NONE),
         };
+        let is_stuck = bits == Bits::NONE && !self.carries_on(ending, marks, stop)?;
+        let bits = if is_stuck { Bits::only(UNREPAIRED) } else { bits };
         let recovery = Recovery::Commands { recover, check, dump, version: version.map(|index| index as u32) };
         Ok(Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed })
+    }
+
+    /// Whether `--then` ends as it does on the crash-free image of a version that the state showed.
+    fn carries_on(&self, ending: ExecutionResult, marks: usize, stop: &Stop) -> Result<bool, ExecutionError> {
+        let Some(after) = ending.carried_on else { return Ok(true) };
+        let [then, _, check, _] = after.exits;
+        if after.timed_out() || check.is_some_and(|exit| exit != Exit::SUCCESS) {
+            return Ok(false);
+        }
+        if ending.shown.is_none() {
+            return Ok(then == Some(Exit::SUCCESS));
+        }
+        for index in (0..marks + 2).rev() {
+            let version = self.version(index, stop)?;
+            if (version.shown, version.carried_on) == (ending.shown, Some(after.shown)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&LegalVersion, ExecutionError> {

@@ -1,6 +1,8 @@
 //! Judges states by running the user's commands in a private copy of each, or of one in each class.
 
+mod course;
 mod dump_diff;
+mod examine;
 mod hidden_failures;
 mod learning;
 mod legal;
@@ -10,6 +12,8 @@ mod promises;
 mod repeats;
 mod runner;
 mod segment;
+mod sequel;
+mod sequel_stream;
 mod settings;
 mod untested;
 mod version;
@@ -17,8 +21,10 @@ mod vet;
 mod warm;
 
 pub use dump_diff::DumpDiff;
+pub use examine::Examination;
 pub use learning::Learning;
 pub use observer::{FileUse, ObservedJob, ReadSet};
+pub use sequel::{Sequel, SequelJudge, SequelStep};
 pub use settings::Commands;
 
 use crate::files::DateShift;
@@ -28,9 +34,8 @@ use crate::model::{
 };
 use crate::record::{Origin, ProgramFacts};
 use crate::sandbox::{Isolation, SandboxPool, SharedPaths};
-use crate::search::{
-    Evidence, ExecutionCache, Judge, JudgeError, NamedQuery, Note, Profile, SegmentJudge, Stop, VaryingRanges, WorkUnit,
-};
+use crate::search::{Evidence, Judge, JudgeError, NamedQuery, Note, Profile, SegmentJudge, Stop, WorkUnit};
+use course::Course;
 use hidden_failures::CrashFreeBehaviour;
 use legal::LegalVersions;
 use parking_lot::RwLock;
@@ -44,6 +49,12 @@ use version::VersionParts;
 
 const CORRUPT: usize = 0;
 const LOST: usize = 1;
+const UNREPAIRED: usize = 2;
+const UNSAFE_RECOVERY: usize = 3;
+
+/// The names of the bits that blame the recovery.
+pub const UNREPAIRED_NAME: &str = "unrepaired";
+pub const UNSAFE_RECOVERY_NAME: &str = "unsafe-recovery";
 
 /// How much of each command's output is remembered, in characters.
 const KEPT_OUTPUT: usize = 2000;
@@ -54,7 +65,8 @@ pub struct CommandJudge {
     profile: Profile,
     parts: VersionParts,
     notes: Vec<Note>,
-    varying: VaryingRanges,
+    /// The stream itself, as against those of its recoveries.
+    first: Arc<Course>,
     versions: LegalVersions,
     /// For each mark that is empty, the version that follows. They are known once the judge is vetted.
     changes: Vec<Option<Digest>>,
@@ -62,7 +74,6 @@ pub struct CommandJudge {
     /// The budget ran out before every legal version was known, so it judges nothing.
     is_cut_short: bool,
     repeats: repeats::Repeats,
-    cache: ExecutionCache<Arc<CachedExecution>>,
 }
 
 /// An execution, as it is remembered for other states that would give the same.
@@ -101,12 +112,15 @@ impl CommandJudge {
         let bits = [
             ("corrupt", "The check fails, the dump shows no version ever promised, or a command times out even alone"),
             ("lost", "The dump shows a version older than the last mark's"),
+            (UNREPAIRED_NAME, "It seems to recover, but what --then does next fails, or does not last"),
+            (UNSAFE_RECOVERY_NAME, "It recovers, but not from a further crash during that recovery"),
         ];
+        let bits = bits.into_iter().take(if commands.goes_past_a_crash() { bits.len() } else { UNREPAIRED });
         let profile = Profile {
             backend: "command".into(),
             adapter: format!("{lanes} job{} in {place}", if lanes == 1 { "" } else { "s" }),
             version: Digest::of(&parts),
-            bits: bits.map(|(name, meaning)| BitName { name: name.into(), meaning: meaning.into() }).into(),
+            bits: bits.map(|(name, meaning)| BitName { name: name.into(), meaning: meaning.into() }).collect(),
             unit: WorkUnit::Class,
             lanes,
         };
@@ -123,20 +137,20 @@ impl CommandJudge {
             watch: Default::default(),
             warm: Default::default(),
         };
-        let (varying, versions) = (VaryingRanges::new(&plan.stream), LegalVersions::new(&plan.stream, origin));
+        let first = Arc::new(Course::first(plan.clone(), origin.is_program(), runner.commands.later_crashes));
+        let versions = LegalVersions::new(&plan.stream, origin);
         Ok(Self {
             runner,
             plan,
             profile,
             parts,
             notes,
-            varying,
+            first,
             versions,
             changes: Default::default(),
             crash_free: Default::default(),
             is_cut_short: false,
             repeats: Default::default(),
-            cache: Default::default(),
         })
     }
 
@@ -156,12 +170,18 @@ impl CommandJudge {
     }
 
     /// Boils an execution down, and remembers it. A time-out might not be the same another time.
-    fn learn(&self, execution: &Execution, image: &Image, marks: usize) -> (Arc<CachedExecution>, Vec<NamedQuery>) {
+    fn learn(
+        &self,
+        course: &Course,
+        execution: &Execution,
+        image: &Image,
+        marks: usize,
+    ) -> (Arc<CachedExecution>, Vec<NamedQuery>) {
         let read_set = &execution.read_set;
-        let queries = self.varying.narrow(&execution.read_set.queries);
+        let queries = course.varying.narrow(&execution.read_set.queries);
         let read = queries.iter().flat_map(|(query, _)| match query {
             Query::Bytes { file, .. } | Query::Size { file, .. } => vec![*file],
-            Query::Everything => self.varying.written_files().collect(),
+            Query::Everything => course.varying.written_files().collect(),
             _ => Vec::new(),
         });
         let doubts = read_set.doubt.iter().cloned().map(Note::EverythingRead).collect();
@@ -174,8 +194,9 @@ impl CommandJudge {
             confirmed: AtomicBool::new(false),
             flaky: OnceLock::new(),
         });
+        course.note(&read_set.queries, &cached.evidence);
         if self.profile.unit == WorkUnit::Class && !cached.ending.timed_out() {
-            self.cache.remember(image, marks, &queries, cached.clone());
+            course.cache.remember(image, marks, &queries, cached.clone());
         }
         (cached, queries)
     }
@@ -208,7 +229,8 @@ fn sandboxes(
     });
     let recorded = plan.stream.base.iter().filter_map(|inode| inode.attributes.modified).chain(set);
     let now = Time { seconds: last.seconds.saturating_add(2), nanoseconds: 0 };
-    Ok(sandboxes.starting_at(now, shift, recorded.map(|time| shift.shown(time)).collect()))
+    let of_recovery = (commands.later_crashes > 0).then(|| sequel_stream::just_before(now));
+    Ok(sandboxes.starting_at(now, shift, recorded.map(|time| shift.shown(time)).chain(of_recovery).collect()))
 }
 
 impl Judge for CommandJudge {
@@ -226,7 +248,7 @@ impl Judge for CommandJudge {
         if self.is_cut_short {
             return Err(JudgeError::Unjudged("the legal versions are not all known".into()));
         }
-        Ok(Box::new(CommandSegment::new(self, prepared)))
+        Ok(Box::new(CommandSegment::new(self.clone(), self.first.clone(), prepared)))
     }
 
     fn parts(&self) -> VersionParts {
@@ -240,8 +262,8 @@ impl Judge for CommandJudge {
     fn remarks(&self, evidence: &Evidence, whole: bool) -> Vec<Note> {
         let (mut remarks, calls): (Vec<_>, Vec<_>) = evidence.doubts.iter().cloned().partition(Note::is_warning);
         remarks.extend(calls.into_iter().take(3));
-        let unread = self.varying.written_files().filter(|file| !evidence.read.contains(file));
-        let mut unread: Vec<_> = unread.map(|file| self.varying.path(file)).collect();
+        let unread = self.first.varying.written_files().filter(|file| !evidence.read.contains(file));
+        let mut unread: Vec<_> = unread.map(|file| self.first.varying.path(file)).collect();
         unread.sort();
         unread.dedup();
         if whole && !unread.is_empty() {

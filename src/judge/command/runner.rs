@@ -48,6 +48,8 @@ pub(super) enum ExecutionError {
     Changed(PathBuf),
     #[error("{0}")]
     Untested(String),
+    #[error("a crash during the recovery cannot be judged: {0}")]
+    Recovery(String),
 }
 
 impl ExecutionError {
@@ -74,9 +76,26 @@ pub(super) struct ExecutionResult {
     pub exits: [Option<Exit>; 3],
     /// What the dump showed. Two failures are the same only if they end and complain alike.
     pub shown: Option<Digest>,
+    /// None unless `--then` ran.
+    pub carried_on: Option<CarriedOn>,
+}
+
+/// What came of `--then`, and of the commands after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct CarriedOn {
+    /// Of `--then` and the second recovery, check and dump.
+    pub exits: [Option<Exit>; 4],
+    /// How `--then` ended, and what the dump showed after it.
+    pub shown: Digest,
 }
 
 impl ExecutionResult {
+    pub fn timed_out(&self) -> bool {
+        self.exits.contains(&Some(Exit::TimedOut)) || self.carried_on.is_some_and(|it| it.timed_out())
+    }
+}
+
+impl CarriedOn {
     pub fn timed_out(&self) -> bool {
         self.exits.contains(&Some(Exit::TimedOut))
     }
@@ -88,13 +107,17 @@ impl Execution {
     }
 
     pub fn ending(&self) -> ExecutionResult {
+        use CommandKind::*;
         let shown = |ran: &CommandResult| match ran.exit {
             Exit::SUCCESS => ran.stdout_digest,
             exit => Digest::of(&(exit, ran.stdout_digest, ran.stderr_digest)),
         };
-        let exits = [CommandKind::Recover, CommandKind::Check, CommandKind::Dump]
-            .map(|step| self.ran(step).map(|ran| ran.exit));
-        ExecutionResult { exits, shown: self.ran(CommandKind::Dump).map(shown) }
+        let exit = |step| self.ran(step).map(|ran| ran.exit);
+        let carried_on = exit(Then).map(|then| CarriedOn {
+            exits: [Then, RecoverAgain, CheckAgain, DumpAgain].map(exit),
+            shown: Digest::of(&(then, self.ran(DumpAgain).map(shown))),
+        });
+        ExecutionResult { exits: [Recover, Check, Dump].map(exit), shown: self.ran(Dump).map(shown), carried_on }
     }
 
     /// Each command's exit, and what it printed.
@@ -188,12 +211,21 @@ impl StateRunner<'_> {
         let began = SystemTime::now();
         let mut steps = Vec::new();
         for (step, command) in commands.steps().filter(|(step, _)| *step >= from) {
+            // A state that has failed its check is not carried on from, and nor is one that was not recovered.
+            let has_failed =
+                |(step, ran): &(_, CommandResult)| *step == CommandKind::Check && ran.exit != Exit::SUCCESS;
+            if step == CommandKind::Then && (from != CommandKind::Recover || steps.iter().any(has_failed)) {
+                break;
+            }
             let ran = job.run(command, &environment, self.timeout, &|| self.stop.requested())?;
             let exit = ran.exit;
             tracing::debug!("{step} {exit}");
             steps.push((step, ran));
             if exit == Exit::TimedOut {
                 break;
+            }
+            if step == CommandKind::Then {
+                job.end_survivors()?;
             }
         }
         let read_set = job.finish()?;

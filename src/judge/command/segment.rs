@@ -1,68 +1,169 @@
 //! Judges one state of a segment, and with it the state's class.
 
+use super::course::Course;
 use super::runner::{ExecutionError, StateRunner};
 use super::settings::CommandKind;
-use super::{CachedExecution, CommandJudge, DumpDiff};
-use crate::model::{Block, Cube, Diagram, Leaf, Observation, PreparedSegment, Query, Recovery, Verdict};
+use super::{CachedExecution, CommandJudge, UNSAFE_RECOVERY};
+use crate::model::{Bits, Block, Cube, Diagram, Event, Leaf, Mask, Observation, PreparedSegment, Query, Verdict};
 use crate::ptrace::TraceError;
 use crate::search::{Evidence, FLAKY, JudgeError, JudgeOutput, NamedQuery, Resolver, SegmentJudge, Stop, WorkUnit};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 pub(super) struct CommandSegment {
-    judge: Arc<CommandJudge>,
-    prepared: Arc<PreparedSegment>,
-    resolver: Resolver,
-    marks: Vec<u8>,
+    pub judge: Arc<CommandJudge>,
+    pub course: Arc<Course>,
+    pub prepared: Arc<PreparedSegment>,
+    pub resolver: Resolver,
+    /// How many of the first stream's marks its states are held to, and the file of those.
+    pub marks: usize,
+    pub marks_file: Vec<u8>,
+    /// The moments at which a kill can be followed by a further crash, each with its state.
+    pub kills: Vec<(usize, Mask)>,
 }
 
-/// A close look at one state.
-#[derive(Clone, Debug)]
-pub struct Examination {
-    /// As judging stores it, with no second recovery outcome.
-    pub verdict: Verdict,
-    pub without_recover: Recovery,
-    /// How each command ended, and what it printed.
+pub(super) struct Earlier {
+    pub leaf: Leaf,
     pub output: String,
-    pub diff: Option<DumpDiff>,
-    /// The states that would give this very run.
-    pub class: Cube,
 }
 
-struct Earlier {
-    leaf: Leaf,
-    output: String,
-}
-
-fn passes(leaf: &Leaf) -> bool {
+pub(super) fn passes(leaf: &Leaf) -> bool {
     leaf.verdict().is_some_and(|verdict| !verdict.is_red())
 }
 
+pub(super) fn unsafe_to_recover(leaf: &Leaf) -> Leaf {
+    let verdict = leaf.verdict().copied().unwrap_or(Verdict::of_bits(Bits::NONE));
+    Leaf::Judged(Verdict { bits: Bits::only(UNSAFE_RECOVERY), ..verdict })
+}
+
+/// A state's leaf once a sequel of it is judged, and the output of that sequel's red state.
+fn with_sequel(
+    own: &Leaf,
+    red: Result<Option<String>, ExecutionError>,
+) -> Result<(Leaf, Option<String>), ExecutionError> {
+    match red {
+        Ok(None) => Ok((own.clone(), None)),
+        Ok(output) => Ok((unsafe_to_recover(own), output)),
+        Err(error @ ExecutionError::Recovery(_)) => Ok((Leaf::Unjudged(error.to_string()), None)),
+        Err(error) => Err(error),
+    }
+}
+
 impl CommandSegment {
-    pub fn new(judge: Arc<CommandJudge>, prepared: Arc<PreparedSegment>) -> Self {
-        let marks = prepared.plan.stream.marks_file(prepared.segment().marks);
-        Self { resolver: Resolver::new(prepared.clone()), marks, judge, prepared }
+    pub fn new(judge: Arc<CommandJudge>, course: Arc<Course>, prepared: Arc<PreparedSegment>) -> Self {
+        let marks = course.marks(prepared.segment().marks);
+        let marks_file = judge.plan.stream.marks_file(marks);
+        let has_kills = course.crashes_left > 0 && course.can_be_killed;
+        let mut kills = if has_kills { course.plan.kills(prepared.segment()) } else { Vec::new() };
+        let start = course.start();
+        kills.retain(|(events, _)| *events > start);
+        Self { resolver: Resolver::new(prepared.clone()), marks, marks_file, kills, judge, course, prepared }
     }
 
     fn judge_class(&self, mask: &[u32], runner: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
         let judge = &self.judge;
-        let marks = self.prepared.segment().marks;
-        let (cached, queries) = judge.recall_or_run(runner, marks)?;
-        let leaf = judge.confirmed(&cached, marks, runner)?;
+        let (cached, mut queries) = judge.recall_or_run(&self.course, runner, self.marks)?;
+        let (own, mut evidence) = (judge.confirmed(&cached, self.marks, runner)?, cached.evidence.clone());
+        evidence.doubts.extend(cached.suspicions.iter().filter(|_| passes(&own)).cloned());
+        let (leaf, broken) = with_sequel(&own, self.after_power_cut(&own, &mut queries, runner, &mut evidence))?;
         let mut judged = match judge.profile.unit {
-            WorkUnit::Class => self.class_of(mask, &queries, leaf),
-            _ => self.only(mask, leaf),
+            WorkUnit::Class => self.class_of(mask, &queries, leaf.clone()),
+            _ => self.only(mask, leaf.clone()),
         };
-        judged.evidence = cached.evidence.clone();
-        judged.evidence.doubts.extend(cached.suspicions.iter().filter(|_| passes(judged.verdicts.get(mask))).cloned());
-        judged.output = judged.verdicts.get(mask).is_red().then(|| cached.output.clone());
+        judged.output = leaf.is_red().then(|| broken.unwrap_or(cached.output.clone()));
         let first = vec![0; mask.len()];
-        let latest = judged.verdicts.get(&first);
-        if let Some(earlier) = judge.earlier(&self.prepared, latest, &queries, runner, &mut judged.evidence)? {
-            let class = std::mem::replace(&mut judged.verdicts, self.only(&first, earlier.leaf).verdicts);
+        let mut exceptions = Vec::new();
+        if let Some(earlier) = self.earlier(judged.verdicts.get(&first), &queries, runner, &mut evidence)? {
+            exceptions.push((first, earlier.leaf));
+        }
+        for (events, killed) in self.kills.iter().filter(|(_, killed)| passes(judged.verdicts.get(killed))) {
+            let (leaf, broken) = with_sequel(&own, self.after_kill(*events, &own, runner, &mut evidence))?;
+            exceptions.extend((leaf != own).then(|| (killed.clone(), leaf)));
+            self.keep_output(broken);
+        }
+        for (state, leaf) in exceptions.into_iter().rev() {
+            let class = std::mem::replace(&mut judged.verdicts, self.only(&state, leaf).verdicts);
             judged.verdicts.fill(&class);
         }
-        Ok(judged)
+        Ok(JudgeOutput { evidence, ..judged })
+    }
+
+    /// The output of a red state of the recovery from this one, if it has any. What that rests on joins `queries`.
+    pub(super) fn after_power_cut(
+        &self,
+        leaf: &Leaf,
+        queries: &mut Vec<NamedQuery>,
+        runner: &mut StateRunner,
+        evidence: &mut Evidence,
+    ) -> Result<Option<String>, ExecutionError> {
+        let (judge, course) = (&self.judge, &*self.course);
+        if course.crashes_left == 0 || !passes(leaf) {
+            return Ok(None);
+        }
+        let outcome;
+        (outcome, *queries) = match course.after_power_cuts.recall(&runner.image, self.marks) {
+            Some(recalled) => recalled,
+            None => {
+                let sequel = judge.after_power_cut(course, &runner.image, self.marks, runner.stop)?;
+                let (outcome, executions) = judge.judge_sequel(sequel, leaf, runner.stop)?;
+                runner.executions += executions;
+                course.note(&outcome.queries, &outcome.evidence);
+                let all = course
+                    .varying
+                    .narrow(&[&[(Query::Marks, "the legal versions")], &queries[..], &outcome.queries].concat());
+                let outcome = Arc::new(outcome);
+                if judge.profile.unit == WorkUnit::Class {
+                    course.after_power_cuts.remember(&runner.image, self.marks, &all, outcome.clone());
+                }
+                (outcome, all)
+            }
+        };
+        evidence.add(&outcome.evidence);
+        Ok(outcome.red.clone())
+    }
+
+    /// The same for the recovery from a kill after so many events.
+    pub(super) fn after_kill(
+        &self,
+        events: usize,
+        leaf: &Leaf,
+        runner: &mut StateRunner,
+        evidence: &mut Evidence,
+    ) -> Result<Option<String>, ExecutionError> {
+        let (judge, course) = (&self.judge, &*self.course);
+        let known = course.after_kills.lock().get(&events).cloned();
+        let outcome = match known {
+            Some(outcome) => outcome,
+            None => {
+                let (outcome, executions) =
+                    judge.judge_sequel(judge.after_kill(course, events, runner.stop)?, leaf, runner.stop)?;
+                runner.executions += executions;
+                course.note(&outcome.queries, &outcome.evidence);
+                course.after_kills.lock().entry(events).or_insert(Arc::new(outcome)).clone()
+            }
+        };
+        evidence.add(&outcome.evidence);
+        Ok(outcome.red.clone())
+    }
+
+    fn keep_output(&self, output: Option<String>) {
+        let kept = &mut self.course.gathered.lock().output;
+        *kept = kept.take().or(output);
+    }
+
+    /// The states of a sequel in which the recovery has left no trace. They are states of the stream before.
+    pub(super) fn untouched(&self) -> Option<Cube> {
+        let (course, segment) = (&self.course, self.prepared.segment());
+        if course.is_before_start(segment) {
+            return Some(Cube::default());
+        }
+        let start = course.sequel.as_ref().map(|_| course.start())?;
+        let digits = course.plan.digits(segment);
+        let own: Vec<_> = digits.operations.iter().filter(|it| it.event >= start).collect();
+        let made = course.plan.stream.events[start..segment.cut].iter().filter(|it| matches!(it, Event::Operation(_)));
+        let absent = own.iter().flat_map(|it| it.conditions().map(|when| (when, false)));
+        (own.len() == made.count() && !own.iter().any(|it| it.is_partly_durable()))
+            .then(|| Cube::of(&Observation::of_conditions(&digits.radices, absent)))
     }
 
     fn class_of(&self, mask: &[u32], queries: &[NamedQuery], leaf: Leaf) -> JudgeOutput {
@@ -70,7 +171,7 @@ impl CommandSegment {
         for (query, call) in queries {
             observations.extend(self.resolver.observe(mask, query));
             if causes.len() < observations.len() {
-                causes.resize(observations.len(), format!("{call} of {}", self.judge.varying.subject(query)).into());
+                causes.resize(observations.len(), format!("{call} of {}", self.course.varying.subject(query)).into());
             }
         }
         let verdicts = Diagram::of_cube(&self.prepared.radices, &Cube::of(&observations), leaf);
@@ -89,89 +190,51 @@ impl CommandSegment {
 
 impl SegmentJudge for CommandSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let mut runner = self.judge.runner(self.prepared.image(&block.first), &self.marks, stop);
-        let judged = self.judge_class(&block.first, &mut runner).or_else(|error| match error {
+        let passed = Leaf::Judged(Verdict::of_bits(Bits::NONE));
+        let untouched = self.untouched().map(|cube| Diagram::of_cube(&self.prepared.radices, &cube, passed));
+        let is_all_untouched = untouched.as_ref().is_some_and(|it| it.leaves().all(|leaf| *leaf != Leaf::Open));
+        if let Some(all) = untouched.clone().filter(|_| is_all_untouched) {
+            return Ok(JudgeOutput::new(all, 0));
+        }
+        let mut runner = self.judge.runner(self.prepared.image(&block.first), &self.marks_file, stop);
+        let mut judged = self.judge_class(&block.first, &mut runner).or_else(|error| match error {
             ExecutionError::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
             _ if error.is_usage() => Err(JudgeError::Fatal(error.to_string())),
             // Any other state would be judged by the changed file too.
             ExecutionError::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
             _ => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
         })?;
+        if let Some(untouched) = untouched {
+            let class = std::mem::replace(&mut judged.verdicts, untouched);
+            judged.verdicts.fill(&class);
+        }
+        if judged.verdicts.leaves().any(Leaf::is_red) {
+            self.keep_output(judged.output.clone());
+        }
         Ok(JudgeOutput { executions: runner.executions, ..judged })
     }
 }
 
-impl CommandJudge {
-    /// Runs that very state, and also without `--recover`.
-    pub fn examine(
-        &self,
-        prepared: Arc<PreparedSegment>,
-        mask: &[u32],
-        stop: &Stop,
-    ) -> Result<Examination, JudgeError> {
-        let unjudged = |error: ExecutionError| JudgeError::Unjudged(error.to_string());
-        let marks = prepared.segment().marks;
-        let file = self.plan.stream.marks_file(marks);
-        let mut runner = self.runner(prepared.image(mask), &file, stop);
-        let execution = runner.run_alone_if_needed(CommandKind::Recover).map_err(unjudged)?;
-        let (cached, queries) = self.learn(&execution, &runner.image, marks);
-        let mut leaf = self.confirmed(&cached, marks, &mut runner).map_err(unjudged)?;
-        let mut output = execution.transcript();
-        let resolver = Resolver::new(prepared.clone());
-        let mut observations: Vec<_> = queries.iter().flat_map(|(query, _)| resolver.observe(mask, query)).collect();
-        if mask.iter().all(|value| *value == 0)
-            && let Some(earlier) =
-                self.earlier(&prepared, &leaf, &queries, &mut runner, &mut Evidence::default()).map_err(unjudged)?
-        {
-            (leaf, output, observations) =
-                (earlier.leaf, earlier.output, Observation::exactly(&prepared.radices, mask));
-        }
-        let verdict = match leaf {
-            Leaf::Judged(verdict) => verdict,
-            Leaf::Unjudged(reason) => return Err(JudgeError::Unjudged(reason)),
-            _ => unreachable!("an execution gives a verdict or a reason"),
-        };
-        let bare = match self.runner.commands.recover {
-            Some(_) => {
-                runner.run_alone_if_needed(CommandKind::Check).and_then(|bare| self.verdict(bare.ending(), marks, stop))
-            }
-            None => Ok(verdict),
-        };
-        let without_recover = bare.map_err(unjudged)?.recoveries[0];
-        let class = Cube::of(&observations);
-        let diff = self.dump_diff(&execution, &verdict, marks, stop).map_err(unjudged)?;
-        Ok(Examination { verdict, without_recover, output, diff, class })
-    }
-
-    fn recall_or_run(
-        &self,
-        runner: &mut StateRunner,
-        marks: usize,
-    ) -> Result<(Arc<CachedExecution>, Vec<NamedQuery>), ExecutionError> {
-        match self.cache.recall(&runner.image, marks) {
-            Some(recalled) => Ok(recalled),
-            None => Ok(self.learn(&runner.run_quickly()?, &runner.image, marks)),
-        }
-    }
-
+impl CommandSegment {
     /// State 0 may have been on disk, with nothing pending, while marks were given. If its `latest` leaf is green and
     /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that fails.
-    fn earlier(
+    pub(super) fn earlier(
         &self,
-        prepared: &PreparedSegment,
         latest: &Leaf,
         queries: &[NamedQuery],
         own: &mut StateRunner,
         evidence: &mut Evidence,
     ) -> Result<Option<Earlier>, ExecutionError> {
-        let asked = queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
+        let (judge, prepared) = (&self.judge, &self.prepared);
+        let asked = self.course.sequel.is_none()
+            && queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
         let Some(since) = prepared.segment().settled_since.filter(|_| asked && passes(latest)) else { return Ok(None) };
         let image = prepared.image(&vec![0; prepared.radices.len()]);
         for marks in since..prepared.segment().marks {
-            let file = self.plan.stream.marks_file(marks);
-            let mut runner = self.runner(image.clone(), &file, own.stop);
-            let (cached, _) = self.recall_or_run(&mut runner, marks)?;
-            let leaf = self.confirmed(&cached, marks, &mut runner)?;
+            let file = judge.plan.stream.marks_file(marks);
+            let mut runner = judge.runner(image.clone(), &file, own.stop);
+            let (cached, _) = judge.recall_or_run(&self.course, &mut runner, marks)?;
+            let leaf = judge.confirmed(&cached, marks, &mut runner)?;
             own.executions += runner.executions;
             evidence.add(&cached.evidence);
             if leaf.verdict().is_none_or(Verdict::is_red) {
@@ -182,9 +245,23 @@ impl CommandJudge {
         }
         Ok(None)
     }
+}
+
+impl CommandJudge {
+    fn recall_or_run(
+        &self,
+        course: &Course,
+        runner: &mut StateRunner,
+        marks: usize,
+    ) -> Result<(Arc<CachedExecution>, Vec<NamedQuery>), ExecutionError> {
+        match course.cache.recall(&runner.image, marks) {
+            Some(recalled) => Ok(recalled),
+            None => Ok(self.learn(course, &runner.run_quickly()?, &runner.image, marks)),
+        }
+    }
 
     /// The leaf of an execution. If it was due for a repeat, that agreed. A time-out has already had one.
-    fn confirmed(
+    pub(super) fn confirmed(
         &self,
         cached: &CachedExecution,
         marks: usize,

@@ -1,6 +1,7 @@
 //! The user's own judge: commands, a shader or both, and their options.
 
 use crate::judge::shader::{Declarations, Shader, ShaderProgram};
+use crate::model::Bound;
 use crate::search::JudgeError;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -17,6 +18,15 @@ pub struct Commands {
     pub check: Option<String>,
     #[serde(default)]
     pub dump: Option<String>,
+    /// Runs in each state once that has recovered. The state is then recovered and judged again.
+    #[serde(default)]
+    pub then: Option<String>,
+    /// How many crashes may follow the first, each during the recovery from the last.
+    #[serde(default)]
+    pub later_crashes: u32,
+    /// How deep those are searched.
+    #[serde(default)]
+    pub later_bound: Bound,
     /// An older version is no reason for red.
     #[serde(default)]
     pub allow_lost: bool,
@@ -68,16 +78,31 @@ pub(super) enum CommandKind {
     Recover,
     Check,
     Dump,
+    Then,
+    RecoverAgain,
+    CheckAgain,
+    DumpAgain,
+}
+
+impl CommandKind {
+    /// Whether its exit status is only shown.
+    pub fn is_recovery(self) -> bool {
+        matches!(self, Self::Recover | Self::RecoverAgain)
+    }
 }
 
 impl fmt::Display for CommandKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["--recover", "--check", "--dump"][*self as usize])
+        let names = ["--recover", "--check", "--dump", "--then", "--recover again", "--check again", "--dump again"];
+        f.write_str(names[*self as usize])
     }
 }
 
 impl Commands {
     pub const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+
+    /// Each crash multiplies the work by the states of a recovery.
+    pub const MOST_CRASHES: u32 = 8;
 
     /// No command yet.
     pub fn new(root: PathBuf) -> Self {
@@ -85,6 +110,9 @@ impl Commands {
             recover: None,
             check: None,
             dump: None,
+            then: None,
+            later_crashes: 0,
+            later_bound: Bound::default(),
             allow_lost: false,
             allow_empty_marks: false,
             share: Vec::new(),
@@ -124,6 +152,10 @@ impl Commands {
             None if !self.can_judge() && self.recover.is_some() => {
                 "--recover needs --check or --dump: a shader sees the state as the crash left it".into()
             }
+            None if self.goes_past_a_crash() && self.shader.is_some() => {
+                "--crashes and --then need commands as the only judge: a shader runs no recovery".into()
+            }
+            None if self.later_crashes >= Self::MOST_CRASHES => format!("--crashes is at most {}", Self::MOST_CRASHES),
             None if self.allow_lost && self.dump.is_none() => "--allow lost needs --dump".into(),
             None if self.allow_empty_marks && self.dump.is_none() => "--allow empty-marks needs --dump".into(),
             None if self.timeout.is_zero() => "--timeout must be more than zero".into(),
@@ -132,10 +164,23 @@ impl Commands {
         Err(JudgeError::Fatal(problem))
     }
 
+    pub fn goes_past_a_crash(&self) -> bool {
+        self.later_crashes > 0 || self.then.is_some()
+    }
+
+    /// The options that ask for more than one crash does, as they are typed. More crashes ask all that fewer do.
+    pub fn further_demands(&self) -> impl Iterator<Item = String> {
+        let crashes = (1..=self.later_crashes).map(|later| format!("--crashes {}", later + 1));
+        crashes.chain(self.then.iter().map(|then| format!("--then {then:?}")))
+    }
+
     pub(super) fn steps(&self) -> impl Iterator<Item = (CommandKind, &str)> {
-        let steps =
-            [(CommandKind::Recover, &self.recover), (CommandKind::Check, &self.check), (CommandKind::Dump, &self.dump)];
-        steps.into_iter().filter_map(|(step, command)| Some((step, command.as_deref()?)))
+        use CommandKind::*;
+        let first = [(Recover, &self.recover), (Check, &self.check), (Dump, &self.dump)];
+        let again =
+            [(Then, &self.then), (RecoverAgain, &self.recover), (CheckAgain, &self.check), (DumpAgain, &self.dump)];
+        let steps = first.into_iter().chain(again.into_iter().filter(|_| self.then.is_some()));
+        steps.filter_map(|(step, command)| Some((step, command.as_deref()?)))
     }
 }
 

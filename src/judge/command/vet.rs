@@ -30,7 +30,8 @@ impl CommandJudge {
         let dumps = self.runner.commands.dump.is_some();
         if dumps {
             let again = run(&self, last)?;
-            if again.ending().shown != end.ending().shown {
+            let shown = |it: &Execution| (it.ending().shown, it.ending().carried_on.map(|then| then.shown));
+            if shown(&again) != shown(&end) {
                 let (first, second) = (end.transcript(), again.transcript());
                 let problem = "--dump differs between two runs on one image; leave out times, ids and the like";
                 return Err(JudgeError::Fatal(format!("{problem}:\n{first}\n{second}")));
@@ -72,12 +73,19 @@ impl CommandJudge {
             }
         }
         if !observed {
-            let written: Vec<_> = self.varying.written_files().take(5).map(|file| self.varying.path(file)).collect();
+            let written: Vec<_> =
+                self.first.varying.written_files().take(5).map(|file| self.first.varying.path(file)).collect();
             return Err(JudgeError::Fatal(format!(
                 "the judge reads nothing that the stream changes ({}), so every state would pass; check its file names{}",
                 if written.is_empty() { "only names and attributes change".into() } else { written.join(", ") },
                 self.runner.untested.hint(&end.read_set)
             )));
+        }
+        if let Some(again) = end.ran(CommandKind::DumpAgain)
+            && end.ran(CommandKind::Dump).is_some_and(|first| first.stdout_digest == again.stdout_digest)
+        {
+            self.notes
+                .push("--then changes nothing that --dump shows on the final image, so it may test little.".into());
         }
         if dumps {
             self.refuse_failure_at_a_promise(stop)?;
@@ -91,7 +99,11 @@ impl CommandJudge {
     }
 
     pub(super) fn observes_an_operation(&self, execution: &Execution) -> bool {
-        self.varying.narrow(&execution.read_set.queries).iter().any(|(query, _)| self.varying.is_telling(query))
+        self.first
+            .varying
+            .narrow(&execution.read_set.queries)
+            .iter()
+            .any(|(query, _)| self.first.varying.is_telling(query))
     }
 
     /// One that never changes is right for a compaction, but tests no promise.
@@ -138,7 +150,7 @@ impl CommandJudge {
                      in the background",
                     humantime::format_duration(self.runner.commands.timeout)
                 ),
-                exit if *step != CommandKind::Recover && exit != Exit::SUCCESS => {
+                exit if !step.is_recovery() && exit != Exit::SUCCESS => {
                     "fails on the final image, with no crash, so it cannot tell what a crash broke".into()
                 }
                 _ => continue,

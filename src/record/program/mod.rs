@@ -16,7 +16,7 @@ pub use settings::Program;
 
 use super::Take;
 use crate::files::EPOCH;
-use crate::model::{Event, Exit, Sites};
+use crate::model::{Event, Exit, Sites, Stream};
 use crate::ptrace::{GRACE, ptrace_available};
 use crate::record::{Origin, ProgramFacts, Recording};
 use crate::sandbox::{Isolation, Job, SharedPaths};
@@ -116,6 +116,26 @@ pub fn record_run(
                   `tearline forget` drops them.";
     recording.notes.extend(reused.is_some().then(|| random.into()));
     Ok(Take { recording, run, set_up: reused.map(|(key, _)| key).or(fresh) })
+}
+
+/// Records a command in a job as it is. Its only mark is its exit. If it could be scheduled, also gives what it printed.
+pub fn record_in(
+    job: &mut Job,
+    command: ProgramCommand,
+    sandbox: SharedPaths,
+    stopped: &dyn Fn() -> bool,
+) -> Result<(Stream, Option<String>), ProgramError> {
+    ptrace_available().map_err(ProgramError::NoPtrace)?;
+    let recorder = new_recorder(ProgramCommand { mark: Some(NO_LINE.into()), ..command }, Dates::new(), sandbox)?;
+    if job.isolation() == Isolation::Folder {
+        return Ok((recorder.record(job, stopped)?.stream, None));
+    }
+    let options = RunOptions { steps: false, ..RunOptions::default() };
+    let (recorded, run) = recorder.schedule(job, (Schedule::default(), options, None), stopped)?;
+    match run.ending {
+        Ending::Exit(_) => Ok((recorded.stream, Some(run.stdout.text))),
+        ending => Err(ProgramError::Stuck { ending, stacks: String::new() }),
+    }
 }
 
 /// The threads that a run's ending is about, each with its stack, as lines that may hold any character.

@@ -2,8 +2,10 @@
 
 use super::lanes;
 use super::parts::{self, List, Loaded, Sheet, ready};
+use crate::app;
 use crate::explain::explanation::{Explanation, Finding, Rerun};
 use crate::inspect::Lanes;
+use crate::judge::command::SequelStep;
 use crate::model::{Count, Fate, decimal};
 use crate::text::words;
 use crate::tui::theme::{Sign, Theme};
@@ -23,6 +25,8 @@ pub struct Findings {
     /// The findings whose examples have been run.
     run: BTreeSet<usize>,
     list: List,
+    /// The crashes that lead to the recovery whose findings these are. It is empty for the stream's own.
+    path: Vec<SequelStep>,
 }
 
 impl Findings {
@@ -31,10 +35,18 @@ impl Findings {
     }
 
     fn read(&self, context: &mut Context) {
+        let path = self.path.clone();
         context.ask(
-            Queue::Read,
-            |opened, stop| {
-                let explanation = opened.findings(None, stop)?;
+            if path.is_empty() { Queue::Read } else { Queue::Judge },
+            move |first, stop| {
+                let mut recovery = None;
+                for step in &path {
+                    recovery = Some(app::open_sequel(recovery.as_ref().unwrap_or(first), step, stop)?);
+                }
+                let opened = recovery.as_ref().unwrap_or(first);
+                // A recovery is not kept, so its examples are run now.
+                let explanation =
+                    if path.is_empty() { opened.findings(None, stop)? } else { opened.explain(None, stop)? };
                 let pictures = explanation.findings.iter().map(|it| opened.picture(it)).collect::<Result<_, _>>()?;
                 Ok((explanation, pictures))
             },
@@ -52,7 +64,7 @@ impl Findings {
     /// Puts the cursor on the selected finding's example, for the screens that open from here, and runs that.
     fn follow(&mut self, context: &mut Context) {
         let at = self.list.selected;
-        let Some(mut finding) = self.selected().cloned() else { return };
+        let Some(mut finding) = self.selected().filter(|_| self.path.is_empty()).cloned() else { return };
         context.point_at(finding.example.clone());
         if self.run.contains(&at) {
             return;
@@ -80,13 +92,14 @@ impl Screen for Findings {
     }
 
     fn title(&self) -> String {
-        "findings".into()
+        self.path.iter().fold("findings".into(), |title, step| format!("{title}/{step}"))
     }
 
     /// The selection follows the cursor, if that has gone to a finding's example.
     fn load(&mut self, context: &mut Context) {
         let Some((explanation, _)) = ready(&self.loaded) else { return self.read(context) };
-        let own = explanation.findings.iter().position(|finding| finding.example == context.state);
+        let own =
+            explanation.findings.iter().position(|finding| finding.example == context.state && self.path.is_empty());
         self.list.selected = own.unwrap_or(self.list.selected);
         self.follow(context);
     }
@@ -95,7 +108,7 @@ impl Screen for Findings {
         let totals = &context.status.entry.totals;
         let is_stale =
             |it: &Explanation| it.red != totals.red || it.unjudged != Count::ZERO && totals.unjudged() == Count::ZERO;
-        if ready(&self.loaded).is_some_and(|(explanation, _)| is_stale(explanation)) {
+        if self.path.is_empty() && ready(&self.loaded).is_some_and(|(explanation, _)| is_stale(explanation)) {
             self.read(context);
         }
     }
@@ -119,7 +132,13 @@ impl Screen for Findings {
         let rule = || [Line::styled(theme.sign(Sign::Horizontal).to_string().repeat(width), theme.quiet)];
         sheet.top(rule());
         let is_tall = sheet.height() > 24;
-        sheet.top(account(explanation, finding, self.run.contains(&at), (width, is_tall), theme));
+        sheet.top(account(
+            explanation,
+            finding,
+            self.run.contains(&at) || !self.path.is_empty(),
+            (width, is_tall),
+            theme,
+        ));
         if sheet.height() > 2 {
             sheet.top(rule());
             sheet.top(lanes::lines(&pictures[at], None, (width, sheet.height()), theme));
@@ -127,8 +146,27 @@ impl Screen for Findings {
     }
 
     fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
+        let has_moved = match (action, self.selected().and_then(|finding| finding.sequel.clone())) {
+            (UserAction::Back | UserAction::Left, _) => self.path.pop().is_some(),
+            (UserAction::Deeper | UserAction::Right, Some(step)) => {
+                self.path.push(step);
+                true
+            }
+            _ => false,
+        };
+        if has_moved {
+            self.loaded = None;
+            self.read(context);
+            return true;
+        }
         let Some((explanation, _)) = ready(&self.loaded) else { return false };
         match action {
+            UserAction::Deeper | UserAction::Right | UserAction::Open(_) if !self.path.is_empty() => {
+                let example = self.selected().map(|finding| finding.example.to_string()).unwrap_or_default();
+                context
+                    .notice(format!("for a closer look: tearline show {} {example}", words::quote(&explanation.name)));
+                return true;
+            }
             UserAction::Deeper | UserAction::Right => {
                 self.selected().into_iter().for_each(|finding| parts::leave_for(finding.example.clone(), context));
                 return true;
@@ -150,7 +188,8 @@ impl Screen for Findings {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        vec![("next-red", "next"), ("open", "example"), ("explain", "proof"), ("again", "again"), ("source", "source")]
+        let open = if self.selected().is_some_and(|finding| finding.sequel.is_some()) { "recovery" } else { "example" };
+        vec![("next-red", "next"), ("open", open), ("explain", "proof"), ("again", "again"), ("source", "source")]
     }
 
     fn event(&self) -> Option<usize> {
@@ -158,7 +197,9 @@ impl Screen for Findings {
     }
 
     fn command(&self, context: &Context) -> Option<Vec<String>> {
-        Some(vec!["explain".into(), context.status.entry.id.short()])
+        let address =
+            self.path.iter().fold(context.status.entry.id.short(), |address, step| format!("{address}/{step}"));
+        Some(vec!["explain".into(), address])
     }
 }
 

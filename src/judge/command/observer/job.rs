@@ -115,6 +115,12 @@ impl ObservedJob {
         self.job.run(Some(tracer), line, environment, timeout, stopped)
     }
 
+    /// Kills what the commands left running, such as a server, so that the next must start from the files.
+    pub fn end_survivors(&mut self) -> Result<(), TraceError> {
+        self.job.end_untraced();
+        self.tracer.as_mut().map_or(Ok(()), Tracer::end_survivors)
+    }
+
     /// Ends what the commands left running, and gives what they saw.
     pub fn finish(&mut self) -> Result<ReadSet, TraceError> {
         self.job.end_untraced();

@@ -1,0 +1,174 @@
+//! Past the first crash: `--crashes` and `--then`.
+
+use crate::explorer::harness::Driver;
+use crate::harness::Project;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use tearline::internals::{Store, StoredStream, find};
+use tearline::model::{Colour, Digest};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/recovery/tearline.toml");
+
+/// The recovery removes the journal before it applies it.
+const JOURNAL: &str = "--name journal --setup 'echo old > f' --dump 'cat f' \
+    --recover 'if [ -e j ]; then v=$(cat j); rm j; sync .; echo $v > f; sync f; fi' \
+    -- sh -c 'echo new > t; sync t; mv t j; sync .; echo new > f; sync f; rm j; sync .'";
+
+#[test]
+fn each_example_is_red_for_its_reason_and_its_fix_is_green() {
+    let project = Project::new();
+    let reports = project.json(&format!("suite '{EXAMPLES}'"), 1);
+    let bits = |it: &Value| {
+        (
+            it["name"].as_str().unwrap().to_owned(),
+            Value::from_iter(it["by_oracle_bit"].as_object().unwrap().keys().cloned()),
+        )
+    };
+    let expected = json!({
+        "journal-dropped-early": ["unsafe-recovery"], "journal-unsynced": ["unsafe-recovery"], "journal-kept": [],
+        "tail-kept": ["unrepaired"], "tail-cut": [],
+    });
+    assert_eq!(reports.as_array().unwrap().iter().map(bits).collect::<Value>(), expected);
+    assert!(reports.as_array().unwrap().iter().all(|report| report["unjudged"] == "0"));
+
+    let killed = project.run("explain journal-unsynced").stdout;
+    let advice = "fsync the directory `.` after `rename t -> journal` and before `truncate a to 0`";
+    assert!(
+        killed.contains("the stream journal-unsynced/kill-4") && killed.contains(advice) && killed.contains("✓ Proved"),
+        "{killed}"
+    );
+    let tail = project.json("explain tail-kept", 1);
+    assert_eq!(
+        tail["findings"][0]["headline"],
+        "unrepaired: the recovery from a torn `write log 7+8` leaves damage that breaks --then"
+    );
+    assert_eq!((&tail["findings"][0]["diff"]["hunks"][0]["legal"], &tail["advice"]), (&json!(["third."]), &json!([])));
+}
+
+#[test]
+fn a_second_crash_finds_what_one_does_not_and_only_as_many_clear_it() {
+    let project = Project::new();
+    project.json(&format!("run {JOURNAL}"), 0);
+    assert_eq!(project.json(&format!("run --crashes 2 {JOURNAL}"), 1)["crashes"], 2);
+    project.json(&format!("run {JOURNAL}"), 0);
+    assert!(project.run("gate").stdout.contains("its latest run lacks --crashes 2"));
+    project.run(&format!("run --crashes 9 {JOURNAL}")).is_refusal("at most 8");
+}
+
+#[test]
+fn an_address_leads_to_the_state_of_the_recovery_whose_base_is_no_legal_version() {
+    let project = Project::new();
+    project.json(&format!("run --crashes 2 {JOURNAL}"), 1);
+    let address = project.json("explain journal", 1)["findings"][0]["recovery"].as_str().map(String::from).unwrap();
+    let state = project.json(&format!("show {address} first-red"), 1);
+    assert_eq!(state["oracle_bits"], json!(["corrupt"]));
+    project.json(&format!("extract {address} first-red twice"), 0);
+    assert!(!project.path("twice/j").exists() && !std::fs::read(project.path("twice/f")).unwrap().ends_with(b"\n"));
+    assert_eq!(project.json(&format!("show {address}"), 1)["name"], address);
+    project.run(&format!("show {address}/0 0")).is_refusal("no further crash");
+    project.run("show journal/kill-99 0").is_refusal("no crash kill-99");
+
+    let mut driver = Driver::on(&project.path(".tearline"));
+    driver.keys("Enter");
+    driver.shows("(?s)is not safe to crash.*Enter recovery");
+    driver.keys("Enter");
+    driver.shows(r"(?s)findings/\d+.*corrupt: a kill after `truncate f to 0` is enough");
+    driver.keys("Esc");
+    driver.shows("is not safe to crash");
+}
+
+#[test]
+fn a_third_crash_finds_what_two_do_not() {
+    // Each recovery that is cut short counts one up, and a count of two is fatal.
+    let recover = "--recover '[ ! -e two ] || : > dead; cat f > /dev/null; if [ -e one ]; then : > two; sync .; rm two; else : > one; fi; sync .; rm -f one'";
+    let line = format!("--tear none --setup ': > f' {recover} --check 'test ! -e dead' -- sh -c 'printf x 1<> f'");
+    let project = Project::new();
+    project.json(&format!("run --crashes 2 {line}"), 0);
+    project.json(&format!("run --crashes 3 {line}"), 1);
+}
+
+/// The recovery writes two files, and the check looks at a third only if one of the writes is missing. So the first
+/// execution alone would put states in one class that differ after a second crash.
+#[test]
+fn the_verdicts_are_those_of_recording_every_states_recovery_on_its_own() {
+    let mut seen = Vec::new();
+    for seed in 0..4 {
+        let dice = Digest::of(&seed).0;
+        let mut files = ["a", "b", "c"];
+        files.sort_by_key(|file| Digest::of(&(seed, file)));
+        let [flag, copy, other] = files;
+        let [first, second] = if dice[0] % 4 == 0 { [copy, flag] } else { [flag, copy] };
+        let sync = if dice[1] % 2 == 0 { format!("sync {first};") } else { String::new() };
+        let recover = format!("if grep -q 1 {flag}; then printf 2 1<> {first}; {sync} printf 2 1<> {second}; fi");
+        let check = format!("! grep -q 2 {flag} || grep -q 2 {copy} || grep -q {} {other}", dice[2] % 2);
+        let judge = format!("--tear none --recover '{recover}' --check '{check}'");
+        let project = Project::new();
+        let program = "--setup 'for f in a b c; do printf 0 > $f; done' -- sh -c 'for f in a b c; do printf 1 1<> $f; done; sync'";
+        assert!(project.run(&format!("run --name twice --crashes 2 {judge} {program}")).status < 2);
+        let store = Arc::new(Store::read(&project.path(".tearline")).unwrap());
+        let stream = StoredStream::new(store.clone(), Arc::new(find(&store, "twice").unwrap())).unwrap();
+        for state in 0..u32::try_from(&stream.plan.states).unwrap() {
+            project.json(&format!("extract twice {state} {state}"), 0);
+            let alone = project.run(&format!("run --store brute --dir {state} {judge} -- sh -c '{recover}'"));
+            assert!(alone.status < 2 || alone.stderr.contains("changed nothing"), "{alone:?}");
+            let is_red = stream.state(&state.into()).unwrap().verdict.verdict == Colour::Red;
+            let by_kill = || project.json(&format!("show twice {state}"), 1)["recovery"].to_string().contains("kill-");
+            assert!(is_red == (alone.status == 1) || is_red && by_kill(), "state {state} of {judge}");
+            seen.push(alone.status);
+        }
+    }
+    assert!([0, 1, 2].iter().all(|status| seen.contains(status)), "{seen:?}");
+}
+
+#[test]
+fn a_recovery_that_does_otherwise_when_recorded_is_unjudged() {
+    let project = Project::new();
+    let report =
+        project.json("run --crashes 2 --recover 'test -p /dev/stdout' --check 'cat f; true' -- sh -c ': > f'", 3);
+    assert!(report["unjudged_by_reason"].to_string().contains("end otherwise"), "{report:#}");
+}
+
+#[test]
+fn sqlite_survives_a_crash_in_its_rollback_and_carries_on() {
+    let judge = r#"--setup 'sqlite3 db "create table t(v)"' --dump 'sqlite3 db "pragma integrity_check" .dump'"#;
+    let then = r#"--then 'sqlite3 db "insert into t values (2)"'"#;
+    let line =
+        format!("run --crashes 2 {judge} {then} -- sqlite3 db 'pragma synchronous=extra; insert into t values (1)'");
+    assert_eq!(Project::new().json(&line, 0)["verdict"], "green");
+}
+
+#[test]
+fn a_server_is_ended_before_the_second_recovery() {
+    let project = Project::new();
+    let recover = "--recover 'test -s ../pid && kill -0 $(cat ../pid) && : > ../twice; sleep 999 & echo $! > ../pid'";
+    let line = format!(
+        "run --setup ': > f' {recover} --then 'echo 2 >> f' --check 'cat f; test ! -e ../twice' -- sh -c 'echo 1 >> f'"
+    );
+    project.json(&line, 0);
+}
+
+#[test]
+fn carrying_on_must_work_with_no_crash_and_is_among_the_commands_that_need_consent() {
+    let project = Project::new();
+    let run =
+        |then: &str| format!("run --name s --setup ': > f' --check 'cat f' --then '{then}' -- sh -c 'echo 1 > f'");
+    project.run(&run("false")).is_refusal("--then fails on the final image");
+    let report = project.json(&run("grep -q 1 f"), 1);
+    assert_eq!(
+        (&report["by_oracle_bit"]["unrepaired"], &report["commands"][1]),
+        (&report["red"], &json!("--then 'grep -q 1 f'"))
+    );
+}
+
+#[test]
+fn a_logs_recovery_is_crashed_too() {
+    let project = Project::new();
+    project.unpack("ext4-small");
+    let judge = "--recover 'e2fsck -p -E journal_only $TEARLINE_IMAGE' --check 'e2fsck -fn $TEARLINE_IMAGE'";
+    project.json(
+        &format!("blocklog ext4-small.log --base ext4-small.base.img --name ext4 --crashes 2 --fail-fast {judge}"),
+        1,
+    );
+    // e2fsck writes the changed words of the superblock one by one, and its checksum last.
+    assert!(project.run("explain ext4").stdout.contains("Superblock checksum does not match"));
+}
