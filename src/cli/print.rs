@@ -36,7 +36,14 @@ pub fn next_step(status: &Status, goes_on: bool, common: &Common) -> Vec<String>
         let option = store_option(&common.store);
         lines.push(format!("To see why: tearline explain {}{option}", status.entry.id.short()));
     }
-    if report::has_open_states(status) && goes_on {
+    let Status { entry, .. } = status;
+    let is_stuck = entry.commands.as_ref().is_some_and(|commands| commands.later_crashes > 0)
+        && &entry.effort.by_class + &entry.effort.enumerated == Count::ZERO;
+    if report::has_open_states(status) && is_stuck {
+        lines.push(
+            "No recovery was judged whole, and each run starts one anew. Raise --budget, or give --depth 1.".into(),
+        );
+    } else if report::has_open_states(status) && goes_on {
         lines.push("The same command goes on from here.".into());
     }
     lines

@@ -10,7 +10,6 @@ use crate::search::{Adapters, Judge, JudgeError, JudgeOptions, ReadyJudge, Stop}
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "a request has one")]
 pub enum JudgeKind {
     /// The pool's own. A cross-check enumerates, settles by classes too, and compares.
     Pool { backend: Backend, cross_check: bool },

@@ -8,6 +8,7 @@ pub(super) enum Owner {
     User,
     /// Or the user's, with no line to show.
     Library,
+    Interpreter,
     Runtime,
 }
 
@@ -17,9 +18,9 @@ const SYSTEM_MODULES: [&str; 5] = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/
 /// Parts of the paths of the libraries that Python has installed.
 const PYTHON_PACKAGES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
 
-/// The starts of the names of runtimes' libraries, wherever they are kept.
-const RUNTIME_LIBRARIES: &str = "libc.so libc- ld- libpthread libstdc++ libc++ libgcc_s libstd- libpython libnode. \
-    libuv. libjvm. libjava. libnio. libjli.";
+/// The starts of the names of runtimes' libraries, wherever they are kept, and the same for interpreters.
+const RUNTIME_LIBRARIES: &str = "libc.so libc- ld- libpthread libstdc++ libc++ libgcc_s libstd-";
+const INTERPRETER_LIBRARIES: &str = "libpython libnode. libuv. libjvm. libjava. libnio. libjli.";
 
 /// Programs in a `bin` folder, without their versions.
 const INTERPRETERS: [&str; 4] = ["python", "node", "nodejs", "java"];
@@ -36,6 +37,7 @@ impl Frame {
     pub(super) fn owner(&self) -> Owner {
         let is_system = self.module.iter().any(|path| SYSTEM_MODULES.iter().any(|folder| path.starts_with(folder)));
         match self.line {
+            _ if self.module.as_deref().is_some_and(is_interpreter) => Owner::Interpreter,
             _ if self.is_runtime() => Owner::Runtime,
             Some(_) if !is_system && !self.is_of_python_package() => Owner::User,
             _ => Owner::Library,
@@ -62,9 +64,13 @@ impl Frame {
 }
 
 fn is_runtime_module(path: &str) -> bool {
+    RUNTIME_LIBRARIES.split(' ').any(|start| base_name(path).starts_with(start)) || is_interpreter(path)
+}
+
+fn is_interpreter(path: &str) -> bool {
     let name = base_name(path);
     let is_in = |folder: &str| path.strip_suffix(name).is_some_and(|rest| rest.ends_with(folder));
-    RUNTIME_LIBRARIES.split(' ').any(|start| name.starts_with(start))
+    INTERPRETER_LIBRARIES.split(' ').any(|start| name.starts_with(start))
         || is_in("/lib-dynload/")
         || is_in("/bin/") && INTERPRETERS.contains(&name.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit()))
 }

@@ -192,6 +192,8 @@ impl Settings {
             accept.is_empty() || !limits.fail_fast,
             "fail-fast would stop at an accepted finding, so drop it or accept"
         );
+        let goes_further = request.judge.commands().is_some_and(Commands::goes_past_a_crash);
+        ensure!(accept.is_empty() || !goes_further, "crashes and then skip red states, so they cannot go with accept");
         // A setting that this kind of stream did not take would otherwise pass for one that was obeyed.
         match self.0.keys().next() {
             Some(key) => bail!("{key} does not apply to this kind of stream"),

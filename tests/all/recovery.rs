@@ -40,7 +40,7 @@ fn each_example_is_red_for_its_reason_and_its_fix_is_green() {
     let tail = project.json("explain tail-kept", 1);
     assert_eq!(
         tail["findings"][0]["headline"],
-        "unrepaired: the recovery from a torn `write log 7+8` leaves damage that breaks --then"
+        "unrepaired: --then goes wrong after the recovery from a torn `write log 7+8`"
     );
     assert_eq!((&tail["findings"][0]["diff"]["hunks"][0]["legal"], &tail["advice"]), (&json!(["third."]), &json!([])));
 }
@@ -70,11 +70,11 @@ fn an_address_leads_to_the_state_of_the_recovery_whose_base_is_no_legal_version(
 
     let mut driver = Driver::on(&project.path(".tearline"));
     driver.keys("Enter");
-    driver.shows("(?s)is not safe to crash.*Enter recovery");
+    driver.shows("(?s)a crash breaks the recovery.*Enter recovery");
     driver.keys("Enter");
     driver.shows(r"(?s)findings/\d+.*corrupt: a kill after `truncate f to 0` is enough");
     driver.keys("Esc");
-    driver.shows("is not safe to crash");
+    driver.shows("a crash breaks the recovery");
 }
 
 #[test]
@@ -97,8 +97,8 @@ fn the_verdicts_are_those_of_recording_every_states_recovery_on_its_own() {
         let mut files = ["a", "b", "c"];
         files.sort_by_key(|file| Digest::of(&(seed, file)));
         let [flag, copy, other] = files;
-        let [first, second] = if dice[0] % 4 == 0 { [copy, flag] } else { [flag, copy] };
-        let sync = if dice[1] % 2 == 0 { format!("sync {first};") } else { String::new() };
+        let [first, second] = if dice[0].is_multiple_of(4) { [copy, flag] } else { [flag, copy] };
+        let sync = if dice[1].is_multiple_of(2) { format!("sync {first};") } else { String::new() };
         let recover = format!("if grep -q 1 {flag}; then printf 2 1<> {first}; {sync} printf 2 1<> {second}; fi");
         let check = format!("! grep -q 2 {flag} || grep -q 2 {copy} || grep -q {} {other}", dice[2] % 2);
         let judge = format!("--tear none --recover '{recover}' --check '{check}'");
@@ -135,6 +135,32 @@ fn sqlite_survives_a_crash_in_its_rollback_and_carries_on() {
     let line =
         format!("run --crashes 2 {judge} {then} -- sqlite3 db 'pragma synchronous=extra; insert into t values (1)'");
     assert_eq!(Project::new().json(&line, 0)["verdict"], "green");
+}
+
+#[test]
+fn what_goes_wrong_after_every_kill_is_not_taken_for_what_should_happen() {
+    let put = "put() { printf $1 > t; sync t; mv t db; sync .; }";
+    let program =
+        format!(r"{put}; put open\\na\\nb\\n; echo b; put open\\na\\nb\\nc\\n; echo c; put closed\\na\\nb\\nc\\n");
+    let judge = r#"--setup 'printf "closed\na\n" > db' --dump 'tail -n +2 db'"#;
+    let wipes = "if grep -q open db; then echo closed > db; fi; echo z >> db";
+    for (then, status) in [(wipes, 1), ("grep -q closed db && echo z >> db", 1), ("echo z >> db", 0)] {
+        Project::new().json(&format!("run {judge} --then '{then}' -- sh -c '{program}'"), status);
+    }
+}
+
+#[test]
+fn a_kill_is_told_by_its_own_moment_and_no_finding_past_one_crash_is_accepted() {
+    let project = Project::new();
+    let stream = "[[stream]]\nname = 's'\ncrashes = 2\nsetup = 'echo old > d'\ndump = 'cat d'\n\
+                  run = 'echo new > t; sync t; mv t j; sync .'\nrecover = 'if [ -f j ]; then cat j > d; sync d; rm j; fi'";
+    project.write("tearline.toml", stream);
+    project.json("suite", 1);
+    let finding = &project.json("explain s", 1)["findings"][0];
+    let headline = "unsafe-recovery: a crash breaks the recovery from a kill after `rename t -> j`";
+    assert_eq!((&finding["headline"], &finding["recovery"]), (&json!(headline), &json!("s/kill-4")));
+    project.write("tearline.toml", format!("{stream}\naccept.{} = 'known'", finding["id"].as_str().unwrap()));
+    project.run("suite").is_refusal("cannot go with accept");
 }
 
 #[test]

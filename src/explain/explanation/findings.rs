@@ -7,7 +7,7 @@ use super::steps::EventView;
 use crate::explain::causes::{self, CauseKind, Diagnosis, Example, ExplainError, Verdicts};
 use crate::inspect::VerdictView;
 use crate::inspect::breakage::{self, failure};
-use crate::judge::command::Commands;
+use crate::judge::command::{Commands, SequelStep};
 use crate::model::{Colour, Count, Diagram, Leaf, Recovery};
 use crate::search::{FLAKY, Stop};
 use crate::store::StoredStream;
@@ -205,5 +205,14 @@ impl StoredStream {
         };
         (finding.output, finding.diff) = (again.fresh.output, again.fresh.diff);
         (finding.recovery, finding.sequel) = (again.fresh.recovery, again.fresh.sequel);
+        // One state stands for every moment that has its image.
+        if let Some(SequelStep::Kill(events)) = finding.sequel {
+            let last = events.checked_sub(1).map(|event| self.step(event, &[]));
+            (finding.culprit, finding.crash_after) = (last.clone(), last);
+            (finding.cause, finding.until) = (CauseName::CrashFree, None);
+            finding.missing.clear();
+            finding.landed.clear();
+            (finding.headline, finding.sentence) = (self.headline(finding), self.sentence(finding));
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::json::Finding;
 use super::lines::{Line, Tone};
-use crate::judge::command::UNSAFE_RECOVERY_NAME;
 use crate::search::Stop;
 use crate::store::{Acceptance, AcceptedFinding, StoredStream, Strictness};
 use crate::text::words;
@@ -18,9 +17,7 @@ pub struct EarlierRun {
 impl StoredStream {
     /// `reasons` are by the ids of the findings to accept.
     pub fn acceptance(&self, reasons: &BTreeMap<String, String>, stop: &Stop) -> Result<Acceptance> {
-        let mut findings = self.findings(None, stop)?.findings;
-        // Its id says nothing of what is wrong in the recovery, so it would cover any bug there.
-        findings.retain(|finding| !finding.by_oracle_bit.contains_key(UNSAFE_RECOVERY_NAME));
+        let findings = self.findings(None, stop)?.findings;
         let accept = |(id, reason): (&String, &String)| AcceptedFinding {
             id: id.clone(),
             reason: reason.clone(),

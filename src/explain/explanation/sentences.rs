@@ -29,9 +29,9 @@ impl StoredStream {
         };
         let trouble = match finding.cause {
             _ if finding.has_bit(UNREPAIRED_NAME) => {
-                format!("the recovery from {crash} leaves damage that breaks --then")
+                format!("--then goes wrong after the recovery from {crash}")
             }
-            _ if finding.has_bit(UNSAFE_RECOVERY_NAME) => format!("the recovery from {crash} is not safe to crash"),
+            _ if finding.has_bit(UNSAFE_RECOVERY_NAME) => format!("a crash breaks the recovery from {crash}"),
             _ if finding.acknowledged_early => format!("{last} comes before its change is written"),
             CauseName::MissingBarrier => format!("{culprit} is not synced before {last}"),
             CauseName::TornWrite => format!("{culprit} is not safe to tear"),

@@ -57,7 +57,18 @@ impl CommandJudge {
     ) -> Result<Option<DumpDiff>, ExecutionError> {
         let Recovery::Commands { version: shown, .. } = verdict.recoveries[0] else { return Ok(None) };
         let (step, first, count) = match shown {
-            Some(shown) if verdict.bits.has(UNREPAIRED) => (CommandKind::DumpAgain, shown as usize, 1),
+            Some(shown) if verdict.bits.has(UNREPAIRED) => {
+                let is_same = |index| self.version(index, stop).map(|it| it.shown == execution.ending().shown);
+                let last = self.versions.last();
+                let measure = if is_same(0)? {
+                    0
+                } else if is_same(last)? {
+                    last
+                } else {
+                    shown as usize
+                };
+                (CommandKind::DumpAgain, measure, 1)
+            }
             Some(_) if !verdict.bits.has(LOST) => return Ok(None),
             _ => (CommandKind::Dump, marks, 2),
         };

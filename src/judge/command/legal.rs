@@ -64,8 +64,10 @@ impl LegalVersions {
 
     /// Covers the versions that a state after this many marks is compared with.
     pub fn identity(&self, marks: usize) -> Digest {
-        let shown = self.dumps[..marks + 2].iter().map(|version| version.get().map(|it| (it.shown, it.carried_on)));
-        Digest::of(&(shown.collect::<Vec<_>>(), matches!(self.promises.get(&marks), Some(MarkKind::Declared))))
+        let end = self.dumps.last().filter(|end| end.get().is_some_and(|it| it.carried_on.is_some()));
+        let versions = self.dumps[..marks + 2].iter().chain(end);
+        let shown: Vec<_> = versions.map(|version| version.get().map(|it| (it.shown, it.carried_on))).collect();
+        Digest::of(&(shown, matches!(self.promises.get(&marks), Some(MarkKind::Declared))))
     }
 }
 
@@ -132,16 +134,25 @@ impl CommandJudge {
     }
 
     /// Whether `--then` ends as it does on the crash-free image of a version that the state showed.
+    ///
+    /// The image at a mark is one that a kill leaves, so what goes wrong after every kill goes wrong there too. It is
+    /// the measure only if neither the start nor the end shows that version, and never makes a failure right.
     fn carries_on(&self, ending: ExecutionResult, marks: usize, stop: &Stop) -> Result<bool, ExecutionError> {
         let Some(after) = ending.carried_on else { return Ok(true) };
         let [then, _, check, _] = after.exits;
         if after.timed_out() || check.is_some_and(|exit| exit != Exit::SUCCESS) {
             return Ok(false);
         }
+        let succeeds = then == Some(Exit::SUCCESS);
         if ending.shown.is_none() {
-            return Ok(then == Some(Exit::SUCCESS));
+            return Ok(succeeds);
         }
-        for index in (0..marks + 2).rev() {
+        let at_rest = [self.version(0, stop)?, self.version(self.versions.last(), stop)?];
+        let at_rest: Vec<_> = at_rest.into_iter().filter(|version| version.shown == ending.shown).collect();
+        if !at_rest.is_empty() {
+            return Ok(at_rest.iter().any(|version| version.carried_on == Some(after.shown)));
+        }
+        for index in (1..marks + 2).rev().filter(|_| succeeds) {
             let version = self.version(index, stop)?;
             if (version.shown, version.carried_on) == (ending.shown, Some(after.shown)) {
                 return Ok(true);

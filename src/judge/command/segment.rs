@@ -119,6 +119,10 @@ impl CommandSegment {
             }
         };
         evidence.add(&outcome.evidence);
+        evidence.read.extend(queries.iter().filter_map(|(query, _)| match query {
+            Query::Bytes { file, .. } => Some(*file),
+            _ => None,
+        }));
         Ok(outcome.red.clone())
     }
 

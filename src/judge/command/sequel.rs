@@ -180,7 +180,9 @@ impl CommandJudge {
         let searched = searched.map_err(|error| ExecutionError::Recovery(error.to_string()))?;
         let Gathered { queries, evidence, output, .. } = std::mem::take(&mut *course.gathered.lock());
         let red = match searched.totals.by_reason.into_keys().next() {
-            _ if searched.totals.red != Count::ZERO => Some(output.unwrap_or_default()),
+            _ if searched.totals.red != Count::ZERO => {
+                Some(format!("After a further crash, during the recovery:\n{}", output.unwrap_or_default()))
+            }
             Some(reason) => return Err(ExecutionError::Recovery(reason)),
             None if searched.is_covered => None,
             None => return Err(TraceError::Stopped.into()),
