@@ -7,6 +7,7 @@ mod search;
 mod blocklog;
 #[cfg(feature = "cli")]
 mod ci;
+#[cfg(feature = "cli")]
 mod classes;
 #[cfg(feature = "cli")]
 mod cli;
@@ -54,6 +55,7 @@ mod pool;
 mod race;
 #[cfg(feature = "cli")]
 mod recorder;
+#[cfg(feature = "cli")]
 mod recovery;
 #[cfg(feature = "cli")]
 mod run;
