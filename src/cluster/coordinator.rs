@@ -128,9 +128,15 @@ impl PublishedRun {
         let id = self.notice.run;
         self.announce(true).await;
         jetstream.delete_consumer_from_stream(id.to_string(), QUEUE).await.or_log("remove a run's consumer");
+        self.remove_objects().await;
+        // Last, since the server may still be storing a piece that was sent as the run ended.
         if let Ok(queue) = jetstream.get_stream_no_info(QUEUE).await {
             queue.purge().filter(wire::subject("pieces", id)).await.or_log("remove a run's pieces");
         }
+    }
+
+    async fn remove_objects(&self) {
+        let id = self.notice.run;
         let Ok(bucket) = self.server.bucket().await else { return };
         bucket.delete(id.to_string()).await.or_log("remove a run's recording");
         let Ok(objects) = bucket.list().await else { return };
