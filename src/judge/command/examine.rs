@@ -26,7 +26,7 @@ impl CommandSegment {
     pub fn examine(&self, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
         let unjudged = |error: ExecutionError| JudgeError::Unjudged(error.to_string());
         let (judge, marks, radices) = (&self.judge, self.marks, &self.prepared.radices);
-        if let Some(class) = self.untouched().filter(|untouched| untouched.holds(mask)) {
+        if let Some(class) = self.untouched.clone().filter(|untouched| untouched.holds(mask)) {
             let output = "The recovery has left no trace, so this state is judged in the stream that crashed.".into();
             let verdict = Verdict::of_bits(Bits::NONE);
             return Ok(Examination {

@@ -8,7 +8,7 @@ use super::warm::WarmJobs;
 use crate::log::OrLog;
 use crate::model::{Digest, Exit, FileId, Image};
 use crate::ptrace::{OneCore, TraceError};
-use crate::sandbox::{CommandResult, Environment, SandboxPool};
+use crate::sandbox::{CommandResult, Environment, Job, SandboxPool};
 use crate::search::{OutsideFile, Stop};
 use parking_lot::RwLock;
 use std::collections::BTreeSet;
@@ -36,6 +36,16 @@ impl Runner {
         let also = self.sandboxes.paths().also().iter().map(|path| path.as_os_str());
         let lasting = self.untested.lasting.iter().map(|path| path.as_os_str());
         Digest::of(&(self.is_device, Vec::from_iter(also), Vec::from_iter(lasting)))
+    }
+
+    /// The commands' environment in a job that holds `image`, and has the marks at this path.
+    pub fn environment_in(&self, job: &Job, image: &Image, marks: PathBuf) -> Environment {
+        let mut environment = self.environment.clone();
+        environment.insert("TEARLINE_MARKS".into(), marks.into());
+        if let Some(name) = image.entries(FileId::ROOT).keys().next().filter(|_| self.is_device) {
+            environment.insert("TEARLINE_IMAGE".into(), job.state().join(OsStr::from_bytes(name)).into());
+        }
+        environment
     }
 }
 
@@ -201,12 +211,8 @@ impl StateRunner<'_> {
         if self.stop.requested() {
             return Err(TraceError::Stopped.into());
         }
-        let Runner { commands, is_device, untested, watch, sandboxes, .. } = self.runner;
-        let mut environment = self.runner.environment.clone();
-        environment.insert("TEARLINE_MARKS".into(), job.provide_marks(self.marks)?.into());
-        if *is_device && let Some(name) = self.image.entries(FileId::ROOT).keys().next() {
-            environment.insert("TEARLINE_IMAGE".into(), job.job.state().join(OsStr::from_bytes(name)).into());
-        }
+        let Runner { commands, untested, watch, sandboxes, .. } = self.runner;
+        let environment = self.runner.environment_in(&job.job, &self.image, job.provide_marks(self.marks)?);
         self.executions += 1;
         let began = SystemTime::now();
         let mut steps = Vec::new();

@@ -4,7 +4,9 @@ use super::course::Course;
 use super::runner::{ExecutionError, StateRunner};
 use super::settings::CommandKind;
 use super::{CachedExecution, CommandJudge, UNSAFE_RECOVERY};
-use crate::model::{Bits, Block, Cube, Diagram, Event, Leaf, Mask, Observation, PreparedSegment, Query, Verdict};
+use crate::model::{
+    Bits, Block, Cube, Diagram, Event, Leaf, Mask, Observation, PreparedSegment, Query, Segment, Verdict,
+};
 use crate::ptrace::TraceError;
 use crate::search::{Evidence, FLAKY, JudgeError, JudgeOutput, NamedQuery, Resolver, SegmentJudge, Stop, WorkUnit};
 use std::sync::Arc;
@@ -20,6 +22,8 @@ pub(super) struct CommandSegment {
     pub marks_file: Vec<u8>,
     /// The moments at which a kill can be followed by a further crash, each with its state.
     pub kills: Vec<(usize, Mask)>,
+    /// The states of a sequel in which the recovery has left no trace. They are states of the stream before.
+    pub untouched: Option<Cube>,
 }
 
 pub(super) struct Earlier {
@@ -49,6 +53,19 @@ fn with_sequel(
     }
 }
 
+fn untouched(course: &Course, segment: &Segment) -> Option<Cube> {
+    if course.is_before_start(segment) {
+        return Some(Cube::default());
+    }
+    let start = course.sequel.as_ref().map(|_| course.start())?;
+    let digits = course.plan.digits(segment);
+    let own: Vec<_> = digits.operations.iter().filter(|it| it.event >= start).collect();
+    let made = course.plan.stream.events[start..segment.cut].iter().filter(|it| matches!(it, Event::Operation(_)));
+    let absent = own.iter().flat_map(|it| it.conditions().map(|when| (when, false)));
+    (own.len() == made.count() && !own.iter().any(|it| it.is_partly_durable()))
+        .then(|| Cube::of(&Observation::of_conditions(&digits.radices, absent)))
+}
+
 impl CommandSegment {
     pub fn new(judge: Arc<CommandJudge>, course: Arc<Course>, prepared: Arc<PreparedSegment>) -> Self {
         let marks = course.marks(prepared.segment().marks);
@@ -57,7 +74,8 @@ impl CommandSegment {
         let mut kills = if has_kills { course.plan.kills(prepared.segment()) } else { Vec::new() };
         let start = course.start();
         kills.retain(|(events, _)| *events > start);
-        Self { resolver: Resolver::new(prepared.clone()), marks, marks_file, kills, judge, course, prepared }
+        let untouched = untouched(&course, prepared.segment());
+        Self { resolver: Resolver::new(prepared.clone()), marks, marks_file, kills, untouched, judge, course, prepared }
     }
 
     fn judge_class(&self, mask: &[u32], runner: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
@@ -70,7 +88,7 @@ impl CommandSegment {
             WorkUnit::Class => self.class_of(mask, &queries, leaf.clone()),
             _ => self.only(mask, leaf.clone()),
         };
-        judged.output = leaf.is_red().then(|| broken.unwrap_or(cached.output.clone()));
+        judged.output = leaf.is_red().then(|| broken.unwrap_or_else(|| cached.output.clone()));
         let first = vec![0; mask.len()];
         let mut exceptions = Vec::new();
         if let Some(earlier) = self.earlier(judged.verdicts.get(&first), &queries, runner, &mut evidence)? {
@@ -150,76 +168,6 @@ impl CommandSegment {
         Ok(outcome.red.clone())
     }
 
-    fn keep_output(&self, output: Option<String>) {
-        let kept = &mut self.course.gathered.lock().output;
-        *kept = kept.take().or(output);
-    }
-
-    /// The states of a sequel in which the recovery has left no trace. They are states of the stream before.
-    pub(super) fn untouched(&self) -> Option<Cube> {
-        let (course, segment) = (&self.course, self.prepared.segment());
-        if course.is_before_start(segment) {
-            return Some(Cube::default());
-        }
-        let start = course.sequel.as_ref().map(|_| course.start())?;
-        let digits = course.plan.digits(segment);
-        let own: Vec<_> = digits.operations.iter().filter(|it| it.event >= start).collect();
-        let made = course.plan.stream.events[start..segment.cut].iter().filter(|it| matches!(it, Event::Operation(_)));
-        let absent = own.iter().flat_map(|it| it.conditions().map(|when| (when, false)));
-        (own.len() == made.count() && !own.iter().any(|it| it.is_partly_durable()))
-            .then(|| Cube::of(&Observation::of_conditions(&digits.radices, absent)))
-    }
-
-    fn class_of(&self, mask: &[u32], queries: &[NamedQuery], leaf: Leaf) -> JudgeOutput {
-        let (mut observations, mut causes) = (Vec::new(), Vec::new());
-        for (query, call) in queries {
-            observations.extend(self.resolver.observe(mask, query));
-            if causes.len() < observations.len() {
-                causes.resize(observations.len(), format!("{call} of {}", self.course.varying.subject(query)).into());
-            }
-        }
-        let verdicts = Diagram::of_cube(&self.prepared.radices, &Cube::of(&observations), leaf);
-        assert_ne!(*verdicts.get(mask), Leaf::Open, "a class holds the state that was run");
-        JudgeOutput { observations, causes, ..JudgeOutput::new(verdicts, 0) }
-    }
-
-    fn only(&self, mask: &[u32], leaf: Leaf) -> JudgeOutput {
-        let radices = &self.prepared.radices;
-        JudgeOutput {
-            observations: Observation::exactly(radices, mask),
-            ..JudgeOutput::new(Diagram::of_state(radices, mask, leaf), 0)
-        }
-    }
-}
-
-impl SegmentJudge for CommandSegment {
-    fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
-        let passed = Leaf::Judged(Verdict::of_bits(Bits::NONE));
-        let untouched = self.untouched().map(|cube| Diagram::of_cube(&self.prepared.radices, &cube, passed));
-        let is_all_untouched = untouched.as_ref().is_some_and(|it| it.leaves().all(|leaf| *leaf != Leaf::Open));
-        if let Some(all) = untouched.clone().filter(|_| is_all_untouched) {
-            return Ok(JudgeOutput::new(all, 0));
-        }
-        let mut runner = self.judge.runner(self.prepared.image(&block.first), &self.marks_file, stop);
-        let mut judged = self.judge_class(&block.first, &mut runner).or_else(|error| match error {
-            ExecutionError::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
-            _ if error.is_usage() => Err(JudgeError::Fatal(error.to_string())),
-            // Any other state would be judged by the changed file too.
-            ExecutionError::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
-            _ => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
-        })?;
-        if let Some(untouched) = untouched {
-            let class = std::mem::replace(&mut judged.verdicts, untouched);
-            judged.verdicts.fill(&class);
-        }
-        if judged.verdicts.leaves().any(Leaf::is_red) {
-            self.keep_output(judged.output.clone());
-        }
-        Ok(JudgeOutput { executions: runner.executions, ..judged })
-    }
-}
-
-impl CommandSegment {
     /// State 0 may have been on disk, with nothing pending, while marks were given. If its `latest` leaf is green and
     /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that fails.
     pub(super) fn earlier(
@@ -248,6 +196,59 @@ impl CommandSegment {
             }
         }
         Ok(None)
+    }
+
+    fn keep_output(&self, output: Option<String>) {
+        let kept = &mut self.course.gathered.lock().output;
+        *kept = kept.take().or(output);
+    }
+
+    fn class_of(&self, mask: &[u32], queries: &[NamedQuery], leaf: Leaf) -> JudgeOutput {
+        let (mut observations, mut causes) = (Vec::new(), Vec::new());
+        for (query, call) in queries {
+            observations.extend(self.resolver.observe(mask, query));
+            if causes.len() < observations.len() {
+                causes.resize(observations.len(), format!("{call} of {}", self.course.varying.subject(query)).into());
+            }
+        }
+        let verdicts = Diagram::of_cube(&self.prepared.radices, &Cube::of(&observations), leaf);
+        assert_ne!(*verdicts.get(mask), Leaf::Open, "a class holds the state that was run");
+        JudgeOutput { observations, causes, ..JudgeOutput::new(verdicts, 0) }
+    }
+
+    fn only(&self, mask: &[u32], leaf: Leaf) -> JudgeOutput {
+        let radices = &self.prepared.radices;
+        JudgeOutput {
+            observations: Observation::exactly(radices, mask),
+            ..JudgeOutput::new(Diagram::of_state(radices, mask, leaf), 0)
+        }
+    }
+}
+
+impl SegmentJudge for CommandSegment {
+    fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
+        let passed = Leaf::Judged(Verdict::of_bits(Bits::NONE));
+        let untouched = self.untouched.as_ref().map(|cube| Diagram::of_cube(&self.prepared.radices, cube, passed));
+        let is_all_untouched = untouched.as_ref().is_some_and(|it| it.leaves().all(|leaf| *leaf != Leaf::Open));
+        if let Some(all) = untouched.clone().filter(|_| is_all_untouched) {
+            return Ok(JudgeOutput::new(all, 0));
+        }
+        let mut runner = self.judge.runner(self.prepared.image(&block.first), &self.marks_file, stop);
+        let mut judged = self.judge_class(&block.first, &mut runner).or_else(|error| match error {
+            ExecutionError::Trace(TraceError::Stopped) => Ok(self.only(&block.first, Leaf::Open)),
+            _ if error.is_usage() => Err(JudgeError::Fatal(error.to_string())),
+            // Any other state would be judged by the changed file too.
+            ExecutionError::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
+            _ => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
+        })?;
+        if let Some(untouched) = untouched {
+            let class = std::mem::replace(&mut judged.verdicts, untouched);
+            judged.verdicts.fill(&class);
+        }
+        if judged.verdicts.leaves().any(Leaf::is_red) {
+            self.keep_output(judged.output.clone());
+        }
+        Ok(JudgeOutput { executions: runner.executions, ..judged })
     }
 }
 

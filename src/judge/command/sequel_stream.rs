@@ -10,8 +10,7 @@ use crate::record::program::{ProgramError, record_in};
 use crate::sandbox::Job;
 use crate::scheduler::{ProgramCommand, Times, dates_of};
 use crate::search::Stop;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 /// Runs each of its arguments as a judge does, and prints only their exit statuses.
@@ -47,11 +46,7 @@ impl Runner {
         times.insert(OsString::new(), start);
 
         let mut job = Job::new(self.sandboxes.isolation, image)?;
-        let mut environment = self.environment.clone();
-        environment.insert("TEARLINE_MARKS".into(), job.provide("marks", marks)?.0.into());
-        if let Some(name) = image.entries(FileId::ROOT).keys().next().filter(|_| self.is_device) {
-            environment.insert("TEARLINE_IMAGE".into(), job.state().join(OsStr::from_bytes(name)).into());
-        }
+        let environment = self.environment_in(&job, image, job.provide("marks", marks)?.0);
         let commands = self.commands.steps().filter(|(step, _)| *step < CommandKind::Then).map(|(_, command)| command);
         let arguments = ["/bin/sh", "-c", SCRIPT, "sh"].into_iter().chain(commands).map(OsString::from).collect();
         let command = ProgramCommand { arguments, environment, ignore: Vec::new(), mark: None, times };
