@@ -1,6 +1,6 @@
-//! Opens the stream of a recovery by its address, `STREAM/STATE` or `STREAM/kill-EVENTS`, to any depth.
+//! Opens a further stream by its address, such as `STREAM/STATE`, `STREAM/kill-4` or `STREAM/fail-3-eio`, to any depth.
 //!
-//! A store keeps only whether a recovery had a red state, so this records and judges it again, in a store of its own.
+//! A store keeps only whether that had a red state, so this records and judges it again, in a store of its own.
 
 use crate::judge::JudgeKind;
 use crate::judge::command::SequelStep;
@@ -12,7 +12,7 @@ use crate::store::{self, Store, StoredStream};
 use anyhow::{Context, Result};
 use std::sync::Arc;
 
-/// A stream by its name or id, or a recovery by its address.
+/// A stream by its name or id, or a further one by its address.
 pub fn open_address(store: &Arc<Store>, address: &str, stop: &dyn Fn() -> Result<Stop>) -> Result<StoredStream> {
     let crash = address.rsplit_once('/').and_then(|(stream, step)| Some((stream, SequelStep::parse(step)?)));
     match (store::find(store, address), crash) {
@@ -32,6 +32,7 @@ pub fn open_sequel(crashed: &StoredStream, step: &SequelStep, stop: &Stop) -> Re
     let folder = tempfile::tempdir()?;
     let store = Arc::new(Store::open(&folder.path().join("store"))?);
     let name = format!("{}/{step}", crashed.status.entry.name);
-    let status = Pipeline::judge_one(store.clone(), StreamJob { name, memory: None, ..job }, stop)?;
+    let notes = lineage.story().map(|story| story.replace('\n', " ").into()).into_iter().collect();
+    let status = Pipeline::judge_one(store.clone(), StreamJob { name, notes, memory: None, ..job }, stop)?;
     Ok(StoredStream { store, status, plan, origin: Origin::Program, lineage: Some((lineage, Arc::new(folder))) })
 }

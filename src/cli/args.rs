@@ -209,6 +209,9 @@ pub struct RunArgs {
     /// Record with no schedule: threads run as the kernel lets them, with the real time and real random numbers
     #[arg(long)]
     free_running: bool,
+    /// Run the program again for each way in which each call on its folder can fail, and judge every such run
+    #[arg(long)]
+    fail_calls: bool,
     /// How changes to names land
     #[arg(long, value_enum, default_value = "posix")]
     model: NameModel,
@@ -357,10 +360,24 @@ impl BlockLogArgs {
 
 impl RunArgs {
     pub fn request(self, store: PathBuf) -> Result<Request> {
-        let Self { dir, setup, ignore, also, mark, no_marks, free_running, model, arguments, judge, judging } = self;
+        let Self {
+            dir,
+            setup,
+            ignore,
+            also,
+            mark,
+            no_marks,
+            free_running,
+            fail_calls,
+            model,
+            arguments,
+            judge,
+            judging,
+        } = self;
         let program =
             Program { arguments, dir, setup, ignore, mark, no_marks, also, free_running, store, ..Program::default() };
-        let mut request = judge.request(|commands| Request::of_program(program, commands))?;
+        let mut request =
+            judge.request(|commands| Request::of_program(program, Commands { fail_calls, ..commands }))?;
         request.model.names = model;
         judging.apply(request)
     }

@@ -3,6 +3,7 @@
 use super::common::{Common, exit_status};
 use crate::app;
 use crate::explain::explanation::{self, FINDINGS_TOLD, Line, PROOF_BUDGET};
+use crate::judge::command::SequelStep;
 use crate::model::{Conclusion, Count};
 use crate::search::{Stop, all_cores};
 use crate::store::{Store, StoredStream};
@@ -59,7 +60,7 @@ pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
     }
 }
 
-/// The text goes on into the recovery behind the worst finding that has one.
+/// The text goes on into the further stream behind the worst finding that has one.
 fn explain(
     common: &Common,
     opened: &StoredStream,
@@ -79,7 +80,8 @@ fn explain(
     common.print(&explanation, || texts(explanation.advice_lines()))?;
     if let Some(step) = explanation.findings.iter().find_map(|finding| finding.sequel.as_ref()).filter(|_| !common.json)
     {
-        common.print(&(), || vec![String::new(), "In that recovery:".into()])?;
+        let further = if matches!(step, SequelStep::FailedCall(_)) { "run" } else { "recovery" };
+        common.print(&(), || vec![String::new(), format!("In that {further}:")])?;
         explain(common, &app::open_sequel(opened, step, stop)?, None, options, stop)?;
     }
     Ok(explanation.conclusion())

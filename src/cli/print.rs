@@ -37,11 +37,12 @@ pub fn next_step(status: &Status, goes_on: bool, common: &Common) -> Vec<String>
         lines.push(format!("To see why: tearline explain {}{option}", status.entry.id.short()));
     }
     let Status { entry, .. } = status;
-    let is_stuck = entry.commands.as_ref().is_some_and(|commands| commands.later_crashes > 0)
+    let is_stuck = entry.commands.as_ref().is_some_and(|commands| commands.has_further_streams())
         && &entry.effort.by_class + &entry.effort.enumerated == Count::ZERO;
     if report::has_open_states(status) && is_stuck {
         lines.push(
-            "No recovery was judged whole, and each run starts one anew. Raise --budget, or give --depth 1.".into(),
+            "No further stream was judged whole, and each run starts one anew. Raise --budget, or give --depth 1."
+                .into(),
         );
     } else if report::has_open_states(status) && goes_on {
         lines.push("The same command goes on from here.".into());
@@ -55,7 +56,8 @@ pub fn state(entry: &StreamEntry, view: &StateView) -> Vec<String> {
     lines.extend(view.last_mark.iter().map(|mark| format!("  last mark: {mark}")));
     lines.extend(verdict("verdict", &view.verdict));
     lines.extend(view.diff.iter().flat_map(|diff| diff.lines(usize::MAX)).map(|line| format!("    {line}")));
-    lines.extend(view.recovery.iter().map(|address| format!("  that recovery is the stream {address}")));
+    let further = if view.failed_call.is_some() { "run" } else { "recovery" };
+    lines.extend(view.recovery.iter().map(|address| format!("  that {further} is the stream {address}")));
     lines.extend(view.class_states.iter().map(|states| format!("states in its class: {states}")));
     lines.push(format!("{} (* decides the verdict)", words::count(view.mask.len(), "pending operation")));
     lines.extend(view.mask.iter().enumerate().map(|(at, landed)| {

@@ -113,7 +113,7 @@ fn check_event(at: usize, event: &Event, directories: &mut Directories) -> Resul
             ensure!(barrier.called_after <= at, "it returns before it is called");
             match &barrier.scope {
                 Scope::File(file) | Scope::Data(file) => body(stream, *file).map(drop)?,
-                Scope::Range(file, range) => {
+                Scope::Range(file, range) | Scope::Failed(Some(file), range) => {
                     body(stream, *file)?;
                     ensure!(range.start <= range.end, "its range is backwards");
                 }
@@ -121,6 +121,7 @@ fn check_event(at: usize, event: &Event, directories: &mut Directories) -> Resul
                     let earlier = stream.events[..at].get(*event);
                     ensure!(matches!(earlier, Some(Event::Operation(_))), "it covers no earlier operation");
                 }
+                Scope::Failed(_, range) => ensure!(range.start <= range.end, "its range is backwards"),
                 Scope::Everything => {}
             }
         }

@@ -1,6 +1,6 @@
 //! What went wrong in a state that the commands judged: the cause in words, and what the failing ones printed.
 
-use crate::judge::command::{UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
+use crate::judge::command::{HANGS_NAME, MISHANDLED_NAME, UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::{Exit, Recovery};
 
 /// A damaged file can be one very long line.
@@ -12,7 +12,7 @@ pub fn failure(exit: Option<Exit>) -> Option<Exit> {
 
 /// Why a red state is red. None unless commands judged it, and its first recovery is what failed.
 pub fn what_broke(recovery: Recovery, bits: &[String]) -> Option<String> {
-    if blames_recovery(bits) {
+    if blames_a_sequel(bits) {
         return None;
     }
     let Recovery::Commands { recover, check, dump, version } = recovery else { return None };
@@ -25,8 +25,8 @@ pub fn what_broke(recovery: Recovery, bits: &[String]) -> Option<String> {
     })
 }
 
-pub fn blames_recovery(bits: &[String]) -> bool {
-    bits.iter().any(|bit| [UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME].contains(&bit.as_str()))
+pub fn blames_a_sequel(bits: &[String]) -> bool {
+    bits.iter().any(|bit| [UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME, MISHANDLED_NAME, HANGS_NAME].contains(&bit.as_str()))
 }
 
 /// Each command that failed and printed something, with at most `most` lines of that.

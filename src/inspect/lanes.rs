@@ -86,6 +86,7 @@ impl StoredStream {
             Event::Barrier(barrier) => match barrier.scope {
                 Scope::File(file) | Scope::Data(file) | Scope::Range(file, _) => Some(file),
                 Scope::Operation(only) | Scope::OperationAndAttributes(only) => self.file_of(only),
+                Scope::Failed(file, _) => file,
                 Scope::Everything => None,
             },
             Event::Mark(_) => None,

@@ -24,8 +24,10 @@ pub struct StateView {
     pub output: Option<String>,
     /// How its dump differs from the nearest legal version, where that is what is wrong.
     pub diff: Option<DumpDiff>,
-    /// The address of the recovery from it that has a red state.
+    /// The address of the further stream that has a red state: its recovery, or the run with `failed_call`.
     pub recovery: Option<String>,
+    /// The next call that the program gets wrong if it fails, and how it fails.
+    pub failed_call: Option<String>,
     #[serde(skip)]
     pub sequel: Option<SequelStep>,
     /// The fewest events that precede a crash that leaves it.

@@ -74,6 +74,7 @@ impl StoredStream {
             output: kept.into_iter().find(|(class, _)| class.holds(&mask)).map(|(_, output)| output),
             diff: None,
             recovery: None,
+            failed_call: None,
             sequel: None,
             crash_point: self.plan.crash_point(segment, &mask),
         })
@@ -144,7 +145,7 @@ impl StoredStream {
     pub fn rejudge(&self, state: &Count, stop: &Stop) -> Result<Rejudged> {
         let (segment, diagram, mask) = self.look_up(state)?;
         let prepared = PreparedSegment::new(self.plan.clone(), segment.index);
-        let FreshVerdict { leaf, whole, bits, output, diff, sequel, class } =
+        let FreshVerdict { leaf, whole, bits, output, diff, sequel, failed_call, class } =
             self.judge_kind()?.examine(prepared, &self.origin, &mask, stop)?;
         let stored = self.state(state)?;
         let entry = &self.status.entry;
@@ -154,6 +155,7 @@ impl StoredStream {
             diff,
             recovery: sequel.as_ref().map(|step| format!("{}/{step}", entry.name)),
             sequel,
+            failed_call,
             ..stored.clone()
         };
         if let Some(class) = class {

@@ -131,6 +131,8 @@ impl<'a> Describer<'a> {
             Scope::Range(file, range) => format!("sync {} from {} to {}", self.path(*file), range.start, range.end),
             Scope::Data(file) => format!("sync the data of {}", self.path(*file)),
             Scope::Operation(only) | Scope::OperationAndAttributes(only) => format!("event {only} is written through"),
+            Scope::Failed(Some(file), _) => format!("sync {}, which fails", self.path(*file)),
+            Scope::Failed(None, _) => "sync everything, which fails".into(),
             Scope::Everything => "sync everything".into(),
         }
     }

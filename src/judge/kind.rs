@@ -1,6 +1,6 @@
 //! The description of a judge, and the one place where a judge is made from it.
 
-use super::command::{CommandJudge, Commands, DumpDiff, Learning, Sequel, SequelJudge, SequelStep};
+use super::command::{CommandJudge, Commands, DumpDiff, FailedRun, Learning, Sequel, SequelJudge, SequelStep};
 use super::shader::{ConfirmedJudge, Shader, ShaderJudge};
 use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment, Stream};
 use crate::pool::reference::judge_state;
@@ -15,16 +15,26 @@ pub enum JudgeKind {
     Pool { backend: Backend, cross_check: bool },
     /// The user's commands, shader or both.
     Commands(Commands),
-    /// The same commands, on the stream of a recovery from one of the first stream's crashes.
+    /// The same commands, on a stream that follows one of the first stream's crashes or failed calls.
     Sequel(Commands, Lineage),
 }
 
-/// What a recovery's stream goes on from.
+/// What a further stream goes on from.
 #[derive(Clone, Debug)]
 pub struct Lineage {
     first: Arc<Plan>,
     origin: Origin,
-    sequel: Sequel,
+    /// The run in which a call has failed, with its plan once a recovery goes on from it.
+    failed: Option<(FailedRun, Option<Arc<Plan>>)>,
+    /// Set for a recovery.
+    sequel: Option<Sequel>,
+}
+
+impl Lineage {
+    /// What failed, and how the program ended.
+    pub fn story(&self) -> Option<&str> {
+        self.failed.as_ref().map(|(run, _)| run.story.as_str())
+    }
 }
 
 /// One state, judged on the spot.
@@ -36,6 +46,7 @@ pub struct FreshVerdict {
     pub output: Option<String>,
     pub diff: Option<DumpDiff>,
     pub sequel: Option<SequelStep>,
+    pub failed_call: Option<String>,
     pub class: Option<Cube>,
 }
 
@@ -87,7 +98,7 @@ impl JudgeKind {
         }
     }
 
-    /// Records the recovery from one crash of a stream.
+    /// Records the recovery from one crash of a stream, or the run in which one of its calls fails.
     pub fn sequel(
         &self,
         plan: &Arc<Plan>,
@@ -99,11 +110,26 @@ impl JudgeKind {
             .commands()
             .filter(|it| it.can_judge())
             .ok_or(JudgeError::Fatal("only commands have a recovery to crash".into()))?;
-        let (stream, sequel) = self.unvetted(commands, plan, origin, 1)?.sequel(step, stop)?;
-        Ok(match self {
-            Self::Sequel(_, lineage) => (stream, Lineage { sequel, ..lineage.clone() }),
-            _ => (stream, Lineage { first: plan.clone(), origin: origin.clone(), sequel }),
-        })
+        let judge = self.unvetted(commands, plan, origin, 1)?;
+        let mut lineage = match self {
+            Self::Sequel(_, lineage) => lineage.clone(),
+            _ => Lineage { first: plan.clone(), origin: origin.clone(), failed: None, sequel: None },
+        };
+        if let SequelStep::FailedCall(fault) = step {
+            let (stream, run) = judge.failed_run(*fault, stop)?;
+            return Ok((stream, Lineage { failed: Some((run, None)), ..lineage }));
+        }
+        let (stream, sequel) = judge.sequel(step, stop)?;
+        lineage.failed.iter_mut().for_each(|(_, own)| _ = own.get_or_insert(plan.clone()));
+        Ok((stream, Lineage { sequel: Some(sequel), ..lineage }))
+    }
+
+    /// For a stream that no program has made.
+    pub fn without_failed_calls(self) -> Self {
+        match self {
+            Self::Commands(commands) => Self::Commands(Commands { fail_calls: false, ..commands }),
+            other => other,
+        }
     }
 
     /// It learns each legal version when it first needs it.
@@ -114,11 +140,16 @@ impl JudgeKind {
         origin: &Origin,
         jobs: usize,
     ) -> Result<SequelJudge, JudgeError> {
-        let (first, origin, sequel) = match self {
-            Self::Sequel(_, Lineage { first, origin, sequel }) => (first, origin, Some((plan.clone(), sequel.clone()))),
-            _ => (plan, origin, None),
+        let judge_of =
+            |plan: &Arc<Plan>, origin| CommandJudge::new(commands.clone(), plan.clone(), origin, jobs).map(Arc::new);
+        let Self::Sequel(_, Lineage { first, origin, failed, sequel }) = self else {
+            return Ok(SequelJudge::new(judge_of(plan, origin)?, None));
         };
-        Ok(SequelJudge::new(Arc::new(CommandJudge::new(commands.clone(), first.clone(), origin, jobs)?), sequel))
+        let mut judge = judge_of(first, origin)?;
+        if let Some((run, own)) = failed {
+            judge = Arc::new(judge.of_failed_run(own.as_ref().unwrap_or(plan).clone(), run, false));
+        }
+        Ok(SequelJudge::new(judge, sequel.clone().map(|sequel| (plan.clone(), sequel))))
     }
 
     /// Judges that very state: on the CPU reference, with the commands, or else with the shader.
@@ -136,6 +167,7 @@ impl JudgeKind {
             output: None,
             diff: None,
             sequel: None,
+            failed_call: None,
             class: None,
         };
         let commands = match (self, origin) {
@@ -161,6 +193,7 @@ impl JudgeKind {
                     output: Some(seen.output),
                     diff: seen.diff,
                     sequel: seen.sequel,
+                    failed_call: seen.failed_call,
                     class: Some(seen.class),
                     ..fresh
                 })

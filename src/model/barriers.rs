@@ -76,6 +76,7 @@ impl Coverage {
         };
         let mut coverage = match &barrier.scope {
             Scope::Everything => return all,
+            Scope::Failed(..) => return Self { before: 0, bytes: 0..0, size: None, commits: 0, ..all },
             Scope::File(file) => Self { file: Some(*file), ..all },
             Scope::Data(file) => Self { file: Some(*file), attributes: false, ..all },
             Scope::Range(file, range) if is_format_1 => {

@@ -1,5 +1,6 @@
 //! One pass over a stream, which learns what each operation changes and when it becomes durable.
 
+use super::abandoned::AbandonedPages;
 use super::barriers::{ChangeTimes, Coverage};
 use super::contents::Contents;
 use super::crash_model::{CrashModel, Tear};
@@ -24,6 +25,8 @@ pub(super) struct History {
     pub journal: ChangeTimes,
     /// The growth that an `msync` makes durable of writes that stay pending whole, in the order of the barriers.
     pub growth: Vec<Growth>,
+    /// The writes that a failed sync has kept from a later barrier, or from the disk for good.
+    pub abandoned: FxHashSet<usize>,
     /// Crash-free images, each with the number of events in it.
     pub waypoints: Vec<(usize, Image)>,
 }
@@ -44,6 +47,7 @@ struct HistoryBuilder<'a> {
     pending: Vec<usize>,
     /// The inodes that the base names. Any other is created by its first name.
     existing: FxHashSet<FileId>,
+    abandoned: AbandonedPages,
 }
 
 impl History {
@@ -56,7 +60,8 @@ impl History {
         let durable_at = vec![NEVER; stream.events.len()];
         let waypoints = vec![(0, image.clone())];
         let history = Self { durable_at, waypoints, ..Self::default() };
-        let mut replay = HistoryBuilder { stream, model, history, image, pending: Vec::new(), existing };
+        let (pending, abandoned) = Default::default();
+        let mut replay = HistoryBuilder { stream, model, history, image, pending, existing, abandoned };
         let stride = stream.events.len().div_ceil(WAYPOINTS).max(256);
         let mut carried = 0;
         for (at, event) in stream.events.iter().map(Some).chain([None]).enumerate() {
@@ -74,6 +79,7 @@ impl History {
                 replay.history.waypoints.push((at + 1, replay.image.clone()));
             }
         }
+        replay.keep_back(&mut replay.pending.clone());
         Ok(replay.history)
     }
 
@@ -104,6 +110,7 @@ impl HistoryBuilder<'_> {
 
     fn operate(&mut self, at: usize, operation: &Operation) -> Result<(), TooLarge> {
         self.pending.push(at);
+        self.abandoned.rewrite(self.model, &operation.change);
         let file = operation.change.inode();
         let size = |image: &Image| image.contents(file).map_or(0, Contents::size);
         let from = size(&self.image);
@@ -163,14 +170,29 @@ impl HistoryBuilder<'_> {
         Ok(false)
     }
 
+    /// Takes out of some operations those that have an abandoned page.
+    fn keep_back(&mut self, events: &mut Vec<usize>) {
+        let is_held =
+            |event: &mut usize| self.abandoned.holds_part_of(self.model, &self.stream.operation(*event).change);
+        self.history.abandoned.extend(events.extract_if(.., is_held));
+    }
+
     fn settle(&mut self, at: usize, barrier: &Barrier) {
         let (stream, model) = (self.stream, self.model);
+        if let Scope::Failed(file, bytes) = &barrier.scope {
+            let earlier = self.pending.iter().filter(|event| **event < barrier.called_after);
+            let changes = earlier.map(|event| &stream.operation(*event).change);
+            let own = changes.filter(|change| file.is_none_or(|file| file == change.inode()));
+            return own.for_each(|change| self.abandoned.abandon(model, change, bytes));
+        }
         let coverage = Coverage::new(stream, model, &self.history.journal, barrier);
         let mut covered = coverage.operations((stream, model), &self.pending, |event| self.history.grows(event));
+        self.keep_back(&mut covered);
         let History { durable_at, sizes, parts, growth, .. } = &mut self.history;
-        sizes.settle(&coverage, at);
+        let size = |file| self.image.contents(file).map_or(0, Contents::size);
+        sizes.settle(&coverage, at, |file| self.abandoned.size_reached(model, file, size(file)));
         if model.splits() {
-            parts.settle(model, &coverage, at);
+            parts.settle(model, &coverage, &self.abandoned, at);
             for &event in &covered {
                 if let Change::Write { file, offset, data, kind } = &stream.operation(event).change
                     && *kind != WriteKind::Discard

@@ -1,5 +1,6 @@
 //! The crash model: streams, segments, state numbers, images and verdicts. Pure, with no I/O.
 
+mod abandoned;
 mod attributes;
 mod barriers;
 mod bound;

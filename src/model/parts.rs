@@ -2,6 +2,7 @@
 //!
 //! A part lies in one page. Under `pages`, one that would change no byte of any state is left out.
 
+use super::abandoned::AbandonedPages;
 use super::barriers::Coverage;
 use super::contents::Contents;
 use super::crash_model::{CrashModel, Tear};
@@ -96,10 +97,14 @@ impl WriteParts {
     }
 
     /// `at` is the barrier's own event.
-    pub fn settle(&mut self, model: CrashModel, coverage: &Coverage, at: usize) {
+    pub fn settle(&mut self, model: CrashModel, coverage: &Coverage, abandoned: &AbandonedPages, at: usize) {
         let files: Vec<_> = coverage.file.map_or_else(|| self.files.keys().copied().collect(), |file| vec![file]);
-        let covered = |part: &WritePart| part.event < coverage.before && part.role != Role::Discard;
         for file in files {
+            let covered = |part: &WritePart| {
+                part.event < coverage.before
+                    && part.role != Role::Discard
+                    && !(part.role == Role::Write && abandoned.has(file, part.bytes.start / model.page_bytes()))
+            };
             let Some(dirty) = self.files.get_mut(&file) else { continue };
             let is_covered = |it: &mut Truncation| it.event < coverage.before && coverage.size.is_some();
             for truncation in dirty.truncations.extract_if(.., is_covered).collect::<Vec<_>>() {

@@ -169,9 +169,14 @@ impl Plan {
         link.and_then(|link| self.history.journal.next_change(file, *link)).max(covered.last().copied()).unwrap_or(0)
     }
 
-    /// Whether an operation is a discard that no barrier makes durable.
+    /// Whether no barrier makes an operation durable: it is a discard, or [abandoned](Self::is_abandoned).
     pub fn lingers(&self, event: usize) -> bool {
-        self.model.splits() && self.stream.operation(event).change.is_discard()
+        self.model.splits() && self.stream.operation(event).change.is_discard() || self.is_abandoned(event)
+    }
+
+    /// Whether an operation is a write that a failed sync has given up on.
+    pub fn is_abandoned(&self, event: usize) -> bool {
+        self.history.abandoned.contains(&event)
     }
 
     pub(super) fn coverage(&self, barrier: &Barrier) -> Coverage {

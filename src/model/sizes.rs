@@ -80,12 +80,13 @@ impl Sizes {
         }
     }
 
-    /// `at` is the barrier's own event.
-    pub fn settle(&mut self, coverage: &Coverage, at: usize) {
+    /// `at` is the barrier's own event. It covers no growth of a file past `limit`.
+    pub fn settle(&mut self, coverage: &Coverage, at: usize, limit: impl Fn(FileId) -> u64) {
         let Some(reach) = coverage.size else { return };
         let files: Vec<_> = coverage.file.map_or_else(|| self.pending.keys().copied().collect(), |file| vec![file]);
         for file in files {
             let Some(mut pending) = self.pending.remove(&file) else { continue };
+            let reach = reach.min(limit(file));
             let earlier = &pending[..pending.partition_point(|event| *event < coverage.before)];
             let last_set = earlier.iter().copied().rfind(|event| self.of_events[event].is_explicit);
             for event in earlier {

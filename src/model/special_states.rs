@@ -8,7 +8,7 @@ use super::effect::When;
 use super::mask::Mask;
 use super::operation_digits::{Fate, OperationDigits};
 use super::plan::{Plan, Segment};
-use super::stream::Event;
+use super::stream::{Barrier, Event, Scope};
 
 /// How many operations each value of each digit leaves short of persisted. One with several digits counts at each.
 #[derive(Clone, Debug)]
@@ -59,14 +59,29 @@ impl Plan {
         mask
     }
 
+    /// The state that has the program's own image after so many events, with the index of its segment.
+    pub fn state_after(&self, events: usize) -> (usize, Mask) {
+        let segment = &self.segments[self.segments.partition_point(|segment| segment.cut < events)];
+        let mask = self.moment(segment, events);
+        if segment.leaves_out_last && mask == self.digits(segment).radices.all_persisted() {
+            return (segment.index + 1, vec![0; self.digits(&self.segments[segment.index + 1]).radices.len()]);
+        }
+        (segment.index, mask)
+    }
+
     /// Each moment at which a kill leaves something pending, as a count of events, with the state of this segment that
     /// has its image. Every such moment of the stream is in exactly one segment's list.
     pub fn kills(&self, segment: &Segment) -> Vec<(usize, Mask)> {
         let moments = |of: &Segment| {
             let first = of.index.checked_sub(1).map_or(0, |before| self.segments[before].cut + 1);
-            let follows_operation = |at: usize| matches!(self.stream.events[at - 1], Event::Operation(_));
+            let follows_change = |at: usize| {
+                matches!(
+                    self.stream.events[at - 1],
+                    Event::Operation(_) | Event::Barrier(Barrier { scope: Scope::Failed(..), .. })
+                )
+            };
             let has_pending = |at: &usize| of.pending.first().is_some_and(|event| event < at);
-            let moments = (first..=of.cut).filter(has_pending).filter(|at| *at == first || follows_operation(*at));
+            let moments = (first..=of.cut).filter(has_pending).filter(|at| *at == first || follows_change(*at));
             let last = of.leaves_out_last.then(|| self.digits(of).radices.all_persisted());
             let with_masks = moments.map(|at| (at, self.moment(of, at)));
             with_masks.partition::<Vec<_>, _>(|(_, mask)| Some(mask) != last.as_ref())

@@ -156,6 +156,9 @@ pub enum Scope {
     Data(FileId),
     /// An `O_SYNC` write, which takes its file's attributes with it.
     OperationAndAttributes(usize),
+    /// A sync of these bytes of a file, or of every file, that has failed. It makes nothing durable, and no later
+    /// barrier covers the pages that were dirty, until they are written again.
+    Failed(Option<FileId>, Range<u64>),
 }
 
 impl Event {
@@ -205,6 +208,11 @@ impl Stream {
         let mut base = self.base.to_vec();
         base.iter_mut().filter(|it| it.attributes.steady_time.is_some()).for_each(|it| it.attributes.modified = None);
         base
+    }
+
+    /// Equal for streams that have the same base and events.
+    pub fn digest(&self) -> Digest {
+        self.events.iter().fold(Digest::of(&self.steady_base()), |so_far, event| event.after(so_far))
     }
 
     /// Every piece of the base's files, and then that of every write. A piece must keep its length.

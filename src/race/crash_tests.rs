@@ -1,6 +1,5 @@
 //! Puts each distinct stream of a race through the pipeline, once.
 
-use super::divergence::files_digest;
 use super::search::ScheduleOutcome;
 use crate::model::{Conclusion, Digest, Event};
 use crate::pipeline::{Limits, Pipeline, StreamJob};
@@ -57,14 +56,14 @@ impl<'a> CrashTests<'a> {
     /// For the first schedule, where a judge that cannot work is the user's mistake.
     pub fn first(&self, recording: &Recording) -> Result<()> {
         let mut seen = self.seen.lock();
-        let digest = files_digest(&recording.stream);
+        let digest = recording.stream.digest();
         let outcome = self.until_red(&mut seen, recording)?;
         seen.streams.insert(digest, outcome);
         Ok(())
     }
 
     pub fn test(&self, recording: &Recording) -> ScheduleOutcome {
-        let digest = files_digest(&recording.stream);
+        let digest = recording.stream.digest();
         let mut seen = self.seen.lock();
         if let Some(outcome) = seen.streams.get(&digest) {
             return outcome.clone();

@@ -16,10 +16,6 @@ pub enum Divergence {
 
 /// Covers every change to the working folder, every barrier and every mark. It covers the base too, which holds what no
 /// operation does: a new link's target, a new file's permissions, and the synced data of a file that was moved in.
-pub fn files_digest(stream: &Stream) -> Digest {
-    stream.events.iter().fold(Digest::of(&stream.steady_base()), |so_far, event| event.after(so_far))
-}
-
 /// A stream of format 1 has no times or attributes, and fewer marks and stores to mappings, so only its end can be compared.
 fn is_same_stream(then: &Stream, now: &Stream) -> bool {
     let end = |stream: &Stream| {
@@ -34,7 +30,7 @@ fn is_same_stream(then: &Stream, now: &Stream) -> bool {
         Digest::of(&inodes.iter().map(body).collect::<Vec<_>>())
     };
     match then.base.first().and_then(|root| root.attributes.modified) {
-        Some(_) => files_digest(then) == files_digest(now),
+        Some(_) => then.digest() == now.digest(),
         None => end(then) == end(now),
     }
 }

@@ -87,9 +87,10 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     ensure!(!program.free_running, "a race needs the scheduler, so it cannot go with --free-running");
     ensure!(!request.cluster.is_set(), "a race runs on one machine, with no --nats, --shard or --env");
     ensure!(commands.shader.is_none(), "a race takes commands as its judge, and no --shader");
+    ensure!(!commands.fail_calls, "calls fail under the usual schedule, so give --fail-calls to `run`");
     let judged = commands.recover.is_some()
         || commands.can_judge()
-        || commands.goes_past_a_crash()
+        || commands.has_sequels()
         || commands.allowed().next().is_some()
         || request.limits.bound.is_set();
     if judged {

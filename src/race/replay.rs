@@ -158,7 +158,7 @@ impl StoredRun {
              `tearline show {id}` shows it, and `tearline allow {id}` gives it",
             entry.name
         );
-        let mut stage = PreparedProgram::of(&self.run, &self.recording);
+        let mut stage = PreparedProgram::of(self.run.command.clone(), &self.recording.stream, &self.recording.origin);
         let changed_variables = scheduler::restore(&mut stage.command.environment, &entry.withheld);
         let changed = if entry.packed { Vec::new() } else { divergence::changed_inputs(&self.run) };
         let copy = |input: &Input| match input {

@@ -1,6 +1,5 @@
 //! A race's result and a run's description, with the keys that `--json` promises.
 
-use super::divergence::files_digest;
 use super::notation::write_schedule;
 use super::search::{OutcomeCounts, ScheduleOutcome, Shrunk};
 use super::steps::{StepView, preemptions_in_words};
@@ -226,7 +225,7 @@ impl StoredRun {
             trace: run.trace,
             stdout_sha256: run.stdout.digest,
             stderr_sha256: run.stderr.digest,
-            stream_sha256: files_digest(stream),
+            stream_sha256: stream.digest(),
             inputs: inputs.collect(),
             inputs_packed: entry.packed,
             stream: entry.stream,

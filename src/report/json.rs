@@ -49,6 +49,7 @@ pub struct Report {
 #[derive(Serialize)]
 struct CommandCounts {
     crashes: u32,
+    fail_calls: bool,
     corrupt: String,
     lost: String,
     by_status: BTreeMap<String, String>,
@@ -83,6 +84,7 @@ impl Report {
         let bit = |name| by_oracle_bit.get(name).cloned().unwrap_or("0".into());
         let counts = |commands: &Commands| CommandCounts {
             crashes: commands.later_crashes + 1,
+            fail_calls: commands.fail_calls,
             corrupt: bit("corrupt"),
             lost: bit("lost"),
             by_status: texts(&totals.by_status),

@@ -82,7 +82,7 @@ fn covers(entry: &StreamEntry) -> Option<String> {
         later => format!("up to {} crashes in a row", later + 1),
     };
     let then = if commands.then.is_some() { ", and carrying on" } else { "" };
-    Some(format!("{crashes}{then}; no call fails"))
+    Some(format!("{crashes}{then}; {}", if commands.fail_calls { "each call fails in turn" } else { "no call fails" }))
 }
 
 fn ordered(status: &Status) -> Option<String> {

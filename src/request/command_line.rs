@@ -54,6 +54,7 @@ pub fn command(start: &[String], request: &Request) -> String {
         option("shader-file", shader.file.as_deref().map(OsStr::new));
         words.extend(shader.cross_check.then(|| "--cross-check".into()));
     }
+    words.extend(commands.fail_calls.then(|| "--fail-calls".into()));
     words.extend(program.no_marks.then(|| "--no-marks".into()));
     let arguments: Vec<_> = program.arguments.iter().map(quote).collect();
     format!("cd {} && tearline {} -- {}", quote(&program.root), words.join(" "), arguments.join(" "))

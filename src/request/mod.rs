@@ -19,7 +19,7 @@ use crate::record::{Demands, Recording, Source, Take};
 use crate::scheduler::{self, Run};
 use crate::search::{JudgeOptions, Stop};
 use crate::store::{RunEntry, RunMemory, Store, Strictness, TypedCommand};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsStr;
@@ -68,11 +68,11 @@ impl Request {
         Self::new(Source::Program(program), JudgeKind::Commands(commands))
     }
 
-    /// Later crashes are searched as deep as the first.
+    /// The streams of later crashes and failed calls are searched as deep as the first.
     pub fn set_bound(&mut self, bound: Bound) {
         self.limits.bound = bound;
         if let JudgeKind::Commands(commands) = &mut self.judge
-            && commands.later_crashes > 0
+            && commands.has_further_streams()
         {
             commands.later_bound = Bound { from_mark: None, to_mark: None, ..bound };
         }
@@ -122,11 +122,22 @@ impl Request {
         tracing::info!(name = ?self.name(), "recording");
         let earlier = set_up.map(|key| EarlierSetUp { key, base });
         let Take { recording, run, set_up } = self.source.record(self.model, earlier, stop)?;
-        let mut job = self.job(recording, &learned, stop)?;
+        let mut job = self.with_program(run.as_ref())?.job(recording, &learned, stop)?;
         job.memory =
             Some(RunMemory { set_up, ..job.memory.unwrap_or_default() }).filter(|_| self.judge.commands().is_some());
         let executor = server.map(|server| cluster::publish(server, &self.judge, self.options, &job)).transpose()?;
         Ok(StreamJob { run: run.map(|run| Arc::new(self.kept_run(run))), executor, ..job })
+    }
+
+    /// A judge that fails calls runs the program itself.
+    fn with_program(&self, run: Option<&Run>) -> Result<Self> {
+        let mut request = self.clone();
+        if let JudgeKind::Commands(commands @ Commands { fail_calls: true, .. }) = &mut request.judge {
+            let run =
+                run.context("--fail-calls needs the scheduler, which needs namespaces, and there are none here")?;
+            commands.program = Some(Arc::new(run.command.clone()));
+        }
+        Ok(request)
     }
 
     /// Makes the judge of a recording, with what an earlier one `learned`.
@@ -159,6 +170,15 @@ impl Request {
         ensure!(
             !commands.can_judge() || commands.shader.as_ref().is_none_or(|shader| shader.cross_check),
             "the shader alone would judge, and --check or --dump would never run; add --cross-check, or drop them"
+        );
+        let runs_freely = matches!(&self.source, Source::Program(program) if program.free_running);
+        ensure!(
+            !commands.fail_calls || !runs_freely,
+            "--fail-calls needs a run that repeats, so it cannot go with --free-running"
+        );
+        ensure!(
+            !commands.fail_calls || !self.cluster.is_set(),
+            "--fail-calls runs on one machine, with no --nats, --shard or --env"
         );
         Ok(commands.validate()?)
     }

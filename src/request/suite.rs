@@ -28,7 +28,7 @@ use toml::Value;
 const MAX_COMBINATIONS: usize = 10_000;
 
 const KEYS: &str = "name run dir setup ignore also share mark free-running blocklog base marks no-marks entries pool \
-    fault backend recover check dump then crashes shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
+    fault backend recover check dump then crashes fail-calls shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
     tear sector model budget jobs fail-fast no-classes accept matrix";
 
 /// One stream's settings. Each is taken out as it is obeyed.
@@ -166,7 +166,8 @@ impl Settings {
         let name = self.take::<String>("name")?.filter(|name| !name.trim().is_empty()).context("it needs a name")?;
         let mut request = match (self.0.remove("run"), self.take::<PathBuf>("blocklog")?, self.take("pool")?) {
             (Some(run), None, None) => {
-                let mut request = Request::of_program(self.program(&run, store)?, self.commands(root)?);
+                let commands = Commands { fail_calls: self.flag("fail-calls")?, ..self.commands(root)? };
+                let mut request = Request::of_program(self.program(&run, store)?, commands);
                 request.model.names = self.choice("model")?.unwrap_or(request.model.names);
                 request
             }
@@ -192,8 +193,11 @@ impl Settings {
             accept.is_empty() || !limits.fail_fast,
             "fail-fast would stop at an accepted finding, so drop it or accept"
         );
-        let goes_further = request.judge.commands().is_some_and(Commands::goes_past_a_crash);
-        ensure!(accept.is_empty() || !goes_further, "crashes and then skip red states, so they cannot go with accept");
+        let goes_further = request.judge.commands().is_some_and(Commands::has_sequels);
+        ensure!(
+            accept.is_empty() || !goes_further,
+            "crashes, then and fail-calls skip red states, so they cannot go with accept"
+        );
         // A setting that this kind of stream did not take would otherwise pass for one that was obeyed.
         match self.0.keys().next() {
             Some(key) => bail!("{key} does not apply to this kind of stream"),

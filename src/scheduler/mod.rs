@@ -41,7 +41,7 @@ pub use watchdog::Watchdog;
 
 use crate::files::InodeKey;
 use crate::model::{Digest, Exit, SiteId};
-use crate::ptrace::{Calls, GRACE, Handler, KERNEL_FOLDERS, LiveTasks, Task, TaskDriver};
+use crate::ptrace::{Call, Calls, GRACE, Handler, KERNEL_FOLDERS, LiveTasks, Task, TaskDriver};
 use crate::sandbox::Folders;
 use clock::RunTime;
 use control::Control;
@@ -77,6 +77,9 @@ pub const CALLS: Calls = Calls::AllBut(&[
 /// A handler that makes a stream.
 pub trait StreamHandler: Handler {
     fn events(&self) -> usize;
+
+    /// Whether it is to hear of this call.
+    fn wants(&self, call: &Call) -> bool;
 
     /// The run's clock has moved to this time since 1970.
     fn set_time(&mut self, now: Duration);

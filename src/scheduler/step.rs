@@ -120,7 +120,7 @@ impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn attempt(&mut self, index: usize, call: &Call, with: &Call, interrupted: bool) -> Result<i64, Halt> {
         let task = self.threads[index].task;
         let (with, result) =
-            match if H::calls().has(call.number) { self.handler.enter(task, call) } else { CallAction::Run } {
+            match if self.handler.wants(call) { self.handler.enter(task, call) } else { CallAction::Run } {
                 CallAction::Run => (*with, None),
                 CallAction::Await(pending) | CallAction::Alone(pending) => {
                     self.threads[index].pending = Some((*call, pending));

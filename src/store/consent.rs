@@ -6,8 +6,10 @@ use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
 use crate::model::Digest;
 use crate::pool::Backend;
+use crate::scheduler;
 use anyhow::{Context, Result, ensure};
 use std::env;
+use std::sync::Arc;
 
 impl StoredStream {
     /// The only way to a stored stream's judge for running it. The pool's is the reference.
@@ -17,6 +19,12 @@ impl StoredStream {
             None => return Ok(JudgeKind::pool(Backend::Reference)),
             Some(commands) if let Some((lineage, _)) = &self.lineage => {
                 return Ok(JudgeKind::Sequel(commands, lineage.clone()));
+            }
+            Some(commands) if commands.fail_calls && !entry.imported => {
+                let kept = self.store.run_under(entry)?.context("the store no longer has the program's run")?;
+                let mut program = self.store.run(kept.id)?.command;
+                scheduler::restore(&mut program.environment, &kept.withheld);
+                return Ok(JudgeKind::Commands(Commands { program: Some(Arc::new(program)), ..commands }));
             }
             Some(commands) if !entry.imported => return Ok(JudgeKind::Commands(commands)),
             Some(commands) => commands,

@@ -241,9 +241,9 @@ impl Status {
     /// Whether it is a program that is red under `posix`.
     pub fn asks_about_order(&self) -> bool {
         let StreamEntry { totals, model, is_program, .. } = &self.entry;
-        // A state of a recovery may be what is red, and nothing is kept of those.
-        let has_one_crash = self.entry.commands.as_ref().is_none_or(|commands| commands.later_crashes == 0);
-        has_one_crash && *is_program && model.names == NameModel::Posix && totals.red != Count::ZERO
+        // A state of a further stream may be what is red, and nothing is kept of those.
+        let is_whole = !self.entry.commands.as_ref().is_some_and(Commands::has_further_streams);
+        is_whole && *is_program && model.names == NameModel::Posix && totals.red != Count::ZERO
     }
 
     /// For such a program, whether it is red under `ordered` too, once that is known.

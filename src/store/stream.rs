@@ -14,7 +14,7 @@ pub struct StoredStream {
     pub status: Arc<Status>,
     pub plan: Arc<Plan>,
     pub origin: Origin,
-    /// Set for the stream of a recovery, with the folder of the store that holds only it.
+    /// Set for the stream of a recovery or a failed call, with the folder of the store that holds only it.
     pub lineage: Option<(Lineage, Arc<TempDir>)>,
 }
 

@@ -5,6 +5,7 @@
 
 use super::action::UserAction;
 use super::theme::Theme;
+use crate::judge::command::SequelStep;
 use crate::model::Count;
 use crate::search::Stop;
 use crate::store::{Status, Store, StoredStream};
@@ -91,6 +92,7 @@ pub(super) enum ScreenRequest {
     Close,
     Leave,
     Pin,
+    Descend(SequelStep),
     Notice(String),
 }
 
@@ -133,6 +135,11 @@ impl Context {
     /// Keeps the cursor's stream and state, for any later screen.
     pub fn pin(&mut self) {
         self.wishes.push(ScreenRequest::Pin);
+    }
+
+    /// Opens the stream that follows a crash or a failed call of this one, at its findings.
+    pub fn descend(&mut self, step: SequelStep) {
+        self.wishes.push(ScreenRequest::Descend(step));
     }
 
     /// Shows a message until the next key.

@@ -30,6 +30,7 @@ mod explain;
 #[cfg(feature = "cli")]
 mod explorer;
 #[cfg(feature = "cli")]
+mod failed_calls;
 mod frozen;
 #[cfg(feature = "cli")]
 mod fuzzed;

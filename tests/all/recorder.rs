@@ -109,6 +109,7 @@ pub fn story(stream: &Stream) -> Vec<String> {
                     format!("sync attributes and {}", stream.operation(*event).purpose)
                 }
                 Scope::Operation(event) => format!("sync only {}", stream.operation(*event).purpose),
+                Scope::Failed(..) => "a sync fails".into(),
                 Scope::Everything => "sync everything".into(),
             },
             Event::Operation(operation) => {

@@ -27,6 +27,8 @@ fn each_example_is_red_for_its_reason_and_its_fix_is_green() {
     let expected = json!({
         "journal-dropped-early": ["unsafe-recovery"], "journal-unsynced": ["unsafe-recovery"], "journal-kept": [],
         "tail-kept": ["unrepaired"], "tail-cut": [],
+        "save-ignored-fsync": ["mishandled"], "save-retried-fsync": ["mishandled"], "save-short-write": ["mishandled"],
+        "save-careful": [],
     });
     assert_eq!(reports.as_array().unwrap().iter().map(bits).collect::<Value>(), expected);
     assert!(reports.as_array().unwrap().iter().all(|report| report["unjudged"] == "0"));
@@ -37,6 +39,11 @@ fn each_example_is_red_for_its_reason_and_its_fix_is_green() {
         killed.contains("the stream journal-unsynced/kill-4") && killed.contains(advice) && killed.contains("✓ Proved"),
         "{killed}"
     );
+    let retried = project.run("explain save-retried-fsync").stdout;
+    let told = ["`sync t` at save.py:20 fails with EIO", "`write t 0+40` is taken as safe after its sync has failed"];
+    assert!(told.iter().all(|words| retried.contains(words)), "{retried}");
+    let short = project.json("explain save-short-write", 1);
+    assert_eq!(short["findings"][0]["recovery"], "save-short-write/fail-2-short");
     let tail = project.json("explain tail-kept", 1);
     assert_eq!(
         tail["findings"][0]["headline"],
@@ -72,9 +79,22 @@ fn an_address_leads_to_the_state_of_the_recovery_whose_base_is_no_legal_version(
     driver.keys("Enter");
     driver.shows("(?s)a crash breaks the recovery.*Enter recovery");
     driver.keys("Enter");
-    driver.shows(r"(?s)findings/\d+.*corrupt: a kill after `truncate f to 0` is enough");
+    driver.shows(r"(?s)journal/\d+.*corrupt: a kill after `truncate f to 0` is enough");
+    driver.keys("t");
+    driver.shows(r#"(?s)timeline.*mark "power cut".*truncate f to 0"#);
+    driver.keys("Esc");
     driver.keys("Esc");
     driver.shows("a crash breaks the recovery");
+}
+
+#[test]
+fn a_state_in_which_the_recovery_has_left_no_trace_is_as_red_at_its_address() {
+    let project = Project::new();
+    project
+        .json("run --name s --crashes 2 --setup 'echo old > f' --dump 'cat f' -- sh -c 'echo new > f; echo done'", 1);
+    let (first, recovery) = (project.json("show s", 1), project.json("show s/kill-3", 1));
+    assert_eq!(first["segments"][0]["red"], recovery["segments"][0]["red"]);
+    assert_eq!(project.json("show s/kill-3 first-red", 1)["oracle_bits"], json!(["corrupt"]));
 }
 
 #[test]

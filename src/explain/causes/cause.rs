@@ -35,6 +35,8 @@ pub enum CauseKind {
     Torn(usize),
     /// The state is red because this discard left old bytes, which no barrier prevents.
     Discard(usize),
+    /// The state is red because this write is missing, which a failed sync has given up on.
+    Abandoned(usize),
     /// An operation or a mark overtakes the operation `missing`, which this barrier would prevent.
     Overtaken { missing: usize, fix: Fix },
 }
@@ -59,9 +61,10 @@ impl Cause {
     pub fn culprit(&self) -> Option<usize> {
         match self.kind {
             CauseKind::CrashFree { .. } => self.example.crash_after,
-            CauseKind::Torn(event) | CauseKind::Discard(event) | CauseKind::Overtaken { missing: event, .. } => {
-                Some(event)
-            }
+            CauseKind::Torn(event)
+            | CauseKind::Discard(event)
+            | CauseKind::Abandoned(event)
+            | CauseKind::Overtaken { missing: event, .. } => Some(event),
         }
     }
 
@@ -93,7 +96,7 @@ impl Cause {
                     .or(&pending.all(&[*event], WantedFate::Persisted))
                     .complement()
             }),
-            CauseKind::Discard(event) => {
+            CauseKind::Discard(event) | CauseKind::Abandoned(event) => {
                 pending.has(*event).then(|| pending.all(&[*event], WantedFate::Persisted).complement())
             }
             CauseKind::Overtaken { fix, .. } => fix.removes(pending).map(|removed| match pending.has(fix.before) {

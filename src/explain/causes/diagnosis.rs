@@ -78,7 +78,7 @@ pub fn diagnose(
         (0..sorter.diagnosis.causes.len()).try_for_each(|cause| sorter.assign(cause))?;
         sorter.find_crash_free(left_out(all, &pending)?)?;
         sorter.find_torn()?;
-        sorter.find_discards()?;
+        sorter.find_lingering()?;
         sorter.find_overtaken()?;
         let overtaken = sorter.overtaken;
         reds.push(Reds { all: States::red(&verdicts), overtaken, pending });
@@ -197,8 +197,8 @@ impl Sorter<'_> {
         Ok(())
     }
 
-    /// As torn writes are found, but with any discard missing too.
-    fn find_discards(&mut self) -> Result<(), ExplainError> {
+    /// As torn writes are found, but with any operation missing too that no barrier covers.
+    fn find_lingering(&mut self) -> Result<(), ExplainError> {
         let PendingOperations { plan, segment, .. } = self.pending;
         if !segment.pending.iter().any(|event| plan.lingers(*event)) {
             return Ok(());
@@ -211,9 +211,10 @@ impl Sorter<'_> {
             };
             while let Some(mask) = self.pending.example(&self.left, &[], want)
                 && let Some(example) = Example::new(self.pending, self.verdicts, mask, point)
-                && let Some(&discard) = example.missing.iter().rfind(|event| plan.lingers(**event))
+                && let Some(&event) = example.missing.iter().rfind(|event| plan.lingers(**event))
             {
-                self.add(CauseKind::Discard(discard), example)?;
+                let kind = if plan.is_abandoned(event) { CauseKind::Abandoned } else { CauseKind::Discard };
+                self.add(kind(event), example)?;
             }
         }
         Ok(())

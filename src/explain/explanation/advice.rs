@@ -20,7 +20,7 @@ impl StoredStream {
         if !explanation.needs_proof() {
             return Ok(());
         }
-        let kind = self.judge_kind()?;
+        let kind = self.judge_kind()?.without_failed_calls();
         let stop = &stop.child(Instant::now().checked_add(budget));
         let judge_of = &|plan: &Arc<Plan>, fixed: &FixedStream| {
             let origin = self.origin.moved(|events| fixed.events_now(events));
@@ -44,6 +44,8 @@ impl StoredStream {
             && self.status.tallies.iter().all(|it| changed_file(&it.evidence, entry.root()).is_none());
         let doubt = if fixes.iter().any(|fix| self.precedes_mapped_write(fix.before)) {
             Some("a barrier stands ahead of a store to a shared mapping, and when that store was made is unknown")
+        } else if self.lineage.is_none() && entry.commands.as_ref().is_some_and(|commands| commands.fail_calls) {
+            Some("no call has failed in it. Add them to the program, and run it again")
         } else {
             (version.is_some() && !same_judge && entry.commands.is_some() && !entry.imported).then_some(
                 "the judge is not the one that judged the stream (another environment, outside file or build)",

@@ -7,7 +7,7 @@ use super::steps::EventView;
 use crate::explain::causes::{self, CauseKind, Diagnosis, Example, ExplainError, Verdicts};
 use crate::inspect::VerdictView;
 use crate::inspect::breakage::{self, failure};
-use crate::judge::command::{Commands, SequelStep};
+use crate::judge::command::{Commands, HANGS_NAME, MISHANDLED_NAME, SequelStep};
 use crate::model::{Colour, Count, Diagram, Leaf, Recovery};
 use crate::search::{FLAKY, Stop};
 use crate::store::StoredStream;
@@ -52,7 +52,7 @@ impl StoredStream {
             _ => causes::diagnose(self, &self.plan, state, stop)?,
         };
         // A barrier would only spare the recovery the states that it gets wrong.
-        if diagnosis.causes.iter().all(|cause| self.blames_recovery(&cause.example)) {
+        if diagnosis.causes.iter().all(|cause| self.blames_a_sequel(&cause.example)) {
             diagnosis.fixes.clear();
         }
         let findings = self.groups(&diagnosis).into_iter().filter_map(|group| {
@@ -106,7 +106,10 @@ impl StoredStream {
             }
         };
         let entry = &self.status.entry;
-        let cause = cause(&first.kind);
+        let bits = entry.profile.names(example.verdict.bits);
+        let is_failure =
+            self.blames_a_sequel(example) && bits.iter().any(|it| [MISHANDLED_NAME, HANGS_NAME].contains(it));
+        let cause = if is_failure { CauseName::FailedCall } else { cause(&first.kind) };
         let curable = causes().filter(|_| cause == CauseName::MissingBarrier);
         let fixes = curable.flat_map(|cause| diagnosis.fixes_for(&self.plan, &cause.example));
         let until = causes().find_map(|cause| match &cause.kind {
@@ -140,17 +143,21 @@ impl StoredStream {
             mixed: Vec::new(),
             acknowledged_early: self.lacks_a_promised_change(example),
             copied_from: self.copied_from(example),
-            until: until.map(|event| self.step(event, &ends)),
+            until: until.filter(|_| !is_failure).map(|event| self.step(event, &ends)),
             rerun: Rerun::NotRun("it has not had its turn".into()),
             output: self.state(&example.state).ok().and_then(|it| it.output),
             diff: None,
             recovery: None,
+            failed_call: None,
             sequel: None,
             ending: example.verdict.recoveries[0],
             advice: Vec::new(),
             gone: (cause != CauseName::MissingBarrier && !order_unknown).then_some(false),
             fixes: fixes.map(|at| diagnosis.fixes[at].clone()).collect(),
         };
+        if is_failure {
+            finding.landed.clear();
+        }
         finding.broke = self.what_broke(&finding);
         (finding.headline, finding.sentence) = (self.headline(&finding), self.sentence(&finding));
         if let Recovery::Shader { .. } = example.verdict.recoveries[0] {
@@ -159,10 +166,10 @@ impl StoredStream {
         finding
     }
 
-    pub(super) fn blames_recovery(&self, example: &Example) -> bool {
+    pub(super) fn blames_a_sequel(&self, example: &Example) -> bool {
         let names = self.status.entry.profile.names(example.verdict.bits);
-        self.status.entry.commands.as_ref().is_some_and(Commands::goes_past_a_crash)
-            && breakage::blames_recovery(&Vec::from_iter(names.into_iter().map(String::from)))
+        self.status.entry.commands.as_ref().is_some_and(Commands::has_sequels)
+            && breakage::blames_a_sequel(&Vec::from_iter(names.into_iter().map(String::from)))
     }
 
     /// It is lost, though it shows the very version of its last mark.
@@ -170,7 +177,7 @@ impl StoredStream {
         let marks = self.plan.segments[example.segment].marks as u32;
         matches!(example.verdict.recoveries[0], Recovery::Commands { check, version: Some(version), .. }
             if version == marks && failure(check).is_none())
-            && !self.blames_recovery(example)
+            && !self.blames_a_sequel(example)
             && self.lineage.is_none()
     }
 
@@ -205,6 +212,10 @@ impl StoredStream {
         };
         (finding.output, finding.diff) = (again.fresh.output, again.fresh.diff);
         (finding.recovery, finding.sequel) = (again.fresh.recovery, again.fresh.sequel);
+        if again.fresh.failed_call.is_some() {
+            finding.failed_call = again.fresh.failed_call;
+            (finding.headline, finding.sentence) = (self.headline(finding), self.sentence(finding));
+        }
         // One state stands for every moment that has its image.
         if let Some(SequelStep::Kill(events)) = finding.sequel {
             let last = events.checked_sub(1).map(|event| self.step(event, &[]));

@@ -79,6 +79,7 @@ pub(super) fn cause(kind: &CauseKind) -> CauseName {
         CauseKind::CrashFree { .. } => CauseName::CrashFree,
         CauseKind::Torn(_) => CauseName::TornWrite,
         CauseKind::Discard(_) => CauseName::Discard,
+        CauseKind::Abandoned(_) => CauseName::FailedSync,
         CauseKind::Overtaken { .. } => CauseName::MissingBarrier,
     }
 }

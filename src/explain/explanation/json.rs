@@ -100,8 +100,10 @@ pub struct Finding {
     pub output: Option<String>,
     /// How the example's dump differs from the nearest legal version.
     pub diff: Option<DumpDiff>,
-    /// The address of the recovery from the example that has a red state.
+    /// The address of the further stream that has a red state: the example's recovery, or the run with `failed_call`.
     pub recovery: Option<String>,
+    /// The call that the program gets wrong if it fails, and how it fails.
+    pub failed_call: Option<String>,
     #[serde(skip)]
     pub sequel: Option<SequelStep>,
     /// How the commands ended on the example.
@@ -123,6 +125,9 @@ pub enum CauseName {
     TornWrite,
     CrashFree,
     Discard,
+    /// In the stream of a run with a failed call: a write is missing that a failed sync has given up on.
+    FailedSync,
+    FailedCall,
 }
 
 /// What came of judging a finding's example again.

@@ -3,7 +3,7 @@
 use super::json::{Advice, CauseName, Explanation, Finding, Proof, ProofTotals, Rerun};
 use super::steps::EventView;
 use crate::inspect::{SiteView, breakage};
-use crate::judge::command::{UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
+use crate::judge::command::{HANGS_NAME, THEN_A_CRASH, UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::decimal::{amount, grouped};
 use crate::model::{Colour, Conclusion, Count};
 use crate::text::words;
@@ -125,12 +125,18 @@ impl Finding {
     /// Its headline, and the lines of source behind it.
     pub fn summary(&self) -> String {
         let culprit = self.culprit.as_ref().filter(|culprit| culprit.site.as_ref().is_some_and(SiteView::is_named));
+        let culprit = culprit.filter(|_| self.failed_call.is_none());
         format!("{}{}", self.headline, culprit.map(EventView::at).unwrap_or_default())
     }
 
     /// What the failing commands printed, and how the dump differs, each under a label.
     pub fn evidence(&self, of_output: usize, of_diff: usize) -> Vec<(&'static str, Vec<String>)> {
-        let mut parts = breakage::complaints(self.output.as_deref().unwrap_or_default(), of_output);
+        let output = self.output.as_deref().unwrap_or_default();
+        let mut parts = breakage::complaints(output, of_output);
+        if self.failed_call.is_some() {
+            let story = output.lines().take_while(|line| *line != THEN_A_CRASH).take(of_output);
+            parts.insert(0, ("program", story.map(String::from).collect()));
+        }
         parts.extend(self.diff.as_ref().map(|diff| ("diff", diff.lines(of_diff))));
         parts
     }
@@ -147,6 +153,11 @@ impl Finding {
             CauseName::MissingBarrier => None,
             CauseName::TornWrite => Some("Add a checksum, or write elsewhere and then switch."),
             CauseName::Discard => Some("Write the zeros."),
+            CauseName::FailedSync => Some("Report the failure, or write the data again before the next sync."),
+            CauseName::FailedCall if self.has_bit(HANGS_NAME) => {
+                Some("Give up after a few tries, and report the failure.")
+            }
+            CauseName::FailedCall => Some("Check what the call returns, and finish its work or report the failure."),
             CauseName::CrashFree if self.crash_after.as_ref().is_some_and(|last| last.is_mark) => {
                 Some("Finish the change before the mark.")
             }
@@ -166,6 +177,11 @@ impl Finding {
             CauseName::Discard => {
                 ("a discard is taken for zeros", Some("a device may keep the old bytes, even after a flush"))
             }
+            CauseName::FailedSync => (
+                "a failed sync is passed over",
+                Some("Linux does not write those pages again, though a retry succeeds"),
+            ),
+            CauseName::FailedCall => ("a failed call is mishandled", None),
             CauseName::CrashFree => {
                 ("red with nothing lost", Some("the program passes through this state with no crash"))
             }
@@ -201,8 +217,9 @@ impl Finding {
             ))
         }));
         lines.extend(self.mixed.iter().map(|sentence| Tone::Red.line(format!("  {sentence}"))));
+        let is_call = self.cause == CauseName::FailedCall;
         let point = self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
-        lines.push(Tone::Dim.line(format!("  {:<11}{point}", "crash")));
+        lines.push(Tone::Dim.line(format!("  {:<11}{point}", if is_call { "call" } else { "crash" })));
         lines.extend(self.until.iter().map(|step| Tone::Dim.line(format!("  {:<11}{}", "until", step.brief()))));
         for steps in [&self.missing, &self.landed] {
             let fate = |step: &EventView| step.fate.map_or("", |fate| words::fate(fate).1);
@@ -214,9 +231,9 @@ impl Finding {
         }
         let example = format!("  {:<11}state {}, in segment {}", "example", grouped(&self.example), self.segment);
         lines.push(Tone::Dim.line(example));
-        lines.extend(
-            self.recovery.iter().map(|address| Tone::Plain.line(format!("  {:<11}the stream {address}", "recovery"))),
-        );
+        lines.extend(self.recovery.iter().map(|address| {
+            Tone::Plain.line(format!("  {:<11}the stream {address}", if is_call { "run" } else { "recovery" }))
+        }));
         for (label, texts) in self.evidence(OUTPUT_SHOWN, DIFF_SHOWN) {
             let labels = std::iter::once(label).chain(std::iter::repeat(""));
             lines.extend(labels.zip(texts).map(|(label, text)| Tone::Plain.line(format!("  {label:<11}{text}"))));

@@ -3,7 +3,7 @@
 use super::json::{CauseName, Finding};
 use super::steps::EventView;
 use crate::inspect::breakage;
-use crate::judge::command::{UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
+use crate::judge::command::{HANGS_NAME, UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::decimal::amount;
 use crate::model::{Count, Fate, Tear};
 use crate::store::StoredStream;
@@ -23,9 +23,9 @@ impl StoredStream {
         let (culprit, last) = (named(&finding.culprit), named(&finding.crash_after));
         let stop = if self.origin.is_program() { "a kill after" } else { "a crash right after" };
         let crash = match finding.cause {
-            CauseName::CrashFree => format!("{stop} {last}"),
+            CauseName::CrashFree | CauseName::FailedCall => format!("{stop} {last}"),
             CauseName::TornWrite => format!("a torn {culprit}"),
-            CauseName::MissingBarrier | CauseName::Discard => format!("the loss of {culprit}"),
+            CauseName::MissingBarrier | CauseName::Discard | CauseName::FailedSync => format!("the loss of {culprit}"),
         };
         let trouble = match finding.cause {
             _ if finding.has_bit(UNREPAIRED_NAME) => {
@@ -36,6 +36,8 @@ impl StoredStream {
             CauseName::MissingBarrier => format!("{culprit} is not synced before {last}"),
             CauseName::TornWrite => format!("{culprit} is not safe to tear"),
             CauseName::Discard => format!("{culprit} may leave the old bytes"),
+            CauseName::FailedSync => format!("{culprit} is taken as safe after its sync has failed"),
+            CauseName::FailedCall => finding.failed_call.clone().unwrap_or(format!("a call fails after {last}")),
             CauseName::CrashFree => format!("{crash} is enough"),
         };
         format!("{}: {trouble}", finding.oracle_bits.first().map_or("red", String::as_str))
@@ -54,6 +56,11 @@ impl StoredStream {
     }
 
     pub(super) fn sentence(&self, finding: &Finding) -> String {
+        if finding.cause == CauseName::FailedCall {
+            let call = finding.failed_call.as_deref().unwrap_or("its next call fails");
+            let ending = if finding.has_bit(HANGS_NAME) { "never ends" } else { "goes on to a state that is red" };
+            return format!("If {call}, the program {ending}.");
+        }
         format!("{}, so {} ({}).", self.what_landed(finding), finding.broke, finding.oracle_bits.join(", "))
     }
 
@@ -61,7 +68,9 @@ impl StoredStream {
         let Some(last) = crash_after else { return "Nothing has happened yet".into() };
 
         let not_landed = |step: &EventView| match step.fate {
-            _ if self.plan.lingers(step.event) => format!("`{}` left old bytes", step.what),
+            _ if self.plan.lingers(step.event) && !self.plan.is_abandoned(step.event) => {
+                format!("`{}` left old bytes", step.what)
+            }
             Some(Fate::Torn) if let (Tear::Pages, Some(tear)) = (self.plan.model.tear, &step.tear) => {
                 format!("`{}` {tear}", step.what)
             }

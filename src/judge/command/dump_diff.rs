@@ -56,28 +56,22 @@ impl CommandJudge {
         stop: &Stop,
     ) -> Result<Option<DumpDiff>, ExecutionError> {
         let Recovery::Commands { version: shown, .. } = verdict.recoveries[0] else { return Ok(None) };
-        let (step, first, count) = match shown {
+        let (step, versions) = match shown {
             Some(shown) if verdict.bits.has(UNREPAIRED) => {
-                let is_same = |index| self.version(index, stop).map(|it| it.shown == execution.ending().shown);
-                let last = self.versions.last();
-                let measure = if is_same(0)? {
-                    0
-                } else if is_same(last)? {
-                    last
-                } else {
-                    shown as usize
-                };
-                (CommandKind::DumpAgain, measure, 1)
+                let measure = self.at_rest(execution.ending().shown, stop)?.first().copied();
+                (CommandKind::DumpAgain, vec![measure.unwrap_or(shown as usize)])
             }
             Some(_) if !verdict.bits.has(LOST) => return Ok(None),
-            _ => (CommandKind::Dump, marks, 2),
+            _ => (CommandKind::Dump, self.legal(marks)),
         };
         let printed = |execution: &Execution| {
             execution.ran(step).filter(|ran| ran.exit == Exit::SUCCESS).map(|ran| ran.stdout.bytes())
         };
         let Some(found) = printed(execution) else { return Ok(None) };
         let mut diffs = Vec::new();
-        for (version, place) in self.version_places().enumerate().skip(first).take(count) {
+        for version in versions {
+            let (judge, own) = self.owner(version);
+            let place = judge.version_places().nth(own).unwrap_or_default();
             let place = if step == CommandKind::Dump { place } else { format!("{place}, after --then") };
             let legal = printed(&self.run_version(version, stop)?).filter(|legal| *legal != found);
             diffs.extend(

@@ -1,10 +1,10 @@
 //! A close look at one state, for what judging does not store.
 
 use super::runner::ExecutionError;
-use super::segment::{CommandSegment, passes, unsafe_to_recover};
+use super::segment::{CommandSegment, passes, with_sequel};
 use super::settings::CommandKind;
-use super::{DumpDiff, SequelStep};
-use crate::model::{Bits, Cube, Leaf, Observation, Recovery, Verdict};
+use super::{DumpDiff, HANGS, SequelStep};
+use crate::model::{Cube, Leaf, Observation, Recovery, Verdict};
 use crate::search::{Evidence, JudgeError, Stop};
 
 #[derive(Clone, Debug)]
@@ -15,8 +15,10 @@ pub struct Examination {
     /// How each command ended, and what it printed.
     pub output: String,
     pub diff: Option<DumpDiff>,
-    /// The crash whose recovery has a red state.
+    /// The crash or the failed call after which there is a red state.
     pub sequel: Option<SequelStep>,
+    /// The call that the program gets wrong if it fails, in words.
+    pub failed_call: Option<String>,
     /// The states that would give this very run.
     pub class: Cube,
 }
@@ -26,28 +28,15 @@ impl CommandSegment {
     pub fn examine(&self, mask: &[u32], stop: &Stop) -> Result<Examination, JudgeError> {
         let unjudged = |error: ExecutionError| JudgeError::Unjudged(error.to_string());
         let (judge, marks, radices) = (&self.judge, self.marks, &self.prepared.radices);
-        if let Some(class) = self.untouched.clone().filter(|untouched| untouched.holds(mask)) {
-            let output = "The recovery has left no trace, so this state is judged in the stream that crashed.".into();
-            let verdict = Verdict::of_bits(Bits::NONE);
-            return Ok(Examination {
-                verdict,
-                without_recover: Recovery::NotRun,
-                output,
-                diff: None,
-                sequel: None,
-                class,
-            });
-        }
         let evidence = &mut Evidence::default();
         let mut runner = judge.runner(self.prepared.image(mask), &self.marks_file, stop);
         let execution = runner.run_alone_if_needed(CommandKind::Recover).map_err(unjudged)?;
         let (cached, mut queries) = judge.learn(&self.course, &execution, &runner.image, marks);
         let mut leaf = judge.confirmed(&cached, marks, &mut runner).map_err(unjudged)?;
-        let (mut output, mut sequel) = (execution.transcript(), None);
-        if let Some(broken) = self.after_power_cut(&leaf, &mut queries, &mut runner, evidence).map_err(unjudged)? {
-            let state = radices.offset(mask) + &self.prepared.segment().first;
-            (leaf, output, sequel) = (unsafe_to_recover(&leaf), broken, Some(SequelStep::PowerCut(state)));
-        }
+        let mut output = execution.transcript();
+        let mut red;
+        (leaf, red) = with_sequel(&leaf, self.after_power_cut(mask, &leaf, &mut queries, &mut runner, evidence))
+            .map_err(unjudged)?;
         let mut observations: Vec<_> =
             queries.iter().flat_map(|(query, _)| self.resolver.observe(mask, query)).collect();
         if mask.iter().all(|value| *value == 0)
@@ -55,14 +44,17 @@ impl CommandSegment {
         {
             (leaf, output, observations) = (earlier.leaf, earlier.output, Observation::exactly(radices, mask));
         }
-        for (events, _) in self.kills.iter().filter(|(_, killed)| killed == mask) {
-            if passes(&leaf)
-                && let Some(broken) = self.after_kill(*events, &leaf, &mut runner, evidence).map_err(unjudged)?
-            {
-                (leaf, output, sequel) = (unsafe_to_recover(&leaf), broken, Some(SequelStep::Kill(*events)));
-                observations = Observation::exactly(radices, mask);
-            }
+        if passes(&leaf) {
+            self.leave_out_moments(mask, &mut observations);
+            (leaf, red) =
+                with_sequel(&leaf, self.at_its_moments(mask, &leaf, &mut runner, evidence)).map_err(unjudged)?;
+            observations = if red.is_some() { Observation::exactly(radices, mask) } else { observations };
         }
+        let (sequel, output) = red.map_or((None, output), |red| (Some(red.step), red.output));
+        let failed_call = match (&sequel, &self.calls) {
+            (Some(SequelStep::FailedCall(fault)), Some(calls)) => Some(calls.in_words(*fault)),
+            _ => None,
+        };
         let verdict = match leaf {
             Leaf::Judged(verdict) => verdict,
             Leaf::Unjudged(reason) => return Err(JudgeError::Unjudged(reason)),
@@ -76,6 +68,7 @@ impl CommandSegment {
         };
         let without_recover = bare.map_err(unjudged)?.recoveries[0];
         let diff = judge.dump_diff(&execution, &verdict, marks, stop).map_err(unjudged)?;
-        Ok(Examination { verdict, without_recover, output, diff, sequel, class: Cube::of(&observations) })
+        let sequel = sequel.filter(|_| !verdict.bits.has(HANGS));
+        Ok(Examination { verdict, without_recover, output, diff, sequel, failed_call, class: Cube::of(&observations) })
     }
 }

@@ -3,6 +3,7 @@
 //! Version 0 is the dump of the base, version N that of the crash-free image at mark N, and the
 //! last that of the final image.
 
+use super::failed_marks::Held;
 use super::promises::{MarkKind, promises};
 use super::runner::{Execution, ExecutionError, ExecutionResult};
 use super::settings::CommandKind;
@@ -85,6 +86,48 @@ impl CommandJudge {
         lines
     }
 
+    /// The judge that has a version, and its number there. Those of a run with a failed call follow the usual run's.
+    pub(super) fn owner(&self, index: usize) -> (&Self, usize) {
+        match &self.usual {
+            Some((usual, _)) if index <= usual.versions.last() => (usual, index),
+            Some((usual, _)) => (self, index - usual.versions.last()),
+            None => (self, index),
+        }
+    }
+
+    /// The versions that a state may show after this many marks, with the promised one first.
+    pub(super) fn legal(&self, marks: usize) -> Vec<usize> {
+        self.usual.as_ref().map_or_else(|| vec![marks, marks + 1], |(_, held)| held[marks].legal.clone())
+    }
+
+    /// Those, and then the ones that were promised before.
+    fn legal_or_older(&self, marks: usize) -> impl Iterator<Item = usize> {
+        let held: Option<&Held> = self.usual.as_ref().map(|(_, held)| &held[marks]);
+        let older = held.into_iter().flat_map(|held| held.older.iter().copied());
+        self.legal(marks).into_iter().chain(older).chain((0..if held.is_some() { 0 } else { marks }).rev())
+    }
+
+    /// The first of some versions that shows this.
+    fn first_to_show(
+        &self,
+        versions: impl IntoIterator<Item = usize>,
+        shown: Option<Digest>,
+        stop: &Stop,
+    ) -> Result<Option<usize>, ExecutionError> {
+        for index in versions.into_iter().filter(|_| shown.is_some()) {
+            if self.version(index, stop)?.shown == shown {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The start or the end of the usual run, if it shows this. No program is running there.
+    pub(super) fn at_rest(&self, shown: Option<Digest>, stop: &Stop) -> Result<Vec<usize>, ExecutionError> {
+        let ends = [0, self.owner(0).0.versions.last()];
+        ends.into_iter().filter_map(|end| self.first_to_show([end], shown, stop).transpose()).collect()
+    }
+
     pub(super) fn version_places(&self) -> impl Iterator<Item = String> {
         let marks = self.plan.stream.marks().map(|text| format!("at mark {:?}", String::from_utf8_lossy(text)));
         ["at the start".into()].into_iter().chain(marks).chain(["at the end".into()])
@@ -92,10 +135,11 @@ impl CommandJudge {
 
     /// The commands on the crash-free image of a version. The first and the last get a cold start.
     pub(super) fn run_version(&self, index: usize, stop: &Stop) -> Result<Execution, ExecutionError> {
-        let image = self.plan.crash_free(self.versions.events[index]);
-        let marks = self.plan.stream.marks_file(index);
-        let mut runner = self.runner(image, &marks, stop);
-        let is_inner = (1..self.versions.last()).contains(&index);
+        let (judge, index) = self.owner(index);
+        let image = judge.plan.crash_free(judge.versions.events[index]);
+        let marks = judge.plan.stream.marks_file(index);
+        let mut runner = judge.runner(image, &marks, stop);
+        let is_inner = (1..judge.versions.last()).contains(&index);
         if is_inner { runner.run_quickly() } else { runner.run_alone_if_needed(CommandKind::Recover) }
     }
 
@@ -106,25 +150,18 @@ impl CommandJudge {
         marks: usize,
         stop: &Stop,
     ) -> Result<Verdict, ExecutionError> {
-        let mut version = None;
-        if ending.shown.is_some() {
-            for index in [marks, marks + 1].into_iter().chain((0..marks).rev()) {
-                if self.version(index, stop)?.shown == ending.shown {
-                    version = Some(index);
-                    break;
-                }
-            }
-        }
+        let mut version = self.first_to_show(self.legal_or_older(marks), ending.shown, stop)?;
         let [recover, check, dump] = ending.exits;
         // A failure is a version only where the dump fails that way at the start.
         if dump.is_some_and(|exit| exit != Exit::SUCCESS) && self.version(0, stop)?.shown != ending.shown {
             version = None;
         }
         let failed = ending.exits.contains(&Some(Exit::TimedOut)) || check.is_some_and(|exit| exit != Exit::SUCCESS);
+        let is_older = version.is_some_and(|version| !self.legal(marks).contains(&version));
         let (bits, allowed) = match version {
             _ if failed || dump.is_some() && version.is_none() => (Bits::only(CORRUPT), Bits::NONE),
-            Some(older) if older < marks && self.runner.commands.allow_lost => (Bits::NONE, Bits::only(LOST)),
-            Some(older) if older < marks => (Bits::only(LOST), Bits::NONE),
+            _ if is_older && self.runner.commands.allow_lost => (Bits::NONE, Bits::only(LOST)),
+            _ if is_older => (Bits::only(LOST), Bits::NONE),
             _ => (Bits::NONE, Bits::NONE),
         };
         let is_stuck = bits == Bits::NONE && !self.carries_on(ending, marks, stop)?;
@@ -147,12 +184,11 @@ impl CommandJudge {
         if ending.shown.is_none() {
             return Ok(succeeds);
         }
-        let at_rest = [self.version(0, stop)?, self.version(self.versions.last(), stop)?];
-        let at_rest: Vec<_> = at_rest.into_iter().filter(|version| version.shown == ending.shown).collect();
-        if !at_rest.is_empty() {
-            return Ok(at_rest.iter().any(|version| version.carried_on == Some(after.shown)));
+        let mut measures = self.at_rest(ending.shown, stop)?;
+        if measures.is_empty() && succeeds {
+            measures.extend(self.legal_or_older(marks));
         }
-        for index in (1..marks + 2).rev().filter(|_| succeeds) {
+        for index in measures {
             let version = self.version(index, stop)?;
             if (version.shown, version.carried_on) == (ending.shown, Some(after.shown)) {
                 return Ok(true);
@@ -162,9 +198,10 @@ impl CommandJudge {
     }
 
     pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&LegalVersion, ExecutionError> {
-        match self.versions.dumps[index].get() {
+        let (judge, own) = self.owner(index);
+        match judge.versions.dumps[own].get() {
             Some(version) => Ok(version),
-            None => Ok(self.versions.learn(index, &self.run_version(index, stop)?)),
+            None => Ok(judge.versions.learn(own, &self.run_version(index, stop)?)),
         }
     }
 }

@@ -3,9 +3,12 @@
 mod course;
 mod dump_diff;
 mod examine;
+mod failed_calls;
+mod failed_marks;
 mod hidden_failures;
 mod learning;
 mod legal;
+mod moments;
 mod observer;
 mod outside;
 mod promises;
@@ -22,6 +25,7 @@ mod warm;
 
 pub use dump_diff::DumpDiff;
 pub use examine::Examination;
+pub use failed_calls::{FailedRun, THEN_A_CRASH};
 pub use learning::Learning;
 pub use observer::{FileUse, ObservedJob, ReadSet};
 pub use sequel::{Sequel, SequelJudge, SequelStep};
@@ -36,9 +40,11 @@ use crate::record::{Origin, ProgramFacts};
 use crate::sandbox::{Isolation, SandboxPool, SharedPaths};
 use crate::search::{Evidence, Judge, JudgeError, NamedQuery, Note, Profile, SegmentJudge, Stop, WorkUnit};
 use course::Course;
+use failed_calls::FailedCalls;
+use failed_marks::Held;
 use hidden_failures::CrashFreeBehaviour;
 use legal::LegalVersions;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use runner::{Execution, ExecutionResult, Runner, StateRunner};
 use segment::CommandSegment;
 use std::collections::BTreeSet;
@@ -51,17 +57,22 @@ const CORRUPT: usize = 0;
 const LOST: usize = 1;
 const UNREPAIRED: usize = 2;
 const UNSAFE_RECOVERY: usize = 3;
+const MISHANDLED: usize = 4;
+const HANGS: usize = 5;
 
-/// The names of the bits that blame the recovery.
+/// The names of the bits that blame what comes after a state, and not the state itself.
 pub const UNREPAIRED_NAME: &str = "unrepaired";
 pub const UNSAFE_RECOVERY_NAME: &str = "unsafe-recovery";
+pub const MISHANDLED_NAME: &str = "mishandled";
+pub const HANGS_NAME: &str = "hangs";
 
 /// How much of each command's output is remembered, in characters.
 const KEPT_OUTPUT: usize = 2000;
 
 pub struct CommandJudge {
-    runner: Runner,
+    runner: Arc<Runner>,
     plan: Arc<Plan>,
+    origin: Origin,
     profile: Profile,
     parts: VersionParts,
     notes: Vec<Note>,
@@ -73,7 +84,11 @@ pub struct CommandJudge {
     crash_free: CrashFreeBehaviour,
     /// The budget ran out before every legal version was known, so it judges nothing.
     is_cut_short: bool,
-    repeats: repeats::Repeats,
+    repeats: Arc<repeats::Repeats>,
+    /// The calls that are to fail, once they are listed.
+    failed_calls: Mutex<Option<Arc<FailedCalls>>>,
+    /// For a run in which a call has failed: the judge of the usual run, and what each count of marks holds a state to.
+    usual: Option<(Arc<Self>, Vec<Held>)>,
 }
 
 /// An execution, as it is remembered for other states that would give the same.
@@ -114,8 +129,10 @@ impl CommandJudge {
             ("lost", "The dump shows a version older than the last mark's"),
             (UNREPAIRED_NAME, "It seems to recover, but what --then does next fails, or does not last"),
             (UNSAFE_RECOVERY_NAME, "It recovers, but not from a further crash during that recovery"),
+            (MISHANDLED_NAME, "If the program's next call fails, it goes on to a state that is red"),
+            (HANGS_NAME, "If the program's next call fails, it never ends"),
         ];
-        let bits = bits.into_iter().take(if commands.goes_past_a_crash() { bits.len() } else { UNREPAIRED });
+        let bits = bits.into_iter().take(if commands.has_sequels() { bits.len() } else { UNREPAIRED });
         let profile = Profile {
             backend: "command".into(),
             adapter: format!("{lanes} job{} in {place}", if lanes == 1 { "" } else { "s" }),
@@ -140,8 +157,9 @@ impl CommandJudge {
         let first = Arc::new(Course::first(plan.clone(), origin.is_program(), runner.commands.later_crashes));
         let versions = LegalVersions::new(&plan.stream, origin);
         Ok(Self {
-            runner,
+            runner: Arc::new(runner),
             plan,
+            origin: origin.clone(),
             profile,
             parts,
             notes,
@@ -151,6 +169,8 @@ impl CommandJudge {
             crash_free: Default::default(),
             is_cut_short: false,
             repeats: Default::default(),
+            failed_calls: Default::default(),
+            usual: None,
         })
     }
 
@@ -248,7 +268,8 @@ impl Judge for CommandJudge {
         if self.is_cut_short {
             return Err(JudgeError::Unjudged("the legal versions are not all known".into()));
         }
-        Ok(Box::new(CommandSegment::new(self.clone(), self.first.clone(), prepared)))
+        let calls = self.failed_calls.lock().clone();
+        Ok(Box::new(CommandSegment::new(self.clone(), self.first.clone(), prepared, calls)))
     }
 
     fn parts(&self) -> VersionParts {

@@ -2,6 +2,7 @@
 //!
 //! A mark is empty if the dump there is as it was at the mark before, while a change follows.
 
+use super::failed_marks::Held;
 use super::runner::{ExecutionError, ExecutionResult};
 use super::settings::CommandKind;
 use super::{CommandJudge, LOST};
@@ -62,6 +63,19 @@ impl CommandJudge {
         marks: usize,
         stop: &Stop,
     ) -> Result<Leaf, ExecutionError> {
+        if let Some((usual, held)) = &self.usual {
+            let Held { legal, in_doubt, .. } = &held[marks];
+            let is_strict = ending.shown.is_some() && !verdict.is_red() && !self.runner.commands.allow_lost;
+            return match in_doubt.filter(|_| is_strict) {
+                Some(version) if self.version(version, stop)?.shown != ending.shown => Ok(Leaf::Unjudged(
+                    "the program prints a new line in place of a mark and exits 0, which may tell of the failure or \
+                     promise the change; --mark REGEX names the lines that promise"
+                        .into(),
+                )),
+                _ if legal[0] <= usual.versions.last() => usual.leaf(verdict, ending, legal[0], stop),
+                _ => Ok(Leaf::Judged(verdict)),
+            };
+        }
         let Some(later) = ending.shown.map(|_| self.change_after(marks, stop)).transpose()?.flatten() else {
             return Ok(Leaf::Judged(verdict));
         };

@@ -60,6 +60,12 @@ pub(super) enum ExecutionError {
     Untested(String),
     #[error("a crash during the recovery cannot be judged: {0}")]
     Recovery(String),
+    #[error("a failed call cannot be judged: {0}")]
+    FailedCall(String),
+    #[error("calls are failed only once no state is red without that")]
+    RedAnyway,
+    #[error("a run that hangs has no stream. {0}")]
+    Hangs(String),
 }
 
 impl ExecutionError {

@@ -1,12 +1,12 @@
 //! Judges one state of a segment, and with it the state's class.
 
 use super::course::Course;
+use super::failed_calls::FailedCalls;
+use super::moments::{self, RedSequel};
 use super::runner::{ExecutionError, StateRunner};
 use super::settings::CommandKind;
-use super::{CachedExecution, CommandJudge, UNSAFE_RECOVERY};
-use crate::model::{
-    Bits, Block, Cube, Diagram, Event, Leaf, Mask, Observation, PreparedSegment, Query, Segment, Verdict,
-};
+use super::{CachedExecution, CommandJudge, SequelStep};
+use crate::model::{Bits, Block, Cube, Diagram, Leaf, Mask, Observation, PreparedSegment, Query, Verdict};
 use crate::ptrace::TraceError;
 use crate::search::{Evidence, FLAKY, JudgeError, JudgeOutput, NamedQuery, Resolver, SegmentJudge, Stop, WorkUnit};
 use std::sync::Arc;
@@ -20,10 +20,10 @@ pub(super) struct CommandSegment {
     /// How many of the first stream's marks its states are held to, and the file of those.
     pub marks: usize,
     pub marks_file: Vec<u8>,
-    /// The moments at which a kill can be followed by a further crash, each with its state.
-    pub kills: Vec<(usize, Mask)>,
-    /// The states of a sequel in which the recovery has left no trace. They are states of the stream before.
-    pub untouched: Option<Cube>,
+    /// The kills and failed calls that come at the moment of one of its states, each with that state.
+    pub moments: Vec<(SequelStep, Mask)>,
+    pub calls: Option<Arc<FailedCalls>>,
+    inherited: Option<Cube>,
 }
 
 pub(super) struct Earlier {
@@ -35,47 +35,39 @@ pub(super) fn passes(leaf: &Leaf) -> bool {
     leaf.verdict().is_some_and(|verdict| !verdict.is_red())
 }
 
-pub(super) fn unsafe_to_recover(leaf: &Leaf) -> Leaf {
-    let verdict = leaf.verdict().copied().unwrap_or(Verdict::of_bits(Bits::NONE));
-    Leaf::Judged(Verdict { bits: Bits::only(UNSAFE_RECOVERY), ..verdict })
-}
-
-/// A state's leaf once a sequel of it is judged, and the output of that sequel's red state.
-fn with_sequel(
+/// A state's leaf once its sequels are judged, with the first that is red.
+pub(super) fn with_sequel(
     own: &Leaf,
-    red: Result<Option<String>, ExecutionError>,
-) -> Result<(Leaf, Option<String>), ExecutionError> {
-    match red {
-        Ok(None) => Ok((own.clone(), None)),
-        Ok(output) => Ok((unsafe_to_recover(own), output)),
-        Err(error @ ExecutionError::Recovery(_)) => Ok((Leaf::Unjudged(error.to_string()), None)),
-        Err(error) => Err(error),
+    red: Result<Option<RedSequel>, ExecutionError>,
+) -> Result<(Leaf, Option<RedSequel>), ExecutionError> {
+    use ExecutionError::{FailedCall, Recovery, RedAnyway};
+    match (red, own) {
+        (Ok(Some(red)), Leaf::Judged(verdict)) => Ok((Leaf::Judged(Verdict { bits: red.bits, ..*verdict }), Some(red))),
+        (Ok(_), _) => Ok((own.clone(), None)),
+        (Err(error @ (Recovery(_) | FailedCall(_) | RedAnyway)), _) => Ok((Leaf::Unjudged(error.to_string()), None)),
+        (Err(error), _) => Err(error),
     }
-}
-
-fn untouched(course: &Course, segment: &Segment) -> Option<Cube> {
-    if course.is_before_start(segment) {
-        return Some(Cube::default());
-    }
-    let start = course.sequel.as_ref().map(|_| course.start())?;
-    let digits = course.plan.digits(segment);
-    let own: Vec<_> = digits.operations.iter().filter(|it| it.event >= start).collect();
-    let made = course.plan.stream.events[start..segment.cut].iter().filter(|it| matches!(it, Event::Operation(_)));
-    let absent = own.iter().flat_map(|it| it.conditions().map(|when| (when, false)));
-    (own.len() == made.count() && !own.iter().any(|it| it.is_partly_durable()))
-        .then(|| Cube::of(&Observation::of_conditions(&digits.radices, absent)))
 }
 
 impl CommandSegment {
-    pub fn new(judge: Arc<CommandJudge>, course: Arc<Course>, prepared: Arc<PreparedSegment>) -> Self {
+    pub fn new(
+        judge: Arc<CommandJudge>,
+        course: Arc<Course>,
+        prepared: Arc<PreparedSegment>,
+        calls: Option<Arc<FailedCalls>>,
+    ) -> Self {
         let marks = course.marks(prepared.segment().marks);
-        let marks_file = judge.plan.stream.marks_file(marks);
-        let has_kills = course.crashes_left > 0 && course.can_be_killed;
-        let mut kills = if has_kills { course.plan.kills(prepared.segment()) } else { Vec::new() };
-        let start = course.start();
-        kills.retain(|(events, _)| *events > start);
-        let untouched = untouched(&course, prepared.segment());
-        Self { resolver: Resolver::new(prepared.clone()), marks, marks_file, kills, untouched, judge, course, prepared }
+        Self {
+            resolver: Resolver::new(prepared.clone()),
+            marks,
+            marks_file: judge.plan.stream.marks_file(marks),
+            moments: moments::of(&course, prepared.segment(), calls.as_deref()),
+            inherited: course.inherited(prepared.segment()),
+            calls,
+            judge,
+            course,
+            prepared,
+        }
     }
 
     fn judge_class(&self, mask: &[u32], runner: &mut StateRunner) -> Result<JudgeOutput, ExecutionError> {
@@ -83,21 +75,21 @@ impl CommandSegment {
         let (cached, mut queries) = judge.recall_or_run(&self.course, runner, self.marks)?;
         let (own, mut evidence) = (judge.confirmed(&cached, self.marks, runner)?, cached.evidence.clone());
         evidence.doubts.extend(cached.suspicions.iter().filter(|_| passes(&own)).cloned());
-        let (leaf, broken) = with_sequel(&own, self.after_power_cut(&own, &mut queries, runner, &mut evidence))?;
+        let (leaf, broken) = with_sequel(&own, self.after_power_cut(mask, &own, &mut queries, runner, &mut evidence))?;
         let mut judged = match judge.profile.unit {
             WorkUnit::Class => self.class_of(mask, &queries, leaf.clone()),
             _ => self.only(mask, leaf.clone()),
         };
-        judged.output = leaf.is_red().then(|| broken.unwrap_or_else(|| cached.output.clone()));
+        judged.output = leaf.is_red().then(|| broken.map_or_else(|| cached.output.clone(), |red| red.output));
         let first = vec![0; mask.len()];
         let mut exceptions = Vec::new();
         if let Some(earlier) = self.earlier(judged.verdicts.get(&first), &queries, runner, &mut evidence)? {
             exceptions.push((first, earlier.leaf));
         }
-        for (events, killed) in self.kills.iter().filter(|(_, killed)| passes(judged.verdicts.get(killed))) {
-            let (leaf, broken) = with_sequel(&own, self.after_kill(*events, &own, runner, &mut evidence))?;
-            exceptions.extend((leaf != own).then(|| (killed.clone(), leaf)));
-            self.keep_output(broken);
+        if passes(&leaf) {
+            let (leaf, broken) = with_sequel(&own, self.at_its_moments(mask, &own, runner, &mut evidence))?;
+            exceptions.extend((leaf != own).then(|| (mask.into(), leaf)));
+            self.keep_output(broken.map(|red| red.output));
         }
         for (state, leaf) in exceptions.into_iter().rev() {
             let class = std::mem::replace(&mut judged.verdicts, self.only(&state, leaf).verdicts);
@@ -106,14 +98,15 @@ impl CommandSegment {
         Ok(JudgeOutput { evidence, ..judged })
     }
 
-    /// The output of a red state of the recovery from this one, if it has any. What that rests on joins `queries`.
+    /// The recovery from a state, if that has a red state. What that rests on joins `queries`.
     pub(super) fn after_power_cut(
         &self,
+        mask: &[u32],
         leaf: &Leaf,
         queries: &mut Vec<NamedQuery>,
         runner: &mut StateRunner,
         evidence: &mut Evidence,
-    ) -> Result<Option<String>, ExecutionError> {
+    ) -> Result<Option<RedSequel>, ExecutionError> {
         let (judge, course) = (&self.judge, &*self.course);
         if course.crashes_left == 0 || !passes(leaf) {
             return Ok(None);
@@ -141,31 +134,8 @@ impl CommandSegment {
             Query::Bytes { file, .. } => Some(*file),
             _ => None,
         }));
-        Ok(outcome.red.clone())
-    }
-
-    /// The same for the recovery from a kill after so many events.
-    pub(super) fn after_kill(
-        &self,
-        events: usize,
-        leaf: &Leaf,
-        runner: &mut StateRunner,
-        evidence: &mut Evidence,
-    ) -> Result<Option<String>, ExecutionError> {
-        let (judge, course) = (&self.judge, &*self.course);
-        let known = course.after_kills.lock().get(&events).cloned();
-        let outcome = match known {
-            Some(outcome) => outcome,
-            None => {
-                let (outcome, executions) =
-                    judge.judge_sequel(judge.after_kill(course, events, runner.stop)?, leaf, runner.stop)?;
-                runner.executions += executions;
-                course.note(&outcome.queries, &outcome.evidence);
-                course.after_kills.lock().entry(events).or_insert(Arc::new(outcome)).clone()
-            }
-        };
-        evidence.add(&outcome.evidence);
-        Ok(outcome.red.clone())
+        let step = || SequelStep::PowerCut(self.prepared.radices.offset(mask) + &self.prepared.segment().first);
+        Ok(outcome.red.as_ref().map(|output| RedSequel::of_recovery(step(), output)))
     }
 
     /// State 0 may have been on disk, with nothing pending, while marks were given. If its `latest` leaf is green and
@@ -211,6 +181,9 @@ impl CommandSegment {
                 causes.resize(observations.len(), format!("{call} of {}", self.course.varying.subject(query)).into());
             }
         }
+        if passes(&leaf) {
+            self.leave_out_moments(mask, &mut observations);
+        }
         let verdicts = Diagram::of_cube(&self.prepared.radices, &Cube::of(&observations), leaf);
         assert_ne!(*verdicts.get(mask), Leaf::Open, "a class holds the state that was run");
         JudgeOutput { observations, causes, ..JudgeOutput::new(verdicts, 0) }
@@ -228,9 +201,8 @@ impl CommandSegment {
 impl SegmentJudge for CommandSegment {
     fn judge(&self, block: &Block, stop: &Stop) -> Result<JudgeOutput, JudgeError> {
         let passed = Leaf::Judged(Verdict::of_bits(Bits::NONE));
-        let untouched = self.untouched.as_ref().map(|cube| Diagram::of_cube(&self.prepared.radices, cube, passed));
-        let is_all_untouched = untouched.as_ref().is_some_and(|it| it.leaves().all(|leaf| *leaf != Leaf::Open));
-        if let Some(all) = untouched.clone().filter(|_| is_all_untouched) {
+        let inherited = self.inherited.as_ref().map(|cube| Diagram::of_cube(&self.prepared.radices, cube, passed));
+        if let Some(all) = inherited.clone().filter(|it| it.leaves().all(|leaf| *leaf != Leaf::Open)) {
             return Ok(JudgeOutput::new(all, 0));
         }
         let mut runner = self.judge.runner(self.prepared.image(&block.first), &self.marks_file, stop);
@@ -241,8 +213,8 @@ impl SegmentJudge for CommandSegment {
             ExecutionError::Changed(_) => Ok(self.class_of(&block.first, &[], Leaf::Unjudged(error.to_string()))),
             _ => Ok(self.only(&block.first, Leaf::Unjudged(error.to_string()))),
         })?;
-        if let Some(untouched) = untouched {
-            let class = std::mem::replace(&mut judged.verdicts, untouched);
+        if let Some(inherited) = inherited {
+            let class = std::mem::replace(&mut judged.verdicts, inherited);
             judged.verdicts.fill(&class);
         }
         if judged.verdicts.leaves().any(Leaf::is_red) {

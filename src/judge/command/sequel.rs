@@ -8,13 +8,14 @@ use super::course::{Course, Gathered};
 use super::runner::ExecutionError;
 use super::segment::CommandSegment;
 use super::sequel_stream::RecordedRecovery;
-use super::{CommandJudge, Examination};
+use super::{CommandJudge, Examination, FailedRun};
 use crate::model::{
     Change, Count, Digest, Event, Exit, FileId, Image, Leaf, Plan, PreparedSegment, Query, Recovery, Segment, Stream,
     decimal,
 };
 use crate::ptrace::TraceError;
-use crate::search::{Driver, Evidence, Judge, JudgeError, NamedQuery, Profile, SegmentJudge, Stop};
+use crate::record::program::CallFault;
+use crate::search::{Driver, Evidence, Judge, JudgeError, NamedQuery, Profile, Searched, SegmentJudge, Stop};
 use std::fmt;
 use std::sync::Arc;
 
@@ -25,16 +26,19 @@ pub struct Sequel {
     pub(super) marks: usize,
     /// How many of its own marks come before the recovery. The last of them stands for the crash.
     pub(super) opening_marks: usize,
+    /// How many of those are the first stream's own.
+    pub(super) shared_marks: usize,
     pub(super) crashes_left: u32,
 }
 
-/// The crash that a sequel follows.
+/// What a further stream follows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SequelStep {
     /// It leaves this state.
     PowerCut(Count),
     /// After so many events.
     Kill(usize),
+    FailedCall(CallFault),
 }
 
 pub(super) struct SequelOutcome {
@@ -49,7 +53,7 @@ impl SequelStep {
     pub fn parse(text: &str) -> Option<Self> {
         match text.strip_prefix("kill-") {
             Some(events) => events.parse().ok().map(Self::Kill),
-            None => decimal::parse(text).map(Self::PowerCut),
+            None => CallFault::parse(text).map(Self::FailedCall).or_else(|| decimal::parse(text).map(Self::PowerCut)),
         }
     }
 }
@@ -59,6 +63,7 @@ impl fmt::Display for SequelStep {
         match self {
             Self::PowerCut(state) => write!(f, "{state}"),
             Self::Kill(events) => write!(f, "kill-{events}"),
+            Self::FailedCall(fault) => fault.fmt(f),
         }
     }
 }
@@ -72,8 +77,37 @@ pub struct SequelJudge {
 
 impl SequelJudge {
     pub fn new(judge: Arc<CommandJudge>, sequel: Option<(Arc<Plan>, Sequel)>) -> Self {
-        let course = sequel.map_or(judge.first.clone(), |(plan, sequel)| Arc::new(Course::of_sequel(plan, sequel)));
-        Self { profile: judge.profile.clone(), judge, course }
+        let of_sequel = |(plan, sequel)| Arc::new(Course::of_sequel(plan, sequel, false));
+        Self::of_course(judge.clone(), sequel.map_or(judge.first.clone(), of_sequel), judge.profile.lanes)
+    }
+
+    pub(super) fn of_course(judge: Arc<CommandJudge>, course: Arc<Course>, lanes: usize) -> Self {
+        Self { profile: Profile { lanes, ..judge.profile.clone() }, judge, course }
+    }
+
+    pub(super) fn until_red(self, stop: &Stop) -> Result<Searched, JudgeError> {
+        let mut driver = Driver::default();
+        (driver.fail_fast, driver.bound) = (true, self.judge.runner.commands.later_bound);
+        let plan = self.course.plan.clone();
+        driver.judge(&(Arc::new(self) as Arc<dyn Judge>), &plan, stop)
+    }
+
+    /// Judges an inner stream up to its first red state. Also gives how many executions that took.
+    pub(super) fn outcome(
+        self,
+        unjudged: impl Fn(String) -> ExecutionError,
+        stop: &Stop,
+    ) -> Result<(SequelOutcome, u64), ExecutionError> {
+        let course = self.course.clone();
+        let searched = self.until_red(stop).map_err(|error| unjudged(error.to_string()))?;
+        let Gathered { queries, evidence, output, .. } = std::mem::take(&mut *course.gathered.lock());
+        let red = match searched.totals.by_reason.into_keys().next() {
+            _ if searched.totals.red != Count::ZERO => Some(output.unwrap_or_default()),
+            Some(reason) => return Err(unjudged(reason)),
+            None if searched.is_covered => None,
+            None => return Err(TraceError::Stopped.into()),
+        };
+        Ok((SequelOutcome { red, queries, evidence }, searched.executions))
     }
 
     /// Runs that very state, and also without `--recover`.
@@ -83,7 +117,16 @@ impl SequelJudge {
         mask: &[u32],
         stop: &Stop,
     ) -> Result<Examination, JudgeError> {
-        CommandSegment::new(self.judge.clone(), self.course.clone(), prepared).examine(mask, stop)
+        let calls = self.course.sequel.is_none().then(|| self.judge.failed_calls(stop)).transpose();
+        let calls = calls.map_err(|error| JudgeError::Unjudged(error.to_string()))?.flatten();
+        CommandSegment::new(self.judge.clone(), self.course.clone(), prepared, calls).examine(mask, stop)
+    }
+
+    /// The run in which one call fails.
+    pub fn failed_run(&self, fault: CallFault, stop: &Stop) -> Result<(Stream, FailedRun), JudgeError> {
+        let run = self.course.sequel.is_none().then(|| self.judge.record_failed_run(fault, stop)).transpose();
+        let run = run.map_err(|error| JudgeError::Fatal(error.to_string()))?.flatten();
+        run.ok_or_else(|| JudgeError::Fatal(format!("the stream has no failed call {fault}; see --fail-calls")))
     }
 
     /// The recovery from one crash of this stream.
@@ -99,7 +142,7 @@ impl SequelJudge {
                 self.judge.after_power_cut(&self.course, &image, self.course.marks(segment.marks), stop)
             }
             SequelStep::Kill(events)
-                if *can_be_killed && (self.course.start()..=plan.stream.events.len()).contains(events) =>
+                if *can_be_killed && (self.course.start..=plan.stream.events.len()).contains(events) =>
             {
                 self.judge.after_kill(&self.course, *events, stop)
             }
@@ -122,7 +165,7 @@ impl Judge for SequelJudge {
     }
 
     fn open(self: Arc<Self>, prepared: Arc<PreparedSegment>) -> Result<Box<dyn SegmentJudge>, JudgeError> {
-        Ok(Box::new(CommandSegment::new(self.judge.clone(), self.course.clone(), prepared)))
+        Ok(Box::new(CommandSegment::new(self.judge.clone(), self.course.clone(), prepared, None)))
     }
 }
 
@@ -137,7 +180,7 @@ impl CommandJudge {
         let inodes = (0..course.plan.stream.base.len() as u32).map(|file| image.inode(FileId(file)).clone());
         let start = (image, &self.plan.stream.marks_file(marks)[..]);
         let recovery = self.runner.record_recovery(Stream::new(inodes.collect()), "power cut", start, stop)?;
-        Ok((recovery, Sequel { marks, opening_marks: 1, crashes_left: course.crashes_left - 1 }))
+        Ok((recovery, Sequel { marks, opening_marks: 1, shared_marks: 0, crashes_left: course.crashes_left - 1 }))
     }
 
     pub(super) fn after_kill(
@@ -153,7 +196,11 @@ impl CommandJudge {
         let marks = course.marks(own_marks);
         let start = (&course.plan.crash_free(events), &self.plan.stream.marks_file(marks)[..]);
         let recovery = self.runner.record_recovery(earlier, "kill", start, stop)?;
-        Ok((recovery, Sequel { marks, opening_marks: own_marks + 1, crashes_left: course.crashes_left - 1 }))
+        let shared_marks = course.sequel.as_ref().map_or(own_marks, |sequel| sequel.shared_marks);
+        Ok((
+            recovery,
+            Sequel { marks, opening_marks: own_marks + 1, shared_marks, crashes_left: course.crashes_left - 1 },
+        ))
     }
 
     /// Judges a sequel up to its first red state. Also gives how many executions that took.
@@ -168,26 +215,12 @@ impl CommandJudge {
             return Err(ExecutionError::Recovery("the commands end otherwise when they are recorded".into()));
         }
         let plan = Plan::new(stream, self.plan.model).map_err(|error| ExecutionError::Recovery(error.to_string()))?;
-        let plan = Arc::new(plan);
-        let mut judge = SequelJudge::new(self.clone(), Some((plan.clone(), sequel)));
+        let course = Arc::new(Course::of_sequel(Arc::new(plan), sequel, true));
+        course.note(&needs(&course.plan.stream.events[course.start..]), &Evidence::default());
         // The lanes are taken by the first stream's states, and one lane asks its queries in a fixed order.
-        judge.profile.lanes = 1;
-        let course = judge.course.clone();
-        course.note(&needs(&plan.stream.events[course.start()..]), &Evidence::default());
-        let mut driver = Driver::default();
-        (driver.fail_fast, driver.bound) = (true, self.runner.commands.later_bound);
-        let searched = driver.judge(&(Arc::new(judge) as Arc<dyn Judge>), &plan, stop);
-        let searched = searched.map_err(|error| ExecutionError::Recovery(error.to_string()))?;
-        let Gathered { queries, evidence, output, .. } = std::mem::take(&mut *course.gathered.lock());
-        let red = match searched.totals.by_reason.into_keys().next() {
-            _ if searched.totals.red != Count::ZERO => {
-                Some(format!("After a further crash, during the recovery:\n{}", output.unwrap_or_default()))
-            }
-            Some(reason) => return Err(ExecutionError::Recovery(reason)),
-            None if searched.is_covered => None,
-            None => return Err(TraceError::Stopped.into()),
-        };
-        Ok((SequelOutcome { red, queries, evidence }, searched.executions + 1))
+        let (outcome, executions) =
+            SequelJudge::of_course(self.clone(), course, 1).outcome(ExecutionError::Recovery, stop)?;
+        Ok((outcome, executions + 1))
     }
 }
 

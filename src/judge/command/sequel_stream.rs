@@ -107,6 +107,7 @@ fn append(earlier: &mut Stream, image: &Image, recovery: Stream, dates: &Dates) 
                 match scope {
                     Scope::File(file) | Scope::Data(file) | Scope::Range(file, _) => id(file),
                     Scope::Operation(only) | Scope::OperationAndAttributes(only) => *only += first_event,
+                    Scope::Failed(file, _) => file.iter_mut().for_each(id),
                     Scope::Everything => {}
                 }
             }

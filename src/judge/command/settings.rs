@@ -2,6 +2,7 @@
 
 use crate::judge::shader::{Declarations, Shader, ShaderProgram};
 use crate::model::Bound;
+use crate::scheduler::ProgramCommand;
 use crate::search::JudgeError;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -10,6 +11,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +26,13 @@ pub struct Commands {
     /// How many crashes may follow the first, each during the recovery from the last.
     #[serde(default)]
     pub later_crashes: u32,
-    /// How deep those are searched.
+    /// The program runs again for each way in which each of its calls can fail.
+    #[serde(default)]
+    pub fail_calls: bool,
+    /// That program, once it is recorded. The store keeps it with the run, and without its secrets.
+    #[serde(skip)]
+    pub program: Option<Arc<ProgramCommand>>,
+    /// How deep the streams of recoveries and of failed calls are searched.
     #[serde(default)]
     pub later_bound: Bound,
     /// An older version is no reason for red.
@@ -112,6 +120,8 @@ impl Commands {
             dump: None,
             then: None,
             later_crashes: 0,
+            fail_calls: false,
+            program: None,
             later_bound: Bound::default(),
             allow_lost: false,
             allow_empty_marks: false,
@@ -152,8 +162,8 @@ impl Commands {
             None if !self.can_judge() && self.recover.is_some() => {
                 "--recover needs --check or --dump: a shader sees the state as the crash left it".into()
             }
-            None if self.goes_past_a_crash() && self.shader.is_some() => {
-                "--crashes and --then need commands as the only judge: a shader runs no recovery".into()
+            None if self.has_sequels() && self.shader.is_some() => {
+                "--crashes, --then and --fail-calls need commands as the only judge: a shader runs no recovery".into()
             }
             None if self.later_crashes >= Self::MOST_CRASHES => format!("--crashes is at most {}", Self::MOST_CRASHES),
             None if self.allow_lost && self.dump.is_none() => "--allow lost needs --dump".into(),
@@ -164,14 +174,21 @@ impl Commands {
         Err(JudgeError::Fatal(problem))
     }
 
-    pub fn goes_past_a_crash(&self) -> bool {
-        self.later_crashes > 0 || self.then.is_some()
+    /// Whether a state can be red for what comes after it.
+    pub fn has_sequels(&self) -> bool {
+        self.has_further_streams() || self.then.is_some()
+    }
+
+    /// Whether streams are judged of which the store keeps only the outcome.
+    pub fn has_further_streams(&self) -> bool {
+        self.later_crashes > 0 || self.fail_calls
     }
 
     /// The options that ask for more than one crash does, as they are typed. More crashes ask all that fewer do.
     pub fn further_demands(&self) -> impl Iterator<Item = String> {
         let crashes = (1..=self.later_crashes).map(|later| format!("--crashes {}", later + 1));
-        crashes.chain(self.then.iter().map(|then| format!("--then {then:?}")))
+        let then = self.then.iter().map(|then| format!("--then {then:?}"));
+        crashes.chain(then).chain(self.fail_calls.then(|| "--fail-calls".into()))
     }
 
     pub(super) fn steps(&self) -> impl Iterator<Item = (CommandKind, &str)> {

@@ -3,12 +3,14 @@
 use super::CommandJudge;
 use super::hidden_failures::CrashFreeBehaviour;
 use super::learning::Learning;
+use super::outside::OutsideWatch;
 use super::promises::MarkKind;
 use super::runner::{Execution, ExecutionError, StateRunner};
 use super::settings::CommandKind;
 use crate::model::{Digest, Exit};
 use crate::ptrace::TraceError;
 use crate::search::{JudgeError, Stop};
+use std::sync::Arc;
 use std::time::Instant;
 
 /// The shell's statuses for a command that it cannot execute, and for one that it cannot find.
@@ -20,7 +22,7 @@ impl CommandJudge {
     /// judge's version. A usage error is [`JudgeError::Fatal`] or [`JudgeError::Rejects`], and being stopped
     /// [`JudgeError::Unjudged`]. Also gives what it learned, for [`Learning::earlier`].
     pub fn vet(mut self, learning: Learning, stop: &Stop) -> Result<(Self, Vec<u8>), JudgeError> {
-        self.runner.watch.start();
+        self.watch().start();
         let run = |judge: &Self, index| judge.run_version(index, stop).map_err(failure);
         let last = self.versions.last();
         let started = Instant::now();
@@ -93,9 +95,21 @@ impl CommandJudge {
             self.changes =
                 (0..last).map(|mark| self.change_after(mark, stop)).collect::<Result<_, _>>().map_err(failure)?;
         }
-        self.parts.extend(self.runner.watch.cover(&learned.evidence.outside | &end.outside));
+        let refusal = |error| if stop.requested() { failure(error) } else { JudgeError::Fatal(error.to_string()) };
+        if let Some(calls) = self.failed_calls(stop).map_err(refusal)? {
+            self.parts.insert("the program".into(), calls.usual.id);
+            let (calls, ways) = calls.counts();
+            self.notes
+                .push(format!("Calls that can fail: {calls}. The program is run with each of {ways} faults.").into());
+        }
+        let files = self.watch().cover(&learned.evidence.outside | &end.outside);
+        self.parts.extend(files);
         self.profile.version = Digest::of(&self.parts);
         Ok((self, kept))
+    }
+
+    fn watch(&mut self) -> &mut OutsideWatch {
+        &mut Arc::get_mut(&mut self.runner).expect("a judge is vetted before it makes another").watch
     }
 
     pub(super) fn observes_an_operation(&self, execution: &Execution) -> bool {

@@ -2,6 +2,7 @@
 
 mod earlier;
 mod error;
+mod faults;
 mod prepared;
 pub mod recorder;
 mod rehearsal;
@@ -11,6 +12,7 @@ mod source;
 
 pub use earlier::{EarlierSetUp, SetUpKey};
 pub use error::ProgramError;
+pub use faults::{CallFault, FallibleCall};
 pub use prepared::{PreparedProgram, RecordedRun};
 pub use settings::Program;
 
@@ -162,7 +164,7 @@ pub(super) fn new_recorder(
     if command.arguments.is_empty() {
         Err(ProgramError::NoProgram)
     } else {
-        Ok(Recorder { sandbox, command, dates, ignore, mark, progress: Stop::default() })
+        Ok(Recorder { sandbox, command, dates, ignore, mark, progress: Stop::default(), failing: None })
     }
 }
 

@@ -1,12 +1,12 @@
 //! A program that is set up once, and then run under any number of schedules.
 
 use super::error::ProgramError;
-use super::recorder::{Recorder, read_tree};
+use super::recorder::{FailingCalls, Recorder, read_tree};
 use super::settings::Program;
 use super::{new_recorder, recording};
-use crate::model::Image;
+use crate::model::{Image, Stream};
 use crate::ptrace::{TraceError, ptrace_available};
-use crate::record::{ProgramFacts, Recording};
+use crate::record::{Origin, ProgramFacts, Recording};
 use crate::sandbox::{Isolation, Job, SharedPaths};
 use crate::scheduler::{Dates, Debugger, ProgramCommand, Run, RunOptions, Schedule, dates_of};
 use std::collections::BTreeSet;
@@ -48,11 +48,11 @@ impl PreparedProgram {
     }
 
     /// The one on which a run was played, with nothing shared.
-    pub fn of(run: &Run, Recording { stream, origin, .. }: &Recording) -> Self {
+    pub fn of(command: ProgramCommand, stream: &Stream, origin: &Origin) -> Self {
         let base = Image::new(stream.base.clone());
         let sandbox =
             SharedPaths::new(Vec::new(), origin.program_facts().map(ProgramFacts::also_folders).unwrap_or_default());
-        Self { command: run.command.clone(), dates: dates_of(&base), base, sandbox, usual_loose_ends: OnceLock::new() }
+        Self { command, dates: dates_of(&base), base, sandbox, usual_loose_ends: OnceLock::new() }
     }
 
     /// A stop is [`TraceError::Stopped`].
@@ -67,6 +67,19 @@ impl PreparedProgram {
         let (recorded, run) =
             recorder.clone().schedule(&mut job, (schedule.clone(), options.clone(), None), stopped)?;
         Ok(RecordedRun { recording: recording(&recorder, recorded, Some(&run)), run })
+    }
+
+    /// Plays the usual schedule, in which calls are listed, and fail as `failing` says.
+    pub fn play_failing(
+        &self,
+        failing: FailingCalls,
+        options: RunOptions,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<(Stream, Run, FailingCalls), ProgramError> {
+        let mut job = Job::new(isolation()?, &self.base)?;
+        let recorder = Recorder { failing: Some(failing), ..self.recorder()? };
+        let (recorded, run) = recorder.schedule(&mut job, (Schedule::default(), options, None), stopped)?;
+        Ok((recorded.stream, run, recorded.failing.unwrap_or_default()))
     }
 
     fn recorder(&self) -> Result<Recorder, ProgramError> {

@@ -109,7 +109,10 @@ impl Explorer {
     }
 
     pub(super) fn act(&mut self, action: UserAction) {
-        if self.act_on_runs(action) || self.with_screen(|screen, context| screen.act(action, context)) == Some(true) {
+        if self.act_on_runs(action)
+            || self.act_in_sequel(action)
+            || self.with_screen(|screen, context| screen.act(action, context)) == Some(true)
+        {
             return;
         }
         let covered = !self.screens.is_empty();

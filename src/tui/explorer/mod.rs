@@ -9,6 +9,7 @@ mod notes;
 mod reds;
 mod runs;
 mod schedules;
+mod sequels;
 mod stack;
 mod streams;
 
@@ -234,13 +235,20 @@ impl Explorer {
         work: impl FnOnce(&StoredStream, &Stop) -> Result<T> + Send + 'static,
         then: impl FnOnce(&mut Self, Result<T>) + 'static,
     ) {
-        let work = QuestionWork::OnStream(status, screen::boxed(work));
+        let work = self.question_on(status, screen::boxed(work));
         self.hand_out(desk, work, Box::new(|explorer, answer| then(explorer, screen::typed(answer))));
     }
 
     fn ask_boxed(&mut self, desk: WorkerRole, work: StreamQuestion, then: Continuation) {
         let Some(status) = self.status().cloned() else { return };
-        self.hand_out(desk, QuestionWork::OnStream(status, work), then);
+        self.hand_out(desk, self.question_on(status, work), then);
+    }
+
+    fn question_on(&self, status: Arc<Status>, work: StreamQuestion) -> QuestionWork {
+        match self.sequel(&status) {
+            Some(opened) => QuestionWork::Alone(Box::new(move |_, stop| work(&opened, stop))),
+            None => QuestionWork::OnStream(status, work),
+        }
     }
 
     /// Asks what needs no stream.

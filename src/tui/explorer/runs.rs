@@ -14,6 +14,8 @@ impl Explorer {
     pub fn watch(&mut self, run: Pipeline) {
         (self.run, self.snapshot, self.meter) = (Some(run), Snapshot::default(), Meter::default());
         (self.following, self.is_untouched) = (true, true);
+        // They were of the program as it was.
+        self.streams.sequels.clear();
         self.follow_run();
     }
 

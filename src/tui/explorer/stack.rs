@@ -63,13 +63,16 @@ impl Explorer {
     pub(super) fn copy_view(&mut self) {
         let Some(context) = self.context() else { return };
         let state = (self.level >= Level::States).then_some(&self.state);
+        let entry = &context.status.entry;
+        let is_sequel = self.sequel(&context.status).is_some();
+        let addressed = |word: String| if is_sequel && word == entry.id.short() { quote(&entry.name) } else { word };
         match self.screens.last().map_or(Some(context.show(state)), |screen| screen.command(&context)) {
-            Some(words) => self.copy_command(&words),
+            Some(words) => self.copy_command(&Vec::from_iter(words.into_iter().map(addressed))),
             None => self.say("no command prints this screen"),
         }
     }
 
-    /// `words` are our own, ids and numbers, so none needs quotes.
+    /// `words` are quoted already.
     pub(super) fn copy_command(&mut self, words: &[String]) {
         let store =
             (self.store_path.as_os_str() != USUAL_STORE).then(|| format!(" --store {}", quote(&self.store_path)));
@@ -113,6 +116,7 @@ impl Explorer {
                 self.complete();
             }
             ScreenRequest::Pin => self.pinned = self.status().map(|status| (status.clone(), self.state.clone())),
+            ScreenRequest::Descend(step) => self.descend(step),
             ScreenRequest::Notice(text) => self.say(text),
         }
     }

@@ -1,7 +1,7 @@
 //! The list of streams: those judged from here first, and then the rest of the store's.
 
 use crate::model::Digest;
-use crate::store::{Listed, Status};
+use crate::store::{Listed, Status, StoredStream};
 use crate::text::words;
 use crate::tui::text;
 use std::sync::Arc;
@@ -20,6 +20,8 @@ pub struct Streams {
     pub shown: Vec<StreamItem>,
     /// A place in `shown`.
     pub at: usize,
+    /// The streams that were gone down into, each with the one above it. They are listed last.
+    pub sequels: Vec<(Arc<StoredStream>, Arc<Status>)>,
     /// The store has been read.
     pub loaded: bool,
     /// The ids and names of the streams judged from here, in order.
@@ -61,6 +63,7 @@ impl Streams {
             filter.is_empty() || text::matches(filter, &format!("{} {verdict} {old}", entry.name))
         };
         self.shown = all.iter().filter(passes).cloned().collect();
+        self.shown.extend(self.sequels.iter().map(|(own, _)| StreamItem { status: own.status.clone(), latest: true }));
         self.all = all;
         let find = |by_name: bool| {
             let wanted = &wanted?.entry;

@@ -2,7 +2,6 @@
 
 use super::lanes;
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::app;
 use crate::explain::explanation::{Explanation, Finding, Rerun};
 use crate::inspect::Lanes;
 use crate::judge::command::SequelStep;
@@ -25,8 +24,6 @@ pub struct Findings {
     /// The findings whose examples have been run.
     run: BTreeSet<usize>,
     list: List,
-    /// The crashes that lead to the recovery whose findings these are. It is empty for the stream's own.
-    path: Vec<SequelStep>,
 }
 
 impl Findings {
@@ -35,18 +32,10 @@ impl Findings {
     }
 
     fn read(&self, context: &mut Context) {
-        let path = self.path.clone();
         context.ask(
-            if path.is_empty() { Queue::Read } else { Queue::Judge },
-            move |first, stop| {
-                let mut recovery = None;
-                for step in &path {
-                    recovery = Some(app::open_sequel(recovery.as_ref().unwrap_or(first), step, stop)?);
-                }
-                let opened = recovery.as_ref().unwrap_or(first);
-                // A recovery is not kept, so its examples are run now.
-                let explanation =
-                    if path.is_empty() { opened.findings(None, stop)? } else { opened.explain(None, stop)? };
+            Queue::Read,
+            |opened, stop| {
+                let explanation = opened.findings(None, stop)?;
                 let pictures = explanation.findings.iter().map(|it| opened.picture(it)).collect::<Result<_, _>>()?;
                 Ok((explanation, pictures))
             },
@@ -64,7 +53,7 @@ impl Findings {
     /// Puts the cursor on the selected finding's example, for the screens that open from here, and runs that.
     fn follow(&mut self, context: &mut Context) {
         let at = self.list.selected;
-        let Some(mut finding) = self.selected().filter(|_| self.path.is_empty()).cloned() else { return };
+        let Some(mut finding) = self.selected().cloned() else { return };
         context.point_at(finding.example.clone());
         if self.run.contains(&at) {
             return;
@@ -92,14 +81,13 @@ impl Screen for Findings {
     }
 
     fn title(&self) -> String {
-        self.path.iter().fold("findings".into(), |title, step| format!("{title}/{step}"))
+        "findings".into()
     }
 
     /// The selection follows the cursor, if that has gone to a finding's example.
     fn load(&mut self, context: &mut Context) {
         let Some((explanation, _)) = ready(&self.loaded) else { return self.read(context) };
-        let own =
-            explanation.findings.iter().position(|finding| finding.example == context.state && self.path.is_empty());
+        let own = explanation.findings.iter().position(|finding| finding.example == context.state);
         self.list.selected = own.unwrap_or(self.list.selected);
         self.follow(context);
     }
@@ -108,7 +96,7 @@ impl Screen for Findings {
         let totals = &context.status.entry.totals;
         let is_stale =
             |it: &Explanation| it.red != totals.red || it.unjudged != Count::ZERO && totals.unjudged() == Count::ZERO;
-        if self.path.is_empty() && ready(&self.loaded).is_some_and(|(explanation, _)| is_stale(explanation)) {
+        if ready(&self.loaded).is_some_and(|(explanation, _)| is_stale(explanation)) {
             self.read(context);
         }
     }
@@ -132,13 +120,7 @@ impl Screen for Findings {
         let rule = || [Line::styled(theme.sign(Sign::Horizontal).to_string().repeat(width), theme.quiet)];
         sheet.top(rule());
         let is_tall = sheet.height() > 24;
-        sheet.top(account(
-            explanation,
-            finding,
-            self.run.contains(&at) || !self.path.is_empty(),
-            (width, is_tall),
-            theme,
-        ));
+        sheet.top(account(explanation, finding, self.run.contains(&at), (width, is_tall), theme));
         if sheet.height() > 2 {
             sheet.top(rule());
             sheet.top(lanes::lines(&pictures[at], None, (width, sheet.height()), theme));
@@ -146,25 +128,12 @@ impl Screen for Findings {
     }
 
     fn act(&mut self, action: UserAction, context: &mut Context) -> bool {
-        let has_moved = match (action, self.selected().and_then(|finding| finding.sequel.clone())) {
-            (UserAction::Back | UserAction::Left, _) => self.path.pop().is_some(),
-            (UserAction::Deeper | UserAction::Right, Some(step)) => {
-                self.path.push(step);
-                true
-            }
-            _ => false,
-        };
-        if has_moved {
-            self.loaded = None;
-            self.read(context);
-            return true;
-        }
         let Some((explanation, _)) = ready(&self.loaded) else { return false };
         match action {
-            UserAction::Deeper | UserAction::Right | UserAction::Open(_) if !self.path.is_empty() => {
-                let example = self.selected().map(|finding| finding.example.to_string()).unwrap_or_default();
-                context
-                    .notice(format!("for a closer look: tearline show {} {example}", words::quote(&explanation.name)));
+            UserAction::Deeper | UserAction::Right
+                if let Some(step) = self.selected().and_then(|it| it.sequel.clone()) =>
+            {
+                context.descend(step);
                 return true;
             }
             UserAction::Deeper | UserAction::Right => {
@@ -188,7 +157,11 @@ impl Screen for Findings {
     }
 
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
-        let open = if self.selected().is_some_and(|finding| finding.sequel.is_some()) { "recovery" } else { "example" };
+        let open = match self.selected().and_then(|finding| finding.sequel.as_ref()) {
+            Some(SequelStep::FailedCall(_)) => "that run",
+            Some(_) => "recovery",
+            None => "example",
+        };
         vec![("next-red", "next"), ("open", open), ("explain", "proof"), ("again", "again"), ("source", "source")]
     }
 
@@ -197,9 +170,7 @@ impl Screen for Findings {
     }
 
     fn command(&self, context: &Context) -> Option<Vec<String>> {
-        let address =
-            self.path.iter().fold(context.status.entry.id.short(), |address, step| format!("{address}/{step}"));
-        Some(vec!["explain".into(), address])
+        Some(vec!["explain".into(), context.status.entry.id.short()])
     }
 }
 
@@ -233,7 +204,7 @@ fn account(
             ]));
         }
     };
-    if let Some(culprit) = &finding.culprit {
+    if let Some(culprit) = finding.culprit.as_ref().filter(|_| finding.failed_call.is_none()) {
         let label = match culprit.fate {
             None | Some(Fate::Persisted) => "after",
             Some(fate) => words::fate(fate).1,
@@ -248,8 +219,11 @@ fn account(
         add("so", &finding.broke, 2, theme.plain);
     }
     for (label, texts) in &evidence {
-        let shown =
-            texts.iter().skip(if is_tall || evidence.len() == 1 || *label == "diff" { 0 } else { texts.len() - 1 });
+        let shown = texts.iter().skip(if is_tall || evidence.len() == 1 || ["diff", "program"].contains(label) {
+            0
+        } else {
+            texts.len() - 1
+        });
         std::iter::once(*label)
             .chain(std::iter::repeat(""))
             .zip(shown)

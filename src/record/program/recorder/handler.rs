@@ -3,6 +3,7 @@
 use super::async_io::AsyncIo;
 use super::builder::StreamBuilder;
 use super::error::RecordError;
+use super::failing::FailingCalls;
 use super::mappings::{self, Mappings};
 use super::marks::Lines;
 use super::names::{NamedPath, Names};
@@ -44,6 +45,8 @@ pub(super) struct RecordingHandler {
     /// The first reason for which the stream cannot be trusted.
     pub failure: Option<RecordError>,
     pub excess: SizeLimit,
+    /// Set in a run whose calls are listed, or made to fail.
+    pub failing: Option<FailingCalls>,
 }
 
 /// An inode of the model.
@@ -58,6 +61,8 @@ pub(super) enum WriteThrough {
     Nothing,
     Data,
     DataAndAttributes,
+    /// It is to sync, and that fails.
+    Fails,
 }
 
 /// What a running call means if it succeeds.
@@ -157,7 +162,7 @@ impl Handler for RecordingHandler {
             }
             (entry, _) => entry,
         });
-        entry.unwrap_or_else(|error| match error {
+        let action = entry.unwrap_or_else(|error| match error {
             // No name may come or go between our look and the kernel's.
             RecordError::Call(ref cause)
                 if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists) =>
@@ -165,7 +170,8 @@ impl Handler for RecordingHandler {
                 CallAction::Alone(PendingCall::Obscure(error))
             }
             error => CallAction::Await(PendingCall::Obscure(error)),
-        })
+        });
+        self.fail(task, call, action)
     }
 
     fn amend(&mut self, task: Task, call: &Call, value: i64) -> i64 {
@@ -174,12 +180,13 @@ impl Handler for RecordingHandler {
         if let Some([from, to]) = crossing(task, call, value) {
             self.strays.crossings.extend(self.folders.within(&to).map(|to| (to, from)));
         }
-        value
+        self.failing.as_mut().map_or(value, |failing| failing.amend(task, value))
     }
 
     fn exit(&mut self, task: Task, call: &Call, pending: PendingCall, result: Result<u64, Errno>) {
         self.release(&pending);
-        let Ok(value) = result else { return };
+        let real = self.failing.as_mut().and_then(|failing| failing.returned(task, call, &pending));
+        let Some(value) = real.or(result.ok()) else { return };
         let first = self.builder.position();
         self.builder.calendar.read_stamp(|| pending.stamped());
         let recorded = match ptrace::finish(task, call)
@@ -233,7 +240,8 @@ impl Handler for RecordingHandler {
         self.stacks.program_ended(task);
         self.mappings.ended(task, exit);
         self.compare_mappings();
-        if first {
+        // A program whose call has failed may fail too, and then promises nothing.
+        if first && (exit == Exit::SUCCESS || self.failing.is_none()) {
             self.builder.mark("exit".into());
         }
     }
@@ -303,6 +311,7 @@ impl RecordingHandler {
                     WriteThrough::Nothing => return Ok(()),
                     WriteThrough::Data => Scope::Operation(event),
                     WriteThrough::DataAndAttributes => Scope::OperationAndAttributes(event),
+                    WriteThrough::Fails => Scope::Failed(Some(target.file), offset..offset + value),
                 };
                 self.async_io.flights.barrier(task, Barrier { scope, called_after: event + 1 }, &mut self.builder);
             }

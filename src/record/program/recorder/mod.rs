@@ -7,6 +7,7 @@ mod console;
 mod dates;
 mod entry;
 mod error;
+mod failing;
 mod handler;
 mod ignore;
 mod mappings;
@@ -20,6 +21,7 @@ mod scheduled;
 mod size_limit;
 
 pub use error::{RecordError, quoted};
+pub use failing::FailingCalls;
 pub use ignore::Ignore;
 pub use mappings::MAPPED_WRITE;
 
@@ -62,6 +64,8 @@ pub struct Recorder {
     pub mark: Option<Regex>,
     /// It is told of each operation.
     pub progress: Stop,
+    /// Set if its calls are to be listed, or to fail. That takes the scheduler.
+    pub failing: Option<FailingCalls>,
 }
 
 /// A stream that has passed its self-check, and what was noticed on the way.
@@ -86,6 +90,7 @@ pub struct Recorded {
     pub ended: BTreeSet<String>,
     /// Those of the programs that were given the scheduler's date.
     pub date_readers: BTreeSet<String>,
+    pub failing: Option<FailingCalls>,
 }
 
 /// Reads a folder, leaving out `except` if it lies there.
@@ -149,6 +154,7 @@ impl Recorder {
             printed: Default::default(),
             failure: None,
             excess: SizeLimit::new(MemoryLimit::here()?),
+            failing: self.failing.clone(),
         })
     }
 
@@ -171,14 +177,19 @@ impl Recorder {
 impl RecordingHandler {
     /// Checks the stream against the job's folder, once every task has ended.
     fn conclude(self, job: &Job, sandbox: &SharedPaths, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
-        let Self { mut builder, mut outputs, mappings, outsiders, strays, stacks, failure, excess, .. } = self;
+        let Self {
+            mut builder, mut outputs, mappings, outsiders, strays, stacks, failure, excess, mut failing, ..
+        } = self;
         let outside = job.state_from_outside();
         failure.map_or_else(|| excess.has_not_given_up(), Err)?;
         audit::check(&builder, &outside)?;
         let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
         let mut late: Vec<_> = outputs.iter_mut().filter_map(|it| Some((it.unfinished_at, it.finish()?))).collect();
         late.sort_by_key(|((at, _), _)| Reverse(*at));
-        late.iter().for_each(|((at, site), text)| builder.insert_mark(*at, text.clone(), *site));
+        for ((at, site), text) in &late {
+            builder.insert_mark(*at, text.clone(), *site);
+            failing.iter_mut().for_each(|failing| failing.make_room(*at));
+        }
         let [gone, untested] = strays.split(sandbox, &builder.ignore);
         Ok(Recorded {
             mapped: mappings.written.iter().map(|&file| builder.label(file).into()).collect(),
@@ -191,6 +202,7 @@ impl RecordingHandler {
             late_marks: late.iter().map(|((at, _), _)| *at).collect(),
             ended,
             date_readers: BTreeSet::new(),
+            failing,
             stream: builder.into_stream(sites),
         })
     }

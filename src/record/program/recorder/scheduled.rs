@@ -2,12 +2,13 @@
 
 use super::console::Console;
 use super::error::RecordError;
+use super::failing::QUIET_CALLS;
 use super::handler::RecordingHandler;
 use super::{Recorded, Recorder, wait};
 use crate::files::InodeKey;
 use crate::log::OrLog;
 use crate::model::{Digest, SiteId};
-use crate::ptrace::{Filter, OneCore, Task, TraceError, Tracer, cannot};
+use crate::ptrace::{Call, Filter, Handler, OneCore, Task, TraceError, Tracer, cannot};
 use crate::sandbox::Job;
 use crate::scheduler::{
     self, CALLS, Debugger, Run, RunOptions, Schedule, Scheduler, SchedulerError, SchedulerSetting, StreamHandler,
@@ -19,6 +20,10 @@ use std::time::Duration;
 impl StreamHandler for RecordingHandler {
     fn events(&self) -> usize {
         self.builder.position()
+    }
+
+    fn wants(&self, call: &Call) -> bool {
+        Self::calls().has(call.number) || self.failing.is_some() && QUIET_CALLS.contains(&call.number)
     }
 
     fn set_time(&mut self, now: Duration) {

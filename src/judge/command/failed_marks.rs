@@ -1,0 +1,116 @@
+//! What the marks of a run promise once one of its calls has failed.
+//!
+//! Versions are numbered as in the usual run, and those at the failed run's own marks follow the usual last.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+/// What a state is held to, after some of a run's marks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub(super) struct Held {
+    /// The version that was promised last, and then those that may be on their way.
+    pub legal: Vec<usize>,
+    /// The versions that were promised before, the latest first.
+    pub older: Vec<usize>,
+    /// The run has printed a new line in place of a mark, and exited 0. This version may be promised, or not.
+    pub in_doubt: Option<usize>,
+}
+
+/// One run's marks.
+#[derive(Clone, Copy)]
+pub(super) struct Marks<'a> {
+    pub texts: &'a [&'a Bytes],
+    /// The user has said which lines are promises.
+    pub are_declared: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Meaning {
+    /// It promises what this mark of the usual run did.
+    Usual(usize),
+    /// A mark has been skipped, so it promises what the run itself shows there.
+    Own,
+    /// A line like none of the usual run, which is taken to tell of the failure.
+    Report,
+    /// Exit 0, after a mark was skipped and none has followed.
+    EarlyExit,
+}
+
+fn without_digits(text: &[u8]) -> Vec<u8> {
+    text.iter().copied().filter(|byte| !byte.is_ascii_digit()).collect()
+}
+
+fn meanings(usual: Marks, own: &[&Bytes]) -> Vec<Meaning> {
+    let shapes: Vec<_> = usual.texts.iter().map(|text| without_digits(text)).collect();
+    let is_report = |text: &[u8]| !usual.are_declared && !shapes.contains(&without_digits(text));
+    // If no mark is missing, one that differs only in a count or a time is the same mark.
+    let is_whole = own.iter().filter(|text| !is_report(text)).map(|text| without_digits(text)).eq(shapes.clone());
+    let (mut matched, mut has_parted) = (0, false);
+    let meaning = |text: &&Bytes| {
+        if is_report(text) {
+            Meaning::Report
+        } else if is_whole || !has_parted && usual.texts.get(matched) == Some(text) {
+            matched += 1;
+            Meaning::Usual(matched)
+        } else if !has_parted && text[..] == *b"exit" {
+            Meaning::EarlyExit
+        } else {
+            has_parted = true;
+            Meaning::Own
+        }
+    };
+    own.iter().map(meaning).collect()
+}
+
+/// One for each count of the failed run's marks, from none to all.
+pub(super) fn held(usual: Marks, own: &[&Bytes]) -> Vec<Held> {
+    let meanings = meanings(usual, own);
+    let last_usual = usual.texts.len() + 1;
+    let (mut promised, mut older, mut in_doubt) = (0, Vec::new(), None);
+    let after = |marks: usize| {
+        let version = match marks.checked_sub(1).map(|at| meanings[at]) {
+            Some(Meaning::Usual(version)) => Some(version),
+            Some(Meaning::Own) => Some(last_usual + marks),
+            Some(Meaning::EarlyExit) if marks > 1 && meanings[marks - 2] == Meaning::Report => {
+                in_doubt = Some(last_usual + marks);
+                None
+            }
+            _ => None,
+        };
+        version.into_iter().for_each(|version| older.insert(0, std::mem::replace(&mut promised, version)));
+        let next = (marks..own.len()).find(|at| meanings[*at] != Meaning::Report);
+        let own_next = last_usual + next.unwrap_or(own.len()) + 1;
+        let legal = match next.map(|at| meanings[at]) {
+            _ if promised > last_usual => vec![promised, own_next],
+            Some(Meaning::Own) => vec![promised, promised + 1, own_next],
+            _ => vec![promised, promised + 1],
+        };
+        Held { legal, older: older.clone(), in_doubt }
+    };
+    (0..=own.len()).map(after).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The legal versions after each count of marks. The usual run's are 0 to 4, so 5 is that at the first own mark.
+    fn legal(own: &[&'static str], are_declared: bool) -> Vec<Vec<usize>> {
+        let usual = ["saved 1", "saved 2", "exit"].map(Bytes::from);
+        let own: Vec<_> = own.iter().copied().map(Bytes::from).collect();
+        let usual = Marks { texts: &Vec::from_iter(&usual), are_declared };
+        held(usual, &Vec::from_iter(&own)).into_iter().map(|held| held.legal).collect()
+    }
+
+    #[test]
+    fn marks_promise_what_they_did_until_one_is_skipped() {
+        assert_eq!(legal(&["saved 1"], false), [[0, 1], [1, 2]]);
+        assert_eq!(legal(&["retrying", "saved 1", "saved 7", "exit"], false), [[0, 1], [0, 1], [1, 2], [2, 3], [3, 4]]);
+        assert_eq!(legal(&["saved 1", "exit"], false), [[0, 1], [1, 2], [1, 2]]);
+        assert_eq!(
+            legal(&["no space", "saved 2", "exit"], false),
+            [vec![0, 1, 6], vec![0, 1, 6], vec![6, 7], vec![7, 8]]
+        );
+        assert_eq!(legal(&["saved again"], true), [vec![0, 1, 5], vec![5, 6]]);
+    }
+}

@@ -1,0 +1,177 @@
+//! `--fail-calls`.
+
+use crate::harness::Project;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use tearline::model::{
+    Body, Change, Contents, CrashModel, Data, FileId, Inode, Plan, PreparedSegment, Scope, Stream, Tear, WriteKind,
+};
+
+/// Adds a line to f, in one step, or fails.
+const ADD: &str = "add() { { cat f && echo $1; } > t && sync t && mv t f && sync .; }";
+
+fn judged(options: &str, script: &str, status: i32) -> (Project, Value) {
+    let project = Project::new();
+    let line =
+        format!("run --name s --fail-calls --setup 'echo 0 > f' --dump 'cat f' {options} -- sh -c '{ADD}; {script}'");
+    let report = project.json(&line, status);
+    (project, report)
+}
+
+fn first_finding(project: &Project) -> Value {
+    project.json("explain s", 1)["findings"][0].take()
+}
+
+#[test]
+fn a_program_may_fail_but_exit_0_promises_what_it_did_with_no_failure() {
+    let (project, report) = judged("", "add 1", 0);
+    assert_eq!((&report["fail_calls"], &report["unjudged"]), (&json!(true), &json!("0")));
+    assert!(project.run("show s").stdout.contains("one crash; each call fails in turn"));
+
+    let (project, _) = judged("", "add 1; true", 1);
+    let finding = first_finding(&project);
+    assert_eq!((&finding["cause"], &finding["recovery"]), (&json!("failed-call"), &json!("s/fail-1-eio")));
+    assert_eq!(project.json("show s/fail-1-eio first-red", 1)["oracle_bits"], json!(["lost"]));
+    project.run("show s/fail-99-eio").is_refusal("no failed call fail-99-eio");
+
+    project.json(&format!("run --name s --setup 'echo 0 > f' --dump 'cat f' -- sh -c '{ADD}; add 1; true'"), 0);
+    assert!(project.run("gate").stdout.contains("its latest run lacks --fail-calls"));
+}
+
+#[test]
+fn a_failed_read_that_passes_for_the_end_of_the_file_is_found() {
+    let (project, _) = judged("", "v=$(cat f); echo $v 1 > t && sync t && mv t f && sync .", 1);
+    assert!(first_finding(&project)["failed_call"].as_str().unwrap().starts_with("`read f`"));
+}
+
+#[test]
+fn a_failed_close_loses_nothing_by_itself() {
+    let script = "exec 3> t && echo 1 >&3 && sync t && exec 3>&- && mv t f && sync .";
+    let (project, _) = judged("", script, 0);
+    let stories = (1..9).map(|call| project.run(&format!("show s/fail-{call}-eio")).stdout);
+    assert!(stories.into_iter().any(|story| story.contains("When `close t`") && story.contains("exits 0")));
+}
+
+#[test]
+fn once_a_mark_is_skipped_the_versions_are_the_failed_runs_own() {
+    judged("", "add 1 && echo added 1 || echo no luck; add 2 && echo added 2", 0);
+    judged("", "add 1 && echo added 1; add 2 && echo added 2", 0);
+    // After a failure, the second line is never synced.
+    let hasty = "if add 1; then echo added 1; add 2; else echo 2 >> f; fi && echo added 2";
+    judged("", hasty, 1);
+}
+
+#[test]
+fn no_line_about_a_failure_makes_damage_legal() {
+    judged("", "add 1 && echo added || { : > f; sync; echo no luck; false; }", 1);
+    judged("", "add 1 && echo added 2 lines || { : > f; sync; echo added 0 lines; }", 1);
+}
+
+#[test]
+fn a_new_last_line_that_may_be_a_promise_is_unjudged_until_the_marks_are_named() {
+    let script = "add 1 && echo added || echo no luck";
+    let (_, report) = judged("", script, 3);
+    assert!(report["unjudged_by_reason"].to_string().contains("--mark REGEX"), "{report:#}");
+    judged("--mark added", script, 0);
+    judged("--mark 'added|luck'", script, 1);
+}
+
+#[test]
+fn a_hang_is_a_finding() {
+    let (project, report) = judged("", "until echo 1 > t; do :; done 2> /dev/null; sync t && mv t f && sync .", 1);
+    assert!(report["by_oracle_bit"]["hangs"].is_string(), "{report:#}");
+    let headline = first_finding(&project)["headline"].take();
+    assert!(headline.as_str().unwrap().starts_with("hangs: `create t` fails with EIO, as do all"), "{headline}");
+}
+
+#[test]
+fn a_bug_that_needs_no_failed_call_is_not_blamed_on_one() {
+    let (project, report) = judged("", "echo 1 > t && mv t f && sync .", 1);
+    assert!(report["by_oracle_bit"]["mishandled"].is_null() && report["unjudged"] != "0", "{report:#}");
+    assert_eq!(project.json("explain s", 1)["proof"]["verdict"], "unproved");
+}
+
+#[test]
+fn what_a_failure_path_reads_is_part_of_the_verdict() {
+    let project = Project::new();
+    let line = format!(
+        "run --fail-calls --setup 'echo 0 > f' --dump 'cat f' -- sh -c '{ADD}; add 1 || . $TEARLINE_ROOT/undo'"
+    );
+    project.write("undo", "exit 1");
+    project.json(&line, 0);
+    assert_eq!(project.json(&line, 0)["by_class"], "0");
+    project.write("undo", "rm f; exit 1");
+    project.json(&line, 1);
+}
+
+#[test]
+fn a_recovery_that_syncs_again_after_a_failed_sync_is_found() {
+    // The recovery takes t for safe if it can sync it, as it always can.
+    let recover = "--recover 'if [ -e ok ] && grep -q 1 t; then sync t && mv t f && sync .; fi'";
+    let script = ": > ok && sync . && printf 1 > t && sync . && sync t && mv t f && sync .";
+    let project = Project::new();
+    let line = |options| format!("run {options} --setup 'echo 0 > f' --dump 'cat f' {recover} -- sh -c '{script}'");
+    project.json(&line("--name a --crashes 2"), 0);
+    project.json(&line("--name b --fail-calls"), 0);
+    project.json(&line("--name s --crashes 2 --fail-calls"), 1);
+    let told = project.run("explain s").stdout;
+    assert!(told.contains("-eio/kill-") && told.contains("after its sync has failed"), "{told}");
+}
+
+#[test]
+fn it_is_refused_where_the_program_would_not_repeat() {
+    let project = Project::new();
+    let line = |verb, options| format!("{verb} --fail-calls {options} --check 'cat f; true' -- sh -c ': > f'");
+    project.run(&line("run", "--free-running")).is_refusal("cannot go with --free-running");
+    project.run(&line("run", "--shard 1/2")).is_refusal("on one machine");
+    project.run(&line("race", "")).is_refusal("give --fail-calls to `run`");
+}
+
+#[test]
+fn a_full_disk_cuts_a_write_short_and_still_syncs_and_renames() {
+    // As libuv does, it goes on after a short write, and an error is one only if nothing was written.
+    let script = "echo 12345678 | dd of=t status=none; test -s t && sync t && mv t f && sync .";
+    let (project, _) = judged("", script, 1);
+    assert_eq!(first_finding(&project)["recovery"], "s/fail-3-short-on");
+}
+
+#[test]
+fn sqlite_passes_over_a_failed_sync_of_its_folder_which_only_unordered_names_show() {
+    let judge = r#"--setup 'sqlite3 db "create table t(v)"' --dump 'sqlite3 db "pragma integrity_check" .dump'"#;
+    let line =
+        format!("--name s --fail-calls {judge} -- sqlite3 db 'pragma synchronous=extra; insert into t values (1)'");
+    let project = Project::new();
+    project.json(&format!("run --model ordered {line}"), 0);
+    assert_eq!(project.json(&format!("run {line}"), 1)["red"], "1");
+    assert_eq!(first_finding(&project)["failed_call"], "`sync .` fails with EIO");
+}
+
+#[test]
+fn a_page_whose_sync_has_failed_reaches_the_disk_only_if_it_is_written_again() {
+    let file = FileId(1);
+    let root = Inode::new(0o755, Body::Directory([("f".into(), file)].into()));
+    let write = |offset, text: &'static str| Change::Write {
+        file,
+        offset,
+        data: Data::Bytes(text.into()),
+        kind: WriteKind::Cached,
+    };
+    let endings = |tear, again: Option<Change>| {
+        let mut stream = Stream::new([root.clone(), Inode::new(0o644, Body::File(Contents::default()))].into());
+        stream.operate(write(0, "ab"), String::new());
+        stream.barrier(Scope::Failed(Some(file), 0..u64::MAX));
+        again.into_iter().for_each(|change| _ = stream.operate(change, String::new()));
+        stream.barrier(Scope::File(file));
+        let plan = Arc::new(Plan::new(stream, CrashModel::new(tear)).unwrap());
+        let last = PreparedSegment::new(plan.clone(), plan.segments.len() - 1);
+        let image = |state: u32| last.image(&last.radices.mask(&state.into()));
+        let start = |state| image(state).contents(file).map(|it| it.read(0..it.size().min(2))).unwrap();
+        (0..u32::try_from(&last.segment().states).unwrap()).map(start).collect::<std::collections::BTreeSet<_>>()
+    };
+    for tear in [Tear::Pages, Tear::Sectors, Tear::Half] {
+        let all = |texts: &[&str]| texts.iter().map(|text| text.as_bytes().to_vec()).collect();
+        assert_eq!(endings(tear, None), all(&["", "\0\0", "ab"]), "{tear:?}");
+        assert_eq!(endings(tear, Some(write(4096, "c"))), all(&["\0\0", "ab"]), "{tear:?}");
+        assert_eq!(endings(tear, Some(write(1, "b"))), all(&["ab"]), "{tear:?}");
+    }
+}
