@@ -21,6 +21,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+/// Whoever judges a stream holds its lock meanwhile.
+type OutcomeSlot = Mutex<Option<Arc<SequelOutcome>>>;
+
 /// A run hangs if it takes this many times the usual run's steps, and this many more.
 const STEPS_FACTOR: u64 = 10;
 const STEPS_MORE: u64 = 100_000;
@@ -41,7 +44,7 @@ pub(super) struct FailedCalls {
     /// Whether the stream has a red state with no failed call, once that is known.
     is_red_anyway: Mutex<Option<bool>>,
     /// By the stream and what it is held to.
-    outcomes: Mutex<BTreeMap<Digest, Arc<Mutex<Option<Arc<SequelOutcome>>>>>>,
+    outcomes: Mutex<BTreeMap<Digest, Arc<OutcomeSlot>>>,
 }
 
 /// What the judge of a run with a failed call must know besides the stream.
