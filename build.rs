@@ -27,7 +27,7 @@ pub fn sources_of(module: &str, lib: &str) -> Vec<String> {
     let modules =
         lib.lines().filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'));
     let folders = modules.take_while(|name| *name != module).chain([module]).map(|name| format!("src/{name}"));
-    folders.chain(["shaders".into(), "Cargo.lock".into()]).collect()
+    folders.chain(["shaders", "assets/vm", "Cargo.lock"].map(Into::into)).collect()
 }
 
 fn hash(path: &Path, sha: &mut Sha256) -> io::Result<()> {

@@ -6,11 +6,11 @@ pub use crate::export::{ImportOptions, ImportSummary, Sections, import};
 pub use crate::files::write_tree;
 pub use crate::gpu::{Adapter, Gpu, Gpus, MultiGpuJudge, Tuning, adapters};
 pub use crate::inspect::{
-    ByteRow, ColourCounts, Direction, EventKind, FileDifference, FileShape, Moment, Shares, SiteView, StateMap,
-    StateView,
+    ByteRow, ColourCounts, Direction, FileDifference, FileShape, Moment, Shares, SiteView, StateMap, StateView,
 };
 pub use crate::judge::JudgeKind;
 pub use crate::judge::command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet, SequelJudge};
+pub use crate::judge::guest::GuestJudge;
 pub use crate::judge::shader::{Shader, ShaderJudge};
 pub use crate::pipeline::{Executor, PendingJob, Piece, PieceError, PieceResult, Pipeline, SLICE, StreamJob};
 pub use crate::pool::gpu::{InjectedFault, PoolGpuJudge, Sets, judge_source, layouts};
@@ -20,8 +20,9 @@ pub use crate::pool::{
 };
 pub use crate::ptrace::{TraceError, ptrace_available};
 pub use crate::record::blocklog::{LogOptions, read_block_log};
+pub use crate::record::guest::{FileSystem, GuestProgram};
 pub use crate::record::program::{PreparedProgram, Program, RecordedRun, record_program, stacks};
-pub use crate::record::{Origin, PoolScript, Recording, Source, record_script};
+pub use crate::record::{EventKind, Origin, PoolScript, Recording, Source, record_script};
 pub use crate::report::{Report, summary};
 pub use crate::request::{Request, read_suite};
 pub use crate::sandbox::{
@@ -32,3 +33,4 @@ pub use crate::store::{
     BookmarkPlace, SegmentOutline, Store, StoredStream, StreamEntry, WorkerStats, bytes_in, find, gate, list,
 };
 pub use crate::tui::{Context, Explorer, Key, Preferences, Queue, Screen, Sign, Theme, UserAction, bindings, explore};
+pub use crate::vm::use_agent;

@@ -21,6 +21,8 @@ mod ptrace;
 #[cfg(feature = "cli")]
 mod sandbox;
 #[cfg(feature = "cli")]
+mod vm;
+#[cfg(feature = "cli")]
 mod scheduler;
 #[cfg(feature = "cli")]
 mod record;

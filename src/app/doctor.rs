@@ -1,7 +1,9 @@
 //! What this machine offers tearline, and what to do about what it lacks.
 
+use crate::record::guest::USUAL_MAKERS;
 use crate::store::{self, Attempt, StoreError};
 use crate::text::words;
+use crate::vm::{Kernel, tools};
 use crate::{gpu, ptrace, sandbox};
 use serde::Serialize;
 use std::path::Path;
@@ -35,6 +37,7 @@ pub fn examine(store: &Path) -> Vec<MachineCheck> {
         finding("gpu", adapters()),
         finding("namespaces", namespaces()),
         finding("ptrace", ptrace()),
+        finding("guest", guest()),
         finding("store", store_health(store)),
     ]
 }
@@ -87,6 +90,25 @@ fn ptrace() -> (Severity, String) {
         filter("ptrace"),
     ]);
     (Severity::Warning, format!("{why}; `run` cannot work, and block logs are judged state by state. {advice}."))
+}
+
+/// Names what is missing, and fetches nothing.
+fn guest() -> (Severity, String) {
+    let tools = [tools::QEMU, tools::BUSYBOX].into_iter().chain(USUAL_MAKERS.map(|(_, tool, _)| tool));
+    let missing = tools.filter(|tool| tool.find().is_none()).map(|tool| tool.package);
+    let missing = Vec::from_iter(missing.chain(Kernel::usual_image().is_none().then_some(Kernel::PACKAGE))).join(", ");
+    match which::which("apt-get") {
+        _ if missing.is_empty() => {
+            (Severity::Ok, "QEMU, a kernel and the tools for ext4, XFS and btrfs are here".into())
+        }
+        Ok(_) => {
+            (Severity::Ok, format!("`--fs` will unpack what it needs of {missing} in {}", tools::cache().display()))
+        }
+        Err(_) => (
+            Severity::Warning,
+            format!("`--fs` lacks what Debian calls {missing}. Install those, and give a kernel with --kernel."),
+        ),
+    }
 }
 
 /// Every likely cause that was found, since removing one may leave another.

@@ -2,7 +2,6 @@
 
 use crate::judge::contents_of;
 use crate::model::Digest;
-use crate::record::Source;
 use crate::request::Request;
 use crate::store::StoredStream;
 use anyhow::Result;
@@ -36,7 +35,7 @@ impl Watcher {
             is_changing: false,
             looked: Instant::now(),
         };
-        if let (Source::Program(program), Some(commands)) = (&request.source, request.judge.commands()) {
+        if let (Some(program), Some(commands)) = (request.source.program(), request.judge.commands()) {
             let root = &program.root;
             watcher.shared.extend(program.share.iter().map(|path| root.join(path)));
             let scripts = [&program.setup, &commands.recover, &commands.check, &commands.dump, &commands.then]
@@ -49,6 +48,8 @@ impl Watcher {
                 let word = word.trim_end_matches(';').replace("${TEARLINE_ROOT}", ".").replace("$TEARLINE_ROOT", ".");
                 watcher.add(folders.iter().map(|folder| folder.join(&word)));
             }
+            let options = commands.file_system.iter().flat_map(|it| it.options());
+            watcher.add(options.map(|(_, value)| root.join(value.trim_start_matches("fuse."))));
             watcher.add(program.arguments.first().and_then(|name| which::which(name).ok()));
         }
         watcher

@@ -14,6 +14,7 @@ use crate::judge::command::Commands;
 use crate::model::{Bound, NameModel, Tear};
 use crate::pool::{Backend, Fault};
 use crate::record::blocklog::{BlockLog, Entries, LogOptions};
+use crate::record::guest::FileSystem;
 use crate::record::program::Program;
 use crate::record::{PoolScript, Source};
 use crate::request::{Request, read_suite, select};
@@ -125,6 +126,9 @@ pub enum Command {
     Doctor,
     #[command(flatten)]
     Manual(ManualCommand),
+    /// The first process of a guest
+    #[command(hide = true)]
+    GuestAgent,
 }
 
 #[derive(Args)]
@@ -222,6 +226,31 @@ pub struct RunArgs {
     judge: JudgeArgs,
     #[command(flatten)]
     pub judging: Judging,
+    #[command(flatten)]
+    file_system: FileSystemArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A real file system")]
+struct FileSystemArgs {
+    /// Run on this file system in a virtual machine, and judge what its kernel leaves: ext4, xfs, btrfs, fuse.PROGRAM or any other
+    #[arg(long, value_name = "NAME")]
+    fs: Option<String>,
+    /// Boot this bzImage [default: Debian's]
+    #[arg(long, value_name = "FILE", requires = "fs")]
+    kernel: Option<String>,
+    /// Load this module first
+    #[arg(long, value_name = "FILE|NAME", requires = "fs")]
+    module: Vec<String>,
+    /// Makes the file system. The device is its last argument, unless it names $TEARLINE_IMAGE [default: mkfs.NAME]
+    #[arg(long, value_name = "CMD", requires = "fs")]
+    mkfs: Option<String>,
+    /// As for mount -o
+    #[arg(long, value_name = "LIST", requires = "fs")]
+    mount_options: Option<String>,
+    /// Checks the device, given as for --mkfs, once each state has been mounted and unmounted; a failure is red
+    #[arg(long, value_name = "CMD", requires = "fs")]
+    fsck: Option<String>,
 }
 
 #[derive(Args)]
@@ -280,9 +309,9 @@ pub struct Judging {
     /// How writes can land [default: pages, and half for the pool]
     #[arg(long, value_enum)]
     tear: Option<Tear>,
-    /// The bytes that land whole
-    #[arg(long, value_name = "BYTES", default_value_t = 512, value_parser = value_parser!(u32).range(1..))]
-    sector: u32,
+    /// The bytes that land whole [default: 512, and 4096 with --fs]
+    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(1..))]
+    sector: Option<u32>,
     /// Judge state by state
     #[arg(long)]
     no_classes: bool,
@@ -373,11 +402,14 @@ impl RunArgs {
             arguments,
             judge,
             judging,
+            file_system: FileSystemArgs { fs, kernel, module: modules, mkfs, mount_options, fsck },
         } = self;
+        let file_system =
+            fs.map(|name| FileSystem { kernel, modules, mkfs, mount_options, fsck, ..FileSystem::named(&name) });
         let program =
             Program { arguments, dir, setup, ignore, mark, no_marks, also, free_running, store, ..Program::default() };
         let mut request =
-            judge.request(|commands| Request::of_program(program, Commands { fail_calls, ..commands }))?;
+            judge.request(|commands| Request::of_program(program, Commands { fail_calls, file_system, ..commands }))?;
         request.model.names = model;
         judging.apply(request)
     }
@@ -402,7 +434,7 @@ impl Judging {
     fn apply(self, mut request: Request) -> Result<Request> {
         request.name = self.name;
         request.model.tear = self.tear.unwrap_or(request.model.tear);
-        request.model.sector_bytes = self.sector;
+        request.model.sector_bytes = self.sector.unwrap_or(request.model.sector_bytes);
         request.options.classes = !self.no_classes;
         request.options.jobs = self.jobs.map_or(request.options.jobs, usize::from);
         request.limits.budget = self.budget.or(request.limits.budget);

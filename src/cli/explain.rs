@@ -1,15 +1,18 @@
 //! `explain` and `compare`.
 
 use super::common::{Common, exit_status};
+use super::progress::while_showing;
 use crate::app;
-use crate::explain::explanation::{self, FINDINGS_TOLD, Line, PROOF_BUDGET};
+use crate::explain::explanation::{self, FINDINGS_TOLD, KernelSearch, Line, PROOF_BUDGET};
 use crate::judge::command::SequelStep;
 use crate::model::{Conclusion, Count};
+use crate::record::guest::FileSystem;
 use crate::search::{Stop, all_cores};
 use crate::store::{Store, StoredStream};
-use crate::text::words::parse_duration;
-use anyhow::Result;
+use crate::text::words::{parse_duration, printable};
+use anyhow::{Result, bail};
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +24,7 @@ pub enum ExplainCommand {
         stream: String,
         /// Explain only this state: a number, or first-red
         state: Option<String>,
-        /// Give up the proof after this long [default: 10m]
+        /// Give up the proof, or the search of one file system, after this long [default: 10m]
         #[arg(long, value_name = "TIME", value_parser = parse_duration)]
         budget: Option<Duration>,
         /// How many states the proof judges at once [default: all cores]
@@ -30,6 +33,12 @@ pub enum ExplainCommand {
         /// Tell every finding in full, and not only the three worst
         #[arg(long)]
         all: bool,
+        /// Run the program on these real file systems, and say on which each finding is seen: ext4, xfs, btrfs
+        #[arg(long, value_name = "FS,...", value_delimiter = ',')]
+        on: Vec<String>,
+        /// Write the disk on which each finding is seen to this folder
+        #[arg(long, value_name = "DIR", requires = "on")]
+        images: Option<PathBuf>,
     },
     /// Compare two states, or two streams up to where they first differ
     Compare {
@@ -42,13 +51,24 @@ pub enum ExplainCommand {
 
 pub fn run(common: &Common, command: ExplainCommand) -> Result<u8> {
     match command {
-        ExplainCommand::Explain { stream, state, budget, jobs, all } => {
+        ExplainCommand::Explain { stream, state, budget, jobs, all, on, images } => {
             let opened = common.open(&stream)?;
             let stop = app::interrupts()?;
             let state = state.map(|state| opened.parse_state(&state)).transpose()?;
             let told = if all { usize::MAX } else { FINDINGS_TOLD };
-            let options = (budget.unwrap_or(PROOF_BUDGET), jobs.map_or_else(all_cores, usize::from), told);
-            explain(common, &opened, state.as_ref(), options, &stop).map(exit_status)
+            let (budget, jobs) = (budget.unwrap_or(PROOF_BUDGET), jobs.map_or_else(all_cores, usize::from));
+            let mut file_systems: Vec<_> = on.iter().map(|name| FileSystem::named(name)).collect();
+            file_systems.dedup();
+            if let Some(problem) = file_systems.iter().find_map(FileSystem::problem) {
+                bail!("{}", problem.replace("--fs", "--on"));
+            }
+            for file_system in file_systems.into_iter().filter(|_| opened.status.first_red().is_some()) {
+                let search = KernelSearch { file_system, images: images.as_deref(), budget, jobs };
+                for note in while_showing(&stop, || opened.look_on(search, &stop))? {
+                    writeln!(io::stderr(), "{}", printable(&note)).ok();
+                }
+            }
+            explain(common, &opened, state.as_ref(), (budget, jobs, told), &stop).map(exit_status)
         }
         ExplainCommand::Compare { a, b } => {
             let store = Arc::new(Store::read(&common.store)?);

@@ -91,6 +91,7 @@ impl Common {
             Some(Command::Gc { dry_run }) => self.gc(dry_run),
             Some(Command::Bench(args)) => self.bench(args),
             Some(Command::Doctor) => self.doctor(),
+            Some(Command::GuestAgent) => crate::record::guest::serve(),
             Some(Command::Manual(command)) => manual::run(self, command),
         }
     }

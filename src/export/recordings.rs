@@ -5,9 +5,12 @@
 //! created in such a tree, each at a new name, so nothing is written through a symbolic link.
 
 use super::limits::ImportLimits;
-use crate::model::{Attribute, Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Scope, Stream};
+use crate::model::{
+    Attribute, Binding, Body, Change, Contents, Digest, Event, FileId, Inode, Name, Operation, Scope, Stream,
+};
 use crate::pool::format::Geometry;
 use crate::pool::{MAX_SLOTS, Promises};
+use crate::record::guest::DISK_BYTES;
 use crate::record::{Origin, Recording};
 use crate::sandbox::SharedPaths;
 use anyhow::{Context, Result, bail, ensure};
@@ -34,6 +37,13 @@ pub(super) fn check(Recording { stream, origin, .. }: &Recording, limits: &Impor
         }
         Origin::BlockLog | Origin::MarkedLog(_) => check_devices(stream, 1),
         Origin::Program => Ok(()),
+        Origin::Guest(facts) => {
+            check_disks(stream, facts.runs.len())?;
+            facts.runs.iter().try_for_each(|run| {
+                let origin = Origin::Enclosed(run.program.clone().into());
+                check(&Recording { stream: run.stream.clone(), origin, notes: Vec::new() }, limits)
+            })
+        }
         Origin::Enclosed(program) => {
             ensure!(
                 program.also_folders().iter().all(|it| SharedPaths::can_record(it)),
@@ -203,6 +213,28 @@ fn check_devices(stream: &Stream, devices: u32) -> Result<()> {
     let renames = |event: &Event| matches!(event, Event::Operation(it) if it.change.is_journaled());
     let are_named = entries.values().copied().eq((0..devices as usize).map(FileId::device));
     ensure!(are_files && are_named && !stream.events.iter().any(renames), "its devices are not plain files");
+    Ok(())
+}
+
+/// A guest's root always has one name, which leads to the disk of one of its runs.
+fn check_disks(stream: &Stream, runs: usize) -> Result<()> {
+    let Body::Directory(entries) = body(stream, FileId::ROOT)? else { bail!("its root is not a directory") };
+    let is_disk = |inode: &Inode| matches!(&inode.body, Body::File(disk) if disk.size() == DISK_BYTES);
+    let is_sound = |event: &Event| match event {
+        Event::Operation(Operation { change: Change::Names { bindings, .. }, .. }) => {
+            bindings.iter().all(|it| entries.contains_key(&it.name) && it.target.is_some())
+        }
+        Event::Operation(Operation { change: Change::Write { offset, data, .. }, .. }) => {
+            offset + data.length() <= DISK_BYTES
+        }
+        Event::Operation(_) => false,
+        _ => true,
+    };
+    let are_disks = stream.base.len() == runs + 1 && stream.base[1..].iter().all(is_disk);
+    ensure!(
+        entries.len() == 1 && are_disks && stream.events.iter().all(is_sound),
+        "its disks are not those of a guest"
+    );
     Ok(())
 }
 

@@ -62,6 +62,10 @@ impl Heading {
         ensure!(self.profile.unit != WorkUnit::Block(0), "its judge takes no states");
         ensure!(self.commands.is_none() == matches!(origin, Origin::Pool(_)), "its judge does not fit its recording");
         if let Some(commands) = &self.commands {
+            ensure!(
+                commands.file_system.is_some() == origin.guest_facts().is_some(),
+                "its judge does not fit its recording"
+            );
             commands.validate()?;
             ensure!(commands.timeout.as_secs() < 1 << 32, "its time-out is out of range");
         }

@@ -2,6 +2,7 @@
 
 use crate::judge::command::{HANGS_NAME, MISHANDLED_NAME, UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::{Exit, Recovery};
+use crate::record::guest::Trouble;
 
 /// A damaged file can be one very long line.
 const WIDTH: usize = 160;
@@ -12,7 +13,7 @@ pub fn failure(exit: Option<Exit>) -> Option<Exit> {
 
 /// Why a red state is red. None unless commands judged it, and its first recovery is what failed.
 pub fn what_broke(recovery: Recovery, bits: &[String]) -> Option<String> {
-    if blames_a_sequel(bits) {
+    if blames_a_sequel(bits) || blames_the_file_system(bits) {
         return None;
     }
     let Recovery::Commands { recover, check, dump, version } = recovery else { return None };
@@ -27,6 +28,10 @@ pub fn what_broke(recovery: Recovery, bits: &[String]) -> Option<String> {
 
 pub fn blames_a_sequel(bits: &[String]) -> bool {
     bits.iter().any(|bit| [UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME, MISHANDLED_NAME, HANGS_NAME].contains(&bit.as_str()))
+}
+
+pub fn blames_the_file_system(bits: &[impl AsRef<str>]) -> bool {
+    bits.iter().any(|bit| Trouble::BITS.iter().any(|(name, _)| *name == bit.as_ref()))
 }
 
 /// Each command that failed and printed something, with at most `most` lines of that.
@@ -45,8 +50,11 @@ pub fn complaints(transcript: &str, most: usize) -> Vec<(&'static str, Vec<Strin
 
 /// The command that a line such as `--check exits 1` names, and whether it failed.
 fn heading(line: &str) -> Option<(&'static str, bool)> {
+    if line.ends_with(Trouble::HEADING) {
+        return Some(("kernel", true));
+    }
     let (name, ending) = line.strip_prefix("--")?.split_once(' ')?;
-    let name = ["recover", "check", "dump", "then"].into_iter().find(|known| *known == name)?;
+    let name = ["recover", "check", "dump", "then", "fsck"].into_iter().find(|known| *known == name)?;
     let ending = ending.trim_start_matches("again ");
     ["exits ", "dies of ", "times out"]
         .iter()

@@ -1,8 +1,8 @@
 //! Events as a picture: a lane for each file, with what a crash lost and where a sync is missing.
 
 use super::states;
-use super::timeline::Describer;
 use crate::model::{Count, Event, Fate, FileId, Scope};
+use crate::record::Describer;
 use crate::store::StoredStream;
 use anyhow::Result;
 

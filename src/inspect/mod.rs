@@ -27,7 +27,7 @@ pub use shares::Shares;
 pub use site::SiteView;
 pub use state_view::{OperationView, Rejudged, StateView, VerdictView};
 pub use states::{Direction, StateRow};
-pub use timeline::{Describer, EventKind, EventList, Moment};
+pub use timeline::{EventList, Moment};
 pub use what_if::{Flip, WhatIfView};
 
 /// How many rows of a long list are loaded on each side of the one asked for.

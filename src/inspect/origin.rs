@@ -1,8 +1,8 @@
 //! Where one event came from.
 
 use super::site::SiteView;
-use super::timeline::Describer;
 use crate::model::{Count, Fate};
+use crate::record::Describer;
 use crate::store::StoredStream;
 use anyhow::{Result, ensure};
 

@@ -175,7 +175,8 @@ impl StoredStream {
         };
         Ok(Rejudged {
             agrees: leaf.verdict().is_some() && alike,
-            judge: judge.map_or("reference", |(commands, _)| if commands { "command" } else { "shader" }),
+            judge: judge
+                .map_or("reference", |(commands, shader)| if commands || !shader { "command" } else { "shader" }),
             stored: stored.verdict,
             fresh,
         })

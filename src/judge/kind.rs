@@ -1,13 +1,17 @@
 //! The description of a judge, and the one place where a judge is made from it.
 
 use super::command::{CommandJudge, Commands, DumpDiff, FailedRun, Learning, Sequel, SequelJudge, SequelStep};
+use super::guest::GuestJudge;
 use super::shader::{ConfirmedJudge, Shader, ShaderJudge};
-use crate::model::{BitName, Cube, Leaf, Plan, PreparedSegment, Stream};
+use crate::model::{BitName, CrashModel, Cube, Leaf, Plan, PreparedSegment, Stream, Tear};
 use crate::pool::reference::judge_state;
 use crate::pool::{Backend, bit_names};
 use crate::record::Origin;
 use crate::search::{Adapters, Judge, JudgeError, JudgeOptions, ReadyJudge, Stop};
 use std::sync::Arc;
+
+/// In a guest, the program's own calls give only crash-free images, and those are alike in every model.
+const CALLS_MODEL: CrashModel = CrashModel::new(Tear::None);
 
 #[derive(Clone, Debug)]
 pub enum JudgeKind {
@@ -50,6 +54,12 @@ pub struct FreshVerdict {
     pub class: Option<Cube>,
 }
 
+impl FreshVerdict {
+    pub(super) fn plain(leaf: Leaf, bits: Vec<BitName>) -> Self {
+        Self { whole: leaf.clone(), leaf, bits, output: None, diff: None, sequel: None, failed_call: None, class: None }
+    }
+}
+
 impl JudgeKind {
     pub fn pool(backend: Backend) -> Self {
         Self::Pool { backend, cross_check: false }
@@ -83,6 +93,9 @@ impl JudgeKind {
             }
             (Self::Pool { backend, .. }, Origin::Pool(promises)) => backend.cross_checked(plan, promises, options),
             (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => Err(wrong_judge()),
+            (Self::Commands(commands), Origin::Guest(facts)) => {
+                Ok(GuestJudge::new(commands, (plan, facts), CALLS_MODEL, options, stop)?.vet(learning, stop)?.1)
+            }
             (Self::Commands(commands @ Commands { shader: Some(shader), .. }), _) if shader.cross_check => {
                 let first = by_shader(shader, plan, options.adapters)?;
                 let tool = by_commands(commands)?;
@@ -108,8 +121,8 @@ impl JudgeKind {
     ) -> Result<(Stream, Lineage), JudgeError> {
         let commands = self
             .commands()
-            .filter(|it| it.can_judge())
-            .ok_or(JudgeError::Fatal("only commands have a recovery to crash".into()))?;
+            .filter(|it| it.can_judge() && it.file_system.is_none())
+            .ok_or(JudgeError::Fatal("only commands have a recovery to crash, and not with --fs".into()))?;
         let judge = self.unvetted(commands, plan, origin, 1)?;
         let mut lineage = match self {
             Self::Sequel(_, lineage) => lineage.clone(),
@@ -160,21 +173,17 @@ impl JudgeKind {
         mask: &[u32],
         stop: &Stop,
     ) -> Result<FreshVerdict, JudgeError> {
-        let plain = |leaf: Leaf, bits| FreshVerdict {
-            whole: leaf.clone(),
-            leaf,
-            bits,
-            output: None,
-            diff: None,
-            sequel: None,
-            failed_call: None,
-            class: None,
-        };
+        let plain = FreshVerdict::plain;
         let commands = match (self, origin) {
             (Self::Pool { .. }, Origin::Pool(promises)) => {
                 return Ok(plain(Leaf::Judged(judge_state(&segment, promises, mask)), bit_names()));
             }
             (Self::Pool { .. }, _) | (_, Origin::Pool(_)) => return Err(wrong_judge()),
+            (Self::Commands(commands), Origin::Guest(facts)) => {
+                let judge =
+                    GuestJudge::new(commands, (&segment.plan, facts), CALLS_MODEL, JudgeOptions::default(), stop)?;
+                return judge.examine(segment, mask, stop);
+            }
             (Self::Commands(commands) | Self::Sequel(commands, _), _) => commands,
         };
         if let Some(shader) = commands.shader.as_ref().filter(|_| !commands.can_judge()) {

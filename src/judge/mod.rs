@@ -1,6 +1,7 @@
-//! The user's judges, commands and shaders, and the choice between them and the pool's own.
+//! The user's judges, commands and shaders, a guest's kernel, and the choice between them and the pool's own.
 
 pub mod command;
+pub mod guest;
 mod kind;
 mod outside;
 pub mod shader;

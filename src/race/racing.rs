@@ -82,7 +82,7 @@ impl RaceRequest {
 pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) -> Result<RaceReport> {
     let request = Request { name: Some(asked.name()), ..asked.request.clone() };
     let (Source::Program(program), Some(commands)) = (&request.source, request.judge.commands()) else {
-        bail!("only a program can be raced")
+        bail!("only a program can be raced, and not with --fs")
     };
     ensure!(!program.free_running, "a race needs the scheduler, so it cannot go with --free-running");
     ensure!(!request.cluster.is_set(), "a race runs on one machine, with no --nats, --shard or --env");
@@ -112,7 +112,7 @@ fn search(
     let started = Instant::now();
     let name = request.name();
     let path = &open_attempt.store.clone();
-    let Source::Program(program) = &request.source else { bail!("only a program can be raced") };
+    let Source::Program(program) = &request.source else { bail!("only a program can be raced, and not with --fs") };
     let stage = PreparedProgram::prepare(program, &|| stop.requested())?;
     let tests = CrashTests::new(request, path, stop);
     let mut race = Race {
@@ -132,7 +132,7 @@ fn search(
     let deadline = tests.start_budget();
     let first = race.play(&Schedule::of(race.kept.clone()))?;
     if judged && first.run.passed() {
-        program.ensure_marked(&first.recording)?;
+        program.ensure_marked(&first.recording.stream)?;
         tests.first(&first.recording)?;
     }
     let attempt = open_attempt.noted()?;

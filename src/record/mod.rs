@@ -1,17 +1,21 @@
 //! Sources. Each gives a stream.
 
 pub mod blocklog;
+mod describer;
+pub mod guest;
 mod memory_limit;
 mod pool;
 pub mod program;
 mod recording;
 mod source;
 
+pub use describer::{Describer, EventKind};
 pub use pool::{PoolScript, record_script};
 pub use recording::{Origin, ProgramFacts, Recording};
 pub use source::{Demands, Take};
 
 use blocklog::BlockLog;
+use guest::GuestProgram;
 use program::Program;
 use source::Recordable;
 
@@ -21,6 +25,16 @@ pub enum Source {
     Pool(PoolScript),
     BlockLog(BlockLog),
     Program(Program),
+    Guest(GuestProgram),
+}
+
+impl Source {
+    pub fn program(&self) -> Option<&Program> {
+        match self {
+            Self::Program(program) | Self::Guest(GuestProgram { program, .. }) => Some(program),
+            _ => None,
+        }
+    }
 }
 
 impl std::ops::Deref for Source {
@@ -31,6 +45,7 @@ impl std::ops::Deref for Source {
             Self::Pool(script) => script,
             Self::BlockLog(log) => log,
             Self::Program(program) => program,
+            Self::Guest(program) => program,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What a source gives: a stream, and what its judge must know of where it came from.
 
+use super::guest::GuestFacts;
 use crate::model::Stream;
 use crate::pool::Promises;
 use crate::search::Note;
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What a source gives. Stored by position, like the types of a stream.
@@ -30,6 +32,8 @@ pub enum Origin {
     MarkedLog(BTreeSet<usize>),
     /// A program that ran in a sandbox.
     Enclosed(Box<ProgramFacts>),
+    /// The disk under a program that ran in a guest, once for each timing. The root directory names the present one.
+    Guest(Arc<GuestFacts>),
 }
 
 impl Origin {
@@ -49,11 +53,19 @@ impl Origin {
                 *after = now(*after);
             }
         }
+        if let Self::Guest(facts) = &mut origin {
+            Arc::make_mut(facts).moments.iter_mut().for_each(|moment| moment.from = now(moment.from));
+        }
         origin
     }
 
+    pub fn guest_facts(&self) -> Option<&Arc<GuestFacts>> {
+        if let Self::Guest(facts) = self { Some(facts) } else { None }
+    }
+
+    /// Whether a state is one file, the image of a disk.
     pub fn is_log(&self) -> bool {
-        matches!(self, Self::BlockLog | Self::MarkedLog(_))
+        matches!(self, Self::BlockLog | Self::MarkedLog(_) | Self::Guest(_))
     }
 }
 

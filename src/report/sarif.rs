@@ -10,11 +10,12 @@ use std::path::Path;
 /// The rule of a stream that gave no verdict, or none that is told by its findings.
 const NO_RESULT: &str = "no-result";
 
-const RULES: [(CauseName, &str); 5] = [
+const RULES: [(CauseName, &str); 6] = [
     (CauseName::MissingBarrier, "A sync is missing"),
     (CauseName::TornWrite, "A write is not safe to tear"),
     (CauseName::Discard, "A discard is taken for zeros"),
     (CauseName::FailedCall, "A failed call is mishandled"),
+    (CauseName::LeftOnDisk, "A real file system leaves a state that the program cannot recover from"),
     (CauseName::CrashFree, "The program passes through a state that it cannot recover from"),
 ];
 

@@ -4,6 +4,7 @@ use super::progress::rate;
 use super::{unfinished, workers};
 use crate::model::Count;
 use crate::model::decimal::{self, amount};
+use crate::record::guest::Timing;
 use crate::search::Note;
 use crate::store::{self, AcceptedFinding, Status, StreamEntry};
 use crate::text::words::count;
@@ -82,6 +83,8 @@ fn covers(entry: &StreamEntry) -> Option<String> {
         later => format!("up to {} crashes in a row", later + 1),
     };
     let then = if commands.then.is_some() { ", and carrying on" } else { "" };
+    let on = commands.file_system.as_ref().map(|it| format!(", on {} in {} timings", it.name, Timing::ALL.len()));
+    let then = format!("{then}{}", on.unwrap_or_default());
     Some(format!("{crashes}{then}; {}", if commands.fail_calls { "each call fails in turn" } else { "no call fails" }))
 }
 

@@ -14,12 +14,13 @@ use crate::judge::command::Commands;
 use crate::log::OrLog;
 use crate::model::{Bound, CrashModel, Image, Plan};
 use crate::pipeline::{Limits, StreamJob};
+use crate::record::guest::GuestProgram;
 use crate::record::program::{EarlierSetUp, Program};
 use crate::record::{Demands, Recording, Source, Take};
 use crate::scheduler::{self, Run};
 use crate::search::{JudgeOptions, Stop};
 use crate::store::{RunEntry, RunMemory, Store, Strictness, TypedCommand};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsStr;
@@ -65,7 +66,11 @@ impl Request {
     /// A program starts from the folder that its judge does, and shares the same paths.
     pub fn of_program(program: Program, commands: Commands) -> Self {
         let program = Program { root: commands.root.clone(), share: commands.share.clone(), ..program };
-        Self::new(Source::Program(program), JudgeKind::Commands(commands))
+        let source = match commands.file_system.clone() {
+            Some(file_system) => Source::Guest(GuestProgram { program, file_system, timeout: commands.timeout }),
+            None => Source::Program(program),
+        };
+        Self::new(source, JudgeKind::Commands(commands))
     }
 
     /// The streams of later crashes and failed calls are searched as deep as the first.
@@ -180,6 +185,24 @@ impl Request {
             !commands.fail_calls || !self.cluster.is_set(),
             "--fail-calls runs on one machine, with no --nats, --shard or --env"
         );
+        ensure!(
+            !commands.fail_calls || self.limits.bound.from_mark.is_none(),
+            "--fail-calls cannot go with --from-mark, since an earlier failure can break what follows the mark"
+        );
+        if let Source::Guest(GuestProgram { program, .. }) = &self.source {
+            let Bound { from_mark, to_mark, .. } = self.limits.bound;
+            let unfit = [
+                ("--also", !program.also.is_empty()),
+                ("--ignore", !program.ignore.is_empty()),
+                ("--model", self.model.names != self.source.usual_model().names),
+                ("--from-mark or --to-mark", from_mark.or(to_mark).is_some()),
+                ("--nats, --shard or --env", self.cluster.is_set()),
+                ("accept, since no two recordings have the same findings", !self.accept.is_empty()),
+            ];
+            if let Some((option, _)) = unfit.into_iter().find(|(_, is_given)| *is_given) {
+                bail!("--fs cannot go with {option}");
+            }
+        }
         Ok(commands.validate()?)
     }
 

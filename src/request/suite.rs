@@ -7,6 +7,7 @@ use crate::judge::command::Commands;
 use crate::model::Bound;
 use crate::pool::BuiltIn;
 use crate::record::blocklog::{BlockLog, LogOptions};
+use crate::record::guest::FileSystem;
 use crate::record::program::Program;
 use crate::record::{PoolScript, Source};
 use crate::spelling::{plain, suggestion};
@@ -29,7 +30,7 @@ const MAX_COMBINATIONS: usize = 10_000;
 
 const KEYS: &str = "name run dir setup ignore also share mark free-running blocklog base marks no-marks entries pool \
     fault backend recover check dump then crashes fail-calls shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
-    tear sector model budget jobs fail-fast no-classes accept matrix";
+    tear sector model budget jobs fail-fast no-classes accept matrix fs kernel module mkfs mount-options fsck";
 
 /// One stream's settings. Each is taken out as it is obeyed.
 #[derive(Clone, Default)]
@@ -166,14 +167,16 @@ impl Settings {
         let name = self.take::<String>("name")?.filter(|name| !name.trim().is_empty()).context("it needs a name")?;
         let mut request = match (self.0.remove("run"), self.take::<PathBuf>("blocklog")?, self.take("pool")?) {
             (Some(run), None, None) => {
-                let commands = Commands { fail_calls: self.flag("fail-calls")?, ..self.commands(root)? };
+                let (fail_calls, file_system) = (self.flag("fail-calls")?, self.file_system()?);
+                let commands = self.commands(Commands { fail_calls, file_system, ..Commands::new(root.into()) })?;
                 let mut request = Request::of_program(self.program(&run, store)?, commands);
                 request.model.names = self.choice("model")?.unwrap_or(request.model.names);
                 request
             }
-            (None, Some(log), None) => {
-                Request::new(self.block_log(&log, root)?, JudgeKind::Commands(self.commands(root)?))
-            }
+            (None, Some(log), None) => Request::new(
+                self.block_log(&log, root)?,
+                JudgeKind::Commands(self.commands(Commands::new(root.into()))?),
+            ),
             (None, None, Some(script)) => {
                 Request::new(self.pool(script, root)?, JudgeKind::pool(self.choice("backend")?.unwrap_or_default()))
             }
@@ -255,7 +258,20 @@ impl Settings {
         Ok(Source::Pool(PoolScript::new(script, self.choice("fault")?)))
     }
 
-    fn commands(&mut self, root: &Path) -> Result<Commands> {
+    fn file_system(&mut self) -> Result<Option<FileSystem>> {
+        let Some(name) = self.take::<String>("fs")? else { return Ok(None) };
+        Ok(Some(FileSystem {
+            kernel: self.take("kernel")?,
+            modules: self.list("module")?,
+            mkfs: self.take("mkfs")?,
+            mount_options: self.take("mount-options")?,
+            fsck: self.take("fsck")?,
+            ..FileSystem::named(&name)
+        }))
+    }
+
+    /// `rest` has what only some sources take.
+    fn commands(&mut self, rest: Commands) -> Result<Commands> {
         let commands = Commands {
             recover: self.take("recover")?,
             check: self.take("check")?,
@@ -264,7 +280,7 @@ impl Settings {
             later_crashes: self.number("crashes")?.map_or(0, |crashes: NonZeroU32| crashes.get() - 1),
             share: self.list("share")?,
             timeout: self.duration("timeout")?.unwrap_or(Commands::USUAL_TIMEOUT),
-            ..Commands::new(root.into())
+            ..rest
         };
         let shader = self.take::<PathBuf>("shader")?;
         let file = self.take("shader-file")?;

@@ -32,6 +32,8 @@ pub struct SharedPaths {
     pub(super) shared: Vec<PathBuf>,
     /// These are folders of the state.
     pub(super) also: Vec<PathBuf>,
+    /// A real folder that takes the place of the state.
+    state: Option<PathBuf>,
     steps: Arc<OnceLock<Vec<MountStep>>>,
 }
 
@@ -53,7 +55,12 @@ pub fn unlayered(task: Task, call: &Call, value: i64) -> Option<PathBuf> {
 impl SharedPaths {
     /// The paths are absolute and have no links.
     pub fn new(shared: Vec<PathBuf>, also: Vec<PathBuf>) -> Self {
-        Self { shared, also, steps: Arc::default() }
+        Self { shared, also, ..Self::default() }
+    }
+
+    /// Commands work on a real folder, which they see where the state would be.
+    pub fn with_state_in(folder: PathBuf) -> Self {
+        Self { state: Some(folder), ..Self::default() }
     }
 
     /// `shared` are as the user gave them, from `root`.
@@ -206,6 +213,12 @@ impl Planner {
             planner.bind(&scratch.join(STATE).join(place_of_also(folder)), folder, MsFlags::MS_BIND);
         }
         planner.bind(scratch, scratch, MsFlags::MS_BIND);
+        if let Some(folder) = &paths.state {
+            let state = scratch.join(STATE);
+            planner.bind(folder, &state, MsFlags::MS_BIND);
+            // tearline reaches the state through the old root.
+            planner.steps.push(MountStep::Bind { from: text(folder), to: text(state), flags: MsFlags::MS_BIND });
+        }
         planner.steps.push(MountStep::Root(text(planner.inside(root))));
         Ok(planner.steps)
     }

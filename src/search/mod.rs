@@ -6,6 +6,7 @@ mod driver;
 mod evidence;
 mod frontier;
 mod judge;
+mod locate;
 mod note;
 mod segment;
 mod span;
@@ -21,6 +22,7 @@ pub use judge::{
     Adapters, Judge, JudgeError, JudgeOptions, JudgeOutput, Profile, ReadyJudge, SegmentJudge, WorkUnit, all_cores,
     key_of,
 };
+pub use locate::locate;
 pub use note::Note;
 pub use segment::{FinishedWork, Order, Outputs, SearchCounts, SegmentSearch, keep_output};
 pub use span::Span;

@@ -66,7 +66,9 @@ pub fn terms(entry: &StreamEntry) -> Digest {
 
 /// A stream's commands as the options that would give them, a line each.
 pub fn command_lines(entry: &StreamEntry) -> Vec<String> {
-    let Some(Commands { recover, check, dump, then, shader, share, .. }) = &entry.commands else { return Vec::new() };
+    let Some(Commands { recover, check, dump, then, shader, share, file_system, .. }) = &entry.commands else {
+        return Vec::new();
+    };
     let line = |(option, command): (&str, &Option<String>)| {
         Some(format!("{option} '{}'", command.as_ref()?.replace('\'', r"'\''")))
     };
@@ -76,5 +78,11 @@ pub fn command_lines(entry: &StreamEntry) -> Vec<String> {
         .into_iter()
         .chain(shared.iter().map(|path| ("--share", path)))
         .filter_map(line)
+        .chain(
+            file_system
+                .iter()
+                .flat_map(|it| it.options())
+                .filter_map(|(option, value)| line((option, &Some(value.into())))),
+        )
         .collect()
 }

@@ -57,7 +57,13 @@ impl Store {
             }
         }
         self.write(batch, WriteImportance::Turn)?;
-        for (name, wanted) in [("consent", &kept.consent), ("inputs", &kept.inputs), (super::packs::FOLDER, &data)] {
+        let folders = [
+            ("consent", &kept.consent),
+            ("inputs", &kept.inputs),
+            (super::packs::FOLDER, &data),
+            (super::sightings::FOLDER, &kept.streams),
+        ];
+        for (name, wanted) in folders {
             for file in fs::read_dir(self.path.join(name)).into_iter().flatten().flatten() {
                 if is_unwanted(file.file_name().as_encoded_bytes(), wanted) {
                     fs::remove_file(file.path())

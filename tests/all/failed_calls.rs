@@ -62,6 +62,25 @@ fn once_a_mark_is_skipped_the_versions_are_the_failed_runs_own() {
 }
 
 #[test]
+fn a_mark_after_a_skipped_one_is_not_taken_on_trust() {
+    let idle = "if add 1; then echo added 1; add 2 || exit; fi; echo added 2";
+    judged("--mark added", idle, 1);
+    judged("", idle, 3);
+    let wipe = "if add 1; then echo added 1; add 2; else echo 2 > t && sync t && mv t f && sync .; fi && echo added 2";
+    let careful = |script: &str| {
+        script.replace("add 1;", "{ { cat f && echo 1; } > t && sync t && mv t f; } && { sync . || exit; };")
+    };
+    assert!(judged("--mark added", &careful(wipe), 3).1.to_string().contains("lines missing from the dump"));
+}
+
+#[test]
+fn marks_that_read_alike_leave_a_skipped_one_unjudged() {
+    let (_, report) = judged("", "e=0; for n in 1 2; do add $n && echo added || e=1; done; exit $e", 3);
+    assert!(report.to_string().contains("the marks read alike"));
+    Project::new().run("run --fail-calls --from-mark 1 --dump 'cat f' -- touch f").is_refusal("--from-mark");
+}
+
+#[test]
 fn no_line_about_a_failure_makes_damage_legal() {
     judged("", "add 1 && echo added || { : > f; sync; echo no luck; false; }", 1);
     judged("", "add 1 && echo added 2 lines || { : > f; sync; echo added 0 lines; }", 1);

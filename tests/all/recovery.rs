@@ -218,3 +218,16 @@ fn a_logs_recovery_is_crashed_too() {
     // e2fsck writes the changed words of the superblock one by one, and its checksum last.
     assert!(project.run("explain ext4").stdout.contains("Superblock checksum does not match"));
 }
+
+#[test]
+fn a_tail_that_is_torn_at_a_mark_is_no_measure_for_carrying_on() {
+    let project = Project::new();
+    project.write("put", "printf \"$1\" > t; sync t; mv t log; sync .");
+    let line = |first: &str| {
+        let judge = "--setup 'echo 0. > log' --dump 'awk \"!/^[0-9][.]$/ { exit } 1\" log' --then 'echo 9. >> log'";
+        let put = "sh $TEARLINE_ROOT/put";
+        format!(r#"run {judge} -- sh -c '{put} "0.\n1.\n{first}"; echo one; {put} "0.\n1.\n2.\n"; echo two'"#)
+    };
+    project.json(&line(""), 0);
+    assert!(project.json(&line("2"), 1).to_string().contains("unrepaired"));
+}

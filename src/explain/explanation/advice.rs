@@ -125,7 +125,7 @@ impl StoredStream {
             let alike = match self.origin {
                 Origin::Program | Origin::Enclosed(_) => (Some(self.shape(fix.after)), None, None),
                 Origin::Pool(_) => (None, Some(fix.file), None),
-                Origin::BlockLog | Origin::MarkedLog(_) => (None, None, Some(fix.before)),
+                Origin::BlockLog | Origin::MarkedLog(_) | Origin::Guest(_) => (None, None, Some(fix.before)),
             };
             let key = (target, self.shape(fix.before), alike);
             let path = self.path_at(fix.file, fix.before);

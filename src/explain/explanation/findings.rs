@@ -51,8 +51,12 @@ impl StoredStream {
             Some(asked) if asked.verdict != Colour::Red => Diagnosis::default(),
             _ => causes::diagnose(self, &self.plan, state, stop)?,
         };
-        // A barrier would only spare the recovery the states that it gets wrong.
-        if diagnosis.causes.iter().all(|cause| self.blames_a_sequel(&cause.example)) {
+        // A barrier would only spare the recovery the states that it gets wrong, and no program can add a flush to a kernel.
+        if diagnosis
+            .causes
+            .iter()
+            .all(|cause| self.blames_a_sequel(&cause.example) || self.is_left_on_disk(&cause.example))
+        {
             diagnosis.fixes.clear();
         }
         let findings = self.groups(&diagnosis).into_iter().filter_map(|group| {
@@ -62,7 +66,9 @@ impl StoredStream {
             };
             Some(self.finding(&diagnosis, &group, example))
         });
-        let findings: Vec<_> = findings.collect();
+        let mut findings: Vec<_> = findings.collect();
+        let mut sightings = self.store.sightings(entry.id)?;
+        findings.iter_mut().for_each(|finding| finding.seen = sightings.remove(&finding.id).unwrap_or_default());
         let refusal = self.judge_kind().err();
         let proof = refusal.map_or(Proof::Untried, |refusal| Proof::Unproved { reason: format!("{refusal:#}") });
         let mut explanation = Explanation {
@@ -109,7 +115,11 @@ impl StoredStream {
         let bits = entry.profile.names(example.verdict.bits);
         let is_failure =
             self.blames_a_sequel(example) && bits.iter().any(|it| [MISHANDLED_NAME, HANGS_NAME].contains(it));
-        let cause = if is_failure { CauseName::FailedCall } else { cause(&first.kind) };
+        let cause = match self.is_left_on_disk(example) {
+            true => CauseName::LeftOnDisk,
+            false if is_failure => CauseName::FailedCall,
+            false => cause(&first.kind),
+        };
         let curable = causes().filter(|_| cause == CauseName::MissingBarrier);
         let fixes = curable.flat_map(|cause| diagnosis.fixes_for(&self.plan, &cause.example));
         let until = causes().find_map(|cause| match &cause.kind {
@@ -152,10 +162,14 @@ impl StoredStream {
             sequel: None,
             ending: example.verdict.recoveries[0],
             advice: Vec::new(),
+            seen: Vec::new(),
             gone: (cause != CauseName::MissingBarrier && !order_unknown).then_some(false),
             fixes: fixes.map(|at| diagnosis.fixes[at].clone()).collect(),
         };
         if is_failure {
+            finding.landed.clear();
+        } else if cause == CauseName::LeftOnDisk {
+            (finding.culprit, finding.until) = (finding.crash_after.clone(), None);
             finding.landed.clear();
         }
         finding.broke = self.what_broke(&finding);
@@ -172,6 +186,12 @@ impl StoredStream {
             && breakage::blames_a_sequel(&Vec::from_iter(names.into_iter().map(String::from)))
     }
 
+    /// Whether a guest's file system has recovered, and it is the program's judge that fails.
+    pub(super) fn is_left_on_disk(&self, example: &Example) -> bool {
+        let bits = self.status.entry.profile.names(example.verdict.bits);
+        self.origin.guest_facts().is_some() && !breakage::blames_the_file_system(&bits)
+    }
+
     /// It is lost, though it shows the very version of its last mark.
     fn lacks_a_promised_change(&self, example: &Example) -> bool {
         let marks = self.plan.segments[example.segment].marks as u32;
@@ -179,6 +199,7 @@ impl StoredStream {
             if version == marks && failure(check).is_none())
             && !self.blames_a_sequel(example)
             && self.lineage.is_none()
+            && self.origin.guest_facts().is_none()
     }
 
     /// Where a file that is pending in the example came from, if it was copied because it could not be moved.

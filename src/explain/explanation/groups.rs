@@ -35,7 +35,11 @@ impl StoredStream {
             let last = example.crash_after.map(|event| self.shape(event));
             let mut key = Digest::of(&(cause(kind), last, overtaken, breakage));
             let mut is_new_place = true;
-            if let CauseKind::CrashFree { operations, opens, until, .. } = kind {
+            if self.origin.guest_facts().is_some() {
+                // Blocks say nothing of the code behind them, and every timing repeats the others.
+                let kind = (!self.is_left_on_disk(example)).then(|| cause(kind));
+                (key, is_new_place) = (Digest::of(&(kind, example.verdict.bits, breakage)), false);
+            } else if let CauseKind::CrashFree { operations, opens, until, .. } = kind {
                 let goes_on = passing.filter(|(_, reach)| !opens && self.nothing_between(*reach, example.crash_after));
                 (key, is_new_place) = goes_on.map_or((key, true), |(key, _)| (key, false));
                 let reach = operations.last().copied().or(example.crash_after).unwrap_or(0);

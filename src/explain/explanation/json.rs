@@ -4,6 +4,7 @@ use super::steps::EventView;
 use crate::explain::causes::Fix;
 use crate::judge::command::{DumpDiff, SequelStep};
 use crate::model::{Colour, Conclusion, Count, CrashModel, Recovery, decimal};
+use crate::store::Sighting;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -113,6 +114,8 @@ pub struct Finding {
     pub advice: Vec<usize>,
     /// Whether the advice is proved to remove it. None until that is known.
     pub gone: Option<bool>,
+    /// What came of looking for it on each real file system.
+    pub seen: Vec<Sighting>,
     /// The barriers that remove it. The proof may put earlier ones in their place.
     #[serde(skip)]
     pub fixes: Vec<Fix>,
@@ -128,6 +131,8 @@ pub enum CauseName {
     /// In the stream of a run with a failed call: a write is missing that a failed sync has given up on.
     FailedSync,
     FailedCall,
+    /// A real file system does nothing wrong, and leaves a tree that the program's judge rejects.
+    LeftOnDisk,
 }
 
 /// What came of judging a finding's example again.

@@ -79,7 +79,12 @@ impl Explanation {
         let numbered = || self.findings.iter().zip(1..);
         lines.extend(numbered().map(|(finding, number)| Line {
             state: Some(finding.example.clone()),
-            ..Tone::Red.line(format!("{} {number} {}", finding.sign(), finding.summary()))
+            ..Tone::Red.line(format!(
+                "{} {number} {}{}",
+                finding.sign(),
+                finding.summary(),
+                finding.where_seen().map(|it| format!(" ({it})")).unwrap_or_default()
+            ))
         }));
         lines.extend(numbered().take(told).flat_map(|(finding, number)| finding.lines(number)));
         if let Some(more @ 1..) = self.findings.len().checked_sub(told) {
@@ -129,6 +134,15 @@ impl Finding {
         format!("{}{}", self.headline, culprit.map(EventView::at).unwrap_or_default())
     }
 
+    /// What real file systems showed, in few words, if any was tried.
+    pub fn where_seen(&self) -> Option<String> {
+        let (seen, unseen): (Vec<_>, Vec<_>) = self.seen.iter().partition(|it| it.timing.is_some());
+        let seen = Some(Vec::from_iter(seen.iter().map(|it| &*it.file_system)).join(", ")).filter(|it| !it.is_empty());
+        let parts: Vec<_> =
+            seen.map(|it| format!("seen on {it}")).into_iter().chain(unseen.iter().map(|it| it.brief())).collect();
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
     /// What the failing commands printed, and how the dump differs, each under a label.
     pub fn evidence(&self, of_output: usize, of_diff: usize) -> Vec<(&'static str, Vec<String>)> {
         let output = self.output.as_deref().unwrap_or_default();
@@ -153,6 +167,7 @@ impl Finding {
             CauseName::MissingBarrier => None,
             CauseName::TornWrite => Some("Add a checksum, or write elsewhere and then switch."),
             CauseName::Discard => Some("Write the zeros."),
+            CauseName::LeftOnDisk => Some("Run it without --fs, and `explain` names the syncs that it lacks."),
             CauseName::FailedSync => Some("Report the failure, or write the data again before the next sync."),
             CauseName::FailedCall if self.has_bit(HANGS_NAME) => {
                 Some("Give up after a few tries, and report the failure.")
@@ -182,6 +197,7 @@ impl Finding {
                 Some("Linux does not write those pages again, though a retry succeeds"),
             ),
             CauseName::FailedCall => ("a failed call is mishandled", None),
+            CauseName::LeftOnDisk => ("a real kernel leaves it", None),
             CauseName::CrashFree => {
                 ("red with nothing lost", Some("the program passes through this state with no crash"))
             }
@@ -237,6 +253,10 @@ impl Finding {
         for (label, texts) in self.evidence(OUTPUT_SHOWN, DIFF_SHOWN) {
             let labels = std::iter::once(label).chain(std::iter::repeat(""));
             lines.extend(labels.zip(texts).map(|(label, text)| Tone::Plain.line(format!("  {label:<11}{text}"))));
+        }
+        for (label, sighting) in std::iter::once("real").chain(std::iter::repeat("")).zip(&self.seen) {
+            let tone = if sighting.timing.is_some() { Tone::Red } else { Tone::Plain };
+            lines.push(tone.line(format!("  {label:<11}{sighting}")));
         }
         let accepted = self.accepted.as_ref().map(|reason| format!(", accepted: {reason}")).unwrap_or_default();
         lines.push(Tone::Dim.line(format!("  {:<11}{}{accepted}", "id", self.id)));

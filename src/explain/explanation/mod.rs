@@ -6,6 +6,7 @@ mod findings;
 mod groups;
 mod id;
 mod json;
+mod kernels;
 mod known;
 mod lines;
 mod picture;
@@ -14,6 +15,7 @@ mod steps;
 
 pub use compare::{Comparison, compare, find_side};
 pub use json::{CauseName, Explanation, Finding, Proof, Rerun};
+pub use kernels::KernelSearch;
 pub use known::EarlierRun;
 pub use lines::{FINDINGS_TOLD, Line, Tone};
 

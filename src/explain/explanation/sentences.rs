@@ -6,6 +6,7 @@ use crate::inspect::breakage;
 use crate::judge::command::{HANGS_NAME, UNREPAIRED_NAME, UNSAFE_RECOVERY_NAME};
 use crate::model::decimal::amount;
 use crate::model::{Count, Fate, Tear};
+use crate::record::guest::Timing;
 use crate::store::StoredStream;
 use crate::text::words;
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ impl StoredStream {
         let crash = match finding.cause {
             CauseName::CrashFree | CauseName::FailedCall => format!("{stop} {last}"),
             CauseName::TornWrite => format!("a torn {culprit}"),
+            CauseName::LeftOnDisk => format!("a power cut {}", self.on_disk(finding).0),
             CauseName::MissingBarrier | CauseName::Discard | CauseName::FailedSync => format!("the loss of {culprit}"),
         };
         let trouble = match finding.cause {
@@ -38,7 +40,7 @@ impl StoredStream {
             CauseName::Discard => format!("{culprit} may leave the old bytes"),
             CauseName::FailedSync => format!("{culprit} is taken as safe after its sync has failed"),
             CauseName::FailedCall => finding.failed_call.clone().unwrap_or(format!("a call fails after {last}")),
-            CauseName::CrashFree => format!("{crash} is enough"),
+            CauseName::CrashFree | CauseName::LeftOnDisk => format!("{crash} is enough"),
         };
         format!("{}: {trouble}", finding.oracle_bits.first().map_or("red", String::as_str))
     }
@@ -61,7 +63,24 @@ impl StoredStream {
             let ending = if finding.has_bit(HANGS_NAME) { "never ends" } else { "goes on to a state that is red" };
             return format!("If {call}, the program {ending}.");
         }
-        format!("{}, so {} ({}).", self.what_landed(finding), finding.broke, finding.oracle_bits.join(", "))
+        let bits = finding.oracle_bits.join(", ");
+        if finding.cause == CauseName::LeftOnDisk {
+            let (moment, timing) = self.on_disk(finding);
+            return format!(
+                "With {timing}, a power cut {moment} leaves a disk that mounts, but {} ({bits}).",
+                finding.broke
+            );
+        }
+        format!("{}, so {} ({bits}).", self.what_landed(finding), finding.broke)
+    }
+
+    /// Where a guest's program stood at the crash, and on what; and the timing of that run.
+    fn on_disk(&self, finding: &Finding) -> (String, Timing) {
+        let facts = self.origin.guest_facts();
+        let name = facts.map_or("", |facts| &facts.file_system);
+        let moment = facts.zip(finding.crash_after.as_ref()).and_then(|(facts, last)| facts.moment_of(last.event));
+        let (words, timing) = moment.map_or(("at the start", Timing::Natural), |it| (&it.words, it.timing));
+        (format!("on {name} {}", words::short_hashes(words)), timing)
     }
 
     fn what_landed(&self, Finding { crash_after, missing, landed, .. }: &Finding) -> String {

@@ -1,8 +1,9 @@
 //! Single events in words, and which of them come from the same code.
 
 use crate::explain::causes::paths;
-use crate::inspect::{Describer, SiteView};
+use crate::inspect::SiteView;
 use crate::model::{Body, Digest, Event, Fate, FileId};
+use crate::record::Describer;
 use crate::search::VaryingRanges;
 use crate::store::StoredStream;
 use serde::Serialize;

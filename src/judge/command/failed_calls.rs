@@ -9,7 +9,7 @@ use super::runner::ExecutionError;
 use super::sequel::{SequelJudge, SequelOutcome};
 use super::{CommandJudge, HANGS, MISHANDLED};
 use crate::judge::outside::look_at;
-use crate::model::{Bits, Count, Digest, Frame, Mask, Plan, Stream};
+use crate::model::{Bits, Count, Digest, Event, Frame, Mask, Plan, Stream};
 use crate::ptrace::TraceError;
 use crate::record::program::recorder::FailingCalls;
 use crate::record::program::{CallFault, FallibleCall, PreparedProgram, ProgramError, stacks};
@@ -139,7 +139,8 @@ impl FailedCalls {
 
         let are_declared = judge.origin.program_facts().is_some_and(|facts: &ProgramFacts| facts.has_declared_marks);
         let usual = Marks { texts: &Vec::from_iter(judge.plan.stream.marks()), are_declared };
-        let held = failed_marks::held(usual, &Vec::from_iter(stream.marks()));
+        let before = stream.events[..start].iter().filter(|event| matches!(event, Event::Mark(_))).count();
+        let held = failed_marks::held(usual, &Vec::from_iter(stream.marks()), before);
         let hangs = !matches!(run.ending, Ending::Exit(_));
         let errors: Vec<_> = run.stderr.text.lines().map(String::from).collect();
         let lines =
@@ -255,6 +256,7 @@ impl CommandJudge {
             notes: Vec::new(),
             first: Arc::new(Course { start: run.start, is_inner, ..first }),
             versions: LegalVersions::new(&plan.stream, &Origin::Program),
+            trees: Default::default(),
             usual: Some((self.clone(), run.held.clone())),
             origin: self.origin.clone(),
             plan,

@@ -14,6 +14,19 @@ pub(super) struct Held {
     pub older: Vec<usize>,
     /// The run has printed a new line in place of a mark, and exited 0. This version may be promised, or not.
     pub in_doubt: Option<usize>,
+    /// Set if the promised version is the run's own.
+    pub own: Option<OwnPromise>,
+    /// A mark may have been skipped, but since several read alike that cannot be told.
+    pub is_ambiguous: bool,
+}
+
+/// What the usual run says of a version that the failed run has made for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(super) struct OwnPromise {
+    /// The last of the usual run's versions to be promised.
+    pub parted_at: usize,
+    /// The usual run's mark with the same text.
+    pub twin: Option<usize>,
 }
 
 /// One run's marks.
@@ -62,15 +75,24 @@ fn meanings(usual: Marks, own: &[&Bytes]) -> Vec<Meaning> {
     own.iter().map(meaning).collect()
 }
 
-/// One for each count of the failed run's marks, from none to all.
-pub(super) fn held(usual: Marks, own: &[&Bytes]) -> Vec<Held> {
+/// One for each count of the failed run's marks, from none to all. `before` of them precede the failure.
+pub(super) fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
     let meanings = meanings(usual, own);
     let last_usual = usual.texts.len() + 1;
     let (mut promised, mut older, mut in_doubt) = (0, Vec::new(), None);
+    let (mut parted_at, mut own_promise, mut is_ambiguous) = (0, None, false);
+    let count = |texts: &[&Bytes], text: &Bytes| texts.iter().filter(|it| **it == text).count();
     let after = |marks: usize| {
         let version = match marks.checked_sub(1).map(|at| meanings[at]) {
-            Some(Meaning::Usual(version)) => Some(version),
-            Some(Meaning::Own) => Some(last_usual + marks),
+            Some(Meaning::Usual(version)) => {
+                parted_at = version;
+                Some(version)
+            }
+            Some(Meaning::Own) => {
+                let twin = usual.texts.iter().rposition(|text| *text == own[marks - 1] && text[..] != *b"exit");
+                own_promise = Some(OwnPromise { parted_at, twin: twin.map(|at| at + 1) });
+                Some(last_usual + marks)
+            }
             Some(Meaning::EarlyExit) if marks > 1 && meanings[marks - 2] == Meaning::Report => {
                 in_doubt = Some(last_usual + marks);
                 None
@@ -85,7 +107,9 @@ pub(super) fn held(usual: Marks, own: &[&Bytes]) -> Vec<Held> {
             Some(Meaning::Own) => vec![promised, promised + 1, own_next],
             _ => vec![promised, promised + 1],
         };
-        Held { legal, older: older.clone(), in_doubt }
+        let is_one_of_fewer = |text: &&Bytes| count(own, text) < count(usual.texts, text);
+        is_ambiguous |= marks >= before && own.get(marks).is_some_and(is_one_of_fewer);
+        Held { legal, older: older.clone(), in_doubt, own: own_promise, is_ambiguous }
     };
     (0..=own.len()).map(after).collect()
 }
@@ -99,7 +123,7 @@ mod tests {
         let usual = ["saved 1", "saved 2", "exit"].map(Bytes::from);
         let own: Vec<_> = own.iter().copied().map(Bytes::from).collect();
         let usual = Marks { texts: &Vec::from_iter(&usual), are_declared };
-        held(usual, &Vec::from_iter(&own)).into_iter().map(|held| held.legal).collect()
+        held(usual, &Vec::from_iter(&own), 0).into_iter().map(|held| held.legal).collect()
     }
 
     #[test]

@@ -11,8 +11,10 @@ use super::{CORRUPT, CommandJudge, LOST, UNREPAIRED};
 use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 /// How much of a version's last line the report quotes, in characters.
@@ -23,6 +25,8 @@ pub(super) struct LegalVersions {
     pub events: Vec<usize>,
     /// Each is learned when first needed, so that a look at one state does not run them all.
     dumps: Vec<OnceLock<LegalVersion>>,
+    /// The hashes of each one's lines.
+    lines: Vec<OnceLock<FxHashSet<u64>>>,
     pub promises: BTreeMap<usize, MarkKind>,
 }
 
@@ -39,7 +43,8 @@ impl LegalVersions {
     pub fn new(stream: &Stream, origin: &Origin) -> Self {
         let marks = stream.events.iter().enumerate().filter(|(_, event)| matches!(event, Event::Mark(_)));
         let events: Vec<_> = [0].into_iter().chain(marks.map(|(at, _)| at)).chain([stream.events.len()]).collect();
-        Self { dumps: events.iter().map(|_| OnceLock::new()).collect(), events, promises: promises(stream, origin) }
+        let (dumps, lines) = events.iter().map(|_| (OnceLock::new(), OnceLock::new())).unzip();
+        Self { dumps, lines, events, promises: promises(stream, origin) }
     }
 
     pub fn last(&self) -> usize {
@@ -186,6 +191,14 @@ impl CommandJudge {
         }
         let mut measures = self.at_rest(ending.shown, stop)?;
         if measures.is_empty() && succeeds {
+            let in_vain = |shown: Option<Digest>| Some(Digest::of(&(Exit::SUCCESS, shown)));
+            let end = self.version(self.owner(0).0.versions.last(), stop)?;
+            let own = self.first_to_show(self.legal_or_older(marks), ending.shown, stop)?;
+            let own = own.map(|index| self.version(index, stop)).transpose()?;
+            // If what it does is lost there, and not at the end, that image is itself unrepaired.
+            if end.carried_on != in_vain(end.shown) && own.is_some_and(|it| it.carried_on == in_vain(it.shown)) {
+                return Ok(Some(after.shown) != in_vain(ending.shown));
+            }
             measures.extend(self.legal_or_older(marks));
         }
         for index in measures {
@@ -195,6 +208,17 @@ impl CommandJudge {
             }
         }
         Ok(false)
+    }
+
+    pub(super) fn dump_lines(&self, index: usize, stop: &Stop) -> Result<&FxHashSet<u64>, ExecutionError> {
+        let (judge, own) = self.owner(index);
+        if let Some(lines) = judge.versions.lines[own].get() {
+            return Ok(lines);
+        }
+        let printed =
+            self.run_version(index, stop)?.ran(CommandKind::Dump).map(|ran| ran.stdout.bytes()).unwrap_or_default();
+        let lines = printed.split_inclusive(|byte| *byte == b'\n').map(|line| FxBuildHasher.hash_one(line));
+        Ok(judge.versions.lines[own].get_or_init(|| lines.collect()))
     }
 
     pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&LegalVersion, ExecutionError> {

@@ -5,6 +5,7 @@ mod dump_diff;
 mod examine;
 mod failed_calls;
 mod failed_marks;
+mod failed_promises;
 mod hidden_failures;
 mod learning;
 mod legal;
@@ -18,6 +19,7 @@ mod segment;
 mod sequel;
 mod sequel_stream;
 mod settings;
+mod trees;
 mod untested;
 mod version;
 mod vet;
@@ -30,11 +32,12 @@ pub use learning::Learning;
 pub use observer::{FileUse, ObservedJob, ReadSet};
 pub use sequel::{Sequel, SequelJudge, SequelStep};
 pub use settings::Commands;
+pub use trees::{Tree, TreeVerdict};
 
 use crate::files::DateShift;
 use crate::judge::changed_file;
 use crate::model::{
-    Action, Attribute, BitName, Digest, Event, Image, Operation, Plan, PreparedSegment, Query, Segment, Time,
+    Action, Attribute, BitName, Digest, Event, FileId, Image, Operation, Plan, PreparedSegment, Query, Segment, Time,
 };
 use crate::record::{Origin, ProgramFacts};
 use crate::sandbox::{Isolation, SandboxPool, SharedPaths};
@@ -89,6 +92,7 @@ pub struct CommandJudge {
     failed_calls: Mutex<Option<Arc<FailedCalls>>>,
     /// For a run in which a call has failed: the judge of the usual run, and what each count of marks holds a state to.
     usual: Option<(Arc<Self>, Vec<Held>)>,
+    trees: trees::TreeCache,
 }
 
 /// An execution, as it is remembered for other states that would give the same.
@@ -107,7 +111,7 @@ struct CachedExecution {
 impl CommandJudge {
     /// A judge that can examine states. To judge a stream it must first be [vetted](Self::vet).
     pub fn new(commands: Commands, plan: Arc<Plan>, origin: &Origin, jobs: usize) -> Result<Self, JudgeError> {
-        let commands = Commands { shader: None, ..commands };
+        let commands = Commands { shader: None, file_system: None, ..commands };
         commands.validate()?;
         let mut notes = Vec::new();
         let isolation = Isolation::in_namespaces().unwrap_or_else(|why| {
@@ -171,6 +175,7 @@ impl CommandJudge {
             repeats: Default::default(),
             failed_calls: Default::default(),
             usual: None,
+            trees: Default::default(),
         })
     }
 
@@ -204,21 +209,24 @@ impl CommandJudge {
             Query::Everything => course.varying.written_files().collect(),
             _ => Vec::new(),
         });
-        let doubts = read_set.doubt.iter().cloned().map(Note::EverythingRead).collect();
-        let outside = execution.outside.clone();
-        let cached = Arc::new(CachedExecution {
-            ending: execution.ending(),
-            output: execution.short_transcript(KEPT_OUTPUT),
-            evidence: Evidence { read: read.collect(), doubts, outside },
-            suspicions: self.crash_free.suspicions(execution),
-            confirmed: AtomicBool::new(false),
-            flaky: OnceLock::new(),
-        });
+        let cached = self.boil_down(execution, read.collect());
         course.note(&read_set.queries, &cached.evidence);
         if self.profile.unit == WorkUnit::Class && !cached.ending.timed_out() {
             course.cache.remember(image, marks, &queries, cached.clone());
         }
         (cached, queries)
+    }
+
+    fn boil_down(&self, execution: &Execution, read: BTreeSet<FileId>) -> Arc<CachedExecution> {
+        let doubts = execution.read_set.doubt.iter().cloned().map(Note::EverythingRead).collect();
+        Arc::new(CachedExecution {
+            ending: execution.ending(),
+            output: execution.short_transcript(KEPT_OUTPUT),
+            evidence: Evidence { read, doubts, outside: execution.outside.clone() },
+            suspicions: self.crash_free.suspicions(execution),
+            confirmed: AtomicBool::new(false),
+            flaky: OnceLock::new(),
+        })
     }
 }
 

@@ -2,11 +2,10 @@
 //!
 //! A mark is empty if the dump there is as it was at the mark before, while a change follows.
 
-use super::failed_marks::Held;
 use super::runner::{ExecutionError, ExecutionResult};
 use super::settings::CommandKind;
 use super::{CommandJudge, LOST};
-use crate::model::{Bits, Digest, Event, Exit, Leaf, Scope, Stream, Verdict};
+use crate::model::{Bits, Digest, Event, Leaf, Scope, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
 use std::collections::BTreeMap;
@@ -64,25 +63,14 @@ impl CommandJudge {
         stop: &Stop,
     ) -> Result<Leaf, ExecutionError> {
         if let Some((usual, held)) = &self.usual {
-            let Held { legal, in_doubt, .. } = &held[marks];
-            let is_strict = ending.shown.is_some() && !verdict.is_red() && !self.runner.commands.allow_lost;
-            return match in_doubt.filter(|_| is_strict) {
-                Some(version) if self.version(version, stop)?.shown != ending.shown => Ok(Leaf::Unjudged(
-                    "the program prints a new line in place of a mark and exits 0, which may tell of the failure or \
-                     promise the change; --mark REGEX names the lines that promise"
-                        .into(),
-                )),
-                _ if legal[0] <= usual.versions.last() => usual.leaf(verdict, ending, legal[0], stop),
-                _ => Ok(Leaf::Judged(verdict)),
-            };
+            return self.leaf_after_failure((usual, &held[marks]), verdict, ending, stop);
         }
         let Some(later) = ending.shown.map(|_| self.change_after(marks, stop)).transpose()?.flatten() else {
             return Ok(Leaf::Judged(verdict));
         };
         let allows_lost = self.runner.commands.allow_lost;
         let lacks_change = ending.shown == self.version(marks, stop)?.shown && !verdict.is_red();
-        let is_only_red_for_dump =
-            verdict.is_red() && ending.exits[1..].iter().flatten().all(|it| *it == Exit::SUCCESS);
+        let is_only_red_for_dump = verdict.is_red() && ending.succeeds();
         let text = String::from_utf8_lossy(self.plan.stream.marks().nth(marks - 1).map_or(&[][..], |text| text));
         Ok(match self.versions.promises[&marks] {
             MarkKind::Declared if lacks_change && allows_lost => {

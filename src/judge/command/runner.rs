@@ -106,6 +106,11 @@ pub(super) struct CarriedOn {
 }
 
 impl ExecutionResult {
+    /// Whether the check and the dump do.
+    pub fn succeeds(&self) -> bool {
+        self.exits[1..].iter().flatten().all(|exit| *exit == Exit::SUCCESS)
+    }
+
     pub fn timed_out(&self) -> bool {
         self.exits.contains(&Some(Exit::TimedOut)) || self.carried_on.is_some_and(|it| it.timed_out())
     }

@@ -2,6 +2,7 @@
 
 use crate::judge::shader::{Declarations, Shader, ShaderProgram};
 use crate::model::Bound;
+use crate::record::guest::FileSystem;
 use crate::scheduler::ProgramCommand;
 use crate::search::JudgeError;
 use bytes::Bytes;
@@ -55,6 +56,9 @@ pub struct Commands {
     /// If set, the commands get a fixed environment and these variables, so that other machines can have the same judge.
     #[serde(default)]
     pub variables: Option<BTreeSet<String>>,
+    /// If there is one, a guest's kernel recovers each state, and the commands judge the tree that it shows.
+    #[serde(default)]
+    pub file_system: Option<FileSystem>,
 }
 
 /// serde refuses a path that is not UTF-8, so such a one goes as bytes.
@@ -130,6 +134,7 @@ impl Commands {
             root,
             shader: None,
             variables: None,
+            file_system: None,
         }
     }
 
@@ -153,14 +158,26 @@ impl Commands {
     pub fn validate(&self) -> Result<(), JudgeError> {
         let problem = match self.steps().find(|(_, command)| command.trim().is_empty()) {
             Some((step, _)) => format!("{step} is empty"),
-            None if !self.can_judge() && self.shader.is_none() => {
+            None if let Some(problem) = self.file_system.as_ref().and_then(FileSystem::problem) => problem,
+            None if self.file_system.is_some()
+                && (self.has_further_streams() || self.shader.is_some() || !self.share.is_empty()) =>
+            {
+                "--fs cannot go with --crashes, --fail-calls, --shader or --share".into()
+            }
+            None if !self.can_judge()
+                && self.shader.is_none()
+                && self.file_system.as_ref().is_none_or(|it| it.fsck.is_none()) =>
+            {
                 "nothing would judge the states: give --check or --dump a command, or --shader a file".into()
             }
             None if !self.can_judge() && self.shader.as_ref().is_some_and(|shader| shader.cross_check) => {
                 "--cross-check needs --check or --dump beside --shader".into()
             }
             None if !self.can_judge() && self.recover.is_some() => {
-                "--recover needs --check or --dump: a shader sees the state as the crash left it".into()
+                "--recover needs --check or --dump: no other judge sees what it does".into()
+            }
+            None if !self.can_judge() && self.then.is_some() && self.shader.is_none() => {
+                "--then needs --check or --dump".into()
             }
             None if self.has_sequels() && self.shader.is_some() => {
                 "--crashes, --then and --fail-calls need commands as the only judge: a shader runs no recovery".into()

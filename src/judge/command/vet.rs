@@ -99,8 +99,7 @@ impl CommandJudge {
         if let Some(calls) = self.failed_calls(stop).map_err(refusal)? {
             self.parts.insert("the program".into(), calls.usual.id);
             let (calls, ways) = calls.counts();
-            self.notes
-                .push(format!("Calls that can fail: {calls}. The program is run with each of {ways} faults.").into());
+            self.notes.push(format!("Calls that can fail: {calls}, in {ways} ways.").into());
         }
         let files = self.watch().cover(&learned.evidence.outside | &end.outside);
         self.parts.extend(files);

@@ -3,6 +3,7 @@
 mod earlier;
 mod error;
 mod faults;
+mod on_disk;
 mod prepared;
 pub mod recorder;
 mod rehearsal;
@@ -13,6 +14,7 @@ mod source;
 pub use earlier::{EarlierSetUp, SetUpKey};
 pub use error::ProgramError;
 pub use faults::{CallFault, FallibleCall};
+pub use on_disk::record_on_disk;
 pub use prepared::{PreparedProgram, RecordedRun};
 pub use settings::Program;
 
@@ -88,11 +90,7 @@ pub fn record_run(
             }
         }
     };
-    if !recorded.stream.events.iter().any(|event| matches!(event, Event::Operation(_))) {
-        let outside =
-            list(Vec::from_iter(recorded.untested.iter().chain(&recorded.gone)).iter().map(|path| path.display()));
-        return Err(ProgramError::NoOperation(outside.map(|paths| format!(", but wrote {paths}")).unwrap_or_default()));
-    }
+    ensure_operation(&recorded)?;
     let has_old_dates = program.dir.is_some() && start_of(&recorder.command.times) >= EPOCH;
     let dated = list(recorded.date_readers.iter()).filter(|_| has_old_dates).map(|names| {
         format!(
@@ -101,7 +99,7 @@ pub fn record_run(
         )
     });
     let mut recording = recording(&recorder, recorded, run.as_ref());
-    program.ensure_marked(&recording)?;
+    program.ensure_marked(&recording.stream)?;
     recording.notes.extend(dated.map(Note::Other));
     recording.notes.extend(
         isolation
@@ -118,6 +116,15 @@ pub fn record_run(
                   `tearline forget` drops them.";
     recording.notes.extend(reused.is_some().then(|| random.into()));
     Ok(Take { recording, run, set_up: reused.map(|(key, _)| key).or(fresh) })
+}
+
+fn ensure_operation(recorded: &Recorded) -> Result<(), ProgramError> {
+    if recorded.stream.events.iter().any(|event| matches!(event, Event::Operation(_))) {
+        return Ok(());
+    }
+    let outside =
+        list(Vec::from_iter(recorded.untested.iter().chain(&recorded.gone)).iter().map(|path| path.display()));
+    Err(ProgramError::NoOperation(outside.map(|paths| format!(", but wrote {paths}")).unwrap_or_default()))
 }
 
 /// Records a command in a job as it is. Its only mark is its exit. If it could be scheduled, also gives what it printed.
@@ -164,7 +171,7 @@ pub(super) fn new_recorder(
     if command.arguments.is_empty() {
         Err(ProgramError::NoProgram)
     } else {
-        Ok(Recorder { sandbox, command, dates, ignore, mark, progress: Stop::default(), failing: None })
+        Ok(Recorder { sandbox, command, dates, ignore, mark, progress: Stop::default(), failing: None, disk: None })
     }
 }
 
@@ -269,8 +276,8 @@ impl Program {
     }
 
     /// For a run that passed, whose exit is a mark too.
-    pub fn ensure_marked(&self, recording: &Recording) -> Result<(), ProgramError> {
-        let unmatched = self.mark.clone().filter(|_| recording.stream.marks().count() < 2);
+    pub fn ensure_marked(&self, stream: &Stream) -> Result<(), ProgramError> {
+        let unmatched = self.mark.clone().filter(|_| stream.marks().count() < 2);
         unmatched.map_or(Ok(()), |pattern| Err(ProgramError::Unmatched(pattern)))
     }
 

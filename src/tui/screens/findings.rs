@@ -238,6 +238,7 @@ fn account(
         .chain(advice)
         .take(if is_tall { 4 } else { 1 })
         .for_each(|fix| add("fix", fix.trim_end(), 3, theme.green));
+    finding.where_seen().iter().for_each(|places| add("real", places, 2, theme.plain));
     finding.accepted.iter().for_each(|reason| add("known", reason, 1, theme.incomplete));
     if let Rerun::Flaky(why) | Rerun::NotRun(why) = &finding.rerun
         && has_run

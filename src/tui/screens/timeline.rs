@@ -2,8 +2,9 @@
 
 use super::lanes;
 use super::parts::{self, List, Loaded, Sheet, ready};
-use crate::inspect::{EventKind, EventList, MissingSync, Moment};
+use crate::inspect::{EventList, MissingSync, Moment};
 use crate::model::{Conclusion, Count, decimal};
+use crate::record::EventKind;
 use crate::store::Status;
 use crate::text::words;
 use crate::tui::theme::{Sign, Theme};

@@ -2,6 +2,7 @@
 
 use super::async_io::AsyncIo;
 use super::builder::StreamBuilder;
+use super::disk_times::DiskTimes;
 use super::error::RecordError;
 use super::failing::FailingCalls;
 use super::mappings::{self, Mappings};
@@ -47,6 +48,7 @@ pub(super) struct RecordingHandler {
     pub excess: SizeLimit,
     /// Set in a run whose calls are listed, or made to fail.
     pub failing: Option<FailingCalls>,
+    pub disk_times: DiskTimes,
 }
 
 /// An inode of the model.
@@ -205,6 +207,7 @@ impl Handler for RecordingHandler {
         if !matches!(pending, PendingCall::Print(..) | PendingCall::Unmap) {
             self.attribute(task, first);
         }
+        self.disk_times.catch_up(self.builder.position(), || pending.target().map(|target| target.node.handle()));
         self.attempt(if let PendingCall::Obscure(error) = pending { Err(error) } else { recorded });
     }
 
@@ -244,6 +247,7 @@ impl Handler for RecordingHandler {
         if first && (exit == Exit::SUCCESS || self.failing.is_none()) {
             self.builder.mark("exit".into());
         }
+        self.disk_times.catch_up(self.builder.position(), || None);
     }
 }
 

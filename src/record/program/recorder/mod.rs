@@ -5,6 +5,7 @@ mod audit;
 mod builder;
 mod console;
 mod dates;
+mod disk_times;
 mod entry;
 mod error;
 mod failing;
@@ -20,6 +21,7 @@ mod scan;
 mod scheduled;
 mod size_limit;
 
+pub use disk_times::DiskWatcher;
 pub use error::{RecordError, quoted};
 pub use failing::FailingCalls;
 pub use ignore::Ignore;
@@ -36,6 +38,7 @@ use crate::search::Stop;
 use builder::StreamBuilder;
 use console::Console;
 use dates::StreamDates;
+use disk_times::DiskTimes;
 use handler::RecordingHandler;
 use marks::Lines;
 use nix::errno::Errno;
@@ -48,6 +51,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::fs;
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -66,6 +70,8 @@ pub struct Recorder {
     pub progress: Stop,
     /// Set if its calls are to be listed, or to fail. That takes the scheduler.
     pub failing: Option<FailingCalls>,
+    /// Set in a guest.
+    pub disk: Option<DiskWatcher>,
 }
 
 /// A stream that has passed its self-check, and what was noticed on the way.
@@ -91,6 +97,8 @@ pub struct Recorded {
     /// Those of the programs that were given the scheduler's date.
     pub date_readers: BTreeSet<String>,
     pub failing: Option<FailingCalls>,
+    /// What the [`DiskWatcher`] gave for each event.
+    pub disk_spans: Vec<Range<usize>>,
 }
 
 /// Reads a folder, leaving out `except` if it lies there.
@@ -155,6 +163,7 @@ impl Recorder {
             failure: None,
             excess: SizeLimit::new(MemoryLimit::here()?),
             failing: self.failing.clone(),
+            disk_times: DiskTimes::new(self.disk.clone()),
         })
     }
 
@@ -178,10 +187,21 @@ impl RecordingHandler {
     /// Checks the stream against the job's folder, once every task has ended.
     fn conclude(self, job: &Job, sandbox: &SharedPaths, ended: BTreeSet<String>) -> Result<Recorded, RecordError> {
         let Self {
-            mut builder, mut outputs, mappings, outsiders, strays, stacks, failure, excess, mut failing, ..
+            mut builder,
+            mut outputs,
+            mappings,
+            outsiders,
+            strays,
+            stacks,
+            failure,
+            excess,
+            mut failing,
+            mut disk_times,
+            ..
         } = self;
         let outside = job.state_from_outside();
         failure.map_or_else(|| excess.has_not_given_up(), Err)?;
+        disk_times.catch_up(builder.position(), || None);
         audit::check(&builder, &outside)?;
         let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
         let mut late: Vec<_> = outputs.iter_mut().filter_map(|it| Some((it.unfinished_at, it.finish()?))).collect();
@@ -189,6 +209,7 @@ impl RecordingHandler {
         for ((at, site), text) in &late {
             builder.insert_mark(*at, text.clone(), *site);
             failing.iter_mut().for_each(|failing| failing.make_room(*at));
+            disk_times.insert(*at);
         }
         let [gone, untested] = strays.split(sandbox, &builder.ignore);
         Ok(Recorded {
@@ -203,6 +224,7 @@ impl RecordingHandler {
             ended,
             date_readers: BTreeSet::new(),
             failing,
+            disk_spans: disk_times.spans,
             stream: builder.into_stream(sites),
         })
     }
