@@ -5,7 +5,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 
 PLAIN = --config 'target."cfg(all())".runner="scripts/plain-env.sh"'
 
-.PHONY: build run test bench lint install fuzz
+.PHONY: build run test test-vm calibrate bench lint install fuzz
 
 build:
 	scripts/setup.sh build cargo build --release --locked
@@ -15,6 +15,12 @@ run:
 
 test:
 	scripts/setup.sh test cargo test --release --locked $(PLAIN) -- $(ARGS)
+
+test-vm:
+	scripts/setup.sh test cargo test --release --locked $(PLAIN) --test vm -- $(ARGS)
+
+calibrate:
+	TEARLINE_WORKLOADS=100 $(MAKE) test-vm ARGS='--nocapture calibration'
 
 bench:
 	scripts/setup.sh test cargo bench --locked $(PLAIN) --bench commands -- $(ARGS)

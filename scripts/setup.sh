@@ -19,7 +19,7 @@ install_packages() {
     if ! has apt-get || ! has dpkg-query; then
         say "this is not Debian, so nothing is installed; tearline needs libclang, a C++ compiler and a Vulkan" \
             "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, Go, sqlite3," \
-            "nats-server, openssl, liburing, libaio, LevelDB and Mesa's lavapipe"
+            "QEMU, fuse2fs, nats-server, openssl, liburing, libaio, LevelDB and Mesa's lavapipe"
         return
     fi
     set --
@@ -37,7 +37,7 @@ install_packages() {
         has gdbmtool || set -- "$@" gdbmtool
         has go || set -- "$@" golang-go
         has redis-server || set -- "$@" redis-server
-        for tool in debuginfod gdb git openssl python3 sqlite3; do
+        for tool in debuginfod fuse2fs gdb git openssl python3 sqlite3; do
             has "$tool" || set -- "$@" "$tool"
         done
     fi

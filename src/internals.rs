@@ -10,7 +10,7 @@ pub use crate::inspect::{
 };
 pub use crate::judge::JudgeKind;
 pub use crate::judge::command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet, SequelJudge};
-pub use crate::judge::guest::GuestJudge;
+pub use crate::judge::guest::{GuestJudge, LeftTree};
 pub use crate::judge::shader::{Shader, ShaderJudge};
 pub use crate::pipeline::{Executor, PendingJob, Piece, PieceError, PieceResult, Pipeline, SLICE, StreamJob};
 pub use crate::pool::gpu::{InjectedFault, PoolGpuJudge, Sets, judge_source, layouts};
@@ -30,7 +30,7 @@ pub use crate::sandbox::{
 };
 pub use crate::scheduler::{Ending, Input, Run, RunOptions, Schedule, StandIns};
 pub use crate::store::{
-    BookmarkPlace, SegmentOutline, Store, StoredStream, StreamEntry, WorkerStats, bytes_in, find, gate, list,
+    BookmarkPlace, SegmentOutline, Sighting, Store, StoredStream, StreamEntry, WorkerStats, bytes_in, find, gate, list,
 };
 pub use crate::tui::{Context, Explorer, Key, Preferences, Queue, Screen, Sign, Theme, UserAction, bindings, explore};
-pub use crate::vm::use_agent;
+pub use crate::vm::{Kernel, use_agent};

@@ -255,7 +255,9 @@ impl Status {
     pub fn notes(&self) -> Vec<Note> {
         let unmarked = "Even with no crash, the dump shows no legal version at some moment between two marks: \
                         the change is not atomic, or a mark may be missing.";
-        let unmarked = self.tallies.iter().any(|tally| tally.unmarked_version).then(|| unmarked.into());
+        // A disk with none of its writes lost still lacks what its kernel had cached.
+        let is_cached = self.entry.commands.as_ref().is_some_and(|commands| commands.file_system.is_some());
+        let unmarked = (!is_cached && self.tallies.iter().any(|tally| tally.unmarked_version)).then(|| unmarked.into());
         self.entry.notes.iter().cloned().chain(unmarked).collect()
     }
 

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// One tree can be many states, and those can belong to several findings.
 const STATES_IN_A_SEGMENT: usize = 16;
@@ -174,7 +174,8 @@ fn write_disk(plan: &Arc<Plan>, state: &Count, path: PathBuf) -> Result<PathBuf>
         let scratch = fs::create_dir_all(&folder).and_then(|()| tempfile::tempdir_in(&folder))?;
         let top = scratch.path().join("state");
         write_tree(&image, &top)?;
-        fs::read_dir(top)?.try_for_each(|disk| fs::rename(disk?.path(), &path))
+        fs::read_dir(top)?.try_for_each(|disk| fs::rename(disk?.path(), &path))?;
+        fs::File::open(&path)?.set_modified(SystemTime::now())
     };
     write().with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)

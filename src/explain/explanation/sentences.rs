@@ -71,7 +71,8 @@ impl StoredStream {
                 finding.broke
             );
         }
-        format!("{}, so {} ({bits}).", self.what_landed(finding), finding.broke)
+        let timing = self.origin.guest_facts().map(|_| format!(" This is with {}.", self.on_disk(finding).1));
+        format!("{}, so {} ({bits}).{}", self.what_landed(finding), finding.broke, timing.unwrap_or_default())
     }
 
     /// Where a guest's program stood at the crash, and on what; and the timing of that run.

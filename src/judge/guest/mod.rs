@@ -77,7 +77,6 @@ impl GuestJudge {
         options: JudgeOptions,
         stop: &Stop,
     ) -> Result<Self, JudgeError> {
-        commands.validate()?;
         let unfit = |why: &str| JudgeError::Fatal(format!("the judge does not fit its recording: {why}"));
         let file_system = commands.file_system.as_ref().ok_or_else(|| unfit("it has no file system"))?;
         let start = facts.runs.first().ok_or_else(|| unfit("that has no run"))?.program.start;

@@ -108,7 +108,7 @@ fn append(
                 } else {
                     ("write", WriteKind::Direct)
                 };
-                let purpose = format!("{verb} {offset}+{} {}", data.length(), moment.replace('`', ""));
+                let purpose = format!("{verb} {offset}+{} ({})", data.length(), moment.replace('`', ""));
                 stream.operate(Change::Write { file, offset, data, kind }, purpose);
             }
             DiskEvent::Flush { called_after } => {

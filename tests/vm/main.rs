@@ -1,0 +1,17 @@
+//! The tests that need a guest. The first fetches what is missing, and boots it.
+
+mod calibration;
+mod failures;
+mod file_systems;
+#[allow(dead_code)]
+#[path = "../all/harness.rs"]
+mod harness;
+
+use parking_lot::{Mutex, MutexGuard};
+
+/// Each test keeps every core busy, so they take turns.
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    tearline::internals::use_agent(harness::BINARY);
+    TURN.lock()
+}
