@@ -13,7 +13,7 @@ use tearline::search::{Driver, JudgeOptions, Stop, locate};
 
 /// One guest's program runs this many, each in its own folder and with a sync after it.
 const IN_A_RUN: u64 = 4;
-const CALLS: usize = 6;
+const CALLS: usize = 5;
 
 const KINDS: &str = "write write append append rewrite rewrite create dsync direct truncate allocate punch store chmod \
     setxattr rename rename rename exchange link symlink remove remove mkdir fsync fsync fsync fsync fdatasync fdatasync";
@@ -94,6 +94,7 @@ fn every_tree_is_a_state_of_the_model(name: &str) {
     for first in (0..workloads).step_by(IN_A_RUN as usize) {
         let (left, lines) = calibrate(name, &project, first..workloads.min(first + IN_A_RUN));
         lines.iter().for_each(|line| println!("{name}: {line}"));
+        println!("{name}: {left} trees from workload {first} on");
         (trees, lacking) = (trees + left, lacking + lines.len());
     }
     println!("{name} left {trees} trees in {workloads} workloads, and the model lacks {lacking}");

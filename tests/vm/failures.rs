@@ -28,7 +28,7 @@ fn what_is_missing_is_named() {
         ("--fs ext4 --kernel none", "No such file"),
         ("--fs nofs", "mkfs.nofs: not found"),
         ("--fs ext4 --mount-options nonsense", "Unknown parameter 'nonsense'"),
-        ("--fs ext4 --fsck false", "after a clean unmount"),
+        ("--fs ext4 --fsck false", "with no crash"),
         ("--fs ext4,xfs", "takes one name"),
         ("--fs fuse.x", "needs --mkfs"),
         ("--fs ext4 --sector 100", "--sector 512"),

@@ -122,7 +122,7 @@ impl GuestJudge {
         })
     }
 
-    /// Tries the commands on each run's crash-free images, and the kernel on the disk that was unmounted.
+    /// Tries the commands on each run's crash-free images, and the kernel on the disk as the first run left it.
     pub fn vet(mut self, learning: Learning, stop: &Stop) -> Result<(Arc<Self>, ReadyJudge), JudgeError> {
         let mut notes = Vec::new();
         for run in &mut self.runs {
@@ -136,17 +136,17 @@ impl GuestJudge {
         notes.dedup();
         let events = &self.plan.stream.events;
         let end = events.iter().position(|it| matches!(it, Event::Operation(it) if it.change.is_journaled()));
-        let unmounted = self.recover(&self.plan.crash_free(end.unwrap_or(events.len())), &[], stop);
-        match unmounted {
+        let whole = self.recover(&self.plan.crash_free(end.unwrap_or(events.len())), &[], stop);
+        match whole {
             Ok((Recovered { trouble: Some((_, output)), .. }, _)) => {
                 return Err(JudgeError::Rejects(format!(
-                    "the disk fails after a clean unmount, with no crash:\n{output}"
+                    "the disk fails once all is written to it, with no crash:\n{output}"
                 )));
             }
             Err(JudgeError::Unjudged(why)) if !stop.requested() => {
-                return Err(JudgeError::Fatal(format!("the disk cannot be tried after a clean unmount: {why}")));
+                return Err(JudgeError::Fatal(format!("the disk cannot be tried with no crash: {why}")));
             }
-            unmounted => unmounted.map(drop)?,
+            whole => whole.map(drop)?,
         }
         let versions = self.runs[0].commands.as_ref().map(CommandJudge::legal_versions).unwrap_or_default();
         let judge = Arc::new(self);

@@ -38,6 +38,17 @@ impl FileSystem {
         USUAL_MAKERS.iter().find(|(name, ..)| *name == self.name).map(|(_, tool, options)| (*tool, *options))
     }
 
+    /// Whether the file system itself is being tested, and not only the program.
+    pub(super) fn is_under_test(&self) -> bool {
+        self.usual_maker().is_none() || self.options().count() > 1
+    }
+
+    /// Inodes that ext4 read ahead would split classes, though its journal then overwrites them.
+    pub(super) fn all_mount_options(&self) -> String {
+        let ours = if self.name == "ext4" { "rw,noatime,inode_readahead_blks=0" } else { "rw,noatime" };
+        Vec::from_iter([ours].into_iter().chain(self.mount_options.as_deref())).join(",")
+    }
+
     pub(super) fn maker(&self) -> String {
         let usual = self.usual_maker().map(|(tool, options)| format!("{} {options}", tool.name));
         self.mkfs.clone().or(usual).unwrap_or(format!("mkfs.{}", self.name))

@@ -6,7 +6,7 @@ use std::fmt;
 /// Stored by position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Timing {
-    /// The kernel is left alone, and the disk is then unmounted.
+    /// The kernel is left alone, and writes back after the exit.
     Natural,
     /// Names and sizes go ahead of data.
     Commits,

@@ -119,8 +119,12 @@ impl Agent {
         let recorded = record_on_disk(command, (&folder(), dates), Arc::new(watcher));
         ensure_room()?;
         let (recording, spans) = recorded?;
-        // The others end with the program, since an unmount after them would show much the same.
-        let early = (timing != Timing::Natural).then(|| self.device.disk.lock().end_log());
+        // An unmount only moves what the journal has to its place, in very many orders.
+        let logs_unmount = timing == Timing::Natural && self.mounts.setting.file_system.is_under_test();
+        if timing == Timing::Natural && !logs_unmount {
+            nix::unistd::sync();
+        }
+        let early = (!logs_unmount).then(|| self.device.disk.lock().end_log());
         self.mounts.unmount()?;
         let log = early.unwrap_or_else(|| self.device.disk.lock().end_log());
         self.device.eject()?;

@@ -74,9 +74,8 @@ impl Mounts {
         self.is_mounted = match file_system.server() {
             Some(server) => self.start_server(server, file_system.mount_options.as_deref())?,
             None => {
-                let options = format!("rw,noatime,{}", file_system.mount_options.as_deref().unwrap_or_default());
-                let arguments =
-                    ["mount", "-t", &file_system.name, "-o", options.trim_end_matches(','), DEVICE, MOUNT_POINT];
+                let options = file_system.all_mount_options();
+                let arguments = ["mount", "-t", &file_system.name, "-o", &options, DEVICE, MOUNT_POINT];
                 run(self.command(BUSYBOX_INSIDE)?.args(arguments))? == Exit::SUCCESS
             }
         };
