@@ -19,7 +19,7 @@ fn what_is_missing_is_named() {
     let bare =
         |line: &str| Ended::of(project.command(line).env("PATH", "/nowhere").env("XDG_CACHE_HOME", project.path("c")));
     let refusal = bare("run --fs ext4 --check true -- /bin/true");
-    refusal.is_refusal("qemu-system-x86");
+    refusal.fails_with("qemu-system-x86");
     assert!(bare("doctor").stdout.contains("lacks what Debian calls qemu-system-x86"));
 
     project.write("vmlinuz", "text");
@@ -36,16 +36,16 @@ fn what_is_missing_is_named() {
         ("--fs ext4 --ignore t", "cannot go with --ignore"),
         ("--fsck true", "--fs"),
     ] {
-        project.run(&format!("run {options} {JUDGE} -- {SAFE_SAVE}")).is_refusal(cause);
+        project.run(&format!("run {options} {JUDGE} -- {SAFE_SAVE}")).fails_with(cause);
     }
-    project.run("guest-agent").is_refusal("only for tearline's own guests");
+    project.run("guest-agent").fails_with("only for tearline's own guests");
 }
 
 #[test]
 fn a_full_disk_is_an_error_even_if_the_program_exits_0() {
     let (_turn, project) = (turn(), Project::new());
-    project.run("run --fs ext4 --dump ls -- sh -c 'fallocate -l 600M f; true'").is_refusal("is full");
-    project.run("run --fs ext4 --setup 'yes | head -c 65M > f' --dump ls -- touch g").is_refusal("at most 64 MiB");
+    project.run("run --fs ext4 --dump ls -- sh -c 'fallocate -l 600M f; true'").fails_with("is full");
+    project.run("run --fs ext4 --setup 'yes | head -c 65M > f' --dump ls -- touch g").fails_with("at most 64 MiB");
 }
 
 #[test]

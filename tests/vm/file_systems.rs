@@ -54,7 +54,7 @@ fn sed_is_red_on_ext4_and_its_stream_travels() {
     assert!(project.run("show s").stdout.contains("one crash, on ext4 in 4 timings"));
     project.json("export s s.tearline", 0);
     project.json("import s.tearline --store other", 0);
-    project.run("rejudge s first-red --store other").is_refusal("consent");
+    project.run("rejudge s first-red --store other").fails_with("consent");
     assert!(project.run("show s --store other").stdout.contains("--fs 'ext4'"));
     project.json("allow s --store other", 0);
     assert_eq!(project.json("rejudge s first-red --store other", 1)["agrees"], true);
@@ -79,9 +79,11 @@ fn ext4_without_barriers_is_red_by_fsck() {
     project.json(&line("--mount-options barrier=0"), 1);
     let finding = project.json("explain s --budget 1s", 1)["findings"][0].take();
     assert_eq!(finding["cause"], "missing-barrier");
+    // Which state turns red first is chance.
+    let (bit, output) = (&finding["oracle_bits"][0], finding["output"].to_string());
     assert!(
-        finding["oracle_bits"] == json!(["fsck"]) && finding["output"].as_str().unwrap().contains("Pass 1"),
-        "{finding:#}"
+        bit == "fsck" && output.contains("Pass 1") || bit == "unmountable" && output.contains("EXT4-fs"),
+        "{output}"
     );
 }
 
@@ -89,11 +91,12 @@ fn ext4_without_barriers_is_red_by_fsck() {
 fn a_file_system_can_be_a_module_of_a_given_kernel_or_a_fuse_program() {
     let (_turn, project) = (turn(), Project::new());
     let minix = "run --name s --fs minix --mkfs 'mkfs.minix -3' --sector 1024 --fsck 'fsck.minix -f' --fail-fast";
-    project.run(&format!("{minix} --module none.ko -- mkdir d")).is_refusal("none.ko does not load");
+    project.run(&format!("{minix} --module none.ko -- mkdir d")).fails_with("none.ko does not load");
     let top = Kernel::usual(&Stop::default()).unwrap();
     let module = top.modules.unwrap().join("kernel/fs/minix");
     let module = fs::read_dir(module).unwrap().next().unwrap().unwrap().path();
     project.json(&format!("{minix} --kernel {:?} --module {module:?} -- mkdir d", top.image), 1);
+    assert_eq!(project.json("show s first-red", 1)["oracle_bits"], json!(["fsck"]));
 
     // fuse2fs keeps no journal.
     project

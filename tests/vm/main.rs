@@ -15,3 +15,12 @@ fn turn() -> MutexGuard<'static, ()> {
     tearline::internals::use_agent(harness::BINARY);
     TURN.lock()
 }
+
+impl harness::Ended {
+    /// Lines of progress may come before the error.
+    #[track_caller]
+    fn fails_with(&self, cause: &str) {
+        let error = self.stderr.split_once("error: ").map(|(_, error)| error);
+        assert!(self.status == 2 && error.is_some_and(|error| error.contains(cause)), "{self:?}");
+    }
+}

@@ -7,6 +7,7 @@ use crate::record::guest::orders::DISK_BYTES;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::SigSet;
 use parking_lot::Mutex;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -63,7 +64,10 @@ impl Device {
         let disk = Arc::new(Mutex::new(Disk::default()));
         let (served, requests, driver) = (disk.clone(), socket.try_clone()?, file.try_clone()?);
         thread::spawn(move || die(serve(&served, &requests)));
-        thread::spawn(move || die(control(&driver, NBD_DO_IT, 0)));
+        // Any signal that woke this thread would shut the device down.
+        thread::spawn(move || {
+            die(SigSet::all().thread_block().map_err(Into::into).and_then(|()| control(&driver, NBD_DO_IT, 0)))
+        });
         while fs::read_to_string("/sys/block/nbd0/size")?.trim() == "0" {
             thread::sleep(MOMENT);
         }
