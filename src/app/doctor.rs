@@ -3,7 +3,7 @@
 use crate::record::guest::USUAL_MAKERS;
 use crate::store::{self, Attempt, StoreError};
 use crate::text::words;
-use crate::vm::{Kernel, tools};
+use crate::vm::{Kernel, cache, tools};
 use crate::{gpu, ptrace, sandbox};
 use serde::Serialize;
 use std::path::Path;
@@ -94,16 +94,18 @@ fn ptrace() -> (Severity, String) {
 
 /// Names what is missing, and fetches nothing.
 fn guest() -> (Severity, String) {
-    let tools = [tools::QEMU, tools::BUSYBOX].into_iter().chain(USUAL_MAKERS.map(|(_, tool, _)| tool));
+    let tools =
+        [tools::QEMU, tools::BUSYBOX, tools::MKFS_EROFS].into_iter().chain(USUAL_MAKERS.map(|(_, tool, _)| tool));
     let missing = tools.filter(|tool| tool.find().is_none()).map(|tool| tool.package);
     let missing = Vec::from_iter(missing.chain(Kernel::usual_image().is_none().then_some(Kernel::PACKAGE))).join(", ");
     match which::which("apt-get") {
         _ if missing.is_empty() => {
             (Severity::Ok, "QEMU, a kernel and the tools for ext4, XFS and btrfs are here".into())
         }
-        Ok(_) => {
-            (Severity::Ok, format!("`--fs` will unpack what it needs of {missing} in {}", tools::cache().display()))
-        }
+        Ok(_) => (
+            Severity::Ok,
+            format!("`--fs` and `--vm` will unpack what they need of {missing} in {}", cache().display()),
+        ),
         Err(_) => (
             Severity::Warning,
             format!("`--fs` lacks what Debian calls {missing}. Install those, and give a kernel with --kernel."),

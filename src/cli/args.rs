@@ -93,7 +93,7 @@ pub enum Command {
         state: String,
         dir: PathBuf,
     },
-    /// Open a shell in a temporary copy of a state, or of a run's files at a step
+    /// Open a shell in a temporary copy of a state, or of a run's files or machine at a step
     Shell {
         /// A name, or the start of an id
         stream: String,
@@ -103,6 +103,9 @@ pub enum Command {
         /// A step of the stream's run, in place of a state
         #[arg(long, value_name = "STEP", conflicts_with = "state")]
         at: Option<String>,
+        /// For a run of `race --vm`: put this folder of tools on the path
+        #[arg(long, value_name = "DIR")]
+        with: Vec<PathBuf>,
     },
     #[command(flatten)]
     Explain(ExplainCommand),
@@ -128,7 +131,10 @@ pub enum Command {
     Manual(ManualCommand),
     /// The first process of a guest
     #[command(hide = true)]
-    GuestAgent,
+    GuestAgent {
+        #[arg(long)]
+        exact: bool,
+    },
 }
 
 #[derive(Args)]

@@ -22,10 +22,11 @@ use crate::log::OrLog;
 use crate::model::Digest;
 use crate::pool::{BUILT_IN, Fault};
 use crate::ptrace::raise_descriptor_limit;
+use crate::record;
 use crate::report::{self, Report};
 use crate::store::{self, Status, Store, StoredRun, StoredStream, StreamAndRun, StreamOrRun};
 use crate::text::words;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use args::{Cli, Command};
 use clap::{Parser, ValueEnum};
 use common::{Common, ERROR, complain, exit_status};
@@ -33,7 +34,7 @@ use serde::Serialize;
 use serde_json::json;
 use std::env;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use tracing::level_filters::LevelFilter;
@@ -78,7 +79,7 @@ impl Common {
             Some(Command::Suite(args)) => suite::run(self, &args),
             Some(Command::Worker(args)) => worker::run(args),
             Some(Command::Extract { stream, state, dir }) => self.extract(&stream, &state, &dir),
-            Some(Command::Shell { stream, state, at }) => self.shell(&stream, state, at),
+            Some(Command::Shell { stream, state, at, with }) => self.shell(&stream, state, at, &with),
             Some(Command::Ls) => self.list(),
             Some(Command::Show { stream, state: None }) => self.show_stream(&stream),
             Some(Command::Show { stream, state: Some(state) }) => self.show_state(&stream, &state),
@@ -91,7 +92,8 @@ impl Common {
             Some(Command::Gc { dry_run }) => self.gc(dry_run),
             Some(Command::Bench(args)) => self.bench(args),
             Some(Command::Doctor) => self.doctor(),
-            Some(Command::GuestAgent) => crate::record::guest::serve(),
+            Some(Command::GuestAgent { exact: false }) => record::guest::serve(),
+            Some(Command::GuestAgent { exact: true }) => record::exact::serve(),
             Some(Command::Manual(command)) => manual::run(self, command),
         }
     }
@@ -180,17 +182,19 @@ impl Common {
     }
 
     /// Signals are the shell's to handle, and the copy is removed after it.
-    fn shell(&self, wanted: &str, place: Option<String>, at: Option<String>) -> Result<u8> {
+    fn shell(&self, wanted: &str, place: Option<String>, at: Option<String>, tools: &[PathBuf]) -> Result<u8> {
         let is_step = at.is_some();
         let place = at.or(place).unwrap_or_default();
-        let _ = app::interrupts()?;
+        let stop = app::interrupts()?;
         if is_step || matches!(store::find_either(&Store::read(&self.store)?, wanted), Ok(StreamOrRun::Run(_))) {
             let run = self.open_run(wanted)?;
             let step = run.parse_step(&place)?;
-            writeln!(io::stderr(), "This is a copy of the files before step {step}. Leaving the shell removes it.")
+            let what = if run.is_in_vm() { "machine" } else { "files" };
+            writeln!(io::stderr(), "This is a copy of the {what} before step {step}. Leaving the shell removes it.")
                 .ok();
-            return run.shell(step);
+            return run.shell(step, tools, &stop);
         }
+        ensure!(tools.is_empty(), "--with is for a run of `race --vm`, with --at");
         let opened = self.open(wanted)?;
         let state = opened.parse_state(&place)?;
         writeln!(io::stderr(), "This is a copy of state {state}. Leaving the shell removes it.").ok();

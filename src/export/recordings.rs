@@ -44,7 +44,7 @@ pub(super) fn check(Recording { stream, origin, .. }: &Recording, limits: &Impor
                 check(&Recording { stream: run.stream.clone(), origin, notes: Vec::new() }, limits)
             })
         }
-        Origin::Enclosed(program) => {
+        Origin::Enclosed(program) | Origin::Exact(program, _) => {
             ensure!(
                 program.also_folders().iter().all(|it| SharedPaths::can_record(it)),
                 "an --also folder is malformed"

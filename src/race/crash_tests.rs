@@ -15,6 +15,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub(super) const NO_OPERATION: &str =
+    "the program changed nothing in its working folder, so the judge has nothing to judge";
+
+/// For any schedule but the first, where a judge that cannot work is no mistake of the user's.
+pub(super) fn outcome_of(judged: Result<ScheduleOutcome>) -> ScheduleOutcome {
+    judged.unwrap_or_else(|error| match error.downcast_ref() {
+        Some(JudgeError::Rejects(_)) => ScheduleOutcome::Rejected,
+        _ => ScheduleOutcome::Unjudged(format!("{error:#}").lines().next().unwrap_or_default().into()),
+    })
+}
+
 pub(super) struct CrashTests<'a> {
     /// Its name is the race's.
     request: &'a Request,
@@ -68,10 +79,7 @@ impl<'a> CrashTests<'a> {
         if let Some(outcome) = seen.streams.get(&digest) {
             return outcome.clone();
         }
-        let outcome = self.until_red(&mut seen, recording).unwrap_or_else(|error| match error.downcast_ref() {
-            Some(JudgeError::Rejects(_)) => ScheduleOutcome::Rejected,
-            _ => ScheduleOutcome::Unjudged(format!("{error:#}").lines().next().unwrap_or_default().into()),
-        });
+        let outcome = outcome_of(self.until_red(&mut seen, recording));
         seen.streams.insert(digest, outcome.clone());
         outcome
     }
@@ -114,7 +122,7 @@ impl<'a> CrashTests<'a> {
 
     fn judge(&self, seen: &mut SeenStreams, recording: &Recording, limits: Limits) -> Result<Arc<Status>> {
         let operates = recording.stream.events.iter().any(|event| matches!(event, Event::Operation(_)));
-        ensure!(operates, "the program changed nothing in its working folder, so the judge has nothing to judge");
+        ensure!(operates, NO_OPERATION);
         let request = Request { limits, ..self.request.clone() };
         let job = StreamJob { memory: None, ..request.job(recording.clone(), &[], self.stop)? };
         Pipeline::judge_one(self.open(seen)?, job, self.stop)

@@ -2,6 +2,7 @@
 
 mod crash_tests;
 mod divergence;
+mod fork;
 mod lanes;
 mod notation;
 mod racing;

@@ -1,23 +1,20 @@
 //! `race` and `fork`: search, shrink, replay both runs, and keep them.
 
 use super::crash_tests::CrashTests;
-use super::replay::ReplaySetting;
 use super::report::{Blame, RaceReport};
 use super::search::{OutcomeCounts, Progress, Race, ScheduleOutcome, Shrunk, TriedSchedule};
 use super::{notation, variables};
 use crate::model::{Conclusion, Digest};
 use crate::record::Source;
-use crate::record::program::{PreparedProgram, RecordedRun};
+use crate::record::exact::Machine;
+use crate::record::program::{PreparedProgram, ProgramError, RecordedRun};
 use crate::request::{OpenAttempt, Request, command};
 use crate::scheduler::{self, Ending, Preemption, Run, RunOptions, Schedule};
 use crate::search::{Stop, all_cores};
-use crate::store::{RaceEntry, RunEntry, SUFFIX, Store, StoredRun, Strictness, run_terms};
+use crate::store::{RaceEntry, RunEntry, SUFFIX, Strictness};
 use anyhow::{Result, bail, ensure};
 use std::path::Path;
 use std::time::{Duration, Instant};
-
-/// What a fork says in the place of "passes", of a program that has a judge.
-const UNTESTED: &str = "exits 0, not crash-tested";
 
 /// With no limit given, the first schedule may take this many steps, and the others a multiple of what it took.
 const FIRST_STEPS: u64 = 20_000_000;
@@ -42,9 +39,9 @@ pub struct RaceRequest {
 }
 
 /// A run to keep.
-struct KeptRun {
-    entry: RunEntry,
-    played: RecordedRun,
+pub(super) struct KeptRun {
+    pub entry: RunEntry,
+    pub played: RecordedRun,
     outcome: ScheduleOutcome,
     repeats: bool,
 }
@@ -60,7 +57,12 @@ impl SearchOptions {
 impl RaceRequest {
     fn name(&self) -> String {
         let only = self.schedule.as_ref().map(|schedule| format!("@{}", &Digest::of(schedule).short()[..6]));
-        self.request.name.clone().unwrap_or_else(|| self.request.name() + only.as_deref().unwrap_or(SUFFIX))
+        let place = if self.is_in_vm() { "-vm" } else { "" };
+        self.request.name.clone().unwrap_or_else(|| self.request.name() + only.as_deref().unwrap_or(SUFFIX) + place)
+    }
+
+    fn is_in_vm(&self) -> bool {
+        self.request.source.program().is_some_and(|program| program.in_vm)
     }
 
     fn schedules(&self) -> u64 {
@@ -88,6 +90,12 @@ pub fn race(asked: &RaceRequest, path: &Path, progress: &Progress, stop: &Stop) 
     ensure!(!request.cluster.is_set(), "a race runs on one machine, with no --nats, --shard or --env");
     ensure!(commands.shader.is_none(), "a race takes commands as its judge, and no --shader");
     ensure!(!commands.fail_calls, "calls fail under the usual schedule, so give --fail-calls to `run`");
+    ensure!(
+        !program.in_vm || program.share.is_empty() && program.also.is_empty(),
+        "--vm cannot go with --share or --also"
+    );
+    let is_within = asked.schedule.iter().flatten().any(|it| it.action.is_within_a_step());
+    ensure!(program.in_vm || !is_within, ProgramError::NeedsVm);
     let judged = commands.recover.is_some()
         || commands.can_judge()
         || commands.has_sequels()
@@ -113,7 +121,8 @@ fn search(
     let name = request.name();
     let path = &open_attempt.store.clone();
     let Source::Program(program) = &request.source else { bail!("only a program can be raced, and not with --fs") };
-    let stage = PreparedProgram::prepare(program, &|| stop.requested())?;
+    let mut stage = PreparedProgram::prepare(program, &|| stop.requested())?;
+    stage.machine = program.in_vm.then(|| Machine::for_program(program, &stage, stop)).transpose()?.map(Into::into);
     let tests = CrashTests::new(request, path, stop);
     let mut race = Race {
         stage: &stage,
@@ -145,7 +154,9 @@ fn search(
     let mut census = OutcomeCounts::default();
     let schedules = asked.schedules();
     census.add(0, Some(first), outcome);
-    let mut census = race.search(census, schedules, asked.search.seed, (deadline, request.limits.fail_fast));
+    // Each schedule is slow in a machine.
+    let fail_fast = request.limits.fail_fast || program.in_vm;
+    let mut census = race.search(census, schedules, asked.search.seed, (deadline, fail_fast));
     // A search that misses a known failure must not replace it with a pass.
     let known = store.run_named(&format!("{name}/failing"))?.filter(|_| census.count(ScheduleOutcome::is_failure) == 0);
     let known = known.map(|entry| store.run(entry.id)).transpose()?.map(|run| run.preemptions);
@@ -154,7 +165,7 @@ fn search(
         race.retry(&mut census, preemptions.clone());
     }
 
-    let mut report = RaceReport::new(name.clone(), &census, schedules, asked.search.seed);
+    let mut report = RaceReport::new(name.clone(), &census, schedules, asked.search.seed, program.in_vm);
     report.notes.extend(notes.into_iter().map(String::from));
     report
         .notes
@@ -191,75 +202,13 @@ fn search(
     Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
 }
 
-impl StoredRun {
-    /// Keeps all before a step, varies what follows, and counts the endings. With a store to write to, it also
-    /// shrinks a failure, and keeps the runs.
-    pub fn fork(
-        &self,
-        step: usize,
-        search: SearchOptions,
-        keep: Option<&Path>,
-        progress: &Progress,
-        stop: &Stop,
-    ) -> Result<RaceReport> {
-        let started = Instant::now();
-        let ReplaySetting { stage, options, .. } = self.verified(stop)?;
-        let race = Race {
-            stage: &stage,
-            options: RunOptions { max_steps: options.max_steps.or(Some(step_limit(&self.run))), ..options },
-            kept: self.run.preemptions[..self.step(step)?.preemptions.start].into(),
-            from_step: step as u64,
-            jobs: search.jobs,
-            crash_test: &|_| ScheduleOutcome::Passed,
-            progress,
-            stop,
-        };
-        let mut census = OutcomeCounts::default();
-        let first = race.play(&Schedule::of(race.kept.clone()))?;
-        let outcome = race.outcome(&first);
-        census.add(0, Some(first), outcome);
-        let census = race.search(census, search.schedules, search.seed, (None, false));
-        let mut report =
-            RaceReport::new(format!("{}@{step}", self.entry.id.short()), &census, search.schedules, search.seed);
-        let stream = self.entry.stream.map(|id| self.store.entry(id)).transpose()?.flatten();
-        let is_red = self.entry.failed && self.run.passed()
-            || stream.as_ref().is_some_and(|stream| stream.conclusion() == Conclusion::Red);
-        let has_judge = is_red || stream.is_some() || self.entry.outcome == UNTESTED;
-        if has_judge {
-            report.reword_passes(UNTESTED, if is_red { Conclusion::Incomplete } else { Conclusion::Bounded });
-            report
-                .notes
-                .push("A fork counts how the program ends, and crash-tests nothing; `race` with a judge does.".into());
-        }
-        if let Some(path) = keep {
-            let mut witnesses = conclude(&race, &census, &mut report)?;
-            let store = Store::open_in_turn(path, stop)?;
-            for KeptRun { entry, played, .. } in &mut witnesses {
-                let id = self.entry.id.short();
-                let SearchOptions { schedules, seed, .. } = search;
-                entry.command = format!("tearline fork {id} --at {step} --schedules {schedules} --seed {seed}");
-                (entry.imported, entry.packed) = (self.entry.imported, self.entry.packed);
-                if has_judge && entry.outcome == ScheduleOutcome::Passed.to_string() {
-                    entry.outcome = UNTESTED.into();
-                }
-                if store.run_entry(entry.id)?.is_none() {
-                    store.adopt_run(entry, &played.run, &played.recording)?;
-                    entry.imported.then(|| store.set_consent(run_terms(entry, &played.run), true)).transpose()?;
-                }
-            }
-            report.name_runs(witnesses.iter().map(|witness| &witness.entry).filter(|entry| entry.failed || !is_red));
-        }
-        Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
-    }
-}
-
-fn step_limit(run: &Run) -> u64 {
+pub(super) fn step_limit(run: &Run) -> u64 {
     let further = run.step_count.saturating_mul(STEPS_FACTOR).max(LEAST_STEPS);
     if run.ending == Ending::Endless { run.step_count } else { further }
 }
 
 /// Shrinks, and gives the passing run and then the failing one, as far as there are such and no stop comes.
-fn conclude(race: &Race, census: &OutcomeCounts, report: &mut RaceReport) -> Result<Vec<KeptRun>> {
+pub(super) fn conclude(race: &Race, census: &OutcomeCounts, report: &mut RaceReport) -> Result<Vec<KeptRun>> {
     let shrunk = race.failing(census);
     shrunk.iter().for_each(|shrunk| report.set_failure(shrunk));
     let failing = shrunk.map(|shrunk| shrunk.tried);

@@ -4,6 +4,8 @@ use super::divergence::{self, Divergence};
 use super::steps::StepView;
 use super::variables;
 use crate::model::Digest;
+use crate::record::Origin;
+use crate::record::exact::{Machine, RootFiles};
 use crate::record::program::PreparedProgram;
 use crate::scheduler::{self, Ending, Input, RunOptions, Schedule, StandIns};
 use crate::search::Stop;
@@ -11,6 +13,8 @@ use crate::store::StoredRun;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::ffi::OsString;
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -35,6 +39,8 @@ pub struct Replayed {
     pub changed_variables: Vec<String>,
     #[serde(skip)]
     withholds: bool,
+    #[serde(skip)]
+    has_other_machine: bool,
 }
 
 #[derive(Serialize)]
@@ -69,6 +75,8 @@ impl Replayed {
             ]);
         }
         lines.extend(self.problem.clone());
+        lines
+            .extend(self.has_other_machine.then(|| "the machine has another QEMU, kernel or build of tearline".into()));
         if !self.same && self.changed_inputs.is_empty() && self.withholds {
             lines.push(match &self.changed_variables[..] {
                 [] => "the store keeps few values of the environment, so one of the others may have changed".into(),
@@ -82,7 +90,7 @@ impl Replayed {
 impl StoredRun {
     /// Verifies every step, the ending, and the hashes of what the run printed and wrote.
     pub fn replay(&self, stop: &Stop) -> Result<Replayed> {
-        let ReplaySetting { stage, options, changed_inputs, changed_variables } = self.setting()?;
+        let ReplaySetting { stage, options, changed_inputs, changed_variables } = self.setting(stop)?;
         let mut replayed = Replayed {
             run: self.entry.id,
             same: changed_inputs.is_empty(),
@@ -96,6 +104,7 @@ impl StoredRun {
             problem: None,
             changed_variables: changed_variables.iter().map(|name| name.to_string_lossy().into()).collect(),
             withholds: !self.entry.withheld.is_empty(),
+            has_other_machine: false,
         };
         // One step more shows that it differs, and ends a replay that would never end.
         let max_steps = options.max_steps.or(Some(self.run.step_count.saturating_add(1)));
@@ -115,7 +124,9 @@ impl StoredRun {
                 replayed.replayed = StepView::new(&again.run, &again.recording.stream.sites, step);
             }
         }
-        Ok(Replayed { same: false, ..replayed })
+        let machine = |origin: &Origin| origin.machine_facts().map(|facts| facts.identity);
+        let has_other_machine = machine(&self.recording.origin) != machine(&again.recording.origin);
+        Ok(Replayed { same: false, has_other_machine, ..replayed })
     }
 
     /// Holds a replay just before a step, and runs gdb on it. Returns gdb's exit status.
@@ -124,6 +135,21 @@ impl StoredRun {
         let attach = |connect: &[OsString]| Command::new("gdb").arg("-q").args(connect).args(arguments).status();
         let status = stage.debug((&self.schedule(), &options), step as u64, attach)?.context("cannot start gdb")?;
         Ok(status.code().map_or(1, |code| code as u8))
+    }
+
+    pub fn is_in_vm(&self) -> bool {
+        self.recording.origin.machine_facts().is_some()
+    }
+
+    pub(super) fn shell_in_machine(&self, step: usize, tools: &[PathBuf], stop: &Stop) -> Result<u8> {
+        let real = |folder: &PathBuf| {
+            let real = fs::canonicalize(folder).and_then(|real| fs::read_dir(&real).map(|_| real));
+            real.with_context(|| format!("cannot read the folder {}", folder.display()))
+        };
+        let tools = tools.iter().map(real).collect::<Result<Vec<_>>>()?;
+        let ReplaySetting { stage, options, .. } = self.verified(stop)?;
+        let machine = stage.machine.as_ref().context("the run has no machine")?;
+        Ok(machine.shell(&stage, (&self.schedule(), &options), step as u64, &tools)?)
     }
 
     /// Verifies the run, and gives it the values of just those withheld variables that it needs. The store is unchanged.
@@ -141,7 +167,7 @@ impl StoredRun {
     pub(super) fn verified(&self, stop: &Stop) -> Result<ReplaySetting> {
         let replayed = self.replay(stop)?;
         ensure!(replayed.same, "{} does not replay here:\n{}", self.entry.name, replayed.differences().join("\n"));
-        self.setting()
+        self.setting(stop)
     }
 
     fn schedule(&self) -> Schedule {
@@ -149,7 +175,7 @@ impl StoredRun {
     }
 
     /// The only way to a stored run's program for running it.
-    fn setting(&self) -> Result<ReplaySetting> {
+    fn setting(&self, stop: &Stop) -> Result<ReplaySetting> {
         let entry = &self.entry;
         let id = self.entry.id.short();
         ensure!(
@@ -173,6 +199,10 @@ impl StoredRun {
                 inputs: self.run.inputs.clone(),
                 copies: self.run.inputs.values().filter_map(copy).collect(),
             })
+        });
+        stage.machine = self.recording.origin.machine_facts().map(|facts| {
+            let copies = stand_ins.as_ref().map(|given| given.copies.clone());
+            Arc::new(Machine::with_files(RootFiles::of_run(&self.run.inputs, facts.root.clone(), copies), false, stop))
         });
         let max_steps = (self.run.ending == Ending::Endless).then_some(self.run.step_count);
         let changed =

@@ -10,8 +10,7 @@ use crate::store::{RunEntry, StoredRun};
 use crate::text::words::count;
 use serde::Serialize;
 
-const SEARCHED: &str = "Schedules are searched, not exhausted: one that was not tried may fail, \
-                        and a race with no system call inside it cannot be seen.";
+const SEARCHED: &str = "Schedules are searched, not exhausted: one that was not tried may fail";
 
 #[derive(Clone, Serialize)]
 pub struct RaceReport {
@@ -72,7 +71,7 @@ impl Blame {
 }
 
 impl RaceReport {
-    pub(super) fn new(name: String, census: &OutcomeCounts, asked: u64, seed: u32) -> Self {
+    pub(super) fn new(name: String, census: &OutcomeCounts, asked: u64, seed: u32, in_vm: bool) -> Self {
         let schedules = census.count(|_| true);
         let failing = census.count(ScheduleOutcome::is_failure);
         let ending = |(outcome, schedules): &(ScheduleOutcome, u64)| {
@@ -87,6 +86,11 @@ impl RaceReport {
         let least = if schedules < asked { Conclusion::Incomplete } else { Conclusion::Bounded };
         let early = (schedules < asked)
             .then(|| format!("The search stopped after {schedules} of {}.", count(asked, "schedule")));
+        let unseen = match (in_vm, failing) {
+            (true, _) => ", and no reordering of memory accesses is seen.",
+            (false, 0) => ", and a race with no system call inside it cannot be seen. `race --vm` looks for those.",
+            (false, _) => ", and a race with no system call inside it cannot be seen.",
+        };
         Self {
             name,
             verdict: endings.iter().map(|ending| ending.verdict).fold(least, Conclusion::max),
@@ -110,7 +114,7 @@ impl RaceReport {
             stacks: Vec::new(),
             output: String::new(),
             seconds: 0.0,
-            notes: std::iter::once(SEARCHED.into()).chain(early).collect(),
+            notes: std::iter::once(format!("{SEARCHED}{unseen}")).chain(early).collect(),
         }
     }
 

@@ -3,9 +3,11 @@
 use crate::inspect::{SiteView, shell_in};
 use crate::model::{CrashModel, Event, Plan, Site, Sites, Tear};
 use crate::scheduler::{Phase, Preemption, PreemptionKind, Run, RunStep};
+use crate::search::Stop;
 use crate::store::StoredRun;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use std::path::PathBuf;
 
 /// Its texts may hold any character.
 #[derive(Clone, Debug, Serialize)]
@@ -69,11 +71,14 @@ fn in_words(run: &Run, sites: &Sites, at: usize, preemption: &Preemption) -> Str
     let put_off = run.steps[at..].iter().find(|step| step.thread == thread).map(|step| {
         let place = step.site.and_then(|site| sites.get(site)?.place()).map(|place| format!(" at {place}"));
         let returning = if step.phase == Phase::Returns { "return from " } else { "" };
-        format!(" before its {returning}{}{}", step.call, place.unwrap_or_default())
+        let before =
+            if step.call == RunStep::RESUME { String::new() } else { format!(" before its {returning}{}", step.call) };
+        before + &place.unwrap_or_default()
     });
     let action = match &preemption.action {
         PreemptionKind::SwitchTo(other) => format!("gives way to thread {}", number_of(run, other)),
         PreemptionKind::Stall(microseconds) => format!("stalls for {} ms", *microseconds as f64 / 1000.0),
+        PreemptionKind::Instructions(_) | PreemptionKind::Nanoseconds(_) => "is stopped in its own code".into(),
     };
     format!("thread {thread} {action}{}", put_off.unwrap_or_default())
 }
@@ -87,8 +92,16 @@ pub(super) fn preemptions_in_words(run: &Run, sites: &Sites) -> Vec<String> {
 }
 
 impl StoredRun {
-    /// Runs `$SHELL` in a temporary copy of the working folder as it was just before a step.
-    pub fn shell(&self, step: usize) -> Result<u8> {
+    /// Runs `$SHELL` in a temporary copy of the working folder as it was just before a step, or a shell in a fork of its
+    /// machine, with these folders of tools.
+    pub fn shell(&self, step: usize, tools: &[PathBuf], stop: &Stop) -> Result<u8> {
+        if self.is_in_vm() {
+            return self.shell_in_machine(step, tools, stop);
+        }
+        ensure!(
+            tools.is_empty(),
+            "--with is for a run of `race --vm`; any other shell has all of this machine's tools"
+        );
         let stream = &self.recording.stream;
         let events = self.step(step)?.events;
         let marks = stream.events[..events].iter().filter(|event| matches!(event, Event::Mark(_))).count();

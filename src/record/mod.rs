@@ -2,6 +2,7 @@
 
 pub mod blocklog;
 mod describer;
+pub mod exact;
 pub mod guest;
 mod memory_limit;
 mod pool;

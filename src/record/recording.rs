@@ -1,5 +1,6 @@
 //! What a source gives: a stream, and what its judge must know of where it came from.
 
+use super::exact::MachineFacts;
 use super::guest::GuestFacts;
 use crate::model::Stream;
 use crate::pool::Promises;
@@ -34,15 +35,21 @@ pub enum Origin {
     Enclosed(Box<ProgramFacts>),
     /// The disk under a program that ran in a guest, once for each timing. The root directory names the present one.
     Guest(Arc<GuestFacts>),
+    /// A program that ran in an exact machine.
+    Exact(Box<ProgramFacts>, MachineFacts),
 }
 
 impl Origin {
     pub fn is_program(&self) -> bool {
-        matches!(self, Self::Program | Self::Enclosed(_))
+        matches!(self, Self::Program) || self.program_facts().is_some()
     }
 
     pub fn program_facts(&self) -> Option<&ProgramFacts> {
-        if let Self::Enclosed(program_facts) = self { Some(program_facts) } else { None }
+        if let Self::Enclosed(facts) | Self::Exact(facts, _) = self { Some(facts) } else { None }
+    }
+
+    pub fn machine_facts(&self) -> Option<&MachineFacts> {
+        if let Self::Exact(_, facts) = self { Some(facts) } else { None }
     }
 
     /// The same for a stream with events added. `now` maps a count of the old events to one of the new.

@@ -18,6 +18,7 @@ pub fn command(start: &[String], request: &Request) -> String {
         Some(value) if value.as_bytes().starts_with(b"-") => words.push(format!("--{name}={}", quote(value))),
         value => words.extend(value.map(|value| format!("--{name} {}", quote(value)))),
     };
+    option("root", program.vm_root.as_deref().map(OsStr::new));
     option("dir", program.dir.as_deref().map(OsStr::new));
     let model = request.model;
     let usual = request.source.usual_model();
@@ -55,6 +56,7 @@ pub fn command(start: &[String], request: &Request) -> String {
         words.extend(shader.cross_check.then(|| "--cross-check".into()));
     }
     words.extend(commands.fail_calls.then(|| "--fail-calls".into()));
+    words.extend(program.in_vm.then(|| "--vm".into()));
     words.extend(program.no_marks.then(|| "--no-marks".into()));
     let arguments: Vec<_> = program.arguments.iter().map(quote).collect();
     format!("cd {} && tearline {} -- {}", quote(&program.root), words.join(" "), arguments.join(" "))

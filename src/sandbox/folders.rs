@@ -14,7 +14,7 @@ pub const ALSO: &str = "also";
 #[derive(Clone, Default)]
 pub struct Folders {
     /// The top of the state, as the job sees it and as we reach it.
-    pub(super) inside: PathBuf,
+    pub inside: PathBuf,
     pub outside: PathBuf,
     pub also: Vec<PathBuf>,
 }

@@ -10,20 +10,21 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 use std::env;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 /// The folder of the scratch space that holds the state.
 pub(super) const STATE: &str = "state";
 
 /// What stands in for an init with a plain folder, `$JOB`, which lies in `$1`. It is told each command's process group, and knows a daemon
 /// that left its group by the `$TEARLINE_JOB` that it inherited.
-const SWEEP: &std::ffi::CStr = cr#"
+const SWEEP: &CStr = cr#"
 groups=$(cat)
 for group in $groups; do kill -s KILL -- "-$group"; done
 for round in 1 2 3 4 5 6 7 8; do
@@ -33,6 +34,13 @@ for round in 1 2 3 4 5 6 7 8; do
 done
 rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }
 "#;
+
+static CAT: OnceLock<&CStr> = OnceLock::new();
+
+/// For a machine that has no `/bin/cat`, which is what an init runs.
+pub fn use_cat(path: &'static CStr) {
+    CAT.get_or_init(|| path);
+}
 
 /// What stands between a job and the rest of the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -79,7 +87,7 @@ impl NamespaceInit {
         let (input, lifeline) = io::pipe().map_err(cannot("make a pipe"))?;
         let output = File::options().write(true).open("/dev/null").map_err(cannot("open /dev/null"))?;
         let launch = Launch {
-            arguments: &[c"/bin/cat"],
+            arguments: &[CAT.get().copied().unwrap_or(c"/bin/cat")],
             environment: &[],
             input: input.as_fd(),
             output: output.as_fd(),
@@ -121,6 +129,10 @@ impl NamespaceInit {
             (process, MOUNT_POINT.into(), outside.into())
         };
         Ok(Self { isolation, inside, outside, process, lifeline: Some(lifeline) })
+    }
+
+    pub fn id(&self) -> i32 {
+        self.process.id.as_raw()
     }
 
     /// The root of the job's mounts, as we reach it.

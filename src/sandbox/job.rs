@@ -136,6 +136,11 @@ impl Job {
         Ok(())
     }
 
+    /// A process that is in all of its namespaces.
+    pub fn init_id(&self) -> i32 {
+        self.sandbox.init().id()
+    }
+
     pub fn guard(&self) -> Option<Arc<WriteGuard>> {
         self.guard.clone()
     }

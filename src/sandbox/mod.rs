@@ -20,7 +20,7 @@ mod warm;
 pub use capture::CommandResult;
 pub use environment::{Environment, inherited_environment, is_secret_of_ours, umask};
 pub use folders::{ALSO, Folders, WORK, place_of_also};
-pub use init::{Isolation, c_path};
+pub use init::{Isolation, c_path, use_cat};
 pub use job::{Invocation, Job, UNTRACED};
 pub use output::{Hashed, Output, Printed};
 pub use overlay::{SharedPaths, unlayered};

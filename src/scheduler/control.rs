@@ -7,8 +7,12 @@ use crate::ptrace::{Call, LiveTasks, Task, exit_of, next_report, request, set_ca
 use libc::{c_int, c_uint};
 use nix::errno::Errno;
 use nix::sys::ptrace;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::time::TimeSpec;
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
+use std::time::{Duration, Instant};
 
 /// What the kernel makes of these at the end of a call: it is made again, unless a handler runs that does not ask
 /// for that, or in the second case any handler.
@@ -31,6 +35,8 @@ pub(super) enum TaskStop {
     Executed(Task),
     /// A new task's first stop, or an interruption.
     Other,
+    /// In an exact machine, its time in its own code is up.
+    Preempted,
 }
 
 pub(super) struct Control {
@@ -56,6 +62,31 @@ impl Control {
             Some(Alarm::Sleeps) if stop.is_ok() => Err(Halt::Sleeps),
             _ => Ok(stop?),
         }
+    }
+
+    /// The same, for a limited time. With one processor and the higher priority, the task stands still whenever we run.
+    pub fn run_for(&mut self, task: Task, how: c_uint, signal: c_int, time: Duration) -> Result<TaskStop, Halt> {
+        set_policy(libc::SCHED_FIFO, 1)?;
+        let end = Instant::now() + time;
+        let wait = || {
+            request(how, task, signal)?;
+            let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+            while waitid(Id::Pid(task.0), flags | WaitPidFlag::__WALL) == Ok(WaitStatus::StillAlive) {
+                let Some(left) = end.checked_duration_since(Instant::now()) else {
+                    return ptrace::interrupt(task.0).map(|()| true);
+                };
+                let (signals, left) = (SigSet::from(Signal::SIGCHLD), TimeSpec::from(left));
+                // SAFETY: the kernel only reads the set and the time, which outlive the call.
+                unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), left.as_ref()) };
+            }
+            Ok(false)
+        };
+        let is_up = wait();
+        set_policy(libc::SCHED_OTHER, 0)?;
+        Ok(match (is_up?, self.wait(task)?) {
+            (true, TaskStop::Other) => TaskStop::Preempted,
+            (_, stop) => stop,
+        })
     }
 
     /// Fails with `ESRCH` once the task is dead. All reports are taken, since a process cannot end, nor start another
@@ -131,6 +162,11 @@ impl Control {
             }
         }
     }
+}
+
+fn set_policy(policy: c_int, sched_priority: c_int) -> nix::Result<()> {
+    // SAFETY: the kernel only reads the parameter.
+    Errno::result(unsafe { libc::sched_setscheduler(0, policy, &libc::sched_param { sched_priority }) }).map(drop)
 }
 
 pub(super) fn result(task: Task) -> nix::Result<i64> {

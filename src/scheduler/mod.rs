@@ -1,6 +1,6 @@
 //! Runs a program one thread at a time, so that what it does is a function of its inputs and a schedule.
 //!
-//! Threads are switched only at system calls. No thread waits in the kernel behind our back: a wait is emulated, or
+//! But in an exact machine, threads are switched only at system calls. No thread waits in the kernel behind our back: a wait is emulated, or
 //! the call is interrupted and tried again. So between two steps everything stands still, and it is known who can run.
 
 #![allow(unsafe_code)]
@@ -11,6 +11,7 @@ mod files;
 mod futex;
 mod gdb;
 mod inputs;
+mod interrupts;
 mod life;
 mod machine;
 mod random;
@@ -22,6 +23,8 @@ mod sockets;
 mod stand_ins;
 mod step;
 mod step_log;
+mod survey;
+mod table;
 mod thread;
 mod timers;
 mod times;
@@ -31,10 +34,13 @@ mod watchdog;
 
 pub use gdb::Debugger;
 pub use inputs::{INPUT_CALLS, InputReader};
+pub use interrupts::ExactOptions;
 pub use machine::prepare_child;
-pub use run::{Ending, Input, Phase, ProgramCommand, Run, RunOptions, RunStep, StandIns};
+pub use run::{Ending, Input, Inputs, Phase, ProgramCommand, Run, RunOptions, RunStep, StandIns};
 pub use schedule::{Preemption, PreemptionKind, Schedule};
 pub use stand_ins::arrange;
+pub use survey::Survey;
+pub use table::ScheduleTable;
 pub use times::{Dates, LAG, MtimeRebase, Times, dates_of, start_of};
 pub use variables::{restore, shown_variables, withhold};
 pub use watchdog::Watchdog;
@@ -47,10 +53,11 @@ use clock::RunTime;
 use control::Control;
 use files::FileIdentities;
 use gdb::Stub;
+use interrupts::Interrupts;
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use random::SeededRandom;
-use run::{Halted, Inputs, ThreadName};
+use run::{Halted, ThreadName};
 use schedule::{Chooser, Turn};
 use sockets::Sockets;
 use std::collections::BTreeSet;
@@ -155,6 +162,8 @@ pub struct Scheduler<H: StreamHandler> {
     threads: Vec<Thread<H::Pending>>,
     living: Vec<usize>,
     chooser: Chooser,
+    /// Set in an exact machine.
+    interrupts: Option<Interrupts>,
     preemptions: Vec<Preemption>,
     /// The thread that ran last, and how many more steps it may take in a row.
     current: usize,
@@ -212,6 +221,7 @@ impl<H: StreamHandler> Scheduler<H> {
             threads: Vec::new(),
             living: Vec::new(),
             chooser: Chooser::new(schedule),
+            interrupts: options.exact.clone().map(Interrupts::new),
             preemptions: Vec::new(),
             current: 0,
             slice: SLICE_STEPS.start,
@@ -268,6 +278,7 @@ impl<H: StreamHandler> Scheduler<H> {
         let holds_up = self.living.iter().any(|other| *other != index && is_held_up(&self.threads[*other]));
         self.control.watchdog.set_alone(!holds_up && self.timers.iter().all(|timer| timer.due.is_none()));
         self.debug_before(index)?;
+        self.survey_step(index);
         self.step(index)
     }
 
@@ -289,7 +300,11 @@ impl<H: StreamHandler> Scheduler<H> {
                 others: &others.iter().map(lineage).collect::<Vec<_>>(),
                 polling: (self.slice == 0).then(|| lineage(&self.current)),
             };
-            let action = if self.living.len() > 1 { self.chooser.choose(&turn) } else { None };
+            let action = match &mut self.interrupts {
+                _ if self.living.len() == 1 => None,
+                Some(interrupts) => interrupts.table.before_step(&turn),
+                None => self.chooser.choose(&turn),
+            };
             let preemption = |action| Preemption { thread: turn.usual.into(), step: turn.step, action };
             let chosen = match (action, others.first()) {
                 (Some(PreemptionKind::Stall(microseconds)), _) => {
@@ -338,7 +353,7 @@ impl<H: StreamHandler> Scheduler<H> {
             State::Zombie | State::Dead => return None,
             State::Calling(call) | State::Returning(call, _) => Some(call),
             State::Waiting(wait) => Some(wait.call),
-            State::New | State::Running => None,
+            State::New | State::Running | State::Interrupted => None,
         };
         if thread.wait().is_some_and(|wait| matches!(wait.on, On::Partner)) {
             // Only a stopped task's registers can be read.

@@ -1,5 +1,6 @@
 //! What a scheduled run was given, what it did and how it ended. Stored by position, like a stream.
 
+use super::interrupts::ExactOptions;
 use super::schedule::Preemption;
 use super::times::Times;
 use crate::model::{Digest, Exit, SiteId};
@@ -25,6 +26,8 @@ pub struct RunOptions {
     pub stand_ins: Option<Arc<StandIns>>,
     /// It is told how far the recording has come.
     pub progress: Stop,
+    /// Set inside an exact machine.
+    pub exact: Option<ExactOptions>,
 }
 
 impl Default for RunOptions {
@@ -36,6 +39,7 @@ impl Default for RunOptions {
             max_steps: None,
             stand_ins: None,
             progress: Stop::default(),
+            exact: None,
         }
     }
 }
@@ -139,7 +143,7 @@ pub struct ThreadName {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunStep {
     pub thread: u32,
-    /// A new thread's first step is `start`.
+    /// A new thread's first step is `start`, and the rest of one that was cut short is [`RunStep::RESUME`].
     pub call: String,
     pub phase: Phase,
     /// Its arguments and result, in short. It may hold any character.
@@ -160,6 +164,10 @@ pub enum Phase {
     Whole,
     Waits,
     Returns,
+}
+
+impl RunStep {
+    pub const RESUME: &str = "resume";
 }
 
 impl Run {

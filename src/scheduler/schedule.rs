@@ -34,6 +34,17 @@ pub enum PreemptionKind {
     SwitchTo(String),
     /// It sleeps for so many microseconds of the run's clock, in which others' sleeps and time-outs may end.
     Stall(u64),
+    /// In an exact machine: the step is taken, but its own code is stopped after so many instructions, and the next
+    /// thread runs. The rest of that code is a step of its own.
+    Instructions(u64),
+    /// The same, after so many nanoseconds of the machine's clock.
+    Nanoseconds(u64),
+}
+
+impl PreemptionKind {
+    pub fn is_within_a_step(&self) -> bool {
+        matches!(self, Self::Instructions(_) | Self::Nanoseconds(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +89,8 @@ impl fmt::Display for Preemption {
         match &self.action {
             PreemptionKind::SwitchTo(other) => write!(f, "gives way to thread {other}"),
             PreemptionKind::Stall(microseconds) => write!(f, "stalls for {microseconds} µs"),
+            PreemptionKind::Instructions(count) => write!(f, "is stopped {count} instructions into the next"),
+            PreemptionKind::Nanoseconds(count) => write!(f, "is stopped {count} ns into the next"),
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::files::EPOCH;
 use crate::ptrace::{Call, CallAction, interject, is_entering, native_call, outcome};
 use nix::errno::Errno;
 use nix::sys::ptrace;
+use std::time::Duration;
 
 pub(super) const FAULTS: [i32; 5] = [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 
@@ -35,6 +36,7 @@ impl<H: StreamHandler> Scheduler<H> {
         match std::mem::replace(&mut self.threads[index].state, State::Running) {
             State::Calling(call) => {
                 self.tick(&call);
+                self.threads[index].computed = Duration::ZERO;
                 self.handler.set_time(EPOCH + self.now);
                 self.open_step(index, Some(&call), Phase::Whole);
                 match self.call(index, &call)? {
@@ -51,6 +53,7 @@ impl<H: StreamHandler> Scheduler<H> {
                 control::set_result(self.threads[index].task, value)?;
                 self.close_step(index, &call, value);
             }
+            State::Interrupted => self.open_rest_of_step(index)?,
             _ => self.open_step(index, None, Phase::Whole),
         }
         self.advance(index)
@@ -165,6 +168,7 @@ impl<H: StreamHandler> Scheduler<H> {
         let task = self.threads[index].task;
         let mut signal = 0;
         self.handler.after_any_call(task);
+        self.start_own_code(index);
         loop {
             match self.run_own_code(index, std::mem::take(&mut signal))? {
                 TaskStop::Entry => {
@@ -193,6 +197,7 @@ impl<H: StreamHandler> Scheduler<H> {
                     signal = delivered;
                 }
                 TaskStop::Group => return Err(Halt::job_control()),
+                TaskStop::Preempted => return self.interrupt(index),
                 _ => {}
             }
         }

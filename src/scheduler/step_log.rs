@@ -95,6 +95,15 @@ impl<H: StreamHandler> Scheduler<H> {
         self.journal.seal(index, number);
     }
 
+    /// For a thread that was stopped in its own code. The hash covers where.
+    pub(super) fn open_rest_of_step(&mut self, index: usize) -> nix::Result<()> {
+        let address = nix::sys::ptrace::getregs(self.threads[index].task.0)?.rip;
+        self.open_step(index, None, Phase::Whole);
+        self.journal.steps.last_mut().into_iter().for_each(|step| step.call = RunStep::RESUME.into());
+        self.journal.seal(index, address as i64);
+        Ok(())
+    }
+
     pub(super) fn leave_step_waiting(&mut self, index: usize) {
         if !matches!(self.threads[index].state, State::Zombie) {
             self.journal.steps.last_mut().into_iter().for_each(|step| step.phase = Phase::Waits);

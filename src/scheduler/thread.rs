@@ -5,6 +5,7 @@ use super::futex::Waiter;
 use super::random::SeededRandom;
 use crate::model::{Digest, SiteId};
 use crate::ptrace::{Call, Task};
+use std::time::Duration;
 
 pub(super) struct Thread<Pending> {
     pub task: Task,
@@ -17,6 +18,8 @@ pub(super) struct Thread<Pending> {
     pub children: u32,
     pub steps: u64,
     pub wakes: u64,
+    /// The length of the slices that it has used up since its last call.
+    pub computed: Duration,
     pub state: State,
     pub stalled_until: RunTime,
     /// Its own random bytes, which no other thread's use can shift.
@@ -35,6 +38,8 @@ pub(super) enum State {
     /// At the exit of a call, which is to give this.
     Returning(Call, i64),
     Running,
+    /// It has been stopped in its own code.
+    Interrupted,
     Waiting(Wait),
     /// A process's first thread has ended, and cannot be reaped before the others.
     Zombie,
@@ -76,6 +81,7 @@ impl<Pending> Thread<Pending> {
             children: 0,
             steps: 0,
             wakes: 0,
+            computed: Duration::ZERO,
             state: State::New,
             stalled_until: RunTime::ZERO,
             pending: None,
@@ -84,7 +90,7 @@ impl<Pending> Thread<Pending> {
     }
 
     pub fn has_a_step(&self) -> bool {
-        matches!(self.state, State::New | State::Calling(_) | State::Returning(..))
+        matches!(self.state, State::New | State::Calling(_) | State::Returning(..) | State::Interrupted)
     }
 
     pub fn wait(&self) -> Option<Wait> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A thread that holds no other up may just have much to compute.
-const ALONE_FACTOR: u32 = 6;
+pub(super) const ALONE_FACTOR: u32 = 6;
 
 #[derive(Clone, Copy)]
 pub(super) enum Alarm {

@@ -20,7 +20,7 @@ use std::time::Duration;
 pub const BUSYBOX_INSIDE: &str = "/dev/tearline/busybox";
 
 /// Both ends must be one build, and the file may have been replaced since this process started.
-const BUILD: &str = env!("TEARLINE_JUDGE_SOURCE");
+pub(super) const BUILD: &str = env!("TEARLINE_JUDGE_SOURCE");
 
 static AGENT: OnceLock<PathBuf> = OnceLock::new();
 
@@ -29,13 +29,22 @@ pub fn use_agent(program: impl Into<PathBuf>) {
     AGENT.get_or_init(|| program.into());
 }
 
+pub(super) fn agent() -> Result<PathBuf, VmError> {
+    AGENT.get().cloned().map_or_else(env::current_exe, Ok).map_err(cannot("find tearline's program"))
+}
+
+/// An agent does to its machine what no one wants done to their own.
+pub(super) fn ensure_inside() -> io::Result<()> {
+    let is_inside = std::process::id() == 1 && fs::exists(BUSYBOX_INSIDE)?;
+    is_inside.then_some(()).ok_or_else(|| io::Error::other("this command is only for tearline's own guests"))
+}
+
 /// The host's end. The guest goes with it. It keeps what it has read of the host's files, and does not see them change.
 pub struct Guest(Qemu);
 
 impl Guest {
     pub fn start(machine: &Machine, stop: &Stop) -> Result<Self, VmError> {
-        let agent =
-            AGENT.get().cloned().map_or_else(env::current_exe, Ok).map_err(cannot("find tearline's program"))?;
+        let agent = agent()?;
         let libraries = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         let lines = [agent.into(), libraries, machine.kernel.modules.clone().unwrap_or_default().into()];
         let lines = lines.map(|line| [line.as_encoded_bytes(), b"\n"].concat()).concat();
@@ -77,11 +86,8 @@ impl Guest {
 pub struct Host(File);
 
 impl Host {
-    /// An agent does to its machine what no one wants done to their own.
     pub fn greet() -> io::Result<Self> {
-        if std::process::id() != 1 || !fs::exists(BUSYBOX_INSIDE)? {
-            return Err(io::Error::other("this command is only for tearline's own guests"));
-        }
+        ensure_inside()?;
         let mut channel = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         send(&mut channel, &BUILD).map(|()| Self(channel))
     }

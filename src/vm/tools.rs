@@ -1,5 +1,6 @@
 //! Finds the programs that a guest needs. One that is not installed is unpacked in the cache, from Debian's package.
 
+use super::cache::{cache, take_turn};
 use super::error::{VmError, cannot};
 use crate::search::Stop;
 use object::{
@@ -7,13 +8,13 @@ use object::{
     elf::PT_INTERP,
     read::elf::{ElfFile64, ProgramHeader},
 };
+use std::env;
 use std::ffi::OsString;
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
-use std::{env, thread};
 
 const FETCH: &str = include_str!("../../assets/vm/fetch.sh");
 
@@ -28,6 +29,7 @@ pub struct Tool {
 }
 
 pub const QEMU: Tool = Tool { name: "qemu-system-x86_64", package: "qemu-system-x86" };
+pub const MKFS_EROFS: Tool = Tool { name: "mkfs.erofs", package: "erofs-utils" };
 pub const BUSYBOX: Tool = Tool { name: "busybox", package: "busybox-static" };
 
 impl Tool {
@@ -47,12 +49,6 @@ fn is_static(program: &Path) -> bool {
     let bytes = fs::read(program).unwrap_or_default();
     ElfFile64::<Endianness>::parse(&*bytes)
         .is_ok_and(|elf| elf.elf_program_headers().iter().all(|header| header.p_type(elf.endian()) != PT_INTERP))
-}
-
-/// Where unpacked packages and snapshots are kept.
-pub fn cache() -> PathBuf {
-    let given = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    given.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache")).join("tearline/vm")
 }
 
 /// The folder that a package is unpacked as.
@@ -123,18 +119,4 @@ fn fetch(package: &str, busybox: Option<&Path>) -> io::Result<Option<String>> {
     let mut printed = Vec::new();
     output.rewind().and_then(|()| output.read_to_end(&mut printed))?;
     Ok((!status.success()).then(|| String::from_utf8_lossy(&printed).trim_end().into()))
-}
-
-/// Makes a folder of the cache, and keeps other threads and processes from changing it while the result lives.
-pub(super) fn take_turn(folder: &Path, stop: &Stop) -> Result<File, VmError> {
-    let unusable = |error| VmError::Lacking(format!("cannot use the cache {}: {error}", folder.display()));
-    let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(unusable)?;
-    loop {
-        match lock.try_lock() {
-            Ok(()) => return Ok(lock),
-            Err(TryLockError::WouldBlock) if stop.requested() => return Err(VmError::Stopped),
-            Err(TryLockError::WouldBlock) => thread::sleep(GLANCE),
-            Err(TryLockError::Error(error)) => return Err(unusable(error)),
-        }
-    }
 }

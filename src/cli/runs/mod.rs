@@ -9,7 +9,9 @@ use crate::cli::common::{Common, exit_status};
 use crate::cli::judging;
 use crate::cli::progress::LOG_EVERY;
 use crate::race::{self, Progress, RaceReport, RaceRequest, SearchOptions, parse_schedule};
+use crate::record::Source;
 use crate::scheduler::Preemption;
+use crate::search::Stop;
 use crate::store::StoredRun;
 use crate::text::words::{self, parse_duration};
 use crate::{app, request};
@@ -18,6 +20,7 @@ use clap::{Args, value_parser};
 use indicatif::ProgressBar;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc;
 use std::thread;
@@ -29,7 +32,10 @@ const CONTEXT: u32 = 4;
 #[derive(clap::Subcommand)]
 pub enum RunCommand {
     /// Run a program under many schedules, and shrink a failure; with a judge, crash-test each distinct stream
-    #[command(mut_arg("free_running", |arg| arg.hide(true)))]
+    #[command(mut_args(|arg| match arg.get_id().as_str() {
+        "free_running" | "fs" | "kernel" | "module" | "mkfs" | "mount_options" | "fsck" => arg.hide(true),
+        _ => arg,
+    }))]
     #[command(mut_arg("budget", |arg| arg.help("Stop searching after this long [default: 10m]")))]
     #[command(mut_arg("fail_fast", |arg| arg.help("Stop searching at the first failure")))]
     #[command(mut_arg("jobs", |arg| arg.help("How many schedules or states to try at once [default: all cores]")))]
@@ -93,6 +99,12 @@ pub struct RaceArgs {
     /// A run that takes more steps fails as endless [default: 50 times those of the usual schedule]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     max_steps: Option<u64>,
+    /// Play in a deterministic virtual machine, where a thread can be preempted at any instruction
+    #[arg(long)]
+    vm: bool,
+    /// A folder or an erofs image to be that machine's root [default: the files that the program uses here]
+    #[arg(long, value_name = "DIR|IMAGE", requires = "vm")]
+    root: Option<PathBuf>,
     #[command(flatten)]
     run: RunArgs,
 }
@@ -115,7 +127,7 @@ pub fn run(common: &Common, command: RunCommand) -> Result<u8> {
             let stop = app::interrupts()?;
             let step = run.parse_step(&at)?;
             let search = SearchOptions { schedules, seed, ..SearchOptions::usual() };
-            report(common, &watched(|progress| run.fork(step, search, Some(&common.store), progress, &stop))?)
+            report(common, &watched(&stop, |progress| run.fork(step, search, Some(&common.store), progress, &stop))?)
         }
         RunCommand::Where { run, step } => {
             let run = common.open_run(&run)?;
@@ -135,13 +147,16 @@ pub fn show(common: &Common, run: &StoredRun) -> Result<u8> {
     Ok(u8::from(report.failed))
 }
 
-fn race(common: &Common, RaceArgs { search, schedule, patience, max_steps, run }: RaceArgs) -> Result<u8> {
+fn race(common: &Common, RaceArgs { search, schedule, patience, max_steps, vm, root, run }: RaceArgs) -> Result<u8> {
     let name = run.judging.name.clone();
-    let request = request::or_refused(run.request(common.store.clone()), name.as_deref(), true, &common.store)?;
+    let mut request = request::or_refused(run.request(common.store.clone()), name.as_deref(), true, &common.store)?;
+    if let Source::Program(program) = &mut request.source {
+        (program.in_vm, program.vm_root) = (vm, root);
+    }
     let (stop, preferences) = (app::interrupts()?, judging::preferences(common)?);
     let search = SearchOptions { schedules: search.schedules, seed: search.seed, jobs: request.options.jobs };
     let asked = RaceRequest { request, search, schedule: schedule.map(|only| only.0), patience, max_steps };
-    let found = watched(|progress| race::race(&asked, &common.store, progress, &stop))?;
+    let found = watched(&stop, |progress| race::race(&asked, &common.store, progress, &stop))?;
     let explored = match (preferences, found.failing_run.or(found.passing_run)) {
         (Some(preferences), Some(run)) if !stop.requested() => {
             judging::explore_run(common, preferences, run, &found, &stop)
@@ -157,7 +172,7 @@ fn report(common: &Common, report: &RaceReport) -> Result<u8> {
 }
 
 /// Shows the progress of a search on standard error.
-fn watched<T>(search: impl FnOnce(&Progress) -> T) -> T {
+fn watched<T>(stop: &Stop, search: impl FnOnce(&Progress) -> T) -> T {
     let progress = &Progress::default();
     let (running, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
@@ -172,6 +187,7 @@ fn watched<T>(search: impl FnOnce(&Progress) -> T) -> T {
                     String::new()
                 };
                 let line = format!("{}, {failing} failing{shrinking}", words::count(schedules, "schedule"));
+                let line = stop.doing().filter(|_| schedules == 0).map_or(line, |doing| words::printable(&doing));
                 if bar.is_hidden() && logged.elapsed() >= LOG_EVERY {
                     writeln!(io::stderr(), "{line}").ok();
                     logged = Instant::now();

@@ -115,15 +115,15 @@ impl StoredStream {
         advice.clear();
         for fix in fixes.iter() {
             let (target, subject) = match self.origin {
-                Origin::Program | Origin::Enclosed(_) if self.is_directory(fix.file) => {
+                _ if self.origin.is_program() && self.is_directory(fix.file) => {
                     (SyncTarget::Directory, "fsync the directory")
                 }
-                Origin::Program | Origin::Enclosed(_) => (SyncTarget::File, "fsync the file"),
+                _ if self.origin.is_program() => (SyncTarget::File, "fsync the file"),
                 _ => (SyncTarget::Device, "flush"),
             };
             // A log's entries say nothing of the code behind them.
             let alike = match self.origin {
-                Origin::Program | Origin::Enclosed(_) => (Some(self.shape(fix.after)), None, None),
+                Origin::Program | Origin::Enclosed(_) | Origin::Exact(..) => (Some(self.shape(fix.after)), None, None),
                 Origin::Pool(_) => (None, Some(fix.file), None),
                 Origin::BlockLog | Origin::MarkedLog(_) | Origin::Guest(_) => (None, None, Some(fix.before)),
             };

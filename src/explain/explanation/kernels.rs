@@ -7,7 +7,7 @@ use crate::files::write_tree;
 use crate::inspect::breakage::blames_a_sequel;
 use crate::judge::command::Commands;
 use crate::judge::guest::{GuestJudge, LeftTree};
-use crate::model::{Bound, Count, Leaf, Plan, PreparedSegment};
+use crate::model::{Bound, Count, Plan, PreparedSegment, Totals};
 use crate::record::guest::{FileSystem, GuestFacts, GuestProgram, record_in_guest};
 use crate::scheduler::{self, ProgramCommand};
 use crate::search::{Driver, JudgeOptions, Stop, locate};
@@ -49,7 +49,7 @@ impl StoredStream {
 
         let mut timings: BTreeSet<_> = facts.runs.iter().map(|run| run.timing as usize).collect();
         for (segment, diagram) in plan.segments.iter().zip(&searched.diagrams) {
-            if diagram.leaves().any(Leaf::lacks_verdict) {
+            if Totals::of(diagram).unjudged() != Count::ZERO {
                 let image = PreparedSegment::new(plan.clone(), segment.index).start;
                 timings.remove(&(facts.runs[GuestFacts::disk_of(&image).0].timing as usize));
             }

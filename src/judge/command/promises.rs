@@ -26,7 +26,7 @@ pub(super) enum MarkKind {
 pub(super) fn promises(stream: &Stream, origin: &Origin) -> BTreeMap<usize, MarkKind> {
     let marks = stream.marks().count();
     let logged = match origin {
-        Origin::Enclosed(program) => {
+        Origin::Enclosed(program) | Origin::Exact(program, _) => {
             let kind = || if program.has_declared_marks { MarkKind::Declared } else { MarkKind::Line };
             let exit = stream.marks().enumerate().filter(|(_, text)| text[..] == *b"exit").last().map(|it| it.0 + 1);
             return (1..=marks).filter(|mark| Some(*mark) != exit).map(|mark| (mark, kind())).collect();

@@ -167,8 +167,7 @@ impl Stacks {
         }
         let used = symbols.keys().map(|index| &self.modules[*index]);
         sites.build_ids = used.filter_map(|module| Some((module.path.clone(), module.build_id.clone()?))).collect();
-        let frames = sites.distinct.iter().flat_map(|site| &site.frames);
-        for file in frames.filter_map(|frame| frame.file.clone()).collect::<BTreeSet<_>>() {
+        for file in source_files(&sites) {
             let Ok(text) = sources::read(&scratch.reach(Path::new(&file))) else { continue };
             sites.note_lines(&file, &text);
             if scratch.holds(Path::new(&file)).is_some() {
@@ -178,5 +177,20 @@ impl Stacks {
             }
         }
         sites
+    }
+}
+
+fn source_files(sites: &Sites) -> BTreeSet<String> {
+    sites.distinct.iter().flat_map(|site| &site.frames).filter_map(|frame| frame.file.clone()).collect()
+}
+
+/// For sites that were named on another machine: notes what the sources say that only this one has.
+pub fn note_sources(sites: &mut Sites) {
+    for file in source_files(sites) {
+        let is_known = sites.texts.contains_key(&file) || sites.digests.contains_key(&file);
+        if let Some(text) = (!is_known).then(|| sources::read(Path::new(&file)).ok()).flatten() {
+            sites.note_lines(&file, &text);
+            sites.digests.insert(file, Digest::of(&text));
+        }
     }
 }

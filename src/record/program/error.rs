@@ -5,6 +5,7 @@ use crate::model::Exit;
 use crate::ptrace::TraceError;
 use crate::sandbox::Output;
 use crate::scheduler::Ending;
+use crate::vm::VmError;
 use std::io;
 use std::path::PathBuf;
 
@@ -43,6 +44,12 @@ pub enum ProgramError {
          so give the program relative paths, and its files with --dir or --setup; or record another with --also DIR"
     )]
     NoOperation(String),
+    #[error("a preemption within a step needs --vm")]
+    NeedsVm,
+    #[error("it {0} once in the VM, and not when that schedule is played again")]
+    Unrepeated(Ending),
+    #[error(transparent)]
+    Vm(VmError),
     #[error(transparent)]
     Record(RecordError),
     #[error(transparent)]
@@ -55,5 +62,11 @@ impl From<RecordError> for ProgramError {
             RecordError::Trace(error) => Self::Trace(error),
             error => Self::Record(error),
         }
+    }
+}
+
+impl From<VmError> for ProgramError {
+    fn from(error: VmError) -> Self {
+        if let VmError::Stopped = error { Self::Trace(TraceError::Stopped) } else { Self::Vm(error) }
     }
 }

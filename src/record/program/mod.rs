@@ -15,7 +15,7 @@ pub use earlier::{EarlierSetUp, SetUpKey};
 pub use error::ProgramError;
 pub use faults::{CallFault, FallibleCall};
 pub use on_disk::record_on_disk;
-pub use prepared::{PreparedProgram, RecordedRun};
+pub use prepared::{Held, PreparedProgram, RecordedRun};
 pub use settings::Program;
 
 use super::Take;
@@ -268,7 +268,8 @@ impl Program {
         let also = self.also_folders(isolation)?;
         let SetUp { job, environment, times, dates, key } = self.set_up(isolation, &also, stopped)?;
         // Only now, since the set-up may make them.
-        let arguments = iter::once(self.find(name)?.into()).chain(self.with_root(rest)).collect();
+        let found = if self.vm_root.is_some() { name.clone() } else { self.find(name)?.into() };
+        let arguments = iter::once(found).chain(self.with_root(rest)).collect();
         let sandbox = SharedPaths::sharing(&self.share, &self.root, also)?;
         let mark = self.mark.clone().or(self.no_marks.then(|| NO_LINE.into()));
         let command = ProgramCommand { arguments, environment, ignore: self.ignore.clone(), mark, times };

@@ -22,6 +22,10 @@ pub struct Program {
     pub share: Vec<PathBuf>,
     /// Its threads run as the kernel lets them, with the real time and real random numbers.
     pub free_running: bool,
+    /// A race plays it in an exact machine.
+    pub in_vm: bool,
+    /// The folder or image that is that machine's root, in the place of the host's files.
+    pub vm_root: Option<PathBuf>,
     /// Where tearline started, which commands know as `$TEARLINE_ROOT`.
     pub root: PathBuf,
     /// Never copied, if it lies in `dir`.

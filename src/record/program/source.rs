@@ -47,7 +47,10 @@ impl Recordable for Program {
         let ignored = self.ignore.iter().map(|glob| format!("--ignore {glob:?}"));
         Demands {
             waived: mark.clone().chain(self.no_marks.then(|| "--no-marks".into())).chain(ignored).collect(),
-            required: mark.chain(self.also.iter().map(|folder| format!("--also {folder:?}"))).collect(),
+            required: mark
+                .chain(self.also.iter().map(|folder| format!("--also {folder:?}")))
+                .chain(self.in_vm.then(|| "--vm".into()))
+                .collect(),
             suite: None,
         }
     }

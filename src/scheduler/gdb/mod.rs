@@ -96,18 +96,20 @@ impl<H: StreamHandler> Scheduler<H> {
     pub(super) fn run_own_code(&mut self, index: usize, mut signal: i32) -> Result<TaskStop, Halt> {
         let task = self.threads[index].task;
         loop {
+            let is_counting = self.interrupts.as_ref().is_some_and(|it| it.is_counting());
             let Some(session) = self.session_of(index) else {
                 let how = if self.handler.watches_memory() { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
-                return self.control.run(task, how, signal);
+                return self.go_on(index, how, signal);
             };
             let stepping = session.stepping == Some(index);
             let armed = session.traps.arm(task)?;
-            let how = if stepping { libc::PTRACE_SINGLESTEP } else { libc::PTRACE_CONT };
-            let stop = self.control.run(task, how, std::mem::take(&mut signal));
+            let how = if stepping || is_counting { libc::PTRACE_SINGLESTEP } else { libc::PTRACE_CONT };
+            let stop = self.go_on(index, how, std::mem::take(&mut signal));
             let hit = armed.disarm(task);
             match (stop?, hit?) {
                 (TaskStop::Signal(libc::SIGTRAP), Some(reason)) => self.report(index, TRAP, &reason)?,
                 (TaskStop::Signal(libc::SIGTRAP), None) if stepping => self.report(index, TRAP, "")?,
+                (TaskStop::Signal(libc::SIGTRAP), None) if is_counting => {}
                 (stop, _) => return Ok(stop),
             }
         }
@@ -180,7 +182,7 @@ impl<H: StreamHandler> Scheduler<H> {
                 |id: &str| number(id).and_then(|id| (id as usize).checked_sub(1)).filter(|it| threads.contains(it));
             let (task, is_in_own_code) = {
                 let selected = &self.threads[session.selected];
-                (selected.task, matches!(selected.state, State::Running))
+                (selected.task, matches!(selected.state, State::Running | State::Interrupted))
             };
             let done = |succeeded: Option<()>| succeeded.map_or("E01", |()| "OK").into();
             let reply: Vec<u8> = match packet.split_at_checked(1).unwrap_or_default() {

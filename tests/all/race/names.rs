@@ -34,11 +34,10 @@ fn a_red_run_stays_red_when_it_is_played_or_forked_with_no_judge() {
     }
     assert_eq!(project.json("show plain", 0)["ending"], "passes");
 
-    let fork = project.json("fork log/failing --at last --schedules 3", 3);
-    assert_eq!(
-        (text(&fork["endings"][0]["ending"]), fork["passing_run"].as_str()),
-        ("exits 0, not crash-tested", None)
-    );
+    let fork = project.json("fork log/failing --at last --schedules 3", 1);
+    assert_eq!((text(&fork["endings"][0]["ending"]), &fork["streams"]), ("has a red crash state", &1.into()));
+    let fork = project.json("fork log/passing --at 0 --schedules 30", 1);
+    project.json(&format!("fork {} --at last --schedules 2", text(&fork["failing_run"])), 1);
 }
 
 #[test]
