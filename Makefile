@@ -35,7 +35,7 @@ fuzz:
 
 lint:
 	cargo fmt --check
-	scripts/setup.sh lint shellcheck scripts/*.sh assets/*.sh assets/vm/*.sh fuzz/*.sh examples/*/*.sh tests/data/*.sh .ci/run
+	scripts/setup.sh lint shellcheck scripts/*.sh assets/*.sh assets/vm/*.sh fuzz/*.sh examples/*/*.sh tests/data/*.sh tests/vm/*/*.sh .ci/run
 	scripts/setup.sh lint flake8 --max-line-length 120 --extend-ignore E203 examples/*/*.py fuzz/*.py
 	scripts/setup.sh lint mypy --strict --cache-dir /dev/null examples/*/*.py fuzz/*.py
 	scripts/setup.sh lint cargo clippy --release --locked --all-targets -- -D warnings

@@ -19,7 +19,7 @@ install_packages() {
     if ! has apt-get || ! has dpkg-query; then
         say "this is not Debian, so nothing is installed; tearline needs libclang, a C++ compiler and a Vulkan" \
             "driver, and its tests need e2fsprogs, qemu-img, gdbmtool, Redis, git, Python, Go, sqlite3," \
-            "QEMU, fuse2fs, nats-server, openssl, liburing, libaio, LevelDB and Mesa's lavapipe"
+            "QEMU, fuse2fs, Nix, nats-server, openssl, liburing, libaio, LevelDB and Mesa's lavapipe"
         return
     fi
     set --
@@ -35,6 +35,7 @@ install_packages() {
         has e2fsck || set -- "$@" e2fsprogs
         has qemu-img || set -- "$@" qemu-utils
         has gdbmtool || set -- "$@" gdbmtool
+        has nix || set -- "$@" nix-bin
         has go || set -- "$@" golang-go
         has redis-server || set -- "$@" redis-server
         for tool in debuginfod fuse2fs gdb git openssl python3 sqlite3; do

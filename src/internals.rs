@@ -33,5 +33,5 @@ pub use crate::store::{
     BookmarkPlace, SegmentOutline, Sighting, Store, StoredStream, StreamEntry, WorkerStats, bytes_in, find, gate, list,
 };
 pub use crate::tui::{Context, Explorer, Key, Preferences, Queue, Screen, Sign, Theme, UserAction, bindings, explore};
-pub use crate::vm::tools::MKFS_EROFS;
+pub use crate::vm::tools::{BUSYBOX, MKFS_EROFS};
 pub use crate::vm::{Kernel, cache, use_agent};

@@ -1,10 +1,12 @@
-//! tearline records what a storage system writes, numbers every state that a power cut could leave,
-//! and judges them all.
-//!
-//! A module imports only from those listed before it. docs/architecture.md says what each is for.
-//! Without the feature `cli` there are only the model, the search and the causes of red.
+#![doc = include_str!("../docs/library.md")]
+// A module imports only from those listed before it. docs/architecture.md says what each is for.
 
+pub use library::{CrashTest, Disk, File, Folder, Report, Result};
+pub use model::{Count, NameModel, Tear};
+
+#[doc(hidden)]
 pub mod model;
+#[doc(hidden)]
 pub mod search;
 #[cfg(feature = "cli")]
 mod log;
@@ -29,14 +31,17 @@ mod record;
 #[cfg(feature = "cli")]
 mod judge;
 #[cfg(feature = "cli")]
+mod nix_build;
+#[cfg(feature = "cli")]
 mod text;
 #[cfg(feature = "cli")]
 mod store;
 #[cfg(feature = "cli")]
 mod inspect;
-#[cfg(feature = "cli")]
 mod export;
+#[doc(hidden)]
 pub mod explain;
+mod library;
 #[cfg(feature = "cli")]
 mod pipeline;
 #[cfg(feature = "cli")]

@@ -12,6 +12,7 @@ use crate::files::without_links;
 use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
 use crate::model::{Bound, NameModel, Tear};
+use crate::nix_build::Nix;
 use crate::pool::{Backend, Fault};
 use crate::record::blocklog::{BlockLog, Entries, LogOptions};
 use crate::record::guest::FileSystem;
@@ -103,8 +104,8 @@ pub enum Command {
         /// A step of the stream's run, in place of a state
         #[arg(long, value_name = "STEP", conflicts_with = "state")]
         at: Option<String>,
-        /// For a run of `race --vm`: put this folder of tools on the path
-        #[arg(long, value_name = "DIR")]
+        /// For a run of `race --vm` or `nix`: put this folder of tools, or this Nix package, on the path
+        #[arg(long, value_name = "DIR|INSTALLABLE")]
         with: Vec<PathBuf>,
     },
     #[command(flatten)]
@@ -222,6 +223,9 @@ pub struct RunArgs {
     /// Run the program again for each way in which each call on its folder can fail, and judge every such run
     #[arg(long)]
     fail_calls: bool,
+    /// Put this Nix package on the path of the program and of every CMD
+    #[arg(long, value_name = "INSTALLABLE")]
+    with: Vec<String>,
     /// How changes to names land
     #[arg(long, value_enum, default_value = "posix")]
     model: NameModel,
@@ -404,6 +408,7 @@ impl RunArgs {
             no_marks,
             free_running,
             fail_calls,
+            with,
             model,
             arguments,
             judge,
@@ -412,10 +417,12 @@ impl RunArgs {
         } = self;
         let file_system =
             fs.map(|name| FileSystem { kernel, modules, mkfs, mount_options, fsck, ..FileSystem::named(&name) });
+        let packages = Nix::runnable(Path::new("."), &with)?;
         let program =
             Program { arguments, dir, setup, ignore, mark, no_marks, also, free_running, store, ..Program::default() };
-        let mut request =
-            judge.request(|commands| Request::of_program(program, Commands { fail_calls, file_system, ..commands }))?;
+        let mut request = judge.request(|commands| {
+            Request::of_program(program, Commands { fail_calls, file_system, packages, ..commands })
+        })?;
         request.model.names = model;
         judging.apply(request)
     }

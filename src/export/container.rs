@@ -1,18 +1,14 @@
-//! An export's outer form: a line with its format, named sections in gzip, and a SHA-256 of all that.
+//! Reads an export's outer form, and names the sections of a stream.
 
 use super::limits::ImportLimits;
+use super::packing::{FORMAT, MAGIC, Sections};
 use anyhow::{Context, Result, bail, ensure};
-use flate2::Compression;
 use flate2::bufread::GzDecoder;
-use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
-use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::Read;
 
-pub(super) const MAGIC: &str = "tearline export ";
 /// Format 2 only adds to format 1, so one reader serves both.
 const FORMATS: [&str; 2] = ["1", FORMAT];
-const FORMAT: &str = "2";
 
 /// The first line ends within this many bytes, in any format.
 const HEAD_BYTES: u64 = 32;
@@ -20,23 +16,7 @@ const MAX_SECTIONS: usize = 256;
 
 const DAMAGED: &str = "it is damaged or cut short";
 
-/// An export's contents, by section name.
-#[derive(Clone, Default)]
-pub struct Sections(pub BTreeMap<String, Vec<u8>>);
-
 impl Sections {
-    /// The bytes of the file.
-    pub fn pack(&self) -> Result<Vec<u8>> {
-        let mut packed = GzEncoder::new(format!("{MAGIC}{FORMAT}\n").into_bytes(), Compression::default());
-        for (name, bytes) in &self.0 {
-            let head = [&[u8::try_from(name.len())?], name.as_bytes(), &(bytes.len() as u64).to_le_bytes()].concat();
-            packed.write_all(&head).and_then(|()| packed.write_all(bytes))?;
-        }
-        let mut file = packed.finish()?;
-        file.extend(Sha256::digest(&file));
-        Ok(file)
-    }
-
     /// Reads a file of at most so many MiB, packed and unpacked.
     pub fn unpack(mut source: impl Read, limit_mebibytes: u32) -> Result<Self> {
         let (limits, mut file) = (ImportLimits::new(limit_mebibytes), Vec::new());
@@ -80,9 +60,5 @@ impl Sections {
 pub(super) const STREAM: &str = "stream";
 
 pub(super) const RECORDING: &str = "recording";
-
-pub(super) const VERDICTS: &str = "verdicts";
-
-pub(super) const OUTPUTS: &str = "outputs";
 
 pub(super) const BOOKMARKS: &str = "bookmarks";

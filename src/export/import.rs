@@ -3,7 +3,8 @@
 //! Verdicts that were judged here are read and never written. The merge goes under keys of its own,
 //! and the stream's entry points there until the stream is next judged here.
 
-use super::container::{STREAM, Sections};
+use super::container::STREAM;
+use super::packing::Sections;
 use super::limits::ImportLimits;
 use super::runs::ExportedRuns;
 use super::stream::ExportedStream;

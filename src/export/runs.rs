@@ -3,7 +3,7 @@
 //! A copy is kept under the hash of its contents. The paths in a run are only ever looked at, or made inside a
 //! replay's own scratch space.
 
-use super::container::Sections;
+use super::packing::Sections;
 use super::limits::ImportLimits;
 use super::recordings;
 use super::stream::ExportedStream;

@@ -1,6 +1,8 @@
 //! What an export's sections hold, and one export read and checked whole.
 
-use super::container::{BOOKMARKS, OUTPUTS, RECORDING, STREAM, Sections, VERDICTS};
+use super::container::{BOOKMARKS, RECORDING, STREAM};
+use super::packing::{OUTPUTS, Sections, VERDICTS};
+use super::test_result::{TEST, TestResult};
 use super::limits::ImportLimits;
 use super::{recordings, verdicts};
 use crate::judge::command::Commands;
@@ -66,7 +68,7 @@ impl Heading {
                 commands.file_system.is_some() == origin.guest_facts().is_some(),
                 "its judge does not fit its recording"
             );
-            commands.validate()?;
+            commands.validate().or_else(|error| if commands.are_closures { Ok(()) } else { Err(error) })?;
             ensure!(commands.timeout.as_secs() < 1 << 32, "its time-out is out of range");
         }
         Ok(())
@@ -75,6 +77,9 @@ impl Heading {
 
 impl ExportedStream {
     pub fn read(mut sections: Sections, limits: ImportLimits) -> Result<Self> {
+        if let Some(test) = sections.0.remove(TEST) {
+            expand(limits.decode(TEST, &test)?, &mut sections, &limits)?;
+        }
         let heading = sections.take(STREAM)?;
         limits.keep(heading.len() as u64 / 2)?;
         let heading: Heading = serde_json::from_slice(&heading).context("its stream section is malformed")?;
@@ -120,6 +125,33 @@ impl ExportedStream {
         };
         Ok(Self { entry, keys, recording, plan, verdicts, bookmarks: bookmarks.collect(), warnings, limits })
     }
+}
+
+/// Adds the sections that a library's result stands for. Its closures have no hash, so what they said is their version.
+fn expand(result: TestResult, sections: &mut Sections, limits: &ImportLimits) -> Result<()> {
+    let TestResult { name, model, bound, bits, notes, stream } = result;
+    let recording = Recording { stream, origin: Origin::Program, notes: Vec::new() };
+    recordings::check(&recording, limits)?;
+    let (plan, version) = (plan(recording.stream.clone(), model, limits)?, Digest::of(&sections.0.get(VERDICTS)));
+    let keys: Vec<_> = plan.segments.iter().map(|segment| Digest::of(&(segment.identity, version))).collect();
+    let (backend, adapter) = ("closure".into(), "a test's own process".into());
+    let heading = Heading {
+        id: StreamEntry::id_of(&plan, &keys, bound),
+        name,
+        model,
+        bound,
+        commands: Some(Commands { are_closures: true, ..Commands::new(Default::default()) }),
+        profile: Profile { backend, adapter, version, bits, unit: WorkUnit::Class, lanes: 1 },
+        notes: notes.into_iter().map(Into::into).collect(),
+        versions: Vec::new(),
+        keys,
+        outside: BTreeSet::new(),
+        demands: None,
+    };
+    let no_bookmarks = postcard::to_stdvec(&Vec::<()>::new())?;
+    let added = [serde_json::to_vec(&heading)?, postcard::to_stdvec(&recording)?, no_bookmarks];
+    sections.0.extend([STREAM, RECORDING, BOOKMARKS].map(String::from).into_iter().zip(added));
+    Ok(())
 }
 
 /// The plan of a recording that a coordinator has published.

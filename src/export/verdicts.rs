@@ -1,6 +1,6 @@
 //! Verdicts from elsewhere: checked against the plan, built anew, merged, and counted.
 
-use super::container::{OUTPUTS, VERDICTS};
+use super::packing::{OUTPUTS, VERDICTS};
 use super::limits::ImportLimits;
 use crate::model::{Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict};
 use crate::search::{Evidence, Outputs, dispute, is_flaky};

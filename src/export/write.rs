@@ -1,14 +1,13 @@
 //! Writes a stream with its verdicts, a run with its peer, or both, to one file. Bookmarks go with them.
 
-use super::container::{BOOKMARKS, MAGIC, OUTPUTS, RECORDING, STREAM, Sections, VERDICTS};
+use super::container::{BOOKMARKS, RECORDING, STREAM};
+use super::packing::{OUTPUTS, Sections, VERDICTS, ensure_free};
 use super::limits::ImportLimits;
 use super::recordings;
 use super::runs::{self, ExportSummary, Settle};
 use super::stream::Heading;
 use crate::store::{Bookmark, BookmarkPlace, StoredRun, StoredStream, replace_file};
 use anyhow::{Context, Result, ensure};
-use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 /// The only file that it replaces is an export, or an empty one. `inputs` is given where copies of them are wanted.
@@ -26,19 +25,9 @@ pub fn export(
         None => ensure!(inputs.is_none(), "{}: only a program that was scheduled has inputs to pack", fail()),
     }
     let bytes = sections.pack()?;
-    ensure!(is_free(path).with_context(fail)?, "{}: it exists, and is not an export", fail());
+    ensure_free(path).with_context(fail)?;
     replace_file(path, &bytes).with_context(fail)?;
     Ok(ExportSummary { bytes: bytes.len() as u64, ..carried })
-}
-
-fn is_free(path: &Path) -> Result<bool> {
-    match fs::symlink_metadata(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(true),
-        found => ensure!(found?.is_file(), "it exists, and is not a plain file"),
-    }
-    let mut start = Vec::new();
-    File::open(path)?.take(MAGIC.len() as u64).read_to_end(&mut start)?;
-    Ok(start.is_empty() || start == MAGIC.as_bytes())
 }
 
 fn sections(opened: &StoredStream) -> Result<Sections> {

@@ -1,12 +1,13 @@
 //! `fork`: keeps the start of a run, and searches what may follow.
 
+use super::build::{compare_builds, last_image};
 use super::crash_tests::{NO_OPERATION, outcome_of};
 use super::racing::{KeptRun, SearchOptions, conclude, step_limit};
 use super::replay::ReplaySetting;
 use super::report::RaceReport;
 use super::search::{OutcomeCounts, Progress, Race, ScheduleOutcome};
 use crate::judge::JudgeKind;
-use crate::model::{Bound, Conclusion, Count, CrashModel, Digest, Event, Plan};
+use crate::model::{Bound, Conclusion, Count, CrashModel, Digest, Event, Image, Plan};
 use crate::record::Recording;
 use crate::record::program::RecordedRun;
 use crate::scheduler::{RunOptions, Schedule};
@@ -72,16 +73,19 @@ impl StoredRun {
     ) -> Result<RaceReport> {
         let started = Instant::now();
         let ReplaySetting { stage, options, .. } = self.verified(stop)?;
-        let judge = self.judge(stop)?;
+        let (judge, usual_build) = (self.judge(stop)?, self.usual_build()?);
+        let crash_test = |RecordedRun { recording, .. }: &RecordedRun| match (&judge, &usual_build) {
+            (Some(judge), _) => judge.test(recording),
+            (_, Some(folder)) => compare_builds(folder, recording),
+            _ => ScheduleOutcome::Passed,
+        };
         let race = Race {
             stage: &stage,
             options: RunOptions { max_steps: options.max_steps.or(Some(step_limit(&self.run))), ..options },
             kept: self.run.preemptions[..self.step(step)?.preemptions.start].into(),
             from_step: step as u64,
             jobs: search.jobs,
-            crash_test: &|played: &RecordedRun| {
-                judge.as_ref().map_or(ScheduleOutcome::Passed, |it| it.test(&played.recording))
-            },
+            crash_test: &crash_test,
             progress,
             stop,
         };
@@ -92,7 +96,7 @@ impl StoredRun {
         let census = race.search(census, search.schedules, search.seed, (None, false));
         let name = format!("{}@{step}", self.entry.id.short());
         let mut report = RaceReport::new(name, &census, search.schedules, search.seed, self.is_in_vm());
-        let is_red = self.entry.failed && self.run.passed();
+        let is_red = self.entry.failed && self.run.passed() && usual_build.is_none();
         if let Some(judge) = &judge {
             let seen = judge.seen.lock();
             let unjudged = seen.values().filter(|it| matches!(it, ScheduleOutcome::Unjudged(_))).count();
@@ -121,6 +125,17 @@ impl StoredRun {
             report.name_runs(witnesses.iter().map(|witness| &witness.entry));
         }
         Ok(RaceReport { seconds: started.elapsed().as_secs_f64(), ..report })
+    }
+
+    /// For a build, what it or its peer left where that passed.
+    fn usual_build(&self) -> Result<Option<Image>> {
+        let peer = self.peer()?;
+        let is_build = self.recording.origin.machine_facts().is_some_and(|facts| facts.build.is_some());
+        Ok([self]
+            .into_iter()
+            .chain(&peer)
+            .find(|run| is_build && !run.entry.failed)
+            .map(|run| last_image(&run.recording)))
     }
 
     /// That of its own stream, or else of its peer's, or else of the run that it is a fork of.

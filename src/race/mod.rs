@@ -1,5 +1,6 @@
 //! Races: searches a program's schedules, shrinks a failure, and replays, forks and describes a run.
 
+mod build;
 mod crash_tests;
 mod divergence;
 mod fork;
@@ -13,6 +14,7 @@ mod shrink;
 mod steps;
 mod variables;
 
+pub use build::{BuildReport, BuildRequest, Comparison, build};
 pub use notation::parse_schedule;
 pub use racing::{RaceRequest, SearchOptions, race};
 pub use replay::Replayed;

@@ -1,5 +1,6 @@
 //! `race` and `fork`: search, shrink, replay both runs, and keep them.
 
+use super::build::{UsualBuild, command_of_build, compare_builds};
 use super::crash_tests::CrashTests;
 use super::report::{Blame, RaceReport};
 use super::search::{OutcomeCounts, Progress, Race, ScheduleOutcome, Shrunk, TriedSchedule};
@@ -11,13 +12,13 @@ use crate::record::program::{PreparedProgram, ProgramError, RecordedRun};
 use crate::request::{OpenAttempt, Request, command};
 use crate::scheduler::{self, Ending, Preemption, Run, RunOptions, Schedule};
 use crate::search::{Stop, all_cores};
-use crate::store::{RaceEntry, RunEntry, SUFFIX, Strictness};
+use crate::store::{RaceEntry, RunEntry, SUFFIX, Strictness, VM_SUFFIX};
 use anyhow::{Result, bail, ensure};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// With no limit given, the first schedule may take this many steps, and the others a multiple of what it took.
-const FIRST_STEPS: u64 = 20_000_000;
+pub(super) const FIRST_STEPS: u64 = 20_000_000;
 const STEPS_FACTOR: u64 = 50;
 const LEAST_STEPS: u64 = 500_000;
 
@@ -36,6 +37,8 @@ pub struct RaceRequest {
     pub schedule: Option<Vec<Preemption>>,
     pub patience: Duration,
     pub max_steps: Option<u64>,
+    /// It takes the place of the request's program.
+    pub build: Option<UsualBuild>,
 }
 
 /// A run to keep.
@@ -57,7 +60,7 @@ impl SearchOptions {
 impl RaceRequest {
     fn name(&self) -> String {
         let only = self.schedule.as_ref().map(|schedule| format!("@{}", &Digest::of(schedule).short()[..6]));
-        let place = if self.is_in_vm() { "-vm" } else { "" };
+        let place = if self.is_in_vm() { VM_SUFFIX } else { "" };
         self.request.name.clone().unwrap_or_else(|| self.request.name() + only.as_deref().unwrap_or(SUFFIX) + place)
     }
 
@@ -70,6 +73,9 @@ impl RaceRequest {
     }
 
     fn command(&self, run: &Run) -> String {
+        if let Some(build) = &self.build {
+            return command_of_build(&build.derivation, &run.preemptions);
+        }
         let mut start = vec![format!("race --schedule {}", notation::write_schedule(&run.preemptions))];
         start.extend(
             (self.patience != RunOptions::default().patience)
@@ -121,8 +127,15 @@ fn search(
     let name = request.name();
     let path = &open_attempt.store.clone();
     let Source::Program(program) = &request.source else { bail!("only a program can be raced, and not with --fs") };
-    let mut stage = PreparedProgram::prepare(program, &|| stop.requested())?;
-    stage.machine = program.in_vm.then(|| Machine::for_program(program, &stage, stop)).transpose()?.map(Into::into);
+    let stage = match &asked.build {
+        Some(build) => build.program.clone(),
+        None => {
+            let mut stage = PreparedProgram::prepare(program, &|| stop.requested())?;
+            stage.machine =
+                program.in_vm.then(|| Machine::for_program(program, &stage, stop)).transpose()?.map(Into::into);
+            stage
+        }
+    };
     let tests = CrashTests::new(request, path, stop);
     let mut race = Race {
         stage: &stage,
@@ -134,7 +147,11 @@ fn search(
         kept: asked.schedule.clone().unwrap_or_default(),
         from_step: 0,
         jobs: asked.search.jobs,
-        crash_test: &|played| if judged { tests.test(&played.recording) } else { ScheduleOutcome::Passed },
+        crash_test: &|played| match &asked.build {
+            Some(build) => compare_builds(&build.folder, &played.recording),
+            None if judged => tests.test(&played.recording),
+            None => ScheduleOutcome::Passed,
+        },
         progress,
         stop,
     };
@@ -278,6 +295,7 @@ impl RaceReport {
     fn entry(&self, asked: &RaceRequest) -> RaceEntry {
         let strictness = Some(Strictness { schedules: asked.schedules(), ..asked.request.strictness() });
         let Self { verdict, schedules, failing, passing_run, failing_run, .. } = *self;
+        let verdict = asked.build.iter().map(|build| build.verdict).fold(verdict, Conclusion::max);
         RaceEntry { name: self.name.clone(), verdict, schedules, failing, passing_run, failing_run, strictness }
     }
 }

@@ -4,6 +4,7 @@ use super::divergence::{self, Divergence};
 use super::steps::StepView;
 use super::variables;
 use crate::model::Digest;
+use crate::nix_build::Nix;
 use crate::record::Origin;
 use crate::record::exact::{Machine, RootFiles};
 use crate::record::program::PreparedProgram;
@@ -13,10 +14,10 @@ use crate::store::StoredRun;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::ffi::OsString;
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::{env, fs, io};
 
 /// A report names this many inputs or variables, and counts the rest.
 const NAMED: usize = 12;
@@ -132,9 +133,36 @@ impl StoredRun {
     /// Holds a replay just before a step, and runs gdb on it. Returns gdb's exit status.
     pub fn gdb(&self, step: usize, arguments: &[OsString], stop: &Stop) -> Result<u8> {
         let ReplaySetting { stage, options, .. } = self.verified(stop)?;
-        let attach = |connect: &[OsString]| Command::new("gdb").arg("-q").args(connect).args(arguments).status();
+        let sources = tempfile::tempdir()?;
+        let settings = self.gdb_settings(sources.path()).context("cannot write the sources for gdb")?;
+        let settings = settings.iter().flat_map(|setting| ["-iex", setting]);
+        let attach =
+            |connect: &[OsString]| Command::new("gdb").arg("-q").args(settings).args(connect).args(arguments).status();
         let status = stage.debug((&self.schedule(), &options), step as u64, attach)?.context("cannot start gdb")?;
         Ok(status.code().map_or(1, |code| code as u8))
+    }
+
+    /// Where gdb finds the sources and the symbols of a machine's files. The sources that were kept go in `folder`.
+    fn gdb_settings(&self, folder: &Path) -> io::Result<Vec<String>> {
+        let Some(facts) = self.recording.origin.machine_facts() else { return Ok(Vec::new()) };
+        for (file, text) in &self.recording.stream.sites.texts {
+            let parts = Path::new(file).components().filter(|part| matches!(part, Component::Normal(_)));
+            let path = folder.join(parts.collect::<PathBuf>());
+            fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text))?;
+        }
+        // An import may name any folder, and a line end would start another command.
+        let list = |folders: Vec<PathBuf>| {
+            let names = folders.iter().filter_map(|it| it.to_str()).filter(|it| !it.contains(char::is_whitespace));
+            Vec::from_iter(names).join(":")
+        };
+        let sources = [folder.into()].into_iter().chain(facts.root.iter().map(PathBuf::from).filter(|it| it.is_dir()));
+        let symbols = facts.debug_folders().into_iter().chain(["/usr/lib/debug".into()]);
+        let settings = [
+            format!("directory {}", list(sources.collect())),
+            format!("set debug-file-directory {}", list(symbols.collect())),
+        ];
+        let has_server = env::var_os("DEBUGINFOD_URLS").is_some_and(|urls| !urls.is_empty());
+        Ok(settings.into_iter().chain(has_server.then(|| "set debuginfod enabled on".into())).collect())
     }
 
     pub fn is_in_vm(&self) -> bool {
@@ -142,11 +170,18 @@ impl StoredRun {
     }
 
     pub(super) fn shell_in_machine(&self, step: usize, tools: &[PathBuf], stop: &Stop) -> Result<u8> {
-        let real = |folder: &PathBuf| {
-            let real = fs::canonicalize(folder).and_then(|real| fs::read_dir(&real).map(|_| real));
-            real.with_context(|| format!("cannot read the folder {}", folder.display()))
+        let files = |given: &PathBuf| {
+            if given.is_dir() {
+                let folder = vec![fs::canonicalize(given)?];
+                return Ok((RootFiles::of_tools(&folder), folder));
+            }
+            let package = || {
+                let (nix, paths) = Nix::package(Path::new("."), given.as_os_str())?;
+                anyhow::Ok((nix.files_of(&paths)?, paths.into_iter().map(PathBuf::from).collect()))
+            };
+            package().with_context(|| format!("{} is no folder, and Nix does not build it", given.display()))
         };
-        let tools = tools.iter().map(real).collect::<Result<Vec<_>>>()?;
+        let tools = tools.iter().map(files).collect::<Result<Vec<_>>>()?;
         let ReplaySetting { stage, options, .. } = self.verified(stop)?;
         let machine = stage.machine.as_ref().context("the run has no machine")?;
         Ok(machine.shell(&stage, (&self.schedule(), &options), step as u64, &tools)?)
@@ -202,7 +237,10 @@ impl StoredRun {
         });
         stage.machine = self.recording.origin.machine_facts().map(|facts| {
             let copies = stand_ins.as_ref().map(|given| given.copies.clone());
-            Arc::new(Machine::with_files(RootFiles::of_run(&self.run.inputs, facts.root.clone(), copies), false, stop))
+            let mut machine =
+                Machine::with_files(RootFiles::of_run(&self.run.inputs, facts.root.clone(), copies), false, stop);
+            machine.build = facts.build.clone();
+            Arc::new(machine)
         });
         let max_steps = (self.run.ending == Ending::Endless).then_some(self.run.step_count);
         let changed =

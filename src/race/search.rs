@@ -30,6 +30,8 @@ pub enum ScheduleOutcome {
     Red,
     /// The judge fails on what the program leaves, with no crash.
     Rejected,
+    /// A build leaves other files than usual: these, in words.
+    Differs(String),
 }
 
 /// Judges the stream of a run that exited 0.
@@ -96,6 +98,7 @@ impl fmt::Display for ScheduleOutcome {
             Self::Ended(ending) => ending.fmt(f),
             Self::Red => f.write_str("has a red crash state"),
             Self::Rejected => f.write_str("fails the judge with no crash"),
+            Self::Differs(files) => write!(f, "builds another {files}"),
         }
     }
 }

@@ -47,6 +47,7 @@ pub fn command(start: &[String], request: &Request) -> String {
         option(name, value.as_deref().map(OsStr::new));
     }
     commands.allowed().for_each(|word| option("allow", Some(OsStr::new(&word))));
+    commands.packages.iter().for_each(|path| option("with", Some(OsStr::new(path))));
     program.also.iter().for_each(|folder| option("also", Some(folder.as_os_str())));
     program.share.iter().for_each(|path| option("share", Some(path.as_os_str())));
     commands.variables.iter().flatten().for_each(|name| option("env", Some(OsStr::new(name))));

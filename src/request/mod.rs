@@ -65,7 +65,12 @@ impl Request {
 
     /// A program starts from the folder that its judge does, and shares the same paths.
     pub fn of_program(program: Program, commands: Commands) -> Self {
-        let program = Program { root: commands.root.clone(), share: commands.share.clone(), ..program };
+        let program = Program {
+            root: commands.root.clone(),
+            share: commands.share.clone(),
+            packages: commands.packages.clone(),
+            ..program
+        };
         let source = match commands.file_system.clone() {
             Some(file_system) => Source::Guest(GuestProgram { program, file_system, timeout: commands.timeout }),
             None => Source::Program(program),

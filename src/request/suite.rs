@@ -5,6 +5,7 @@ use crate::files::without_links;
 use crate::judge::JudgeKind;
 use crate::judge::command::Commands;
 use crate::model::Bound;
+use crate::nix_build::Nix;
 use crate::pool::BuiltIn;
 use crate::record::blocklog::{BlockLog, LogOptions};
 use crate::record::guest::FileSystem;
@@ -30,7 +31,7 @@ const MAX_COMBINATIONS: usize = 10_000;
 
 const KEYS: &str = "name run dir setup ignore also share mark free-running blocklog base marks no-marks entries pool \
     fault backend recover check dump then crashes fail-calls shader shader-file cross-check allow timeout depth max-missing from-mark to-mark \
-    tear sector model budget jobs fail-fast no-classes accept matrix fs kernel module mkfs mount-options fsck";
+    tear sector model budget jobs fail-fast no-classes accept matrix fs kernel module mkfs mount-options fsck with";
 
 /// One stream's settings. Each is taken out as it is obeyed.
 #[derive(Clone, Default)]
@@ -168,7 +169,9 @@ impl Settings {
         let mut request = match (self.0.remove("run"), self.take::<PathBuf>("blocklog")?, self.take("pool")?) {
             (Some(run), None, None) => {
                 let (fail_calls, file_system) = (self.flag("fail-calls")?, self.file_system()?);
-                let commands = self.commands(Commands { fail_calls, file_system, ..Commands::new(root.into()) })?;
+                let packages = Nix::runnable(root, &self.list("with")?)?;
+                let commands =
+                    self.commands(Commands { fail_calls, file_system, packages, ..Commands::new(root.into()) })?;
                 let mut request = Request::of_program(self.program(&run, store)?, commands);
                 request.model.names = self.choice("model")?.unwrap_or(request.model.names);
                 request

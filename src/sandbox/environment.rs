@@ -17,6 +17,14 @@ pub fn inherited_environment() -> Environment {
     std::env::vars_os().filter(|(name, _)| !is_dropped(name)).collect()
 }
 
+/// Puts the programs of these packages first.
+pub fn put_on_path(environment: &mut Environment, packages: &[String]) {
+    for package in packages.iter().rev() {
+        let path = environment.entry("PATH".into()).or_insert("/usr/bin:/bin".into());
+        *path = [OsStr::new(package), OsStr::new("/bin:"), path].into_iter().collect();
+    }
+}
+
 /// Whether a variable is one of those that let tearline into a NATS server.
 pub fn is_secret_of_ours(name: &OsStr) -> bool {
     name.as_bytes().starts_with(b"TEARLINE_NATS_")

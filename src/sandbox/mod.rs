@@ -18,7 +18,7 @@ mod simple_command;
 mod warm;
 
 pub use capture::CommandResult;
-pub use environment::{Environment, inherited_environment, is_secret_of_ours, umask};
+pub use environment::{Environment, inherited_environment, is_secret_of_ours, put_on_path, umask};
 pub use folders::{ALSO, Folders, WORK, place_of_also};
 pub use init::{Isolation, c_path, use_cat};
 pub use job::{Invocation, Job, UNTRACED};

@@ -33,6 +33,8 @@ pub struct InputReader {
     /// The folders that hold no input: the state's, and the kernel's.
     others: Vec<PathBuf>,
     start: Duration,
+    /// Where an image has fixed them, the contents of files need no hash.
+    pub skips_contents: bool,
     pub found: Inputs,
     /// The times that the program is shown for them, since 1970.
     pub modified: FxHashMap<InodeKey, Duration>,
@@ -52,7 +54,7 @@ enum InputUse {
 impl InputReader {
     pub fn new(others: Vec<PathBuf>, start: Duration) -> Self {
         let (modified, changed, written) = Default::default();
-        Self { others, start, found: Inputs::new(), modified, changed, written }
+        Self { others, start, skips_contents: false, found: Inputs::new(), modified, changed, written }
     }
 
     /// Covers all about the files that it found. A name that was missing may have been a temporary one.
@@ -159,7 +161,8 @@ impl InputReader {
             }
             libc::S_IFREG => {
                 self.changed.insert(path.clone(), (node.status.st_ctime, node.status.st_ctime_nsec));
-                fs::metadata(node.handle()).map(|metadata| file(&node.handle(), &metadata, how == InputUse::Read)).ok()
+                let is_read = how == InputUse::Read && !self.skips_contents;
+                fs::metadata(node.handle()).map(|metadata| file(&node.handle(), &metadata, is_read)).ok()
             }
             libc::S_IFDIR => Some(Input::Directory(None)),
             libc::S_IFLNK => node.target().map(Input::Link).ok(),

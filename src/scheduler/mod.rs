@@ -215,6 +215,16 @@ impl<H: StreamHandler> Scheduler<H> {
         (schedule, options, debugger): (Schedule, RunOptions, Option<Debugger>),
         surroundings: SchedulerSetting,
     ) -> Self {
+        let mut inputs = InputReader::new(
+            [
+                &surroundings.folders.also[..],
+                std::slice::from_ref(&surroundings.scratch),
+                &KERNEL_FOLDERS.map(Into::into),
+            ]
+            .concat(),
+            surroundings.start,
+        );
+        inputs.skips_contents = options.exact.is_some();
         Self {
             handler,
             control: Control::new(live, watchdog),
@@ -231,15 +241,7 @@ impl<H: StreamHandler> Scheduler<H> {
             futex_tickets: 0,
             timers: Vec::new(),
             files: FileIdentities::default(),
-            inputs: InputReader::new(
-                [
-                    &surroundings.folders.also[..],
-                    std::slice::from_ref(&surroundings.scratch),
-                    &KERNEL_FOLDERS.map(Into::into),
-                ]
-                .concat(),
-                surroundings.start,
-            ),
+            inputs,
             sockets: Sockets::default(),
             stub: debugger.map(Stub::new),
             exit: None,

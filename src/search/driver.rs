@@ -2,14 +2,14 @@
 
 use super::evidence::Evidence;
 use super::judge::{Judge, JudgeError, key_of};
-use super::segment::{SegmentSearch, Work};
+use super::segment::{FinishedWork, SegmentSearch, Work};
 use super::stop::Stop;
 use super::turns::Turns;
 use crate::model::{Bound, Count, Diagram, Digest, Leaf, Plan, Totals};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread;
 
 /// A segment that an earlier plan also had is not judged again.
@@ -58,48 +58,70 @@ impl Driver {
         Ok(searched)
     }
 
-    fn run(
-        &self,
-        segments: &mut [SegmentSearch],
-        mut turns: Turns,
-        lanes: usize,
-        stop: &Stop,
-    ) -> Result<(), JudgeError> {
-        let (give, queue) = mpsc::channel::<Work>();
-        let (finish, finished) = mpsc::channel();
-        let queue = Mutex::new(queue);
-        let next = || queue.lock().recv();
-        let lane = || {
-            while let Ok(work) = next() {
-                let _ = finish.send(panic::catch_unwind(AssertUnwindSafe(|| work.run(stop))));
-            }
-        };
-        let mut hand_out = move || {
-            let mut in_flight = 0;
-            loop {
-                while in_flight < lanes
-                    && !stop.requested()
-                    && let Some(index) = turns.take()
-                {
-                    in_flight += segments[index].next_work().into_iter().flat_map(|work| give.send(work)).count();
-                    turns.offer(index, &segments[index]);
-                }
-                let Some(Ok(done)) = (in_flight > 0).then(|| finished.recv()) else { return Ok(()) };
-                let done = done.unwrap_or_else(|panic| panic::resume_unwind(panic));
-                let index = done.segment();
-                in_flight -= 1;
-                if segments[index].take(done, stop.requested())? && self.fail_fast {
+    /// The calling thread is one of the lanes.
+    fn run(&self, segments: &mut [SegmentSearch], turns: Turns, lanes: usize, stop: &Stop) -> Result<(), JudgeError> {
+        let (board, changed) = (Mutex::new(Board { segments, turns, in_flight: 0 }), Condvar::new());
+        let work_to_the_end = || {
+            let mut board = board.lock();
+            while !stop.requested() {
+                let Some(work) = board.next_work() else {
+                    if board.in_flight == 0 {
+                        break;
+                    }
+                    changed.wait(&mut board);
+                    continue;
+                };
+                let done = MutexGuard::unlocked(&mut board, || work.run(stop));
+                if board.take(done, stop.requested())? && self.fail_fast {
                     stop.request();
                 }
-                turns.offer(index, &segments[index]);
+                changed.notify_all();
             }
+            Ok(())
         };
-        thread::scope(|scope| {
-            (0..lanes).for_each(|_| drop(scope.spawn(lane)));
-            let result = hand_out();
+        // However one lane ends, the others have nothing left to wait for.
+        let lane = || {
+            let ended = panic::catch_unwind(AssertUnwindSafe(work_to_the_end));
+            let _board = board.lock();
             stop.request();
-            drop(hand_out);
-            result
-        })
+            changed.notify_all();
+            ended
+        };
+        let ended = thread::scope(|scope| {
+            let others: Vec<_> = (1..lanes).map(|_| scope.spawn(lane)).collect();
+            Vec::from_iter([lane()].into_iter().chain(others.into_iter().map(|other| other.join().flatten())))
+        });
+        let ended: Result<Vec<_>, _> = ended.into_iter().collect();
+        ended.unwrap_or_else(|panic| panic::resume_unwind(panic)).into_iter().collect()
+    }
+}
+
+/// What the lanes share.
+struct Board<'a> {
+    segments: &'a mut [SegmentSearch],
+    turns: Turns,
+    in_flight: usize,
+}
+
+impl Board<'_> {
+    fn next_work(&mut self) -> Option<Work> {
+        loop {
+            let index = self.turns.take()?;
+            let work = self.segments[index].next_work();
+            self.turns.offer(index, &self.segments[index]);
+            if work.is_some() {
+                self.in_flight += 1;
+                return work;
+            }
+        }
+    }
+
+    /// Returns whether it has a red state.
+    fn take(&mut self, done: FinishedWork, stopped: bool) -> Result<bool, JudgeError> {
+        let index = done.segment();
+        self.in_flight -= 1;
+        let has_red = self.segments[index].take(done, stopped)?;
+        self.turns.offer(index, &self.segments[index]);
+        Ok(has_red)
     }
 }

@@ -4,6 +4,7 @@ mod classes;
 mod dispute;
 mod driver;
 mod evidence;
+pub mod failed_marks;
 mod frontier;
 mod judge;
 mod locate;

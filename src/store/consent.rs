@@ -7,7 +7,7 @@ use crate::judge::command::Commands;
 use crate::model::Digest;
 use crate::pool::Backend;
 use crate::scheduler;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::env;
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ impl StoredStream {
         let entry = &self.status.entry;
         let commands = match entry.commands.clone() {
             None => return Ok(JudgeKind::pool(Backend::Reference)),
+            Some(Commands { are_closures: true, .. }) => bail!("only the test {} can run its judge", entry.name),
             Some(commands) if let Some((lineage, _)) = &self.lineage => {
                 return Ok(JudgeKind::Sequel(commands, lineage.clone()));
             }
@@ -56,7 +57,7 @@ impl StoredStream {
 }
 
 pub fn needs_consent(entry: &StreamEntry) -> bool {
-    entry.imported && entry.commands.is_some()
+    entry.imported && entry.commands.as_ref().is_some_and(|commands| !commands.are_closures)
 }
 
 /// What consent is to. It covers the recording too, since a command may run one of a state's files.
@@ -66,7 +67,8 @@ pub fn terms(entry: &StreamEntry) -> Digest {
 
 /// A stream's commands as the options that would give them, a line each.
 pub fn command_lines(entry: &StreamEntry) -> Vec<String> {
-    let Some(Commands { recover, check, dump, then, shader, share, file_system, .. }) = &entry.commands else {
+    let Some(Commands { recover, check, dump, then, shader, share, file_system, packages, .. }) = &entry.commands
+    else {
         return Vec::new();
     };
     let line = |(option, command): (&str, &Option<String>)| {
@@ -78,6 +80,7 @@ pub fn command_lines(entry: &StreamEntry) -> Vec<String> {
         .into_iter()
         .chain(shared.iter().map(|path| ("--share", path)))
         .filter_map(line)
+        .chain(packages.iter().filter_map(|path| line(("--with", &Some(path.clone())))))
         .chain(
             file_system
                 .iter()

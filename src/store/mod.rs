@@ -41,7 +41,7 @@ pub use names::{Listed, find, list, read_if_any};
 pub use reds::{Displaced, Strictness};
 pub use run::{StoredRun, run_terms};
 pub use run_names::{StreamAndRun, StreamOrRun, find_either, list_runs};
-pub use runs::{RaceEntry, RunEntry, SUFFIX, input_files};
+pub use runs::{RaceEntry, RunEntry, SUFFIX, VM_SUFFIX, input_files};
 pub use sightings::Sighting;
 pub use stream::StoredStream;
 pub use sweep::bytes_in;

@@ -4,7 +4,7 @@ use super::Store;
 use super::entries::{Status, StreamEntry};
 use super::names::{is_short_for, lookup};
 use super::run::StoredRun;
-use super::runs::{RunEntry, SUFFIX};
+use super::runs::{RunEntry, SUFFIX, VM_SUFFIX};
 use super::stream::StoredStream;
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
@@ -75,7 +75,7 @@ fn find_run(store: &Store, wanted: &str) -> Result<Option<RunEntry>> {
         names.iter().filter(|(name, _)| is_it(name)).map(|(_, entry)| entry.clone()).collect()
     };
     let such = |is_it: &dyn Fn(&RunEntry) -> bool| entries.iter().filter(|it| is_it(it)).cloned().collect();
-    let is_short = |name: &str| is_short_for(wanted, name.trim_end_matches(SUFFIX));
+    let is_short = |name: &str| is_short_for(wanted, name.trim_end_matches(VM_SUFFIX).trim_end_matches(SUFFIX));
     let mut found = named(&|name| name == wanted);
     // Where `run` and a race share a name, only a failure of the race comes before the stream's own run.
     if store.names()?.iter().any(|(name, _)| name == wanted) {

@@ -195,6 +195,7 @@ impl Store {
 
 /// What a race's name has after its program's, so that `run` and `race` never hide each other's result.
 pub const SUFFIX: &str = "+race";
+pub const VM_SUFFIX: &str = "-vm";
 
 pub fn input_files(run: &Run) -> impl Iterator<Item = (&OsStr, Digest)> {
     run.inputs.iter().filter_map(|(path, input)| match input {

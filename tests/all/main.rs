@@ -1,5 +1,6 @@
-//! Every integration test, in one binary. The first two modules need only the core.
+//! Every integration test, in one binary. The first three modules need only the core.
 
+mod library;
 mod model;
 mod search;
 

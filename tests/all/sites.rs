@@ -4,11 +4,9 @@
 
 use crate::harness::{Ended, Project};
 use serde_json::Value;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, thread};
+use std::{env, fs};
 use tearline::internals::{Program, SiteView, record_program};
 use tearline::model::{Frame, Site, SiteId, Sites, Stream};
 
@@ -138,22 +136,10 @@ fn show_gives_each_pending_write_its_line_of_the_script() {
 
 /// Serves one build's debug file and source on loopback, by debuginfod's protocol, and gives its address.
 fn serve(build_id: String, folder: PathBuf) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map(Result::unwrap);
-            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let (status, body) = match request[0].strip_prefix(&format!("GET /buildid/{build_id}/")) {
-                Some(rest) if rest.starts_with("debuginfo ") => (200, fs::read(folder.join("save")).unwrap()),
-                Some(rest) if rest.starts_with("source/") && rest.contains("save.c ") => (200, SAVE.into()),
-                _ => (404, Vec::new()),
-            };
-            let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
-            client.write_all(&[head.as_bytes(), &body].concat()).unwrap();
-        }
-    });
-    address
+    crate::harness::serve(move |path| match path.strip_prefix(&format!("/buildid/{build_id}/"))? {
+        "debuginfo" => fs::read(folder.join("save")).ok(),
+        rest => (rest.starts_with("source/") && rest.ends_with("save.c")).then(|| SAVE.into()),
+    })
 }
 
 /// The variable is the whole process's, so the test runs its second half in a copy of this binary.

@@ -6,6 +6,7 @@ mod file_systems;
 #[allow(dead_code)]
 #[path = "../all/harness.rs"]
 mod harness;
+mod nix;
 mod races;
 
 use parking_lot::{Mutex, MutexGuard};

@@ -48,7 +48,7 @@ fn the_counter_is_narrowed_to_its_line_and_can_be_looked_into() {
     assert!(gdb.stdout.contains(&format!("counter.c:{line}")) && gdb.stdout.contains("$1 = 1"), "{gdb:?}");
 
     shell(&project, "mkdir tools; ln -s $(command -v sqlite3) tools/peek");
-    project.write("typed", "ps -T | grep -c '[.]/counter'; peek :memory: 'select 6 * 7'; rm -r /usr; exit 5");
+    project.write("typed", "ps -T | grep -c '[/]counter'; peek :memory: 'select 6 * 7'; rm -r /usr; exit 5");
     let typed = File::open(project.path("typed")).unwrap();
     let inside = Ended::of(project.command("shell n --at difference --with tools").stdin(typed));
     assert_eq!((inside.status, &*inside.stdout), (5, "3\n42\n"), "{inside:?}");
@@ -89,7 +89,7 @@ fn a_preemption_by_the_clock_repeats_to_the_instruction_even_after_another_boot(
         "sed -i 's/^    is_done = 1;/    printf(\"%ld\\\\n\", n);/' counter.c; cc -g -pthread -o counter counter.c",
     );
     let played = |moment: u32| {
-        let ended = project.run(&format!("race --vm --json --schedule 1.1@2~{moment} -- ./counter"));
+        let ended = project.run(&format!("race --vm --json --schedule 1.1@0~{moment} -- ./counter"));
         let report: Value = serde_json::from_str(&ended.stdout).unwrap();
         let run = text(if ended.status == 0 { &report["passing_run"] } else { &report["failing_run"] }).to_owned();
         (project.json(&format!("show {run}"), ended.status), run)

@@ -13,16 +13,16 @@ use std::path::Path;
 const OUTPUT_LINES: usize = 10;
 
 /// The first line has the label.
-fn field(label: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+pub(super) fn field(label: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     let labels = std::iter::once(label).chain(std::iter::repeat(""));
     labels.zip(texts).map(|(label, text)| format!("  {label:<10}{}", text.as_ref())).collect()
 }
 
-fn output(text: &str) -> Vec<String> {
+pub(super) fn output(text: &str) -> Vec<String> {
     field("output", text.lines().skip(text.lines().count().saturating_sub(OUTPUT_LINES)))
 }
 
-fn sign(failed: bool) -> &'static str {
+pub(super) fn sign(failed: bool) -> &'static str {
     words::conclusion(if failed { Conclusion::Red } else { Conclusion::Green }).0
 }
 

@@ -1,6 +1,7 @@
 //! `race`, and the commands that take a run.
 
 mod lines;
+mod nix;
 
 pub use lines::{describe, origin, races, row, table};
 
@@ -41,6 +42,9 @@ pub enum RunCommand {
     #[command(mut_arg("jobs", |arg| arg.help("How many schedules or states to try at once [default: all cores]")))]
     #[command(mut_arg("name", |arg| arg.help("The race's name in the store")))]
     Race(Box<RaceArgs>),
+    /// Build a Nix derivation in a deterministic virtual machine, and verify its outputs
+    #[command(mut_arg("schedules", |arg| arg.requires("check")), mut_arg("seed", |arg| arg.requires("check")))]
+    Nix(Box<nix::NixArgs>),
     /// Play a run again, and verify every step and all that it printed and wrote
     Replay {
         /// A run's or a stream's name, or the start of its id
@@ -115,6 +119,7 @@ struct Only(Vec<Preemption>);
 pub fn run(common: &Common, command: RunCommand) -> Result<u8> {
     match command {
         RunCommand::Race(args) => race(common, *args),
+        RunCommand::Nix(args) => nix::run(common, *args),
         RunCommand::Replay { run } => {
             let run = common.open_run(&run)?;
             let stop = app::interrupts()?;
@@ -155,7 +160,8 @@ fn race(common: &Common, RaceArgs { search, schedule, patience, max_steps, vm, r
     }
     let (stop, preferences) = (app::interrupts()?, judging::preferences(common)?);
     let search = SearchOptions { schedules: search.schedules, seed: search.seed, jobs: request.options.jobs };
-    let asked = RaceRequest { request, search, schedule: schedule.map(|only| only.0), patience, max_steps };
+    let asked =
+        RaceRequest { request, search, schedule: schedule.map(|only| only.0), patience, max_steps, build: None };
     let found = watched(&stop, |progress| race::race(&asked, &common.store, progress, &stop))?;
     let explored = match (preferences, found.failing_run.or(found.passing_run)) {
         (Some(preferences), Some(run)) if !stop.requested() => {

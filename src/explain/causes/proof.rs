@@ -3,7 +3,7 @@
 use super::diagnosis::diagnose;
 use super::error::ExplainError;
 use super::fix::{Fix, FixedStream};
-use crate::model::{Count, Digest, Plan, Totals};
+use crate::model::{Bound, Count, Digest, Plan, Totals};
 use crate::search::{Driver, Judge, JudgeError, Stop};
 use std::sync::Arc;
 
@@ -15,6 +15,8 @@ pub struct ProofAttempt<'a> {
     pub judge_of: &'a MakeJudge<'a>,
     /// The stream has unjudged states, so the barriers may not be enough, and are best added to at the first red.
     pub partial: bool,
+    /// Only the states within it are judged.
+    pub bound: Bound,
     pub stop: &'a Stop,
 }
 
@@ -23,7 +25,7 @@ pub struct Proved {
     pub fixes: Vec<Fix>,
     /// Of the stream with them.
     pub totals: Totals,
-    /// Every state is judged, and no barrier could remove any that is still red.
+    /// Every state within the bound is judged, and no barrier could remove any that is still red.
     pub settled: bool,
     pub executions: u64,
     /// Of the judge that gave the totals, if it came to any state.
@@ -35,7 +37,7 @@ impl ProofAttempt<'_> {
     /// starts again. That ends, since a barrier is only ever dropped for an earlier one.
     pub fn prove(&self, mut fixes: Vec<Fix>) -> Result<Proved, ExplainError> {
         let mut driver = Driver::default();
-        driver.fail_fast = self.partial;
+        (driver.fail_fast, driver.bound) = (self.partial, self.bound);
         let mut executions = 0;
         loop {
             let fixed = FixedStream::new(&self.plan.stream, &fixes);
@@ -55,7 +57,7 @@ impl ProofAttempt<'_> {
                 Err(ExplainError::Stopped) => return Ok(Proved { fixes, totals, settled: false, executions, version }),
                 diagnosis => diagnosis?.fixes,
             };
-            let whole = totals.unjudged() == Count::ZERO;
+            let whole = searched.is_covered;
             let cut_short = driver.fail_fast && !whole && totals.red != Count::ZERO;
             if self.stop.requested() || more.is_empty() && !cut_short {
                 return Ok(Proved { fixes, totals, settled: whole && more.is_empty(), executions, version });

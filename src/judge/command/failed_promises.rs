@@ -2,7 +2,7 @@
 //!
 //! Once a mark is skipped, the legal versions are the run's own. The usual run still tells when one cannot be right.
 
-use super::failed_marks::{Held, OwnPromise};
+use crate::search::failed_marks::{Held, OwnPromise};
 use super::promises::MarkKind;
 use super::runner::{ExecutionError, ExecutionResult};
 use super::{CommandJudge, LOST};

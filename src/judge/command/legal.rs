@@ -3,7 +3,7 @@
 //! Version 0 is the dump of the base, version N that of the crash-free image at mark N, and the
 //! last that of the final image.
 
-use super::failed_marks::Held;
+use crate::search::failed_marks::Held;
 use super::promises::{MarkKind, promises};
 use super::runner::{Execution, ExecutionError, ExecutionResult};
 use super::settings::CommandKind;

@@ -10,11 +10,10 @@ use super::segment::CommandSegment;
 use super::sequel_stream::RecordedRecovery;
 use super::{CommandJudge, Examination, FailedRun};
 use crate::model::{
-    Change, Count, Digest, Event, Exit, FileId, Image, Leaf, Plan, PreparedSegment, Query, Recovery, Segment, Stream,
+    CallFault, Change, Count, Digest, Event, Exit, FileId, Image, Leaf, Plan, PreparedSegment, Query, Recovery, Segment, Stream,
     decimal,
 };
 use crate::ptrace::TraceError;
-use crate::record::program::CallFault;
 use crate::search::{Driver, Evidence, Judge, JudgeError, NamedQuery, Profile, Searched, SegmentJudge, Stop};
 use std::fmt;
 use std::sync::Arc;

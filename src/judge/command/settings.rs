@@ -59,6 +59,12 @@ pub struct Commands {
     /// If there is one, a guest's kernel recovers each state, and the commands judge the tree that it shows.
     #[serde(default)]
     pub file_system: Option<FileSystem>,
+    /// Paths of the Nix store, whose programs come first on the path.
+    #[serde(default)]
+    pub packages: Vec<String>,
+    /// The judge was the closures of a crash test, which only that test can run.
+    #[serde(default)]
+    pub are_closures: bool,
 }
 
 /// serde refuses a path that is not UTF-8, so such a one goes as bytes.
@@ -135,6 +141,8 @@ impl Commands {
             shader: None,
             variables: None,
             file_system: None,
+            packages: Vec::new(),
+            are_closures: false,
         }
     }
 

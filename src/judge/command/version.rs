@@ -3,7 +3,7 @@
 use super::settings::Commands;
 use crate::model::Digest;
 use crate::ptrace::ptrace_available;
-use crate::sandbox::{Environment, Isolation, inherited_environment, umask};
+use crate::sandbox::{Environment, Isolation, inherited_environment, put_on_path, umask};
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::time::SystemTime;
@@ -28,6 +28,7 @@ pub(super) fn environment(commands: &Commands) -> Environment {
     for name in JOB_VARIABLES {
         environment.remove(OsStr::new(name));
     }
+    put_on_path(&mut environment, &commands.packages);
     environment.insert("TEARLINE_ROOT".into(), commands.root.clone().into());
     environment
 }

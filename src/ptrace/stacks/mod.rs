@@ -1,11 +1,14 @@
 //! Takes stopped threads' stacks as bare addresses, and names them once the program has ended.
 
+mod elsewhere;
 mod go;
 mod module;
 mod python;
 pub mod sources;
 mod symbols;
 mod unwind;
+
+pub use elsewhere::complete;
 
 use crate::model::{Digest, Frame, Site, SiteId, Sites};
 use crate::ptrace::{Mapping, Task};
@@ -14,7 +17,9 @@ use nix::sys::ptrace;
 use python::{Interpreters, ScriptLine};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use symbols::Symbols;
 use unwind::Cursor;
@@ -30,6 +35,9 @@ pub struct Stacks {
     code: FxHashMap<Task, Vec<MappedRegion>>,
     interpreters: Interpreters,
     distinct: FxHashMap<Stack, SiteId>,
+    /// Set in a machine whose files all go when it does. Its sources are then read from the program's root, and kept.
+    pub keeps_sources: bool,
+    root: Option<File>,
 }
 
 /// Executable memory.
@@ -124,6 +132,9 @@ impl Stacks {
     }
 
     fn read_regions(&mut self, task: Task) {
+        if self.keeps_sources && self.root.is_none() {
+            self.root = File::open(task.proc("root")).ok();
+        }
         let code = task.mappings().unwrap_or_default().into_iter().filter(|mapping| mapping.is_code);
         let regions = code.map(|mapping| self.region(task, mapping)).collect();
         self.code.insert(task, regions);
@@ -168,9 +179,10 @@ impl Stacks {
         let used = symbols.keys().map(|index| &self.modules[*index]);
         sites.build_ids = used.filter_map(|module| Some((module.path.clone(), module.build_id.clone()?))).collect();
         for file in source_files(&sites) {
-            let Ok(text) = sources::read(&scratch.reach(Path::new(&file))) else { continue };
+            let in_root = self.root.as_ref().map(|root| format!("/proc/self/fd/{}/{file}", root.as_raw_fd()).into());
+            let Ok(text) = sources::read(&in_root.unwrap_or_else(|| scratch.reach(Path::new(&file)))) else { continue };
             sites.note_lines(&file, &text);
-            if scratch.holds(Path::new(&file)).is_some() {
+            if self.keeps_sources || scratch.holds(Path::new(&file)).is_some() {
                 sites.texts.insert(file, text);
             } else {
                 sites.digests.insert(file, Digest::of(&text));
@@ -182,15 +194,4 @@ impl Stacks {
 
 fn source_files(sites: &Sites) -> BTreeSet<String> {
     sites.distinct.iter().flat_map(|site| &site.frames).filter_map(|frame| frame.file.clone()).collect()
-}
-
-/// For sites that were named on another machine: notes what the sources say that only this one has.
-pub fn note_sources(sites: &mut Sites) {
-    for file in source_files(sites) {
-        let is_known = sites.texts.contains_key(&file) || sites.digests.contains_key(&file);
-        if let Some(text) = (!is_known).then(|| sources::read(Path::new(&file)).ok()).flatten() {
-            sites.note_lines(&file, &text);
-            sites.digests.insert(file, Digest::of(&text));
-        }
-    }
 }

@@ -44,6 +44,16 @@ impl Symbols {
         Self { module: module.path.clone(), dwarf, go, functions }
     }
 
+    /// For a module that is not on this machine, from a debug file alone: an installed one, one below `folders`, or a server's.
+    pub fn by_build_id(module: &str, build_id: &str, folders: &[PathBuf]) -> Option<Self> {
+        let is_runtime = (Frame { module: Some(module.into()), ..Frame::default() }).is_runtime();
+        let file = installed(build_id).or_else(|| folders.iter().find_map(|folder| below(folder, build_id)));
+        let file = file.or_else(|| (!is_runtime).then(|| fetch("debuginfo", build_id, None))?)?;
+        let dwarf =
+            (!is_runtime).then(|| Loader::new_with_sup(&file, shared_file(&file)).or_log("load debug information"));
+        Some(Self { module: module.into(), dwarf: dwarf.flatten(), go: None, functions: with_elf(&file, functions)? })
+    }
+
     /// The function that holds an address, after those that were inlined there.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         let bare = Frame { module: Some(self.module.clone()), address, inlined: true, ..Frame::default() };
@@ -104,8 +114,12 @@ fn separate_file(module: &Module, scratch: &Scratch) -> Option<PathBuf> {
 }
 
 fn installed(build_id: &str) -> Option<PathBuf> {
+    below(Path::new(DEBUG_FOLDER), build_id)
+}
+
+fn below(folder: &Path, build_id: &str) -> Option<PathBuf> {
     let (first, rest) = build_id.split_at_checked(2)?;
-    Some(Path::new(DEBUG_FOLDER).join(format!(".build-id/{first}/{rest}.debug"))).filter(|path| path.is_file())
+    Some(folder.join(format!(".build-id/{first}/{rest}.debug"))).filter(|path| path.is_file())
 }
 
 /// The file into which `dwz` has moved what several debug files have in common.

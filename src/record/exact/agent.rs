@@ -12,7 +12,7 @@ use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Shutdown, shutdown};
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -20,9 +20,10 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::Arc;
 
-/// A job sees what is put here, and a shell copies it into the job's root.
+/// A job sees what is put here, and a shell copies it into the job's root, where nothing is replaced.
 const TOOLS: &str = "/dev/tearline/with";
-const ENTER: &str = r#"cp -an /dev/tearline/with/. / 2>/dev/null; cd "$0" && exec /dev/tearline/busybox sh"#;
+const ENTER: &str = r#"for tree in /dev/tearline/with/*; do yes n | cp -Ri $tree/. /; done 2>/dev/null
+ cd "$0" && exec /dev/tearline/busybox sh"#;
 
 /// Plays runs until the host ends the machine.
 pub fn serve() -> Result<u8> {
@@ -64,7 +65,10 @@ fn visit(mailbox: &Mailbox, held: Held, environment: &Environment) -> Result<()>
     let (end, mut shell) = match mailbox.exchange(Ok(Played::Held))? {
         Visit::Gdb => (UnixStream::connect(held.socket)?.into(), None),
         Visit::Shell { tools, folders, size } => {
-            write_tree(&Image::new(tools.into()), Path::new(TOOLS))?;
+            fs::create_dir(TOOLS)?;
+            for (number, tree) in tools.into_iter().enumerate() {
+                write_tree(&Image::new(tree.into()), &Path::new(TOOLS).join(number.to_string()))?;
+            }
             let path = folders.iter().chain(environment.get(OsStr::new("PATH"))).map(|it| it.as_os_str());
             let mut shell = Command::new(BUSYBOX_INSIDE);
             shell.env_clear().envs(environment).env("PATH", Vec::from_iter(path).join(OsStr::new(":")));

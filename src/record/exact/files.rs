@@ -41,6 +41,14 @@ impl RootFiles {
         Ok(files)
     }
 
+    /// All of some files and folders that lie below `root`.
+    pub fn of_parts(root: &Path, parts: impl IntoIterator<Item = PathBuf>) -> Self {
+        let mut files = Self { root: Some(root.into()), ..Self::default() };
+        files.add(root, false);
+        parts.into_iter().for_each(|part| files.add_all(&part));
+        files
+    }
+
     /// Some folders of tools, with what their links lead to and the libraries of their programs.
     pub fn of_tools(folders: &[PathBuf]) -> Self {
         let mut files = Self::default();
@@ -135,7 +143,6 @@ impl RootFiles {
 
     /// A name that was only listed is there as something of its kind, and a run that looks closer finds it unlike the host's.
     pub fn tree(&self) -> io::Result<Vec<Inode>> {
-        let folder = || Inode::new(0o755, Body::Directory(BTreeMap::new()));
         let mut nodes = BTreeMap::new();
         for (path, input) in &self.inputs {
             let Ok(inside) = Path::new(path).strip_prefix(self.root.as_deref().unwrap_or("/".as_ref())) else {
@@ -164,22 +171,7 @@ impl RootFiles {
             };
             nodes.insert(inside.into(), inode);
         }
-
-        let mut inodes = vec![folder()];
-        for (path, inode) in nodes {
-            let (mut at, mut inode, mut parts) = (0, Some(inode), path.components().peekable());
-            while let Some(part) = parts.next() {
-                let next = FileId(inodes.len() as u32);
-                let (Component::Normal(name), Body::Directory(entries)) = (part, &mut inodes[at].body) else {
-                    return Err(io::Error::other(format!("{} cannot be an input", path.display())));
-                };
-                at = entries.entry(Bytes::copy_from_slice(name.as_bytes())).or_insert(next).0 as usize;
-                if at == inodes.len() {
-                    inodes.push(inode.take_if(|_| parts.peek().is_none()).unwrap_or_else(folder));
-                }
-            }
-        }
-        Ok(inodes)
+        tree_of(nodes)
     }
 
     fn read(&self, path: &Path, contents: Option<Digest>) -> io::Result<Bytes> {
@@ -188,4 +180,27 @@ impl RootFiles {
         let is_true = |bytes: &Bytes| contents == Some(Digest(Sha256::digest(bytes).into()));
         bytes.filter(is_true).ok_or_else(|| io::Error::other(format!("{} has changed", path.display())))
     }
+}
+
+fn folder() -> Inode {
+    Inode::new(0o755, Body::Directory(BTreeMap::new()))
+}
+
+/// The tree that has each of these at its relative path, and the folders above them.
+pub fn tree_of(nodes: BTreeMap<PathBuf, Inode>) -> io::Result<Vec<Inode>> {
+    let mut inodes = vec![folder()];
+    for (path, inode) in nodes {
+        let (mut at, mut inode, mut parts) = (0, Some(inode), path.components().peekable());
+        while let Some(part) = parts.next() {
+            let next = FileId(inodes.len() as u32);
+            let (Component::Normal(name), Body::Directory(entries)) = (part, &mut inodes[at].body) else {
+                return Err(io::Error::other(format!("{} cannot be an input", path.display())));
+            };
+            at = entries.entry(Bytes::copy_from_slice(name.as_bytes())).or_insert(next).0 as usize;
+            if at == inodes.len() {
+                inodes.push(inode.take_if(|_| parts.peek().is_none()).unwrap_or_else(folder));
+            }
+        }
+    }
+    Ok(inodes)
 }

@@ -7,7 +7,7 @@ use super::files::RootFiles;
 use super::orders::{Play, Played};
 use crate::model::Digest;
 use crate::ptrace::cannot;
-use crate::ptrace::stacks::note_sources;
+use crate::ptrace::stacks::complete;
 use crate::record::Origin;
 use crate::record::program::{PreparedProgram, Program, ProgramError, RecordedRun};
 use crate::scheduler::{Input, Preemption, PreemptionKind, RunOptions, Schedule, ScheduleTable, Survey};
@@ -16,6 +16,7 @@ use crate::vm::{ExactGuest, ExactMachine, ExactSnapshot, VmError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -30,12 +31,27 @@ pub struct MachineFacts {
     /// Covers QEMU, the kernel and tearline's own build.
     pub identity: Digest,
     pub root: Option<OsString>,
+    /// Set for a build, which fails too if it leaves other files than usual.
+    pub build: Option<BuildFacts>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuildFacts {
+    /// The host's folders that have debug files by build id.
+    pub debug_folders: Vec<OsString>,
+}
+
+impl MachineFacts {
+    pub fn debug_folders(&self) -> Vec<PathBuf> {
+        self.build.iter().flat_map(|build| &build.debug_folders).map(PathBuf::from).collect()
+    }
 }
 
 pub struct Machine {
     /// They change only if they may grow.
     files: Mutex<RootFiles>,
     may_grow: bool,
+    pub build: Option<BuildFacts>,
     /// It is made when first needed, and again when the files have grown.
     stage: Mutex<Option<Arc<Stage>>>,
     /// Of the usual course from the step at which a search starts. One machine serves one search.
@@ -103,7 +119,7 @@ impl Machine {
     /// If they `may_grow`, a run that misses a file of the host's is played again with it.
     pub fn with_files(files: RootFiles, may_grow: bool, stop: &Stop) -> Self {
         let (stage, survey, needs_fresh_guests) = Default::default();
-        Self { files: files.into(), may_grow, stage, survey, needs_fresh_guests, stop: stop.clone() }
+        Self { files: files.into(), may_grow, build: None, stage, survey, needs_fresh_guests, stop: stop.clone() }
     }
 
     pub fn play(
@@ -180,7 +196,7 @@ impl Machine {
         }
         let (machine, files) = (ExactMachine::new(&self.stop)?, self.files.lock().clone());
         let image = files.pack(&self.stop)?;
-        let facts = MachineFacts { identity: machine.identity, root: files.root.clone() };
+        let facts = MachineFacts { identity: machine.identity, root: files.root.clone(), build: self.build.clone() };
         let snapshot = machine.with_root(&image, &self.stop)?;
         Ok(known.insert(Arc::new(Stage { snapshot, facts, files, image: image.id, used: Mutex::default() })).clone())
     }
@@ -194,7 +210,10 @@ impl Stage {
             *input == Input::Missing && self.facts.root.is_none() && input.here(path.as_ref()) == Input::Missing
         });
         run.inputs.extend(self.files.inputs.clone());
-        note_sources(&mut recording.stream.sites);
+        if !run.steps.is_empty() {
+            let files = self.files.inputs.keys().map(Path::new).filter(|_| self.facts.root.is_some());
+            complete(&mut recording.stream.sites, &self.facts.debug_folders(), &Vec::from_iter(files));
+        }
         if let Origin::Enclosed(program) = recording.origin {
             recording.origin = Origin::Exact(program, self.facts.clone());
         }

@@ -7,5 +7,5 @@ mod orders;
 mod visits;
 
 pub use agent::serve;
-pub use files::RootFiles;
-pub use machine::{Machine, MachineFacts};
+pub use files::{RootFiles, tree_of};
+pub use machine::{BuildFacts, Machine, MachineFacts};

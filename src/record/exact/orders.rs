@@ -37,7 +37,7 @@ pub(super) enum Visit {
     Gdb,
     Shell {
         /// More files for the root, and the folders of them that go on the path.
-        tools: Vec<Inode>,
+        tools: Vec<Vec<Inode>>,
         folders: Vec<OsString>,
         /// Rows and columns, if it is to have a terminal.
         size: Option<(u16, u16)>,

@@ -43,16 +43,25 @@ impl Machine {
         })
     }
 
-    /// Returns the shell's exit status. `tools` are folders, without links in their paths.
+    /// Returns the shell's exit status. Each of `tools` has files, and the folders of them that go on the path.
     pub fn shell(
         &self,
         program: &PreparedProgram,
         direction: (&Schedule, &RunOptions),
         step: u64,
-        tools: &[PathBuf],
+        tools: &[(RootFiles, Vec<PathBuf>)],
     ) -> Result<u8, ProgramError> {
-        let files = RootFiles::of_tools(tools).tree().map_err(cannot("read the folders of --with"))?;
-        let folders = tools.iter().flat_map(|folder| [folder.clone(), folder.join("bin")]).map(Into::into).collect();
+        let files = tools
+            .iter()
+            .map(|(files, _)| files.tree())
+            .collect::<Result<_, _>>()
+            .map_err(cannot("read the files of --with"))?;
+        let folders = tools
+            .iter()
+            .flat_map(|(_, folders)| folders)
+            .flat_map(|folder| [folder.clone(), folder.join("bin")])
+            .map(Into::into)
+            .collect();
         let guest = self.hold(program, direction, step)?;
         let size =
             io::stdin().is_terminal().then(|| terminal::size().map_or((24, 80), |(columns, rows)| (rows, columns)));

@@ -2,7 +2,6 @@
 
 mod earlier;
 mod error;
-mod faults;
 mod on_disk;
 mod prepared;
 pub mod recorder;
@@ -13,7 +12,6 @@ mod source;
 
 pub use earlier::{EarlierSetUp, SetUpKey};
 pub use error::ProgramError;
-pub use faults::{CallFault, FallibleCall};
 pub use on_disk::record_on_disk;
 pub use prepared::{Held, PreparedProgram, RecordedRun};
 pub use settings::Program;
@@ -23,7 +21,7 @@ use crate::files::EPOCH;
 use crate::model::{Event, Exit, Sites, Stream};
 use crate::ptrace::{GRACE, ptrace_available};
 use crate::record::{Origin, ProgramFacts, Recording};
-use crate::sandbox::{Isolation, Job, SharedPaths};
+use crate::sandbox::{Environment, Isolation, Job, SharedPaths};
 use crate::scheduler::{Dates, Ending, ProgramCommand, Run, RunOptions, Schedule, dates_of, start_of};
 use crate::search::{Note, Stop};
 use nix::unistd::{AccessFlags, access};
@@ -35,13 +33,13 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use std::{env, io, iter};
+use std::{io, iter};
 
 /// A note names this many things, and counts the rest.
 const NAMED_IN_A_NOTE: usize = 8;
 
 /// The pattern for marks under `--no-marks`. No line matches it.
-const NO_LINE: &str = r"[^\s\S]";
+pub const NO_LINE: &str = r"[^\s\S]";
 
 /// Runs the program once, in a private copy of its folder. A stop is [`TraceError::Stopped`].
 pub fn record_program(program: &Program, stopped: &dyn Fn() -> bool) -> Result<Recording, ProgramError> {
@@ -268,7 +266,7 @@ impl Program {
         let also = self.also_folders(isolation)?;
         let SetUp { job, environment, times, dates, key } = self.set_up(isolation, &also, stopped)?;
         // Only now, since the set-up may make them.
-        let found = if self.vm_root.is_some() { name.clone() } else { self.find(name)?.into() };
+        let found = if self.vm_root.is_some() { name.clone() } else { self.find(name, &environment)?.into() };
         let arguments = iter::once(found).chain(self.with_root(rest)).collect();
         let sandbox = SharedPaths::sharing(&self.share, &self.root, also)?;
         let mark = self.mark.clone().or(self.no_marks.then(|| NO_LINE.into()));
@@ -300,12 +298,12 @@ impl Program {
     }
 
     /// Finds an executable as a shell in `root` would.
-    fn find(&self, name: &OsStr) -> Result<PathBuf, ProgramError> {
+    fn find(&self, name: &OsStr, environment: &Environment) -> Result<PathBuf, ProgramError> {
         if name.as_bytes().contains(&b'/') {
             let path: PathBuf = self.root.join(name).components().collect();
             return runnable(&path).map(|()| path.clone()).map_err(|error| ProgramError::NotRunnable { path, error });
         }
-        let folders = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let folders = environment.get(OsStr::new("PATH")).map_or(OsStr::new("/usr/bin:/bin"), OsString::as_os_str);
         which::which_in(name, Some(folders), &self.root).map_err(|_| ProgramError::NotOnPath(name.into()))
     }
 }

@@ -7,7 +7,9 @@ use super::settings::Program;
 use crate::files::{without_links, write_tree};
 use crate::model::{Digest, Exit, Image, Inode};
 use crate::ptrace::{Timeline, TraceError};
-use crate::sandbox::{Environment, Isolation, Job, SharedPaths, UNTRACED, inherited_environment, place_of_also, umask};
+use crate::sandbox::{
+    Environment, Isolation, Job, SharedPaths, UNTRACED, inherited_environment, place_of_also, put_on_path, umask,
+};
 use crate::scheduler::{Dates, MtimeRebase, Times};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -140,7 +142,10 @@ impl Program {
             ("PAGER", "cat".into()),
             ("GIT_PAGER", "cat".into()),
         ];
-        inherited_environment().into_iter().chain(ours.map(|(name, value)| (name.into(), value))).collect()
+        let mut environment = inherited_environment();
+        environment.extend(ours.map(|(name, value)| (name.into(), value)));
+        put_on_path(&mut environment, &self.packages);
+        environment
     }
 }
 

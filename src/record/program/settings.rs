@@ -22,6 +22,8 @@ pub struct Program {
     pub share: Vec<PathBuf>,
     /// Its threads run as the kernel lets them, with the real time and real random numbers.
     pub free_running: bool,
+    /// Paths of the Nix store, whose programs come first on the path.
+    pub packages: Vec<String>,
     /// A race plays it in an exact machine.
     pub in_vm: bool,
     /// The folder or image that is that machine's root, in the place of the host's files.

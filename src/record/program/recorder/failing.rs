@@ -5,10 +5,9 @@
 
 use super::handler::{PendingCall, RecordingHandler, WriteThrough};
 use crate::files::InodeKey;
-use crate::model::{Event, FileId, Scope, WriteKind};
+use crate::model::{CallFault, Event, FallibleCall, FaultKind, FileId, Scope, SpaceUse, WriteKind};
 use crate::ptrace::calls::WriteSource;
 use crate::ptrace::{Call, CallAction, Task};
-use crate::record::program::faults::{CallFault, FallibleCall, FaultKind, SpaceUse};
 use libc::{SYS_close, SYS_pread64, SYS_preadv, SYS_preadv2, SYS_read, SYS_readv, c_long};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
@@ -80,15 +79,10 @@ impl RecordingHandler {
         let Some(failing) = &mut self.failing else { return action };
         failing.calls.push(FallibleCall { events, what, site, space, half: None, has_succeeded: false });
         let number = failing.calls.len();
-        let is_hit = |fault: &CallFault| {
-            fault.kind == FaultKind::Io || [SpaceUse::Usual, failing.calls[fault.call - 1].space].contains(&space)
-        };
-        let strikes =
-            |(fault, _): &(CallFault, _)| number == fault.call || number > fault.call && fault.lasts && is_hit(fault);
-        let fault = failing.fault.filter(strikes);
+        let fault = failing.fault.filter(|(fault, _)| fault.strikes(number, |call| failing.calls[call - 1].space));
         failing.failed_at = failing.failed_at.or(fault.map(|_| events));
         let action = if let CallAction::Run = action { CallAction::Await(PendingCall::Nothing) } else { action };
-        let errno = fault.map(|(fault, _)| fault.kind.errno());
+        let errno = fault.map(|(fault, _)| errno_of(fault));
         let (action, errno) = match (fault, action) {
             (None, action) => (action, None),
             (Some((fault, half)), CallAction::Alone(pending) | CallAction::Await(pending))
@@ -109,7 +103,7 @@ impl RecordingHandler {
                     *through = WriteThrough::Fails;
                     (action, errno)
                 }
-                _ => return CallAction::Refuse(fault.kind.errno()),
+                _ => return CallAction::Refuse(errno_of(fault)),
             },
         };
         failing.running.insert(task, RunningCall { place: number - 1, errno, value: None });
@@ -159,6 +153,10 @@ impl RecordingHandler {
             _ => return None,
         })
     }
+}
+
+fn errno_of(fault: CallFault) -> Errno {
+    if fault.kind == FaultKind::Io { Errno::EIO } else { Errno::ENOSPC }
 }
 
 /// The scope of a barrier once it has failed.

@@ -146,6 +146,8 @@ impl Recorder {
         let outside = job.state_from_outside();
         let errors = InodeKey::from(&fstat(&console.errors)?);
         let outputs = [console.terminal_key].into_iter().chain(self.mark.as_ref().map(|_| errors));
+        let mut stacks = Stacks::default();
+        stacks.keeps_sources = options.is_some_and(|it| it.exact.is_some());
         Ok(RecordingHandler {
             folders: job.folders(),
             device: fs::metadata(&outside).map_err(unreadable(Path::new("")))?.dev(),
@@ -156,7 +158,7 @@ impl Recorder {
             outsiders: Default::default(),
             strays: OutsideWrites::new(job.scratch().into(), job.folders()),
             threads: Default::default(),
-            stacks: Stacks::default(),
+            stacks,
             attributes,
             progress: self.progress.clone(),
             printed: Default::default(),

@@ -41,7 +41,7 @@ impl ScannedTree {
         let mut data_bytes = 0;
         let mut waiting = vec![(None, PathBuf::new())];
         while let Some((parent, path)) = waiting.pop() {
-            let real = root.join(&path);
+            let real = below(root, &path);
             let unreadable = || unreadable(&path);
             let metadata = fs::symlink_metadata(&real).map_err(unreadable())?;
             let key = InodeKey::from(&metadata);
@@ -77,12 +77,17 @@ impl ScannedTree {
         // Only now, so that too much is refused before any of it is read.
         for (inode, (_, path)) in tree.inodes.iter_mut().zip(&tree.origins) {
             if let Body::File(contents) = &mut inode.body {
-                let real = root.join(path);
+                let real = below(root, path);
                 *contents = File::open(real).and_then(|file| read_contents(&file)).map_err(unreadable(path))?;
             }
         }
         Ok(tree)
     }
+}
+
+/// Joining an empty path would add a slash, and the root may be a file.
+fn below(root: &Path, path: &Path) -> PathBuf {
+    root.iter().chain(path).collect()
 }
 
 pub(super) fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> RecordError {

@@ -1,7 +1,6 @@
 //! The calls of a program that can fail, and the ways in which they do.
 
-use crate::model::SiteId;
-use nix::errno::Errno;
+use super::sites::SiteId;
 use std::fmt;
 
 /// One way for one call to fail.
@@ -47,10 +46,6 @@ pub enum SpaceUse {
 
 impl FaultKind {
     const NAMES: [(Self, &str); 3] = [(Self::NoSpace, "enospc"), (Self::Io, "eio"), (Self::Short, "short")];
-
-    pub(super) fn errno(self) -> Errno {
-        if self == Self::Io { Errno::EIO } else { Errno::ENOSPC }
-    }
 }
 
 impl FallibleCall {
@@ -75,6 +70,12 @@ impl CallFault {
         let (name, lasts) = rest.strip_suffix("-on").map_or((rest, false), |name| (name, true));
         let (kind, _) = FaultKind::NAMES.into_iter().find(|(_, known)| *known == name)?;
         Some(Self { call: call.parse().ok()?, kind, lasts })
+    }
+
+    /// Whether the call of this number fails. `space` gives a call's use of space, by its number.
+    pub fn strikes(&self, number: usize, space: impl Fn(usize) -> SpaceUse) -> bool {
+        let is_hit = || self.kind == FaultKind::Io || [SpaceUse::Usual, space(self.call)].contains(&space(number));
+        number == self.call || number > self.call && self.lasts && is_hit()
     }
 
     /// It follows the name of the call.

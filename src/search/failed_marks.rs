@@ -7,7 +7,7 @@ use serde::Serialize;
 
 /// What a state is held to, after some of a run's marks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub(super) struct Held {
+pub struct Held {
     /// The version that was promised last, and then those that may be on their way.
     pub legal: Vec<usize>,
     /// The versions that were promised before, the latest first.
@@ -22,7 +22,7 @@ pub(super) struct Held {
 
 /// What the usual run says of a version that the failed run has made for itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(super) struct OwnPromise {
+pub struct OwnPromise {
     /// The last of the usual run's versions to be promised.
     pub parted_at: usize,
     /// The usual run's mark with the same text.
@@ -31,7 +31,7 @@ pub(super) struct OwnPromise {
 
 /// One run's marks.
 #[derive(Clone, Copy)]
-pub(super) struct Marks<'a> {
+pub struct Marks<'a> {
     pub texts: &'a [&'a Bytes],
     /// The user has said which lines are promises.
     pub are_declared: bool,
@@ -76,7 +76,7 @@ fn meanings(usual: Marks, own: &[&Bytes]) -> Vec<Meaning> {
 }
 
 /// One for each count of the failed run's marks, from none to all. `before` of them precede the failure.
-pub(super) fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
+pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
     let meanings = meanings(usual, own);
     let last_usual = usual.texts.len() + 1;
     let (mut promised, mut older, mut in_doubt) = (0, Vec::new(), None);

@@ -1,0 +1,155 @@
+//! What one run of the workload has promised, and the verdict that an execution gets against that.
+//!
+//! Version 0 is the dump of the base, version N that at mark N, and the last that of the final image.
+
+use super::address::Address;
+use super::closures::{Closures, Ending, Purpose};
+use super::session::Promised;
+use super::watch::Failure;
+use crate::model::{BitName, Bits, Event, Exit, Leaf, Plan, Recovery, Verdict};
+use crate::search::failed_marks::{Held, OwnPromise};
+use bytes::Bytes;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+const CORRUPT: Bits = Bits::only(0);
+const LOST: Bits = Bits::only(1);
+
+/// A report quotes this many characters of a value.
+const QUOTED: usize = 200;
+
+pub(super) fn bit_names() -> Vec<BitName> {
+    let corrupt = "the check fails, or the dump shows no version that the workload passed through";
+    let names = [("corrupt", corrupt), ("lost", "the dump shows a version older than the one promised")];
+    names.map(|(name, meaning)| BitName { name: name.into(), meaning: meaning.into() }).into()
+}
+
+pub(super) struct Promises {
+    pub closures: Arc<Closures>,
+    plan: Arc<Plan>,
+    /// Those that the workload made itself, which are all but the one for its end.
+    marks: Arc<[Bytes]>,
+    /// Each with how many events precede it.
+    versions: Vec<(usize, OnceLock<Ending>)>,
+    /// If a call has failed: the usual run, and what each count of marks holds a state to.
+    usual: Option<(Arc<Self>, Vec<Held>)>,
+}
+
+impl Promises {
+    pub fn new(closures: Arc<Closures>, plan: Arc<Plan>, has_ended: bool, usual: Option<(Arc<Self>, Vec<Held>)>) -> Self {
+        let events = &plan.stream.events;
+        let at_marks = (0..events.len()).filter(|at| matches!(events[*at], Event::Mark(_)));
+        let versions = [0].into_iter().chain(at_marks).chain([events.len()]).map(|at| (at, OnceLock::new())).collect();
+        let mut marks: Vec<_> = plan.stream.marks().cloned().collect();
+        marks.truncate(marks.len() - usize::from(has_ended));
+        Self { closures, plan, marks: marks.into(), versions, usual }
+    }
+
+    pub fn first_marks(&self, count: usize) -> Promised {
+        (self.marks.clone(), count)
+    }
+
+    pub fn last(&self) -> usize {
+        self.versions.len() - 1
+    }
+
+    /// Those of a run with a failed call are numbered after the usual run's.
+    pub fn version(&self, index: usize) -> &Ending {
+        let (owner, index) = match &self.usual {
+            Some((usual, _)) if index <= usual.last() => (&**usual, index),
+            Some((usual, _)) => (self, index - usual.last()),
+            None => (self, index),
+        };
+        let (events, ending) = &owner.versions[index];
+        let start = || (owner.plan.crash_free(*events), owner.first_marks(index));
+        ending.get_or_init(|| self.closures.execute(start(), Address::default(), Purpose::Verdict).ending)
+    }
+
+    fn legal(&self, marks: usize) -> Vec<usize> {
+        self.usual.as_ref().map_or_else(|| vec![marks, marks + 1], |(_, held)| held[marks].legal.clone())
+    }
+
+    /// The leaf of a state after this many marks.
+    pub fn leaf(&self, ending: &Ending, marks: usize) -> Leaf {
+        let held = self.usual.as_ref().map(|(_, held)| &held[marks]);
+        let shows = |index: &usize| ending.shows_as(self.version(*index));
+        // An error is a version only where the dump fails that way at the start.
+        let can_match = ending.dump.is_some() && (ending.shown().is_some() || shows(&0));
+        let legal = can_match.then(|| self.legal(marks).into_iter().find(shows)).flatten();
+        let older = || held.map_or_else(|| (0..marks).rfind(shows), |held| held.older.iter().copied().find(shows));
+        let version = legal.or_else(|| can_match.then(older).flatten());
+        let (bits, allowed) = match version {
+            _ if matches!(ending.check, Some(Err(_))) => (CORRUPT, Bits::NONE),
+            None if ending.dump.is_some() => (CORRUPT, Bits::NONE),
+            Some(_) if legal.is_none() && self.closures.options.allow_lost => (Bits::NONE, LOST),
+            Some(_) if legal.is_none() => (LOST, Bits::NONE),
+            _ => (Bits::NONE, Bits::NONE),
+        };
+        let recovery = Recovery::Commands {
+            recover: None,
+            check: ending.check.as_ref().map(exit),
+            dump: ending.dump.as_ref().map(exit),
+            version: version.map(|index| index as u32),
+        };
+        let verdict = Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed };
+        match (&self.usual, held) {
+            (Some((usual, _)), Some(held)) if ending.shown().is_some() => self.after_failure(usual, held, ending, verdict),
+            _ => Leaf::Judged(verdict),
+        }
+    }
+
+    /// Once a mark is skipped, the legal versions are the run's own. The usual run still tells when one cannot be right.
+    fn after_failure(&self, usual: &Self, held: &Held, ending: &Ending, verdict: Verdict) -> Leaf {
+        if held.is_ambiguous && verdict.is_red() && ending.failure().is_none() {
+            return Leaf::Unjudged("the marks read alike, so it is unknown which one was skipped; number them".into());
+        }
+        let Some(OwnPromise { parted_at, twin }) = held.own.filter(|_| !verdict.is_red()) else {
+            return Leaf::Judged(verdict);
+        };
+        let is_empty = [held.legal[0], held.older[0]].iter().all(|index| ending.shows_as(self.version(*index)));
+        let should_change = twin.is_some_and(|twin| !self.version(twin).shows_as(self.version(twin - 1)));
+        if is_empty && should_change && !self.closures.options.allow_lost {
+            return Leaf::Judged(Verdict { bits: LOST, ..verdict });
+        }
+        // What the usual run keeps from here to its end, no skipped step should take away.
+        let lines = |index: usize| -> BTreeSet<String> {
+            let text = self.version(index).shown().map(|shown| format!("{shown:#?}")).unwrap_or_default();
+            text.replace("\\n", "\n").lines().map(Into::into).collect()
+        };
+        let lacking = &lines(parted_at) - &lines(held.legal[0]);
+        let kept = |lacking: BTreeSet<_>, index| if lacking.is_empty() { lacking } else { &lacking & &lines(index) };
+        match (parted_at + 1..=usual.last()).fold(lacking, kept).is_empty() {
+            true => Leaf::Judged(verdict),
+            false => Leaf::Unjudged(
+                "after a later mark the dump lacks something that stays to the end with no failure, so data may be \
+                 lost; a check that reads the marks can tell"
+                    .into(),
+            ),
+        }
+    }
+
+    /// Why a state is red.
+    pub fn complaint(&self, ending: &Ending, marks: usize) -> String {
+        let quoted = |ending: &Ending| {
+            let text = ending.shown().map_or("nothing".into(), |shown| format!("{shown:?}"));
+            text.char_indices().nth(QUOTED).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+        };
+        ending.failure().unwrap_or_else(|| {
+            let mut legal: Vec<_> = self.legal(marks).into_iter().map(|index| quoted(self.version(index))).collect();
+            legal.dedup();
+            match legal.contains(&quoted(ending)) && self.usual.is_some() {
+                true => format!("the dump shows {}, so the last mark came with no change", quoted(ending)),
+                false => format!("the dump shows {}, and should show {}", quoted(ending), legal.join(" or ")),
+            }
+        })
+    }
+}
+
+/// As a test's process would end.
+fn exit<T>(result: &Result<T, Failure>) -> Exit {
+    Exit::Code(match result {
+        Ok(_) => 0,
+        Err(Failure::Error(_)) => 1,
+        Err(Failure::Panic(_)) => 101,
+    })
+}

@@ -1,0 +1,41 @@
+{
+  outputs = _:
+    let
+      build = name: script: more: derivation ({
+        inherit name;
+        system = "x86_64-linux";
+        builder = "${./tools}/bin/sh";
+        args = [ "-ec" "PATH=${./tools}/bin\n${script}" ];
+      } // more);
+    in
+    {
+      packages.x86_64-linux = rec {
+        shapes = build "shapes" ''
+          mkdir -p $out/bin $out/empty
+          printf '#!${./tools}/bin/sh\necho hello\n' >$out/bin/greet
+          chmod 744 $out/bin/greet
+          ln -s bin/greet $out/link
+          ln -s nowhere $out/dangling
+          ln $out/bin/greet $out/twin
+          for name in ' a b' -n "$(printf 'x\ny\377')" é Z; do echo "$name" >"$out/$name"; done
+          cp $textPath $out/text
+          echo $HOME $hole ''${text-unset} $NIX_STORE >$doc
+        '' { outputs = [ "out" "doc" ]; passAsFile = [ "text" ]; text = "in ${placeholder "doc"}"; hole = placeholder "out"; };
+
+        structured = build "structured" ''
+          out=$(sed 's/.*"out":"\([^"]*\)".*/\1/' .attrs.json)
+          cat .attrs.json .attrs.sh ${shapes.doc} >$out
+        '' { __structuredAttrs = true; list = [ "it's" 2 true ]; set.a = placeholder "out"; nested = [ [ 1 ] ]; none = null; };
+
+        dated = build "dated" "mkdir $out; echo same >$out/same; cat /proc/sys/kernel/random/uuid >$out/stamp" { };
+        broken = build "broken" "echo cannot go on; exit 3" { };
+        fetched = build "fetched" "true" { outputHashAlgo = "sha256"; outputHash = builtins.hashString "sha256" ""; };
+        foreign = build "foreign" "true" { system = "aarch64-darwin"; };
+        jobs = build "jobs" "mkdir $out; echo same >$out/same; echo a >>$out/list & echo b >>$out/list & wait" { };
+
+        bank = build "bank" "mkdir -p $out/bin; cp ${./tellers.c} tellers.c; sh ${./toolchain}/bin/cc tellers.c tellers; cp tellers $out/bin" { };
+        checked = build "checked" "${bank}/bin/tellers; touch $out" { src = ./tellers.c; };
+        stripped = build "stripped" "${./stripped}; touch $out" { };
+      };
+    };
+}
