@@ -1,10 +1,11 @@
 //! What a command judge costs: one execution against the bare command, and a long run of commits.
-//! The benchmarks of the store, the explorer and the cluster are in this binary too.
+//! The other benchmarks are in this binary too.
 //!
-//! `make bench ARGS=executions`, `ARGS=commits`, `ARGS=programs`, `ARGS=store`, `ARGS=explorer`, `ARGS=scale` or `ARGS=cluster` runs one part.
+//! `make bench ARGS=commits` runs one of the `PARTS`.
 
 mod cluster;
 mod explorer;
+mod library;
 mod programs;
 mod scale;
 mod store;
@@ -20,7 +21,7 @@ use tearline::internals::{CommandJudge, Commands, Program, Recording, record_pro
 use tearline::model::{Count, CrashModel, Plan, PreparedSegment, Tear};
 use tearline::search::{Judge, Stop};
 
-const PARTS: [&str; 7] = ["commits", "executions", "programs", "store", "explorer", "cluster", "scale"];
+const PARTS: [&str; 8] = ["commits", "executions", "programs", "library", "store", "explorer", "cluster", "scale"];
 
 /// An execution is timed this many times, in turn with the bare command.
 const ROUNDS: usize = 400;
@@ -45,6 +46,9 @@ fn main() -> Result<()> {
     }
     if wanted("programs") {
         programs::run()?;
+    }
+    if wanted("library") {
+        library::run(scratch.path())?;
     }
     if wanted("store") {
         store::run()?;

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs the last commit from a git URL and from its package, and has an ordinary user work with each binary.
+# A new crate then tests with the library from each.
 # Run it through `scripts/setup.sh test`. Arguments go to `cargo install`.
 set -eu
 cd "$(dirname "$0")/.."
@@ -41,11 +42,35 @@ try() {
     echo "check-install: the binary from ${prefix##*/} works"
 }
 
+# library SOURCE... makes a crate with the manual's first test and the redb example, with cargo alone.
+library() (
+    unset ROCKSDB_LIB_DIR
+    checkout=$PWD
+    cd "$(mktemp -d "$work/crate.XXXXXX")"
+    cargo init -q --lib --name user --vcs none
+    cargo add -q --dev --no-default-features tearline "$@"
+    cargo add -q --dev redb@=4.2.0
+    mkdir tests
+    cp "$checkout/examples/library/redb.rs" tests
+    sed -n '/^```rust/,/^```$/{/^```/!p}' "$checkout/docs/library.md" | sed '1i #[test] fn first() {' >tests/first.rs
+    echo '}' >>tests/first.rs
+    cargo test -q --release
+    cargo add -q --dev redb@=4.1.0
+    if cargo test -q --release --test redb >"$work/out" 2>&1 || ! grep -q 'Proved' "$work/out"; then
+        cat "$work/out" >&2
+        echo "check-install: the library does not explain the bug of redb 4.1.0" >&2
+        exit 1
+    fi
+    echo "check-install: the library from $1 works"
+)
+
 git clone -q . "$work/source"
+library --git "file://$work/source"
 try git --git "file://$work/source" "$@"
 
 # The install from it is the build that `cargo package` would verify.
 (cd "$work/source" && cargo package --locked --no-verify --target-dir "$work/packed")
 tar -xzf "$work"/packed/package/tearline-*.crate -C "$work"
 rm -rf "$work/source"
+library --path "$work"/tearline-*
 try package --path "$work"/tearline-* "$@"

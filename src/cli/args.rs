@@ -57,11 +57,11 @@ pub enum Command {
     /// Judge a script on the built-in copy-on-write pool
     Pool(PoolArgs),
     /// Judge a dm-log-writes log with your own commands or shader
-    Blocklog(BlockLogArgs),
+    Blocklog(Box<BlockLogArgs>),
     /// Record a Linux program, and judge every state that a crash could leave of its files
     Run {
         #[command(flatten)]
-        run: RunArgs,
+        run: Box<RunArgs>,
         /// Judge it again whenever the program, or a file that the command names, changes
         #[arg(long)]
         watch: bool,

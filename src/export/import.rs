@@ -4,8 +4,8 @@
 //! and the stream's entry points there until the stream is next judged here.
 
 use super::container::STREAM;
-use super::packing::Sections;
 use super::limits::ImportLimits;
+use super::packing::Sections;
 use super::runs::ExportedRuns;
 use super::stream::ExportedStream;
 use super::verdicts;

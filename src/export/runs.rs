@@ -3,8 +3,8 @@
 //! A copy is kept under the hash of its contents. The paths in a run are only ever looked at, or made inside a
 //! replay's own scratch space.
 
-use super::packing::Sections;
 use super::limits::ImportLimits;
+use super::packing::Sections;
 use super::recordings;
 use super::stream::ExportedStream;
 use crate::model::Digest;

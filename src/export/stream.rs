@@ -1,9 +1,9 @@
 //! What an export's sections hold, and one export read and checked whole.
 
 use super::container::{BOOKMARKS, RECORDING, STREAM};
+use super::limits::ImportLimits;
 use super::packing::{OUTPUTS, Sections, VERDICTS};
 use super::test_result::{TEST, TestResult};
-use super::limits::ImportLimits;
 use super::{recordings, verdicts};
 use crate::judge::command::Commands;
 use crate::model::{Bound, Count, CrashModel, Diagram, Digest, Plan, Stream, Totals};

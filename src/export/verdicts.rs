@@ -1,7 +1,7 @@
 //! Verdicts from elsewhere: checked against the plan, built anew, merged, and counted.
 
-use super::packing::{OUTPUTS, VERDICTS};
 use super::limits::ImportLimits;
+use super::packing::{OUTPUTS, VERDICTS};
 use crate::model::{Cube, Diagram, Leaf, Observation, Plan, Radices, Segment, Verdict};
 use crate::search::{Evidence, Outputs, dispute, is_flaky};
 use crate::store::Tally;

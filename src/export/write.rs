@@ -1,8 +1,8 @@
 //! Writes a stream with its verdicts, a run with its peer, or both, to one file. Bookmarks go with them.
 
 use super::container::{BOOKMARKS, RECORDING, STREAM};
-use super::packing::{OUTPUTS, Sections, VERDICTS, ensure_free};
 use super::limits::ImportLimits;
+use super::packing::{OUTPUTS, Sections, VERDICTS, ensure_free};
 use super::recordings;
 use super::runs::{self, ExportSummary, Settle};
 use super::stream::Heading;

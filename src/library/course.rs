@@ -196,7 +196,8 @@ impl Course {
             && purpose == Purpose::Verdict
             && self.promises.leaf(&run().ending, marks).is_red() != leaf.is_red()
         {
-            leaf = Leaf::Unjudged("one state was both red and green, so the judge rests on more than the storage".into());
+            leaf =
+                Leaf::Unjudged("one state was both red and green, so the judge rests on more than the storage".into());
         }
         Judged { leaf, execution, marks }
     }

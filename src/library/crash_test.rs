@@ -6,9 +6,7 @@ use super::hunt::{Trouble, Usual, later_crashes, passed};
 use super::report::{Report, Setting};
 use super::session::{Session, Tape};
 use super::{Disk, File, Folder, Result};
-use crate::model::{
-    Bound, Contents, CrashModel, Digest, FileId, Image, Inode, NameModel, Tear, Totals, WriteKind,
-};
+use crate::model::{Bound, Contents, CrashModel, Digest, FileId, Image, Inode, NameModel, Tear, Totals, WriteKind};
 use crate::search::{Stop, all_cores};
 use parking_lot::Mutex;
 use std::fmt::Debug;
@@ -270,7 +268,8 @@ impl<S: 'static> CrashTest<S> {
             },
         };
         let executions = closures.executions.load(Ordering::Relaxed);
-        let setting = Setting { usual: &usual, key: &key, name: &name, export: export.as_deref(), took: started.elapsed() };
+        let setting =
+            Setting { usual: &usual, key: &key, name: &name, export: export.as_deref(), took: started.elapsed() };
         let mut report = Report::new(totals.lock().clone(), ended, &setting);
         report.executions = executions;
         report
@@ -295,7 +294,10 @@ fn record(closures: &Arc<Closures>, base: Arc<[Inode]>) -> Usual {
 fn replayed(usual: &Usual, key: &str, token: &str) -> Option<String> {
     let found = token.trim().strip_prefix(key).and_then(|rest| usual.replay(rest.strip_prefix(':')?));
     if found.as_ref().is_none_or(Option::is_none) {
-        eprintln!("{token:?} is {} state of this test, so all are judged.", if found.is_some() { "a green" } else { "no" });
+        eprintln!(
+            "{token:?} is {} state of this test, so all are judged.",
+            if found.is_some() { "a green" } else { "no" }
+        );
     }
     found.flatten()
 }

@@ -10,7 +10,7 @@ use std::{fmt, ops::Range};
 
 const MAX_BYTES: u64 = 1 << 62;
 
-/// A [`File`] with no page cache: each sector of each write lands on its own, until [`File::sync`] flushes the disk.
+/// A [`File`] with no page cache. Its writes land in any order, and may tear, until [`File::sync`] flushes the disk.
 pub type Disk = File;
 
 /// An open file of a [`Folder`](crate::Folder), or a [`Disk`].

@@ -10,6 +10,8 @@ use crate::model::{Body, Count, Cube, Event, Frame, Observation, PreparedSegment
 use crate::search::{Judge, Outputs, Searched, Stop};
 use backtrace::{Backtrace, BacktraceSymbol};
 use rustc_hash::FxHashMap;
+use std::env;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -59,7 +61,8 @@ pub(super) fn of(course: &Course, stream: &Stream, searched: &Searched, took: Du
         found.lines.push("No sync would help.".into());
         return found;
     }
-    let judge_of = |plan: &Arc<_>, _: &_| Ok(ClosureJudge::new(course.with_plan(Arc::clone(plan)), false) as Arc<dyn Judge>);
+    let judge_of =
+        |plan: &Arc<_>, _: &_| Ok(ClosureJudge::new(course.with_plan(Arc::clone(plan)), false) as Arc<dyn Judge>);
     let partial = searched.totals.unjudged() != Count::ZERO;
     let attempt = ProofAttempt { plan, judge_of: &judge_of, partial, bound: course.bound, stop: &soon() };
     let (fixes, proof) = match attempt.prove(diagnosis.fixes.clone()) {
@@ -93,7 +96,10 @@ fn advice(course: &Course, stream: &Stream, fix: &Fix) -> [String; 2] {
         Body::Directory(_) => format!("the directory {}", if path.is_empty() { "." } else { &path }),
         _ => "the file".into(),
     };
-    [format!("Fix: sync {target} after {},", event(stream, fix.after)), format!("     before {}.", event(stream, fix.before))]
+    [
+        format!("Fix: sync {target} after {},", event(stream, fix.after)),
+        format!("     before {}.", event(stream, fix.before)),
+    ]
 }
 
 fn proof(course: &Course, Proved { totals, settled, .. }: &Proved) -> String {
@@ -115,8 +121,17 @@ pub(super) fn event(stream: &Stream, at: usize) -> String {
         Event::Mark(text) => format!("the mark {:?}", String::from_utf8_lossy(text)),
     };
     let frames = stream.sites.of(at).into_iter().flat_map(|site| &site.frames).filter(|frame| !frame.is_runtime());
-    let places: Vec<_> = frames.take(1 + CALLERS).map(Frame::place).collect();
+    let places: Vec<_> = frames.take(1 + CALLERS).map(place).collect();
     if places.is_empty() { what } else { format!("{what} at {}", places.join(" < ")) }
+}
+
+/// A file of the crate under test is given by its path, as the compiler does.
+fn place(frame: &Frame) -> String {
+    let (file, here) = (frame.file.as_deref().map(Path::new), env::current_dir().unwrap_or_default());
+    match (file.map(|file| file.strip_prefix(here).unwrap_or(file)), frame.line) {
+        (Some(file), Some(line)) if file.is_relative() => format!("{}:{line}", file.display()),
+        _ => frame.place(),
+    }
 }
 
 /// Gives each site its callers, where the test has debug information.

@@ -175,7 +175,8 @@ impl Place {
         for component in path.components().filter(|it| !matches!(it, Component::RootDir | Component::CurDir)) {
             let text = if let Component::Normal(name) = component { name.to_str() } else { None };
             let text = text.filter(|text| text.len() <= MAX_NAME_BYTES && !text.contains('\0'));
-            let text = text.ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, format!("{component:?} is no name")))?;
+            let text =
+                text.ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, format!("{component:?} is no name")))?;
             let (directory, name) = (place.existing()?, Name::copy_from_slice(text.as_bytes()));
             if !is_directory(storage, directory) {
                 return Err(ErrorKind::NotADirectory.into());

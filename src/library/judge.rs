@@ -103,7 +103,8 @@ impl ClosureSegment {
             output.observations = Observation::exactly(radices, &first).split_off(free_digits);
             output.verdicts = Diagram::of_block(radices, &block, |diagram| {
                 let leaves = (0..radices[..free_digits].iter().product::<u32>()).map(|_| {
-                    let judged = course.judge(&State { prepared: &self.prepared, mask: &first }, marks, Purpose::Verdict);
+                    let judged =
+                        course.judge(&State { prepared: &self.prepared, mask: &first }, marks, Purpose::Verdict);
                     asks_for_marks |= self::asks_for_marks(&judged.execution.queries);
                     radices.step(&mut first, 0);
                     diagram.leaf(judged.leaf)

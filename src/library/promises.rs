@@ -36,7 +36,12 @@ pub(super) struct Promises {
 }
 
 impl Promises {
-    pub fn new(closures: Arc<Closures>, plan: Arc<Plan>, has_ended: bool, usual: Option<(Arc<Self>, Vec<Held>)>) -> Self {
+    pub fn new(
+        closures: Arc<Closures>,
+        plan: Arc<Plan>,
+        has_ended: bool,
+        usual: Option<(Arc<Self>, Vec<Held>)>,
+    ) -> Self {
         let events = &plan.stream.events;
         let at_marks = (0..events.len()).filter(|at| matches!(events[*at], Event::Mark(_)));
         let versions = [0].into_iter().chain(at_marks).chain([events.len()]).map(|at| (at, OnceLock::new())).collect();
@@ -93,7 +98,9 @@ impl Promises {
         };
         let verdict = Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed };
         match (&self.usual, held) {
-            (Some((usual, _)), Some(held)) if ending.shown().is_some() => self.after_failure(usual, held, ending, verdict),
+            (Some((usual, _)), Some(held)) if ending.shown().is_some() => {
+                self.after_failure(usual, held, ending, verdict)
+            }
             _ => Leaf::Judged(verdict),
         }
     }

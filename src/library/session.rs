@@ -1,8 +1,8 @@
 //! The storage behind the handles of one closure: it notes what is read, and may record and fail what is done.
 
 use crate::model::{
-    Barrier, Body, CallFault, Change, Event, FallibleCall, FaultKind, FileId, Frame, Image, Inode, Name, Operation, Query, Scope,
-    Site, SpaceUse, Stream,
+    Barrier, Body, CallFault, Change, Event, FallibleCall, FaultKind, FileId, Frame, Image, Inode, Name, Operation,
+    Query, Scope, Site, SpaceUse, Stream,
 };
 use crate::search::NamedQuery;
 use backtrace::Backtrace;
@@ -68,7 +68,11 @@ impl Session {
 
     pub fn lock(&self) -> io::Result<MutexGuard<'_, Storage>> {
         let storage = self.0.lock();
-        if storage.is_closed { Err(io::Error::other("the closure that got this storage has ended")) } else { Ok(storage) }
+        if storage.is_closed {
+            Err(io::Error::other("the closure that got this storage has ended"))
+        } else {
+            Ok(storage)
+        }
     }
 
     /// Every later call fails, so nothing goes unrecorded.
@@ -177,7 +181,10 @@ impl Storage {
             return Ok(bytes);
         };
         let half = (bytes > 1).then_some(bytes as u64 / 2);
-        calls.push((FallibleCall { events: events.len(), what: what(), site: None, space, half, has_succeeded: true }, caller));
+        calls.push((
+            FallibleCall { events: events.len(), what: what(), site: None, space, half, has_succeeded: true },
+            caller,
+        ));
         match fault.filter(|fault| fault.strikes(calls.len(), |call| calls[call - 1].0.space)) {
             None => Ok(bytes),
             Some(CallFault { kind: FaultKind::Short, call, .. }) if call == calls.len() => Ok(bytes / 2),

@@ -3,11 +3,13 @@
 //! The rules for `ordered` are those of ext4's `fsync.c`. A sync of a directory commits the running transaction. A sync
 //! of a file commits only the last one that changed its inode, and for `fdatasync` the last that changed its size or
 //! its blocks. That one may have closed just after the change, so no later name is sure to be in it.
+//!
+//! XFS's `sync` flushes the device only by way of its log. See [`Coverage::spare_overwrites`].
 
 use super::crash_model::{CrashModel, NameModel, Rules};
 use super::image::{Body, FileId};
-use super::stream::{Barrier, Change, Scope, Stream};
-use rustc_hash::FxHashMap;
+use super::stream::{Barrier, Change, Event, Scope, Stream};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// A barrier, with its scope spelt out.
@@ -25,6 +27,8 @@ pub(super) struct Coverage {
     attributes: bool,
     /// Under `ordered`, it commits the names and attributes before this event.
     pub commits: usize,
+    /// The files whose pages it leaves pending.
+    pub spared: FxHashSet<FileId>,
 }
 
 /// When each inode changed.
@@ -73,6 +77,7 @@ impl Coverage {
             size: Some(u64::MAX),
             attributes: true,
             commits: before,
+            spared: FxHashSet::default(),
         };
         let mut coverage = match &barrier.scope {
             Scope::Everything => return all,
@@ -105,6 +110,28 @@ impl Coverage {
             coverage.commits = journal.last_change(file, before, !coverage.attributes).map_or(0, |event| event + 1);
         }
         coverage
+    }
+
+    /// A `sync` that follows another barrier finds XFS's log clean. Pages that are only overwritten add nothing to the
+    /// log, so they go to the device with no flush after them. `resizes` tells the operations that change a size.
+    pub fn spare_overwrites(
+        &mut self,
+        (stream, model): (&Stream, CrashModel),
+        pending: &[usize],
+        resizes: impl Fn(usize) -> bool,
+    ) {
+        let last = || stream.events[..self.before].iter().rfind(|event| !matches!(event, Event::Mark(_)));
+        if self.file.is_none()
+            && model.splits()
+            && model.names == NameModel::Posix
+            && matches!(last(), Some(Event::Barrier(_)))
+        {
+            let change = |event: &usize| &stream.operation(*event).change;
+            let cached =
+                pending.iter().map(change).filter(|it| matches!(it, Change::Write { kind, .. } if kind.is_cached()));
+            let resized = pending.iter().filter(|event| resizes(**event)).map(|event| change(event).inode());
+            self.spared = &cached.map(Change::inode).collect::<FxHashSet<_>>() - &resized.collect();
+        }
     }
 
     /// Those of the pending operations that it covers, if they are taken whole. `grows` tells the writes that do.

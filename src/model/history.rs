@@ -185,7 +185,8 @@ impl HistoryBuilder<'_> {
             let own = changes.filter(|change| file.is_none_or(|file| file == change.inode()));
             return own.for_each(|change| self.abandoned.abandon(model, change, bytes));
         }
-        let coverage = Coverage::new(stream, model, &self.history.journal, barrier);
+        let mut coverage = Coverage::new(stream, model, &self.history.journal, barrier);
+        coverage.spare_overwrites((stream, model), &self.pending, |event| self.history.sizes.is_pending(event));
         let mut covered = coverage.operations((stream, model), &self.pending, |event| self.history.grows(event));
         self.keep_back(&mut covered);
         let History { durable_at, sizes, parts, growth, .. } = &mut self.history;

@@ -99,7 +99,7 @@ impl WriteParts {
     /// `at` is the barrier's own event.
     pub fn settle(&mut self, model: CrashModel, coverage: &Coverage, abandoned: &AbandonedPages, at: usize) {
         let files: Vec<_> = coverage.file.map_or_else(|| self.files.keys().copied().collect(), |file| vec![file]);
-        for file in files {
+        for file in files.into_iter().filter(|file| !coverage.spared.contains(file)) {
             let covered = |part: &WritePart| {
                 part.event < coverage.before
                     && part.role != Role::Discard

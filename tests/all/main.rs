@@ -32,6 +32,7 @@ mod explain;
 mod explorer;
 #[cfg(feature = "cli")]
 mod failed_calls;
+#[cfg(feature = "cli")]
 mod frozen;
 #[cfg(feature = "cli")]
 mod fuzzed;

@@ -157,7 +157,7 @@ fn lines_and_sources_are_fetched_by_build_id_when_a_server_is_named() {
     assert!(places(&record(&project.0)).iter().all(|(_, place)| place.starts_with("save+0x")));
 
     let mut copy = Command::new(env::current_exe().unwrap());
-    copy.args(["--exact", thread::current().name().unwrap()]).env("STRIPPED_PROJECT", project.0.path());
+    copy.args(["--exact", std::thread::current().name().unwrap()]).env("STRIPPED_PROJECT", project.0.path());
     copy.env("DEBUGINFOD_URLS", serve(id, project.path("served"))).env("no_proxy", "127.0.0.1");
     let ended = Ended::of(copy.env("DEBUGINFOD_CACHE_PATH", project.path("cache")));
     assert!(ended.status == 0 && ended.stdout.contains("1 passed"), "{ended:?}");

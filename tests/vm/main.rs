@@ -1,5 +1,7 @@
 //! The tests that need a guest. The first fetches what is missing, and boots it.
 
+#![allow(clippy::unwrap_used)]
+
 mod calibration;
 mod failures;
 mod file_systems;

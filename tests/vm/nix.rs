@@ -25,7 +25,8 @@ impl Flake {
 
     fn run(&self, script: &str) -> Ended {
         let root = self.0.0.path().display();
-        let settings = "substituters =\nbuild-users-group =\nsandbox = false\nexperimental-features = nix-command flakes";
+        let settings =
+            "substituters =\nbuild-users-group =\nsandbox = false\nexperimental-features = nix-command flakes";
         let script = format!(
             "export NIX_STORE_DIR={root}/store NIX_STATE_DIR={root}/state NIX_LOG_DIR={root}/log NIX_CONF_DIR={root}
              export NIX_USER_CONF_FILES= NIX_CONFIG='{settings}\nflake-registry = {root}/none'
@@ -127,7 +128,9 @@ fn a_check_phase_and_the_order_of_two_jobs_are_narrowed() {
 #[test]
 fn symbols_and_sources_come_from_a_debuginfod_server() {
     let (_turn, flake) = (turn(), Flake::new());
-    flake.sh("mkdir served; cd served; cp ../f/tellers.c .; cc -g -static -pthread tellers.c; strip a.out -o ../f/stripped");
+    flake.sh(
+        "mkdir served; cd served; cp ../f/tellers.c .; cc -g -static -pthread tellers.c; strip a.out -o ../f/stripped",
+    );
     let read = |name| fs::read(flake.0.path(name)).unwrap();
     let (symbols, source) = (read("served/a.out"), read("served/tellers.c"));
     flake.sh("rm -r served");

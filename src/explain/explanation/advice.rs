@@ -28,7 +28,13 @@ impl StoredStream {
                 .build(JudgeOptions { jobs, ..JudgeOptions::default() }, plan, &origin, Default::default(), stop)?
                 .judge)
         };
-        let trial = ProofAttempt { plan: &self.plan, judge_of, partial: explanation.unjudged != Count::ZERO, bound: Default::default(), stop };
+        let trial = ProofAttempt {
+            plan: &self.plan,
+            judge_of,
+            partial: explanation.unjudged != Count::ZERO,
+            bound: Default::default(),
+            stop,
+        };
         let Proved { fixes, totals, settled, executions, version } = match trial.prove(explanation.fixes.clone()) {
             Ok(proved) => proved,
             Err(error) => {

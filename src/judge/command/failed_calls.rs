@@ -3,18 +3,18 @@
 //! If one has a red state, or the program hangs, the red goes to the state that has the image of that call's moment.
 
 use super::course::Course;
-use crate::search::failed_marks::{self, Held, Marks};
 use super::legal::LegalVersions;
 use super::runner::ExecutionError;
 use super::sequel::{SequelJudge, SequelOutcome};
 use super::{CommandJudge, HANGS, MISHANDLED};
 use crate::judge::outside::look_at;
-use crate::model::{CallFault, FallibleCall, Bits, Count, Digest, Event, Frame, Mask, Plan, Stream};
+use crate::model::{Bits, CallFault, Count, Digest, Event, FallibleCall, Frame, Mask, Plan, Stream};
 use crate::ptrace::TraceError;
 use crate::record::program::recorder::FailingCalls;
 use crate::record::program::{PreparedProgram, ProgramError, stacks};
 use crate::record::{Origin, ProgramFacts};
 use crate::scheduler::{Ending, Input, Run, RunOptions};
+use crate::search::failed_marks::{self, Held, Marks};
 use crate::search::{Evidence, Profile, Stop};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;

@@ -2,12 +2,12 @@
 //!
 //! Once a mark is skipped, the legal versions are the run's own. The usual run still tells when one cannot be right.
 
-use crate::search::failed_marks::{Held, OwnPromise};
 use super::promises::MarkKind;
 use super::runner::{ExecutionError, ExecutionResult};
 use super::{CommandJudge, LOST};
 use crate::model::{Bits, Leaf, Verdict};
 use crate::search::Stop;
+use crate::search::failed_marks::{Held, OwnPromise};
 
 impl CommandJudge {
     pub(super) fn leaf_after_failure(

@@ -3,7 +3,6 @@
 //! Version 0 is the dump of the base, version N that of the crash-free image at mark N, and the
 //! last that of the final image.
 
-use crate::search::failed_marks::Held;
 use super::promises::{MarkKind, promises};
 use super::runner::{Execution, ExecutionError, ExecutionResult};
 use super::settings::CommandKind;
@@ -11,6 +10,7 @@ use super::{CORRUPT, CommandJudge, LOST, UNREPAIRED};
 use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
+use crate::search::failed_marks::Held;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

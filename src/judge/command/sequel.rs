@@ -10,8 +10,8 @@ use super::segment::CommandSegment;
 use super::sequel_stream::RecordedRecovery;
 use super::{CommandJudge, Examination, FailedRun};
 use crate::model::{
-    CallFault, Change, Count, Digest, Event, Exit, FileId, Image, Leaf, Plan, PreparedSegment, Query, Recovery, Segment, Stream,
-    decimal,
+    CallFault, Change, Count, Digest, Event, Exit, FileId, Image, Leaf, Plan, PreparedSegment, Query, Recovery,
+    Segment, Stream, decimal,
 };
 use crate::ptrace::TraceError;
 use crate::search::{Driver, Evidence, Judge, JudgeError, NamedQuery, Profile, Searched, SegmentJudge, Stop};

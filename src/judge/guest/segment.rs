@@ -146,14 +146,14 @@ impl GuestSegment {
             evidence.add(&verdict.evidence);
             Ok::<_, JudgeError>((verdict.leaf, verdict.output))
         };
-        let mut marks = own(segment.marks);
-        let (leaf, mut output) = at(marks, mask)?;
+        let latest = own(segment.marks);
+        let (mut marks, (leaf, mut output)) = (latest, at(latest, mask)?);
         let mut verdicts = Diagram::of_cube(radices, &class, leaf.clone());
         let kept = leaf.is_red().then(|| output.clone());
         // State 0 was on the disk while earlier marks came too, and must pass at each.
-        let since = segment.settled_since.filter(|_| class.holds(&first)).map_or(marks, own);
+        let since = segment.settled_since.filter(|_| class.holds(&first)).map_or(latest, own);
         let mut is_settled = leaf.is_red();
-        for earlier in since..marks {
+        for earlier in since..latest {
             let (other, said) = at(earlier, &first)?;
             if !is_settled && other.verdict().is_none_or(Verdict::is_red) {
                 is_settled = other.is_red();

@@ -49,6 +49,21 @@ fn each_value_of_a_digit_has_its_fate() {
     assert_eq!(fates(&links, Tear::Half), ["Absent, Absent", "Persisted, Absent", "Persisted, Persisted"]);
 }
 
+#[test]
+fn a_sync_just_after_another_barrier_leaves_an_overwrite_pending_as_xfs_does() {
+    let other = Call::Fsync { inode: 3, lag: 0 };
+    let is_left = |calls: &[Call], names| {
+        let plan = Plan::new(stream(calls), CrashModel { names, ..model(Tear::Pages) }).unwrap();
+        !plan.segments.last().unwrap().pending.is_empty()
+    };
+    assert!(is_left(&[write(2, 0, 1), other.clone(), Call::Mark, SYNC, SYNC], NameModel::Posix));
+    assert!(!is_left(&[write(2, 0, 1), other.clone(), SYNC], NameModel::Ordered));
+    assert!(!is_left(&[write(2, 0, 1), SYNC], NameModel::Posix));
+    assert!(!is_left(&[write(2, 0, 9), other.clone(), SYNC], NameModel::Posix));
+    assert!(!is_left(&[write(2, 0, 1), other.clone(), write(3, 0, 1), SYNC], NameModel::Posix));
+    assert!(!is_left(&[write(2, 0, 1), other, SYNC, Call::Fsync { inode: 2, lag: 0 }], NameModel::Posix));
+}
+
 fn one_write(length: u64, kind: WriteKind) -> Stream {
     let mut stream = stream(&[]);
     let write = Change::Write { file: FileId(2), offset: 0, data: Data::Zeros(length), kind };
