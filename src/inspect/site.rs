@@ -106,6 +106,15 @@ fn excerpt(sites: &Sites, frame: &Frame, context: u32) -> Result<Vec<SourceLine>
         let module = frame.module.as_deref().unwrap_or("this code");
         return Err(match frame.is_runtime() {
             true => format!("{module} is part of the runtime, whose lines are not kept"),
+            false
+                if sites
+                    .distinct
+                    .iter()
+                    .flat_map(|site| &site.frames)
+                    .any(|it| it.module == frame.module && it.line.is_some()) =>
+            {
+                format!("this part of {module} has no line numbers")
+            }
             false => format!("{module} has no line numbers; build it with -g, or install its debug symbols"),
         });
     };

@@ -6,31 +6,38 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const PIECE_BYTES: u64 = 1 << 20;
 
+pub(super) const DIGITS: &[u8; 32] = b"0123456789abcdfghijklmnpqrsvwxyz";
+
 /// Nix's own digits, from the last byte to the first.
 pub(super) fn base32(hash: &[u8]) -> String {
     let digit = |bit: usize| {
         let pair = u16::from_le_bytes([hash[bit / 8], hash.get(bit / 8 + 1).copied().unwrap_or(0)]);
-        char::from(b"0123456789abcdfghijklmnpqrsvwxyz"[usize::from(pair >> (bit % 8)) & 31])
+        char::from(DIGITS[usize::from(pair >> (bit % 8)) & 31])
     };
     (0..hash.len() * 8).step_by(5).rev().map(digit).collect()
 }
 
 /// As `nix-store --query --hash` prints it.
 pub fn nar_hash(image: &Image, file: FileId) -> String {
-    let mut archive = Archive(Sha256::new());
+    let mut hash = Sha256::new();
+    write_archive(image, file, &mut |bytes| hash.update(bytes));
+    format!("sha256:{}", base32(&hash.finalize()))
+}
+
+pub(super) fn write_archive(image: &Image, file: FileId, take: &mut dyn FnMut(&[u8])) {
+    let mut archive = Archive(take);
     archive.words(&[b"nix-archive-1"]);
     archive.node(image, file);
-    format!("sha256:{}", base32(&archive.0.finalize()))
 }
 
 /// Each string in one has its length before it, and zeros after it up to a multiple of eight.
-struct Archive(Sha256);
+struct Archive<'a>(&'a mut dyn FnMut(&[u8]));
 
-impl Archive {
+impl Archive<'_> {
     fn string(&mut self, length: u64, pieces: impl Iterator<Item = impl AsRef<[u8]>>) {
-        self.0.update(length.to_le_bytes());
-        pieces.for_each(|piece| self.0.update(piece));
-        self.0.update(&[0; 8][..(length.next_multiple_of(8) - length) as usize]);
+        self.0(&length.to_le_bytes());
+        pieces.for_each(|piece| self.0(piece.as_ref()));
+        self.0(&[0; 8][..(length.next_multiple_of(8) - length) as usize]);
     }
 
     fn words(&mut self, words: &[&[u8]]) {

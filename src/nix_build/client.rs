@@ -47,10 +47,6 @@ fn nix(folder: &Path, arguments: &[&str]) -> Command {
     command
 }
 
-fn query(what: &str, paths: &[String]) -> Result<Vec<String>> {
-    ask(Command::new("nix-store").args(["--query", what]).args(paths))
-}
-
 impl Nix {
     /// The one whose store has this path.
     fn holding(path: &str) -> Result<Self> {
@@ -121,23 +117,32 @@ impl Nix {
     pub fn realise_inputs(&self, derivation: &Derivation) -> Result<RootFiles> {
         let wanted = derivation.derivations.iter().map(|(path, outputs)| format!("{path}!{}", outputs.join(",")));
         ask(Command::new("nix-store").arg("--realise").args(wanted))?;
+        self.files_of(&self.inputs_of(derivation)?)
+    }
+
+    pub(super) fn inputs_of(&self, derivation: &Derivation) -> Result<Vec<String>> {
         let mut paths = derivation.sources.clone();
         for (path, wanted) in &derivation.derivations {
             let outputs = self.derivation(path)?.outputs.into_iter().filter(|(name, _)| wanted.contains(name));
             paths.extend(outputs.map(|(_, path)| path));
         }
         ensure!(paths.iter().all(|path| !path.is_empty()), "an input of {} is content-addressed", derivation.name());
-        self.files_of(&paths)
+        Ok(paths)
     }
 
-    /// Those of some paths and of all that they refer to.
+    /// Some paths, and all that they refer to.
+    pub(super) fn closure(&self, paths: &[String]) -> Result<Vec<String>> {
+        ask(Command::new("nix-store").args(["--query", "--requisites"]).args(paths))
+    }
+
+    /// Those of the closure of some paths.
     pub fn files_of(&self, paths: &[String]) -> Result<RootFiles> {
-        Ok(RootFiles::of_parts(&self.root, query("--requisites", paths)?.iter().map(|path| self.real(path))))
+        Ok(RootFiles::of_parts(&self.root, self.closure(paths)?.iter().map(|path| self.real(path))))
     }
 
     /// Of the `debug` outputs that the store has, of a derivation and of all that it is made from.
     pub fn debug_folders(&self, derivation: &Derivation) -> Result<Vec<OsString>> {
-        let all = query("--requisites", std::slice::from_ref(&derivation.path))?;
+        let all = self.closure(std::slice::from_ref(&derivation.path))?;
         let derivations =
             all.iter().filter(|path| path.ends_with(".drv")).filter_map(|path| self.derivation(path).ok());
         let folders = derivations.filter_map(|it| Some(self.real(it.outputs.get("debug")?).join("lib/debug")));

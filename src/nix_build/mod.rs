@@ -4,9 +4,11 @@ mod archive;
 mod builder;
 mod client;
 mod derivation;
+mod references;
 mod structured;
 
 pub use archive::{differing_files, nar_hash};
 pub use builder::{builder_of, output_in};
 pub use client::{Known, Nix};
 pub use derivation::Derivation;
+pub use references::refusal;

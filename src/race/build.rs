@@ -6,7 +6,7 @@ use super::report::RaceReport;
 use super::search::{Progress, ScheduleOutcome};
 use crate::judge::command::Commands;
 use crate::model::{Conclusion, Digest, Event, FileId, Image};
-use crate::nix_build::{Derivation, Known, Nix, builder_of, differing_files, nar_hash, output_in};
+use crate::nix_build::{Derivation, Known, Nix, builder_of, differing_files, nar_hash, output_in, refusal};
 use crate::record::Recording;
 use crate::record::exact::{BuildFacts, Machine};
 use crate::record::program::recorder::read_tree;
@@ -59,6 +59,8 @@ pub struct BuildReport {
     /// Of a builder that failed.
     pub stacks: Vec<String>,
     pub output: String,
+    /// Why Nix would not take the outputs.
+    pub refused: Option<String>,
     pub outputs: Vec<OutputReport>,
     pub check: Option<RaceReport>,
 }
@@ -180,7 +182,10 @@ impl BuildReport {
             anyhow::Ok(OutputReport { name: name.clone(), path: path.clone(), hash, compared })
         };
         let outputs = derivation.outputs.iter().filter(|_| run.passed()).map(report).collect::<Result<Vec<_>>>()?;
-        let is_red = !run.passed() || outputs.iter().flat_map(|output| &output.compared).any(Comparison::differs);
+        let refused = if run.passed() { refusal(nix, derivation, folder)? } else { None };
+        let is_red = !run.passed()
+            || refused.is_some()
+            || outputs.iter().flat_map(|output| &output.compared).any(Comparison::differs);
         Ok(Self {
             name,
             derivation: derivation.path.clone(),
@@ -189,6 +194,7 @@ impl BuildReport {
             run: None,
             stacks: if run.passed() { Vec::new() } else { stacks(run, &recording.stream.sites) },
             output: format!("{}{}", run.stdout.text, run.stderr.text),
+            refused,
             outputs,
             check: None,
         })

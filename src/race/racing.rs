@@ -183,7 +183,8 @@ fn search(
     }
 
     let mut report = RaceReport::new(name.clone(), &census, schedules, asked.search.seed, program.in_vm);
-    report.notes.extend(notes.into_iter().map(String::from));
+    // A build's outputs are judged wherever it writes them.
+    report.notes.extend(notes.into_iter().filter(|_| asked.build.is_none()).map(String::from));
     report
         .notes
         .extend((threads == 1).then(|| "The program has one thread, so every schedule gives the same run.".into()));

@@ -30,6 +30,8 @@ pub struct StepSite {
     #[serde(flatten)]
     pub step: StepView,
     pub site: Option<SiteView>,
+    /// That of a thread which was stopped in its own code just before the step.
+    pub stopped: Option<SiteView>,
 }
 
 impl StepView {
@@ -120,6 +122,12 @@ impl StoredRun {
 
     pub fn location(&self, at: usize, context: u32) -> Result<StepSite> {
         let step = self.view(at).with_context(|| format!("there is no step {at}"))?;
-        Ok(StepSite { run: self.entry.id.to_string(), step, site: self.site(at, None, context) })
+        let (run, steps) = (&self.run, &self.run.steps);
+        let preempted = run.preemptions.get(steps[at].preemptions.clone()).and_then(<[_]>::last);
+        let thread = preempted.map(|preemption| number_of(run, &preemption.thread));
+        let next = (at + 1..steps.len()).find(|later| Some(steps[*later].thread) == thread);
+        let stopped =
+            next.filter(|next| steps[*next].call == RunStep::RESUME).and_then(|next| self.site(next, None, context));
+        Ok(StepSite { run: self.entry.id.to_string(), step, site: self.site(at, None, context), stopped })
     }
 }

@@ -104,6 +104,12 @@ fn what_cannot_be_built_is_refused_by_name() {
     flake.run("tearline nix ./f#missing").fails_with("does not provide attribute");
     flake.run("PATH=/nowhere tearline nix ./f#shapes").fails_with("cannot run nix");
 
+    for (name, why) in [("cyclic", "cycle"), ("forbidden", "not allowed")] {
+        let report = flake.json(&format!("tearline nix ./f#{name}"), 1);
+        assert!(report["refused"].as_str().unwrap().contains(why), "{report:#}");
+        assert!(flake.run(&format!("nix build ./f#{name}")).stderr.contains(why));
+    }
+
     flake.0.write("f/default.nix", "((import ./flake.nix).outputs {}).packages.x86_64-linux");
     let chroot = "unset NIX_STORE_DIR NIX_STATE_DIR NIX_LOG_DIR; also store = $PWD/chroot";
     let report = flake.json(&format!("{chroot}; tearline nix f/default.nix -A broken"), 1);

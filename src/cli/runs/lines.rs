@@ -1,6 +1,7 @@
 //! Races and runs as lines of plain text.
 
 use crate::cli::print::store_option;
+use crate::inspect::SiteView;
 use crate::model::{Conclusion, Digest};
 use crate::race::{RaceReport, Replayed, RunReport, StepSite, StepView};
 use crate::report::columns;
@@ -118,10 +119,19 @@ pub fn replayed(name: &str, replayed: &Replayed) -> Vec<String> {
     [format!("{} {head}", sign(!replayed.same))].into_iter().chain(differences).collect()
 }
 
-pub fn location(StepSite { step, site, .. }: &StepSite) -> Vec<String> {
+pub fn location(StepSite { step, site, stopped, .. }: &StepSite) -> Vec<String> {
     let mut lines = vec![format!("step {}, {}", step.step, step.line())];
     lines.extend(step.preemptions.iter().map(|words| format!("  just before it, {words}")));
-    let Some(site) = site else { return [lines, vec!["  it has no stack".into()]].concat() };
+    lines.extend(site.as_ref().map_or_else(|| vec!["  it has no stack".into()], stack_and_source));
+    if let Some(stopped) = stopped {
+        lines.extend([String::new(), "The thread that was stopped:".into()]);
+        lines.extend(stack_and_source(stopped));
+    }
+    lines
+}
+
+fn stack_and_source(site: &SiteView) -> Vec<String> {
+    let mut lines = Vec::new();
     let pointer = |here: bool| if here { '>' } else { ' ' };
     lines.extend(
         site.frames.iter().enumerate().map(|(at, frame)| format!("{} #{at:<2} {frame}", pointer(at == site.focus))),

@@ -77,10 +77,11 @@ fn describe(report: &BuildReport, store: &Path) -> Vec<String> {
     let differs = report.outputs.iter().flat_map(|output| &output.compared).any(Comparison::differs);
     let headline = match report.outputs.is_empty() {
         true => format!("the builder {}", report.ending),
+        false if let Some(why) = &report.refused => format!("built, but Nix would refuse it: {why}"),
         false if differs => "built, and differs from another copy".into(),
         false => "built".into(),
     };
-    let sign = lines::sign(differs || report.outputs.is_empty());
+    let sign = lines::sign(differs || report.refused.is_some() || report.outputs.is_empty());
     let mut all = vec![format!("{sign} {}: {headline}", report.name)];
     all.extend(lines::field("from", [&report.derivation]));
     for output in &report.outputs {

@@ -19,8 +19,8 @@
           ln $out/bin/greet $out/twin
           for name in ' a b' -n "$(printf 'x\ny\377')" é Z; do echo "$name" >"$out/$name"; done
           cp $textPath $out/text
-          echo $HOME $hole ''${text-unset} $NIX_STORE >$doc
-        '' { outputs = [ "out" "doc" ]; passAsFile = [ "text" ]; text = "in ${placeholder "doc"}"; hole = placeholder "out"; };
+          echo $HOME ''${hole#*-} ''${text-unset} $NIX_STORE >$doc
+        '' { outputs = [ "out" "doc" ]; passAsFile = [ "text" ]; text = "in ${placeholder "doc"}"; hole = placeholder "out"; allowedRequisites = [ "doc" "${./tools}" ]; };
 
         structured = build "structured" ''
           out=$(sed 's/.*"out":"\([^"]*\)".*/\1/' .attrs.json)
@@ -31,6 +31,8 @@
         broken = build "broken" "echo cannot go on; exit 3" { };
         fetched = build "fetched" "true" { outputHashAlgo = "sha256"; outputHash = builtins.hashString "sha256" ""; };
         foreign = build "foreign" "true" { system = "aarch64-darwin"; };
+        cyclic = build "cyclic" "echo $doc >$out; ln -s $out $doc" { outputs = [ "out" "doc" ]; };
+        forbidden = build "forbidden" "echo $PATH >$out" { allowedReferences = [ "out" ]; };
         jobs = build "jobs" "mkdir $out; echo same >$out/same; echo a >>$out/list & echo b >>$out/list & wait" { };
 
         bank = build "bank" "mkdir -p $out/bin; cp ${./tellers.c} tellers.c; sh ${./toolchain}/bin/cc tellers.c tellers; cp tellers $out/bin" { };
