@@ -30,6 +30,7 @@ pub(super) struct Options {
     pub crashes: u32,
     pub fail_calls: bool,
     pub allow_lost: bool,
+    pub allow_empty_marks: bool,
     pub budget: Duration,
     pub timeout: Duration,
     pub jobs: usize,

@@ -64,7 +64,7 @@ impl CrashTest<Folder> {
 }
 
 impl CrashTest<Disk> {
-    /// A test on a disk, which has this many zero bytes at first.
+    /// A test on a disk, which has this many zero bytes at first. Only [`Disk::set_len`] changes its size.
     pub fn on_disk(bytes: u64) -> Self {
         let disk = |session| File::new(session, FileId::device(0), "disk".into(), WriteKind::Direct);
         Self::new(disk, vec![("disk".into(), Contents::zeros(bytes))])
@@ -79,6 +79,7 @@ impl<S: 'static> CrashTest<S> {
             crashes: 1,
             fail_calls: false,
             allow_lost: false,
+            allow_empty_marks: false,
             budget: Duration::from_secs(600),
             timeout: Duration::from_secs(60),
             jobs: all_cores(),
@@ -106,7 +107,7 @@ impl<S: 'static> CrashTest<S> {
 
     /// Recovers a crashed copy, and looks at it. An error or a panic makes the state corrupt.
     ///
-    /// What the workload had promised is in [`Folder::marks`].
+    /// What the workload had promised is in [`Folder::marks`]. Its end is not among those, so make a last mark.
     ///
     /// # Panics
     ///
@@ -123,7 +124,7 @@ impl<S: 'static> CrashTest<S> {
     ///
     /// They must equal those at the last [mark](Folder::mark) before the crash, or at the next. The workload's start
     /// and its end count as marks. Earlier contents are *lost*, and any others *corrupt*. An error is corrupt too,
-    /// unless the dump has the same one at the start.
+    /// unless the dump has the same one at the start, and nothing has been promised since.
     ///
     /// # Panics
     ///
@@ -145,6 +146,13 @@ impl<S: 'static> CrashTest<S> {
         self
     }
 
+    /// Lets a mark come with the dump unchanged since the last, as when several answers follow one commit. By default
+    /// such a mark is taken to promise the next change, too early.
+    pub fn allow_empty_marks(mut self) -> Self {
+        self.options.allow_empty_marks = true;
+        self
+    }
+
     /// With 2, the judge's own writes are crash-tested as a recovery, after every power cut and every kill. With 3, so
     /// is the recovery from that. The default is 1.
     ///
@@ -159,7 +167,8 @@ impl<S: 'static> CrashTest<S> {
     }
 
     /// Also runs the workload once for each way in which each of its calls can fail, and crash-tests each run: an I/O
-    /// error, a full disk or a short write, once or from then on. The workload may then fail, which promises nothing.
+    /// error, a full disk or a short write, once or from then on. The workload may then fail, or skip a
+    /// mark, which promises nothing.
     pub fn fail_calls(mut self) -> Self {
         self.options.fail_calls = true;
         self

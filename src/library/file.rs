@@ -32,8 +32,11 @@ impl File {
     }
 
     /// Its length in bytes.
+    #[track_caller]
     pub fn size(&self) -> io::Result<u64> {
-        Ok(self.exact_size(&mut *self.session.lock()?))
+        let mut storage = self.session.lock()?;
+        storage.call(|| format!("stat {}", self.path), SpaceUse::None, Location::caller())?;
+        Ok(self.exact_size(&mut storage))
     }
 
     /// Cuts it, or extends it with zeros.
@@ -57,7 +60,7 @@ impl File {
         if count == buffer.len() { Ok(()) } else { Err(ErrorKind::UnexpectedEof.into()) }
     }
 
-    /// Writes all of `bytes`, and extends the file if they pass its end.
+    /// Writes all of `bytes`. Past its end, a file grows and a disk is full.
     #[track_caller]
     pub fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         CalledFrom(&mut Self { position: offset, ..self.clone() }, Location::caller()).write_all(bytes)
@@ -126,6 +129,8 @@ impl Write for CalledFrom<'_> {
         let (mut storage, offset) = (own.session.lock()?, own.position);
         if span(offset, bytes.len())?.is_empty() {
             return Ok(0);
+        } else if own.kind == WriteKind::Direct && offset + bytes.len() as u64 > own.exact_size(&mut storage) {
+            return Err(io::Error::new(ErrorKind::StorageFull, "the write passes the end of the disk"));
         }
         let count = storage.call_that_writes(|| format!("write {}", own.path), SpaceUse::Usual, bytes.len(), caller)?;
         own.ask_size_if_recorded(&mut storage);

@@ -78,7 +78,7 @@ fn story(stream: &Stream, cause: &Cause) -> Vec<String> {
     match &cause.kind {
         CauseKind::CrashFree { .. } => {
             let moment = cause.example.crash_after.map_or("at the start".into(), |at| format!("after {}", event(at)));
-            vec![format!("A crash comes {moment},"), "and nothing has to be lost.".into()]
+            vec![format!("A crash comes {moment},"), "and all that was written is on the disk.".into()]
         }
         CauseKind::Torn(at) => vec![format!("Only part lands of {}.", event(*at))],
         CauseKind::Discard(at) | CauseKind::Abandoned(at) => vec![format!("A failed sync gives up on {}.", event(*at))],

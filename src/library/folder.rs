@@ -12,7 +12,7 @@ const MAX_NAME_BYTES: usize = 255;
 
 /// A file system in memory, with the crash model of `tearline run`. A clone is the same file system.
 ///
-/// Paths start at its root, with or without a leading `/`. Names are UTF-8, and `..` is refused.
+/// Paths start at its root, with or without a `/` at either end. Names are UTF-8, and `..` is refused.
 /// The methods do what those of [`std::fs`] do.
 #[derive(Clone)]
 pub struct Folder(pub(super) Session);
@@ -29,10 +29,12 @@ struct Place {
 
 impl Folder {
     /// Opens a file that exists, to read and write.
+    #[track_caller]
     pub fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let mut storage = self.0.lock()?;
         let place = Place::of(&mut storage, path.as_ref())?;
-        self.opened(&storage, &place, place.existing()?)
+        let file = self.opened(&storage, &place, place.existing()?)?;
+        storage.call(|| format!("open {}", place.shown), SpaceUse::None, Location::caller()).map(|()| file)
     }
 
     /// Opens a file, and makes it if it is missing.
@@ -59,12 +61,14 @@ impl Folder {
     }
 
     /// All of a file.
+    #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.open(path)?.read_to_end(&mut bytes).map(|_| bytes)
     }
 
     /// The same, as text.
+    #[track_caller]
     pub fn read_to_string(&self, path: impl AsRef<Path>) -> io::Result<String> {
         io::read_to_string(self.open(path)?)
     }
@@ -84,10 +88,12 @@ impl Folder {
     }
 
     /// The names in a directory, sorted.
+    #[track_caller]
     pub fn read_dir(&self, path: impl AsRef<Path>) -> io::Result<Vec<String>> {
         let mut storage = self.0.lock()?;
-        let directory = Place::of(&mut storage, path.as_ref())?.existing()?;
-        names_in(&mut storage, directory)
+        let place = Place::of(&mut storage, path.as_ref())?;
+        let names = names_in(&mut storage, place.existing()?)?;
+        storage.call(|| format!("list {}", place.shown), SpaceUse::None, Location::caller()).map(|()| names)
     }
 
     /// Makes one directory.

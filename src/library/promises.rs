@@ -3,7 +3,7 @@
 //! Version 0 is the dump of the base, version N that at mark N, and the last that of the final image.
 
 use super::address::Address;
-use super::closures::{Closures, Ending, Purpose};
+use super::closures::{Closures, Ending, Options, Purpose};
 use super::session::Promised;
 use super::watch::Failure;
 use crate::model::{BitName, Bits, Event, Exit, Leaf, Plan, Recovery, Verdict};
@@ -78,16 +78,18 @@ impl Promises {
     pub fn leaf(&self, ending: &Ending, marks: usize) -> Leaf {
         let held = self.usual.as_ref().map(|(_, held)| &held[marks]);
         let shows = |index: &usize| ending.shows_as(self.version(*index));
-        // An error is a version only where the dump fails that way at the start.
+        // An error is a version only while the dump may still fail as it does at the start. A wreck fails so too.
         let can_match = ending.dump.is_some() && (ending.shown().is_some() || shows(&0));
         let legal = can_match.then(|| self.legal(marks).into_iter().find(shows)).flatten();
         let older = || held.map_or_else(|| (0..marks).rfind(shows), |held| held.older.iter().copied().find(shows));
-        let version = legal.or_else(|| can_match.then(older).flatten());
+        let version = legal.or_else(|| ending.shown().and_then(|_| older()));
+        let promised = self.legal(marks)[0];
+        let is_lost = legal.is_none() || legal == Some(promised) && self.is_empty_mark(promised);
         let (bits, allowed) = match version {
             _ if matches!(ending.check, Some(Err(_))) => (CORRUPT, Bits::NONE),
             None if ending.dump.is_some() => (CORRUPT, Bits::NONE),
-            Some(_) if legal.is_none() && self.closures.options.allow_lost => (Bits::NONE, LOST),
-            Some(_) if legal.is_none() => (LOST, Bits::NONE),
+            Some(_) if is_lost && self.closures.options.allow_lost => (Bits::NONE, LOST),
+            Some(_) if is_lost => (LOST, Bits::NONE),
             _ => (Bits::NONE, Bits::NONE),
         };
         let recovery = Recovery::Commands {
@@ -99,14 +101,24 @@ impl Promises {
         let verdict = Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed };
         match (&self.usual, held) {
             (Some((usual, _)), Some(held)) if ending.shown().is_some() => {
-                self.after_failure(usual, held, ending, verdict)
+                self.after_failure((usual, held), ending, marks, verdict)
             }
             _ => Leaf::Judged(verdict),
         }
     }
 
+    /// Whether a mark of the usual run follows no change, and comes before one, which it may have promised.
+    fn is_empty_mark(&self, mark: usize) -> bool {
+        let usual = self.usual.as_ref().map_or(self, |(usual, _)| usual);
+        let is_alike = |other: usize| usual.version(mark).shows_as(usual.version(other));
+        !self.closures.options.allow_empty_marks
+            && (1..=usual.marks.len()).contains(&mark)
+            && is_alike(mark - 1)
+            && !(mark + 1..=usual.last()).all(is_alike)
+    }
+
     /// Once a mark is skipped, the legal versions are the run's own. The usual run still tells when one cannot be right.
-    fn after_failure(&self, usual: &Self, held: &Held, ending: &Ending, verdict: Verdict) -> Leaf {
+    fn after_failure(&self, (usual, held): (&Self, &Held), ending: &Ending, marks: usize, verdict: Verdict) -> Leaf {
         if held.is_ambiguous && verdict.is_red() && ending.failure().is_none() {
             return Leaf::Unjudged("the marks read alike, so it is unknown which one was skipped; number them".into());
         }
@@ -114,8 +126,9 @@ impl Promises {
             return Leaf::Judged(verdict);
         };
         let is_empty = [held.legal[0], held.older[0]].iter().all(|index| ending.shows_as(self.version(*index)));
-        let should_change = twin.is_some_and(|twin| !self.version(twin).shows_as(self.version(twin - 1)));
-        if is_empty && should_change && !self.closures.options.allow_lost {
+        let changes = |twin| !self.version(twin).shows_as(self.version(twin - 1));
+        let Options { allow_lost, allow_empty_marks, .. } = self.closures.options;
+        if is_empty && twin.map_or(marks <= self.marks.len(), changes) && !allow_lost && !allow_empty_marks {
             return Leaf::Judged(Verdict { bits: LOST, ..verdict });
         }
         // What the usual run keeps from here to its end, no skipped step should take away.
@@ -144,8 +157,8 @@ impl Promises {
         ending.failure().unwrap_or_else(|| {
             let mut legal: Vec<_> = self.legal(marks).into_iter().map(|index| quoted(self.version(index))).collect();
             legal.dedup();
-            match legal.contains(&quoted(ending)) && self.usual.is_some() {
-                true => format!("the dump shows {}, so the last mark came with no change", quoted(ending)),
+            match self.legal(marks).into_iter().any(|index| ending.shows_as(self.version(index))) {
+                true => format!("the dump shows {}, as it did before the last mark; if a mark may follow no change, allow_empty_marks", quoted(ending)),
                 false => format!("the dump shows {}, and should show {}", quoted(ending), legal.join(" or ")),
             }
         })

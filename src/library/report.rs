@@ -84,7 +84,7 @@ impl Report {
             Err(Trouble::Hangs(at)) => {
                 let limit = setting.usual.course.closures().options.timeout;
                 address = Some(at.to_string()).filter(|address| !address.is_empty());
-                let place = address.as_ref().map_or("with no crash".into(), |address| format!("at {address}"));
+                let place = address.as_ref().map_or("with no crash".into(), |address| format!("in state {address}"));
                 report.red_for(format!("A closure has not ended within {limit:?}, {place}."));
             }
             Err(Trouble::In(course, searched)) => address = report.describe(&course, *searched, setting),

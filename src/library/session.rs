@@ -187,7 +187,7 @@ impl Storage {
         ));
         match fault.filter(|fault| fault.strikes(calls.len(), |call| calls[call - 1].0.space)) {
             None => Ok(bytes),
-            Some(CallFault { kind: FaultKind::Short, call, .. }) if call == calls.len() => Ok(bytes / 2),
+            Some(fault) if fault.shortens(calls.len()) => Ok(bytes / 2),
             Some(CallFault { kind: FaultKind::Io, .. }) => Err(io::Error::other("input/output error")),
             Some(_) => Err(io::ErrorKind::StorageFull.into()),
         }

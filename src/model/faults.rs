@@ -19,6 +19,8 @@ pub enum FaultKind {
     Io,
     /// Only half is written.
     Short,
+    /// The same, and the next call that needs space fails. Then there is space again.
+    ShortThenFull,
 }
 
 /// A call on the recorded folders that can fail.
@@ -45,7 +47,8 @@ pub enum SpaceUse {
 }
 
 impl FaultKind {
-    const NAMES: [(Self, &str); 3] = [(Self::NoSpace, "enospc"), (Self::Io, "eio"), (Self::Short, "short")];
+    const NAMES: [(Self, &str); 4] =
+        [(Self::NoSpace, "enospc"), (Self::Io, "eio"), (Self::Short, "short"), (Self::ShortThenFull, "short-enospc")];
 }
 
 impl FallibleCall {
@@ -57,10 +60,9 @@ impl FallibleCall {
             (FaultKind::Short, self.half.is_some()),
         ];
         let kinds = kinds.into_iter().filter(|(_, can)| *can && self.has_succeeded);
-        [false, true]
-            .into_iter()
-            .flat_map(|lasts| kinds.clone().map(move |(kind, _)| CallFault { call, kind, lasts }))
-            .collect()
+        let passing = self.half.map(|_| CallFault { call, kind: FaultKind::ShortThenFull, lasts: false });
+        let each = |lasts| kinds.clone().map(move |(kind, _)| CallFault { call, kind, lasts });
+        each(false).chain(each(true)).chain(passing.filter(|_| self.has_succeeded)).collect()
     }
 }
 
@@ -75,7 +77,14 @@ impl CallFault {
     /// Whether the call of this number fails. `space` gives a call's use of space, by its number.
     pub fn strikes(&self, number: usize, space: impl Fn(usize) -> SpaceUse) -> bool {
         let is_hit = || self.kind == FaultKind::Io || [SpaceUse::Usual, space(self.call)].contains(&space(number));
-        number == self.call || number > self.call && self.lasts && is_hit()
+        let is_next = || (self.call + 1..=number).find(|later| space(*later) == SpaceUse::Usual) == Some(number);
+        let is_later_hit = || self.lasts && is_hit() || self.kind == FaultKind::ShortThenFull && is_next();
+        number == self.call || number > self.call && is_later_hit()
+    }
+
+    /// Whether the call of this number writes half, where it would otherwise fail.
+    pub fn shortens(&self, number: usize) -> bool {
+        number == self.call && matches!(self.kind, FaultKind::Short | FaultKind::ShortThenFull)
     }
 
     /// It follows the name of the call.
@@ -87,6 +96,7 @@ impl CallFault {
             (FaultKind::Io, true) => "fails with EIO, as do all later calls",
             (FaultKind::Short, false) => "is short",
             (FaultKind::Short, true) => "is short, and then the disk is full",
+            (FaultKind::ShortThenFull, _) => "is short, and the disk is full for one more call",
         }
     }
 }

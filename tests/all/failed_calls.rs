@@ -63,13 +63,13 @@ fn once_a_mark_is_skipped_the_versions_are_the_failed_runs_own() {
 
 #[test]
 fn a_mark_after_a_skipped_one_is_not_taken_on_trust() {
-    let idle = "if add 1; then echo added 1; add 2 || exit; fi; echo added 2";
-    judged("--mark added", idle, 1);
-    judged("", idle, 3);
     let wipe = "if add 1; then echo added 1; add 2; else echo 2 > t && sync t && mv t f && sync .; fi && echo added 2";
     let careful = |script: &str| {
         script.replace("add 1;", "{ { cat f && echo 1; } > t && sync t && mv t f; } && { sync . || exit; };")
     };
+    let idle = careful("if add 1; then echo added 1; add 2 || exit; fi; echo added 2");
+    judged("--mark added", &idle, 1);
+    judged("", &idle, 3);
     assert!(judged("--mark added", &careful(wipe), 3).1.to_string().contains("lines missing from the dump"));
 }
 
@@ -152,6 +152,14 @@ fn a_full_disk_cuts_a_write_short_and_still_syncs_and_renames() {
     let script = "echo 12345678 | dd of=t status=none; test -s t && sync t && mv t f && sync .";
     let (project, _) = judged("", script, 1);
     assert_eq!(first_finding(&project)["recovery"], "s/fail-3-short-on");
+}
+
+#[test]
+fn half_a_record_that_is_left_spoils_the_next() {
+    let (project, check) = (Project::new(), "! grep -ax '11*222' f");
+    let script = "for n in 111 222; do echo $n >> f; done";
+    project.json(&format!("run --name s --fail-calls --setup ': > f' --check \"{check}\" -- sh -c '{script}'"), 1);
+    assert_eq!(first_finding(&project)["recovery"], "s/fail-1-short-enospc");
 }
 
 #[test]

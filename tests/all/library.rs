@@ -139,14 +139,14 @@ fn landed(disk: &Disk, sectors: u64) -> Result<Vec<u8>> {
 
 #[test]
 fn one_red_state_among_many_is_found_and_counted_once() {
-    let needle = [1, 0, 0, 1, 1, 0, 1, 0, 1, 1, 0, 0, 1, 0];
-    let test = || sectors().check(move |disk| require(landed(&disk, 14)? != needle));
-    assert_eq!(test().report(|disk| fill(disk, 14)).red(), 1u32.into());
+    let needle = [1, 0, 0, 1, 1, 0, 1];
+    let test = || sectors().check(move |disk| require(landed(&disk, 7)? != needle));
+    assert_eq!(test().report(|disk| fill(disk, 7)).red(), 1u32.into());
     // What is not read multiplies the states, and not the work.
     let wide = test().report(|disk| fill(disk, 100));
-    assert_eq!((wide.red(), wide.unjudged()), (Count::from(1u32) << 86, Count::ZERO));
+    assert_eq!((wide.red(), wide.unjudged()), (Count::from(1u32) << 93, Count::ZERO));
 
-    let shallow = test().depth(1).report(|disk| fill(disk, 14));
+    let shallow = test().depth(1).report(|disk| fill(disk, 7));
     assert!(shallow.passed() && shallow.unjudged() > Count::ZERO);
     assert_says(&shallow, &["No red to depth 1"]);
 }
@@ -185,11 +185,32 @@ fn a_check_is_held_to_the_marks_before_the_crash() {
 }
 
 #[test]
+fn a_mark_that_comes_before_its_change_is_red() {
+    let early = |folder: Folder| {
+        folder.mark("saved");
+        save(folder, true, true)
+    };
+    assert_says(&config().report(early), &["✗", "lost", "allow_empty_marks"]);
+    config().allow_empty_marks().run(early);
+}
+
+#[test]
+fn a_wreck_does_not_pass_for_a_disk_with_nothing_on_it_yet() {
+    let whole = |disk: Disk| landed(&disk, 2).and_then(|it| require(it[0] == it[1] && it[0] > 0).map(|()| it));
+    let report = sectors().dump(whole).allow_lost().report(|disk| {
+        fill(disk.clone(), 2).map(|()| disk.mark("made"))?;
+        Ok(disk.write_all_at(&[2; 1024], 0)?)
+    });
+    assert_says(&report, &["✗ 4 red", "corrupt"]);
+}
+
+#[test]
 fn a_test_that_could_tell_nothing_is_refused() {
     let saves = |folder| save(folder, true, true);
     assert_panics("a check or a dump", || CrashTest::on_files().report(saves));
     assert_panics("writes nothing", || config().report(|_| Ok(())));
     assert_panics("the workload fails", || config().report(|folder| Ok(folder.remove("missing")?)));
+    assert_panics("the end of the disk", || CrashTest::on_disk(512).check(|_| Ok(())).report(|disk| fill(disk, 2)));
     assert_panics("reads nothing", || CrashTest::on_files().check(|_| Ok(())).report(saves));
     assert_panics("with no crash at all", || CrashTest::on_files().dump(|it| Ok(it.read("typo")?)).report(saves));
     let calls = AtomicU32::new(0);

@@ -24,7 +24,8 @@ fn one_workload_has_the_same_states_and_verdicts_in_both() {
         let test = CrashTest::on_files().setup(setup).dump(|folder| contents(&folder));
         let ours = test.report(move |folder| perform(&folder, &workload(seed)));
         let script = workload(seed).into_iter().map(in_shell).collect::<Vec<_>>().join("; ");
-        let theirs = Project::new().json(&format!("run {commands} -- sh -c '{script}'"), ours.is_red().into());
+        let marks = if script.contains("echo") { "--mark done" } else { "" };
+        let theirs = Project::new().json(&format!("run {commands} {marks} -- sh -c '{script}'"), ours.is_red().into());
         let counts = ["states", "red", "unjudged"].map(|key| count(&theirs[key]));
         assert_eq!([ours.states(), ours.red(), ours.unjudged()], counts, "{script}");
     }
@@ -37,7 +38,8 @@ fn an_export_opens_with_its_verdicts_findings_and_lines() {
     assert_eq!(project.run("import --name save red.tearline").stderr, "");
     let shown = project.json("show save", 1);
     assert_eq!([count(&shown["states"]), count(&shown["red"])], [report.states(), report.red()]);
-    assert!(project.run("show save first-red").stdout.contains("the dump shows"));
+    let (_, example) = report.token().unwrap().split_once(':').unwrap();
+    assert!(project.run(&format!("show save {example}")).stdout.contains("the dump shows"));
     let explained = project.run("explain save");
     assert!(explained.stdout.contains(&format!("library.rs:{}", super::WRITE_LINE)), "{explained:?}");
     project.run("rejudge save first-red").is_refusal("closure");

@@ -76,3 +76,18 @@ fn an_ignored_error_a_retried_sync_and_a_short_write_are_red() {
     assert_says(&config().fail_calls().report(writes_once), &["✗", "First, write t at"]);
     assert_says(&config().fail_calls().report(|folder| save(folder, true, true)), &["✓", "every failed call"]);
 }
+
+#[test]
+fn a_new_mark_after_an_error_and_a_file_wiped_for_a_failed_open_are_red() {
+    let pretends = |folder: Folder| {
+        let saved = folder.write("other", "").is_ok();
+        folder.mark(if saved { save(folder.clone(), true, true).map(|()| "saved")? } else { "saved at last" });
+        Ok(())
+    };
+    assert_says(&config().fail_calls().report(pretends), &["✗", "as it did before the last mark"]);
+    let wipes = |folder: Folder| {
+        folder.open("f").or_else(|_| folder.create("f"))?;
+        save(folder, true, true)
+    };
+    assert_says(&config().fail_calls().report(wipes), &["✗", "First, open f at"]);
+}

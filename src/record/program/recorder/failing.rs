@@ -86,7 +86,7 @@ impl RecordingHandler {
         let (action, errno) = match (fault, action) {
             (None, action) => (action, None),
             (Some((fault, half)), CallAction::Alone(pending) | CallAction::Await(pending))
-                if fault.kind == FaultKind::Short && number == fault.call =>
+                if fault.shortens(number) =>
             {
                 let with = half.and_then(|half| shortened(call, &pending, half));
                 (CallAction::Instead(with.unwrap_or(*call), pending), None)
