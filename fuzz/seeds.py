@@ -1,6 +1,7 @@
 """seeds.py TARGET FOLDER TEARLINE writes sound inputs for a target to start from."""
 
 import gzip
+import os
 import pathlib
 import struct
 import subprocess
@@ -27,13 +28,30 @@ def export(line: str) -> bytes:
             pathlib.Path(work, name).write_bytes(contents)
         commands = f'"$0" {line} >/dev/null; "$0" export s export'
         subprocess.run(["sh", "-c", commands, tearline], cwd=work, check=True, env={"PATH": "/usr/bin:/bin"})
-        body = gzip.decompress(pathlib.Path(work, "export").read_bytes().split(b"\n", 1)[1][:-32])
+        return sections(pathlib.Path(work, "export"))
+
+
+def sections(path: pathlib.Path) -> bytes:
+    body = gzip.decompress(path.read_bytes().split(b"\n", 1)[1][:-32])
     parts: list[bytes] = []
     while body:
         title, body = body[1 : 1 + body[0]], body[1 + body[0] :]
         end = 8 + int.from_bytes(body[:8], "little")
         parts, body = parts + [title, body[8:end]], body[end:]
     return b"\n--8<--\n".join(parts)
+
+
+def go_tables() -> bytes:
+    with tempfile.TemporaryDirectory() as work:
+        pathlib.Path(work, "main.go").write_text("package main\nfunc main() {}\n")
+        commands = "go build -ldflags=-s main.go && objcopy -j .gopclntab -j .noptrdata -j .go.module -j .rodata main"
+        subprocess.run(["sh", "-c", commands], cwd=work, check=True, env={**os.environ, "GOCACHE": f"{work}/cache"})
+        return pathlib.Path(work, "main").read_bytes()
+
+
+def derivation(variables: bytes) -> bytes:
+    start = rb'Derive([("out","/store/a-out","","")],[("/store/b.drv",["out"])],["/store/c"],"x86_64-linux","/bin/sh",'
+    return start + rb'["-c","echo \"a\"\n"],[' + variables + b"])"
 
 
 SCRIPT = b"""pool slots=32 fanout=4 record=2 roots=3 journal=4 devices=1
@@ -51,6 +69,12 @@ seeds: dict[str, Callable[[], list[bytes]]] = {
         export("run --name s --free-running " + SAVE),
         export("run --name s --check 'test ! -e f -o -s f' -- sh -c 'echo new > f'"),
     ],
+    "test-export": lambda: [sections(pathlib.Path(__file__).parents[1] / "tests/data/frozen/library.tearline")],
+    "derivation": lambda: [
+        derivation(b'("passAsFile","text"),("text","a")'),
+        derivation(rb'("__json","{\"list\":[1,\"a\"],\"set\":{\"a\":true}}")'),
+    ],
+    "go": lambda: [go_tables()],
     # The first words of each structure in turn, at their largest.
     "pool": lambda: [bytes([at, word, 0]) + b"\xff" * 4 for at in range(48) for word in range(1, 24)],
 }

@@ -52,6 +52,7 @@ library() (
     cargo add -q --dev redb@=4.2.0
     mkdir tests
     cp "$checkout/examples/library/redb.rs" tests
+    # shellcheck disable=SC2016
     sed -n '/^```rust/,/^```$/{/^```/!p}' "$checkout/docs/library.md" | sed '1i #[test] fn first() {' >tests/first.rs
     echo '}' >>tests/first.rs
     cargo test -q --release

@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-[ $# -gt 0 ] || set -- log marks script export pool
+[ $# -gt 0 ] || set -- log marks script export test-export pool derivation go
 build=${CARGO_TARGET_DIR:-$PWD/target}/release
 cargo build --release --locked
 RUSTC_WORKSPACE_WRAPPER=$PWD/fuzz/instrument.sh cargo build --release --locked --example fuzz --features libfuzzer-sys

@@ -12,12 +12,14 @@ pub use crate::judge::JudgeKind;
 pub use crate::judge::command::{CommandJudge, Commands, FileUse, ObservedJob, ReadSet, SequelJudge};
 pub use crate::judge::guest::{GuestJudge, LeftTree};
 pub use crate::judge::shader::{Shader, ShaderJudge};
+pub use crate::nix_build::{Derivation, builder_of};
 pub use crate::pipeline::{Executor, PendingJob, Piece, PieceError, PieceResult, Pipeline, SLICE, StreamJob};
 pub use crate::pool::gpu::{InjectedFault, PoolGpuJudge, Sets, judge_source, layouts};
 pub use crate::pool::reference::{ReferenceJudge, judge_state};
 pub use crate::pool::{
     BITS, BUILT_IN, Backend, Bit, BuiltIn, CrossCheck, Fault, MAX_SLOTS, Promises, Script, ScriptStep, format,
 };
+pub use crate::ptrace::stacks::GoTable;
 pub use crate::ptrace::{TraceError, ptrace_available};
 pub use crate::record::blocklog::{LogOptions, read_block_log};
 pub use crate::record::guest::{FileSystem, GuestProgram};

@@ -3,6 +3,7 @@
 //! Each target gets past checksums, so that validation is what is fuzzed, and then uses what was accepted.
 
 mod export;
+mod foreign;
 mod log;
 mod pool;
 mod script;
@@ -15,8 +16,10 @@ pub fn named(name: &str) -> Option<Target> {
         "log" => log::log,
         "marks" => log::marks,
         "script" => script::script,
-        "export" => export::export,
+        "export" | "test-export" => export::export,
         "pool" => pool::pool,
+        "derivation" => foreign::derivation,
+        "go" => foreign::go,
         _ => return None,
     })
 }

@@ -37,8 +37,8 @@ pub fn examine(store: &Path) -> Vec<MachineCheck> {
         finding("gpu", adapters()),
         finding("namespaces", namespaces()),
         finding("ptrace", ptrace()),
-        finding("guest", guest()),
         finding("store", store_health(store)),
+        finding("guest", guest()),
     ]
 }
 

@@ -82,7 +82,7 @@ impl StoredStream {
 
     /// Whether [`Self::complete`] has anything to add to a state.
     pub fn is_partial(&self, view: &StateView) -> bool {
-        let by_commands = self.status.entry.commands.as_ref().is_some_and(|commands| commands.shader.is_none());
+        let by_commands = self.status.entry.commands.as_ref().is_some_and(|it| it.shader.is_none() && !it.are_closures);
         by_commands && view.verdict.verdict != Colour::Unjudged && self.may_run()
     }
 

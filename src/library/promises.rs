@@ -101,7 +101,7 @@ impl Promises {
         let verdict = Verdict { recoveries: [recovery, Recovery::NotRun], bits, allowed };
         match (&self.usual, held) {
             (Some((usual, _)), Some(held)) if ending.shown().is_some() => {
-                self.after_failure((usual, held), ending, marks, verdict)
+                self.after_failure((usual, held), ending, verdict)
             }
             _ => Leaf::Judged(verdict),
         }
@@ -118,17 +118,17 @@ impl Promises {
     }
 
     /// Once a mark is skipped, the legal versions are the run's own. The usual run still tells when one cannot be right.
-    fn after_failure(&self, (usual, held): (&Self, &Held), ending: &Ending, marks: usize, verdict: Verdict) -> Leaf {
+    fn after_failure(&self, (usual, held): (&Self, &Held), ending: &Ending, verdict: Verdict) -> Leaf {
         if held.is_ambiguous && verdict.is_red() && ending.failure().is_none() {
             return Leaf::Unjudged("the marks read alike, so it is unknown which one was skipped; number them".into());
         }
-        let Some(OwnPromise { parted_at, twin }) = held.own.filter(|_| !verdict.is_red()) else {
+        let Some(OwnPromise { parted_at, twin, earlier }) = held.own.filter(|_| !verdict.is_red()) else {
             return Leaf::Judged(verdict);
         };
-        let is_empty = [held.legal[0], held.older[0]].iter().all(|index| ending.shows_as(self.version(*index)));
+        let is_empty = [held.legal[0], earlier].iter().all(|index| ending.shows_as(self.version(*index)));
         let changes = |twin| !self.version(twin).shows_as(self.version(twin - 1));
         let Options { allow_lost, allow_empty_marks, .. } = self.closures.options;
-        if is_empty && twin.map_or(marks <= self.marks.len(), changes) && !allow_lost && !allow_empty_marks {
+        if is_empty && twin.is_none_or(changes) && !allow_lost && !allow_empty_marks {
             return Leaf::Judged(Verdict { bits: LOST, ..verdict });
         }
         // What the usual run keeps from here to its end, no skipped step should take away.

@@ -50,6 +50,7 @@ impl Frame {
         self.module.as_deref().map_or(self.file.is_none(), is_runtime_module)
             || self.file.iter().any(has_runtime_source) && !self.is_of_python_package()
             || self.is_of_gos_library()
+            || self.file.is_none() && self.function.as_deref().is_some_and(is_of_rusts_library)
     }
 
     fn is_of_python_package(&self) -> bool {
@@ -61,6 +62,11 @@ impl Frame {
         let package = function.split(['/', '.']).next();
         (file.ends_with(".go") || file.ends_with(".s")) && GO_PACKAGES.split(' ').any(|it| Some(it) == package)
     }
+}
+
+/// A release build has the names of functions, and no lines.
+fn is_of_rusts_library(function: &str) -> bool {
+    ["std::", "core::", "alloc::"].iter().any(|start| function.trim_start_matches(['<', '&']).starts_with(start))
 }
 
 fn is_runtime_module(path: &str) -> bool {

@@ -26,7 +26,9 @@ pub fn summary(status: &Status) -> Vec<(&'static str, String)> {
     let after_judge = lines.len() - 3;
     lines.splice(after_judge..after_judge, workers::worker_lines(entry));
     if entry.imported {
-        let origin = ("imported", "its verdicts come from an export; `tearline rejudge` checks one here".into());
+        let is_test = entry.commands.as_ref().is_some_and(|commands| commands.are_closures);
+        let check = if is_test { "only its test can judge one again" } else { "`tearline rejudge` checks one here" };
+        let origin = ("imported", format!("its verdicts come from an export; {check}"));
         let commands = store::command_lines(entry).into_iter().map(|line| ("command", line));
         lines.splice(after_judge..after_judge, std::iter::once(origin).chain(commands));
     }

@@ -27,6 +27,8 @@ pub struct OwnPromise {
     pub parted_at: usize,
     /// The usual run's mark with the same text.
     pub twin: Option<usize>,
+    /// The version that was promised before that mark.
+    pub earlier: usize,
 }
 
 /// One run's marks.
@@ -89,8 +91,11 @@ pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
                 Some(version)
             }
             Some(Meaning::Own) => {
-                let twin = usual.texts.iter().rposition(|text| *text == own[marks - 1] && text[..] != *b"exit");
-                own_promise = Some(OwnPromise { parted_at, twin: twin.map(|at| at + 1) });
+                // With nothing pending, a mark and the exit after it have one state, which is held to both.
+                if own[marks - 1][..] != *b"exit" {
+                    let twin = usual.texts.iter().rposition(|text| *text == own[marks - 1]);
+                    own_promise = Some(OwnPromise { parted_at, twin: twin.map(|at| at + 1), earlier: promised });
+                }
                 Some(last_usual + marks)
             }
             Some(Meaning::EarlyExit) if marks > 1 && meanings[marks - 2] == Meaning::Report => {

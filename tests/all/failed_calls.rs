@@ -159,7 +159,7 @@ fn half_a_record_that_is_left_spoils_the_next() {
     let (project, check) = (Project::new(), "! grep -ax '11*222' f");
     let script = "for n in 111 222; do echo $n >> f; done";
     project.json(&format!("run --name s --fail-calls --setup ': > f' --check \"{check}\" -- sh -c '{script}'"), 1);
-    assert_eq!(first_finding(&project)["recovery"], "s/fail-1-short-enospc");
+    assert_eq!(first_finding(&project)["recovery"], "s/fail-2-short-enospc");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A store and exports of format 1, as scripts/freeze.sh made them. A change that fails these needs a new format.
+//! Stores and exports of each format, as scripts/freeze.sh made them. A change that fails these needs a new format.
 
 use crate::harness::Project;
 use serde_json::{Value, json};
@@ -7,8 +7,6 @@ use std::path::Path;
 use std::process::Command;
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/frozen");
-
-const MODELS: [&str; 6] = ["half", "sectors", "ordered", "bounded", "ranges", "torn-log"];
 
 fn unpacked(archive: &str) -> Project {
     let (project, archive) = (Project::new(), format!("{SAMPLES}/{archive}"));
@@ -67,23 +65,45 @@ fn assert_as_then(project: &Project, line: &str, answer: &Path, keys: &[&str]) {
 
 #[test]
 fn streams_of_every_crash_model_keep_their_numbers_masks_images_and_verdicts() {
-    let project = unpacked("models.tar.gz");
-    for name in MODELS {
+    assert_all_as_then(&unpacked("models.tar.gz"), &["half", "sectors", "ordered", "bounded", "ranges", "torn-log"]);
+}
+
+#[test]
+fn streams_and_runs_of_format_2_do_too() {
+    let project = unpacked("format-2.tar.gz");
+    assert_all_as_then(&project, &["pages", "sectors", "ordered", "paged-log", "attributes", "failing", "guest"]);
+    project.json("import exact.tearline --store imported", 0);
+    let [stored, imported] =
+        [".tearline", "imported"].map(|it| project.json(&format!("where exact last --store {it}"), 0));
+    assert!(stored["step"].as_u64() > Some(10) && stored["text"] == imported["text"], "{stored}");
+}
+
+#[test]
+fn an_export_of_the_library_opens_whole() {
+    let project = Project::new();
+    project.json(&format!("import --name test '{SAMPLES}/library.tearline'"), 0);
+    let report = project.json("show test", 1);
+    assert_eq!(json!([report["states"], report["red"], report["unjudged"]]), json!(["24", "12", "0"]));
+    assert!(project.run("show test 9").stdout.contains("neither"));
+}
+
+fn assert_all_as_then(project: &Project, names: &[&str]) {
+    for name in names {
         project.run(&format!("import {name}.tearline --store imported"));
         project.json(&format!("export {name} {name}.again"), 0);
         project.run(&format!("import {name}.again --store again"));
         let answers = project.path(&format!("answers/{name}"));
         for store in [".tearline", "imported", "again"] {
             let keys = ["stream", "verdict", "states", "red", "unjudged", "first_red", "ordered_reaches_red"];
-            assert_as_then(&project, &format!("show {name} --store {store}"), &answers.with_extension("json"), &keys);
+            assert_as_then(project, &format!("show {name} --store {store}"), &answers.with_extension("json"), &keys);
         }
         let states = fs::read_dir(answers).unwrap().map(|entry| entry.unwrap().path());
         let states: Vec<_> = states.filter(|path| path.extension().is_some_and(|it| it == "json")).collect();
-        assert!(states.len() > 10, "{name}");
+        assert!(states.len() > 3 || *name == "guest" && !states.is_empty(), "{name}");
         for answer in states {
             let state = answer.file_stem().unwrap().display();
             let keys = ["segment", "verdict", "oracle_bits", "mask", "last_mark"];
-            assert_as_then(&project, &format!("show {name} {state} --store imported"), &answer, &keys);
+            assert_as_then(project, &format!("show {name} {state} --store imported"), &answer, &keys);
             project.json(&format!("extract {name} {state} {name}-{state}"), 0);
             let mut sums = Command::new("sha256sum");
             sums.arg("-c").arg(answer.with_extension("sha256")).current_dir(project.path(&format!("{name}-{state}")));

@@ -21,7 +21,7 @@ fn seeds(target: &str) -> Vec<Vec<u8>> {
 
 #[test]
 fn every_seed_is_accepted_and_noise_is_not() {
-    for target in ["log", "marks", "script"] {
+    for target in ["log", "marks", "script", "test-export", "derivation", "go"] {
         let seeds = seeds(target);
         assert!(!seeds.is_empty() && seeds.iter().all(|seed| accepts(target, seed)), "{target}");
         assert!(!accepts(target, b"noise"), "{target}");

@@ -122,6 +122,13 @@ fn a_source_that_is_no_plain_text_file_is_explained_or_escaped() {
 }
 
 #[test]
+fn rusts_library_is_passed_over_in_a_build_with_no_lines() {
+    let frame = |name: &str| Frame { function: Some(name.into()), module: Some("/srv/db".into()), ..Frame::default() };
+    let frames = ["<std::fs::File as std::io::Write>::write", "core::fmt::write", "db::commit"].map(frame).into();
+    assert_eq!(Site { thread: 1, thread_name: "t".into(), frames }.place().unwrap(), "db::commit in db");
+}
+
+#[test]
 fn show_gives_each_pending_write_its_line_of_the_script() {
     let project = Project::new();
     project.write("two.pool", "create a\r\ncommit\r\n\r\nwrite a 100\r\ncommit\r\n");

@@ -44,6 +44,13 @@ fn btrfs() {
 }
 
 #[test]
+fn what_lies_between_two_stores_to_a_mapping_is_written_back() {
+    let (_turn, project) = (turn(), Project::new());
+    let stores = "m = mmap.mmap(os.open(\"f\", 2), 0); m[0] = 65; os.getppid(); m[1] = 65; m.flush()";
+    project.json(&format!("run --fs btrfs {JUDGE} -- /usr/bin/python3 -ISc 'import mmap, os; {stores}'"), 1);
+}
+
+#[test]
 fn sed_is_red_on_ext4_and_its_stream_travels() {
     let (_turn, project) = (turn(), Project::new());
     project.write(

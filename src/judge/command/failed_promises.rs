@@ -32,7 +32,7 @@ impl CommandJudge {
                  promise the change; --mark REGEX names the lines that promise",
             );
         }
-        let Some(OwnPromise { parted_at, twin }) = held.own else {
+        let Some(OwnPromise { parted_at, twin, earlier }) = held.own else {
             return usual.leaf(verdict, ending, held.legal[0], stop);
         };
         if ending.shown.is_none() || verdict.is_red() {
@@ -41,7 +41,7 @@ impl CommandJudge {
         let shown = |index: usize| self.version(index, stop).map(|version| version.shown);
         if let Some(twin) = twin.filter(|_| is_strict && !commands.allow_empty_marks)
             && shown(twin)? != shown(twin - 1)?
-            && [shown(held.legal[0])?, shown(held.older[0])?] == [ending.shown; 2]
+            && [shown(held.legal[0])?, shown(earlier)?] == [ending.shown; 2]
         {
             return match usual.versions.promises.get(&twin) {
                 Some(MarkKind::Declared) => Ok(Leaf::Judged(Verdict { bits: Bits::only(LOST), ..verdict })),

@@ -2,7 +2,6 @@
 //!
 //! The layouts are those of `runtime/symtab.go` in Go 1.18, and in 1.20 and later.
 
-use super::symbols::Elf;
 use crate::model::Frame;
 use object::{Object, ObjectSection};
 use std::ffi::CStr;
@@ -32,7 +31,7 @@ const INLINE_TREE: usize = 3;
 /// The word of the runtime's `moduledata` that gives the start of the code.
 const CODE_START: usize = 22;
 
-pub(super) struct GoTable {
+pub struct GoTable {
     table: Vec<u8>,
     layout: Layout,
     code_start: u64,
@@ -65,7 +64,7 @@ fn varint(bytes: &mut &[u8]) -> Option<u32> {
 }
 
 impl GoTable {
-    pub fn read(elf: &Elf) -> Option<Self> {
+    pub fn read<'a>(elf: &impl Object<'a>) -> Option<Self> {
         let section = elf.sections().find(|it| it.name().is_ok_and(|name| name.ends_with(".gopclntab")))?;
         let table = section.data().ok()?;
         let layout = match field(table, 0)? as u32 {

@@ -9,6 +9,7 @@ mod symbols;
 mod unwind;
 
 pub use elsewhere::complete;
+pub use go::GoTable;
 
 use crate::model::{Digest, Frame, Site, SiteId, Sites};
 use crate::ptrace::{Mapping, Task};

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
-pub(super) type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
+type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 
 pub(super) struct Symbols {
     module: String,
@@ -34,7 +34,7 @@ impl Symbols {
             let functions = files.filter_map(|path| with_elf(&path, functions)).flatten().collect();
             return Self { module: module.path.clone(), dwarf: None, go: None, functions };
         }
-        let go = with_elf(&own, GoTable::read);
+        let go = with_elf(&own, |elf| GoTable::read(elf));
         let has_dwarf = with_elf(&own, |elf| Some(elf.has_debug_symbols())) == Some(true);
         let separate = if has_dwarf { None } else { separate_file(module, scratch) };
         let functions = separate.iter().chain([&own]).filter_map(|path| with_elf(path, functions)).flatten().collect();

@@ -42,7 +42,7 @@ fn an_export_opens_with_its_verdicts_findings_and_lines() {
     assert!(project.run(&format!("show save {example}")).stdout.contains("the dump shows"));
     let explained = project.run("explain save");
     assert!(explained.stdout.contains(&format!("library.rs:{}", super::WRITE_LINE)), "{explained:?}");
-    project.run("rejudge save first-red").is_refusal("closure");
+    project.run("rejudge save first-red").is_refusal("only the test");
 
     assert_eq!(project.run("export save again.tearline").status, 0);
     let elsewhere = Project::new();

@@ -37,11 +37,11 @@ impl Forcing {
     }
 
     /// A file system that cannot be forced has its own timing.
-    pub fn after_call(&self, written: Option<&Path>) {
+    pub fn after_call(&self, written: &[PathBuf]) {
         let forced = match self.timing {
             Timing::Natural => Ok(()),
             Timing::Commits => self.commit(),
-            Timing::Writeback => written.map_or(Ok(()), write_back),
+            Timing::Writeback => written.iter().try_for_each(|path| write_back(path)),
             Timing::Syncs => {
                 nix::unistd::sync();
                 Ok(())

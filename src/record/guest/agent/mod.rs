@@ -111,7 +111,7 @@ impl Agent {
         let disk = self.device.disk.clone();
         let mounting = Changes::between(&self.kept, &disk.lock().start_log());
         let forcing = Forcing::new(timing, &self.mounts.setting.file_system)?;
-        let watcher = move |written: Option<&Path>| {
+        let watcher = move |written: &[PathBuf]| {
             let before = disk.lock().logged();
             forcing.after_call(written);
             before..disk.lock().logged()

@@ -1,12 +1,12 @@
 //! Places a program's events among those of the disk that it writes to.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-/// It is called when a call has added events, with the file if that was a write, and the task stopped. It may have the
+/// It is called when there are new events, with the files that those may have written, and the task stopped. It may have the
 /// kernel write back, and gives how many events the disk had before that and after.
-pub type DiskWatcher = Arc<dyn Fn(Option<&Path>) -> Range<usize> + Send + Sync>;
+pub type DiskWatcher = Arc<dyn Fn(&[PathBuf]) -> Range<usize> + Send + Sync>;
 
 #[derive(Default)]
 pub(super) struct DiskTimes {
@@ -21,9 +21,9 @@ impl DiskTimes {
     }
 
     /// The stream now has this many events.
-    pub fn catch_up(&mut self, events: usize, written: impl FnOnce() -> Option<PathBuf>) {
+    pub fn catch_up(&mut self, events: usize, written: impl FnOnce() -> Vec<PathBuf>) {
         if let Some(watcher) = self.watcher.as_ref().filter(|_| events > self.spans.len()) {
-            self.spans.resize(events, watcher(written().as_deref()));
+            self.spans.resize(events, watcher(&written()));
         }
     }
 

@@ -125,6 +125,7 @@ impl Handler for RecordingHandler {
             return None;
         }
         let compared = self.mappings.before_call(&mut self.builder, task, is_alone);
+        self.disk_times.catch_up(self.builder.position(), || self.mappings.handles());
         let call = compared.as_ref().ok().copied().flatten();
         self.attempt(compared.map(drop));
         call
@@ -207,7 +208,8 @@ impl Handler for RecordingHandler {
         if !matches!(pending, PendingCall::Print(..) | PendingCall::Unmap) {
             self.attribute(task, first);
         }
-        self.disk_times.catch_up(self.builder.position(), || pending.target().map(|target| target.node.handle()));
+        self.disk_times
+            .catch_up(self.builder.position(), || Vec::from_iter(pending.target().map(|it| it.node.handle())));
         self.attempt(if let PendingCall::Obscure(error) = pending { Err(error) } else { recorded });
     }
 
@@ -247,7 +249,7 @@ impl Handler for RecordingHandler {
         if first && (exit == Exit::SUCCESS || self.failing.is_none()) {
             self.builder.mark("exit".into());
         }
-        self.disk_times.catch_up(self.builder.position(), || None);
+        self.disk_times.catch_up(self.builder.position(), Vec::new);
     }
 }
 

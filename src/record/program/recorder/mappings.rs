@@ -11,8 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// How the purpose of such a write starts. The order of those that are found before one call is unknown.
 pub const MAPPED_WRITE: &str = "mapped write";
@@ -44,6 +45,11 @@ pub(super) struct MappedRange {
 impl Mappings {
     pub fn hold(&mut self, file: FileId, handle: File) {
         self.held.entry(file).or_insert(handle);
+    }
+
+    /// A path for each file that is held.
+    pub fn handles(&self) -> Vec<PathBuf> {
+        self.held.values().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()).into()).collect()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -203,7 +203,7 @@ impl RecordingHandler {
         } = self;
         let outside = job.state_from_outside();
         failure.map_or_else(|| excess.has_not_given_up(), Err)?;
-        disk_times.catch_up(builder.position(), || None);
+        disk_times.catch_up(builder.position(), Vec::new);
         audit::check(&builder, &outside)?;
         let sites = stacks.name(&Scratch { inside: &job.state(), outside: &outside });
         let mut late: Vec<_> = outputs.iter_mut().filter_map(|it| Some((it.unfinished_at, it.finish()?))).collect();
