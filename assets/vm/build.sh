@@ -23,6 +23,12 @@ for output in $outputs; do
     elif find "$output" ! -type f ! -type d ! -type l | grep .; then
         echo "Nix takes no such file."
         exit 1
+    elif find "$output" ! -type l -perm /6000 | grep .; then
+        echo "Nix lets no build set a set-user-ID or set-group-ID bit."
+        exit 1
+    elif find "$output" -maxdepth 0 ! -type l -perm /022 | grep .; then
+        echo "Nix takes no output that others may write."
+        exit 1
     fi
     cp -RP "$output" "$recorded"
 done

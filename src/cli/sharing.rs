@@ -103,7 +103,7 @@ fn export(common: &Common, wanted: &str, file: &Path, with_inputs: bool) -> Resu
         let mut lines = vec![format!("wrote {name} to {}, {}", file.display(), words::count(bytes, "byte"))];
         if !runs.is_empty() {
             let runs = words::count(runs.len(), "run");
-            let names = Vec::from_iter(variables.iter().cloned()).join(" ");
+            let names = variables.iter().cloned().reduce(|all, name| format!("{all} {name}")).unwrap_or("none".into());
             lines.push(format!("It carries {runs}: the command, its folder, its output and the paths that it used."));
             lines
                 .push(format!("Of the environment it has each variable's name and length, and the values of {names}."));

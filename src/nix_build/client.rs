@@ -135,6 +135,12 @@ impl Nix {
         ask(Command::new("nix-store").args(["--query", "--requisites"]).args(paths))
     }
 
+    /// The bytes of their archives.
+    pub(super) fn size_of(&self, paths: &[String]) -> Result<u64> {
+        let sizes = ask(Command::new("nix-store").args(["--query", "--size"]).args(paths))?;
+        Ok(sizes.iter().map(|size| size.parse::<u64>()).sum::<Result<_, _>>()?)
+    }
+
     /// Those of the closure of some paths.
     pub fn files_of(&self, paths: &[String]) -> Result<RootFiles> {
         Ok(RootFiles::of_parts(&self.root, self.closure(paths)?.iter().map(|path| self.real(path))))

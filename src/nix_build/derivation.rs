@@ -141,7 +141,8 @@ impl Derivation {
             }
         };
         let features = value("requiredSystemFeatures").unwrap_or_default();
-        let why = match ["kvm", "recursive-nix", "uid-range"].into_iter().find(|feature| features.contains(feature)) {
+        let mut features = features.split(|c: char| c.is_whitespace() || "[],\"".contains(c));
+        let why = match features.find(|feature| !["", "benchmark", "big-parallel"].contains(feature)) {
             _ if self.has_fixed_output => "it has a fixed output, and so may use the network".into(),
             _ if let Some(name) = ["__noChroot", "__impure"].into_iter().find(|name| value(name).is_some()) => {
                 format!("it sets {name}, and so may use the network")

@@ -1,4 +1,4 @@
-//! What Nix asks of the paths that a build's outputs refer to, before it takes them.
+//! What Nix asks of a build's outputs, and of the paths that they refer to, before it takes them.
 
 use super::archive::{DIGITS, write_archive};
 use super::builder::output_in;
@@ -26,9 +26,11 @@ type Paths = BTreeSet<String>;
 pub fn refusal(nix: &Nix, derivation: &Derivation, folder: &Image) -> Result<Option<String>> {
     let inputs = nix.closure(&nix.inputs_of(derivation)?)?;
     let known: Vec<_> = inputs.iter().chain(derivation.outputs.values()).collect();
-    let mut direct = BTreeMap::new();
+    let (mut direct, mut sizes) = (BTreeMap::new(), BTreeMap::new());
     for path in derivation.outputs.values() {
-        direct.insert(path, references(folder, output_in(folder, path).context("an output is missing")?, &known));
+        let (found, bytes) = scan(folder, output_in(folder, path).context("an output is missing")?, &known);
+        direct.insert(path, found);
+        sizes.insert(path, bytes);
     }
     let structured = derivation.structured()?;
     for (name, path) in &derivation.outputs {
@@ -40,12 +42,22 @@ pub fn refusal(nix: &Nix, derivation: &Derivation, folder: &Image) -> Result<Opt
             return Ok(Some(format!("the references of its output {name} make a cycle")));
         }
         let outside = Vec::from_iter(reached.iter().filter(|it| !direct.contains_key(it)).cloned());
-        reached.extend(nix.closure(&outside)?);
+        let outside = nix.closure(&outside)?;
+        reached.extend(outside.iter().cloned());
         // Only structured attributes count an output among its own requisites.
         reached.extend(structured.as_ref().map(|_| path.clone()));
+        let checks = structured.as_ref().and_then(|all| all.get("outputChecks")?.get(name));
+        let limit = |rule: &str| checks?.get(rule)?.as_u64();
+        let own: u64 = reached.iter().filter_map(|it| sizes.get(it)).sum();
+        let whole = limit("maxClosureSize").map(|_| nix.size_of(&outside)).transpose()?.unwrap_or(0) + own;
+        for (rule, bytes) in [("maxSize", sizes[path]), ("maxClosureSize", whole)] {
+            if limit(rule).is_some_and(|most| bytes > most) {
+                return Ok(Some(format!("by {rule}, its output {name} is too large at {bytes} bytes")));
+            }
+        }
         for (rule, allows, is_indirect) in RULES {
             let listed: Option<Vec<String>> = match &structured {
-                Some(all) => all.get("outputChecks").and_then(|it| serde_json::from_value(it[name][rule].clone()).ok()),
+                Some(_) => checks.and_then(|it| serde_json::from_value(it[rule].clone()).ok()),
                 None => derivation
                     .environment
                     .get(OsStr::new(rule))
@@ -53,6 +65,9 @@ pub fn refusal(nix: &Nix, derivation: &Derivation, folder: &Image) -> Result<Opt
             };
             let Some(listed) = listed else { continue };
             let listed: BTreeSet<_> = listed.iter().map(|it| derivation.outputs.get(it).unwrap_or(it)).collect();
+            if let Some(other) = listed.iter().find(|it| !it.starts_with(derivation.store_folder())) {
+                return Ok(Some(format!("its {rule} has the illegal reference {other:?}")));
+            }
             let used = if is_indirect { &reached } else { &direct[path] };
             if let Some(other) = used.iter().find(|it| listed.contains(it) != allows) {
                 return Ok(Some(format!("by {rule}, its output {name} is not allowed to refer to {other}")));
@@ -62,12 +77,13 @@ pub fn refusal(nix: &Nix, derivation: &Derivation, folder: &Image) -> Result<Opt
     Ok(None)
 }
 
-/// Those of some paths whose hash is anywhere in a tree's archive.
-fn references(image: &Image, file: FileId, known: &[&String]) -> Paths {
+/// Those of some paths whose hash is anywhere in a tree's archive, and the size of that.
+fn scan(image: &Image, file: FileId, known: &[&String]) -> (Paths, u64) {
     let hash_of = |path: &str| Some(path.rsplit('/').next()?.as_bytes().get(..HASH_DIGITS)?.to_vec());
     let by_hash: BTreeMap<_, _> = known.iter().filter_map(|path| Some((hash_of(path)?, *path))).collect();
-    let (mut digits, mut found) = (Vec::new(), Paths::new());
+    let (mut digits, mut found, mut size) = (Vec::new(), Paths::new(), 0);
     write_archive(image, file, &mut |bytes| {
+        size += bytes.len() as u64;
         for byte in bytes {
             if DIGITS.contains(byte) {
                 digits.push(*byte)
@@ -80,5 +96,5 @@ fn references(image: &Image, file: FileId, known: &[&String]) -> Paths {
             }
         }
     });
-    found
+    (found, size)
 }

@@ -210,8 +210,12 @@ impl BuildReport {
     ) -> Result<()> {
         let (attempt, store) = (open.noted()?, Store::open_in_turn(&open.store, stop)?);
         attempt.ensure_stands(&store)?;
+        let failed = self.verdict == Conclusion::Red;
+        let fault = self.refused.as_deref().unwrap_or("an output differs from another copy");
         let entry = RunEntry {
-            name: format!("{}/{}", self.name, if run.passed() { "passing" } else { "failing" }),
+            outcome: if failed && run.passed() { format!("exits 0, but {fault}") } else { run.ending.to_string() },
+            failed,
+            name: format!("{}/{}", self.name, if failed { "failing" } else { "passing" }),
             command: command_of_build(&self.derivation, &[]),
             patience: PATIENCE,
             recording: Digest::of(&recording),
@@ -223,9 +227,9 @@ impl BuildReport {
             name: self.name.clone(),
             verdict: self.verdict.max(Conclusion::Bounded),
             schedules: 1,
-            failing: u64::from(!run.passed()),
-            passing_run: self.run.filter(|_| run.passed()),
-            failing_run: self.run.filter(|_| !run.passed()),
+            failing: u64::from(failed),
+            passing_run: self.run.filter(|_| !failed),
+            failing_run: self.run.filter(|_| failed),
             strictness: Some(Strictness { schedules: 1, ..request.strictness() }),
         })?;
         Ok(attempt.finish(&store)?)

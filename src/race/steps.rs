@@ -1,7 +1,7 @@
 //! A run's steps as a front end shows them.
 
 use crate::inspect::{SiteView, shell_in};
-use crate::model::{CrashModel, Event, Plan, Site, Sites, Tear};
+use crate::model::{CrashModel, Event, Plan, Site, SiteId, Sites, Tear};
 use crate::scheduler::{Phase, Preemption, PreemptionKind, Run, RunStep};
 use crate::search::Stop;
 use crate::store::StoredRun;
@@ -70,19 +70,23 @@ fn number_of(run: &Run, lineage: &str) -> u32 {
 /// One that was made just before step `at`, with the call that it put off.
 fn in_words(run: &Run, sites: &Sites, at: usize, preemption: &Preemption) -> String {
     let thread = number_of(run, &preemption.thread);
-    let put_off = run.steps[at..].iter().find(|step| step.thread == thread).map(|step| {
-        let place = step.site.and_then(|site| sites.get(site)?.place()).map(|place| format!(" at {place}"));
-        let returning = if step.phase == Phase::Returns { "return from " } else { "" };
-        let before =
-            if step.call == RunStep::RESUME { String::new() } else { format!(" before its {returning}{}", step.call) };
-        before + &place.unwrap_or_default()
+    let next = run.steps[at..].iter().find(|step| step.thread == thread);
+    let before = next.filter(|step| step.call != RunStep::RESUME).map(|step| {
+        format!(" before its {}{}", if step.phase == Phase::Returns { "return from " } else { "" }, step.call)
     });
+    let place = held_at(run, thread, at).and_then(|site| sites.get(site)?.place()).map(|place| format!(" at {place}"));
     let action = match &preemption.action {
         PreemptionKind::SwitchTo(other) => format!("gives way to thread {}", number_of(run, other)),
         PreemptionKind::Stall(microseconds) => format!("stalls for {} ms", *microseconds as f64 / 1000.0),
         PreemptionKind::Instructions(_) | PreemptionKind::Nanoseconds(_) => "is stopped in its own code".into(),
     };
-    format!("thread {thread} {action}{}", put_off.unwrap_or_default())
+    format!("thread {thread} {action}{}{}", before.unwrap_or_default(), place.unwrap_or_default())
+}
+
+/// Where a thread stands just before step `at`. It may never go on.
+fn held_at(run: &Run, thread: u32, at: usize) -> Option<SiteId> {
+    let next = run.steps[at..].iter().find(|step| step.thread == thread);
+    next.map_or_else(|| run.halted.iter().find(|it| it.thread == thread)?.site, |step| step.site)
 }
 
 pub(super) fn preemptions_in_words(run: &Run, sites: &Sites) -> Vec<String> {
@@ -122,12 +126,11 @@ impl StoredRun {
 
     pub fn location(&self, at: usize, context: u32) -> Result<StepSite> {
         let step = self.view(at).with_context(|| format!("there is no step {at}"))?;
-        let (run, steps) = (&self.run, &self.run.steps);
-        let preempted = run.preemptions.get(steps[at].preemptions.clone()).and_then(<[_]>::last);
-        let thread = preempted.map(|preemption| number_of(run, &preemption.thread));
-        let next = (at + 1..steps.len()).find(|later| Some(steps[*later].thread) == thread);
-        let stopped =
-            next.filter(|next| steps[*next].call == RunStep::RESUME).and_then(|next| self.site(next, None, context));
+        let run = &self.run;
+        let preemptions = run.preemptions.get(run.steps[at].preemptions.clone()).unwrap_or_default();
+        let stop = preemptions.iter().find(|preemption| preemption.action.is_within_a_step());
+        let stopped = stop.and_then(|stop| held_at(run, number_of(run, &stop.thread), at));
+        let stopped = stopped.and_then(|site| SiteView::new(&self.recording.stream.sites, site, None, context));
         Ok(StepSite { run: self.entry.id.to_string(), step, site: self.site(at, None, context), stopped })
     }
 }

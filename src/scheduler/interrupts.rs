@@ -1,6 +1,7 @@
 //! Stops a thread in its own code. That takes an exact machine, where a moment is a count of instructions.
 
 use super::control::TaskStop;
+use super::run::Halted;
 use super::schedule::{Preemption, PreemptionKind};
 use super::survey::{Survey, Surveyor};
 use super::table::ScheduleTable;
@@ -134,6 +135,7 @@ impl<H: StreamHandler> Scheduler<H> {
             interrupts.found.lock().is_timed = true;
         }
         interrupts.slice = if due.is_none() { LATER_SLICE } else { interrupts.slice };
+        let is_preemption = due.is_some();
         self.preemptions.extend(due.map(|action| Preemption {
             thread: thread.lineage.clone(),
             step: thread.steps - 1,
@@ -142,6 +144,8 @@ impl<H: StreamHandler> Scheduler<H> {
         (thread.state, self.slice) = (State::Interrupted, 0);
         if self.options.steps && self.options.stacks {
             thread.site = self.handler.site(thread.task, false);
+            let stopped = Halted { thread: index as u32 + 1, call: None, site: thread.site, killed: None };
+            self.unresumed.extend(is_preemption.then_some(stopped));
         }
         if thread.computed > self.options.patience.saturating_mul(ALONE_FACTOR) { Err(Halt::Spin) } else { Ok(()) }
     }

@@ -183,6 +183,8 @@ pub struct Scheduler<H: StreamHandler> {
     halted: Vec<Halted>,
     /// What [`Run::halted`] holds if the run passes.
     loose: Vec<Halted>,
+    /// The threads that a preemption has stopped in their own code, until they go on.
+    unresumed: Vec<Halted>,
     met_outsider: bool,
     ended: BTreeSet<String>,
     /// The names of the programs that have asked for the date.
@@ -248,6 +250,7 @@ impl<H: StreamHandler> Scheduler<H> {
             halt: None,
             halted: Vec::new(),
             loose: Vec::new(),
+            unresumed: Vec::new(),
             met_outsider: false,
             ended: BTreeSet::new(),
             date_readers: BTreeSet::new(),
@@ -392,7 +395,7 @@ impl<H: StreamHandler> TaskDriver for Scheduler<H> {
         Ok(None)
     }
 
-    fn finish(self) -> (H, RunProgress) {
+    fn finish(mut self) -> (H, RunProgress) {
         let ending = match self.halt {
             None => self.exit.map(|(exit, _)| Ending::Exit(exit)).ok_or(SchedulerError::Stopped),
             Some(Halt::Deadlock) => Ok(Ending::Deadlock),
@@ -411,6 +414,8 @@ impl<H: StreamHandler> TaskDriver for Scheduler<H> {
             name: thread.name,
             process: thread.process as u32 + 1,
         };
+        self.unresumed.retain(|stopped| self.halted.iter().all(|it| it.thread != stopped.thread));
+        self.halted.append(&mut self.unresumed);
         let fingerprint = RunProgress {
             halted: if matches!(ending, Ok(Ending::Exit(Exit::SUCCESS))) { self.loose } else { self.halted },
             ending,

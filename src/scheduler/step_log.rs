@@ -98,6 +98,7 @@ impl<H: StreamHandler> Scheduler<H> {
     /// For a thread that was stopped in its own code. The hash covers where.
     pub(super) fn open_rest_of_step(&mut self, index: usize) -> nix::Result<()> {
         let address = nix::sys::ptrace::getregs(self.threads[index].task.0)?.rip;
+        self.unresumed.retain(|stopped| stopped.thread != index as u32 + 1);
         self.open_step(index, None, Phase::Whole);
         self.journal.steps.last_mut().into_iter().for_each(|step| step.call = RunStep::RESUME.into());
         self.journal.seal(index, address as i64);

@@ -104,11 +104,13 @@ fn what_cannot_be_built_is_refused_by_name() {
     flake.run("tearline nix ./f#missing").fails_with("does not provide attribute");
     flake.run("PATH=/nowhere tearline nix ./f#shapes").fails_with("cannot run nix");
 
-    for (name, why) in [("cyclic", "cycle"), ("forbidden", "not allowed")] {
+    for (name, why) in [("cyclic", "cycle"), ("forbidden", "not allowed"), ("large", "too large at 4008")] {
         let report = flake.json(&format!("tearline nix ./f#{name}"), 1);
         assert!(report["refused"].as_str().unwrap().contains(why), "{report:#}");
         assert!(flake.run(&format!("nix build ./f#{name}")).stderr.contains(why));
+        flake.json(&format!("tearline show {name}"), 1);
     }
+    assert!(flake.json("tearline nix ./f#open", 1)["output"].as_str().unwrap().contains("others may write"));
 
     flake.0.write("f/default.nix", "((import ./flake.nix).outputs {}).packages.x86_64-linux");
     let chroot = "unset NIX_STORE_DIR NIX_STATE_DIR NIX_LOG_DIR; also store = $PWD/chroot";

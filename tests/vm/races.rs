@@ -58,6 +58,22 @@ fn the_counter_is_narrowed_to_its_line_and_can_be_looked_into() {
 }
 
 #[test]
+fn a_thread_that_never_goes_on_has_its_line_too() {
+    let (_turn, project) = (turn(), Project::new());
+    project.write(
+        "p.c",
+        "#include <pthread.h>\n#include <stdlib.h>\nvolatile int ready, value;\n\
+        void *look(void *it) { if (ready && !value) abort(); return it; }\n\
+        int main() { pthread_t other; pthread_create(&other, 0, look, 0); ready = 1;\n\
+        value = 1; pthread_join(other, 0); }",
+    );
+    shell(&project, "cc -g -pthread -o p p.c");
+    let report = project.json("race --name p --vm -- ./p", 1);
+    assert!(text(&report["preemptions_in_words"][0]).ends_with("own code at p.c:6"), "{report:#}");
+    assert!(project.run("where p difference").stdout.contains("value = 1;"));
+}
+
+#[test]
 fn atomics_a_mutex_and_a_spin_pass() {
     let (_turn, project) = (turn(), example("counter"));
     for (way, schedules) in [("atomic", 24), ("mutex", 24), ("spin", 3)] {

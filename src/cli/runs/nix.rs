@@ -76,9 +76,10 @@ pub fn run(common: &Common, args: NixArgs) -> Result<u8> {
 fn describe(report: &BuildReport, store: &Path) -> Vec<String> {
     let differs = report.outputs.iter().flat_map(|output| &output.compared).any(Comparison::differs);
     let headline = match report.outputs.is_empty() {
-        true => format!("the builder {}", report.ending),
+        true => format!("the build {}", report.ending),
         false if let Some(why) = &report.refused => format!("built, but Nix would refuse it: {why}"),
         false if differs => "built, and differs from another copy".into(),
+        false if report.check.is_some() => "built under the usual schedule".into(),
         false => "built".into(),
     };
     let sign = lines::sign(differs || report.refused.is_some() || report.outputs.is_empty());

@@ -33,6 +33,8 @@
         foreign = build "foreign" "true" { system = "aarch64-darwin"; };
         cyclic = build "cyclic" "echo $doc >$out; ln -s $out $doc" { outputs = [ "out" "doc" ]; };
         forbidden = build "forbidden" "echo $PATH >$out" { allowedReferences = [ "out" ]; };
+        large = build "large" "seq 1000 >${placeholder "out"}" { __structuredAttrs = true; outputChecks.out.maxSize = 200; };
+        open = build "open" "umask 002; mkdir $out" { };
         jobs = build "jobs" "mkdir $out; echo same >$out/same; echo a >>$out/list & echo b >>$out/list & wait" { };
 
         bank = build "bank" "mkdir -p $out/bin; cp ${./tellers.c} tellers.c; sh ${./toolchain}/bin/cc tellers.c tellers; cp tellers $out/bin" { };
