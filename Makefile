@@ -5,7 +5,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 
 PLAIN = --config 'target."cfg(all())".runner="scripts/plain-env.sh"'
 
-.PHONY: build run test test-vm calibrate bench lint install fuzz
+.PHONY: build run test test-quick test-vm survey calibrate bench lint install fuzz
 
 build:
 	scripts/setup.sh build cargo build --release --locked
@@ -16,11 +16,19 @@ run:
 test:
 	scripts/setup.sh test cargo test --release --locked $(PLAIN) -- $(ARGS)
 
+QUICK = blocklog cli command explain frozen input library model observe run search store suite views
+
+test-quick:
+	scripts/setup.sh test cargo test --release --locked $(PLAIN) --test all -- $(QUICK:=::)
+
 test-vm:
 	scripts/setup.sh test cargo test --release --locked $(PLAIN) --test vm -- $(ARGS)
 
 calibrate:
 	TEARLINE_WORKLOADS=100 $(MAKE) test-vm ARGS='--nocapture calibration'
+
+survey: build
+	examples/survey/install.sh examples/survey/run.sh $(ARGS)
 
 bench:
 	scripts/setup.sh test cargo bench --locked $(PLAIN) --bench commands -- $(ARGS)

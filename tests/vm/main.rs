@@ -11,13 +11,19 @@ mod harness;
 mod nix;
 mod races;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-/// Each test keeps every core busy, so they take turns.
-fn turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
+static TURN: RwLock<()> = RwLock::new(());
+
+/// Most tests keep every core busy, so they take turns.
+fn turn() -> RwLockWriteGuard<'static, ()> {
     tearline::internals::use_agent(harness::BINARY);
-    TURN.lock()
+    TURN.write()
+}
+
+/// For a test that has one guest at a time.
+fn shared_turn() -> RwLockReadGuard<'static, ()> {
+    TURN.read()
 }
 
 impl harness::Ended {

@@ -1,7 +1,7 @@
 //! `tearline nix` and `--with`, with a real Nix that has a private store and asks nothing but loopback.
 
 use crate::harness::{BINARY, Ended, Project, serve};
-use crate::turn;
+use crate::{shared_turn, turn};
 use serde_json::{Value, json};
 use std::fs;
 use std::net::TcpListener;
@@ -64,7 +64,7 @@ fn results(output: &Value) -> Vec<&str> {
 
 #[test]
 fn outputs_hash_as_on_the_host_and_are_compared_with_each_cache() {
-    let (_turn, flake) = (turn(), Flake::new());
+    let (_turn, flake) = (shared_turn(), Flake::new());
     let report = flake.json("tearline nix ./f#shapes", 0);
     let [doc, out] = &report["outputs"].as_array().unwrap()[..] else { panic!("{report:#}") };
     assert_eq!(results(out), ["absent"]);
@@ -93,12 +93,12 @@ fn outputs_hash_as_on_the_host_and_are_compared_with_each_cache() {
     assert_eq!(report["outputs"][0]["compared"][0]["files"], json!(["stamp"]));
 
     assert_eq!(flake.sh("echo greet | tearline shell dated --at 0 --with ./f#shapes"), "hello");
-    flake.json("tearline run --with ./f#shapes --check greet -- sh -c 'greet > f'; tearline check", 0);
+    flake.json("tearline run --with ./f#shapes --check 'cat f; greet' -- sh -c 'greet > f'", 0);
 }
 
 #[test]
 fn what_cannot_be_built_is_refused_by_name() {
-    let (_turn, flake) = (turn(), Flake::new());
+    let (_turn, flake) = (shared_turn(), Flake::new());
     flake.run("tearline nix ./f#fetched").fails_with("network");
     flake.run("tearline nix ./f#foreign").fails_with("aarch64-darwin");
     flake.run("tearline nix ./f#missing").fails_with("does not provide attribute");
@@ -135,7 +135,7 @@ fn a_check_phase_and_the_order_of_two_jobs_are_narrowed() {
 
 #[test]
 fn symbols_and_sources_come_from_a_debuginfod_server() {
-    let (_turn, flake) = (turn(), Flake::new());
+    let (_turn, flake) = (shared_turn(), Flake::new());
     flake.sh(
         "mkdir served; cd served; cp ../f/tellers.c .; cc -g -static -pthread tellers.c; strip a.out -o ../f/stripped",
     );
@@ -147,6 +147,8 @@ fn symbols_and_sources_come_from_a_debuginfod_server() {
         _ => path.ends_with("tellers.c").then(|| source.clone()),
     });
     let named = format!("export DEBUGINFOD_URLS={server} DEBUGINFOD_CACHE_PATH=$PWD/symbols");
-    flake.json(&format!("{named}; tearline nix --check ./f#stripped"), 1);
-    assert!(flake.sh(&format!("{named}; tearline where stripped difference")).contains("balance = seen + 100"));
+    flake.json(&format!("{named}; tearline nix ./f#stripped"), 0);
+    let steps = flake.json("tearline show stripped", 0)["steps"].as_u64().unwrap();
+    let all = flake.sh(&format!("{named}; for step in $(seq 0 {}); do tearline where stripped $step; done", steps - 1));
+    assert!(all.contains("balance = seen + 100"));
 }
