@@ -97,17 +97,17 @@ fn assert_all_as_then(project: &Project, names: &[&str]) {
             let keys = ["stream", "verdict", "states", "red", "unjudged", "first_red", "ordered_reaches_red"];
             assert_as_then(project, &format!("show {name} --store {store}"), &answers.with_extension("json"), &keys);
         }
-        let states = fs::read_dir(answers).unwrap().map(|entry| entry.unwrap().path());
+        let states = fs::read_dir(answers).expect("a folder").map(|entry| entry.expect("an entry").path());
         let states: Vec<_> = states.filter(|path| path.extension().is_some_and(|it| it == "json")).collect();
         assert!(states.len() > 3 || *name == "guest" && !states.is_empty(), "{name}");
         for answer in states {
-            let state = answer.file_stem().unwrap().display();
+            let state = answer.file_stem().expect("a name").display();
             let keys = ["segment", "verdict", "oracle_bits", "mask", "last_mark"];
             assert_as_then(project, &format!("show {name} {state} --store imported"), &answer, &keys);
             project.json(&format!("extract {name} {state} {name}-{state}"), 0);
             let mut sums = Command::new("sha256sum");
             sums.arg("-c").arg(answer.with_extension("sha256")).current_dir(project.path(&format!("{name}-{state}")));
-            assert!(sums.output().unwrap().status.success(), "{name}, state {state}");
+            assert!(sums.output().expect("sha256sum").status.success(), "{name}, state {state}");
         }
     }
 }
