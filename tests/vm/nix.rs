@@ -93,7 +93,7 @@ fn outputs_hash_as_on_the_host_and_are_compared_with_each_cache() {
     assert_eq!(report["outputs"][0]["compared"][0]["files"], json!(["stamp"]));
 
     assert_eq!(flake.sh("echo greet | tearline shell dated --at 0 --with ./f#shapes"), "hello");
-    flake.json("tearline run --with ./f#shapes --check 'cat f; greet' -- sh -c 'greet > f'", 0);
+    flake.sh("tearline run --with ./f#shapes --check 'cat f; greet' -- sh -c 'greet > f'");
 }
 
 #[test]
