@@ -218,6 +218,7 @@ impl Coordinator<'_> {
         if self.pass == Pass::Whole {
             return Ok(false);
         }
+        // It closes the segments, and finds those that are postponed.
         self.checkpoint(false)?;
         self.pass = Pass::Whole;
         self.turns = Turns::new(&self.job.plan, self.postponed.drain(..));

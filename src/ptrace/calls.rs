@@ -1,14 +1,12 @@
 //! Reads a system call's arguments, and says what it would do if it succeeded.
 
 use super::handler::Call;
-use super::path::{OpenedPath, Resolved};
+use super::path::Resolved;
 use super::task::Task;
 use libc::{AT_FDCWD, c_long};
 use nix::errno::Errno;
-use std::ffi::OsStr;
 use std::mem::offset_of;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -249,10 +247,7 @@ pub fn ends(task: Task, call: &Call) -> Option<[PathBuf; 2]> {
         _ => return None,
     };
     let find = |(from, address), follow| {
-        let resolved = task.resolve(from, &task.read_string(address).ok()?, follow, &mut |_, _, _| {}).ok()?;
-        let named =
-            |(directory, name): (OpenedPath, Vec<u8>)| Some(directory.path().ok()?.join(OsStr::from_bytes(&name)));
-        resolved.found.map_or_else(|| named(resolved.entry?), |node| node.path().ok())
+        task.resolve(from, &task.read_string(address).ok()?, follow, &mut |_, _, _| {}).ok()?.path()
     };
     Some([find(old, call.number == libc::SYS_linkat && call.int(4) & libc::AT_SYMLINK_FOLLOW != 0)?, find(new, false)?])
 }

@@ -11,6 +11,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, openat, readlinkat};
 use nix::sys::stat::{FileStat, Mode, fstat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashMap;
+use std::ffi::OsStr;
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -46,6 +47,17 @@ pub struct Resolved {
     pub entry: Option<(OpenedPath, Vec<u8>)>,
     /// Nothing, if only the last name is missing.
     pub found: Option<OpenedPath>,
+}
+
+impl Resolved {
+    /// Without links. A name that is missing has one too.
+    pub fn path(&self) -> Option<PathBuf> {
+        match (&self.found, &self.entry) {
+            (Some(node), _) => node.path().ok(),
+            (None, Some((directory, name))) => Some(directory.path().ok()?.join(OsStr::from_bytes(name))),
+            (None, None) => None,
+        }
+    }
 }
 
 impl OpenedPath {

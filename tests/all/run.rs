@@ -137,9 +137,10 @@ fn extract_and_shell_give_the_crashed_files() {
 fn an_image_that_stays_on_disk_through_two_marks_is_judged_with_each() {
     let check = r#"--check '[ "$(tail -1 $TEARLINE_MARKS)" != committed -o "$(cat f)" = new ]'"#;
     let program = "-- sh -c 'echo committed; echo closing; echo new > g; sync g; mv g f; sync .'";
-    for flags in ["", "--no-classes"] {
+    for flags in ["", "--no-classes", "--recover true --crashes 2 --jobs 1 --fail-fast"] {
         let project = Project::new();
         let report = project.json(&format!("run {flags} --setup 'echo old > f' {check} {program}"), 1);
+        assert!(report["green"] == "0" || !flags.contains("--crashes"), "it is a first crash: {report:#}");
         assert_eq!([&report["red"], &report["first_red"]], ["1", "0"]);
         let again = project.json("rejudge sh 0", 1);
         assert!(again["agrees"] == true && again["output"].as_str().unwrap().contains("before mark 2"), "{again}");

@@ -101,16 +101,24 @@ fn what_cannot_be_built_is_refused_by_name() {
     let (_turn, flake) = (shared_turn(), Flake::new());
     flake.run("tearline nix ./f#fetched").fails_with("network");
     flake.run("tearline nix ./f#foreign").fails_with("aarch64-darwin");
+    flake.run("tearline nix ./f#emulated").fails_with("the system feature kvm");
     flake.run("tearline nix ./f#missing").fails_with("does not provide attribute");
     flake.run("PATH=/nowhere tearline nix ./f#shapes").fails_with("cannot run nix");
 
-    for (name, why) in [("cyclic", "cycle"), ("forbidden", "not allowed"), ("large", "too large at 4008")] {
+    for (name, why) in [
+        ("cyclic", "cycle"),
+        ("forbidden", "not allowed"),
+        ("large", "too large at 4008"),
+        ("misspelt", "illegal reference"),
+    ] {
         let report = flake.json(&format!("tearline nix ./f#{name}"), 1);
         assert!(report["refused"].as_str().unwrap().contains(why), "{report:#}");
         assert!(flake.run(&format!("nix build ./f#{name}")).stderr.contains(why));
         flake.json(&format!("tearline show {name}"), 1);
     }
-    assert!(flake.json("tearline nix ./f#open", 1)["output"].as_str().unwrap().contains("others may write"));
+    for (name, why) in [("open", "others may write"), ("privileged", "set-user-ID")] {
+        assert!(flake.json(&format!("tearline nix ./f#{name}"), 1)["output"].as_str().unwrap().contains(why));
+    }
 
     flake.0.write("f/default.nix", "((import ./flake.nix).outputs {}).packages.x86_64-linux");
     let chroot = "unset NIX_STORE_DIR NIX_STATE_DIR NIX_LOG_DIR; also store = $PWD/chroot";
@@ -134,10 +142,12 @@ fn a_check_phase_and_the_order_of_two_jobs_are_narrowed() {
 }
 
 #[test]
-fn symbols_and_sources_come_from_a_debuginfod_server() {
+fn symbols_come_from_a_debuginfod_server_or_a_debug_output() {
     let (_turn, flake) = (shared_turn(), Flake::new());
     flake.sh(
-        "mkdir served; cd served; cp ../f/tellers.c .; cc -g -static -pthread tellers.c; strip a.out -o ../f/stripped",
+        "mkdir served; cd served; cp ../f/tellers.c .; cc -g -static -pthread tellers.c; strip a.out -o ../f/stripped
+         id=$(readelf -n a.out | sed -n 's|.*Build ID: \\(..\\)|\\1/|p')
+         install -D a.out ../f/symbols/lib/debug/.build-id/$id.debug",
     );
     let read = |name| fs::read(flake.0.path(name)).unwrap();
     let (symbols, source) = (read("served/a.out"), read("served/tellers.c"));
@@ -147,8 +157,10 @@ fn symbols_and_sources_come_from_a_debuginfod_server() {
         _ => path.ends_with("tellers.c").then(|| source.clone()),
     });
     let named = format!("export DEBUGINFOD_URLS={server} DEBUGINFOD_CACHE_PATH=$PWD/symbols");
-    flake.json(&format!("{named}; tearline nix ./f#stripped"), 0);
-    let steps = flake.json("tearline show stripped", 0)["steps"].as_u64().unwrap();
-    let all = flake.sh(&format!("{named}; for step in $(seq 0 {}); do tearline where stripped $step; done", steps - 1));
-    assert!(all.contains("balance = seen + 100"));
+    for (name, before) in [("stripped", &*named), ("joined", "nix build --no-link ./f#split.debug")] {
+        flake.json(&format!("{before}; tearline nix ./f#{name}"), 0);
+        let last = flake.json(&format!("tearline show {name}"), 0)["steps"].as_u64().unwrap() - 1;
+        let all = flake.sh(&format!("{before}; for step in $(seq 0 {last}); do tearline where {name} $step; done"));
+        assert!(all.contains("balance = seen + 100"), "{name}: {all}");
+    }
 }

@@ -32,17 +32,17 @@ impl CommandSegment {
         let mut runner = judge.runner(self.prepared.image(mask), &self.marks_file, stop);
         let execution = runner.run_alone_if_needed(CommandKind::Recover).map_err(unjudged)?;
         let (cached, mut queries) = judge.learn(&self.course, &execution, &runner.image, marks);
-        let mut leaf = judge.confirmed(&cached, marks, &mut runner).map_err(unjudged)?;
+        let own = judge.confirmed(&cached, marks, &mut runner).map_err(unjudged)?;
         let mut output = execution.transcript();
-        let mut red;
-        (leaf, red) = with_sequel(&leaf, self.after_power_cut(mask, &leaf, &mut queries, &mut runner, evidence))
-            .map_err(unjudged)?;
+        let recovery = self.after_power_cut(mask, &own, &mut queries, &mut runner, evidence);
+        let (mut leaf, mut red) = with_sequel(&own, recovery).map_err(unjudged)?;
         let mut observations: Vec<_> =
             queries.iter().flat_map(|(query, _)| self.resolver.observe(mask, query)).collect();
         if mask.iter().all(|value| *value == 0)
-            && let Some(earlier) = self.earlier(&leaf, &queries, &mut runner, evidence).map_err(unjudged)?
+            && let Some(earlier) = self.earlier(&own, &queries, &mut runner, evidence).map_err(unjudged)?
         {
-            (leaf, output, observations) = (earlier.leaf, earlier.output, Observation::exactly(radices, mask));
+            (leaf, output, red) = (earlier.leaf, earlier.output, None);
+            observations = Observation::exactly(radices, mask);
         }
         if passes(&leaf) {
             self.leave_out_moments(mask, &mut observations);

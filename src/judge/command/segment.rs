@@ -92,7 +92,9 @@ impl CommandSegment {
         judged.output = leaf.is_red().then(|| broken.map_or_else(|| cached.output.clone(), |red| red.output));
         let first = vec![0; mask.len()];
         let mut exceptions = Vec::new();
-        if let Some(earlier) = self.earlier(judged.verdicts.get(&first), &queries, runner, &mut evidence)? {
+        if *judged.verdicts.get(&first) != Leaf::Open
+            && let Some(earlier) = self.earlier(&own, &queries, runner, &mut evidence)?
+        {
             exceptions.push((first, earlier.leaf));
         }
         if passes(&leaf) {

@@ -36,9 +36,17 @@ use std::time::Duration;
 
 const MODULES: &str = "overlay crc32c_generic erofs nfit nd_pmem";
 
-/// An instruction takes 4 ns, so the guest's clock goes at roughly the real pace. It skips what it would wait for.
-const DEVICES: &str = "-M pc,nvdimm=on,memory-backend=memory -m 2G,slots=3,maxmem=12G -mon chardev=monitor,mode=control \
-    -icount shift=2,sleep=off -rtc base=2020-01-01,clock=vm -seed 1 -device pvpanic -action panic=pause";
+/// An instruction takes 2 to this power of nanoseconds, so the guest's clock goes at roughly the real pace.
+const INSTRUCTION_SHIFT: u32 = 2;
+
+/// The clock skips what the guest would wait for.
+fn devices() -> String {
+    format!(
+        "-M pc,nvdimm=on,memory-backend=memory -m 2G,slots=3,maxmem=12G -mon chardev=monitor,mode=control \
+         -icount shift={INSTRUCTION_SHIFT},sleep=off -rtc base=2020-01-01,clock=vm -seed 1 -device pvpanic \
+         -action panic=pause"
+    )
+}
 
 const PARAMETERS: &str = "exact=1 nowatchdog sysctl.kernel.sched_rt_runtime_us=-1";
 
@@ -89,7 +97,7 @@ impl ExactMachine {
     pub fn new(stop: &Stop) -> Result<Self, VmError> {
         let machine = Machine::new(None, stop)?;
         let (initramfs, tools) = (initramfs::pack(&machine, MODULES)?, PackedImage::of_agent(stop)?);
-        let booted = Digest::of(&(machine.identity()?, DEVICES, PARAMETERS, &initramfs));
+        let booted = Digest::of(&(machine.identity()?, devices(), PARAMETERS, &initramfs));
         Ok(Self { identity: Digest::of(&(booted, tools.id)), machine, initramfs, tools, booted })
     }
 
@@ -147,7 +155,7 @@ impl ExactSnapshot {
     /// One that is to be saved in a folder writes to its memory's file, and has its threads take turns.
     fn launch(&self, saved_in: Option<&Path>, stop: &Stop) -> Result<ExactGuest, VmError> {
         let mailbox = blank(MAILBOX_BYTES).map_err(cannot("write to the cache"))?;
-        let mut command = self.machine.command(DEVICES, PARAMETERS);
+        let mut command = self.machine.command(&devices(), PARAMETERS);
         let mut back = |id: &str, file: &File, length: u64, options: &str| {
             command
                 .arg("-object")

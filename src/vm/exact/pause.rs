@@ -3,7 +3,7 @@
 //! QEMU's threads race at a pause. If the processor's has stopped by the time that the main one looks, the clock moves
 //! on to the next timer, as it does for an idle guest. That is the usual outcome, so the other is tried again.
 
-use super::unkept;
+use super::{INSTRUCTION_SHIFT, unkept};
 use crate::vm::error::VmError;
 use std::fs;
 use std::path::Path;
@@ -14,16 +14,15 @@ const TRIES: usize = 6;
 /// In the saved devices it is followed by a version, the time that was skipped, and the count of instructions.
 const CLOCK: &[u8] = b"timer/icount";
 
-const INSTRUCTION_NANOSECONDS: u64 = 4;
-
 /// Runs `save`, which writes the file `devices` in the folder, until the guest in it stands at a timer.
 pub(super) fn save_at_a_timer(folder: &Path, save: impl Fn() -> Result<(), VmError>) -> Result<(), VmError> {
     for _ in 0..TRIES {
         save()?;
         if is_at_a_timer(&fs::read(folder.join("devices")).map_err(unkept)?) == Some(true) {
-            break;
+            return Ok(());
         }
     }
+    tracing::warn!("this QEMU pauses between timers, so the snapshot is taken there");
     Ok(())
 }
 
@@ -32,7 +31,7 @@ fn is_at_a_timer(devices: &[u8]) -> Option<bool> {
     let fields = devices.windows(CLOCK.len()).position(|name| name == CLOCK)? + CLOCK.len() + size_of::<u32>();
     let (skipped, rest) = devices.get(fields..)?.split_first_chunk()?;
     let (instructions, rest) = rest.split_first_chunk()?;
-    let now = u64::from_be_bytes(*skipped) + u64::from_be_bytes(*instructions) * INSTRUCTION_NANOSECONDS;
+    let now = u64::from_be_bytes(*skipped) + (u64::from_be_bytes(*instructions) << INSTRUCTION_SHIFT);
     Some(rest.windows(size_of::<u64>()).any(|due| due == now.to_be_bytes()))
 }
 

@@ -272,3 +272,60 @@ fn a_class_agrees_in_every_attribute_and_asks_no_more() {
     // Three ways each for the mode and for `a`, and two each for the owner and for `b`.
     assert_eq!(classes.len(), 36);
 }
+
+#[test]
+fn no_crash_comes_before_a_write_of_which_a_part_is_durable() {
+    let earliest = |events: &[Event]| {
+        let last = last_segment(PAGES, events);
+        last.plan.earliest_crash(last.segment())
+    };
+    assert_eq!(earliest(&[write(F, 0, "ab")]), 0);
+    assert_eq!(earliest(&[write(F, 0, "ab"), sync(Scope::Range(F, bytes(0..1)))]), 1);
+}
+
+#[test]
+fn a_write_is_made_to_land_or_not_by_the_least_change() {
+    let last = last_segment(PAGES, &[write(F, 0, "ab"), write(F, 0, "c")]);
+    let digits = last.plan.digits(last.segment());
+    let (all, none) = (Vec::from_iter(last.radices.iter().map(|radix| radix - 1)), vec![0; last.radices.len()]);
+    let after = |mut mask: Vec<u32>, operation: usize, lands| {
+        digits.operations[operation].set(&last.radices, &mut mask, lands);
+        let pages = last.image(&mask).contents(F).expect("a file").read(bytes(0..2));
+        String::from_iter(pages.into_iter().step_by(PAGE as usize).map(char::from))
+    };
+    assert_eq!([after(none.clone(), 0, true), after(none, 1, true)], ["ab", "co"]);
+    assert_eq!([after(all.clone(), 0, false), after(all, 1, false)], ["oo", "ab"]);
+}
+
+fn radices(model: CrashModel, events: &[Event]) -> Vec<u32> {
+    last_segment(model, events).radices.to_vec()
+}
+
+#[test]
+fn a_page_that_a_truncation_drops_is_pending_until_that_is_durable() {
+    let dropped = |called| [write(F, 1, "b"), resize(F, 1), sync_after(called, Scope::Range(F, bytes(0..1)))];
+    assert_eq!([0, 1, 2].map(|called| endings(PAGES, F, &dropped(called))), ["o ob oo", "o ob oo", "o"]);
+    assert_eq!(radices(PAGES, &dropped(2)), []);
+}
+
+#[test]
+fn a_discard_that_is_hidden_has_no_digit_and_a_write_keeps_its_own() {
+    let (discard, direct) = (write_as(WriteKind::Discard, F, 0, "00"), write_as(WriteKind::Direct, F, 0, "a"));
+    assert_eq!(radices(PAGES, &[discard, direct.clone(), sync(Scope::File(F))]), [2]);
+    assert_eq!(radices(PAGES, &[write_as(WriteKind::Direct, F, 0, "b"), direct, sync(Scope::Operation(1))]), [2]);
+}
+
+#[test]
+fn zeros_over_a_hole_have_a_digit_only_by_sector() {
+    let zeros = [resize(G, 2), sync(Scope::File(G)), write(G, 0, "00")];
+    assert_eq!([PAGES, SECTORS].map(|model| radices(model, &zeros)), [vec![], vec![2, 2]]);
+}
+
+#[test]
+fn what_is_durable_counts_against_no_limit() {
+    let many = || change(Change::Write { file: G, offset: 0, data: Data::Zeros(PAGE << 15), kind: WriteKind::Direct });
+    let flush = || sync(Scope::File(G));
+    assert_eq!(radices(SECTORS, &[resize(G, 1 << 15), many(), flush(), many(), flush(), many(), flush()]), []);
+    let appends = (0..7000).flat_map(|page| [resize(G, page + 1), flush()]);
+    assert_eq!(radices(PAGES, &Vec::from_iter(appends)), []);
+}

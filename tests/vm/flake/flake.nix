@@ -31,6 +31,9 @@
         broken = build "broken" "echo cannot go on; exit 3" { };
         fetched = build "fetched" "true" { outputHashAlgo = "sha256"; outputHash = builtins.hashString "sha256" ""; };
         foreign = build "foreign" "true" { system = "aarch64-darwin"; };
+        emulated = build "emulated" "true" { requiredSystemFeatures = [ "kvm" ]; };
+        misspelt = build "misspelt" "touch $out" { allowedReferences = [ "uot" ]; };
+        privileged = build "privileged" "mkdir $out; touch $out/su; chmod 4755 $out/su" { };
         cyclic = build "cyclic" "echo $doc >$out; ln -s $out $doc" { outputs = [ "out" "doc" ]; };
         forbidden = build "forbidden" "echo $PATH >$out" { allowedReferences = [ "out" ]; };
         large = build "large" "seq 1000 >${placeholder "out"}" { __structuredAttrs = true; outputChecks.out.maxSize = 200; };
@@ -40,6 +43,8 @@
         bank = build "bank" "mkdir -p $out/bin; cp ${./tellers.c} tellers.c; sh ${./toolchain}/bin/cc tellers.c tellers; cp tellers $out/bin" { };
         checked = build "checked" "${bank}/bin/tellers; touch $out" { src = ./tellers.c; };
         stripped = build "stripped" "${./stripped}; touch $out" { };
+        split = build "split" "cp ${./stripped} $out; cp -R ${./symbols} $debug" { outputs = [ "out" "debug" ]; };
+        joined = build "joined" "${split}; touch $out" { };
       };
     };
 }

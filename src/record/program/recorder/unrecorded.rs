@@ -7,8 +7,6 @@ use crate::model::SpaceUse;
 use crate::ptrace::calls::{self, Edit, FileCall, PathAt};
 use crate::ptrace::{Call, Resolved, Task};
 use libc::c_long;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 
 const READS: [c_long; 5] = [libc::SYS_read, libc::SYS_pread64, libc::SYS_readv, libc::SYS_preadv, libc::SYS_preadv2];
 const LISTINGS: [c_long; 2] = [libc::SYS_getdents, libc::SYS_getdents64];
@@ -63,15 +61,13 @@ impl RecordingHandler {
     }
 
     fn name_within(&self, resolved: Resolved) -> Option<String> {
-        let whole = match (resolved.found, resolved.entry) {
-            (Some(node), _) if let Some(file) = self.builder.file(InodeKey::from(&node.status)) => {
+        let whole = match &resolved.found {
+            Some(node) if let Some(file) = self.builder.file(InodeKey::from(&node.status)) => {
                 return Some(self.builder.label(file));
             }
-            (Some(node), _) if !matches!(node.kind(), libc::S_IFREG | libc::S_IFDIR | libc::S_IFLNK) => return None,
-            (Some(node), _) if node.status.st_nlink == 0 => node.path().ok()?.with_file_name("(unnamed)"),
-            (Some(node), _) => node.path().ok()?,
-            (None, Some((directory, name))) => directory.path().ok()?.join(OsStr::from_bytes(&name)),
-            (None, None) => return None,
+            Some(node) if !matches!(node.kind(), libc::S_IFREG | libc::S_IFDIR | libc::S_IFLNK) => return None,
+            Some(node) if node.status.st_nlink == 0 => resolved.path()?.with_file_name("(unnamed)"),
+            _ => resolved.path()?,
         };
         let path = self.folders.within(&whole)?;
         Some(if path.as_os_str().is_empty() { ".".into() } else { path.display().to_string() })
