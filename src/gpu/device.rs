@@ -21,6 +21,9 @@ pub struct Device {
     queue: wgpu::Queue,
     /// The first error that no scope caught, or the loss of the device. Nothing is trusted after it.
     broken: Arc<OnceLock<String>>,
+    /// Otherwise uniforms are bound as storage. lavapipe compiles a shader again for each value of its uniforms, and
+    /// keeps every copy.
+    has_uniforms: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +50,7 @@ impl Device {
         let (on_error, on_loss) = (broken.clone(), broken.clone());
         device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(error.to_string()))));
         device.set_device_lost_callback(move |_, message| drop(on_loss.set(format!("the device was lost: {message}"))));
-        Ok(Self { device, queue, broken })
+        Ok(Self { device, queue, broken, has_uniforms: adapter.hardware })
     }
 
     pub fn is_broken(&self) -> bool {
@@ -138,9 +141,9 @@ impl Device {
     pub fn layout(&self, bindings: &[BufferAccess]) -> BindGroupLayout {
         let entry = |(binding, access): (u32, &BufferAccess)| {
             let ty = match access {
-                BufferAccess::Read => wgpu::BufferBindingType::Storage { read_only: true },
+                BufferAccess::Uniform if self.has_uniforms => wgpu::BufferBindingType::Uniform,
+                BufferAccess::Read | BufferAccess::Uniform => wgpu::BufferBindingType::Storage { read_only: true },
                 BufferAccess::Write => wgpu::BufferBindingType::Storage { read_only: false },
-                BufferAccess::Uniform => wgpu::BufferBindingType::Uniform,
             };
             let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
             wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
@@ -163,6 +166,7 @@ impl Device {
     #[allow(unsafe_code)]
     pub fn compile(&self, source: &str, entry: &str, groups: &[&BindGroupLayout]) -> ComputePipeline {
         let label = Some(entry);
+        let source = if self.has_uniforms { source.into() } else { source.replace("var<uniform>", "var<storage>") };
         let source = wgpu::ShaderSource::Wgsl(source.into());
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
         // SAFETY: every loop ends. Ours have bounds, and those of a user's shader count their steps.
