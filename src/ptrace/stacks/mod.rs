@@ -1,5 +1,6 @@
 //! Takes stopped threads' stacks as bare addresses, and names them once the program has ended.
 
+mod elf;
 mod elsewhere;
 mod go;
 mod module;

@@ -1,10 +1,11 @@
 //! A program or library, held open from its first appearance, since it may be deleted or replaced.
 
+use super::elf::{Elf, exported_functions};
 use super::python::EVALUATORS;
 use super::unwind::{Rule, UnwindTables};
 use crate::files::path_of_open;
 use crate::log::OrLog;
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache};
+use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::ops::Range;
@@ -27,16 +28,16 @@ impl Module {
     pub fn open(path: &str, reached_by: &Path) -> Option<Self> {
         let file = File::open(reached_by.is_file().then_some(reached_by)?).ok()?;
         let cache = ReadCache::new(file.try_clone().ok()?);
-        let elf = object::File::parse(&cache).or_log("read a mapped program")?;
+        let elf = Elf::parse(&cache).or_log("read a mapped program")?;
         let section = |name| elf.section_by_name(name).and_then(|it| Some((it.address(), it.data().ok()?.to_vec())));
         let segments = elf.segments().map(|segment| {
             let (offset, length) = segment.file_range();
             (offset..offset.saturating_add(length), segment.address())
         });
         let evaluators =
-            elf.dynamic_symbols().filter(|it| it.is_definition() && it.name().is_ok_and(|it| EVALUATORS.contains(&it)));
+            exported_functions(&elf).filter(|(_, name)| EVALUATORS.iter().any(|it| it.as_bytes() == *name));
         Some(Self {
-            evaluators: evaluators.map(|it| it.address()..it.address().saturating_add(it.size())).collect(),
+            evaluators: evaluators.map(|(addresses, _)| addresses).collect(),
             path: path.into(),
             build_id: elf.build_id().ok().flatten().map(hex::encode),
             segments: segments.collect(),

@@ -1,13 +1,14 @@
 //! Names addresses from Go's own table, from DWARF wherever it is kept, or else from symbol tables.
 
 use super::Scratch;
+use super::elf::{self, Elf};
 use super::go::GoTable;
 use super::module::Module;
 use super::sources::fetch;
 use crate::log::OrLog;
 use crate::model::Frame;
 use addr2line::{Loader, demangle_auto};
-use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
+use object::{Object, ReadCache};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::ops::Range;
@@ -15,8 +16,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
-
-type Elf<'a> = object::File<'a, &'a ReadCache<File>>;
 
 pub(super) struct Symbols {
     module: String,
@@ -81,15 +80,11 @@ impl Symbols {
 
 fn with_elf<T>(path: &Path, look: impl FnOnce(&Elf) -> Option<T>) -> Option<T> {
     let cache = ReadCache::new(File::open(path.is_file().then_some(path)?).ok()?);
-    look(&object::File::parse(&cache).ok()?)
+    look(&Elf::parse(&cache).ok()?)
 }
 
 fn functions(elf: &Elf) -> Option<Vec<(Range<u64>, String)>> {
-    let symbols =
-        elf.symbols().chain(elf.dynamic_symbols()).filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
-    let named =
-        symbols.filter_map(|it| Some((it.address()..it.address().checked_add(it.size())?, it.name().ok()?.into())));
-    Some(named.collect())
+    Some(elf::functions(elf).map(|(addresses, name)| (addresses, String::from_utf8_lossy(name).into())).collect())
 }
 
 /// The places that gdb searches. A file from another build is passed over, since its lines would be wrong.
