@@ -20,7 +20,7 @@ pub use crate::pool::{
     BITS, BUILT_IN, Backend, Bit, BuiltIn, CrossCheck, Fault, MAX_SLOTS, Promises, Script, ScriptStep, format,
 };
 pub use crate::ptrace::stacks::GoTable;
-pub use crate::ptrace::{TraceError, ptrace_available};
+pub use crate::ptrace::{OneCore, TraceError, ptrace_available};
 pub use crate::record::blocklog::{LogOptions, read_block_log};
 pub use crate::record::guest::FileSystem;
 pub use crate::record::program::{PreparedProgram, Program, RecordedRun, record_program, stacks};

@@ -1,7 +1,7 @@
 //! `--fs` and `explain --on`.
 
 use crate::harness::{Ended, Project, count};
-use crate::turn;
+use crate::{turn, turn_on_every_core};
 use serde_json::{Value, json};
 use std::fs;
 use std::process::Command;
@@ -133,7 +133,7 @@ fn explain_says_where_each_finding_is_seen_and_writes_that_disk() {
 
 #[test]
 fn a_class_has_the_verdict_of_each_of_its_states() {
-    let (_turn, project, stop) = (turn(), Project::new(), &Stop::default());
+    let (_turn, project, stop) = (turn_on_every_core(), Project::new(), &Stop::default());
     let file_system = Some(FileSystem::named("ext4"));
     let commands = Commands { dump: Some("cat f".into()), file_system, ..Commands::new(project.path("")) };
     let arguments = ["sh", "-c", "seq 3000 > t; mv t f; echo moved; seq 2000 1<> f"].map(Into::into).into();

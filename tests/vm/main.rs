@@ -12,18 +12,20 @@ mod nix;
 mod races;
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tearline::internals::{OneCore, use_agent};
 
-static TURN: RwLock<()> = RwLock::new(());
+static CORES: RwLock<()> = RwLock::new(());
 
-/// Most tests keep every core busy, so they take turns.
-fn turn() -> RwLockWriteGuard<'static, ()> {
-    tearline::internals::use_agent(harness::BINARY);
-    TURN.write()
+/// Keeps a test to a core of its own, and so to one guest at a time.
+fn turn() -> (RwLockReadGuard<'static, ()>, OneCore) {
+    use_agent(harness::BINARY);
+    (CORES.read(), OneCore::take().unwrap())
 }
 
-/// For a test that has one guest at a time.
-fn shared_turn() -> RwLockReadGuard<'static, ()> {
-    TURN.read()
+/// For a test of several guests at once.
+fn turn_on_every_core() -> RwLockWriteGuard<'static, ()> {
+    use_agent(harness::BINARY);
+    CORES.write()
 }
 
 impl harness::Ended {

@@ -1,7 +1,7 @@
 //! `tearline nix` and `--with`, with a real Nix that has a private store and asks nothing but loopback.
 
 use crate::harness::{BINARY, Ended, Project, serve};
-use crate::{shared_turn, turn};
+use crate::turn;
 use serde_json::{Value, json};
 use std::fs;
 use std::net::TcpListener;
@@ -64,7 +64,7 @@ fn results(output: &Value) -> Vec<&str> {
 
 #[test]
 fn outputs_hash_as_on_the_host_and_are_compared_with_each_cache() {
-    let (_turn, flake) = (shared_turn(), Flake::new());
+    let (_turn, flake) = (turn(), Flake::new());
     let report = flake.json("tearline nix ./f#shapes", 0);
     let [doc, out] = &report["outputs"].as_array().unwrap()[..] else { panic!("{report:#}") };
     assert_eq!(results(out), ["absent"]);
@@ -98,7 +98,7 @@ fn outputs_hash_as_on_the_host_and_are_compared_with_each_cache() {
 
 #[test]
 fn what_cannot_be_built_is_refused_by_name() {
-    let (_turn, flake) = (shared_turn(), Flake::new());
+    let (_turn, flake) = (turn(), Flake::new());
     flake.run("tearline nix ./f#fetched").fails_with("network");
     flake.run("tearline nix ./f#foreign").fails_with("aarch64-darwin");
     flake.run("tearline nix ./f#emulated").fails_with("the system feature kvm");
@@ -143,7 +143,7 @@ fn a_check_phase_and_the_order_of_two_jobs_are_narrowed() {
 
 #[test]
 fn symbols_come_from_a_debuginfod_server_or_a_debug_output() {
-    let (_turn, flake) = (shared_turn(), Flake::new());
+    let (_turn, flake) = (turn(), Flake::new());
     flake.sh(
         "mkdir served; cd served; cp ../f/tellers.c .; cc -g -static -pthread tellers.c; strip a.out -o ../f/stripped
          id=$(readelf -n a.out | sed -n 's|.*Build ID: \\(..\\)|\\1/|p')

@@ -1,7 +1,7 @@
 //! `race --vm`, and the commands that take its runs.
 
 use crate::harness::{Ended, Project};
-use crate::{shared_turn, turn};
+use crate::{turn, turn_on_every_core};
 use serde_json::{Value, json};
 use std::fs::{self, File};
 use std::process::Command;
@@ -59,7 +59,7 @@ fn the_counter_is_narrowed_to_its_line_and_can_be_looked_into() {
 
 #[test]
 fn a_thread_that_never_goes_on_has_its_line_too() {
-    let (_turn, project) = (turn(), Project::new());
+    let (_turn, project) = (turn_on_every_core(), Project::new());
     project.write(
         "p.c",
         "#include <pthread.h>\n#include <stdlib.h>\nvolatile int ready, value;\n\
@@ -99,7 +99,7 @@ fn the_tellers_are_found_and_each_schedule_is_crash_tested() {
 
 #[test]
 fn a_preemption_by_the_clock_repeats_to_the_instruction_even_after_another_boot() {
-    let (_turn, project) = (shared_turn(), example("counter"));
+    let (_turn, project) = (turn(), example("counter"));
     shell(
         &project,
         "sed -i 's/^    is_done = 1;/    printf(\"%ld\\\\n\", n);/' counter.c; cc -g -pthread -o counter counter.c",
@@ -148,7 +148,7 @@ fn threaded_python_and_go_replay() {
 
 #[test]
 fn a_file_that_only_the_guest_asks_for_is_packed_too() {
-    let (_turn, project) = (shared_turn(), Project::new());
+    let (_turn, project) = (turn(), Project::new());
     project.write("late", "found\n");
     let script = "test -e /dev/tearline || exit 0; read word < $TEARLINE_ROOT/late; echo $word; exit 1";
     assert_eq!(project.json(&format!("race --vm --schedules 1 -- sh -c '{script}'"), 1)["output"], "found\n");
@@ -156,7 +156,7 @@ fn a_file_that_only_the_guest_asks_for_is_packed_too() {
 
 #[test]
 fn a_root_is_a_folder_or_an_image() {
-    let (_turn, project) = (shared_turn(), Project::new());
+    let (_turn, project) = (turn(), Project::new());
     shell(&project, &format!("mkdir -p root/bin; cc -static -pthread -o root/bin/own {EXAMPLES}/tellers.c"));
     let line = |root: &str| format!("race --name r --vm --root {root} --schedule usual -- own");
     project.json(&line("root"), 0);
