@@ -305,7 +305,7 @@ fn radices(model: CrashModel, events: &[Event]) -> Vec<u32> {
 fn a_page_that_a_truncation_drops_is_pending_until_that_is_durable() {
     let dropped = |called| [write(F, 1, "b"), resize(F, 1), sync_after(called, Scope::Range(F, bytes(0..1)))];
     assert_eq!([0, 1, 2].map(|called| endings(PAGES, F, &dropped(called))), ["o ob oo", "o ob oo", "o"]);
-    assert_eq!(radices(PAGES, &dropped(2)), []);
+    assert!(radices(PAGES, &dropped(2)).is_empty());
 }
 
 #[test]
@@ -325,7 +325,27 @@ fn zeros_over_a_hole_have_a_digit_only_by_sector() {
 fn what_is_durable_counts_against_no_limit() {
     let many = || change(Change::Write { file: G, offset: 0, data: Data::Zeros(PAGE << 15), kind: WriteKind::Direct });
     let flush = || sync(Scope::File(G));
-    assert_eq!(radices(SECTORS, &[resize(G, 1 << 15), many(), flush(), many(), flush(), many(), flush()]), []);
+    assert!(radices(SECTORS, &[resize(G, 1 << 15), many(), flush(), many(), flush(), many(), flush()]).is_empty());
     let appends = (0..7000).flat_map(|page| [resize(G, page + 1), flush()]);
-    assert_eq!(radices(PAGES, &Vec::from_iter(appends)), []);
+    assert!(radices(PAGES, &Vec::from_iter(appends)).is_empty());
+}
+
+#[test]
+fn zeros_land_on_each_page_that_holds_something_and_skip_the_holes_between() {
+    let zeros = [write(G, 0, "a"), write(G, 2, "b"), sync(Scope::File(G)), write(G, 0, "000")];
+    assert_eq!(endings(PAGES, G, &zeros), "000 00b a00 a0b");
+    let vast = change(Change::Write { file: F, offset: 0, data: Data::Zeros(1 << 40), kind: WriteKind::Direct });
+    let after = [write(F, 1 << 27, "a"), resize(F, 1 << 28), sync(Scope::File(F)), vast];
+    assert_eq!(radices(PAGES, &after), [2, 2, 2]);
+}
+
+#[test]
+fn a_direct_write_tears_only_if_both_its_halves_matter() {
+    let direct = |kind, data| change(Change::Write { file: F, offset: 0, data, kind });
+    let put =
+        |letters: &str| direct(WriteKind::Direct, Data::Bytes(letters.bytes().flat_map(|it| [it; 512]).collect()));
+    let radices = |events: &[Event]| radices(CrashModel::new(Tear::Pages), events);
+    assert_eq!(["ab", "abc", "ao", "ob", "a"].map(|letters| radices(&[put(letters)])), [[4], [4], [2], [2], [2]]);
+    assert_eq!([radices(&[put("a"), put("b")]), radices(&[put("a"), put("ao")])], [[2, 2], [2, 4]]);
+    assert_eq!(radices(&[direct(WriteKind::Discard, Data::Zeros(1024))]), [2]);
 }
