@@ -74,8 +74,8 @@ format_2() {
     red blocklog log --base base --check 'qemu-img check -f qcow2 $TEARLINE_IMAGE' --name paged-log
     edit='chmod 600 f; touch -d 2001-01-01 g; echo new 1<>g; sync f; sync; echo done'
     program attributes
-    edit='echo new >t; sync t; mv t g && sync .'
-    program failing --fail-calls --crashes 2 --then 'echo more >>g'
+    edit='echo >lock; echo new >t; sync t; mv t g && sync .'
+    program failing --ignore lock --fail-calls --crashes 2 --then 'echo more >>g'
     red run --fs ext4 --setup 'echo old >f' --dump 'cat f' --name guest -- sh -c 'echo new >f'
     red race --vm --name exact -- sh -c 'echo a >>f & echo b >>f; wait; head -1 f | grep b'
     /mnt/tearline export exact exact.tearline

@@ -127,11 +127,11 @@ fn a_search_that_came_to_its_end_does_not_blame_the_budget() {
 
 #[test]
 fn a_hang_is_a_finding() {
-    let (project, report) =
-        judged("--fail-fast", "until echo 1 > t; do :; done 2> /dev/null; sync t && mv t f && sync .", 1);
+    let spins = "until echo 1 > t; do :; done 2> /dev/null; sync t && mv t f && sync .";
+    let (_, report) = judged("--fail-fast --jobs 1", spins, 1);
     assert!(report["by_oracle_bit"]["hangs"].is_string(), "{report:#}");
-    let headline = first_finding(&project)["headline"].take();
-    assert!(headline.as_str().unwrap().starts_with("hangs: `create t` fails with EIO, as do all"), "{headline}");
+    let (project, _) = judged("", "true > t || true > t || { mkfifo /tmp/never; cat /tmp/never; }; add 1", 1);
+    assert_eq!(first_finding(&project)["headline"], "hangs: `create t` fails with EIO, as do all later calls");
 }
 
 #[test]
