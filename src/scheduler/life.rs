@@ -2,11 +2,11 @@
 
 use super::control::{self, TaskStop};
 use super::run::Halted;
-use super::step::FAULTS;
+use super::step::{FAULTS, failure};
 use super::thread::{On, State, Thread, Wait};
 use super::{Halt, Scheduler, StreamHandler};
 use crate::model::Exit;
-use crate::ptrace::{Call, Task, exit_of, native_call, next_report, request};
+use crate::ptrace::{Call, CallAction, Task, exit_of, native_call, next_report, request};
 use nix::errno::Errno;
 use nix::sys::ptrace;
 
@@ -64,8 +64,19 @@ impl<H: StreamHandler> Scheduler<H> {
         Ok(Some(self.threads[born].inner_id))
     }
 
-    pub(super) fn exec_call(&mut self, index: usize) -> Result<i64, Halt> {
+    pub(super) fn exec_call(&mut self, index: usize, call: &Call) -> Result<i64, Halt> {
         let former = self.threads[index].task;
+        match self.handler.wants(call).then(|| self.handler.enter(former, call)) {
+            Some(CallAction::Refuse(errno)) => {
+                return Ok(control::skip(former, failure(errno)).map(|()| failure(errno))?);
+            }
+            // If it succeeds, the task that the handler knows may be gone.
+            Some(CallAction::Await(pending)) => {
+                self.handler.amend(former, call, 0);
+                self.handler.exit(former, call, pending, Ok(0));
+            }
+            _ => {}
+        }
         let TaskStop::Executed(task) = self.control.run(former, libc::PTRACE_SYSCALL, 0)? else {
             return Ok(control::result(former)?);
         };

@@ -90,7 +90,7 @@ impl<H: StreamHandler> Scheduler<H> {
         match call.number {
             libc::SYS_exit | libc::SYS_exit_group => self.exit_call(index, call).map(|()| None),
             libc::SYS_clone | libc::SYS_clone3 | libc::SYS_fork | libc::SYS_vfork => self.spawn_call(index, call),
-            libc::SYS_execve | libc::SYS_execveat => self.exec_call(index).map(Some),
+            libc::SYS_execve | libc::SYS_execveat => self.exec_call(index, call).map(Some),
             libc::SYS_getdents64 => self.list_call(index, call).map(Some),
             libc::SYS_fsync
             | libc::SYS_fdatasync

@@ -129,6 +129,8 @@ pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
                 if own[marks - 1][..] != *b"exit" {
                     let twin = usual.texts.iter().rposition(|text| *text == own[marks - 1]);
                     own_promise = Some(OwnPromise { parted_at, twin: twin.map(|at| at + 1), earlier: promised });
+                } else if !usual.are_declared && !meanings.contains(&Meaning::Report) {
+                    in_doubt = Some(last_usual);
                 }
                 Some(last_usual + marks)
             }

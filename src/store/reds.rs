@@ -79,7 +79,8 @@ impl Strictness {
                 return Some(format!("is a stream of {ours}, and not of {theirs}"));
             }
             let added = demands.waived.difference(&wanted.waived).next().map(|option| format!("has {option}"));
-            added.or(wanted.required.difference(&demands.required).next().map(|option| format!("lacks {option}")))
+            let lacking = Vec::from_iter(wanted.required.difference(&demands.required).map(String::as_str));
+            added.or((!lacking.is_empty()).then(|| format!("lacks {}", lacking.join(" and "))))
         }
     }
 }

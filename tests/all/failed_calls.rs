@@ -2,6 +2,7 @@
 
 use crate::harness::Project;
 use serde_json::{Value, json};
+use std::process::Command;
 
 /// Adds a line to f, in one step, or fails.
 const ADD: &str = "add() { { cat f && echo $1; } > t && sync t && mv t f && sync .; }";
@@ -52,7 +53,6 @@ fn a_failed_close_loses_nothing_by_itself() {
 #[test]
 fn once_a_mark_is_skipped_the_versions_are_the_failed_runs_own() {
     judged("", "add 1 && echo added 1 || echo no luck; add 2 && echo added 2", 0);
-    judged("", "add 1 && echo added 1; add 2 && echo added 2", 0);
     // After a failure, the second line is never synced.
     let hasty = "if add 1; then echo added 1; add 2; else echo 2 >> f; fi && echo added 2";
     judged("", hasty, 1);
@@ -97,6 +97,59 @@ fn exit_0_with_a_line_left_out_in_silence_is_unjudged_until_the_marks_are_named(
     let script = "add 1 && echo added; exit 0";
     assert!(judged("", script, 3).1["unjudged_by_reason"].to_string().contains("leaves out a mark and exits 0"));
     judged("--mark added", script, 0);
+    let (_, report) = judged("", "add 1 && echo added; add 2 && echo last", 3);
+    assert!(report["unjudged_by_reason"].to_string().contains("leaves out a mark and exits 0"));
+}
+
+#[test]
+fn every_call_that_may_need_the_disk_can_fail() {
+    let calls = [
+        ("chdir(\"d\")", "enter d"),
+        ("statfs(\"d\", (void *)room)", "look up d"),
+        ("listxattr(\"d\", room, 99)", "read the attributes of d"),
+        ("sendfile(ends[1], open(\"d/g\", 0), 0, 1)", "read d/g"),
+        ("splice(open(\"d/g\", 0), 0, ends[1], 0, 1, 0)", "read d/g"),
+        ("(fork() ? wait(ends), -!!*ends : (execl(\"d/g\", \"g\", NULL), _exit(errno == EIO), 0))", "run d/g"),
+    ];
+    let project = Project::new();
+    let cases = String::from_iter(calls.iter().enumerate().map(|(at, (call, _))| format!("case {at}: return {call};")));
+    let headers = "errno fcntl stdlib unistd sys/sendfile sys/vfs sys/wait sys/xattr";
+    let headers = String::from_iter(headers.split(' ').map(|name| format!("#include <{name}.h>\n")));
+    // It makes `new` unless the call fails, and exits 0 in any case. A failed `open` is handled.
+    let source = format!(
+        "#define _GNU_SOURCE\n{headers} char room[999]; int ends[2];
+         int look(int which) {{ pipe(ends); switch (which) {{ {cases} }} }}
+         int main(int count, char **words) {{
+             int top = open(\".\", 0);
+             if (top < 0 || look(atoi(words[1])) < 0) return top < 0 || errno == EBADF;
+             return openat(top, \"new\", O_CREAT, 0644) < 0 || fsync(top);
+         }}"
+    );
+    project.write("p.c", source);
+    assert!(Command::new("cc").args(["-w", "p.c"]).current_dir(&project.0).status().unwrap().success());
+    let judge = "--fail-calls --setup 'mkdir d; cp /bin/true d/g' --dump ls";
+    for (at, (_, words)) in calls.iter().enumerate() {
+        project.json(&format!("run --name s {judge} -- ./a.out {at}"), 1);
+        assert_eq!(first_finding(&project)["failed_call"], format!("`{words}` at look in a.out fails with EIO"));
+    }
+}
+
+#[test]
+fn a_later_sync_does_not_make_up_for_a_failed_wait_for_writeback() {
+    let project = Project::new();
+    let source = r#"#define _GNU_SOURCE
+        #include <fcntl.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            int f = open("f", O_WRONLY);
+            return write(f, "1", 1) < 1 || sync_file_range(f, 0, 0, 7) && count > 1 || fsync(f);
+        }"#;
+    project.write("p.c", source);
+    assert!(Command::new("cc").args(["-w", "p.c"]).current_dir(&project.0).status().unwrap().success());
+    let line = "run --name s --fail-calls --setup 'echo 0 > f' --dump 'cat f' -- ./a.out";
+    project.json(&format!("{line} careful"), 0);
+    project.json(line, 1);
+    assert!(first_finding(&project)["failed_call"].as_str().unwrap().starts_with("`write back f`"));
 }
 
 #[test]
@@ -167,6 +220,8 @@ fn a_recovery_that_syncs_again_after_a_failed_sync_is_found() {
     project.json(&line("--name b --fail-calls"), 0);
     project.json(&line("--name s --crashes 2 --fail-calls"), 1);
     let told = project.run("explain s").stdout;
+    project.json(&line("--name s"), 0);
+    assert!(project.run("gate").stdout.contains("lacks --crashes 2 and --fail-calls"));
     assert!(told.contains("-eio/kill-") && told.contains("after its sync has failed"), "{told}");
 }
 

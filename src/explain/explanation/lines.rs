@@ -233,9 +233,13 @@ impl Finding {
             ))
         }));
         lines.extend(self.mixed.iter().map(|sentence| Tone::Red.line(format!("  {sentence}"))));
+        // The state of a failed call has the image of that moment, but may be numbered after later marks.
         let is_call = self.cause == CauseName::FailedCall;
-        let point = self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
-        lines.push(Tone::Dim.line(format!("  {:<11}{point}", if is_call { "call" } else { "crash" })));
+        if !is_call {
+            let point =
+                self.crash_after.as_ref().map_or("at the start".into(), |step| format!("after {}", step.brief()));
+            lines.push(Tone::Dim.line(format!("  {:<11}{point}", "crash")));
+        }
         lines.extend(self.until.iter().map(|step| Tone::Dim.line(format!("  {:<11}{}", "until", step.brief()))));
         for steps in [&self.missing, &self.landed] {
             let fate = |step: &EventView| step.fate.map_or("", |fate| words::fate(fate).1);

@@ -103,7 +103,12 @@ impl FailedCalls {
         let reach = |fault: &CallFault| fault.lasts.then_some(Reverse(fault.call));
         faults.values_mut().for_each(|faults| faults.sort_by_key(|(fault, _)| reach(fault)));
         let place = |call: &FallibleCall| {
-            stream.sites.get(call.site?)?.own_frame().filter(|it| it.line.is_some()).map(Frame::place)
+            stream
+                .sites
+                .get(call.site?)?
+                .own_frame()
+                .filter(|it| it.line.is_some() || it.function.is_some())
+                .map(Frame::place)
         };
         let calls = listed.calls.iter().map(|call| (call.clone(), place(call))).collect();
         Ok(Self { program, usual, calls, faults, is_red_anyway: Default::default(), outcomes: Default::default() })

@@ -10,7 +10,7 @@ use super::outside_inodes::Synced;
 use crate::files::InodeKey;
 use crate::model::{FileId, Scope, WriteKind};
 use crate::ptrace::calls::{Edit, FileCall, NewTime, PathAt, WriteCall, WriteSource};
-use crate::ptrace::{CallAction, OpenedPath, Resolved, Task};
+use crate::ptrace::{Call, CallAction, OpenedPath, Resolved, Task};
 use nix::errno::Errno;
 use std::ffi::OsStr;
 use std::fs::File;
@@ -172,6 +172,18 @@ impl RecordingHandler {
             scope.into_iter().collect(),
             Some(self.outsiders.sync(Some(InodeKey::from(&node.status)), data_only)),
         )
+    }
+
+    /// A `sync_file_range` makes nothing durable, but if it writes and waits, it fails as a sync of its range does.
+    pub(super) fn prepare_writeback(&mut self, task: Task, call: &Call) -> Option<CallAction<PendingCall>> {
+        const WAITS: u32 = libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+        if call.number != libc::SYS_sync_file_range || call.int(3) as u32 & WAITS != WAITS {
+            return None;
+        }
+        let [_, start, length, ..] = call.arguments;
+        let bytes = start..if length == 0 { u64::MAX } else { start.saturating_add(length) };
+        let file = self.inode(&node(task, call.int(0)).ok()?).ok()?;
+        self.prepare_barriers(task, Vec::from_iter(file.map(|file| Scope::Range(file, bytes))), None).ok()
     }
 
     fn prepare_barriers(&mut self, task: Task, scopes: Vec<Scope>, outside: Option<Synced>) -> Decision {

@@ -77,6 +77,7 @@ impl RecordingHandler {
         let number = failing.calls.len();
         let fault = failing.fault.filter(|(fault, _)| fault.strikes(number, |call| failing.calls[call - 1].space));
         failing.failed_at = failing.failed_at.or(fault.map(|_| events));
+        let action = fault.and_then(|_| self.prepare_writeback(task, call)).unwrap_or(action);
         let action = if let CallAction::Run = action { CallAction::Await(PendingCall::Nothing) } else { action };
         let errno = fault.map(|(fault, _)| errno_of(fault));
         let (action, errno) = match (fault, action) {
@@ -105,7 +106,8 @@ impl RecordingHandler {
                 _ => return CallAction::Refuse(errno_of(fault)),
             },
         };
-        failing.running.insert(task, RunningCall { place: number - 1, errno, value: None });
+        let running = RunningCall { place: number - 1, errno, value: None };
+        self.failing.as_mut().map(|failing| failing.running.insert(task, running));
         action
     }
 
