@@ -55,7 +55,7 @@ fn once_a_mark_is_skipped_the_versions_are_the_failed_runs_own() {
     judged("", "add 1 && echo added 1 || echo no luck; add 2 && echo added 2", 0);
     // After a failure, the second line is never synced.
     let hasty = "if add 1; then echo added 1; add 2; else echo 2 >> f; fi && echo added 2";
-    judged("", hasty, 1);
+    judged("--fail-fast", hasty, 1);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_mark_after_a_skipped_one_is_not_taken_on_trust() {
         script.replace("add 1;", "{ { cat f && echo 1; } > t && sync t && mv t f; } && { sync . || exit; };")
     };
     let idle = careful("if add 1; then echo added 1; add 2 || exit; fi; echo added 2");
-    judged("--mark added", &idle, 1);
+    judged("--mark added --fail-fast", &idle, 1);
     judged("", &idle, 3);
     assert!(judged("--mark added", &careful(wipe), 3).1.to_string().contains("lines missing from the dump"));
 }
@@ -79,8 +79,8 @@ fn marks_that_read_alike_leave_a_skipped_one_unjudged() {
 
 #[test]
 fn no_line_about_a_failure_makes_damage_legal() {
-    judged("", "add 1 && echo added || { : > f; sync; echo no luck; false; }", 1);
-    judged("", "add 1 && echo added 2 lines || { : > f; sync; echo added 0 lines; }", 1);
+    judged("--fail-fast", "add 1 && echo added || { : > f; sync; echo no luck; false; }", 1);
+    judged("--fail-fast", "add 1 && echo added 2 lines || { : > f; sync; echo added 0 lines; }", 1);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_new_last_line_that_may_be_a_promise_is_unjudged_until_the_marks_are_named()
     let (_, report) = judged("", script, 3);
     assert!(report["unjudged_by_reason"].to_string().contains("--mark REGEX"), "{report:#}");
     judged("--mark added", script, 0);
-    judged("--mark 'added|luck'", script, 1);
+    judged("--mark 'added|luck' --fail-fast", script, 1);
 }
 
 #[test]
@@ -167,8 +167,8 @@ fn calls_on_ignored_paths_fail_too() {
     assert_eq!(first_finding(&project)["failed_call"], "`create lock` fails with EIO");
     let save = |sync: &str| format!("echo 1 > t && {{ {sync}; }} && mv t f && sync .");
     judged("--ignore t", &save("sync t"), 0);
-    judged("--ignore t", &save("sync t; true"), 1);
-    judged("--ignore t", &save("sync t || sync t"), 1);
+    judged("--ignore t --fail-fast", &save("sync t; true"), 1);
+    judged("--ignore t --fail-fast", &save("sync t || sync t"), 1);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Every tree that a real kernel leaves must be a state of the model. `make calibrate` runs many more workloads.
 
 use crate::harness::{Ended, Project};
-use crate::turn;
+use crate::turn_on_every_core;
 use std::collections::BTreeSet;
 use std::env;
 use std::ops::Range;
@@ -85,7 +85,7 @@ fn calibrate(name: &str, project: &Project, seeds: Range<u64>) -> (usize, Vec<St
 }
 
 fn every_tree_is_a_state_of_the_model(name: &str) {
-    let (_turn, project) = (turn(), Project::new());
+    let (_turn, project) = (turn_on_every_core(), Project::new());
     project.write("workload.c", include_str!("workload.c"));
     let built = Ended::of(Command::new("cc").args(["-w", "workload.c", "-o", "workload"]).current_dir(&project.0));
     assert_eq!(built.status, 0, "{built:?}");

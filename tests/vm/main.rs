@@ -22,7 +22,7 @@ fn turn() -> (RwLockReadGuard<'static, ()>, OneCore) {
     (CORES.read(), OneCore::take().unwrap())
 }
 
-/// For a test of several guests at once.
+/// For a test of several guests at once, or of guests in this process, which has one pool of them.
 fn turn_on_every_core() -> RwLockWriteGuard<'static, ()> {
     use_agent(harness::BINARY);
     CORES.write()

@@ -160,7 +160,7 @@ fn symbols_come_from_a_debuginfod_server_or_a_debug_output() {
     for (name, before) in [("stripped", &*named), ("joined", "nix build --no-link ./f#split.debug")] {
         flake.json(&format!("{before}; tearline nix ./f#{name}"), 0);
         let last = flake.json(&format!("tearline show {name}"), 0)["steps"].as_u64().unwrap() - 1;
-        let all = flake.sh(&format!("{before}; for step in $(seq 0 {last}); do tearline where {name} $step; done"));
-        assert!(all.contains("balance = seen + 100"), "{name}: {all}");
+        let step = format!("tearline where {name} $step | grep 'balance = seen + 100' && exit");
+        flake.sh(&format!("{before}; for step in $(seq {last} -1 0); do {step}; done; exit 1"));
     }
 }

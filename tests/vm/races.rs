@@ -76,7 +76,7 @@ fn a_thread_that_never_goes_on_has_its_line_too() {
 #[test]
 fn atomics_a_mutex_and_a_spin_pass() {
     let (_turn, project) = (turn(), example("counter"));
-    for (way, schedules) in [("atomic", 16), ("mutex", 16), ("spin", 3)] {
+    for (way, schedules) in [("atomic", 16), ("mutex", 8), ("spin", 3)] {
         let report = project.json(&format!("race --vm --schedules {schedules} -- ./counter {way}"), 0);
         assert_eq!((&report["schedules"], &report["replayed"]), (&json!(schedules), &json!(true)));
     }

@@ -44,7 +44,7 @@
         checked = build "checked" "${bank}/bin/tellers; touch $out" { src = ./tellers.c; };
         stripped = build "stripped" "${./stripped}; touch $out" { };
         split = build "split" "cp ${./stripped} $out; cp -R ${./symbols} $debug" { outputs = [ "out" "debug" ]; };
-        joined = build "joined" "${split}; touch $out" { };
+        joined = build "joined" "${split}; touch $out" { src = ./tellers.c; };
       };
     };
 }
