@@ -349,3 +349,11 @@ fn a_direct_write_tears_only_if_both_its_halves_matter() {
     assert_eq!([radices(&[put("a"), put("b")]), radices(&[put("a"), put("ao")])], [[2, 2], [2, 4]]);
     assert_eq!(radices(&[direct(WriteKind::Discard, Data::Zeros(1024))]), [2]);
 }
+
+#[test]
+fn a_truncation_that_cuts_off_only_zeros_dirties_no_page() {
+    let data = Data::Bytes([[b'a'; 100], [0; 100]].concat().into());
+    let written = change(Change::Write { file: G, offset: 0, data, kind: WriteKind::Cached });
+    let cut = |size| [written.clone(), sync(Scope::File(G)), change(Change::Resize { file: G, size })];
+    assert_eq!([150, 50].map(|size| radices(CrashModel::new(Tear::Pages), &cut(size))), [vec![2], vec![2, 2]]);
+}
