@@ -1,9 +1,8 @@
 //! Findings in CI: JUnit, SARIF, accepted findings, and a choice of streams.
 
-use crate::harness::{Ended, Project};
+use crate::harness::Project;
 use serde_json::{Value, json};
 use std::fs;
-use std::process::Command;
 
 const STORE: &str = include_str!("explain/kv.c");
 
@@ -13,8 +12,7 @@ fn suite(more: &str) -> String {
 
 fn build(project: &Project, source: &str) {
     project.write("src/k v.c", source);
-    let built = Ended::of(Command::new("cc").args(["-g", "src/k v.c", "-o", "kv"]).current_dir(&project.0));
-    assert_eq!(built.status, 0, "{built:?}");
+    project.compile("-g 'src/k v.c' -o kv");
 }
 
 fn ids(project: &Project, stream: &str) -> Vec<String> {

@@ -2,7 +2,6 @@
 
 use crate::harness::Project;
 use serde_json::{Value, json};
-use std::process::Command;
 
 /// Adds a line to f, in one step, or fails.
 const ADD: &str = "add() { { cat f && echo $1; } > t && sync t && mv t f && sync .; }";
@@ -97,6 +96,7 @@ fn exit_0_with_a_line_left_out_in_silence_is_unjudged_until_the_marks_are_named(
     let script = "add 1 && echo added; exit 0";
     assert!(judged("", script, 3).1["unjudged_by_reason"].to_string().contains("leaves out a mark and exits 0"));
     judged("--mark added", script, 0);
+    judged("--mark added", "add 1 && echo added 1; add 2 && echo added 2", 0);
     let (_, report) = judged("", "add 1 && echo added; add 2 && echo last", 3);
     assert!(report["unjudged_by_reason"].to_string().contains("leaves out a mark and exits 0"));
 }
@@ -126,7 +126,7 @@ fn every_call_that_may_need_the_disk_can_fail() {
          }}"
     );
     project.write("p.c", source);
-    assert!(Command::new("cc").args(["-w", "p.c"]).current_dir(&project.0).status().unwrap().success());
+    project.compile("-w p.c");
     let judge = "--fail-calls --setup 'mkdir d; cp /bin/true d/g' --dump ls";
     for (at, (_, words)) in calls.iter().enumerate() {
         project.json(&format!("run --name s {judge} -- ./a.out {at}"), 1);
@@ -145,7 +145,7 @@ fn a_later_sync_does_not_make_up_for_a_failed_wait_for_writeback() {
             return write(f, "1", 1) < 1 || sync_file_range(f, 0, 0, 7) && count > 1 || fsync(f);
         }"#;
     project.write("p.c", source);
-    assert!(Command::new("cc").args(["-w", "p.c"]).current_dir(&project.0).status().unwrap().success());
+    project.compile("-w p.c");
     let line = "run --name s --fail-calls --setup 'echo 0 > f' --dump 'cat f' -- ./a.out";
     project.json(&format!("{line} careful"), 0);
     project.json(line, 1);

@@ -50,6 +50,14 @@ impl Project {
         }
     }
 
+    /// Runs the C compiler on these arguments, which are split as a shell would.
+    #[track_caller]
+    pub fn compile(&self, arguments: &str) {
+        let arguments = shlex::split(arguments).expect("closed quotes");
+        let built = Ended::of(Command::new("cc").args(arguments).current_dir(self.0.path()));
+        assert_eq!(built.status, 0, "{built:?}");
+    }
+
     /// `line` is split as a shell would.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(BINARY);

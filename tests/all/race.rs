@@ -11,20 +11,17 @@ mod travel;
 use crate::harness::Project;
 use serde_json::Value;
 use std::fs;
-use std::process::Command;
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/race");
 
-fn build(project: &Project, name: &str, source: &str, options: &[&str]) {
+fn build(project: &Project, name: &str, source: &str) {
     project.write(&format!("{name}.c"), source);
-    let mut gcc = Command::new("gcc");
-    gcc.args(["-g", "-pthread", "-o", name, &format!("{name}.c")]).args(options).current_dir(project.path(""));
-    assert!(gcc.status().expect("gcc").success());
+    project.compile(&format!("-g -pthread -o {name} {name}.c"));
 }
 
 fn example(name: &str) -> (Project, String) {
     let (project, source) = (Project::new(), fs::read_to_string(format!("{EXAMPLES}/{name}.c")).expect("an example"));
-    build(&project, name, &source, &[]);
+    build(&project, name, &source);
     (project, source)
 }
 
@@ -55,7 +52,7 @@ fn two_threads(first: &str, second: &str) -> Project {
          pthread_join(t, 0); pthread_join(u, 0); }}\n"
     );
     let project = Project::new();
-    build(&project, "two", &source, &[]);
+    build(&project, "two", &source);
     project
 }
 
@@ -180,7 +177,7 @@ fn a_child_that_faults_under_only_some_schedules_is_no_pass() {
                   void *use(void *it) { getppid(); *at = 1; return 0; }\n\
                   int main() { if (fork()) { wait(0); return 0; } pthread_t t, u; pthread_create(&t, 0, clear, 0);\n\
                   pthread_create(&u, 0, use, 0); pthread_join(t, 0); pthread_join(u, 0); }\n";
-    build(&project, "child", source, &[]);
+    build(&project, "child", source);
     let report = project.json("race --schedules 40 -- ./child", 3);
     assert!((1..40).contains(&report["unjudged"].as_u64().unwrap()), "{report:#}");
     project.json("gate", 3);

@@ -1,11 +1,10 @@
 //! Every tree that a real kernel leaves must be a state of the model. `make calibrate` runs many more workloads.
 
-use crate::harness::{Ended, Project};
+use crate::harness::Project;
 use crate::turn_on_every_core;
 use std::collections::BTreeSet;
 use std::env;
 use std::ops::Range;
-use std::process::Command;
 use std::sync::Arc;
 use tearline::internals::{Commands, FileSystem, GuestJudge, LeftTree, Program, Request, write_tree};
 use tearline::model::{Count, CrashModel, Digest, NameModel, Plan, Tear};
@@ -87,8 +86,7 @@ fn calibrate(name: &str, project: &Project, seeds: Range<u64>) -> (usize, Vec<St
 fn every_tree_is_a_state_of_the_model(name: &str) {
     let (_turn, project) = (turn_on_every_core(), Project::new());
     project.write("workload.c", include_str!("workload.c"));
-    let built = Ended::of(Command::new("cc").args(["-w", "workload.c", "-o", "workload"]).current_dir(&project.0));
-    assert_eq!(built.status, 0, "{built:?}");
+    project.compile("-w workload.c -o workload");
     let workloads = env::var("TEARLINE_WORKLOADS").map_or(IN_A_RUN, |count| count.parse().unwrap());
     let (mut trees, mut lacking) = (0, 0);
     for first in (0..workloads).step_by(IN_A_RUN as usize) {

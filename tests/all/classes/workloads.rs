@@ -6,7 +6,6 @@ use super::stored_states;
 use crate::harness::Project;
 use crate::search::Dice;
 use std::collections::BTreeSet;
-use std::process::Command;
 
 pub const SETUP: &str = "mkdir d; printf 012345 > a; printf 6789 > b; printf xyz > d/c; : > unread";
 
@@ -38,8 +37,7 @@ pub fn workload(dice: &mut Dice) -> String {
 pub fn project_with_look() -> Project {
     let project = Project::new();
     project.write("look.c", include_str!("look.c"));
-    let compiled = Command::new("cc").args(["-o", "look", "look.c"]).current_dir(project.path("")).status();
-    assert!(compiled.expect("a C compiler").success());
+    project.compile("-o look look.c");
     project
 }
 

@@ -62,9 +62,7 @@ fn neither_a_program_nor_a_check_changes_the_users_files() {
 fn a_check_that_cannot_be_traced_changes_none_either() {
     let project = with_files();
     project.write("refuse.c", include_str!("../install/refuse.c"));
-    assert!(
-        Command::new("cc").args(["refuse.c", "-o", "refuse"]).current_dir(project.path("")).status().unwrap().success()
-    );
+    project.compile("refuse.c -o refuse");
     project.unpack("qcow2-writeback");
     let (before, harms) = (tree(&project), HARMS.join("; "));
     for wrapper in ["./refuse".into(), format!("{NO_NAMESPACES} ./refuse")] {
@@ -224,9 +222,7 @@ fn without_namespaces_a_32_bit_call_changes_no_file() {
     let path = project.path("mine/a");
     let source = format!(r#"int main() {{ int r; asm volatile("int $0x80" : "=a"(r) : "a"(10), "b"({path:?})); }}"#);
     project.write("unlink.c", &source);
-    let compiled =
-        Command::new("cc").args(["-no-pie", "-o", "unlink", "unlink.c"]).current_dir(project.path("")).status();
-    assert!(compiled.unwrap().success());
+    project.compile("-no-pie -o unlink unlink.c");
     for (check, program) in [("$TEARLINE_ROOT/unlink", "true"), ("true", "$TEARLINE_ROOT/unlink")] {
         let line = format!("run --check 'cat f; {check}; true' -- sh -c '{program}; : > f'");
         behind(NO_NAMESPACES, &project, &line).is_refusal("32-bit");

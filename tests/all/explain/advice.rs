@@ -3,7 +3,6 @@
 use super::{OLD_FILE, each, explain, list, sed, verbs};
 use crate::harness::Project;
 use serde_json::{Value, json};
-use std::process::Command;
 
 /// Each piece of advice as its target and the verbs that it goes between.
 fn places(explanation: &Value) -> Value {
@@ -72,8 +71,7 @@ fn a_c_program_is_green_with_a_barrier_after_each_line_that_is_named() {
     let project = Project::new();
     let judge = |lines: &[String], status| {
         project.write("save.c", lines.join("\n"));
-        let built = Command::new("cc").args(["-g", "-o", "save", "save.c"]).current_dir(project.path("")).status();
-        assert!(built.expect("a C compiler").success());
+        project.compile("-g -o save save.c");
         project.json(&format!("run --name save {OLD_FILE} -- ./save"), status)
     };
     let source: Vec<_> = include_str!("save.c").lines().map(String::from).collect();

@@ -1,6 +1,5 @@
 //! The explorer's screens of runs.
 
-use super::build;
 use crate::explorer::harness::Driver;
 use crate::harness::Project;
 
@@ -38,7 +37,8 @@ void _start(void) {
 #[test]
 fn the_lanes_show_the_preemption_with_both_runs_the_source_and_a_check() {
     let project = Project::new();
-    build(&project, "bank", BARE, &["-nostdlib", "-static", "-fno-stack-protector"]);
+    project.write("bank.c", BARE);
+    project.compile("-g -nostdlib -static -fno-stack-protector -o bank bank.c");
     project.json("race --name bank -- ./bank", 1);
     let mut driver = Driver::on(&project.path(".tearline"));
     driver.mask(r"/\S*/bank\.c", "bank.c");

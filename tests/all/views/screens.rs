@@ -3,7 +3,6 @@
 use super::{REPLACE, TWO_WRITES};
 use crate::explorer::harness::Driver;
 use crate::harness::Project;
-use std::process::Command;
 
 /// Explores the stream of a judging command that finds red.
 fn explore(project: &Project, line: &str) -> Driver {
@@ -156,9 +155,7 @@ fn shares_files_output_and_the_explanation_tell_of_the_unsynced_replacement() {
 fn the_explanation_and_the_source_name_a_c_programs_line() {
     let project = Project::new();
     project.write("save.c", include_str!("save.c"));
-    let mut compile = Command::new("cc");
-    compile.args(["-g", "-nostartfiles", "-o", "save", "save.c"]).current_dir(project.0.path());
-    assert!(compile.status().unwrap().success());
+    project.compile("-g -nostartfiles -o save save.c");
     let line = format!("run --name save --setup 'echo old > f' --dump 'cat f' -- {}", project.path("save").display());
     let mut driver = explore(&project, &line);
     driver.keys("e");
