@@ -250,3 +250,20 @@ fn a_tail_that_is_torn_at_a_mark_is_no_measure_for_carrying_on() {
     project.json(&line(""), 0);
     assert!(project.json(&line("2"), 1).to_string().contains("unrepaired"));
 }
+
+#[test]
+fn a_doubt_about_an_earlier_mark_hides_no_red() {
+    let judged = |recover: &str, also: &str, status| {
+        let flaky = "test $marks != 1 || ! mkdir $TEARLINE_ROOT/once";
+        let check = format!("marks=$(wc -l < $TEARLINE_MARKS); grep -q . f {also} && {{ {flaky}; }}");
+        let judge = format!("--setup 'echo old > f' --recover '{recover}' --check '{check}'");
+        let script = "echo a; echo b; echo c; : > g; sync .";
+        let project = Project::new();
+        project.json(&format!("run --name s --jobs 1 --share . --crashes 2 {judge} -- sh -c '{script}'"), status);
+        project
+    };
+    judged("test -e g", "", 3);
+    let project = judged("v=$(cat f); test -e g || echo $v > f", "", 1);
+    assert_eq!(project.json("show s 0", 1)["oracle_bits"], json!(["unsafe-recovery"]));
+    judged("test -e g", "&& test $marks != 2", 1);
+}

@@ -38,17 +38,18 @@ impl CommandSegment {
         let (mut leaf, mut red) = with_sequel(&own, recovery).map_err(unjudged)?;
         let mut observations: Vec<_> =
             queries.iter().flat_map(|(query, _)| self.resolver.observe(mask, query)).collect();
-        if mask.iter().all(|value| *value == 0)
-            && let Some(earlier) = self.earlier(&own, &queries, &mut runner, evidence).map_err(unjudged)?
-        {
-            (leaf, output, red) = (earlier.leaf, earlier.output, None);
-            observations = Observation::exactly(radices, mask);
-        }
         if passes(&leaf) {
             self.leave_out_moments(mask, &mut observations);
             (leaf, red) =
                 with_sequel(&leaf, self.at_its_moments(mask, &leaf, &mut runner, evidence)).map_err(unjudged)?;
             observations = if red.is_some() { Observation::exactly(radices, mask) } else { observations };
+        }
+        if mask.iter().all(|value| *value == 0)
+            && let Some(earlier) = self.earlier(&own, &queries, &mut runner, evidence).map_err(unjudged)?
+            && earlier.outweighs(&leaf)
+        {
+            (leaf, output, red) = (earlier.leaf, earlier.output, None);
+            observations = Observation::exactly(radices, mask);
         }
         let (sequel, output) = red.map_or((None, output), |red| (Some(red.step), red.output));
         let failed_call = match (&sequel, &self.calls) {

@@ -33,6 +33,13 @@ pub(super) struct Earlier {
     pub output: String,
 }
 
+impl Earlier {
+    /// Whether it takes the place of the state's leaf so far. A doubt hides neither a red nor work that is still to do.
+    pub fn outweighs(&self, leaf: &Leaf) -> bool {
+        self.leaf.is_red() || passes(leaf)
+    }
+}
+
 pub(super) fn passes(leaf: &Leaf) -> bool {
     leaf.verdict().is_some_and(|verdict| !verdict.is_red())
 }
@@ -90,27 +97,31 @@ impl CommandSegment {
             _ => self.only(mask, leaf.clone()),
         };
         judged.output = leaf.is_red().then(|| broken.map_or_else(|| cached.output.clone(), |red| red.output));
-        let first = vec![0; mask.len()];
-        let mut exceptions = Vec::new();
-        if *judged.verdicts.get(&first) != Leaf::Open
-            && let Some(earlier) = self.earlier(&own, &queries, runner, &mut evidence)?
-        {
-            exceptions.push((first, earlier.leaf));
-        }
         if passes(&leaf) {
             let red = match postpones && self.moments.iter().any(|(_, state)| state == mask) {
                 true => Err(ExecutionError::Postponed),
                 false => self.at_its_moments(mask, &own, runner, &mut evidence),
             };
             let (leaf, broken) = with_sequel(&own, red)?;
-            exceptions.extend((leaf != own).then(|| (mask.into(), leaf)));
+            if leaf != own {
+                self.except(&mut judged.verdicts, mask, leaf);
+            }
             self.keep_output(broken.map(|red| red.output));
         }
-        for (state, leaf) in exceptions.into_iter().rev() {
-            let class = std::mem::replace(&mut judged.verdicts, self.only(&state, leaf).verdicts);
-            judged.verdicts.fill(&class);
+        let first = vec![0; mask.len()];
+        if *judged.verdicts.get(&first) != Leaf::Open
+            && let Some(earlier) = self.earlier(&own, &queries, runner, &mut evidence)?
+            && earlier.outweighs(judged.verdicts.get(&first))
+        {
+            self.except(&mut judged.verdicts, &first, earlier.leaf);
         }
         Ok(JudgeOutput { evidence, ..judged })
+    }
+
+    /// Gives one state of a class a leaf of its own.
+    fn except(&self, verdicts: &mut Diagram, state: &[u32], leaf: Leaf) {
+        let class = std::mem::replace(verdicts, Diagram::of_state(&self.prepared.radices, state, leaf));
+        verdicts.fill(&class);
     }
 
     /// The recovery from a state, if that has a red state. What that rests on joins `queries`.
@@ -154,7 +165,8 @@ impl CommandSegment {
     }
 
     /// State 0 may have been on disk, with nothing pending, while marks were given. If its `latest` leaf is green and
-    /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that fails.
+    /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that is red, or
+    /// else the first that is unjudged.
     pub(super) fn earlier(
         &self,
         latest: &Leaf,
@@ -167,6 +179,7 @@ impl CommandSegment {
             && queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
         let Some(since) = prepared.segment().settled_since.filter(|_| asked && passes(latest)) else { return Ok(None) };
         let image = prepared.image(&vec![0; prepared.radices.len()]);
+        let mut unjudged = None;
         for marks in since..prepared.segment().marks {
             let file = judge.plan.stream.marks_file(marks);
             let mut runner = judge.runner(image.clone(), &file, own.stop);
@@ -174,13 +187,16 @@ impl CommandSegment {
             let leaf = judge.confirmed(&cached, marks, &mut runner)?;
             own.executions += runner.executions;
             evidence.add(&cached.evidence);
-            if leaf.verdict().is_none_or(Verdict::is_red) {
+            if !passes(&leaf) {
                 let output =
                     format!("This image was on disk before mark {} too, and then:\n{}", marks + 1, cached.output);
-                return Ok(Some(Earlier { leaf, output }));
+                if leaf.is_red() {
+                    return Ok(Some(Earlier { leaf, output }));
+                }
+                unjudged.get_or_insert(Earlier { leaf, output });
             }
         }
-        Ok(None)
+        Ok(unjudged)
     }
 
     fn keep_output(&self, output: Option<String>) {
