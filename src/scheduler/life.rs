@@ -66,12 +66,12 @@ impl<H: StreamHandler> Scheduler<H> {
 
     pub(super) fn exec_call(&mut self, index: usize, call: &Call) -> Result<i64, Halt> {
         let former = self.threads[index].task;
-        match self.handler.wants(call).then(|| self.handler.enter(former, call)) {
-            Some(CallAction::Refuse(errno)) => {
+        match self.ask_handler(former, call) {
+            CallAction::Refuse(errno) => {
                 return Ok(control::skip(former, failure(errno)).map(|()| failure(errno))?);
             }
             // If it succeeds, the task that the handler knows may be gone.
-            Some(CallAction::Await(pending)) => {
+            CallAction::Await(pending) => {
                 self.handler.amend(former, call, 0);
                 self.handler.exit(former, call, pending, Ok(0));
             }

@@ -5,7 +5,7 @@ use super::run::Phase;
 use super::thread::{State, Wait};
 use super::{Halt, Scheduler, StreamHandler};
 use crate::files::EPOCH;
-use crate::ptrace::{Call, CallAction, interject, is_entering, native_call, outcome};
+use crate::ptrace::{Call, CallAction, Task, interject, is_entering, native_call, outcome};
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use std::time::Duration;
@@ -119,24 +119,27 @@ impl<H: StreamHandler> Scheduler<H> {
         None
     }
 
+    pub(super) fn ask_handler(&mut self, task: Task, call: &Call) -> CallAction<H::Pending> {
+        if self.handler.wants(call) { self.handler.enter(task, call) } else { CallAction::Run }
+    }
+
     /// Tells the handler of a call, and makes `with` in its place.
     pub(super) fn attempt(&mut self, index: usize, call: &Call, with: &Call, interrupted: bool) -> Result<i64, Halt> {
         let task = self.threads[index].task;
-        let (with, result) =
-            match if self.handler.wants(call) { self.handler.enter(task, call) } else { CallAction::Run } {
-                CallAction::Run => (*with, None),
-                CallAction::Await(pending) | CallAction::Alone(pending) => {
-                    self.threads[index].pending = Some((*call, pending));
-                    (*with, None)
-                }
-                CallAction::Instead(with, pending) => {
-                    self.threads[index].pending = Some((*call, pending));
-                    (with, None)
-                }
-                CallAction::Refuse(errno) => (Call { number: libc::SYS_getpid, ..*call }, Some(failure(errno))),
-                CallAction::Answer(value) => (Call { number: libc::SYS_getpid, ..*call }, Some(value as i64)),
-                CallAction::Replace { with, result } => (with, Some(result as i64)),
-            };
+        let (with, result) = match self.ask_handler(task, call) {
+            CallAction::Run => (*with, None),
+            CallAction::Await(pending) | CallAction::Alone(pending) => {
+                self.threads[index].pending = Some((*call, pending));
+                (*with, None)
+            }
+            CallAction::Instead(with, pending) => {
+                self.threads[index].pending = Some((*call, pending));
+                (with, None)
+            }
+            CallAction::Refuse(errno) => (Call { number: libc::SYS_getpid, ..*call }, Some(failure(errno))),
+            CallAction::Answer(value) => (Call { number: libc::SYS_getpid, ..*call }, Some(value as i64)),
+            CallAction::Replace { with, result } => (with, Some(result as i64)),
+        };
         let value = self.control.perform(task, call, &with, interrupted)?;
         let amended = self.threads[index].pending.is_some().then(|| self.handler.amend(task, call, value));
         match result.filter(|_| value >= 0).or(amended.filter(|amended| *amended != value)) {

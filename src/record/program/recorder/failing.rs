@@ -32,9 +32,27 @@ struct RunningCall {
     value: Option<u64>,
 }
 
+/// The fault, as it meets one call.
+struct Strike {
+    fault: CallFault,
+    /// Whether the call writes only `half`, and gives no error.
+    shortens: bool,
+    half: Option<u64>,
+}
+
 impl FailingCalls {
     pub fn with(fault: CallFault, call: &FallibleCall) -> Self {
         Self { fault: Some((fault, call.half)), ..Self::default() }
+    }
+
+    /// Notes a call that can fail, and says whether it does.
+    fn list(&mut self, call: FallibleCall) -> Option<Strike> {
+        let events = call.events;
+        self.calls.push(call);
+        let number = self.calls.len();
+        let (fault, half) = self.fault.filter(|(fault, _)| fault.strikes(number, |call| self.calls[call - 1].space))?;
+        self.failed_at.get_or_insert(events);
+        Some(Strike { fault, shortens: fault.shortens(number), half })
     }
 
     /// What a call returns to the program.
@@ -72,43 +90,49 @@ impl RecordingHandler {
         };
         let site = self.attributes.then(|| self.stacks.take(task, self.threads.number(task), true)).flatten();
         let events = self.builder.position();
-        let Some(failing) = &mut self.failing else { return action };
-        failing.calls.push(FallibleCall { events, what, site, space, half: None, has_succeeded: false });
-        let number = failing.calls.len();
-        let fault = failing.fault.filter(|(fault, _)| fault.strikes(number, |call| failing.calls[call - 1].space));
-        failing.failed_at = failing.failed_at.or(fault.map(|_| events));
-        let action = fault.and_then(|_| self.prepare_writeback(task, call)).unwrap_or(action);
-        let action = if let CallAction::Run = action { CallAction::Await(PendingCall::Nothing) } else { action };
-        let errno = fault.map(|(fault, _)| errno_of(fault));
-        let (action, errno) = match (fault, action) {
-            (None, action) => (action, None),
-            (Some((fault, half)), CallAction::Alone(pending) | CallAction::Await(pending))
-                if fault.shortens(number) =>
-            {
+        let listed = FallibleCall { events, what, site, space, half: None, has_succeeded: false };
+        let (action, errno) = match self.failing.as_mut().and_then(|failing| failing.list(listed)) {
+            Some(strike) => self.struck(task, call, action, strike),
+            None => (awaited(action), None),
+        };
+        if let Some(failing) = self.failing.as_mut().filter(|_| !matches!(action, CallAction::Refuse(_))) {
+            failing.running.insert(task, RunningCall { place: failing.calls.len() - 1, errno, value: None });
+        }
+        action
+    }
+
+    /// What becomes of a call that is to fail, and what it is to return if it is made all the same.
+    fn struck(
+        &mut self,
+        task: Task,
+        call: &Call,
+        action: CallAction<PendingCall>,
+        Strike { fault, shortens, half }: Strike,
+    ) -> (CallAction<PendingCall>, Option<Errno>) {
+        let errno = if fault.kind == FaultKind::Io { Errno::EIO } else { Errno::ENOSPC };
+        match awaited(self.prepare_writeback(task, call).unwrap_or(action)) {
+            CallAction::Alone(pending) | CallAction::Await(pending) if shortens => {
                 let with = half.and_then(|half| shortened(call, &pending, half));
                 (CallAction::Instead(with.unwrap_or(*call), pending), None)
             }
-            (_, action) if call.number == libc::SYS_close => (action, errno),
-            (_, CallAction::Await(PendingCall::Barriers { mut barriers, .. })) => {
+            action if call.number == libc::SYS_close => (action, Some(errno)),
+            CallAction::Await(PendingCall::Barriers { mut barriers, .. }) => {
                 if let (true, Ok(ignored)) = (barriers.is_empty(), task.status(call.int(0))) {
                     self.outsiders.never_synced(InodeKey::from(&ignored));
                 }
                 barriers.iter_mut().for_each(|it| it.scope = failed(&it.scope, self.builder.events()));
-                (CallAction::Await(PendingCall::Barriers { barriers, outside: None }), errno)
+                (CallAction::Await(PendingCall::Barriers { barriers, outside: None }), Some(errno))
             }
-            (Some((fault, _)), mut action) => match &mut action {
+            mut action => match &mut action {
                 CallAction::Alone(PendingCall::Write { through, .. })
-                    if *through != WriteThrough::Nothing && fault.kind == FaultKind::Io =>
+                    if *through != WriteThrough::Nothing && errno == Errno::EIO =>
                 {
                     *through = WriteThrough::Fails;
-                    (action, errno)
+                    (action, Some(errno))
                 }
-                _ => return CallAction::Refuse(errno_of(fault)),
+                _ => (CallAction::Refuse(errno), None),
             },
-        };
-        let running = RunningCall { place: number - 1, errno, value: None };
-        self.failing.as_mut().map(|failing| failing.running.insert(task, running));
-        action
+        }
     }
 
     /// A call that can fail in words, with its use of space.
@@ -155,8 +179,9 @@ impl RecordingHandler {
     }
 }
 
-fn errno_of(fault: CallFault) -> Errno {
-    if fault.kind == FaultKind::Io { Errno::EIO } else { Errno::ENOSPC }
+/// The same, and the handler hears the result.
+fn awaited(action: CallAction<PendingCall>) -> CallAction<PendingCall> {
+    if let CallAction::Run = action { CallAction::Await(PendingCall::Nothing) } else { action }
 }
 
 /// The scope of a barrier once it has failed.

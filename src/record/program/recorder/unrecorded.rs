@@ -65,11 +65,12 @@ fn quiet_subject(task: Task, call: &Call) -> Option<Subject> {
         Naming::Path(at) => path(libc::AT_FDCWD, call.arguments[at]),
         Naming::PathAt => path(call.int(0), call.arguments[1]),
     };
-    let can_fail = match verb {
-        "close" => task.position(file.from).is_ok_and(|it| it.flags & libc::O_ACCMODE != 0),
-        "look up" => task.read(file.address, 1).is_ok_and(|first| first != [0]),
-        "run" => file.resolve(task, true).is_ok_and(|it| it.found.is_some()),
-        _ => true,
+    let can_fail = match call.number {
+        libc::SYS_close => task.position(file.from).is_ok_and(|it| it.flags & libc::O_ACCMODE != 0),
+        libc::SYS_execve | libc::SYS_execveat => file.resolve(task, true).is_ok_and(|it| it.found.is_some()),
+        SYS_GETXATTRAT | SYS_LISTXATTRAT => true,
+        // An empty path is an error, or means the open file's inode.
+        _ => matches!(naming, Naming::Descriptor) || task.read(file.address, 1).is_ok_and(|first| first != [0]),
     };
     let writes = matches!(call.number, libc::SYS_close | libc::SYS_sync_file_range);
     can_fail.then_some((verb, file, if writes { SpaceUse::Rare } else { SpaceUse::None }))
