@@ -174,16 +174,15 @@ impl RecordingHandler {
         )
     }
 
-    /// A `sync_file_range` makes nothing durable, but if it writes and waits, it fails as a sync of its range does.
+    /// A `sync_file_range` makes nothing durable. But if it waits, it takes the error of any writeback of its file, which
+    /// no later sync then hears of.
     pub(super) fn prepare_writeback(&mut self, task: Task, call: &Call) -> Option<CallAction<PendingCall>> {
-        const WAITS: u32 = libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
-        if call.number != libc::SYS_sync_file_range || call.int(3) as u32 & WAITS != WAITS {
+        const WAITS: u32 = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+        if call.number != libc::SYS_sync_file_range || call.int(3) as u32 & WAITS == 0 {
             return None;
         }
-        let [_, start, length, ..] = call.arguments;
-        let bytes = start..if length == 0 { u64::MAX } else { start.saturating_add(length) };
         let file = self.inode(&node(task, call.int(0)).ok()?).ok()?;
-        self.prepare_barriers(task, Vec::from_iter(file.map(|file| Scope::Range(file, bytes))), None).ok()
+        self.prepare_barriers(task, Vec::from_iter(file.map(|file| Scope::Range(file, 0..u64::MAX))), None).ok()
     }
 
     fn prepare_barriers(&mut self, task: Task, scopes: Vec<Scope>, outside: Option<Synced>) -> Decision {

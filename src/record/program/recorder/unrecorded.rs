@@ -38,6 +38,7 @@ fn quiet(number: c_long) -> Option<(&'static str, Naming)> {
         SYS_execve => ("run", Naming::Path(0)),
         SYS_execveat => ("run", Naming::PathAt),
         SYS_stat | SYS_lstat | SYS_access | SYS_readlink | SYS_statfs => ("look up", Naming::Path(0)),
+        SYS_fstatfs => ("look up", Naming::Descriptor),
         SYS_inotify_add_watch => ("look up", Naming::Path(1)),
         SYS_newfstatat | SYS_statx | SYS_faccessat | SYS_faccessat2 | SYS_readlinkat | SYS_name_to_handle_at => {
             ("look up", Naming::PathAt)
