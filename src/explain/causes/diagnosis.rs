@@ -9,7 +9,7 @@ use super::error::ExplainError;
 use super::fix::{self, Fix, Reds};
 use super::pending::{PendingOperations, WantedFate};
 use super::states::States;
-use crate::model::{Count, Diagram, Leaf, Plan};
+use crate::model::{Count, Diagram, Leaf, Plan, Recovery};
 use crate::search::{Searched, Stop};
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -158,8 +158,12 @@ impl Sorter<'_> {
         let last = points.len() - 1;
         let mask = |at: usize| self.pending.crash_free(points[at]);
         let ends_green = left_out.as_ref().is_some_and(|next| !next.verdict.is_red());
-        // After a mark, more is asked of the same image, so its red says nothing of this segment.
-        let left_out = left_out.filter(|next| !ends_green && plan.segments[next.segment].marks == segment.marks);
+        // After a mark, more is asked of the same image. So its red says nothing of this segment, unless it shows no version.
+        let is_red_here = |next: &Example| {
+            plan.segments[next.segment].marks == segment.marks
+                || matches!(next.verdict.recoveries[0], Recovery::Commands { dump: Some(_), version: None, .. })
+        };
+        let left_out = left_out.filter(|next| !ends_green && is_red_here(next));
         let is_red = |at: &usize| self.left.has(&mask(*at)) || *at == last && left_out.is_some();
         let red: Vec<_> = (0..=last).filter(is_red).collect();
         for run in red.chunk_by(|at, next| at + 1 == *next) {
