@@ -13,9 +13,10 @@ pub(super) struct Address {
 }
 
 impl Address {
-    /// The stream that follows this state's power cut.
-    pub fn after_power_cut(&self) -> Self {
-        Self { steps: format!("{self}/").into(), state: None }
+    /// The stream that follows this state's power cut, which may come after fewer marks than its segment has.
+    pub fn after_power_cut(&self, earlier_marks: Option<usize>) -> Self {
+        let marks = earlier_marks.map(|marks| format!("-mark-{marks}")).unwrap_or_default();
+        Self { steps: format!("{self}{marks}/").into(), state: None }
     }
 
     pub fn after(&self, step: impl fmt::Display) -> Self {

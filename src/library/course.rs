@@ -108,14 +108,19 @@ impl Course {
     }
 
     /// The recovery from a state, unless that changes nothing, and what the recovery has asked.
-    pub fn after_power_cut(&self, state: &State) -> Result<(Option<Self>, Vec<NamedQuery>), TooLarge> {
+    pub fn after_power_cut(
+        &self,
+        state: &State,
+        earlier_marks: Option<usize>,
+    ) -> Result<(Option<Self>, Vec<NamedQuery>), TooLarge> {
         let image = state.prepared.image(state.mask);
-        let (marks, address) = (self.marks(state.prepared.segment().marks), self.address_of(state));
+        let marks = self.marks(earlier_marks.unwrap_or(state.prepared.segment().marks));
+        let address = self.address_of(state);
         let earlier = || Stream::new(image.files().map(|file| image.inode(file).clone()).collect());
         let (sequel, queries) = self.recover(image.clone(), earlier, marks, address.clone(), "power cut")?;
         let follow = |mut sequel: Self| {
             sequel.story.push(format!("a power cut leaves state {address}, and the recovery starts"));
-            Self { address: address.after_power_cut(), gathered: Some(Arc::default()), ..sequel }
+            Self { address: address.after_power_cut(earlier_marks), gathered: Some(Arc::default()), ..sequel }
         };
         Ok((sequel.map(follow), queries))
     }
@@ -203,11 +208,16 @@ impl Course {
     }
 
     /// State 0 may have been on disk, with nothing pending, while marks were given. If the judge asks for the marks, it
-    /// must also pass with each earlier set of them. Gives the first that does not.
+    /// must also pass with each of these earlier counts, and so must the recovery from it.
+    pub fn earlier_marks(&self, state: &State) -> impl Iterator<Item = usize> {
+        let has_them = self.crashed_after.is_none() && state.is_first();
+        state.prepared.segment().earlier_marks().filter(move |_| has_them)
+    }
+
+    /// The first of those with which the state is red, or else unjudged.
     pub fn judge_earlier(&self, state: &State, purpose: Purpose) -> Option<Judged> {
-        let segment = state.prepared.segment();
-        let since = segment.settled_since.filter(|_| self.crashed_after.is_none() && state.is_first())?;
-        (since..segment.marks).map(|marks| self.judge(state, marks, purpose)).find(|judged| !judged.passes())
+        let judged = self.earlier_marks(state).map(|marks| self.judge(state, marks, purpose));
+        judged.filter(|it| !it.passes()).min_by_key(|it| !it.leaf.is_red())
     }
 
     /// What is wrong with a state, in words.

@@ -132,14 +132,19 @@ impl Usual {
                 course = (course.crashes_left > 0).then(|| course.after_kill(events))?.ok()??;
                 continue;
             }
-            let number = decimal::parse(step)?;
+            let (number, marks) = step.split_once("-mark-").map_or((step, None), |(state, marks)| (state, Some(marks)));
+            let number = decimal::parse(number)?;
             let segment = course.plan.locate(&number)?;
             let prepared = PreparedSegment::new(course.plan.clone(), segment.index);
             let state = State { mask: &prepared.radices.mask(&(number - &segment.first)), prepared: &prepared };
             if steps.peek().is_none() {
                 return Some(course.complaint(&state, Purpose::Replay));
             }
-            course = (course.crashes_left > 0).then(|| course.after_power_cut(&state))?.ok()?.0?;
+            let marks = match marks {
+                Some(marks) => Some(course.earlier_marks(&state).find(|it| marks.parse() == Ok(*it))?),
+                None => None,
+            };
+            course = (course.crashes_left > 0).then(|| course.after_power_cut(&state, marks))?.ok()?.0?;
         }
         Some(None)
     }

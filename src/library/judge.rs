@@ -127,14 +127,32 @@ impl ClosureSegment {
 
     /// The class is that of all that was asked, in the recovery and in every state that a crash leaves of it.
     fn judge_recovery(&self, state: &State, stop: &Stop) -> Result<JudgeOutput, Trouble> {
+        let queries = self.hunt_recovery(state, None, stop)?;
+        let output = self.class_of(state.mask, &queries, Leaf::Judged(Verdict::of_bits(Bits::NONE)));
+        let first = State { prepared: &self.prepared, mask: &vec![0; state.mask.len()] };
+        if asks_for_marks(&queries) && *output.verdicts.get(first.mask) != Leaf::Open {
+            for marks in self.judge.course.earlier_marks(&first) {
+                self.hunt_recovery(&first, Some(marks), stop)?;
+            }
+        }
+        Ok(output)
+    }
+
+    /// Gives all that was asked.
+    fn hunt_recovery(
+        &self,
+        state: &State,
+        earlier_marks: Option<usize>,
+        stop: &Stop,
+    ) -> Result<Vec<NamedQuery>, Trouble> {
         let course = &self.judge.course;
-        let (sequel, mut queries) = course.after_power_cut(state)?;
+        let (sequel, mut queries) = course.after_power_cut(state, earlier_marks)?;
         if let Some(sequel) = sequel {
             hunt(&sequel, stop)?;
             queries.extend(sequel.gathered.iter().flat_map(|gathered| std::mem::take(&mut gathered.lock().queries)));
             course.gather(&queries);
         }
-        Ok(self.class_of(state.mask, &queries, Leaf::Judged(Verdict::of_bits(Bits::NONE))))
+        Ok(queries)
     }
 
     fn class_of(&self, mask: &[u32], queries: &[NamedQuery], leaf: Leaf) -> JudgeOutput {

@@ -7,12 +7,10 @@ use super::closures::{Closures, Ending, Options, Purpose};
 use super::session::Promised;
 use super::watch::Failure;
 use crate::model::{BitName, Bits, Event, Exit, Leaf, Plan, Recovery, Verdict};
-use crate::search::failed_marks::{Held, Versions};
+use crate::search::failed_marks::Held;
+use crate::search::own_versions::{Lines, Versions};
 use bytes::Bytes;
-use rustc_hash::{FxBuildHasher, FxHashSet};
-use std::borrow::Cow;
 use std::convert::Infallible;
-use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
 const CORRUPT: Bits = Bits::only(0);
@@ -32,10 +30,16 @@ pub(super) struct Promises {
     plan: Arc<Plan>,
     /// Those that the workload made itself, which are all but the one for its end.
     marks: Arc<[Bytes]>,
-    /// Each with how many events precede it.
-    versions: Vec<(usize, OnceLock<Ending>)>,
+    versions: Vec<Version>,
     /// If a call has failed: the usual run, and what each count of marks holds a state to.
     usual: Option<(Arc<Self>, Vec<Held>)>,
+}
+
+struct Version {
+    /// How many precede it.
+    events: usize,
+    ending: OnceLock<Ending>,
+    lines: OnceLock<Lines>,
 }
 
 impl Promises {
@@ -47,7 +51,8 @@ impl Promises {
     ) -> Self {
         let events = &plan.stream.events;
         let at_marks = (0..events.len()).filter(|at| matches!(events[*at], Event::Mark(_)));
-        let versions = [0].into_iter().chain(at_marks).chain([events.len()]).map(|at| (at, OnceLock::new())).collect();
+        let version = |events| Version { events, ending: OnceLock::new(), lines: OnceLock::new() };
+        let versions = [0].into_iter().chain(at_marks).chain([events.len()]).map(version).collect();
         let mut marks: Vec<_> = plan.stream.marks().cloned().collect();
         marks.truncate(marks.len() - usize::from(has_ended));
         Self { closures, plan, marks: marks.into(), versions, usual }
@@ -61,14 +66,18 @@ impl Promises {
         self.versions.len() - 1
     }
 
-    /// Those of a run with a failed call are numbered after the usual run's.
-    pub fn version(&self, index: usize) -> &Ending {
-        let (owner, index) = match &self.usual {
-            Some((usual, _)) if index <= usual.last() => (&**usual, index),
+    /// The run that has a version, and its number there. Those of a run with a failed call follow the usual run's.
+    fn owner(&self, index: usize) -> (&Self, usize) {
+        match &self.usual {
+            Some((usual, _)) if index <= usual.last() => (usual, index),
             Some((usual, _)) => (self, index - usual.last()),
             None => (self, index),
-        };
-        let (events, ending) = &owner.versions[index];
+        }
+    }
+
+    pub fn version(&self, index: usize) -> &Ending {
+        let (owner, index) = self.owner(index);
+        let Version { events, ending, .. } = &owner.versions[index];
         let start = || (owner.plan.crash_free(*events), owner.first_marks(index));
         ending.get_or_init(|| self.closures.execute(start(), Address::default(), Purpose::Verdict).ending)
     }
@@ -123,25 +132,25 @@ impl Promises {
             && !(mark + 1..=usual.last()).all(is_alike)
     }
 
-    /// Once a mark is skipped, the legal versions are the run's own. The usual run still tells when one cannot be right.
+    /// Once a mark is skipped, the legal versions are the run's own. The usual run tells whether they can be trusted.
     fn after_failure(&self, held: &Held, ending: &Ending, verdict: Verdict) -> Leaf {
         if held.is_ambiguous && verdict.is_red() && ending.failure().is_none() {
             return Leaf::Unjudged("the marks read alike, so it is unknown which one was skipped; number them".into());
         }
-        let Some(promise) = held.own.filter(|_| !verdict.is_red()) else {
+        let Some(own_versions) = held.own_versions.as_ref().filter(|_| !verdict.is_red()) else {
             return Leaf::Judged(verdict);
         };
         let own = held.legal[0];
         let Options { allow_lost, allow_empty_marks, .. } = self.closures.options;
-        let is_strict = !allow_lost && !allow_empty_marks;
-        if is_strict && ending.shows_as(self.version(own)) && promise.is_empty(own, self) == Ok(true) {
+        let promise = held.own.filter(|_| !allow_lost && !allow_empty_marks && ending.shows_as(self.version(own)));
+        if promise.is_some_and(|it| it.is_empty(own, self) == Ok(true)) {
             return Leaf::Judged(Verdict { bits: LOST, ..verdict });
         }
-        match promise.lacks_a_kept_line(own, self) {
-            Ok(false) => Leaf::Judged(verdict),
-            Ok(true) => Leaf::Unjudged(
-                "after a later mark the dump lacks something that stays to the end with no failure, so data may be \
-                 lost; a check that reads the marks can tell"
+        match own_versions.can_be_trusted(self) {
+            Ok(true) => Leaf::Judged(verdict),
+            Ok(false) => Leaf::Unjudged(
+                "after a skipped or new mark, the dump changes otherwise than with no failure, so data may be lost; \
+                 return a list of records, or judge by a check that reads the marks, with no dump"
                     .into(),
             ),
         }
@@ -167,17 +176,18 @@ impl Promises {
 impl Versions for Promises {
     type Error = Infallible;
 
-    fn last_usual(&self) -> usize {
-        self.usual.as_ref().map_or(self, |(usual, _)| usual).last()
-    }
-
     fn are_alike(&self, one: usize, other: usize) -> Result<bool, Infallible> {
         Ok(self.version(one).shows_as(self.version(other)))
     }
 
-    fn lines(&self, version: usize) -> Result<Cow<'_, FxHashSet<u64>>, Infallible> {
-        let text = self.version(version).shown().map(|shown| format!("{shown:#?}")).unwrap_or_default();
-        Ok(Cow::Owned(text.replace("\\n", "\n").lines().map(|line| FxBuildHasher.hash_one(line)).collect()))
+    /// As `{:#?}` prints it, but with the brackets of an empty list and the quotes of a whole text on no record's line.
+    fn lines(&self, version: usize) -> Result<&Lines, Infallible> {
+        let (owner, index) = self.owner(version);
+        Ok(owner.versions[index].lines.get_or_init(|| {
+            let text = self.version(version).shown().map(|shown| format!("{shown:#?}")).unwrap_or_default();
+            let text = text.trim_matches('"').replace("\\n", "\n").replace("[]", "[\n]").replace("{}", "{\n}");
+            Lines::of(text.lines().map(|line| line.trim_start().as_bytes()))
+        }))
     }
 }
 

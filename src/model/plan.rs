@@ -11,6 +11,7 @@ use super::image::{FileId, Image};
 use super::limits::TooLarge;
 use super::stream::{Barrier, Event, Scope, Stream};
 use parking_lot::Mutex;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The operations pending just before a cut. A cut that leaves no state of its own has no segment.
@@ -47,6 +48,13 @@ pub struct Plan {
     pub(super) history: History,
     /// Those of the segment that was last asked about, since a view asks again at every key.
     digits: Mutex<Option<(usize, Arc<Digits>)>>,
+}
+
+impl Segment {
+    /// Each count of marks, below its own, with which the image of its state 0 was on disk too.
+    pub fn earlier_marks(&self) -> Range<usize> {
+        self.settled_since.unwrap_or(self.marks)..self.marks
+    }
 }
 
 impl Plan {

@@ -2,10 +2,10 @@
 //!
 //! Versions are numbered as in the usual run, and those at the failed run's own marks follow the usual last.
 
+use super::own_versions::{OwnVersion, OwnVersions, Versions};
 use bytes::Bytes;
-use rustc_hash::FxHashSet;
 use serde::Serialize;
-use std::borrow::Cow;
+use std::sync::Arc;
 
 /// What a state is held to, after some of a run's marks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -18,6 +18,9 @@ pub struct Held {
     pub in_doubt: Option<usize>,
     /// Set if the promised version is the run's own.
     pub own: Option<OwnPromise>,
+    /// Set if any legal version is the run's own. It follows from the marks.
+    #[serde(skip)]
+    pub own_versions: Option<Arc<OwnVersions>>,
     /// A mark may have been skipped, but since several read alike that cannot be told.
     pub is_ambiguous: bool,
 }
@@ -25,25 +28,10 @@ pub struct Held {
 /// What the usual run says of a version that the failed run has made for itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct OwnPromise {
-    /// The last of the usual run's versions to be promised.
-    pub parted_at: usize,
     /// The usual run's mark with the same text.
     pub twin: Option<usize>,
     /// The version that was promised before that mark.
     pub earlier: usize,
-}
-
-/// The versions of a usual run and of a failed one, as some judge shows them.
-pub trait Versions {
-    type Error;
-
-    /// The usual run's last.
-    fn last_usual(&self) -> usize;
-
-    fn are_alike(&self, one: usize, other: usize) -> Result<bool, Self::Error>;
-
-    /// The hashes of the lines of its dump.
-    fn lines(&self, version: usize) -> Result<Cow<'_, FxHashSet<u64>>, Self::Error>;
 }
 
 impl OwnPromise {
@@ -51,17 +39,6 @@ impl OwnPromise {
     pub fn is_empty<V: Versions>(&self, own: usize, versions: &V) -> Result<bool, V::Error> {
         let twin_is_empty = self.twin.map(|twin| versions.are_alike(twin, twin - 1)).transpose()?;
         Ok(twin_is_empty != Some(true) && versions.are_alike(own, self.earlier)?)
-    }
-
-    /// Whether `own` lacks a line that the usual run keeps from where they part to its end, as no skipped step should.
-    pub fn lacks_a_kept_line<V: Versions>(&self, own: usize, versions: &V) -> Result<bool, V::Error> {
-        let mut lacking = &*versions.lines(self.parted_at)? - &*versions.lines(own)?;
-        for version in self.parted_at + 1..=versions.last_usual() {
-            if !lacking.is_empty() {
-                lacking = &lacking & &*versions.lines(version)?;
-            }
-        }
-        Ok(!lacking.is_empty())
     }
 }
 
@@ -111,24 +88,37 @@ fn meanings(usual: Marks, own: &[&Bytes]) -> Vec<Meaning> {
     own.iter().map(meaning).collect()
 }
 
+/// Those at the marks that promise what the run itself shows, and at its end.
+fn own_versions(usual: Marks, own: &[&Bytes], meanings: &[Meaning]) -> OwnVersions {
+    let last_usual = usual.texts.len() + 1;
+    let usual_marks =
+        |is_it: &dyn Fn(&Bytes) -> bool| Vec::from_iter((1..last_usual).filter(|at| is_it(usual.texts[at - 1])));
+    let at_marks = (1..=own.len()).filter(|mark| meanings[mark - 1] == Meaning::Own).map(|mark| {
+        let twins = usual_marks(&|text| text == own[mark - 1]);
+        let steps = if twins.is_empty() { usual_marks(&|text| text[..] != *b"exit") } else { twins };
+        OwnVersion { version: last_usual + mark, steps }
+    });
+    let at_end = OwnVersion { version: last_usual + own.len() + 1, steps: vec![last_usual] };
+    let parted_at = meanings.iter().filter(|it| matches!(it, Meaning::Usual(_))).count();
+    OwnVersions::new(parted_at, at_marks.chain([at_end]).collect())
+}
+
 /// One for each count of the failed run's marks, from none to all. `before` of them precede the failure.
 pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
     let meanings = meanings(usual, own);
     let last_usual = usual.texts.len() + 1;
     let (mut promised, mut older, mut in_doubt) = (0, Vec::new(), None);
-    let (mut parted_at, mut own_promise, mut is_ambiguous) = (0, None, false);
+    let (mut own_promise, mut is_ambiguous) = (None, false);
+    let all_own = Arc::new(own_versions(usual, own, &meanings));
     let count = |texts: &[&Bytes], text: &Bytes| texts.iter().filter(|it| **it == text).count();
     let after = |marks: usize| {
         let version = match marks.checked_sub(1).map(|at| meanings[at]) {
-            Some(Meaning::Usual(version)) => {
-                parted_at = version;
-                Some(version)
-            }
+            Some(Meaning::Usual(version)) => Some(version),
             Some(Meaning::Own) => {
                 // With nothing pending, a mark and the exit after it have one state, which is held to both.
                 if own[marks - 1][..] != *b"exit" {
                     let twin = usual.texts.iter().rposition(|text| *text == own[marks - 1]);
-                    own_promise = Some(OwnPromise { parted_at, twin: twin.map(|at| at + 1), earlier: promised });
+                    own_promise = Some(OwnPromise { twin: twin.map(|at| at + 1), earlier: promised });
                 } else if !usual.are_declared && !meanings.contains(&Meaning::Report) {
                     in_doubt = Some(last_usual);
                 }
@@ -155,7 +145,8 @@ pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
         };
         let is_one_of_fewer = |text: &&Bytes| count(own, text) < count(usual.texts, text);
         is_ambiguous |= marks >= before && own.get(marks).is_some_and(is_one_of_fewer);
-        Held { legal, older: older.clone(), in_doubt, own: own_promise, is_ambiguous }
+        let own_versions = legal.iter().any(|version| *version > last_usual).then(|| all_own.clone());
+        Held { legal, older: older.clone(), in_doubt, own: own_promise, own_versions, is_ambiguous }
     };
     (0..=own.len()).map(after).collect()
 }

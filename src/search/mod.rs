@@ -5,6 +5,7 @@ mod dispute;
 mod driver;
 mod evidence;
 pub mod failed_marks;
+pub mod own_versions;
 mod frontier;
 mod judge;
 mod locate;

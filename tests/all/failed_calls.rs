@@ -39,6 +39,8 @@ fn a_failed_read_that_passes_for_the_end_of_the_file_is_found() {
     let (project, _) =
         judged("", "{ v=$(cat); } < f || [ $? = 1 ] || exit; echo $v 1 > t && sync t && mv t f && sync .", 1);
     assert!(first_finding(&project)["failed_call"].as_str().unwrap().starts_with("`read f`"));
+    let told = project.run("explain s").stdout;
+    assert!(told.contains("No barrier can help") && !told.contains("a barrier is missing"), "{told}");
 }
 
 #[test]
@@ -66,7 +68,20 @@ fn a_mark_after_a_skipped_one_is_not_taken_on_trust() {
     let idle = careful("if add 1; then echo added 1; add 2 || exit; fi; echo added 2");
     judged("--mark added --fail-fast", &idle, 1);
     judged("", &idle, 3);
-    assert!(judged("--mark added", &careful(wipe), 3).1.to_string().contains("lines missing from the dump"));
+    assert!(judged("--mark added", &careful(wipe), 3).1.to_string().contains("changes by other lines"));
+}
+
+#[test]
+fn a_version_of_the_runs_own_is_trusted_only_if_the_usual_steps_make_it() {
+    let is_doubted = |report: Value| report["unjudged_by_reason"].to_string().contains("changes by other lines");
+    // The line that is wiped changes in the usual run too.
+    let save = "echo $v 1 > t && sync t && mv t f && sync . && echo added to ${v:-nothing}";
+    assert!(is_doubted(judged("--mark added", &format!("read v < f; {save}"), 3).1));
+    // Half of the first record is glued to the second.
+    let script = "for word in apple lime; do echo $word >> f && { sync f || exit; } && echo added $word; done";
+    let line =
+        format!("run --fail-calls --mark added --setup 'echo 0 > f' --dump 'grep -a [0e]$ f' -- sh -c '{script}'");
+    assert!(is_doubted(Project::new().json(&line, 3)));
 }
 
 #[test]
@@ -106,6 +121,7 @@ fn every_call_that_may_need_the_disk_can_fail() {
     let calls = [
         ("chdir(\"d\")", "enter d"),
         ("statfs(\"d\", (void *)room)", "look up d"),
+        ("fstatfs(open(\"d\", 0), (void *)room)", "look up d"),
         ("listxattr(\"d\", room, 99)", "read the attributes of d"),
         ("sendfile(ends[1], open(\"d/g\", 0), 0, 1)", "read d/g"),
         ("splice(open(\"d/g\", 0), 0, ends[1], 0, 1, 0)", "read d/g"),
@@ -142,14 +158,17 @@ fn a_later_sync_does_not_make_up_for_a_failed_wait_for_writeback() {
         #include <unistd.h>
         int main(int count, char **words) {
             int f = open("f", O_WRONLY);
-            return write(f, "1", 1) < 1 || sync_file_range(f, 0, 0, 7) && count > 1 || fsync(f);
+            return write(f, "1", 1) < 1 || sync_file_range(f, 0, 0, *words[1] - '0') && count > 2 || fsync(f);
         }"#;
     project.write("p.c", source);
     project.compile("-w p.c");
     let line = "run --name s --fail-calls --setup 'echo 0 > f' --dump 'cat f' -- ./a.out";
-    project.json(&format!("{line} careful"), 0);
-    project.json(line, 1);
-    assert!(first_finding(&project)["failed_call"].as_str().unwrap().starts_with("`write back f`"));
+    project.json(&format!("{line} 7 careful"), 0);
+    project.json(&format!("{line} {}", libc::SYNC_FILE_RANGE_WRITE), 0);
+    for waits in [libc::SYNC_FILE_RANGE_WAIT_BEFORE, libc::SYNC_FILE_RANGE_WAIT_AFTER] {
+        project.json(&format!("{line} {waits}"), 1);
+        assert!(first_finding(&project)["failed_call"].as_str().unwrap().starts_with("`write back f`"));
+    }
 }
 
 #[test]

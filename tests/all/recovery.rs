@@ -267,3 +267,18 @@ fn a_doubt_about_an_earlier_mark_hides_no_red() {
     assert_eq!(project.json("show s 0", 1)["oracle_bits"], json!(["unsafe-recovery"]));
     judged("test -e g", "&& test $marks != 2", 1);
 }
+
+#[test]
+fn a_recovery_is_crashed_under_each_set_of_marks_that_its_image_was_on_disk_with() {
+    let project = Project::new();
+    let line = |recover: &str| {
+        let check = "cat g; test $(wc -l < $TEARLINE_MARKS) != 1 || grep -q old f";
+        let judge = format!("--setup 'echo old > f' --recover '{recover}' --check '{check}'");
+        format!("run --name s --crashes 2 {judge} -- sh -c ': > g; sync .; echo held; echo released'")
+    };
+    project.json(&line("cp f t && sync t && mv t f"), 0);
+    assert_eq!(project.json(&line("v=$(cat f); echo $v > f"), 1)["by_oracle_bit"], json!({ "unsafe-recovery": "1" }));
+    assert_eq!(project.json("explain s", 1)["findings"][0]["recovery"], "s/1-mark-1");
+    assert_eq!(project.json("show s/1-mark-1 first-red", 1)["oracle_bits"], json!(["corrupt"]));
+    project.run("show s/1-mark-9").is_refusal("no crash 1-mark-9");
+}

@@ -1,5 +1,6 @@
 //! A close look at one state, for what judging does not store.
 
+use super::earlier::Earlier;
 use super::runner::ExecutionError;
 use super::segment::{CommandSegment, passes, with_sequel};
 use super::settings::CommandKind;
@@ -33,8 +34,8 @@ impl CommandSegment {
         let execution = runner.run_alone_if_needed(CommandKind::Recover).map_err(unjudged)?;
         let (cached, mut queries) = judge.learn(&self.course, &execution, &runner.image, marks);
         let own = judge.confirmed(&cached, marks, &mut runner).map_err(unjudged)?;
-        let mut output = execution.transcript();
-        let recovery = self.after_power_cut(mask, &own, &mut queries, &mut runner, evidence);
+        let output = execution.transcript();
+        let recovery = self.after_power_cut((mask, marks), &own, &mut queries, &mut runner, evidence);
         let (mut leaf, mut red) = with_sequel(&own, recovery).map_err(unjudged)?;
         let mut observations: Vec<_> =
             queries.iter().flat_map(|(query, _)| self.resolver.observe(mask, query)).collect();
@@ -44,14 +45,14 @@ impl CommandSegment {
                 with_sequel(&leaf, self.at_its_moments(mask, &leaf, &mut runner, evidence)).map_err(unjudged)?;
             observations = if red.is_some() { Observation::exactly(radices, mask) } else { observations };
         }
-        if mask.iter().all(|value| *value == 0)
-            && let Some(earlier) = self.earlier(&own, &queries, &mut runner, evidence).map_err(unjudged)?
-            && earlier.outweighs(&leaf)
+        let (mut sequel, mut output) = red.map_or((None, output), |red| (Some(red.step), red.output));
+        if passes(&own)
+            && mask.iter().all(|value| *value == 0)
+            && let Some(earlier) = self.earlier(&leaf, &queries, &mut runner, evidence).map_err(unjudged)?
         {
-            (leaf, output, red) = (earlier.leaf, earlier.output, None);
+            Earlier { leaf, output, sequel } = earlier;
             observations = Observation::exactly(radices, mask);
         }
-        let (sequel, output) = red.map_or((None, output), |red| (Some(red.step), red.output));
         let failed_call = match (&sequel, &self.calls) {
             (Some(SequelStep::FailedCall(fault)), Some(calls)) => Some(calls.in_words(*fault)),
             _ => None,

@@ -273,6 +273,7 @@ impl CommandJudge {
             crash_free: Default::default(),
             is_cut_short: false,
             repeats: self.repeats.clone(),
+            reads_marks: false.into(),
             failed_calls: Default::default(),
         }
     }

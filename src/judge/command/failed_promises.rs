@@ -1,15 +1,15 @@
 //! Holds a state of a run with a failed call to what that run's marks may have promised.
 //!
-//! Once a mark is skipped, the legal versions are the run's own. The usual run still tells when one cannot be right.
+//! Once a mark is skipped, the legal versions are the run's own. The usual run tells whether they can be trusted.
 
 use super::promises::MarkKind;
 use super::runner::{ExecutionError, ExecutionResult};
+use super::segment::passes;
 use super::{CommandJudge, LOST};
 use crate::model::{Bits, Leaf, Verdict};
 use crate::search::Stop;
-use crate::search::failed_marks::{Held, Versions};
-use rustc_hash::FxHashSet;
-use std::borrow::Cow;
+use crate::search::failed_marks::{Held, OwnPromise};
+use crate::search::own_versions::{Lines, Versions};
 
 struct Dumps<'a> {
     judge: &'a CommandJudge,
@@ -19,16 +19,12 @@ struct Dumps<'a> {
 impl Versions for Dumps<'_> {
     type Error = ExecutionError;
 
-    fn last_usual(&self) -> usize {
-        self.judge.owner(0).0.versions.last()
-    }
-
     fn are_alike(&self, one: usize, other: usize) -> Result<bool, ExecutionError> {
         Ok(self.judge.version(one, self.stop)?.shown == self.judge.version(other, self.stop)?.shown)
     }
 
-    fn lines(&self, version: usize) -> Result<Cow<'_, FxHashSet<u64>>, ExecutionError> {
-        self.judge.dump_lines(version, self.stop).map(Cow::Borrowed)
+    fn lines(&self, version: usize) -> Result<&Lines, ExecutionError> {
+        self.judge.dump_lines(version, self.stop)
     }
 }
 
@@ -55,30 +51,32 @@ impl CommandJudge {
                  name the lines that promise with --mark REGEX",
             );
         }
-        let Some(promise) = held.own else {
-            return usual.leaf(verdict, ending, held.legal[0], stop);
+        let versions = Dumps { judge: self, stop };
+        let leaf = match held.own {
+            None => usual.leaf(verdict, ending, held.legal[0], stop)?,
+            Some(promise @ OwnPromise { twin: Some(twin), .. })
+                if is_strict
+                    && !commands.allow_empty_marks
+                    && self.version(held.legal[0], stop)?.shown == ending.shown
+                    && promise.is_empty(held.legal[0], &versions)? =>
+            {
+                match usual.versions.promises.get(&twin) {
+                    Some(MarkKind::Declared) => Leaf::Judged(Verdict { bits: Bits::only(LOST), ..verdict }),
+                    _ => {
+                        return unjudged(
+                            "a line that follows a change with no failure now follows none; --mark REGEX names the lines that promise",
+                        );
+                    }
+                }
+            }
+            Some(_) => Leaf::Judged(verdict),
         };
-        if ending.shown.is_none() || verdict.is_red() {
-            return Ok(Leaf::Judged(verdict));
-        }
-        let (versions, own) = (Dumps { judge: self, stop }, held.legal[0]);
-        if let Some(twin) = promise.twin.filter(|_| is_strict && !commands.allow_empty_marks)
-            && self.version(own, stop)?.shown == ending.shown
-            && promise.is_empty(own, &versions)?
-        {
-            return match usual.versions.promises.get(&twin) {
-                Some(MarkKind::Declared) => Ok(Leaf::Judged(Verdict { bits: Bits::only(LOST), ..verdict })),
-                _ => unjudged(
-                    "a line that follows a change with no failure now follows none; --mark REGEX names the lines that promise",
-                ),
-            };
-        }
-        match promise.lacks_a_kept_line(own, &versions)? {
-            false => Ok(Leaf::Judged(verdict)),
-            true => unjudged(
-                "a later mark comes with lines missing from the dump that stay to the end with no failure, so data may be \
-                 lost; a --check that reads $TEARLINE_MARKS can tell",
+        match held.own_versions.as_ref().filter(|_| passes(&leaf) && ending.shown.is_some()) {
+            Some(own) if !own.can_be_trusted(&versions)? => unjudged(
+                "after a skipped or new mark, the dump changes by other lines than with no failure, so data may be lost; \
+                 print a line for each record, or judge by a --check that reads $TEARLINE_MARKS, with no --dump",
             ),
+            _ => Ok(leaf),
         }
     }
 }

@@ -11,10 +11,9 @@ use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
 use crate::search::failed_marks::Held;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use crate::search::own_versions::Lines;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 /// How much of a version's last line the report quotes, in characters.
@@ -25,8 +24,7 @@ pub(super) struct LegalVersions {
     pub events: Vec<usize>,
     /// Each is learned when first needed, so that a look at one state does not run them all.
     dumps: Vec<OnceLock<LegalVersion>>,
-    /// The hashes of each one's lines.
-    lines: Vec<OnceLock<FxHashSet<u64>>>,
+    lines: Vec<OnceLock<Lines>>,
     pub promises: BTreeMap<usize, MarkKind>,
 }
 
@@ -210,15 +208,14 @@ impl CommandJudge {
         Ok(false)
     }
 
-    pub(super) fn dump_lines(&self, index: usize, stop: &Stop) -> Result<&FxHashSet<u64>, ExecutionError> {
+    pub(super) fn dump_lines(&self, index: usize, stop: &Stop) -> Result<&Lines, ExecutionError> {
         let (judge, own) = self.owner(index);
         if let Some(lines) = judge.versions.lines[own].get() {
             return Ok(lines);
         }
         let printed =
             self.run_version(index, stop)?.ran(CommandKind::Dump).map(|ran| ran.stdout.bytes()).unwrap_or_default();
-        let lines = printed.split_inclusive(|byte| *byte == b'\n').map(|line| FxBuildHasher.hash_one(line));
-        Ok(judge.versions.lines[own].get_or_init(|| lines.collect()))
+        Ok(judge.versions.lines[own].get_or_init(|| Lines::of(printed.split_inclusive(|byte| *byte == b'\n'))))
     }
 
     pub(super) fn version(&self, index: usize, stop: &Stop) -> Result<&LegalVersion, ExecutionError> {

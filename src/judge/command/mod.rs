@@ -2,6 +2,7 @@
 
 mod course;
 mod dump_diff;
+mod earlier;
 mod examine;
 mod failed_calls;
 mod failed_promises;
@@ -50,7 +51,7 @@ use parking_lot::{Mutex, RwLock};
 use runner::{Execution, ExecutionResult, Runner, StateRunner};
 use segment::CommandSegment;
 use std::collections::BTreeSet;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use untested::UntestedWrites;
 use version::VersionParts;
@@ -87,6 +88,8 @@ pub struct CommandJudge {
     /// The budget ran out before every legal version was known, so it judges nothing.
     is_cut_short: bool,
     repeats: Arc<repeats::Repeats>,
+    /// Some execution has read `$TEARLINE_MARKS`, in any of its streams.
+    reads_marks: AtomicBool,
     /// The calls that are to fail, once they are listed.
     failed_calls: Mutex<Option<Arc<FailedCalls>>>,
     /// For a run in which a call has failed: the judge of the usual run, and what each count of marks holds a state to.
@@ -172,6 +175,7 @@ impl CommandJudge {
             crash_free: Default::default(),
             is_cut_short: false,
             repeats: Default::default(),
+            reads_marks: false.into(),
             failed_calls: Default::default(),
             usual: None,
             trees: Default::default(),
@@ -203,6 +207,7 @@ impl CommandJudge {
     ) -> (Arc<CachedExecution>, Vec<NamedQuery>) {
         let read_set = &execution.read_set;
         let queries = course.varying.narrow(&execution.read_set.queries);
+        self.reads_marks.fetch_or(earlier::asks_for_marks(&queries), Ordering::Relaxed);
         let read = queries.iter().flat_map(|(query, _)| match query {
             Query::Bytes { file, .. } | Query::Size { file, .. } => vec![*file],
             Query::Everything => course.varying.written_files().collect(),

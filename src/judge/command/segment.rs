@@ -28,18 +28,6 @@ pub(super) struct CommandSegment {
     inherited: Option<Cube>,
 }
 
-pub(super) struct Earlier {
-    pub leaf: Leaf,
-    pub output: String,
-}
-
-impl Earlier {
-    /// Whether it takes the place of the state's leaf so far. A doubt hides neither a red nor work that is still to do.
-    pub fn outweighs(&self, leaf: &Leaf) -> bool {
-        self.leaf.is_red() || passes(leaf)
-    }
-}
-
 pub(super) fn passes(leaf: &Leaf) -> bool {
     leaf.verdict().is_some_and(|verdict| !verdict.is_red())
 }
@@ -89,7 +77,7 @@ impl CommandSegment {
         let postpones = pass == Pass::FirstCrashes && passes(&own);
         let red = match postpones && self.course.crashes_left > 0 {
             true => Err(ExecutionError::Postponed),
-            false => self.after_power_cut(mask, &own, &mut queries, runner, &mut evidence),
+            false => self.after_power_cut((mask, self.marks), &own, &mut queries, runner, &mut evidence),
         };
         let (leaf, broken) = with_sequel(&own, red)?;
         let mut judged = match judge.profile.unit {
@@ -109,9 +97,8 @@ impl CommandSegment {
             self.keep_output(broken.map(|red| red.output));
         }
         let first = vec![0; mask.len()];
-        if *judged.verdicts.get(&first) != Leaf::Open
-            && let Some(earlier) = self.earlier(&own, &queries, runner, &mut evidence)?
-            && earlier.outweighs(judged.verdicts.get(&first))
+        if passes(&own)
+            && let Some(earlier) = self.earlier(judged.verdicts.get(&first), &queries, runner, &mut evidence)?
         {
             self.except(&mut judged.verdicts, &first, earlier.leaf);
         }
@@ -124,10 +111,10 @@ impl CommandSegment {
         verdicts.fill(&class);
     }
 
-    /// The recovery from a state, if that has a red state. What that rests on joins `queries`.
+    /// The recovery from a state after so many marks, if that has a red state. What that rests on joins `queries`.
     pub(super) fn after_power_cut(
         &self,
-        mask: &[u32],
+        (mask, marks): (&[u32], usize),
         leaf: &Leaf,
         queries: &mut Vec<NamedQuery>,
         runner: &mut StateRunner,
@@ -138,10 +125,10 @@ impl CommandSegment {
             return Ok(None);
         }
         let outcome;
-        (outcome, *queries) = match course.after_power_cuts.recall(&runner.image, self.marks) {
+        (outcome, *queries) = match course.after_power_cuts.recall(&runner.image, marks) {
             Some(recalled) => recalled,
             None => {
-                let sequel = judge.after_power_cut(course, &runner.image, self.marks, runner.stop)?;
+                let sequel = judge.after_power_cut(course, &runner.image, marks, runner.stop)?;
                 let (outcome, executions) = judge.judge_sequel(sequel, leaf, runner.stop)?;
                 runner.executions += executions;
                 course.note(&outcome.queries, &outcome.evidence);
@@ -150,7 +137,7 @@ impl CommandSegment {
                     .narrow(&[&[(Query::Marks, "the legal versions")], &queries[..], &outcome.queries].concat());
                 let outcome = Arc::new(outcome);
                 if judge.profile.unit == WorkUnit::Class {
-                    course.after_power_cuts.remember(&runner.image, self.marks, &all, outcome.clone());
+                    course.after_power_cuts.remember(&runner.image, marks, &all, outcome.clone());
                 }
                 (outcome, all)
             }
@@ -160,43 +147,9 @@ impl CommandSegment {
             Query::Bytes { file, .. } => Some(*file),
             _ => None,
         }));
-        let step = || SequelStep::PowerCut(self.prepared.radices.offset(mask) + &self.prepared.segment().first);
+        let state = || self.prepared.radices.offset(mask) + &self.prepared.segment().first;
+        let step = || SequelStep::PowerCut(state(), (marks != self.marks).then_some(marks));
         Ok(outcome.red.as_ref().map(|output| RedSequel::of_recovery(step(), output)))
-    }
-
-    /// State 0 may have been on disk, with nothing pending, while marks were given. If its `latest` leaf is green and
-    /// its run asked for the marks, it must also pass with each earlier set of them. Gives the first that is red, or
-    /// else the first that is unjudged.
-    pub(super) fn earlier(
-        &self,
-        latest: &Leaf,
-        queries: &[NamedQuery],
-        own: &mut StateRunner,
-        evidence: &mut Evidence,
-    ) -> Result<Option<Earlier>, ExecutionError> {
-        let (judge, prepared) = (&self.judge, &self.prepared);
-        let asked = self.course.sequel.is_none()
-            && queries.iter().any(|(query, _)| matches!(query, Query::Marks | Query::Everything));
-        let Some(since) = prepared.segment().settled_since.filter(|_| asked && passes(latest)) else { return Ok(None) };
-        let image = prepared.image(&vec![0; prepared.radices.len()]);
-        let mut unjudged = None;
-        for marks in since..prepared.segment().marks {
-            let file = judge.plan.stream.marks_file(marks);
-            let mut runner = judge.runner(image.clone(), &file, own.stop);
-            let (cached, _) = judge.recall_or_run(&self.course, &mut runner, marks)?;
-            let leaf = judge.confirmed(&cached, marks, &mut runner)?;
-            own.executions += runner.executions;
-            evidence.add(&cached.evidence);
-            if !passes(&leaf) {
-                let output =
-                    format!("This image was on disk before mark {} too, and then:\n{}", marks + 1, cached.output);
-                if leaf.is_red() {
-                    return Ok(Some(Earlier { leaf, output }));
-                }
-                unjudged.get_or_insert(Earlier { leaf, output });
-            }
-        }
-        Ok(unjudged)
     }
 
     fn keep_output(&self, output: Option<String>) {
@@ -266,7 +219,7 @@ impl CommandSegment {
 }
 
 impl CommandJudge {
-    fn recall_or_run(
+    pub(super) fn recall_or_run(
         &self,
         course: &Course,
         runner: &mut StateRunner,

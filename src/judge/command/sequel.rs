@@ -33,8 +33,8 @@ pub struct Sequel {
 /// What a further stream follows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SequelStep {
-    /// It leaves this state.
-    PowerCut(Count),
+    /// It leaves this state. That is held to its segment's marks, or to so many of them.
+    PowerCut(Count, Option<usize>),
     /// After so many events.
     Kill(usize),
     FailedCall(CallFault),
@@ -50,9 +50,12 @@ pub(super) struct SequelOutcome {
 
 impl SequelStep {
     pub fn parse(text: &str) -> Option<Self> {
-        match text.strip_prefix("kill-") {
-            Some(events) => events.parse().ok().map(Self::Kill),
-            None => CallFault::parse(text).map(Self::FailedCall).or_else(|| decimal::parse(text).map(Self::PowerCut)),
+        match (text.strip_prefix("kill-"), text.split_once("-mark-")) {
+            (Some(events), _) => events.parse().ok().map(Self::Kill),
+            (_, Some((state, marks))) => Some(Self::PowerCut(decimal::parse(state)?, Some(marks.parse().ok()?))),
+            _ => CallFault::parse(text)
+                .map(Self::FailedCall)
+                .or_else(|| Some(Self::PowerCut(decimal::parse(text)?, None))),
         }
     }
 }
@@ -60,7 +63,8 @@ impl SequelStep {
 impl fmt::Display for SequelStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::PowerCut(state) => write!(f, "{state}"),
+            Self::PowerCut(state, None) => write!(f, "{state}"),
+            Self::PowerCut(state, Some(marks)) => write!(f, "{state}-mark-{marks}"),
             Self::Kill(events) => write!(f, "kill-{events}"),
             Self::FailedCall(fault) => fault.fmt(f),
         }
@@ -135,10 +139,19 @@ impl SequelJudge {
             _ if *crashes_left == 0 => {
                 return Err(JudgeError::Fatal("no further crash was asked for; see --crashes".into()));
             }
-            SequelStep::PowerCut(state) if let Some(segment) = plan.locate(state) => {
+            SequelStep::PowerCut(state, marks)
+                if let Some(segment) = plan.locate(state)
+                    && marks
+                        .is_none_or(|marks| *state == segment.first && segment.earlier_marks().contains(&marks)) =>
+            {
                 let prepared = PreparedSegment::new(plan.clone(), segment.index);
                 let image = prepared.image(&prepared.radices.mask(&(state - &segment.first)));
-                self.judge.after_power_cut(&self.course, &image, self.course.marks(segment.marks), stop)
+                self.judge.after_power_cut(
+                    &self.course,
+                    &image,
+                    self.course.marks(marks.unwrap_or(segment.marks)),
+                    stop,
+                )
             }
             SequelStep::Kill(events)
                 if *can_be_killed && (self.course.start..=plan.stream.events.len()).contains(events) =>

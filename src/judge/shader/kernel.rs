@@ -218,7 +218,7 @@ impl SegmentJudge for ShaderSegment {
         // State 0 may have been on disk, with nothing pending, while marks were given. It must pass with those too.
         let is_green = |diagram: &Diagram| diagram.get(&block.first).verdict().is_some_and(|it| !it.is_red());
         let matters = self.kernel.program.reads_marks && block.first.iter().all(|it| *it == 0) && is_green(&verdicts);
-        for marks in segment.settled_since.filter(|_| matters).unwrap_or(segment.marks)..segment.marks {
+        for marks in segment.earlier_marks().filter(|_| matters) {
             let mut earlier = judge(&radices.block_around(block.first.clone(), 1), marks)?;
             if stop.requested() {
                 return Ok(JudgeOutput::new(Diagram::new(radices), 0));

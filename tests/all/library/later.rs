@@ -91,3 +91,49 @@ fn a_new_mark_after_an_error_and_a_file_wiped_for_a_failed_open_are_red() {
     };
     assert_says(&config().fail_calls().report(wipes), &["✗", "First, open f at"]);
 }
+
+#[test]
+fn after_a_skipped_mark_the_dump_must_follow_the_usual_steps() {
+    let list = |folder: &Folder| -> Result<Vec<String>> {
+        Ok(folder.read_to_string("f")?.lines().map(String::from).collect())
+    };
+    let add_each = |garbles: bool| {
+        let test = CrashTest::on_files().setup(|folder| Ok(folder.write("f", "")?)).dump(move |folder| list(&folder));
+        test.fail_calls().report(move |folder: Folder| {
+            let mut text = String::new();
+            for word in ["a", "b", "c"] {
+                let next = format!("{text}{word}\n");
+                if write_durably(&folder, "t", &next).is_ok() {
+                    folder.rename("t", "f").and_then(|()| folder.sync_dir("."))?;
+                    folder.mark(word);
+                    text = next;
+                } else if garbles {
+                    text += "?";
+                }
+            }
+            Ok(())
+        })
+    };
+    assert_says(&add_each(false), &["✓", "every failed call"]);
+    assert_says(&add_each(true), &["the dump changes otherwise than with no failure"]);
+}
+
+#[test]
+fn a_recovery_is_crashed_under_each_set_of_marks_that_its_image_was_on_disk_with() {
+    let leased = || {
+        CrashTest::on_files().setup(|folder| Ok(folder.write("f", "old")?)).check(|folder| {
+            let (_, text) = (folder.exists("g")?, folder.read_to_string("f")?);
+            folder.write("f", &text)?;
+            if folder.marks().len() == 1 && text != "old" { Err("lost under the lease".into()) } else { Ok(()) }
+        })
+    };
+    let lease = |folder: Folder| {
+        folder.write("g", "").and_then(|()| folder.sync_dir("."))?;
+        ["held", "released"].into_iter().for_each(|text| folder.mark(text));
+        Ok(())
+    };
+    leased().run(lease);
+    let report = leased().crashes(2).report(lease);
+    assert_says(&report, &["✗", "lost under the lease"]);
+    assert_says(&leased().crashes(2).replay(report.token().unwrap()).report(lease), &["In the replayed state"]);
+}
