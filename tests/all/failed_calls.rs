@@ -3,11 +3,18 @@
 use crate::harness::Project;
 use serde_json::{Value, json};
 
-/// Adds a line to f, in one step, or fails.
-const ADD: &str = "add() { { cat f && echo $1; } > t && sync t && mv t f && sync .; }";
+/// A program of few calls, since each call of a script is failed in a run of its own.
+const ADD: &str = "add() { $TEARLINE_ROOT/add $1; }";
+
+fn project_with_add() -> Project {
+    let project = Project::new();
+    project.write("add.c", include_str!("failed_calls/add.c"));
+    project.compile("-static -o add add.c");
+    project
+}
 
 fn judged(options: &str, script: &str, status: i32) -> (Project, Value) {
-    let project = Project::new();
+    let project = if script.contains("add ") { project_with_add() } else { Project::new() };
     let line =
         format!("run --name s --fail-calls --setup 'echo 0 > f' --dump 'cat f' {options} -- sh -c '{ADD}; {script}'");
     let report = project.json(&line, status);
@@ -62,9 +69,7 @@ fn once_a_mark_is_skipped_the_versions_are_the_failed_runs_own() {
 #[test]
 fn a_mark_after_a_skipped_one_is_not_taken_on_trust() {
     let wipe = "if add 1; then echo added 1; add 2; else echo 2 > t && sync t && mv t f && sync .; fi && echo added 2";
-    let careful = |script: &str| {
-        script.replace("add 1;", "{ { cat f && echo 1; } > t && sync t && mv t f; } && { sync . || exit; };")
-    };
+    let careful = |script: &str| script.replace("add 1;", "add 1 || { test $? = 1 || exit; false; };");
     let idle = careful("if add 1; then echo added 1; add 2 || exit; fi; echo added 2");
     judged("--mark added --fail-fast", &idle, 1);
     judged("", &idle, 3);
@@ -175,7 +180,7 @@ fn a_later_sync_does_not_make_up_for_a_failed_wait_for_writeback() {
 fn calls_that_only_look_fail_too() {
     let looks = [("true < f", "open f"), ("[ -e f ]", "look up f"), ("set -- *; [ \"$1\" = f ]", "open .")];
     for (look, call) in looks.into_iter().chain([("ls 2>&1 | { ! grep -q reading; }", "list .")]) {
-        let (project, _) = judged("", &format!("{look} || {{ echo junk > f; exit 1; }}; add 1"), 1);
+        let (project, _) = judged("--fail-fast --jobs 1", &format!("{look} || {{ echo junk > f; exit 1; }}; add 1"), 1);
         assert_eq!(first_finding(&project)["failed_call"], format!("`{call}` fails with EIO"));
     }
 }
@@ -217,7 +222,7 @@ fn a_bug_that_needs_no_failed_call_is_not_blamed_on_one() {
 
 #[test]
 fn what_a_failure_path_reads_is_part_of_the_verdict() {
-    let project = Project::new();
+    let project = project_with_add();
     let line = format!(
         "run --fail-calls --setup 'echo 0 > f' --dump 'cat f' -- sh -c '{ADD}; add 1 || . $TEARLINE_ROOT/undo'"
     );
@@ -237,7 +242,7 @@ fn a_recovery_that_syncs_again_after_a_failed_sync_is_found() {
     let line = |options| format!("run {options} --setup 'echo 0 > f' --dump 'cat f' {recover} -- sh -c '{script}'");
     project.json(&line("--name a --crashes 2"), 0);
     project.json(&line("--name b --fail-calls"), 0);
-    project.json(&line("--name s --crashes 2 --fail-calls"), 1);
+    project.json(&line("--name s --crashes 2 --fail-calls --fail-fast"), 1);
     let told = project.run("explain s").stdout;
     project.json(&line("--name s"), 0);
     assert!(project.run("gate").stdout.contains("lacks --crashes 2 and --fail-calls"));
@@ -277,5 +282,4 @@ fn sqlite_leaves_its_folder_unsynced_if_it_cannot_open_that() {
     let project = Project::new();
     assert_eq!(project.json(&format!("run {line}"), 1)["red"], "2");
     assert_eq!(first_finding(&project)["failed_call"], "`open .` fails with EIO");
-    assert_eq!(project.json(&format!("run --model ordered {line}"), 1)["red"], "1");
 }

@@ -46,8 +46,7 @@ fn neither_a_program_nor_a_check_changes_the_users_files() {
             let (harm, status) = (format!("(cd $TEARLINE_ROOT/mine; {harm})"), if has_layer { " || exit" } else { "" });
             for (check, program) in [(&harm[..], "true"), ("true", &harm)] {
                 let judge = format!("--setup 'echo old > f' --check '{check}{status}; test -s f'");
-                let ended =
-                    behind(wrapper, &project, &format!("run {judge} -- sh -c '{program}{status}; {SAFE_SAVE}'"));
+                let ended = behind(wrapper, &project, &format!("run {judge} -- sh -c '{program}{status}; echo >> f'"));
                 match has_layer || harm.contains("made") {
                     true => assert_eq!(ended.status, GREEN, "{wrapper} {harm} {ended:?}"),
                     false => ended.is_refusal("--share"),
