@@ -5,7 +5,7 @@ use super::closures::{Closures, Execution, Purpose};
 use super::promises::Promises;
 use super::session::{Caller, Session, Tape};
 use super::watch::{Failure, caught};
-use crate::model::{Bound, CallFault, Event, Image, Inode, Leaf, Plan, PreparedSegment, Query, Stream, TooLarge};
+use crate::model::{Bound, CallFault, Image, Inode, Leaf, Plan, PreparedSegment, Query, Stream, TooLarge};
 use crate::search::failed_marks::{self, Marks};
 use crate::search::{NamedQuery, VaryingRanges};
 use parking_lot::Mutex;
@@ -91,7 +91,7 @@ impl Course {
     /// The stream of a run in which this fault has struck.
     pub fn after_failure(&self, base: &Arc<[Inode]>, run: &Run, fault: CallFault) -> Result<Self, TooLarge> {
         let (plan, (call, caller)) = (run.plan(self.closures(), base)?, &run.tape.calls[fault.call - 1]);
-        let before = marks_in(&plan.stream, call.events);
+        let before = plan.stream.marks_in(call.events);
         let usual = Marks { texts: &Vec::from_iter(self.plan.stream.marks()), are_declared: true };
         let held = failed_marks::held(usual, &Vec::from_iter(plan.stream.marks()), before);
         let usual = Some((self.promises.clone(), held));
@@ -133,7 +133,7 @@ impl Course {
             earlier.sites.of_events.split_off(&events);
             earlier
         };
-        let marks = self.marks(marks_in(&self.plan.stream, events));
+        let marks = self.marks(self.plan.stream.marks_in(events));
         let address = self.address.after(format_args!("kill-{events}"));
         let (sequel, _) = self.recover(self.plan.crash_free(events), earlier, marks, address.clone(), "kill")?;
         Ok(sequel.map(|mut sequel| {
@@ -249,8 +249,4 @@ impl Judged {
     pub fn passes(&self) -> bool {
         self.leaf.verdict().is_some_and(|verdict| !verdict.is_red())
     }
-}
-
-fn marks_in(stream: &Stream, events: usize) -> usize {
-    stream.events[..events].iter().filter(|event| matches!(event, Event::Mark(_))).count()
 }

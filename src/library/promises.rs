@@ -6,7 +6,7 @@ use super::address::Address;
 use super::closures::{Closures, Ending, Options, Purpose};
 use super::session::Promised;
 use super::watch::Failure;
-use crate::model::{BitName, Bits, Event, Exit, Leaf, Plan, Recovery, Verdict};
+use crate::model::{BitName, Bits, Exit, Leaf, Plan, Recovery, Verdict};
 use crate::search::failed_marks::Held;
 use crate::search::own_versions::{Lines, Versions};
 use bytes::Bytes;
@@ -49,10 +49,9 @@ impl Promises {
         has_ended: bool,
         usual: Option<(Arc<Self>, Vec<Held>)>,
     ) -> Self {
-        let events = &plan.stream.events;
-        let at_marks = (0..events.len()).filter(|at| matches!(events[*at], Event::Mark(_)));
         let version = |events| Version { events, ending: OnceLock::new(), lines: OnceLock::new() };
-        let versions = [0].into_iter().chain(at_marks).chain([events.len()]).map(version).collect();
+        let versions =
+            [0].into_iter().chain(plan.stream.mark_events()).chain([plan.stream.events.len()]).map(version).collect();
         let mut marks: Vec<_> = plan.stream.marks().cloned().collect();
         marks.truncate(marks.len() - usize::from(has_ended));
         Self { closures, plan, marks: marks.into(), versions, usual }
@@ -135,7 +134,9 @@ impl Promises {
     /// Once a mark is skipped, the legal versions are the run's own. The usual run tells whether they can be trusted.
     fn after_failure(&self, held: &Held, ending: &Ending, verdict: Verdict) -> Leaf {
         if held.is_ambiguous && verdict.is_red() && ending.failure().is_none() {
-            return Leaf::Unjudged("the marks read alike, so it is unknown which one was skipped; number them".into());
+            return Leaf::Unjudged(
+                "the marks read alike, so it is unknown which one was skipped; have each name its record".into(),
+            );
         }
         let Some(own_versions) = held.own_versions.as_ref().filter(|_| !verdict.is_red()) else {
             return Leaf::Judged(verdict);
@@ -146,14 +147,8 @@ impl Promises {
         if promise.is_some_and(|it| it.is_empty(own, self) == Ok(true)) {
             return Leaf::Judged(Verdict { bits: LOST, ..verdict });
         }
-        match own_versions.can_be_trusted(self) {
-            Ok(true) => Leaf::Judged(verdict),
-            Ok(false) => Leaf::Unjudged(
-                "after a skipped or new mark, the dump changes otherwise than with no failure, so data may be lost; \
-                 return a list of records, or judge by a check that reads the marks, with no dump"
-                    .into(),
-            ),
-        }
+        let Ok(doubt) = own_versions.doubt(self);
+        doubt.map_or(Leaf::Judged(verdict), |doubt| Leaf::Unjudged(doubt.in_words().into()))
     }
 
     /// Why a state is red.

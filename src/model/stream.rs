@@ -235,6 +235,16 @@ impl Stream {
         })
     }
 
+    /// The index of each mark's event.
+    pub fn mark_events(&self) -> impl Iterator<Item = usize> {
+        (0..self.events.len()).filter(|at| matches!(self.events[*at], Event::Mark(_)))
+    }
+
+    /// How many of the first so many events are marks.
+    pub fn marks_in(&self, events: usize) -> usize {
+        self.mark_events().take_while(|at| *at < events).count()
+    }
+
     /// The first marks, a line each.
     pub fn marks_file(&self, count: usize) -> Vec<u8> {
         self.marks().take(count).flat_map(|text| text.iter().chain(b"\n")).copied().collect()

@@ -1,7 +1,7 @@
 //! A run's steps as a front end shows them.
 
 use crate::inspect::{SiteView, shell_in};
-use crate::model::{CrashModel, Event, Plan, Site, SiteId, Sites, Tear};
+use crate::model::{CrashModel, Plan, Site, SiteId, Sites, Tear};
 use crate::scheduler::{Phase, Preemption, PreemptionKind, Run, RunStep};
 use crate::search::Stop;
 use crate::store::StoredRun;
@@ -110,7 +110,7 @@ impl StoredRun {
         );
         let stream = &self.recording.stream;
         let events = self.step(step)?.events;
-        let marks = stream.events[..events].iter().filter(|event| matches!(event, Event::Mark(_))).count();
+        let marks = stream.marks_in(events);
         let image = Plan::new(stream.clone(), CrashModel::new(Tear::None))?.crash_free(events);
         shell_in(&image, &stream.marks_file(marks), false)
     }

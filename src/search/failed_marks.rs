@@ -14,8 +14,8 @@ pub struct Held {
     pub legal: Vec<usize>,
     /// The versions that were promised before, the latest first.
     pub older: Vec<usize>,
-    /// The run has left out a mark, and exited 0. This version may be promised, or not.
-    pub in_doubt: Option<usize>,
+    /// The run has left out a line, and exited 0. That may promise all that the usual run did, or not.
+    pub is_in_doubt: bool,
     /// Set if the promised version is the run's own.
     pub own: Option<OwnPromise>,
     /// Set if any legal version is the run's own. It follows from the marks.
@@ -35,10 +35,11 @@ pub struct OwnPromise {
 }
 
 impl OwnPromise {
-    /// Whether the mark of the version `own` follows no change, unless the usual run's mark with that text follows none either.
+    /// Whether the mark of the version `own` follows no change, unless the usual run's mark with that text follows none
+    /// either, or has the same dump.
     pub fn is_empty<V: Versions>(&self, own: usize, versions: &V) -> Result<bool, V::Error> {
-        let twin_is_empty = self.twin.map(|twin| versions.are_alike(twin, twin - 1)).transpose()?;
-        Ok(twin_is_empty != Some(true) && versions.are_alike(own, self.earlier)?)
+        let is_excused = |twin| Ok(versions.are_alike(twin, twin - 1)? || versions.are_alike(twin, own)?);
+        Ok(self.twin.map(is_excused).transpose()? != Some(true) && versions.are_alike(own, self.earlier)?)
     }
 }
 
@@ -56,7 +57,7 @@ enum Meaning {
     Usual(usize),
     /// A mark has been skipped, so it promises what the run itself shows there.
     Own,
-    /// A line like none of the usual run, which is taken to tell of the failure.
+    /// A line that starts like none of the usual run, which is taken to tell of the failure.
     Report,
     /// Exit 0, after a mark was skipped and none has followed.
     EarlyExit,
@@ -66,9 +67,14 @@ fn without_digits(text: &[u8]) -> Vec<u8> {
     text.iter().copied().filter(|byte| !byte.is_ascii_digit()).collect()
 }
 
+fn first_word(shape: &[u8]) -> Option<&[u8]> {
+    shape.split(|byte| byte.is_ascii_whitespace() || byte.is_ascii_punctuation()).find(|word| !word.is_empty())
+}
+
 fn meanings(usual: Marks, own: &[&Bytes]) -> Vec<Meaning> {
     let shapes: Vec<_> = usual.texts.iter().map(|text| without_digits(text)).collect();
-    let is_report = |text: &[u8]| !usual.are_declared && !shapes.contains(&without_digits(text));
+    let starts_alike = |shape: Vec<u8>| shapes.iter().any(|usual| first_word(usual) == first_word(&shape));
+    let is_report = |text: &[u8]| !usual.are_declared && !starts_alike(without_digits(text));
     // If no mark is missing, one that differs only in a count or a time is the same mark.
     let is_whole = own.iter().filter(|text| !is_report(text)).map(|text| without_digits(text)).eq(shapes.clone());
     let (mut matched, mut has_parted) = (0, false);
@@ -95,7 +101,9 @@ fn own_versions(usual: Marks, own: &[&Bytes], meanings: &[Meaning]) -> OwnVersio
         |is_it: &dyn Fn(&Bytes) -> bool| Vec::from_iter((1..last_usual).filter(|at| is_it(usual.texts[at - 1])));
     let at_marks = (1..=own.len()).filter(|mark| meanings[mark - 1] == Meaning::Own).map(|mark| {
         let twins = usual_marks(&|text| text == own[mark - 1]);
-        let steps = if twins.is_empty() { usual_marks(&|text| text[..] != *b"exit") } else { twins };
+        let shape = without_digits(own[mark - 1]);
+        let alike = || Some(usual_marks(&|text| without_digits(text) == shape)).filter(|alike| alike.len() == 1);
+        let steps = if twins.is_empty() { alike().unwrap_or_default() } else { twins };
         OwnVersion { version: last_usual + mark, steps }
     });
     let at_end = OwnVersion { version: last_usual + own.len() + 1, steps: vec![last_usual] };
@@ -107,7 +115,7 @@ fn own_versions(usual: Marks, own: &[&Bytes], meanings: &[Meaning]) -> OwnVersio
 pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
     let meanings = meanings(usual, own);
     let last_usual = usual.texts.len() + 1;
-    let (mut promised, mut older, mut in_doubt) = (0, Vec::new(), None);
+    let (mut promised, mut older, mut is_in_doubt) = (0, Vec::new(), false);
     let (mut own_promise, mut is_ambiguous) = (None, false);
     let all_own = Arc::new(own_versions(usual, own, &meanings));
     let count = |texts: &[&Bytes], text: &Bytes| texts.iter().filter(|it| **it == text).count();
@@ -119,22 +127,13 @@ pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
                 if own[marks - 1][..] != *b"exit" {
                     let twin = usual.texts.iter().rposition(|text| *text == own[marks - 1]);
                     own_promise = Some(OwnPromise { twin: twin.map(|at| at + 1), earlier: promised });
-                } else if !usual.are_declared && !meanings.contains(&Meaning::Report) {
-                    in_doubt = Some(last_usual);
                 }
                 Some(last_usual + marks)
             }
-            Some(Meaning::EarlyExit) if marks > 1 && meanings[marks - 2] == Meaning::Report => {
-                in_doubt = Some(last_usual + marks);
-                None
-            }
-            // With no word of a failure, it may promise all that the usual run did.
-            Some(Meaning::EarlyExit) if !usual.are_declared => {
-                in_doubt = Some(last_usual);
-                None
-            }
             _ => None,
         };
+        let is_exit = |at: usize| own[at][..] == *b"exit" && !matches!(meanings[at], Meaning::Usual(_));
+        is_in_doubt |= !usual.are_declared && marks.checked_sub(1).is_some_and(is_exit);
         version.into_iter().for_each(|version| older.insert(0, std::mem::replace(&mut promised, version)));
         let next = (marks..own.len()).find(|at| meanings[*at] != Meaning::Report);
         let own_next = last_usual + next.unwrap_or(own.len()) + 1;
@@ -146,7 +145,7 @@ pub fn held(usual: Marks, own: &[&Bytes], before: usize) -> Vec<Held> {
         let is_one_of_fewer = |text: &&Bytes| count(own, text) < count(usual.texts, text);
         is_ambiguous |= marks >= before && own.get(marks).is_some_and(is_one_of_fewer);
         let own_versions = legal.iter().any(|version| *version > last_usual).then(|| all_own.clone());
-        Held { legal, older: older.clone(), in_doubt, own: own_promise, own_versions, is_ambiguous }
+        Held { legal, older: older.clone(), is_in_doubt, own: own_promise, own_versions, is_ambiguous }
     };
     (0..=own.len()).map(after).collect()
 }
@@ -172,6 +171,8 @@ mod tests {
             legal(&["no space", "saved 2", "exit"], false),
             [vec![0, 1, 6], vec![0, 1, 6], vec![6, 7], vec![7, 8]]
         );
-        assert_eq!(legal(&["saved again"], true), [vec![0, 1, 5], vec![5, 6]]);
+        for are_declared in [true, false] {
+            assert_eq!(legal(&["saved again"], are_declared), [vec![0, 1, 5], vec![5, 6]]);
+        }
     }
 }

@@ -25,7 +25,29 @@ pub struct OwnVersions {
     /// The last of the usual run's versions to be promised.
     parted_at: usize,
     versions: Vec<OwnVersion>,
-    follow_the_steps: OnceLock<bool>,
+    doubt: OnceLock<Option<Doubt>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// A mark stands for no one step.
+    NewMark,
+    OtherLines,
+}
+
+impl Doubt {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::NewMark => {
+                "a mark reads like no one mark of the usual run, so what it promises is unknown; have each name its \
+                 record, in the same words whatever fails"
+            }
+            Self::OtherLines => {
+                "after a skipped mark, the dump changes by other lines than with no failure, so data may be lost; if \
+                 that is right, or a line holds several records, judge by a check that reads the marks, with no dump"
+            }
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -49,18 +71,21 @@ impl Lines {
 
 impl OwnVersions {
     pub(super) fn new(parted_at: usize, versions: Vec<OwnVersion>) -> Self {
-        Self { parted_at, versions, follow_the_steps: OnceLock::new() }
+        Self { parted_at, versions, doubt: OnceLock::new() }
     }
 
-    pub fn can_be_trusted<V: Versions>(&self, versions: &V) -> Result<bool, V::Error> {
-        if let Some(known) = self.follow_the_steps.get() {
+    /// Why they cannot be trusted.
+    pub fn doubt<V: Versions>(&self, versions: &V) -> Result<Option<Doubt>, V::Error> {
+        if let Some(known) = self.doubt.get() {
             return Ok(*known);
         }
-        let mut reached = Some(Place { own: self.parted_at, usual: self.parted_at });
+        let mut place = Place { own: self.parted_at, usual: self.parted_at };
         for own in &self.versions {
-            reached = reached.map(|place| place.advance(own, versions)).transpose()?.flatten();
+            let doubt = if own.steps.is_empty() { Doubt::NewMark } else { Doubt::OtherLines };
+            let Some(next) = place.advance(own, versions)? else { return Ok(*self.doubt.get_or_init(|| Some(doubt))) };
+            place = next;
         }
-        Ok(*self.follow_the_steps.get_or_init(|| reached.is_some()))
+        Ok(*self.doubt.get_or_init(|| None))
     }
 }
 
@@ -79,7 +104,9 @@ impl Place {
                 return Ok(Some(place));
             }
         }
-        Ok(None)
+        // A step that was skipped may be made up for.
+        let is_late = next.steps.last().is_some_and(|step| *step <= self.usual);
+        Ok((is_late && versions.are_alike(next.version, self.usual)?).then_some(Self { own: next.version, ..self }))
     }
 
     /// A skipped step may have been taken all the same, but not after one that was not.
@@ -130,7 +157,7 @@ mod tests {
         let texts = |marks: &str| Vec::from_iter(marks.split(' ').map(|text| Bytes::from(text.to_owned())));
         let (usual, own) = (texts("one two three exit"), texts(marks));
         let held = held(Marks { texts: &Vec::from_iter(&usual), are_declared: true }, &Vec::from_iter(&own), 0);
-        held[own.len()].own_versions.as_ref().is_some_and(|it| it.can_be_trusted(&dumps) == Ok(true))
+        held[own.len()].own_versions.as_ref().is_some_and(|it| it.doubt(&dumps) == Ok(None))
     }
 
     #[test]
@@ -152,9 +179,11 @@ mod tests {
     }
 
     #[test]
-    fn a_mark_stands_for_the_step_with_its_text_or_if_it_is_new_for_any() {
+    fn a_mark_stands_only_for_the_step_with_its_text() {
         assert!(!is_trusted("o oa oab oabc", "two", "oa oa"));
-        assert!(is_trusted("o oa oab oabc", "new three", "ob obc obc"));
-        assert!(!is_trusted("o oa oab oabc", "new", "o o"));
+        assert!(is_trusted("o oa oab oabc", "two7 three", "ob obc obc"));
+        assert!(!is_trusted("o oa oab oabc", "new three", "ob obc obc"));
+        assert!(is_trusted("o oa oab oabc", "two one three", "ob oab oabc oabc"));
+        assert!(!is_trusted("o oa oab oabc", "two one three", "ob ob obc obc"));
     }
 }

@@ -60,7 +60,7 @@ fn a_failed_close_loses_nothing_by_itself() {
 
 #[test]
 fn once_a_mark_is_skipped_the_versions_are_the_failed_runs_own() {
-    judged("", "add 1 && echo added 1 || echo no luck; add 2 && echo added 2", 0);
+    judged("", "e=0; add 1 && echo added 1 || { echo no luck; e=1; }; add 2 && echo added 2 && exit $e", 0);
     // After a failure, the second line is never synced.
     let hasty = "if add 1; then echo added 1; add 2; else echo 2 >> f; fi && echo added 2";
     judged("--fail-fast", hasty, 1);
@@ -78,15 +78,22 @@ fn a_mark_after_a_skipped_one_is_not_taken_on_trust() {
 
 #[test]
 fn a_version_of_the_runs_own_is_trusted_only_if_the_usual_steps_make_it() {
-    let is_doubted = |report: Value| report["unjudged_by_reason"].to_string().contains("changes by other lines");
+    let says = |report: Value, words| assert!(report["unjudged_by_reason"].to_string().contains(words), "{report:#}");
     // The line that is wiped changes in the usual run too.
     let save = "echo $v 1 > t && sync t && mv t f && sync . && echo added to ${v:-nothing}";
-    assert!(is_doubted(judged("--mark added", &format!("read v < f; {save}"), 3).1));
+    says(judged("--mark added", &format!("read v < f; {save}"), 3).1, "reads like no one mark");
     // Half of the first record is glued to the second.
     let script = "for word in apple lime; do echo $word >> f && { sync f || exit; } && echo added $word; done";
     let line =
         format!("run --fail-calls --mark added --setup 'echo 0 > f' --dump 'grep -a [0e]$ f' -- sh -c '{script}'");
-    assert!(is_doubted(Project::new().json(&line, 3)));
+    says(Project::new().json(&line, 3), "changes by other lines");
+    // The second mark tells of a record that is never added, and fits the first step but for its numbers.
+    let script = "n=1; for r in 1 2; do add $n; case $? in 0) echo added $r at $n; n=2;; 2) exit 1;; esac; done";
+    says(judged("--mark added", script, 3).1, "reads like no one mark");
+    says(
+        judged("", "add 1 && echo added || { test $? = 1 && echo added, slowly; false; }", 3).1,
+        "reads like no one mark",
+    );
 }
 
 #[test]
@@ -104,11 +111,11 @@ fn no_line_about_a_failure_makes_damage_legal() {
 
 #[test]
 fn a_new_last_line_that_may_be_a_promise_is_unjudged_until_the_marks_are_named() {
-    let script = "add 1 && echo added || echo no luck";
+    let script = "add 1 && echo added || { test $? = 1 && echo no luck; }";
     let (_, report) = judged("", script, 3);
     assert!(report["unjudged_by_reason"].to_string().contains("--mark REGEX"), "{report:#}");
     judged("--mark added", script, 0);
-    judged("--mark 'added|luck' --fail-fast", script, 1);
+    judged("--mark 'added|luck' --fail-fast", "add 1 && echo added || echo no luck", 1);
 }
 
 #[test]

@@ -278,7 +278,8 @@ fn a_recovery_is_crashed_under_each_set_of_marks_that_its_image_was_on_disk_with
     };
     project.json(&line("cp f t && sync t && mv t f"), 0);
     assert_eq!(project.json(&line("v=$(cat f); echo $v > f"), 1)["by_oracle_bit"], json!({ "unsafe-recovery": "1" }));
-    assert_eq!(project.json("explain s", 1)["findings"][0]["recovery"], "s/1-mark-1");
+    let finding = project.json("explain s", 1)["findings"][0].take();
+    assert!(finding["recovery"] == "s/1-mark-1" && finding["headline"].to_string().contains("held"), "{finding:#}");
     assert_eq!(project.json("show s/1-mark-1 first-red", 1)["oracle_bits"], json!(["corrupt"]));
     project.run("show s/1-mark-9").is_refusal("no crash 1-mark-9");
 }

@@ -238,7 +238,12 @@ impl StoredStream {
             (finding.headline, finding.sentence) = (self.headline(finding), self.sentence(finding));
         }
         // One state stands for every moment that has its image.
-        if let Some(SequelStep::Kill(events)) = finding.sequel {
+        let moment = match finding.sequel {
+            Some(SequelStep::Kill(events)) => Some(events),
+            Some(SequelStep::PowerCut(_, Some(marks))) => self.plan.stream.mark_events().nth(marks),
+            _ => None,
+        };
+        if let Some(events) = moment {
             let last = events.checked_sub(1).map(|event| self.step(event, &[]));
             (finding.culprit, finding.crash_after) = (last.clone(), last);
             (finding.cause, finding.until) = (CauseName::CrashFree, None);

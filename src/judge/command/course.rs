@@ -56,8 +56,7 @@ impl Course {
     }
 
     pub fn of_sequel(plan: Arc<Plan>, sequel: Sequel, is_inner: bool) -> Self {
-        let marks = plan.stream.events.iter().enumerate().filter(|(_, event)| matches!(event, Event::Mark(_)));
-        let start = marks.take(sequel.opening_marks).last().map_or(0, |(at, _)| at + 1);
+        let start = plan.stream.mark_events().take(sequel.opening_marks).last().map_or(0, |at| at + 1);
         let first = Self::first(plan, true, sequel.crashes_left);
         Self { sequel: Some(sequel), start, is_inner, ..first }
     }

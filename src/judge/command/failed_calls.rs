@@ -8,7 +8,7 @@ use super::runner::ExecutionError;
 use super::sequel::{SequelJudge, SequelOutcome};
 use super::{CommandJudge, HANGS, MISHANDLED};
 use crate::judge::outside::look_at;
-use crate::model::{Bits, CallFault, Count, Digest, Event, FallibleCall, Frame, Mask, Plan, Stream};
+use crate::model::{Bits, CallFault, Count, Digest, FallibleCall, Frame, Mask, Plan, Stream};
 use crate::ptrace::TraceError;
 use crate::record::program::recorder::FailingCalls;
 use crate::record::program::{PreparedProgram, ProgramError, stacks};
@@ -148,7 +148,7 @@ impl FailedCalls {
 
         let are_declared = judge.origin.program_facts().is_some_and(|facts: &ProgramFacts| facts.has_declared_marks);
         let usual = Marks { texts: &Vec::from_iter(judge.plan.stream.marks()), are_declared };
-        let before = stream.events[..start].iter().filter(|event| matches!(event, Event::Mark(_))).count();
+        let before = stream.marks_in(start);
         let held = failed_marks::held(usual, &Vec::from_iter(stream.marks()), before);
         let hangs = !matches!(run.ending, Ending::Exit(_));
         let errors: Vec<_> = run.stderr.text.lines().map(String::from).collect();

@@ -41,11 +41,11 @@ impl CommandJudge {
         let fails_only_by_dump = verdict.is_red() && ending.shown.is_some() && ending.succeeds();
         let unjudged = |reason: &str| Ok(Leaf::Unjudged(reason.into()));
         if held.is_ambiguous && fails_only_by_dump {
-            return unjudged("the marks read alike, so it is unknown which one the program has skipped; number them");
+            return unjudged(
+                "the marks read alike, so it is unknown which one the program has skipped; have each name its record",
+            );
         }
-        if let Some(version) = held.in_doubt.filter(|_| is_strict)
-            && self.version(version, stop)?.shown != ending.shown
-        {
+        if held.is_in_doubt && is_strict && self.version(usual.versions.last(), stop)?.shown != ending.shown {
             return unjudged(
                 "the program leaves out a mark and exits 0, which may or may not promise the change; have it fail, or \
                  name the lines that promise with --mark REGEX",
@@ -71,12 +71,7 @@ impl CommandJudge {
             }
             Some(_) => Leaf::Judged(verdict),
         };
-        match held.own_versions.as_ref().filter(|_| passes(&leaf) && ending.shown.is_some()) {
-            Some(own) if !own.can_be_trusted(&versions)? => unjudged(
-                "after a skipped or new mark, the dump changes by other lines than with no failure, so data may be lost; \
-                 print a line for each record, or judge by a --check that reads $TEARLINE_MARKS, with no --dump",
-            ),
-            _ => Ok(leaf),
-        }
+        let own = held.own_versions.as_ref().filter(|_| passes(&leaf) && ending.shown.is_some());
+        own.map(|own| own.doubt(&versions)).transpose()?.flatten().map_or(Ok(leaf), |doubt| unjudged(doubt.in_words()))
     }
 }

@@ -7,7 +7,7 @@ use super::promises::{MarkKind, promises};
 use super::runner::{Execution, ExecutionError, ExecutionResult};
 use super::settings::CommandKind;
 use super::{CORRUPT, CommandJudge, LOST, UNREPAIRED};
-use crate::model::{Bits, Digest, Event, Exit, Recovery, Stream, Verdict};
+use crate::model::{Bits, Digest, Exit, Recovery, Stream, Verdict};
 use crate::record::Origin;
 use crate::search::Stop;
 use crate::search::failed_marks::Held;
@@ -39,8 +39,7 @@ pub(super) struct LegalVersion {
 
 impl LegalVersions {
     pub fn new(stream: &Stream, origin: &Origin) -> Self {
-        let marks = stream.events.iter().enumerate().filter(|(_, event)| matches!(event, Event::Mark(_)));
-        let events: Vec<_> = [0].into_iter().chain(marks.map(|(at, _)| at)).chain([stream.events.len()]).collect();
+        let events: Vec<_> = [0].into_iter().chain(stream.mark_events()).chain([stream.events.len()]).collect();
         let (dumps, lines) = events.iter().map(|_| (OnceLock::new(), OnceLock::new())).unzip();
         Self { dumps, lines, events, promises: promises(stream, origin) }
     }

@@ -115,7 +115,7 @@ fn after_a_skipped_mark_the_dump_must_follow_the_usual_steps() {
         })
     };
     assert_says(&add_each(false), &["✓", "every failed call"]);
-    assert_says(&add_each(true), &["the dump changes otherwise than with no failure"]);
+    assert_says(&add_each(true), &["the dump changes by other lines"]);
 }
 
 #[test]
