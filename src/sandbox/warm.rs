@@ -90,6 +90,11 @@ impl Warmth {
         job.conclude(exit)
     }
 
+    /// For a state's first command, if that is not started here.
+    pub fn rewind_ids(&self, job: &Job) -> Result<(), TraceError> {
+        self.set_next_id(job, FIRST_ID)
+    }
+
     pub fn has_changed_templates(&self) -> bool {
         self.starts.values().any(|start| !start.template.is_as_parked())
     }

@@ -173,3 +173,12 @@ fn python_imports_its_modules_once_for_many_states_and_its_date_never_goes_back(
     let pauses: Vec<_> = ended.stderr.lines().filter(|line| line.contains("a template is paused")).collect();
     assert!(pauses.iter().any(|line| line.contains("path=\"f\"")), "{pauses:?}");
 }
+
+#[test]
+fn a_command_whose_template_has_waited_too_long_still_has_the_first_id() {
+    let project = Project::new();
+    project
+        .write("slow.py", "import os, time; time.time(); open('a').read(); time.sleep(1.1); assert os.getpid() == 3");
+    let judge = "--jobs 1 --model ordered --tear none --setup ': > a' --check 'python3 $TEARLINE_ROOT/slow.py'";
+    project.json(&format!("run {judge} -- sh -c 'echo 1 >> a; echo 2 >> a'"), 0);
+}

@@ -106,11 +106,15 @@ impl ObservedJob {
             return self.job.run(UNTRACED, command, environment, timeout, stopped);
         };
         let line = self.lines.entry(command.into()).or_insert_with(|| in_place_of_shell(command, environment).into());
-        let ended_tasks = |it: &mut Observer| it.is_ready_for_copy().then_some(it.ended_tasks);
-        if let Some(warmth) = self.warmth.as_mut().filter(|_| tracer.survivors().is_empty())
-            && let Some(ended) = tracer.with_handler(ended_tasks)?
-        {
-            return warmth.run((&mut self.job, tracer), ended, (line, environment), timeout, stopped);
+        if let Some(warmth) = self.warmth.as_mut().filter(|_| tracer.survivors().is_empty()) {
+            let (is_ready, ended) =
+                tracer.with_handler(|it: &mut Observer| (it.is_ready_for_copy(), it.ended_tasks))?;
+            if is_ready {
+                return warmth.run((&mut self.job, tracer), ended, (line, environment), timeout, stopped);
+            }
+            if ended == 0 {
+                warmth.rewind_ids(&self.job)?;
+            }
         }
         self.job.run(Some(tracer), line, environment, timeout, stopped)
     }
