@@ -289,4 +289,5 @@ fn sqlite_leaves_its_folder_unsynced_if_it_cannot_open_that() {
     let project = Project::new();
     assert_eq!(project.json(&format!("run {line}"), 1)["red"], "2");
     assert_eq!(first_finding(&project)["failed_call"], "`open .` fails with EIO");
+    assert_eq!(project.json(&format!("run --model ordered {line}"), 1)["red"], "1");
 }
